@@ -1,0 +1,1 @@
+"""The source of truth for a fleet of Kubernetes clusters."""

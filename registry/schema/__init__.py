@@ -1,0 +1,1 @@
+"""Wire models and the Kubernetes vocabulary, shared by the registry, the agent and clients."""

@@ -1,0 +1,95 @@
+"""Base classes and scalar types of the wire models."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Generic, Self, TypeVar
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel
+
+
+class Model(BaseModel):
+    """An immutable camelCase document. Unknown fields are skipped, so an old client can read a newer registry."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        frozen=True,
+        use_attribute_docstrings=True,
+        hide_input_in_errors=True,
+    )
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    def encode(self) -> bytes:
+        return self.__pydantic_serializer__.to_json(self)
+
+
+class Input(Model):
+    """A document that someone sends us. An unknown field is an error, never ignored."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+def is_none(value: object) -> bool:
+    """For `Field(exclude_if=...)`: leave an absent value out of the JSON."""
+    return value is None
+
+
+def timestamp(seconds: float) -> datetime:
+    """Seconds since the epoch as a wire time, which like Kubernetes' has whole seconds."""
+    return datetime.fromtimestamp(int(seconds), UTC)
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if not 1970 <= moment.year < 9999:
+        raise ValueError("must be between the years 1970 and 9998")
+    return moment.astimezone(UTC)
+
+
+Time = Annotated[AwareDatetime, AfterValidator(_in_utc)]
+Count = Annotated[int, Field(strict=True, ge=0, le=2**31 - 1)]
+PositiveCount = Annotated[int, Field(strict=True, ge=1, le=2**31 - 1)]
+Flag = Annotated[bool, Field(strict=True)]
+
+ItemT = TypeVar("ItemT")
+
+
+class Page(Model, Generic[ItemT]):
+    """One page of a list, sorted by name."""
+
+    items: list[ItemT]
+    revision: int
+    """The revision that this page was read at. Watch from the first page's."""
+    continue_: str | None = Field(default=None, alias="continue")
+    """Pass as `continue` for the next page; null on the last."""
+
+
+def quote(text: str, limit: int = 80) -> str:
+    """Someone else's text, shortened and escaped for a message."""
+    return repr(text if len(text) <= limit else text[:limit] + "...")
+
+
+def describe_invalid(error: ValidationError) -> str:
+    """One line that names each offending field and the cause."""
+    return describe_faults(error.errors(include_url=False))
+
+
+def describe_faults(faults: Any, shown: int = 3) -> str:
+    described = [_describe_fault(fault) for fault in faults[:shown]]
+    if len(faults) > shown:
+        described.append(f"and {len(faults) - shown} more")
+    return "; ".join(described)
+
+
+def _describe_fault(fault: Any) -> str:
+    steps = [step for step in fault["loc"] if step != "[key]"]
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{quote(step)[1:-1]}" for step in steps).lstrip(".")
+    cause = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] == "extra_forbidden":
+        cause = "unknown field"
+    elif fault["type"] == "string_type" and isinstance(fault["input"], bool | int | float):
+        kind = "boolean" if isinstance(fault["input"], bool) else "number"
+        cause = f"must be a string, but was read as the {kind} {str(fault['input']).lower()}; put it in quotes"
+    return f"{path}: {cause}" if path else cause

@@ -1,0 +1,150 @@
+"""Clusters and cluster sets."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from registry.schema import limits
+from registry.schema.base import Input, Model, PositiveCount, is_none
+from registry.schema.claims import Claims
+from registry.schema.names import ClusterId, DnsLabel, LabelKey, Labels, LabelValue
+from registry.schema.quantities import ResourceList
+from registry.schema.taints import Taint, Taints
+
+Source = Literal["Agent", "Declared"]
+Membership = Literal["Pending", "Member", "Revoked"]
+Health = Literal["Ready", "NotReady", "Unreachable", "Unmonitored"]
+
+
+class Condition(Model):
+    type: str
+    status: Literal["True", "False", "Unknown"]
+    reason: str
+    message: str = ""
+    last_transition_time: datetime
+
+
+class Resources(Input):
+    allocatable: ResourceList = Field(default_factory=dict)
+    available: ResourceList = Field(default_factory=dict)
+
+
+class NodeGroup(Input):
+    """`count` nodes that each have at least `free`. A resource that is not named is one they lack."""
+
+    count: PositiveCount
+    free: ResourceList
+
+
+class Endpoint(Input):
+    """How others reach the cluster's API server. It holds no credential."""
+
+    server: str = Field(pattern=r"^https://[A-Za-z0-9.\[\]:-]+(/[!-~]*)?$", max_length=2048)
+    certificate_authority_data: str | None = Field(
+        default=None,
+        pattern=r"^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$",
+        max_length=64 * limits.KIB,
+        exclude_if=is_none,
+    )
+    """Base64 of the PEM certificates, as in a kubeconfig."""
+
+
+def check_annotations(annotations: dict[str, str]) -> dict[str, str]:
+    if sum(len(key) + len(value.encode()) for key, value in annotations.items()) > limits.MAX_ANNOTATION_BYTES:
+        raise ValueError(f"annotations may hold at most {limits.MAX_ANNOTATION_BYTES} bytes")
+    return annotations
+
+
+Annotations = Annotated[dict[LabelKey, str], AfterValidator(check_annotations)]
+NodeRoom = Annotated[list[NodeGroup], Field(max_length=limits.MAX_NODE_GROUPS)]
+KubernetesVersion = Annotated[str, Field(pattern=r"^[!-~]{1,128}$")]
+ApiName = Annotated[str, Field(pattern=r"^([a-z0-9.-]{1,253}/)?[a-z0-9-]{1,63}$")]
+ServedApis = Annotated[list[ApiName], Field(max_length=limits.MAX_SERVED_APIS)]
+
+
+class Cluster(Model):
+    name: str
+    id: str
+    cluster_set: str
+    source: Source
+    membership: Membership
+    health: Health
+    labels: dict[str, str]
+    """The admin's labels, over those that the member reports."""
+    reported_labels: dict[str, str] = Field(default_factory=dict)
+    """The labels whose value is the member's word, not the admin's."""
+    annotations: dict[str, str]
+    claims: dict[str, str]
+    taints: list[Taint]
+    kubernetes_version: str | None
+    apis: list[str] = Field(default_factory=list)
+    """Served group/versions."""
+    conditions: list[Condition]
+    resources: Resources
+    """As reported or declared, before reservations."""
+    node_room: list[NodeGroup] | None = Field(default=None, exclude_if=is_none)
+    """A bounded summary of the room on single nodes. Absent where node sizes are unknown."""
+    endpoint: Endpoint | None = Field(default=None, exclude_if=is_none)
+    key_thumbprint: str | None = Field(default=None, exclude_if=is_none)
+    """RFC 7638 thumbprint of the agent's key."""
+    created_at: datetime
+    revision: int
+    last_seen: datetime | None = None
+
+
+class EndpointPatch(Input):
+    server: str | None = None
+    certificate_authority_data: str | None = None
+
+
+class ClusterPatch(Input):
+    """A JSON merge patch (RFC 7386): null removes, and a field that is left out is kept."""
+
+    labels: dict[LabelKey, LabelValue | None] | None = None
+    annotations: dict[LabelKey, str | None] | None = None
+    taints: Taints | None = None
+    """Replaces the admin's taints. The registry's own stay as they are."""
+    endpoint: EndpointPatch | None = None
+
+
+class DeclaredCluster(Input):
+    """A field that is given replaces the old one; one that is left out is kept."""
+
+    name: DnsLabel
+    id: ClusterId | None = None
+    """Default: the name."""
+    cluster_set: DnsLabel | None = None
+    labels: Labels | None = None
+    annotations: Annotations | None = None
+    claims: Claims | None = None
+    taints: Taints | None = None
+    kubernetes_version: KubernetesVersion | None = None
+    """Default: the claim `kubeversion.open-cluster-management.io`."""
+    apis: ServedApis | None = None
+    resources: Resources | None = None
+    node_room: NodeRoom | None = None
+    endpoint: Endpoint | None = None
+
+
+class ClusterImport(Input):
+    items: list[DeclaredCluster] = Field(max_length=limits.MAX_IMPORT_ITEMS)
+
+
+class ImportResult(Model):
+    created: int
+    updated: int
+    unchanged: int
+    revision: int
+
+
+class ClusterSetSpec(Input):
+    description: str = Field(default="", max_length=1024)
+    labels: Labels = Field(default_factory=dict)
+
+
+class ClusterSet(Model):
+    name: str
+    description: str = ""
+    labels: dict[str, str] = Field(default_factory=dict)
+    revision: int

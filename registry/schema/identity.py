@@ -1,0 +1,78 @@
+"""Identity documents, and the keys that sign them."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from registry.schema.base import Flag, Input, Model
+
+IDENTITY_TYPE = "JWT"
+ATTESTATION_AUDIENCE = "cluster-registry/attestation"
+"""The audience of the document that the agent keeps in its cluster. Nothing may accept it as a credential."""
+
+DEFAULT_IDENTITY_SECONDS = 600
+MAX_IDENTITY_SECONDS = 3600
+
+KeyPurpose = Literal["signing", "ca", "root"]
+
+
+class IdentityToken(Model):
+    token: str
+    expires_at: datetime
+
+
+class IdentityDocument(Model):
+    """The payload of an identity token."""
+
+    iss: str
+    sub: str
+    """`cluster:<clusterSet>:<id>`"""
+    aud: str
+    iat: int
+    nbf: int
+    exp: int
+    jti: str
+    id: str
+    name: str
+    cluster_set: str
+    key_thumbprint: str | None
+    labels: dict[str, str]
+    """Set by an admin."""
+    claims: dict[str, str]
+    """The member's own word. Only the smallest are here, so that the token fits in a header."""
+    omitted_claims: int
+
+
+class OpenIdConfiguration(BaseModel):
+    issuer: str
+    jwks_uri: str
+    response_types_supported: list[str] = Field(default=["id_token"])
+    subject_types_supported: list[str] = Field(default=["public"])
+    id_token_signing_alg_values_supported: list[str] = Field(default=["ES256"])
+
+
+class KeySet(Model):
+    keys: list[dict[str, Any]]
+
+
+class SignedReport(Model):
+    """A member's last accepted report, as it signed it."""
+
+    report: str
+    public_key: dict[str, Any]
+    """The member's key, as a JWK."""
+
+
+class AuthorityKey(Model):
+    id: str
+    purpose: KeyPurpose
+    state: Literal["Prepared", "Active", "Retired"]
+    activates_at: datetime
+    expires_at: datetime
+
+
+class RotationRequest(Input):
+    purpose: KeyPurpose
+    immediately: Flag = False
+    """Use the new key at once and withdraw the old, as after a leak. By default it is published first."""

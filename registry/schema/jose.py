@@ -1,0 +1,73 @@
+"""Signed messages: compact JWS with ES256, each naming its type so that none can stand in for another."""
+
+from typing import Any, TypeVar
+
+import orjson
+from joserfc import jws
+from joserfc.errors import JoseError
+from joserfc.jwk import ECKey
+from pydantic import ValidationError
+
+from registry.schema.base import Model, describe_invalid
+from registry.schema.errors import Invalid, Unauthenticated
+from registry.schema.limits import MAX_REPORT_BODY_BYTES
+
+ALGORITHM = "ES256"
+Jwk = dict[str, Any]
+PayloadT = TypeVar("PayloadT", bound=Model)
+
+_RULES = jws.JWSRegistry(algorithms=[ALGORITHM])
+_RULES.max_payload_length = MAX_REPORT_BODY_BYTES
+_FAULTS = (JoseError, ValueError, TypeError, KeyError, AttributeError, RecursionError)
+
+
+class BadSignature(Unauthenticated):
+    pass
+
+
+def generate_key() -> ECKey:
+    return ECKey.generate_key("P-256")
+
+
+def public_jwk(key: ECKey) -> Jwk:
+    members = key.as_dict(private=False)
+    return {name: members[name] for name in ("kty", "crv", "x", "y")}
+
+
+def import_public_key(jwk: Jwk) -> ECKey:
+    try:
+        key = ECKey.import_key({name: jwk[name] for name in ("kty", "crv", "x", "y")})
+    except _FAULTS:
+        raise BadSignature("the key is not a P-256 JWK") from None
+    if key.curve_name != "P-256":
+        raise BadSignature("the key is not a P-256 JWK")
+    # Through the raw key, so that one key has one spelling and so one thumbprint.
+    return ECKey.import_key(key.public_key)
+
+
+def sign(payload: Model, key: ECKey, message_type: str) -> str:
+    header = {"alg": ALGORITHM, "typ": message_type, "kid": key.thumbprint()}
+    return jws.serialize_compact(header, payload.encode(), key, registry=_RULES)
+
+
+def unsafe_peek(message: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The header and payload with nothing checked, to find the key that they are then checked with."""
+    try:
+        parsed = jws.extract_compact(message.encode(), registry=_RULES)
+        return dict(parsed.headers()), dict(orjson.loads(parsed.payload))
+    except _FAULTS:
+        raise BadSignature("the message is not a compact JWS") from None
+
+
+def verify(message: str, key: ECKey, message_type: str, model: type[PayloadT]) -> PayloadT:
+    """The payload of a message of this type that this key signed. Raises otherwise."""
+    try:
+        parsed = jws.deserialize_compact(message, key, registry=_RULES)
+    except _FAULTS:
+        raise BadSignature("the signature does not match the key") from None
+    if parsed.headers().get("typ") != message_type:
+        raise BadSignature(f"the message is not of type {message_type}")
+    try:
+        return model.model_validate_json(parsed.payload)
+    except ValidationError as error:
+        raise Invalid(describe_invalid(error)) from None
