@@ -1,0 +1,79 @@
+"""Finds the commands, runs one, and turns each failure that a user can cause into one line on stderr."""
+
+import importlib
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+from pydantic import ValidationError
+
+from registry.cli import commands
+from registry.cli.terminal import note, say
+from registry.client.errors import RegistryError
+from registry.schema.base import describe_invalid
+from registry.schema.errors import Refusal
+
+PROGRAM = "cluster-registry"
+FAILED = 1
+MISUSED = 2
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and give its exit code."""
+    try:
+        code = build_app()(list(arguments) or ["--help"], prog_name=PROGRAM, standalone_mode=False)
+    except typer.Abort:
+        return _fail("aborted")
+    except typer.TyperException as error:
+        return _fail_usage(error)
+    except ValidationError as error:
+        return _fail(describe_invalid(error))
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except (Refusal, RegistryError) as error:
+        return _fail(str(error))
+    return code if isinstance(code, int) else 0
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        pretty_exceptions_enable=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
+    )
+    app.callback()(_root)
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(version(PROGRAM))
+        raise typer.Exit
+
+
+def _root(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")] = False,
+) -> None:
+    """The source of truth for a fleet of Kubernetes clusters: identity, membership and placement."""
+
+
+def _fail_usage(error: typer.TyperException) -> int:
+    context = getattr(error, "ctx", None)
+    message = error.format_message()
+    if context is not None and message == context.get_help():  # A group was named with no command.
+        typer.echo(message, err=True)
+        return MISUSED
+    hint = f" (see '{context.command_path} --help')" if context else ""
+    return _fail(" ".join(message.split()) + hint, MISUSED)
+
+
+def _fail(cause: str, code: int = FAILED) -> int:
+    note(f"error: {cause}")
+    return code
