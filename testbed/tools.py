@@ -1,0 +1,76 @@
+"""Other people's programs, installed from conda-forge on first need.
+
+Each package gets its own prefix under `.tools/` (or $CLUSTER_REGISTRY_TOOLS). `python -m testbed.tools` installs all.
+"""
+
+import asyncio
+import fcntl
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+CHANNEL = "conda-forge"
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+    programs: tuple[str, ...]
+
+
+PACKAGES = (
+    Package("kubernetes-server", "1.34.3", ("kube-apiserver", "kube-controller-manager", "kube-scheduler")),
+    Package("kubernetes-client", "1.34.3", ("kubectl",)),
+    Package("etcd", "3.4.16", ("etcd",)),
+    Package("postgresql", "17.10", ("postgres", "initdb", "pg_ctl", "pg_dump", "pg_restore", "pg_isready", "psql")),
+    Package("kubernetes-helm", "4.2.0", ("helm",)),
+    Package("prometheus", "2.34.0", ("prometheus", "promtool")),
+    Package("coredns", "1.8.4", ("coredns",)),
+    Package("wrk", "4.2.0", ("wrk",)),
+)
+_PACKAGE_OF = {program: package for package in PACKAGES for program in package.programs}
+
+
+def binary(name: str, root: Path | None = None) -> Path:
+    """The path of a program, which is installed under `root` first if need be. Chromium comes from PATH."""
+    if name == "chromium":
+        return _browser()
+    package = _PACKAGE_OF[name]
+    root = (root or Path(os.environ.get("CLUSTER_REGISTRY_TOOLS", CHECKOUT / ".tools"))).resolve()
+    prefix = root / f"{package.name}-{package.version}"
+    complete = prefix / ".complete"
+    if not complete.exists():
+        root.mkdir(parents=True, exist_ok=True)
+        with (root / f"{package.name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not complete.exists():
+                # In a thread, because the caller may be inside an event loop.
+                with ThreadPoolExecutor(1) as pool:
+                    pool.submit(asyncio.run, _install(package, prefix)).result()
+                complete.touch()
+    return prefix / "bin" / name
+
+
+async def _install(package: Package, prefix: Path) -> None:
+    import rattler  # Here, so that a process with nothing to install does not load it.
+
+    spec = f"{package.name}=={package.version}"
+    records = await rattler.solve([CHANNEL], [spec], virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, show_progress=False)
+
+
+def _browser() -> Path:
+    for name in BROWSERS:
+        if path := shutil.which(name):
+            return Path(path)
+    raise FileNotFoundError(f"none of {', '.join(BROWSERS)} is on PATH; install Chromium")
+
+
+if __name__ == "__main__":
+    for each in PACKAGES:
+        print(binary(each.programs[0]))
