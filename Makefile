@@ -1,0 +1,42 @@
+# Needs Python 3.11+, make and git. Each target sets up what else it needs, in .venv/ and .tools/.
+
+PYTHON ?= python3
+WORKERS ?= 3
+BIN := .venv/bin
+
+.PHONY: help demo test lint format bench openapi
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## /{printf "make %-8s %s\n", $$1, $$2}' Makefile
+
+demo: .venv/.has-demo ## Join three real clusters and place a workload; KEEP=1 leaves them running
+	@exec $(BIN)/python -m testbed.demo $(if $(filter-out 0,$(KEEP)),--keep)
+
+test: .venv/.has-dev ## Run every test; ARGS goes to pytest
+	$(BIN)/python -m testbed.tools
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
+
+lint: .venv/.has-dev ## Check style, types and layers; changes nothing
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.has-dev ## Fix what ruff can
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+bench: .venv/.has-dev ## Run the benchmarks; ARGS chooses among them
+	$(BIN)/python -m benchmarks $(ARGS)
+
+openapi: .venv/.has-dev ## Regenerate the spec in openapi/
+	$(BIN)/python -m registry.web.spec
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed; name it with PYTHON=")'
+	$(PYTHON) -m venv .venv
+
+# The project with one of its extras.
+.venv/.has-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[$*]'
+	@touch $@
