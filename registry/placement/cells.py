@@ -1,0 +1,160 @@
+"""The storage under every column: one integer, or one short vector of them, for each row of the fleet.
+
+A column that few rows use is a dict and one that many use is an array, so memory follows the cells in use.
+"""
+
+from collections.abc import Hashable, Iterable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+ValueT = TypeVar("ValueT", bound=Hashable)
+
+# An array is made when one row in 32 has a cell, and given up at one in 128. The gap keeps a column from flapping.
+_DENSE_FROM = 32
+_SPARSE_FROM = 128
+_FEW = 8
+
+
+class Extent:
+    """How many rows every column of one fleet spans."""
+
+    __slots__ = ("rows",)
+
+    def __init__(self) -> None:
+        self.rows = 0
+
+
+class Cells:
+    """A row without a cell reads as `blank`."""
+
+    __slots__ = ("_blank", "_dense", "_dtype", "_extent", "_shape", "_sparse", "used")
+
+    def __init__(self, extent: Extent, dtype: type = np.int64, blank: int = 0, shape: tuple[int, ...] = ()) -> None:
+        self._extent = extent
+        self._dtype = dtype
+        self._blank = blank
+        self._shape = shape
+        self._sparse: dict[int, Any] = {}
+        self._dense: Ints | None = None
+        self.used = 0
+
+    def add(self, row: int, cell: Any) -> None:
+        """Fill a row that has no cell."""
+        self.used += 1
+        dense = self._dense
+        if dense is not None and row >= len(dense):
+            dense = self._refit()
+        if dense is not None:
+            dense[row] = cell
+            return
+        self._sparse[row] = cell
+        if self.used > _FEW and self.used * _DENSE_FROM > self._extent.rows:
+            self._dense, self._sparse = self._scatter(self._extent.rows), {}
+
+    def replace(self, row: int, cell: Any) -> None:
+        """Overwrite a row that has a cell."""
+        (self._sparse if self._dense is None else self._dense)[row] = cell
+
+    def drop(self, row: int) -> None:
+        """Empty a row that has a cell."""
+        self.used -= 1
+        if self._dense is None:
+            del self._sparse[row]
+            return
+        self._dense[row] = self._blank
+        if self.used * _SPARSE_FROM < self._extent.rows:
+            self._refit()
+
+    def read(self, rows: Ints | None = None) -> Ints:
+        """A copy of the given rows' cells, or all rows' cells, which must not be written to."""
+        size = self._extent.rows
+        dense = self._dense
+        if dense is not None and len(dense) < size:
+            dense = self._refit()
+        if dense is not None:
+            return dense[:size] if rows is None else dense.take(rows, axis=0)
+        if rows is None:
+            return self._scatter(size)
+        position = np.zeros(size, np.int32)
+        position[list(self._sparse)] = np.arange(1, len(self._sparse) + 1)
+        table: Ints = np.array([np.full(self._shape, self._blank), *self._sparse.values()], self._dtype)
+        return table.take(position.take(rows), axis=0)
+
+    def _blanks(self, size: int) -> Ints:
+        return np.full((size, *self._shape), self._blank, self._dtype)
+
+    def _scatter(self, size: int) -> Ints:
+        dense = self._blanks(size)
+        if self._sparse:
+            dense[list(self._sparse)] = list(self._sparse.values())
+        return dense
+
+    def _refit(self) -> Ints | None:
+        """Catch up with the fleet's size: lengthen the array, or give it up if the column has become rare."""
+        old, size = self._dense, self._extent.rows
+        assert old is not None
+        if self.used * _SPARSE_FROM < size:
+            rows = np.flatnonzero((old != self._blank).reshape(len(old), -1).any(axis=1))
+            self._dense, self._sparse = None, dict(zip(rows.tolist(), old[rows].tolist(), strict=True))
+        else:
+            self._dense = self._blanks(size + size // 2)
+            self._dense[: len(old)] = old
+        return self._dense
+
+
+class Coded(Generic[ValueT]):
+    """A dictionary-coded column. Code 0 is "no value", and a code is used again once no row has its value."""
+
+    __slots__ = ("_spare", "cells", "codes", "counts", "values")
+
+    def __init__(self, extent: Extent) -> None:
+        self.cells = Cells(extent, np.int32)
+        self.codes: dict[ValueT, int] = {}
+        self.values: list[ValueT | None] = [None]
+        self.counts = [0]
+        self._spare: list[int] = []
+
+    def change(self, row: int, old: ValueT | None, new: ValueT | None) -> None:
+        if old == new:
+            return
+        if old is not None:
+            code = self.codes[old]
+            self.cells.drop(row)
+            self.counts[code] -= 1
+            if not self.counts[code]:
+                self._release(old)
+        if new is not None:
+            code = self.codes.get(new) or self._assign(new)
+            self.cells.add(row, code)
+            self.counts[code] += 1
+
+    def has_any(self, values: Iterable[ValueT]) -> Mask:
+        """For every row, whether its value is one of these."""
+        wanted = [code for value in values if (code := self.codes.get(value))]
+        cells = self.cells.read()
+        if not 1 <= len(wanted) <= 4:
+            table = np.zeros(len(self.values), np.bool_)
+            table[wanted] = True
+            return table.take(cells)
+        mask: Mask = cells == wanted[0]
+        for code in wanted[1:]:
+            mask |= cells == code
+        return mask
+
+    def _assign(self, value: ValueT) -> int:
+        if not self._spare:
+            self._spare.append(len(self.values))
+            self.values.append(None)
+            self.counts.append(0)
+        code = self.codes[value] = self._spare.pop()
+        self.values[code] = value
+        return code
+
+    def _release(self, value: ValueT) -> None:
+        code = self.codes.pop(value)
+        self.values[code] = None
+        self._spare.append(code)

@@ -1,0 +1,191 @@
+"""Sifts the fleet down to the clusters that a query may use, counting each of the others under its first failure.
+
+Explanations are recorded by the steps that decide, so the two cannot disagree.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+
+import numpy as np
+
+from registry.placement.cells import Ints, Mask
+from registry.placement.columns import ClusterFacts, FleetColumns
+from registry.placement.filters import checks_of, tiers_of
+from registry.placement.room import PODS, UNLIMITED, needs_of
+from registry.placement.tainting import Tolerations, describe_untolerated
+from registry.schema.placement import PlacementQuery, SpreadRule
+from registry.schema.quantities import format_quantity, parse_resources
+from registry.schema.selectors import requirements_of
+from registry.schema.taints import Effect
+
+Describe = Callable[[Ints], list[str]]
+NOT_CURRENT = -1
+
+_NOT_MEMBERS = {"Pending": "it is waiting for approval", "Revoked": "its membership was revoked"}
+
+
+@dataclass(slots=True)
+class Eligible:
+    """Arrays with one entry for each eligible cluster. None stands for an array that is the same for all."""
+
+    rows: Ints
+    room: Ints
+    """Replicas that fit, the current share included. Unsigned, as their sum may pass 2^63."""
+    current: Ints | None
+    """The current share, or `NOT_CURRENT`."""
+    tier: Ints | None
+    discouraged: Ints | None
+    """Untolerated PreferNoSchedule taints."""
+    weight: Ints | None
+
+
+class Sieve:
+    """The rows still in the running, and the fate of those that are not."""
+
+    def __init__(self, fleet: FleetColumns, visible_sets: Collection[str] | None, explain: bool) -> None:
+        self._fleet = fleet
+        self._explain = explain
+        self.alive = fleet.in_sets(visible_sets)
+        self.visible = self._left = int(np.count_nonzero(self.alive))
+        self.rejected: dict[str, int] = {}
+        self.verdicts: list[tuple[Ints, str, list[str]]] = []
+        """Rows, their reason and a message for each. Kept only for `explain`."""
+        self._rows: Ints | None = None
+
+    def narrow(self) -> Ints:
+        """From here on, masks cover only the rows that are returned."""
+        self._rows = self.alive.nonzero()[0]
+        self.alive = np.ones(self._left, np.bool_)
+        return self._rows
+
+    def keep(self, passed: Mask, reason: str, describe: Describe | str) -> None:
+        """`describe` is given the positions in `passed` of the clusters that fail here."""
+        alive = self.alive & passed
+        left = int(np.count_nonzero(alive))
+        if left < self._left:
+            self.rejected[reason] = self.rejected.get(reason, 0) + self._left - left
+            if self._explain:
+                failed = np.flatnonzero(self.alive & ~passed)
+                messages = [describe] * len(failed) if isinstance(describe, str) else describe(failed)
+                self.verdicts.append((self._rows_at(failed), reason, messages))
+        self.alive, self._left = alive, left
+
+    def by_facts(self, describe: Callable[[Sequence[ClusterFacts]], list[str]]) -> Describe:
+        return lambda failed: describe([self._fleet.facts[row] for row in self._rows_at(failed).tolist()])
+
+    def _rows_at(self, positions: Ints) -> Ints:
+        return positions if self._rows is None else self._rows[positions]
+
+
+def sift(fleet: FleetColumns, query: PlacementQuery, now: datetime, sieve: Sieve) -> Eligible:
+    for membership, message in _NOT_MEMBERS.items():
+        if membership in fleet.membership.codes:
+            sieve.keep(~fleet.membership.has_any([membership]), membership, message)
+    for check in checks_of(query):
+        sieve.keep(check.over(fleet), check.reason, sieve.by_facts(check.describe))
+    rows = sieve.narrow()
+    current = _current_shares(fleet, query, rows) if query.current else None
+
+    tolerations = Tolerations(query.tolerations)
+    taints = fleet.taints.effects(rows, tolerations, now)
+    blocked = taints.no_schedule if current is None else taints.no_schedule & (current < 1)
+    by_effect: dict[Effect, Mask] = {"NoExecute": taints.no_execute, "NoSchedule": blocked}
+    for effect, failed in by_effect.items():
+        sieve.keep(~failed, "UntoleratedTaint", sieve.by_facts(partial(_describe_taints, effect, tolerations, now)))
+
+    weight = _weights(fleet, query)[rows] if query.weights else None
+    if weight is not None:
+        sieve.keep(weight > 0, "ZeroWeight", "weights gives it 0, or no entry matches it")
+    for rule in query.spread:
+        if rule.is_hard:
+            message = f"it has no {'label' if rule.by else 'claim'} {rule.key} to spread by"
+            sieve.keep(group_codes(fleet, rule, rows) > 0, "MissingSpreadKey", message)
+
+    room = _room(fleet, query, rows, current, taints.no_schedule, sieve)
+    kept = sieve.alive.nonzero()[0]
+    rows = rows.take(kept)
+    return Eligible(
+        rows=rows,
+        room=room.take(kept),
+        current=None if current is None else current.take(kept),
+        tier=_tiers(fleet, query)[rows] if query.fallbacks else None,
+        discouraged=None if taints.prefer_no_schedule is None else taints.prefer_no_schedule.take(kept),
+        weight=None if weight is None else weight.take(kept),
+    )
+
+
+def group_codes(fleet: FleetColumns, rule: SpreadRule, rows: Ints) -> Ints:
+    """Each row's group under the rule, or 0 for none."""
+    return (fleet.labels if rule.by else fleet.claims).column(rule.key).cells.read(rows)
+
+
+def _describe_taints(
+    effect: Effect, tolerations: Tolerations, now: datetime, failed: Sequence[ClusterFacts]
+) -> list[str]:
+    return [describe_untolerated(facts.taints, effect, tolerations, now) for facts in failed]
+
+
+def _current_shares(fleet: FleetColumns, query: PlacementQuery, rows: Ints) -> Ints:
+    known = [share for share in query.current if share.cluster in fleet.row_of]
+    if query.replicas is None:  # Nothing is divided, so a current cluster holds the one copy that it needs.
+        amounts = [int(share.replicas != 0 or not query.requests) for share in known]
+    else:
+        amounts = [share.replicas or 0 for share in known]
+    shares = np.full(fleet.extent.rows, NOT_CURRENT)
+    shares[fleet.rows_of(share.cluster for share in known)] = amounts
+    return shares.take(rows)
+
+
+def _weights(fleet: FleetColumns, query: PlacementQuery) -> Ints:
+    # The earliest match wins, so each entry leaves its distance from the end and the largest is kept.
+    mark = np.zeros(fleet.extent.rows, np.int16)
+    for distance, entry in enumerate(reversed(query.weights), start=1):
+        if entry.clusters is not None:
+            mark[fleet.rows_of(entry.clusters)] = distance
+        else:
+            matched = fleet.labels.meets_all(requirements_of(entry.label_selector))
+            np.maximum(mark, matched * np.int16(distance), out=mark)
+    return np.array([0, *(entry.weight for entry in reversed(query.weights))]).take(mark)
+
+
+def _tiers(fleet: FleetColumns, query: PlacementQuery) -> Ints:
+    tier: Ints = np.argmax([fleet.labels.meets_all(requirements) for requirements in tiers_of(query)], axis=0)
+    return tier
+
+
+def _room(
+    fleet: FleetColumns, query: PlacementQuery, rows: Ints, current: Ints | None, closed: Mask, sieve: Sieve
+) -> Ints:
+    requests = parse_resources(query.requests)
+    room: Ints = (fleet.room.fit(rows, requests) if requests else np.full(len(rows), UNLIMITED)).view(np.uint64)
+    needed = (query.replicas or 1) if query.division == "Duplicate" else 1
+    if current is not None:
+        held = np.maximum(current, 0).view(np.uint64)
+        room = np.where(closed, held, room + held if requests else room)
+        message = f"a NoSchedule taint holds it to its current share, which is less than {needed}"
+        sieve.keep(~closed | (room >= needed), "UntoleratedTaint", message)
+    if requests:
+        sieve.keep(
+            room >= needed,
+            "InsufficientRoom",
+            lambda failed: _describe_room(fleet, rows[failed], room[failed], requests, needed),
+        )
+    return room
+
+
+def _describe_room(fleet: FleetColumns, rows: Ints, room: Ints, requests: Mapping[str, int], needed: int) -> list[str]:
+    causes = ["its free resources are split across nodes that are each too small"] * len(rows)
+    unexplained = np.ones(len(rows), np.bool_)
+    for name, need in needs_of(requests).items():
+        free = fleet.room.free.read(name, rows)
+        short = unexplained & (free // need < needed) & ((free >= 0) | (name != PODS or bool(requests.get(PODS))))
+        unexplained &= ~short
+        each = f"a replica needs {format_quantity(need, name)}"
+        for position, amount in zip(np.flatnonzero(short).tolist(), free[short].tolist(), strict=True):
+            has = f"reports no {name}" if amount < 0 else f"has {format_quantity(amount, name)} of {name} free"
+            causes[position] = f"it {has}, and {each}"
+    if needed == 1:
+        return causes
+    return [f"{fit} of {needed} replicas fit: {cause}" for fit, cause in zip(room.tolist(), causes, strict=True)]

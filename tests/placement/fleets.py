@@ -1,0 +1,68 @@
+"""Builders for fleets and queries."""
+
+from datetime import UTC, datetime
+
+from registry.placement.columns import ClusterFacts, FleetColumns
+from registry.placement.engine import place
+from registry.schema.placement import PlacementQuery
+from registry.schema.quantities import parse_resources
+from registry.schema.taints import Taint
+
+NOW = datetime(2026, 1, 1, 12, tzinfo=UTC)
+
+
+def cluster(name, labels=None, *, free=None, nodes=None, taints=(), **others):
+    facts = {
+        "cluster_set": "default",
+        "membership": "Member",
+        "health": "Ready",
+        "claims": {},
+        "kubernetes_version": None,
+        "apis": (),
+        "available": parse_resources(free or {}),
+        "endpoint": None,
+    }
+    return ClusterFacts(
+        name=name,
+        labels=labels or {},
+        taints=[Taint.model_validate(taint) for taint in taints],
+        node_room=None if nodes is None else [(count, parse_resources(each)) for count, each in nodes],
+        **facts | others,
+    )
+
+
+def declared(item):
+    """From an item of an import."""
+    return cluster(
+        item["name"],
+        item["labels"],
+        free=item["resources"]["available"],
+        taints=item["taints"],
+        claims=item["claims"],
+        kubernetes_version=item["claims"]["kubeversion.open-cluster-management.io"],
+    )
+
+
+def fleet_of(clusters):
+    fleet = FleetColumns()
+    for facts in clusters:
+        fleet.put(facts)
+    return fleet
+
+
+def ask(fleet, now=NOW, visible_sets=None, **query):
+    if not isinstance(fleet, FleetColumns):
+        fleet = fleet_of(fleet)
+    return place(fleet, PlacementQuery.model_validate(query), now=now, revision=7, visible_sets=visible_sets)
+
+
+def shares(answer):
+    return {decision.cluster: decision.replicas for decision in answer.decisions}
+
+
+def as_current(placed):
+    return [{"cluster": name, "replicas": replicas} for name, replicas in placed.items()]
+
+
+def reasons(answer):
+    return {verdict.cluster: verdict.reason for verdict in answer.explanation}

@@ -1,0 +1,26 @@
+"""Answers given by Karmada's and Open Cluster Management's schedulers."""
+
+import json
+
+from registry.placement.engine import admits
+from registry.schema.placement import PlacementRules
+from tests.cases import DIRECTORY, load_cases
+from tests.placement.fleets import ask, declared, fleet_of, shares
+
+CLUSTERS = [declared(item) for item in json.loads((DIRECTORY / "fleet-100.json").read_bytes())["items"]]
+
+
+def test_every_filter_case():
+    fleet = fleet_of(CLUSTERS)
+    for case in load_cases("filters"):
+        answer = ask(fleet, **case["query"])
+        assert sorted(shares(answer)) == [f"cluster-{number:06d}" for number in case["expected"]], case
+        assert sum(answer.rejected.values()) == 100 - len(case["expected"])
+
+
+def test_one_cluster_is_admitted_exactly_when_the_fleet_query_would_take_it_but_for_taints():
+    fleet = fleet_of(CLUSTERS)
+    for case in load_cases("filters"):
+        query = case["query"] | {"tolerations": [{"operator": "Exists"}]}
+        rules = PlacementRules.model_validate(query)
+        assert {facts.name for facts in CLUSTERS if admits(facts, rules)} == set(shares(ask(fleet, **query))), case
