@@ -4,15 +4,15 @@ import importlib
 import pkgutil
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 from pydantic import ValidationError
 
 from registry.cli import commands
+from registry.cli.connection import with_connection_flags
 from registry.cli.terminal import note, say
-from registry.client.errors import RegistryError
+from registry.client.errors import RegistryError, VerificationError
 from registry.schema.base import describe_invalid
 from registry.schema.errors import Refusal
 
@@ -37,7 +37,9 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(describe_invalid(error))
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except (Refusal, RegistryError) as error:
+    except RegistryError as error:
+        return _fail(f"{error}{_remedy(error)}")
+    except (Refusal, VerificationError, UnicodeError) as error:
         return _fail(str(error))
     return code if isinstance(code, int) else 0
 
@@ -54,14 +56,28 @@ def build_app() -> typer.Typer:
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         say(version(PROGRAM))
         raise typer.Exit
 
 
+@with_connection_flags
 def _root(
-    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")] = False,
+    _flags: object,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
 ) -> None:
     """The source of truth for a fleet of Kubernetes clusters: identity, membership and placement."""
+
+
+def _remedy(error: RegistryError) -> str:
+    if "CERTIFICATE_VERIFY_FAILED" in error.detail:
+        return "; give --ca-file with the registry's ca.crt"
+    if error.status == 401:
+        return "; give a valid token with --token-file or CLUSTER_REGISTRY_TOKEN"
+    return f"; try again in {error.retry_after:g} s" if error.retry_after else ""
 
 
 def _fail_usage(error: typer.TyperException) -> int:
@@ -71,7 +87,7 @@ def _fail_usage(error: typer.TyperException) -> int:
         typer.echo(message, err=True)
         return MISUSED
     hint = f" (see '{context.command_path} --help')" if context else ""
-    return _fail(" ".join(message.split()) + hint, MISUSED)
+    return _fail(" ".join(message.removeprefix("Invalid value: ").split()) + hint, MISUSED)
 
 
 def _fail(cause: str, code: int = FAILED) -> int:

@@ -1,4 +1,8 @@
-"""The way text reaches the terminal. Clusters are not trusted, so nothing they say may move the cursor or set a mode."""
+"""The way text reaches the terminal. Clusters are not trusted: nothing they say may move the cursor or set a mode."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import typer
 
@@ -18,3 +22,20 @@ def say(line: str = "") -> None:
 def note(line: str) -> None:
     """A line for the person rather than the pipe, on stderr."""
     typer.echo(printable(line), err=True)
+
+
+@contextmanager
+def progress(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """A bar on stderr, if that is a terminal, gone when the work ends. Call what it gives with each amount done."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    # Slow to import, and most runs draw no bar.
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    count = "{task.completed}" if total is None else "{task.completed}/{task.total}"
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TextColumn(count), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(printable(description), total=total)
+        yield lambda amount: bar.advance(task, amount)

@@ -1,4 +1,4 @@
-"""What a call to the registry can raise. Catching `RegistryError` catches all of it."""
+"""What the client raises: `RegistryError` for any call that fails, `VerificationError` for a failed check."""
 
 from typing import Self
 
@@ -38,6 +38,18 @@ class RegistryUnreachable(RegistryError):
     def because(cls, error: httpx.RequestError) -> Self:
         url = error.request.url
         return cls(f"cannot reach {url.scheme}://{url.netloc.decode()}: {str(error) or type(error).__name__}")
+
+
+class VerificationError(Exception):
+    """`code` names the check that failed; docs/client.md lists them."""
+
+    def __init__(self, code: str, detail: str) -> None:
+        super().__init__(code, detail)
+        self.code = code
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.detail} ({self.code})"
 
 
 def raise_for_problem(response: httpx.Response) -> None:

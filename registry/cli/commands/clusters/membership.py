@@ -1,0 +1,52 @@
+"""Admitting clusters, ending their membership, and their proof of it."""
+
+from typing import Annotated
+
+import typer
+
+from registry.cli.connection import connected
+from registry.cli.options import ClusterName, ClusterNames
+from registry.cli.output import Format, Output, show_done
+from registry.cli.syntax import parse_duration
+from registry.cli.terminal import say
+from registry.client.clients import Client
+
+
+@connected
+def approve(client: Client, names: ClusterNames, output: Output = Format.TABLE) -> None:
+    """Make pending clusters members."""
+    for name in _existing(client, names):
+        show_done(client.approve_cluster(name), output, f"cluster {name} approved", in_stream=len(names) > 1)
+
+
+@connected
+def revoke(client: Client, names: ClusterNames, output: Output = Format.TABLE) -> None:
+    """End clusters' credentials and placement at once, and keep their records."""
+    for name in _existing(client, names):
+        show_done(client.revoke_cluster(name), output, f"cluster {name} revoked", in_stream=len(names) > 1)
+
+
+@connected
+def remove(client: Client, names: ClusterNames) -> None:
+    """Forget clusters, which frees their names and ids."""
+    for name in _existing(client, names):
+        client.delete_cluster(name)
+        say(f"cluster {name} removed")
+
+
+@connected
+def identity(
+    client: Client,
+    name: ClusterName,
+    audience: Annotated[str, typer.Option(help="Who is to accept the token.")],
+    ttl: Annotated[str | None, typer.Option(metavar="DURATION", help="How long it holds; by default 10m.")] = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Print a signed identity token for a member."""
+    issued = client.get_identity(name, audience, ttl_seconds=None if ttl is None else parse_duration(ttl))
+    show_done(issued, output, issued.token)
+
+
+def _existing(client: Client, names: list[str]) -> list[str]:
+    """Looks all of them up first, so that a slip in the last name changes nothing."""
+    return [client.get_cluster(name).name for name in dict.fromkeys(names)]

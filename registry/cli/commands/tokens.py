@@ -1,0 +1,99 @@
+"""`tokens` and `whoami`: access to the API."""
+
+from typing import Annotated
+
+import typer
+
+from registry.cli.connection import connected
+from registry.cli.files import secret_file
+from registry.cli.options import SaveTo
+from registry.cli.output import Columns, Format, Output, dump, print_fields, show, show_list
+from registry.cli.syntax import parse_duration, split_commas
+from registry.cli.terminal import note, say
+from registry.client.clients import Client
+from registry.schema.access import Role, Token, TokenRequest
+
+COLUMNS: Columns[Token] = {
+    "ID": lambda token: token.id,
+    "NAME": lambda token: token.name,
+    "ROLE": lambda token: token.role,
+    "SETS": lambda token: _scope(token.cluster_sets),
+    "NAMESPACES": lambda token: _scope(token.namespaces),
+    "CREATED": lambda token: token.created_at,
+    "EXPIRES": lambda token: token.expires_at,
+}
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="Give people and programs access to the API.", no_args_is_help=True)
+    group.command()(create)
+    group.command("list")(list_tokens)
+    group.command()(revoke)
+    app.add_typer(group, name="tokens")
+    app.command()(whoami)
+
+
+@connected
+def create(
+    client: Client,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Stands for the holder in the audit trail.")],
+    role: Role = "viewer",
+    cluster_sets: Annotated[
+        list[str] | None, typer.Option("--cluster-set", help="Limit it to these sets. Repeatable.")
+    ] = None,
+    namespaces: Annotated[
+        list[str] | None, typer.Option("--namespace", "-n", help="Limit it to these namespaces. Repeatable.")
+    ] = None,
+    ttl: Annotated[str | None, typer.Option(metavar="DURATION", help="By default it lasts until revoked.")] = None,
+    save_to: SaveTo = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Make an API token. It is shown only this once."""
+    request = TokenRequest(
+        name=name,
+        role=role,
+        cluster_sets=split_commas(cluster_sets) or None,
+        namespaces=split_commas(namespaces) or None,
+        ttl_seconds=None if ttl is None else parse_duration(ttl),
+    )
+    with secret_file(save_to) as save:
+        issued = client.create_token(request)
+        save(issued.token)
+    if output is not Format.TABLE:
+        dump(issued.model_dump(mode="json", exclude={"token"} if save_to else None), output)
+    elif save_to:
+        say(f"token {issued.id} saved to {save_to}")
+    else:
+        note(f"Token {issued.id} is shown only this once:")
+        say(issued.token)
+
+
+@connected
+def list_tokens(client: Client, output: Output = Format.TABLE) -> None:
+    """List API tokens, without their secrets."""
+    show_list(client.list_tokens(), output, COLUMNS, "tokens")
+
+
+@connected
+def revoke(client: Client, token_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
+    """End an API token."""
+    client.delete_token(token_id)
+    say(f"token {token_id} revoked")
+
+
+@connected
+def whoami(client: Client, output: Output = Format.TABLE) -> None:
+    """Show who the registry takes you to be."""
+    identity = client.whoami()
+    fields = {
+        "Registry": client.url,
+        "Name": identity.name,
+        "Role": identity.role,
+        "Cluster sets": _scope(identity.cluster_sets),
+        "Namespaces": _scope(identity.namespaces),
+    }
+    show(identity, output, lambda: print_fields(fields))
+
+
+def _scope(names: list[str] | None) -> list[str] | str:
+    return "*" if names is None else names

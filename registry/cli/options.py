@@ -1,0 +1,41 @@
+"""Arguments and options that several commands share."""
+
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from registry.cli.connection import Connection
+from registry.client import calls
+from registry.client.errors import RegistryError
+from registry.schema.errors import Refusal
+from registry.schema.names import is_dns_label
+
+_COMPLETION_TIMEOUT_SECONDS = 2
+_COMPLETION_CLUSTERS = 5000
+
+
+def complete_cluster(invocation: typer.Context, incomplete: str) -> list[str]:
+    """A shell cannot show an error, so a registry that does not answer gives no suggestions."""
+    flags = {
+        name: value for source in (invocation.find_root(), invocation) for name, value in source.params.items() if value
+    }
+    with (
+        suppress(RegistryError, Refusal, OSError),
+        Connection.resolve(flags).client(_COMPLETION_TIMEOUT_SECONDS) as client,
+    ):
+        names = (cluster.name for cluster in client.iterate(calls.list_clusters()))
+        return [
+            name for name in islice(names, _COMPLETION_CLUSTERS) if name.startswith(incomplete) and is_dns_label(name)
+        ]
+    return []
+
+
+ClusterName = Annotated[str, typer.Argument(metavar="CLUSTER", autocompletion=complete_cluster)]
+ClusterNames = Annotated[list[str], typer.Argument(metavar="CLUSTER...", autocompletion=complete_cluster)]
+Selector = Annotated[str | None, typer.Option("--selector", "-l", help="Labels, such as 'env=prod,tier in (a,b)'.")]
+ClaimSelector = Annotated[str | None, typer.Option(help="The same, over claims.")]
+Labels = Annotated[list[str] | None, typer.Option("--label", metavar="KEY=VALUE", help="Repeatable.")]
+SaveTo = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the token to this new file, mode 0600.")]

@@ -1,0 +1,107 @@
+"""Results as tables for people, or as the API's own documents for scripts. Both forms are safe on a terminal."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Annotated, Any, Generic, TypeVar
+
+import typer
+import yaml
+from pydantic import BaseModel
+
+from registry.cli.terminal import note, printable, say
+from registry.schema.base import Page
+
+T = TypeVar("T")
+Columns = Mapping[str, Callable[[T], object]]
+"""Each heading, and how to get its cell from an item."""
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+
+
+Output = Annotated[Format, typer.Option("--output", "-o", envvar="CLUSTER_REGISTRY_OUTPUT", help="How to print.")]
+
+
+def show(document: BaseModel, output: Format, for_people: Callable[[], None]) -> None:
+    if output is Format.TABLE:
+        for_people()
+    else:
+        dump(document.model_dump(mode="json"), output)
+
+
+def show_done(document: BaseModel, output: Format, line: str, *, in_stream: bool = False) -> None:
+    """For a write: one line for people, and its result for scripts."""
+    if output is Format.TABLE:
+        say(line)
+    else:
+        dump(document.model_dump(mode="json"), output, in_stream=in_stream)
+
+
+def show_list(page: Page[T], output: Format, columns: Columns[T], plural: str) -> None:
+    show(page, output, lambda: Table(columns).print(page.items) if page.items else note(f"No {plural} found."))
+
+
+def dump(data: Any, output: Format, *, in_stream: bool = False) -> None:
+    """Both writers escape all that is not printable ASCII. A stream is JSON lines, or YAML documents."""
+    if output is Format.JSON:
+        typer.echo(json.dumps(data, indent=None if in_stream else 2))
+    else:
+        typer.echo(yaml.dump(data, Dumper=yaml.CSafeDumper, sort_keys=False, explicit_start=in_stream), nl=False)
+
+
+class Table(Generic[T]):
+    """Aligned as kubectl's are, and never cut or wrapped, so that it can be piped. Later prints continue it."""
+
+    def __init__(self, columns: Columns[T], indent: str = "") -> None:
+        self._columns = columns
+        self._indent = indent
+        self._widths: list[int] = []
+
+    def print(self, items: Iterable[T]) -> None:
+        rows = [[cell(value_of(item)) for value_of in self._columns.values()] for item in items]
+        if not self._widths:
+            rows.insert(0, list(self._columns))
+            self._widths = [0] * len(self._columns)
+        self._widths = [max([width, *(len(row[n]) for row in rows)]) for n, width in enumerate(self._widths)]
+        lines = (self._indent + "   ".join(map(str.ljust, row, self._widths)).rstrip() + "\n" for row in rows)
+        typer.echo("".join(lines), nl=False)
+
+
+def print_fields(fields: Mapping[str, object]) -> None:
+    """`Name: value` lines; a mapping or list takes a line for each entry."""
+    width = max(map(len, fields)) + 2
+    for name, value in fields.items():
+        entries = _entries(value) if isinstance(value, Mapping | list) and value else [value]
+        for number, entry in enumerate(entries):
+            say(f"{'' if number else name + ':':<{width}}{cell(entry)}")
+
+
+def cell(value: object) -> str:
+    if isinstance(value, Mapping | list):
+        value = ",".join(_entries(value))
+    elif isinstance(value, datetime):
+        value = value.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    elif isinstance(value, bool):
+        value = "yes" if value else "no"
+    return "-" if value is None or value == "" else printable(str(value))
+
+
+def _entries(values: Mapping[Any, Any] | Sequence[Any]) -> list[str]:
+    if isinstance(values, Mapping):
+        return [f"{key}={value}" for key, value in sorted(values.items())]
+    return [str(value) for value in values]
+
+
+def age(moment: datetime | None) -> str | None:
+    if moment is None:
+        return None
+    seconds = max(int((datetime.now(UTC) - moment).total_seconds()), 0)
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds // length}{unit}"
+    return f"{seconds}s"

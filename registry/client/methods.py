@@ -1,0 +1,66 @@
+"""Makes each of the core's calls a typed method: plain on `Client`, awaitable on `AsyncClient`."""
+
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, overload
+
+from registry.client import calls
+from registry.client.call import Call
+
+if TYPE_CHECKING:
+    from registry.client.clients import AsyncClient, Client
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Method(Generic[P, T]):
+    def __init__(self, describe: Callable[P, Call[T]], *, every_page: bool = False) -> None:
+        self._describe = describe
+        self._every_page = every_page
+
+    @overload
+    def __get__(self, client: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, T]: ...
+    @overload
+    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __get__(self, client: Any, owner: type) -> Any:
+        if client is None:
+            return self
+        send = client.collect if self._every_page else client.send
+        return wraps(self._describe)(lambda *args, **kwargs: send(self._describe(*args, **kwargs)))
+
+
+class Methods:
+    list_clusters = Method(calls.list_clusters, every_page=True)
+    get_cluster = Method(calls.get_cluster)
+    patch_cluster = Method(calls.patch_cluster)
+    approve_cluster = Method(calls.approve_cluster)
+    revoke_cluster = Method(calls.revoke_cluster)
+    delete_cluster = Method(calls.delete_cluster)
+    import_clusters = Method(calls.import_clusters)
+    query_placement = Method(calls.query_placement)
+
+    list_cluster_sets = Method(calls.list_cluster_sets, every_page=True)
+    get_cluster_set = Method(calls.get_cluster_set)
+    put_cluster_set = Method(calls.put_cluster_set)
+    delete_cluster_set = Method(calls.delete_cluster_set)
+
+    create_join_token = Method(calls.create_join_token)
+    list_join_tokens = Method(calls.list_join_tokens, every_page=True)
+    delete_join_token = Method(calls.delete_join_token)
+    create_token = Method(calls.create_token)
+    list_tokens = Method(calls.list_tokens, every_page=True)
+    delete_token = Method(calls.delete_token)
+    whoami = Method(calls.whoami)
+    list_audit = Method(calls.list_audit, every_page=True)
+
+    get_identity = Method(calls.get_identity)
+    get_report = Method(calls.get_report)
+    get_openid_configuration = Method(calls.get_openid_configuration)
+    get_jwks = Method(calls.get_jwks)
+    verify_identity = Method(calls.verify_identity)
+    verify_report = Method(calls.verify_report)
+    list_keys = Method(calls.list_keys, every_page=True)
+    rotate_key = Method(calls.rotate_key)
