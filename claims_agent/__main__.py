@@ -1,0 +1,3 @@
+from claims_agent.main import main
+
+main()

@@ -1,0 +1,129 @@
+"""`claims-agent run`: stand by, lead, get admitted, serve; and fall back a step whenever one of those ends."""
+
+from functools import partial
+
+import structlog
+
+from claims_agent.errors import AgentError
+from claims_agent.kube.api import KubeApi
+from claims_agent.kube.election import Election
+from claims_agent.kube.errors import KubeError
+from claims_agent.kube.install import ensure_namespace
+from claims_agent.membership.admission import Admission
+from claims_agent.membership.identity import drop_membership_claims
+from claims_agent.membership.state import StateStore
+from claims_agent.observe.claims import install_claim_kinds
+from claims_agent.settings import RunSettings
+from claims_agent.tenure import Tenure
+from claims_agent.workers import Stop, Workers, persist
+from registry.client.agent import AgentSession, is_membership_lost, new_run
+from registry.client.errors import RegistryError
+
+_ELECTION_BACKOFF_SECONDS = 0.5
+_READMISSION_SECONDS = 0.5
+
+log = structlog.get_logger()
+
+
+class Agent:
+    def __init__(self, settings: RunSettings, api: KubeApi, stop: Stop) -> None:
+        self.phase = "starting"
+        """Then `standby`, `joining` or `serving`."""
+        self._settings = settings
+        self._api = api
+        self._stop = stop
+        self._store = StateStore(api, settings.namespace)
+        self._election = Election(api, settings.namespace)
+        self._was_member = False
+
+    def run(self) -> None:
+        """Return when stopped or when the cluster has left. This thread only waits, so it can always exit promptly."""
+        workers = Workers(self._stop)
+        workers.start("agent", self._campaign)
+        try:
+            workers.wait()
+        finally:
+            self._election.release()
+
+    def _campaign(self) -> None:
+        leading = persist("start", self._start, self._stop)
+        while True:
+            if not leading:
+                self._enter("standby")
+            while not leading:
+                self._election.pause(self._stop)
+                leading = self._try_lead(self._stop)
+            term = Workers(Stop(self._stop))
+            term.start("lease", partial(self._hold_lease, term.stop))
+            term.start("leader", partial(self._lead, term.stop))
+            term.wait()
+            self._stop.check()
+            leading = False
+
+    def _start(self) -> bool:
+        """Refuse a setup that cannot work, before changing anything. Says whether this agent leads."""
+        try:
+            state = self._store.load()
+            self._was_member = state.member is not None
+            self._settings.registry_url(state)
+            if not (self._settings.unused_token(state) or state.key):
+                raise self._settings.missing_token(state)
+            if not state.key:
+                ensure_namespace(self._api, self._settings.namespace)
+            return self._election.try_lead(self._stop)
+        except KubeError as error:
+            if error.status not in (401, 403, 404):
+                raise
+            if error.status != 401:
+                self._api.check_ready()  # One that is starting refuses what it will soon allow.
+            remedy = "check the agent's credentials, its namespace, and the permissions that docs/agent.md lists"
+            raise AgentError(f"{error}; {remedy}") from None
+
+    def _try_lead(self, stop: Stop) -> bool:
+        return persist("election", lambda: self._election.try_lead(stop), stop, _ELECTION_BACKOFF_SECONDS)
+
+    def _hold_lease(self, term: Stop) -> None:
+        """Only the sight of another holder ends a term: with the API server away, someone must say so."""
+        self._election.pause(term)
+        while self._try_lead(term):
+            self._election.pause(term)
+        log.warning("another agent holds the lease")
+        term.set()
+
+    def _lead(self, term: Stop) -> None:
+        persist("install CRDs", lambda: install_claim_kinds(self._api, term), term)
+        while True:
+            self._enter("joining")
+            try:
+                session = persist("admission", partial(self._admit, new_run()), term)
+                if session is None:
+                    log.info("the cluster has left its registry")
+                    self._stop.set()
+                    return
+                self._was_member = True
+                self._election.keep_pace(session.granted.heartbeat_seconds)
+                self._enter("serving")
+                Tenure(self._settings, self._api, self._store, session, Stop(term), self._election.keep_pace).serve()
+            except RegistryError as error:
+                if not is_membership_lost(error):
+                    raise
+                log.warning("the registry refused the key", error=str(error))
+            term.sleep(_READMISSION_SECONDS)
+
+    def _admit(self, run: str) -> AgentSession | None:
+        """None when the cluster left while this agent was running."""
+        state = self._store.load()
+        if not (self._was_member and state.departure == "Left"):
+            try:
+                # `leave` may be about to finish, and then not even a new token is a reason to join.
+                settings = self._settings.without_token() if self._was_member and state.departure else self._settings
+                return Admission(settings, self._api, self._store).admit(run)
+            except AgentError:
+                if not (self._was_member and self._store.load().departure):
+                    raise
+        drop_membership_claims(self._api)  # Again, in case this agent put one back while `leave` was removing them.
+        return None
+
+    def _enter(self, phase: str) -> None:
+        self.phase = phase
+        log.info(phase, identity=self._election.identity)

@@ -1,0 +1,67 @@
+"""Heartbeats. They have a thread of their own, and wait for no list, report or feature."""
+
+import random
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import structlog
+
+from claims_agent.workers import Stop
+from registry.client.agent import AgentSession
+from registry.client.agent_connection import TIMEOUT_SECONDS
+from registry.schema.agent import CLOCK_SKEW_WARNING_SECONDS, HeartbeatReply
+
+_MIN_TIMEOUT_SECONDS = 2.0
+
+log = structlog.get_logger()
+
+
+class Beat(NamedTuple):
+    reply: HeartbeatReply
+    epoch: int
+    sent_at: float
+    """On the monotonic clock."""
+
+    @property
+    def current(self) -> bool:
+        return self.reply.standing == "Current"
+
+    @property
+    def active(self) -> bool:
+        """Whether this run acts for an admitted member."""
+        return self.current and self.reply.membership == "Member"
+
+
+class Heartbeat:
+    def __init__(
+        self, session: AgentSession, on_beat: Callable[[Beat], object], wall_clock: Callable[[], float] = time.time
+    ) -> None:
+        self.last: Beat | None = None
+        self.skew = 0
+        """How far the agent's clock is ahead of the registry's. It moves in steps, so that jitter causes no reports."""
+        self._session = session
+        self._on_beat = on_beat
+        self._wall_clock = wall_clock
+
+    def step(self, stop: Stop) -> None:
+        beat = self.beat()
+        if beat.reply.standing == "Vacant":
+            stop.check()
+            self._session.open_next_epoch()
+            beat = self.beat()
+        interval = beat.reply.heartbeat_seconds * random.uniform(0.9, 1)
+        stop.sleep(max(0.0, beat.sent_at + interval - time.monotonic()))
+
+    def beat(self) -> Beat:
+        granted, sent_at = self._session.granted, time.monotonic()
+        reply = self._session.heartbeat(min(max(granted.heartbeat_seconds, _MIN_TIMEOUT_SECONDS), TIMEOUT_SECONDS))
+        skew = round(self._wall_clock() - reply.time)
+        if abs(skew - self.skew) > CLOCK_SKEW_WARNING_SECONDS / 4:
+            self.skew = skew
+        before = self.last and (self.last.reply.membership, self.last.reply.standing)
+        if before != (reply.membership, reply.standing):
+            log.info("standing", membership=reply.membership, standing=reply.standing, epoch=granted.epoch)
+        self.last = Beat(reply, self._session.granted.epoch, sent_at)
+        self._on_beat(self.last)
+        return self.last

@@ -1,0 +1,1 @@
+"""A thin, raw-JSON layer over the official Kubernetes client."""

@@ -1,0 +1,201 @@
+"""Any Kubernetes resource as plain JSON. The client's typed models would cost more memory than all the rest."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+from urllib.parse import quote, urlencode
+
+import orjson
+import urllib3
+
+from claims_agent.kube.errors import KubeError
+from claims_agent.kube.transport import Transport
+from claims_agent.workers import Stop
+
+FIELD_MANAGER = "claims-agent"
+PAGE_SIZE = 250
+_LIST_SECONDS = 60.0
+
+Object = dict[str, Any]
+Params = Mapping[str, str | int | None]
+
+
+@dataclass(frozen=True)
+class Resource:
+    api_version: str
+    """Such as `v1` or `apps/v1`."""
+    plural: str
+    kind: str
+    namespaced: bool = True
+
+    def path(self, namespace: str | None = None, name: str | None = None) -> str:
+        steps = ["namespaces", namespace] if self.namespaced and namespace else []
+        steps += [self.plural] if name is None else [self.plural, name]
+        if any(step in ("", ".", "..") for step in steps):
+            raise KubeError(422, f"{name!r} in {namespace!r} cannot name an object", "Invalid")
+        return "/".join([_group_path(self.api_version), *(quote(step, safe="") for step in steps)])
+
+    def new(self, name: str, namespace: str | None = None, **fields: Any) -> Object:
+        metadata = {"name": name, "namespace": namespace} if namespace else {"name": name}
+        return {"apiVersion": self.api_version, "kind": self.kind, "metadata": metadata, **fields}
+
+
+def _group_path(api_version: str) -> str:
+    return f"/{'apis' if '/' in api_version else 'api'}/{quote(api_version)}"
+
+
+NAMESPACES = Resource("v1", "namespaces", "Namespace", namespaced=False)
+NODES = Resource("v1", "nodes", "Node", namespaced=False)
+PODS = Resource("v1", "pods", "Pod")
+SECRETS = Resource("v1", "secrets", "Secret")
+
+
+@dataclass(frozen=True)
+class KubeApi:
+    """Safe to share between threads. Every failure is a `KubeError`."""
+
+    transport: Transport
+    timeout: float = 10.0
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    def impersonating(self, user: str) -> Self:
+        """The same API as another user, such as `system:serviceaccount:NAMESPACE:NAME`."""
+        return replace(self, headers={"Impersonate-User": user})
+
+    def within(self, seconds: float) -> Self:
+        return replace(self, timeout=seconds)
+
+    def get(self, resource: Resource, name: str, namespace: str | None = None) -> Object | None:
+        """None when there is no such object."""
+        return self._unless_missing("GET", resource.path(namespace, name))
+
+    def pages(self, resource: Resource, namespace: str | None = None, **params: str | None) -> Iterator[Object]:
+        """One consistent list, a page at a time. `params` are query parameters, such as `labelSelector`."""
+        patient, token = self.within(_LIST_SECONDS), None
+        while True:
+            page = patient.request("GET", resource.path(namespace), {**params, "limit": PAGE_SIZE, "continue": token})
+            token = page["metadata"].get("continue")
+            yield page
+            if not token:
+                return
+
+    def list(self, resource: Resource, namespace: str | None = None, **params: str | None) -> Iterator[Object]:
+        for page in self.pages(resource, namespace, **params):
+            yield from page["items"] or ()
+
+    def create(self, resource: Resource, body: Object) -> Object:
+        return self.request("POST", resource.path(body["metadata"].get("namespace")), body=body)
+
+    def update(self, resource: Resource, body: Object) -> Object:
+        """Replace the object. A 409 says that it changed since the `resourceVersion` in `body`."""
+        return self.request("PUT", _path_of(resource, body), body=body)
+
+    def apply(
+        self,
+        resource: Resource,
+        body: Object,
+        *,
+        manager: str = FIELD_MANAGER,
+        force: bool = True,
+        status: bool = False,
+        dry_run: bool = False,
+    ) -> Object:
+        """Server-side apply, to the object or to its status."""
+        params = {"fieldManager": manager, "force": str(force).lower(), "dryRun": "All" if dry_run else None}
+        path = _path_of(resource, body) + ("/status" if status else "")
+        return self.request("PATCH", path, params, body, "application/apply-patch+yaml")
+
+    def patch(
+        self,
+        resource: Resource,
+        name: str,
+        patch: object,
+        namespace: str | None = None,
+        *,
+        form: Literal["merge", "json", "strategic-merge"] = "merge",
+        status: bool = False,
+    ) -> Object:
+        path = resource.path(namespace, name) + ("/status" if status else "")
+        return self.request("PATCH", path, body=patch, content_type=f"application/{form}-patch+json")
+
+    def delete(self, resource: Resource, name: str, namespace: str | None = None, *, uid: str | None = None) -> bool:
+        """Whether there was such an object. Its dependents go too. With `uid`, a namesake is a 409."""
+        options = {"propagationPolicy": "Background", "preconditions": {"uid": uid}}
+        return self._unless_missing("DELETE", resource.path(namespace, name), options) is not None
+
+    def discover(self, api_version: str, kind: str) -> Resource | None:
+        """The resource that serves a kind, or None. Each call asks the API server."""
+        served = self._unless_missing("GET", _group_path(api_version)) or {}
+        for entry in served.get("resources") or ():
+            if entry["kind"] == kind and "/" not in entry["name"]:
+                return Resource(api_version, entry["name"], kind, entry["namespaced"])
+        return None
+
+    def check_ready(self) -> None:
+        with self._open("GET", "/readyz") as response:
+            response.read()
+
+    def watch(self, path: str, params: Params, stop: Stop) -> Iterator[Object]:
+        """The events of one request. It fails when silent for longer than the timeout, and ends on `stop`."""
+        with (
+            self._open("GET", path, {**params, "watch": "true"}) as response,
+            stop.calling(lambda: _interrupt(response)),
+        ):
+            assert isinstance(response, urllib3.HTTPResponse)
+            for line in response:
+                event = orjson.loads(line)
+                if event["type"] == "ERROR":
+                    raise KubeError.from_reply(event["object"].get("code", 500), orjson.dumps(event["object"]))
+                yield event
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        params: Params | None = None,
+        body: object = None,
+        content_type: str = "application/json",
+    ) -> Object:
+        with self._open(method, path, params, body, content_type) as response:
+            reply: Object = orjson.loads(response.read())
+            return reply
+
+    def _unless_missing(self, method: str, path: str, body: object = None) -> Object | None:
+        try:
+            return self.request(method, path, body=body)
+        except KubeError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    @contextmanager
+    def _open(
+        self,
+        method: str,
+        path: str,
+        params: Params | None = None,
+        body: object = None,
+        content_type: str = "application/json",
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
+        query = urlencode({name: value for name, value in (params or {}).items() if value is not None})
+        headers = {"Accept": "application/json", "Content-Type": content_type, **self.headers}
+        content = None if body is None else orjson.dumps(body)
+        try:
+            with self.transport.send(
+                method, path + (query and f"?{query}"), content, headers, self.timeout
+            ) as response:
+                if response.status >= 300:
+                    raise KubeError.from_reply(response.status, response.read())
+                yield response
+        except (urllib3.exceptions.HTTPError, OSError, orjson.JSONDecodeError) as error:
+            raise KubeError(0, f"cannot reach the API server: {error}") from None
+
+
+def _path_of(resource: Resource, body: Object) -> str:
+    return resource.path(body["metadata"].get("namespace"), body["metadata"]["name"])
+
+
+def _interrupt(response: urllib3.BaseHTTPResponse) -> None:
+    with suppress(OSError, ValueError, RuntimeError):  # The reply had already ended.
+        response.shutdown()

@@ -1,0 +1,110 @@
+"""Leader election by Lease. Times in the Lease are only written: a standby counts silence on its own clock."""
+
+import math
+import os
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import structlog
+
+from claims_agent.kube.api import KubeApi, Object, Resource
+from claims_agent.kube.errors import KubeError
+from claims_agent.workers import Stop
+
+LEASES = Resource("coordination.k8s.io/v1", "leases", "Lease")
+LEASE_NAME = "claims-agent"
+MAX_LEASE_SECONDS = 15
+_RELEASE_SECONDS = 1.0
+
+log = structlog.get_logger()
+
+
+class Election:
+    """Two leaders for a moment do no harm, since the registry orders them by epoch; a long gap would."""
+
+    def __init__(
+        self, api: KubeApi, namespace: str, identity: str | None = None, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.identity = identity or f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(4)}"
+        self._api = api
+        self._namespace = namespace
+        self._clock = clock
+        self._seconds = MAX_LEASE_SECONDS
+        self._seen: tuple[str, float] | None = None
+        self._first_look = True
+        self._leading = False
+        self._lock = threading.Lock()
+        self._wake = threading.Event()
+
+    def keep_pace(self, heartbeat_seconds: float) -> None:
+        """Have a standby take over well within the registry's lease, which is four heartbeats."""
+        seconds = min(math.ceil(1.5 * heartbeat_seconds), MAX_LEASE_SECONDS)
+        if seconds != self._seconds:
+            self._seconds = seconds
+            self._wake.set()
+
+    def pause(self, stop: Stop) -> None:
+        """Wait until the next try or renewal is due."""
+        stop.sleep(self._seconds / 4 if self._leading else min(self._seconds / 8, 1), self._wake)
+
+    def try_lead(self, stop: Stop) -> bool:
+        """Take or renew the Lease, unless a live agent holds it. An error says nothing about who leads."""
+        # Forgotten on an error, so that time in which the holder could not renew does not count against it.
+        seen, self._seen = self._seen, None
+        lease = self._api.get(LEASES, LEASE_NAME, self._namespace)
+        spec = lease.get("spec", {}) if lease else {}
+        holder = spec.get("holderIdentity")
+        if not self._leading:
+            self._seconds = spec.get("leaseDurationSeconds") or self._seconds
+        replaces_holder, self._first_look = self._first_look and _has_exited(holder or ""), False
+        if lease and holder and holder != self.identity and not replaces_holder:
+            version, now = lease["metadata"]["resourceVersion"], self._clock()
+            self._seen = seen if seen and seen[0] == version else (version, now)
+            if now - self._seen[1] < self._seconds:
+                self._leading = False
+                return False
+        with self._lock:
+            stop.check()
+            self._write(lease, self.identity)
+            self._leading = True
+        return True
+
+    def release(self) -> None:
+        """Hand over at once, if that can be done quickly. Call it after the stop signal is set."""
+        if not self._lock.acquire(timeout=_RELEASE_SECONDS):
+            return
+        with suppress(KubeError):
+            self._api = self._api.within(_RELEASE_SECONDS)
+            lease = self._api.get(LEASES, LEASE_NAME, self._namespace) if self._leading else None
+            if lease and lease["spec"].get("holderIdentity") == self.identity:
+                self._write(lease, None)
+                log.info("released the lease")
+        self._lock.release()
+
+    def _write(self, lease: Object | None, holder: str | None) -> None:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = lease.get("spec", {}) if lease else {}
+        if holder and spec.get("holderIdentity") != holder:
+            spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        spec |= {"holderIdentity": holder, "leaseDurationSeconds": self._seconds, "renewTime": now}
+        if lease:
+            self._api.update(LEASES, lease | {"spec": spec})
+        else:
+            self._api.create(LEASES, LEASES.new(LEASE_NAME, self._namespace, spec=spec))
+
+
+def _has_exited(holder: str) -> bool:
+    """Whether the holder was a process on this host, or in this pod, that is gone. Its lease need not be waited out."""
+    host, _, pid = holder.rpartition("_")[0].rpartition("_")
+    if host != socket.gethostname() or not pid.isdecimal():
+        return False
+    try:
+        os.kill(int(pid), 0)  # Signal 0 only asks whether the process exists.
+    except (OSError, OverflowError) as error:
+        return isinstance(error, ProcessLookupError)
+    return int(pid) == os.getpid()  # A restarted container has its predecessor's process id.

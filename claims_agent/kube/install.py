@@ -1,0 +1,50 @@
+"""Creating the namespace and the CRDs that a cluster lacks, where permitted. What exists is left alone."""
+
+from importlib.resources.abc import Traversable
+
+import structlog
+
+from claims_agent.kube.api import NAMESPACES, KubeApi, Object, Resource
+from claims_agent.kube.errors import KubeError
+from claims_agent.workers import Stop
+from registry.schema.documents import load_yaml
+
+CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", "CustomResourceDefinition", namespaced=False)
+_SERVED_WITHIN_SECONDS = 10
+_POLL_SECONDS = 0.1
+
+log = structlog.get_logger()
+
+
+def ensure_namespace(api: KubeApi, name: str) -> None:
+    _create_if_permitted(api, NAMESPACES, NAMESPACES.new(name))
+
+
+def ensure_crd(api: KubeApi, manifest: Traversable, stop: Stop) -> bool:
+    """Whether the kind that this YAML file defines is served, in any of its versions, once this returns."""
+    crd = load_yaml(manifest.read_bytes())
+    spec = crd["spec"]
+
+    def is_served() -> bool:
+        return any(api.discover(f"{spec['group']}/{each['name']}", spec["names"]["kind"]) for each in spec["versions"])
+
+    if is_served():
+        return True
+    if _create_if_permitted(api, CRDS, crd):
+        for _ in range(int(_SERVED_WITHIN_SECONDS / _POLL_SECONDS)):
+            if is_served():
+                return True
+            stop.sleep(_POLL_SECONDS)
+    return False
+
+
+def _create_if_permitted(api: KubeApi, resource: Resource, body: Object) -> bool:
+    """Whether the object is now known to exist."""
+    try:
+        api.create(resource, body)
+    except KubeError as error:
+        if error.status not in (403, 409):
+            raise
+        return error.status == 409
+    log.info("created", kind=resource.kind, name=body["metadata"]["name"])
+    return True

@@ -1,0 +1,145 @@
+"""List and watch: a copy of one kind of object that is always a whole list, never part of one."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+import structlog
+
+from claims_agent.kube.api import KubeApi, Object, Resource
+from claims_agent.kube.errors import KubeError
+from claims_agent.workers import Stop, Workers
+
+WATCH_SECONDS = 40.0
+_ABSENT_SECONDS = 1.5
+_FORBIDDEN_SECONDS = 30.0
+_MAX_BACKOFF_SECONDS = 2.0
+
+log = structlog.get_logger()
+SummaryT = TypeVar("SummaryT")
+
+
+class Mirror(Generic[SummaryT]):
+    """Keeps `summarize(object)` under `name` or `namespace/name`, leaving out objects whose summary is None.
+
+    `on_change` is called, on the mirror's thread, after each list and each change of a summary; it should only set an
+    event. Of several `versions`, the first that is served is used. An `optional` kind that is not served, or may not
+    be read, counts as empty until it is. While the API server is away the last whole copy stays.
+    """
+
+    def __init__(
+        self,
+        api: KubeApi,
+        versions: Resource | Sequence[Resource],
+        summarize: Callable[[Object], SummaryT | None],
+        on_change: Callable[[], object] = lambda: None,
+        *,
+        namespace: str | None = None,
+        label_selector: str | None = None,
+        field_selector: str | None = None,
+        optional: bool = False,
+        watch_seconds: float = WATCH_SECONDS,
+    ) -> None:
+        self.synced = threading.Event()
+        """Set once the first list is complete."""
+        self.resource: Resource | None = None
+        """The version in use; None while an optional kind is absent."""
+        self._api = api
+        self._versions = [versions] if isinstance(versions, Resource) else versions
+        self._summarize = summarize
+        self._on_change = on_change
+        self._namespace = namespace
+        self._selectors = {"labelSelector": label_selector, "fieldSelector": field_selector}
+        self._optional = optional
+        self._watch_seconds = watch_seconds
+        self._items: dict[str, SummaryT] = {}
+        self._resource_version: str | None = None
+
+    def start(self, workers: Workers) -> None:
+        workers.repeat(f"watch {self._versions[0].plural}", lambda: self._step(workers.stop), _MAX_BACKOFF_SECONDS)
+
+    def snapshot(self) -> dict[str, SummaryT]:
+        return self._items.copy()
+
+    def _step(self, stop: Stop) -> None:
+        if self.resource and self._resource_version:
+            self._watch(self.resource, stop)
+            return
+        try:
+            self._list(stop)
+        except KubeError as error:
+            if not self._optional or error.status not in (403, 404):
+                raise
+            self._confirm_absent(stop)
+
+    def _confirm_absent(self, stop: Stop) -> None:
+        """An API server that is starting refuses kinds that it will soon serve, so ask again once it is ready."""
+        if self.resource or not self.synced.is_set():
+            self._api.check_ready()
+        try:
+            self._list(stop)
+        except KubeError as error:
+            if error.status not in (403, 404):
+                raise
+            if self.resource or not self.synced.is_set():
+                log.info("kind unavailable", kind=self._versions[0].kind, error=str(error))
+                self._replace(None, {}, None)
+            stop.sleep(_FORBIDDEN_SECONDS if error.status == 403 else _ABSENT_SECONDS)
+
+    def _list(self, stop: Stop) -> None:
+        for resource in self._versions:
+            try:
+                return self._list_version(resource, stop)
+            except KubeError as error:
+                if error.status != 404 or resource is self._versions[-1]:
+                    raise
+        return None
+
+    def _list_version(self, resource: Resource, stop: Stop) -> None:
+        items, resource_version = {}, None
+        for page in self._api.pages(resource, self._namespace, **self._selectors):
+            stop.check()
+            resource_version = page["metadata"]["resourceVersion"]
+            # Popped, so that this page is freed before the next is parsed.
+            for item in page.pop("items") or ():
+                if (summary := self._summarize(item)) is not None:
+                    items[_key(item)] = summary
+        self._replace(resource, items, resource_version)
+
+    def _replace(self, resource: Resource | None, items: dict[str, SummaryT], resource_version: str | None) -> None:
+        self.resource, self._items, self._resource_version = resource, items, resource_version
+        self.synced.set()
+        self._on_change()
+
+    def _watch(self, resource: Resource, stop: Stop) -> None:
+        seconds = max(1, round(self._watch_seconds * random.uniform(0.75, 1)))
+        params = {"resourceVersion": self._resource_version, "timeoutSeconds": seconds, "allowWatchBookmarks": "true"}
+        # The server ends a healthy watch after `seconds`, so a longer silence is a dead connection.
+        api, started = self._api.within(self._watch_seconds * 1.25), time.monotonic()
+        try:
+            for event in api.watch(resource.path(self._namespace), {**params, **self._selectors}, stop):
+                self._apply(event["type"], event["object"])
+        except KubeError as error:
+            if error.status not in (0, 429):
+                self._resource_version = None
+            if error.status != 410:
+                raise
+        stop.sleep(max(0.0, started + 0.5 - time.monotonic()))
+
+    def _apply(self, change: str, item: Object) -> None:
+        if change != "BOOKMARK":
+            key, summary = _key(item), None if change == "DELETED" else self._summarize(item)
+            if summary != self._items.get(key):
+                if summary is None:
+                    del self._items[key]
+                else:
+                    self._items[key] = summary
+                self._on_change()
+        self._resource_version = item["metadata"]["resourceVersion"]
+
+
+def _key(item: Object) -> str:
+    metadata = item["metadata"]
+    return f"{metadata['namespace']}/{metadata['name']}" if "namespace" in metadata else str(metadata["name"])

@@ -1,0 +1,37 @@
+"""Keeps a fresh identity document in the cluster, beside the issuer and keys that check it offline."""
+
+import time
+from collections.abc import Callable
+
+from claims_agent.kube.api import KubeApi, Resource
+from claims_agent.observe.claims import ATTESTATION, ATTESTATION_ISSUER, ATTESTATION_JWKS, Claim, write_claim
+from registry.client.agent import AgentSession
+from registry.client.agent_connection import read_reply
+from registry.schema import jose
+from registry.schema.identity import ATTESTATION_AUDIENCE, MAX_IDENTITY_SECONDS, KeySet
+
+
+class Attestation:
+    def __init__(self, api: KubeApi, session: AgentSession, clock: Callable[[], float] = time.monotonic) -> None:
+        self._api = api
+        self._session = session
+        self._clock = clock
+        self._values: dict[str, str] = {}
+        self._premise: object = None
+        self._renew_at = 0.0
+
+    def keep(self, resource: Resource, held: dict[str, Claim], premise: object) -> None:
+        """Renew the document at half its life or when `premise` changes, and mend properties that differ from it."""
+        if premise != self._premise or self._clock() >= self._renew_at:
+            self._values = self._fetch()
+            self._premise, self._renew_at = premise, self._clock() + MAX_IDENTITY_SECONDS / 2
+        for name, value in self._values.items():
+            if name not in held or held[name].value != value:
+                write_claim(self._api, resource, name, value)
+
+    def _fetch(self) -> dict[str, str]:
+        """In the order to write: a reader must never find a document before its key."""
+        token = self._session.identity(ATTESTATION_AUDIENCE, MAX_IDENTITY_SECONDS).token
+        keys = read_reply(self._session.connection.request("GET", "/v1/jwks"), KeySet)
+        issuer = jose.unsafe_peek(token)[1]["iss"]  # It came over verified TLS.
+        return {ATTESTATION_JWKS: keys.encode().decode(), ATTESTATION_ISSUER: issuer, ATTESTATION: token}

@@ -1,0 +1,80 @@
+"""The identity claims. An id that is invalid, ambiguous or changed is refused, never chosen between or overwritten."""
+
+import uuid
+from collections.abc import Mapping
+
+from claims_agent.errors import AgentError
+from claims_agent.kube.api import NAMESPACES, KubeApi, Resource
+from claims_agent.kube.errors import KubeError
+from claims_agent.observe.claims import ATTESTATION_NAMES, Claim, delete_claims, write_claim
+from registry.schema.base import quote
+from registry.schema.claims import CLUSTER_SET_CLAIM, ID_CLAIMS
+from registry.schema.names import check_cluster_id
+
+ByKind = Mapping[Resource, Mapping[str, Claim]]
+
+
+def _claimed_ids(by_kind: ByKind) -> dict[str, str]:
+    """Each id that is claimed, and one place that claims it."""
+    return {
+        claims[name].value: f"{resource.kind} {name}"
+        for resource, claims in by_kind.items()
+        for name in ID_CLAIMS
+        if name in claims
+    }
+
+
+def claimed_id(by_kind: ByKind, disowned: str | None = None) -> str | None:
+    ids = {value: place for value, place in _claimed_ids(by_kind).items() if value != disowned}
+    if len(ids) > 1:
+        said = " but ".join(f"{place} is {quote(value)}" for value, place in ids.items())
+        raise AgentError(f"the cluster's id claims disagree: {said}; delete or correct the wrong one")
+    for value, place in ids.items():
+        try:
+            return check_cluster_id(value)
+        except ValueError as error:
+            raise AgentError(f"{place}: {error}; correct it, or delete it to use the UID of kube-system") from None
+    return None
+
+
+def default_id(api: KubeApi, disowned: str | None) -> str:
+    if disowned:
+        return str(uuid.uuid4())  # A clone has its original's kube-system UID too.
+    namespace = api.get(NAMESPACES, "kube-system")
+    if namespace is None:
+        raise KubeError(404, "the namespace kube-system does not exist yet")
+    return str(namespace["metadata"]["uid"])
+
+
+def describe_mismatch(by_kind: ByKind, member_id: str) -> str:
+    """Why the id claims no longer agree with the membership; empty when they do."""
+    for value, place in _claimed_ids(by_kind).items():
+        if value != member_id:
+            return (
+                f"{place} is {quote(value)}, but the cluster joined as {quote(member_id)} and an id is fixed during "
+                "membership; restore or delete that claim, or run `claims-agent leave` and join again"
+            )
+    return ""
+
+
+def write_identity(api: KubeApi, by_kind: ByKind, cluster_id: str, cluster_set: str | None = None) -> None:
+    """Create the id claims that are missing, in each kind, and set the cluster set's name if it is given."""
+    for resource, claims in by_kind.items():
+        for name in ID_CLAIMS:
+            if name not in claims:
+                _create(api, resource, name, cluster_id)
+        held = claims.get(CLUSTER_SET_CLAIM)
+        if cluster_set and not (held and held.value == cluster_set):
+            write_claim(api, resource, CLUSTER_SET_CLAIM, cluster_set)
+
+
+def _create(api: KubeApi, resource: Resource, name: str, value: str) -> None:
+    try:
+        api.create(resource, resource.new(name, spec={"value": value}))
+    except KubeError as error:
+        if error.status != 409:  # Someone was quicker. The watch brings their value, which is then checked.
+            raise
+
+
+def drop_membership_claims(api: KubeApi) -> None:
+    delete_claims(api, (CLUSTER_SET_CLAIM, *ATTESTATION_NAMES))

@@ -1,0 +1,68 @@
+"""The member's keys. Each is saved before the registry hears of it, so that no crash can lock the cluster out."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import structlog
+from joserfc.jwk import ECKey
+
+from claims_agent.errors import AgentError
+from claims_agent.kube.errors import KubeError
+from claims_agent.membership.state import State, StateStore
+from registry.client.agent import AgentSession
+from registry.client.agent_connection import AgentConnection
+from registry.schema import jose
+
+log = structlog.get_logger()
+
+
+def new_key() -> str:
+    return _pem(jose.generate_key())
+
+
+def _pem(key: ECKey) -> str:
+    return key.as_pem(private=True).decode()
+
+
+class Keyring:
+    def __init__(self, store: StateStore) -> None:
+        self._store = store
+
+    def open_session(self, connection: AgentConnection, run: str | None = None) -> AgentSession:
+        return AgentSession(connection, self._candidates, run, self._adopt)
+
+    def rotate(self, session: AgentSession) -> ECKey:
+        """Replace the key, or finish a replacement that was cut short."""
+        state = self._store.update(lambda state: state.replace(next_key=state.next_key or new_key()))
+        pem = str(state.next_key)
+        key = self.read(pem)
+        if session.key.thumbprint() != key.thumbprint():
+            session.rotate_key(key)
+        self._store.update(lambda state: state.with_key(pem) if state.next_key == pem else state)
+        log.info("rotated the key", thumbprint=key.thumbprint())
+        return key
+
+    def read(self, pem: str) -> ECKey:
+        try:
+            return ECKey.import_key(pem)
+        except ValueError:
+            remedy = "restore it, or delete it and join with a rejoin token"
+            raise AgentError(f"a key in the {self._store.place} is damaged: {remedy}") from None
+
+    def _candidates(self) -> Iterator[ECKey]:
+        """The key in hand needs no API server. The rest are read afresh, since a command may have changed them."""
+        in_hand = self._store.current.keys()[:2]
+        yield from map(self.read, in_hand)
+        yield from (self.read(pem) for pem in self._store.load().keys() if pem not in in_hand)  # noqa: SIM118
+
+    def _adopt(self, accepted: ECKey, refused: list[ECKey]) -> None:
+        pem, refused_pems = _pem(accepted), [_pem(key) for key in refused]
+
+        def adopt(state: State) -> State:
+            if state.key not in refused_pems:
+                return state
+            # An earlier key was retired for a reason, so it is due for rotation at once.
+            return state.with_key(pem, key_since=None if pem == state.next_key else 0, joining_token=None)
+
+        with suppress(KubeError):  # The same search finds the same key next time.
+            self._store.update(adopt)

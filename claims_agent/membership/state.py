@@ -1,0 +1,113 @@
+"""All that the agent remembers, kept in one Secret of its cluster."""
+
+import base64
+from collections.abc import Callable
+from typing import Any, Literal, Self
+
+import tenacity
+from pydantic import ConfigDict, Field, ValidationError
+
+from claims_agent.errors import AgentError
+from claims_agent.kube.api import SECRETS, KubeApi, Object
+from claims_agent.kube.errors import KubeError
+from claims_agent.kube.mirror import Mirror
+from registry.client.agent_connection import Anchor
+from registry.schema.base import Model, describe_invalid
+
+SECRET_NAME = "claims-agent-state"
+_DATA_KEY = "state.json"
+_KEPT_KEYS = 4
+_KEPT_TOKENS = 16
+
+
+class Member(Model):
+    name: str
+    id: str
+    cluster_set: str
+
+
+class State(Model):
+    """Fields that a later release adds are carried along; a change of meaning takes a new `version`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    version: Literal[1] = 1
+    registry: str | None = None
+    anchor: Anchor | None = None
+    member: Member | None = None
+    key: str | None = Field(default=None, repr=False)
+    """PEM, as are the other keys."""
+    key_since: float | None = None
+    """By the registry's clock."""
+    next_key: str | None = Field(default=None, repr=False)
+    """Saved before a rotation, which may or may not have reached the registry."""
+    previous_keys: list[str] = Field(default_factory=list, repr=False)
+    """Newest first. A registry that was restored from a backup knows only one of these."""
+    joining_token: str | None = None
+    """The id of the token that `key` was made for, until that join is known to have worked."""
+    used_tokens: list[str] = Field(default_factory=list)
+    departure: Literal["Leaving", "Left"] | None = None
+    disowned_id: str | None = None
+    """The id that `leave --local` gave up, which the next join must not adopt."""
+
+    def keys(self) -> list[str]:
+        return [key for key in (self.key, self.next_key, *self.previous_keys) if key]
+
+    def with_key(self, key: str, **changes: Any) -> Self:
+        previous = [other for other in self.keys() if other != key][:_KEPT_KEYS]
+        return self.replace(key=key, key_since=None, next_key=None, previous_keys=previous).replace(**changes)
+
+    def as_member(self, member: Member) -> Self:
+        used = [self.joining_token, *self.used_tokens] if self.joining_token else self.used_tokens
+        return self.replace(member=member, joining_token=None, used_tokens=used[:_KEPT_TOKENS], disowned_id=None)
+
+    def as_left(self, disowned_id: str | None = None) -> "State":
+        used = self.as_member(self.member).used_tokens if self.member else self.used_tokens
+        return State(departure="Left", used_tokens=used, disowned_id=disowned_id or self.disowned_id)
+
+
+class StateStore:
+    def __init__(self, api: KubeApi, namespace: str) -> None:
+        self.current = State()
+        """As last read or written, for when the API server is away."""
+        self.place = f"Secret {namespace}/{SECRET_NAME}"
+        self._api = api
+        self._namespace = namespace
+
+    def load(self) -> State:
+        self.current = self._decode(self._api.get(SECRETS, SECRET_NAME, self._namespace))
+        return self.current
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, KubeError) and error.status == 409),
+        stop=tenacity.stop_after_attempt(5),
+        reraise=True,
+    )
+    def update(self, change: Callable[[State], State]) -> State:
+        """Apply `change` to the latest state. Commands and the running agent may do so at once."""
+        secret = self._api.get(SECRETS, SECRET_NAME, self._namespace)
+        old = self._decode(secret)
+        new = change(old)
+        if new != old:
+            data = {_DATA_KEY: base64.b64encode(new.encode()).decode()}
+            if secret:
+                self._api.update(SECRETS, secret | {"data": data})
+            else:
+                self._api.create(SECRETS, SECRETS.new(SECRET_NAME, self._namespace, data=data))
+        self.current = new
+        return new
+
+    def mirror(self, on_change: Callable[[], object]) -> Mirror[State]:
+        selector = f"metadata.name={SECRET_NAME}"
+        return Mirror(self._api, SECRETS, self._decode, on_change, namespace=self._namespace, field_selector=selector)
+
+    def _decode(self, secret: Object | None) -> State:
+        if not secret or not secret.get("data"):
+            return State()
+        try:
+            return State.model_validate_json(base64.b64decode(secret["data"].get(_DATA_KEY, "")))
+        except ValidationError as error:
+            raise AgentError(
+                f"cannot read the {self.place} ({describe_invalid(error)}): if a later release wrote it, run that "
+                "release; otherwise restore it, or delete it and join with a rejoin token"
+            ) from None

@@ -1,0 +1,1 @@
+"""What the agent sees of its cluster. Nothing here talks to the registry."""

@@ -1,0 +1,108 @@
+"""The cluster's claims, which it may hold as ClusterClaims, as ClusterProperties, or as both."""
+
+from collections.abc import Callable
+from importlib.resources import files
+from typing import NamedTuple
+
+import structlog
+
+from claims_agent.kube.api import KubeApi, Object, Resource
+from claims_agent.kube.errors import KubeError
+from claims_agent.kube.install import ensure_crd
+from claims_agent.kube.mirror import Mirror
+from claims_agent.workers import Stop, Workers
+from registry.schema.claims import IDENTITY_CLAIMS
+from registry.schema.limits import MAX_CLAIM_CODE_POINTS
+
+CLAIMS = [Resource("cluster.open-cluster-management.io/v1alpha1", "clusterclaims", "ClusterClaim", namespaced=False)]
+PROPERTIES = [
+    Resource(f"about.k8s.io/{version}", "clusterproperties", "ClusterProperty", namespaced=False)
+    for version in ("v1beta1", "v1alpha1")
+]
+SPOKE_ONLY_LABEL = "open-cluster-management.io/spoke-only"
+
+ATTESTATION = "attestation.cluster-registry"
+ATTESTATION_JWKS = f"jwks.{ATTESTATION}"
+ATTESTATION_ISSUER = f"issuer.{ATTESTATION}"
+ATTESTATION_NAMES = (ATTESTATION, ATTESTATION_JWKS, ATTESTATION_ISSUER)
+
+log = structlog.get_logger()
+
+
+class Claim(NamedTuple):
+    value: str
+    spoke_only: bool
+
+
+def summarize_claim(item: Object) -> Claim | None:
+    value = item.get("spec", {}).get("value")
+    if not isinstance(value, str):
+        return None
+    # One code point past the limit is enough to have the claim rejected.
+    return Claim(value[: MAX_CLAIM_CODE_POINTS + 1], SPOKE_ONLY_LABEL in item["metadata"].get("labels", {}))
+
+
+def install_claim_kinds(api: KubeApi, stop: Stop) -> None:
+    for kind in (PROPERTIES[0], CLAIMS[0]):
+        if not ensure_crd(api, files("claims_agent") / "crds" / f"{kind.plural}.yaml", stop):
+            log.info("the kind is not served, and the agent may not create its CRD", kind=kind.kind)
+
+
+def write_claim(api: KubeApi, resource: Resource, name: str, value: str) -> None:
+    api.apply(resource, resource.new(name, spec={"value": value}))
+
+
+def delete_claims(api: KubeApi, names: tuple[str, ...]) -> None:
+    """From both kinds, as far as the agent may touch them."""
+    for versions in (CLAIMS, PROPERTIES):
+        for name in names:
+            try:
+                any(api.delete(resource, name) for resource in versions)
+            except KubeError as error:
+                if error.status != 403:
+                    raise
+
+
+class ClusterClaims:
+    def __init__(self, api: KubeApi, on_change: Callable[[], object]) -> None:
+        self.claims = Mirror(api, CLAIMS, summarize_claim, on_change, optional=True)
+        self.properties = Mirror(api, PROPERTIES, summarize_claim, on_change, optional=True)
+        self.mirrors = (self.claims, self.properties)
+
+    def start(self, workers: Workers) -> None:
+        for mirror in self.mirrors:
+            mirror.start(workers)
+
+    @property
+    def synced(self) -> bool:
+        return all(mirror.synced.is_set() for mirror in self.mirrors)
+
+    def by_kind(self) -> dict[Resource, dict[str, Claim]]:
+        """The claims of each kind that is served, ClusterClaims first."""
+        return {resource: mirror.snapshot() for mirror in self.mirrors if (resource := mirror.resource)}
+
+
+def reportable(by_kind: dict[Resource, dict[str, Claim]]) -> dict[str, str]:
+    """A property beats a claim of the same name."""
+    merged = {name: claim for claims in by_kind.values() for name, claim in claims.items()}
+    return {
+        name: claim.value
+        for name, claim in merged.items()
+        if name in IDENTITY_CLAIMS or not (claim.spoke_only or name in ATTESTATION_NAMES)
+    }
+
+
+def read_claims(api: KubeApi) -> dict[Resource, dict[str, Claim]]:
+    """What `ClusterClaims.by_kind` gives, read once."""
+    by_kind = {}
+    for versions in (CLAIMS, PROPERTIES):
+        for resource in versions:
+            try:
+                items = {item["metadata"]["name"]: summarize_claim(item) for item in api.list(resource)}
+            except KubeError as error:
+                if error.status not in (403, 404):
+                    raise
+            else:
+                by_kind[resource] = {name: claim for name, claim in items.items() if claim}
+                break
+    return by_kind

@@ -1,0 +1,87 @@
+"""Everything that the agent watches, put together as the state that it reports."""
+
+import threading
+from collections.abc import Callable, Collection, Mapping
+
+from claims_agent.kube.api import NODES, PODS, KubeApi
+from claims_agent.kube.mirror import Mirror
+from claims_agent.membership.identity import describe_mismatch
+from claims_agent.observe.api_server import ApiServer
+from claims_agent.observe.capacity import Capacity, measure, summarize_node
+from claims_agent.observe.claims import ClusterClaims, reportable
+from claims_agent.observe.pods import COUNTED_PODS, summarize_pod
+from claims_agent.workers import Stop, Workers
+from registry.schema.agent import MAX_REJECTED_CLAIM_NAMES, ClusterState, Session
+from registry.schema.claims import ID_CLAIMS, fit_claims
+from registry.schema.names import REGION_LABEL, ZONE_LABEL, is_label_value
+
+COALESCE_SECONDS = 5.0
+_MAX_PROBE_SECONDS = 5.0
+_MAX_MESSAGE_LENGTH = 1024
+_LABEL_CLAIMS = {REGION_LABEL: ("region", "region.open-cluster-management.io"), ZONE_LABEL: ("zone",)}
+
+
+class ClusterObserver:
+    def __init__(self, api: KubeApi, claims: ClusterClaims, member: Session, on_change: Callable[[], object]) -> None:
+        self._claims = claims
+        self._member = member
+        self._on_change = on_change
+        self._churn = threading.Event()
+        self._api_server = ApiServer(api, on_change)
+        self._nodes = Mirror(api, NODES, lambda node: summarize_node(node, member.reportable_labels), self._churn.set)
+        self._pods = Mirror(api, PODS, summarize_pod, self._churn.set, field_selector=COUNTED_PODS)
+        self._capacity: Capacity | None = None
+
+    def start(self, workers: Workers) -> None:
+        self._nodes.start(workers)
+        self._pods.start(workers)
+        workers.repeat("measure", lambda: self._measure(workers.stop))
+        workers.repeat("probe", lambda: self._probe(workers.stop))
+
+    def state(self) -> ClusterState | None:
+        """None until every part has been read in full."""
+        capacity, served, problem = self._capacity, self._api_server.served, self._api_server.health.problem
+        if capacity is None or served is None or not self._claims.synced:
+            return None
+        by_kind = self._claims.by_kind()
+        mismatch = describe_mismatch(by_kind, self._member.id)
+        claims = reportable(by_kind)
+        kept, rejected = fit_claims({name: claims[name] for name in claims if not (mismatch and name in ID_CLAIMS)})
+        return ClusterState(
+            healthy=not problem,
+            health_message=problem[:_MAX_MESSAGE_LENGTH],
+            identity_problem=mismatch[:_MAX_MESSAGE_LENGTH],
+            claims=kept,
+            rejected_claims=rejected[:MAX_REJECTED_CLAIM_NAMES],
+            rejected_claim_count=len(rejected),
+            labels=choose_labels(self._member.reportable_labels, claims, capacity.labels),
+            kubernetes_version=served.version,
+            apis=served.apis,
+            resources=capacity.resources,
+            node_room=capacity.node_room,
+            usage=capacity.usage,
+        )
+
+    def _measure(self, stop: Stop) -> None:
+        """The first change is measured at once; those that follow it wait, and are measured together."""
+        stop.sleep(None, self._churn)
+        if self._nodes.synced.is_set() and self._pods.synced.is_set():
+            capacity = measure(self._nodes.snapshot(), self._pods.snapshot().values())
+            if capacity != self._capacity:
+                first, self._capacity = self._capacity is None, capacity
+                self._on_change()
+                stop.sleep(0 if first else min(COALESCE_SECONDS, 2 * self._member.heartbeat_seconds))
+
+    def _probe(self, stop: Stop) -> None:
+        self._api_server.probe()
+        stop.sleep(min(self._member.heartbeat_seconds, _MAX_PROBE_SECONDS))
+
+
+def choose_labels(keys: Collection[str], claims: Mapping[str, str], of_nodes: Mapping[str, str]) -> dict[str, str]:
+    """Each label from a claim, or else from the nodes."""
+    labels = {}
+    for key in keys:
+        offers = [*(claims.get(name) for name in _LABEL_CLAIMS.get(key, (key,))), of_nodes.get(key)]
+        if value := next((offer for offer in offers if offer and is_label_value(offer)), None):
+            labels[key] = value
+    return labels

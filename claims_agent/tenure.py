@@ -1,0 +1,139 @@
+"""The leader's work while the registry accepts its key. Each duty has a thread, so none can hold up another."""
+
+import threading
+from collections.abc import Callable
+
+import structlog
+
+from claims_agent.features import FeatureContext, Features
+from claims_agent.heartbeat import Beat, Heartbeat
+from claims_agent.kube.api import KubeApi
+from claims_agent.membership.attestation import Attestation
+from claims_agent.membership.identity import describe_mismatch, write_identity
+from claims_agent.membership.keyring import Keyring
+from claims_agent.membership.state import StateStore
+from claims_agent.observe.claims import ClusterClaims
+from claims_agent.observe.cluster import ClusterObserver
+from claims_agent.reporter import Reporter
+from claims_agent.settings import RunSettings
+from claims_agent.workers import Stop, Workers
+from registry.client.agent import AgentSession
+
+_DAY_SECONDS = 86_400
+_TRUST_BACKOFF_SECONDS = 60.0
+
+log = structlog.get_logger()
+
+
+class Tenure:
+    def __init__(
+        self,
+        settings: RunSettings,
+        api: KubeApi,
+        store: StateStore,
+        session: AgentSession,
+        stop: Stop,
+        on_pace: Callable[[float], object],
+    ) -> None:
+        self._settings = settings
+        self._api = api
+        self._store = store
+        self._session = session
+        self._member = session.granted
+        self._stop = stop
+        self._on_pace = on_pace
+        self._report_due = threading.Event()
+        self._duties: list[threading.Event] = []
+        self._claims = ClusterClaims(api, self._on_claims)
+        self._observer = ClusterObserver(api, self._claims, self._member, self._report_due.set)
+        self._secret = store.mirror(self._on_secret)
+        self._heartbeat = Heartbeat(session, self._on_beat)
+        self._reporter = Reporter(session)
+        self._attestation = Attestation(api, session)
+        self._features = Features(
+            settings.features, lambda stop: FeatureContext(session, api, settings.namespace, stop), stop
+        )
+        self._trust_version: str | None = None
+
+    def serve(self) -> None:
+        """Return when stopped, or when admission must be gone through again. Raises if the key is refused."""
+        workers = Workers(self._stop)
+        self._on_each_beat(workers, "identity claims", self._keep_identity)
+        self._on_each_beat(workers, "attestation", self._keep_attestation)
+        self._on_each_beat(workers, "key", self._keep_key)
+        self._on_each_beat(workers, "trust", self._keep_trust, _TRUST_BACKOFF_SECONDS)
+        workers.repeat("heartbeat", lambda: self._heartbeat.step(self._stop), self._member.heartbeat_seconds)
+        workers.repeat("report", self._report)
+        for watcher in (self._secret, self._claims, self._observer):
+            watcher.start(workers)
+        workers.wait()
+
+    def _on_each_beat(self, workers: Workers, name: str, duty: Callable[[Beat], None], max_backoff: float = 5) -> None:
+        """Also on each change of a claim. A duty compares what it has in memory, and so is silent while all is well."""
+        due = threading.Event()
+        self._duties.append(due)
+
+        def step() -> None:
+            if beat := self._heartbeat.last:
+                duty(beat)
+            self._stop.sleep(None, due)
+
+        workers.repeat(name, step, max_backoff)
+
+    def _wake_duties(self) -> None:
+        for due in self._duties:
+            due.set()
+
+    def _on_claims(self) -> None:
+        self._report_due.set()
+        self._wake_duties()
+
+    def _on_beat(self, beat: Beat) -> None:
+        self._on_pace(beat.reply.heartbeat_seconds)
+        self._features.run_in(beat.epoch if beat.active else None)
+        self._wake_duties()
+        stored = self._reporter.stored
+        if self._reporter.is_behind(beat) or (stored and stored.state.clock_skew_seconds != self._heartbeat.skew):
+            self._report_due.set()
+        if self._session.granted.reportable_labels != self._member.reportable_labels:
+            self._stop.set()  # The nodes must be read again, for their other labels.
+
+    def _on_secret(self) -> None:
+        if any(state.departure == "Left" for state in self._secret.snapshot().values()):
+            self._stop.set()
+
+    def _report(self) -> None:
+        beat, state = self._heartbeat.last, self._observer.state()
+        if beat and state:
+            self._reporter.offer(state.replace(clock_skew_seconds=self._heartbeat.skew), beat)
+            self._wake_duties()
+        self._stop.sleep(None, self._report_due)
+
+    def _keep_identity(self, beat: Beat) -> None:
+        by_kind = self._claims.by_kind()
+        if self._claims.synced and not describe_mismatch(by_kind, self._member.id):
+            cluster_set = self._member.cluster_set if beat.reply.membership == "Member" else None
+            write_identity(self._api, by_kind, self._member.id, cluster_set)
+
+    def _keep_attestation(self, beat: Beat) -> None:
+        properties, stored = self._claims.properties, self._reporter.stored
+        if beat.active and stored and (resource := properties.resource):
+            premise = (stored.state.claims, stored.thumbprint, beat.reply.trust_version)
+            self._attestation.keep(resource, properties.snapshot(), premise)
+
+    def _keep_key(self, beat: Beat) -> None:
+        """By the registry's clock. Only the current run rotates, or a clone would lock its original out."""
+        state, now = self._store.current, beat.reply.time
+        if not (beat.active and state.key):
+            return
+        if state.key_since is None:
+            self._store.update(lambda state: state.replace(key_since=now) if state.key_since is None else state)
+        elif now - state.key_since > self._settings.key_days * _DAY_SECONDS and self._store.load() == state:
+            Keyring(self._store).rotate(self._session)
+
+    def _keep_trust(self, beat: Beat) -> None:
+        if beat.reply.trust_version != self._trust_version:
+            connection = self._session.connection
+            connection.refresh_trust()
+            self._store.update(lambda state: state.replace(anchor=connection.anchor) if state.key else state)
+            self._trust_version = beat.reply.trust_version

@@ -1,0 +1,130 @@
+"""Threads, stop signals, and the agent's one retry policy."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import structlog
+import tenacity
+
+from claims_agent.errors import AgentError, Stopped
+from claims_agent.kube.errors import KubeError
+from registry.client.agent import is_membership_lost
+from registry.client.errors import RegistryError
+
+MAX_BACKOFF_SECONDS = 5.0
+_MAX_RETRY_AFTER_SECONDS = 60.0
+
+log = structlog.get_logger()
+ResultT = TypeVar("ResultT")
+
+
+class Stop(threading.Event):
+    """A stop signal. It is set when its parent is, and can interrupt blocking work through `calling`."""
+
+    def __init__(self, parent: "Stop | None" = None) -> None:
+        super().__init__()
+        self._parent = parent
+        self._callbacks: list[Callable[[], object]] = []
+        self._guard = threading.Lock()
+        if parent:
+            parent._add(self.set)
+
+    def set(self) -> None:
+        with self._guard:
+            super().set()
+            callbacks, self._callbacks = self._callbacks, []
+        for callback in callbacks:
+            callback()
+        if self._parent:
+            self._parent._remove(self.set)
+
+    @contextmanager
+    def calling(self, callback: Callable[[], object]) -> Iterator[None]:
+        """Call `callback` if the signal is set before the block ends."""
+        self._add(callback)
+        try:
+            yield
+        finally:
+            self._remove(callback)
+
+    def sleep(self, seconds: float | None, wake: threading.Event | None = None) -> None:
+        """Wait for the time to pass or for `wake`, which is then cleared. Raises `Stopped` on the signal."""
+        wake = wake or threading.Event()
+        with self.calling(wake.set):
+            wake.wait(seconds)
+        wake.clear()
+        self.check()
+
+    def check(self) -> None:
+        if self.is_set():
+            raise Stopped
+
+    def _add(self, callback: Callable[[], object]) -> None:
+        with self._guard:
+            if not self.is_set():
+                self._callbacks.append(callback)
+                return
+        callback()
+
+    def _remove(self, callback: Callable[[], object]) -> None:
+        with self._guard:
+            if callback in self._callbacks:
+                self._callbacks.remove(callback)
+
+
+def persist(task: str, step: Callable[[], ResultT], stop: Stop, max_backoff: float = MAX_BACKOFF_SECONDS) -> ResultT:
+    """The result of `step`, tried with jittered back-off until it succeeds, fails for good, or is stopped."""
+    backoff = tenacity.wait_random_exponential(multiplier=0.2, max=max_backoff, min=min(0.05, max_backoff))
+
+    def pause(attempt: tenacity.RetryCallState) -> float:
+        stop.check()
+        error = attempt.outcome.exception() if attempt.outcome else None
+        expected = isinstance(error, KubeError | RegistryError)
+        log.warning("retrying", task=task, error=str(error), exc_info=None if expected else error)
+        return backoff(attempt) + min(getattr(error, "retry_after", None) or 0, _MAX_RETRY_AFTER_SECONDS)
+
+    stop.check()
+    return tenacity.Retrying(retry=tenacity.retry_if_exception(_may_pass), wait=pause, sleep=stop.sleep)(step)
+
+
+def _may_pass(error: BaseException) -> bool:
+    return isinstance(error, Exception) and not (isinstance(error, AgentError | Stopped) or is_membership_lost(error))
+
+
+class Workers:
+    """Threads that share a stop signal. The first to fail for good stops the rest."""
+
+    def __init__(self, stop: Stop) -> None:
+        self.stop = stop
+        self._failure: Exception | None = None
+
+    def start(self, name: str, work: Callable[[], object]) -> None:
+        """Run `work` once. Any error that it lets out is final."""
+        threading.Thread(target=self._run, args=(work,), name=name, daemon=True).start()
+
+    def repeat(self, name: str, step: Callable[[], object], max_backoff: float = MAX_BACKOFF_SECONDS) -> None:
+        """Run `step` over and over, backing off while it fails. It must do its own waiting."""
+
+        def loop() -> None:
+            while True:
+                persist(name, step, self.stop, max_backoff)
+
+        self.start(name, loop)
+
+    def wait(self) -> None:
+        """Return on the stop signal, or raise the failure that set it."""
+        self.stop.wait()
+        if self._failure:
+            raise self._failure
+
+    def _run(self, work: Callable[[], object]) -> None:
+        try:
+            work()
+        except Stopped:
+            pass
+        except Exception as error:
+            if not self.stop.is_set():
+                self._failure = error
+                self.stop.set()

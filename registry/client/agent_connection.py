@@ -1,0 +1,167 @@
+"""An agent's way to its registry. TLS is trusted only by a bundle that the pinned root key has signed."""
+
+import ssl
+import threading
+from collections.abc import Mapping
+from typing import Any, TypeVar
+from urllib.request import getproxies, proxy_bypass
+
+import httpx
+
+from registry.client.errors import RegistryError, RegistryUnreachable, raise_for_problem, unexpected_reply
+from registry.schema.base import Model
+from registry.schema.errors import Refusal
+from registry.schema.limits import MAX_BODY_BYTES
+from registry.schema.trust import Trust, TrustBundle
+
+TIMEOUT_SECONDS = 10.0
+_LIMITS = httpx.Limits(keepalive_expiry=120)
+
+ReplyT = TypeVar("ReplyT", bound=Model)
+
+
+class Anchor(Model):
+    """What an agent knows of its registry's identity, to be kept across restarts."""
+
+    pin: str
+    trust: Trust | None = None
+
+
+class UntrustedRegistry(RegistryError):
+    """The server did not prove to be the pinned registry. The codes: PinMismatch, BadBundle and StaleBundle."""
+
+    def __init__(self, code: str, detail: str) -> None:
+        super().__init__(0, code, detail)
+
+
+def advance(anchor: Anchor, bundle: bytes) -> Anchor:
+    """The anchor that a trust bundle leads to. Raises unless the pinned root vouches for the bundle."""
+    try:
+        trust, pin = TrustBundle.model_validate_json(bundle).verify(anchor.pin)
+    except ValueError:
+        raise UntrustedRegistry("BadBundle", "the server's reply is not a registry's trust bundle") from None
+    except Refusal as refusal:
+        code = "PinMismatch" if refusal.code == "PinMismatch" else "BadBundle"
+        raise UntrustedRegistry(code, f"the trust bundle was refused: {refusal.detail}") from None
+    if anchor.trust and trust.issued_at < anchor.trust.issued_at:
+        raise UntrustedRegistry("StaleBundle", "the trust bundle is older than the one already held")
+    return Anchor(pin=pin, trust=trust)
+
+
+def read_reply(response: httpx.Response, model: type[ReplyT]) -> ReplyT:
+    try:
+        return model.model_validate_json(response.content)
+    except ValueError:
+        raise unexpected_reply(response) from None
+
+
+class AgentConnection:
+    """Safe to share between threads. `extra_ca` is PEM, such as an intercepting proxy's CA."""
+
+    def __init__(self, url: str, anchor: Anchor, extra_ca: str | None = None) -> None:
+        self.url = url.rstrip("/")
+        self.anchor = anchor
+        self._extra_ca = extra_ca
+        self._lock = threading.Lock()
+        self._http = self._client(self._tls(anchor.trust))
+
+    def refresh_trust(self) -> None:
+        bundle = self._fetch_bundle()
+        with self._lock:
+            anchor = advance(self.anchor, bundle)
+            if anchor != self.anchor:
+                # The old client is dropped, not closed: other threads may be in the middle of a call.
+                self.anchor, self._http = anchor, self._client(self._tls(anchor.trust))
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Model | None = None,
+        *,
+        params: Mapping[str, Any] | None = None,
+        token: str | None = None,
+        timeout: float = TIMEOUT_SECONDS,
+    ) -> httpx.Response:
+        """A successful reply. Raises `RegistryError` otherwise."""
+        if self.anchor.trust is None:
+            self.refresh_trust()
+        headers = {"Content-Type": "application/json"} if body else {}
+        if token:
+            headers["Authorization"] = f"Bearer {token}"
+        patience = httpx.Timeout(timeout, connect=min(timeout, TIMEOUT_SECONDS))
+        request = self._http.build_request(
+            method, self.url + path, content=body.encode() if body else None, params=params, headers=headers,
+            timeout=patience,
+        )  # fmt: skip
+        try:
+            response = self._send(request)
+        except httpx.RequestError as error:
+            unreachable = RegistryUnreachable.because(error)
+            if _is_certificate_fault(error):
+                advice = "check the URL's host name; behind a proxy that intercepts TLS, give its CA in --ca-file"
+                unreachable = RegistryUnreachable(f"{unreachable.detail}; {advice}")
+            raise unreachable from None
+        raise_for_problem(response)
+        return response
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _send(self, request: httpx.Request) -> httpx.Response:
+        try:
+            return self._http.send(request)
+        except httpx.ConnectError as error:
+            if not _is_certificate_fault(error):
+                raise
+        self.refresh_trust()
+        return self._http.send(request)
+
+    def _fetch_bundle(self) -> bytes:
+        """Anyone may be answering, so nothing is sent, little is read, and no refusal is believed."""
+        unsafe_tls = httpx.create_ssl_context(verify=False)
+        url, bundle = f"{self.url}/v1/trust-bundle", b""
+        try:
+            with (
+                self._client(unsafe_tls) as http,
+                http.stream("GET", url, headers={"Accept-Encoding": "identity"}) as response,
+            ):
+                if response.is_server_error or response.status_code == httpx.codes.TOO_MANY_REQUESTS:
+                    raise RegistryUnreachable(f"{url} answered {response.status_code}")
+                if not response.is_success:
+                    raise UntrustedRegistry("BadBundle", f"{url} answered {response.status_code}, unlike a registry")
+                for chunk in response.iter_raw():
+                    bundle += chunk
+                    if len(bundle) > MAX_BODY_BYTES:
+                        raise UntrustedRegistry("BadBundle", f"{url} sent more than a trust bundle can hold")
+        except httpx.RequestError as error:
+            raise RegistryUnreachable.because(error) from None
+        return bundle
+
+    def _tls(self, trust: Trust | None) -> ssl.SSLContext:
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        if trust and trust.system_roots:
+            tls.load_default_certs()
+        for pem in filter(None, [*(trust.certificates if trust else []), self._extra_ca]):
+            tls.load_verify_locations(cadata=pem)
+        return tls
+
+    def _client(self, tls: ssl.SSLContext) -> httpx.Client:
+        return httpx.Client(verify=tls, proxy=self._proxy(), trust_env=False, timeout=TIMEOUT_SECONDS, limits=_LIMITS)
+
+    def _proxy(self) -> httpx.Proxy | None:
+        """Read here, not by httpx, so that a proxy which itself speaks TLS is trusted by the extra CA."""
+        url = httpx.URL(self.url)
+        address = getproxies().get(url.scheme)
+        if not address or proxy_bypass(url.netloc.decode()):
+            return None
+        if not address.startswith("https://"):
+            return httpx.Proxy(address if "://" in address else f"http://{address}")
+        return httpx.Proxy(address, ssl_context=self._tls(Trust(certificates=[], system_roots=True, issued_at=0)))
+
+
+def _is_certificate_fault(error: BaseException | None) -> bool:
+    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None
