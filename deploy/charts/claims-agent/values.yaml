@@ -1,0 +1,58 @@
+image:
+  repository: ""  # Required: where you pushed the image built from the Dockerfile.
+  tag: ""  # By default the chart's appVersion.
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+registryUrl: ""  # Required.
+clusterName: ""  # By default the cluster's id.
+
+# Needed only to join. Name a Secret of your own, or give the token with `--set-file joinToken.value=FILE`.
+joinToken:
+  secretName: ""
+  secretKey: token
+  value: ""
+
+# Each feature brings its own RBAC rules and CRDs.
+features:
+  work:
+    enabled: false
+  services:
+    enabled: false
+
+# For traffic to the registry. A proxy URL with a password belongs in a Secret: set HTTPS_PROXY in extraEnv.
+proxy:
+  url: ""
+  noProxy: ""
+# In PEM, a further CA to trust, such as the proxy's: `--set-file privateCa=FILE`.
+privateCa: ""
+
+# Creates the CRDs that the cluster lacks. They outlive `helm uninstall`.
+crds:
+  install: true
+
+# One replica leads and the others stand by.
+replicas: 1
+healthPort: 8081
+
+resources:
+  requests:
+    cpu: 20m
+    memory: 128Mi
+
+# Set the ids to null where the platform assigns them.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  seccompProfile:
+    type: RuntimeDefault
+
+extraArgs: []
+extraEnv: []
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}

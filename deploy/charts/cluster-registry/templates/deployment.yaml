@@ -1,0 +1,123 @@
+{{- include "registry.checkValues" . }}
+{{- $scheme := include "registry.scheme" . | upper }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "registry.name" . }}
+  labels: {{- include "registry.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    type: {{ if .Values.database.secretName }}RollingUpdate{{ else }}Recreate{{ end }}
+  selector:
+    matchLabels: {{- include "registry.labels" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "registry.labels" . | nindent 8 }}
+      annotations: {{- merge (dict "checksum/trust-ca" (sha256sum .Values.tls.trustCa)) .Values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      # The registry never calls Kubernetes, and service links would pass for its CLUSTER_REGISTRY_* settings.
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      affinity: {{ toJson .Values.affinity }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "registry.labels" . | nindent 14 }}
+      containers:
+        - name: registry
+          image: {{ required "set image.repository to where you pushed the image" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [cluster-registry, serve]
+          args:
+            - --data-dir=/data
+            - --listen=0.0.0.0:{{ .Values.port }}
+            - {{ printf "--public-url=%s" (include "registry.publicUrl" .) | quote }}
+            - --lease-seconds={{ .Values.leaseSeconds }}
+            - --workers={{ .Values.workers }}
+            {{- if .Values.database.secretName }}
+            - --database-url-file=/etc/cluster-registry/database-url
+            {{- end }}
+            {{- if .Values.sealingKey.secretName }}
+            - --sealing-key-file=/etc/cluster-registry/sealing.key
+            {{- end }}
+            {{- if .Values.tls.secretName }}
+            - --tls-cert-file=/etc/cluster-registry/tls.crt
+            - --tls-key-file=/etc/cluster-registry/tls.key
+            {{- end }}
+            {{- if .Values.tls.trustCa }}
+            - --trust-ca-file=/etc/cluster-registry/trust-ca.crt
+            {{- end }}
+            {{- if .Values.tls.plainHttp }}
+            - --plain-http
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env: {{ toJson .Values.extraEnv }}
+          ports:
+            - name: api
+              containerPort: {{ .Values.port }}
+          # Migrating and loading a large fleet may take minutes.
+          startupProbe:
+            httpGet: {path: /healthz, port: api, scheme: {{ $scheme }}}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 300
+          livenessProbe:
+            httpGet: {path: /healthz, port: api, scheme: {{ $scheme }}}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: api, scheme: {{ $scheme }}}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: tmp, mountPath: /tmp}
+            - {name: settings, mountPath: /etc/cluster-registry, readOnly: true}
+      volumes:
+        - name: data
+          {{- if .Values.database.secretName }}
+          emptyDir: {}
+          {{- else }}
+          persistentVolumeClaim:
+            claimName: {{ .Values.persistence.existingClaim | default (include "registry.name" .) }}
+          {{- end }}
+        - name: tmp
+          emptyDir: {}
+        - name: settings
+          projected:
+            defaultMode: 0440
+            sources:
+              {{- with .Values.database.secretName }}
+              - secret:
+                  name: {{ quote . }}
+                  items: [{key: {{ quote $.Values.database.secretKey }}, path: database-url}]
+              {{- end }}
+              {{- with .Values.sealingKey.secretName }}
+              - secret:
+                  name: {{ quote . }}
+                  items: [{key: {{ quote $.Values.sealingKey.secretKey }}, path: sealing.key}]
+              {{- end }}
+              {{- with .Values.tls.secretName }}
+              - secret:
+                  name: {{ quote . }}
+                  items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]
+              {{- end }}
+              {{- if .Values.tls.trustCa }}
+              - configMap:
+                  name: {{ include "registry.name" . }}
+              {{- end }}

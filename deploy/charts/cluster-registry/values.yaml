@@ -1,0 +1,63 @@
+image:
+  repository: ""  # Required: where you pushed the image built from the Dockerfile.
+  tag: ""  # By default the chart's appVersion.
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The URL at which agents and users reach the registry. By default the Service's, which works inside this cluster only.
+publicUrl: ""
+leaseSeconds: 40
+# Pods, and processes in each. More than one pod needs PostgreSQL.
+replicas: 1
+workers: 1
+port: 8443
+
+# A Secret that holds a postgresql:// URL. Without one, the registry keeps SQLite on a volume.
+database:
+  secretName: ""
+  secretKey: url
+
+# A Secret that holds the sealing key. Required with PostgreSQL; with SQLite the default is a file on the volume.
+sealingKey:
+  secretName: ""
+  secretKey: key
+
+# The volume for SQLite. It outlives `helm uninstall`.
+persistence:
+  size: 5Gi
+  storageClass: ""
+  existingClaim: ""
+
+# By default the registry serves HTTPS with a certificate from its own CA.
+tls:
+  secretName: ""  # A kubernetes.io/tls Secret with your own certificate.
+  plainHttp: false  # For use behind a proxy that ends TLS.
+  trustCa: ""  # In PEM, the private CA of that certificate or proxy, which agents are told to trust.
+
+service:
+  type: ClusterIP
+  port: 443
+  annotations: {}
+
+resources:
+  requests:
+    cpu: 250m
+    memory: 512Mi
+
+# Set the ids to null where the platform assigns them.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  # Otherwise each mount would open the key and the admin token to the group.
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile:
+    type: RuntimeDefault
+
+extraArgs: []
+extraEnv: []
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}

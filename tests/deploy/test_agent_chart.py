@@ -1,0 +1,113 @@
+import tomllib
+
+import pytest
+import yaml
+
+from testbed.charts import CHARTS, NAMESPACE, helm, install_agent_chart, install_chart
+from testbed.kube_api import CRDS
+from testbed.pods import PodProcess
+from testbed.processes import free_port
+from testbed.registry import RegistryProcess
+from testbed.tools import CHECKOUT
+from tests.deploy.tls_proxy import tls_proxy
+
+CHART = "claims-agent"
+UNUSED_URL = "https://127.0.0.1:1"
+PROPERTIES = "/apis/about.k8s.io/v1beta1/clusterproperties"
+
+
+@pytest.fixture(autouse=True)
+def _uninstall(host):
+    yield
+    helm(host, "uninstall", CHART, f"--namespace={NAMESPACE}", "--ignore-not-found")
+
+
+def test_the_agent_lives_its_life_under_the_charts_service_account(host, private_certificate, tmp_path):
+    port = free_port()
+    url = f"https://localhost:{port}"
+    host.api.add_node("node-1", {"cpu": "8"})
+    host.api.add_pod("web", {"cpu": "3"}, node="node-1")
+    with (
+        RegistryProcess(tmp_path, port=port, flags=[f"--public-url={url}"]) as registry,
+        tls_proxy(*private_certificate, port) as (proxy, targets),
+    ):
+        values = {
+            "registryUrl": url,
+            "clusterName": "geneva-1",
+            "healthPort": free_port(),
+            "proxy": {"url": proxy, "noProxy": "127.0.0.1"},
+            "privateCa": private_certificate[0].read_text(),
+        }
+        token = {"joinToken": {"value": registry.join_token(autoApprove=True) + "\n"}}
+        with PodProcess(host, install_chart(host, CHART, values | token), tmp_path / "pod") as pod:
+            pod.wait_until(lambda: host.api.find(f"{PROPERTIES}/attestation.cluster-registry"), "the attestation")
+            pod.wait_until(lambda: "clusterset.k8s.io" in registry.cluster("geneva-1")["claims"], "a report")
+            cluster = registry.cluster("geneva-1")
+            assert (cluster["id"], cluster["resources"]["available"]["cpu"]) == (host.uid, "5")
+            pod.exec("claims-agent", "rotate-key")
+            pod.stop()
+
+        # A member needs no token.
+        with PodProcess(host, install_chart(host, CHART, values), tmp_path / "pod") as pod:
+            pod.exec("claims-agent", "leave")
+            assert pod.wait() == 0
+
+        assert registry.cluster("geneva-1") is None
+    assert {each["metadata"]["name"] for each in host.api.items(PROPERTIES)} == {
+        "id.k8s.io",
+        "cluster.clusterset.k8s.io",
+    }
+    assert set(targets) == {f"localhost:{port}"}
+    assert "forbidden" not in pod.output().lower()
+
+
+def test_the_service_account_may_do_no_more_than_report(host):
+    kubeconfig = install_agent_chart(host, UNUSED_URL)
+
+    def may(question):
+        arguments = ("auth", "can-i", *question.split(), f"--kubeconfig={kubeconfig}")
+        return {"yes": True, "no": False}[host.kubectl(*arguments, check=False).stdout.split()[0]]
+
+    assert may("get secret/claims-agent-state")
+    beyond = [
+        "get secret/other",
+        "list secrets",
+        "create secrets --namespace=default",
+        "create pods",
+        "patch nodes",
+        "create customresourcedefinitions",
+        "delete clusterproperties.about.k8s.io/region",
+    ]
+    assert [question for question in beyond if may(question)] == []
+
+
+def test_a_clusters_own_crd_is_left_alone_and_crds_outlive_the_release(host):
+    own = yaml.safe_load((CHARTS / CHART / "definitions/core/clusterclaims.yaml").read_text())
+    own["spec"]["names"]["shortNames"] = ["claim"]
+    own["spec"]["versions"][0]["subresources"] = {"status": {}}
+    before = host.api.apply(own)["spec"]
+    host.api.delete(f"{CRDS}/clusterproperties.about.k8s.io")
+    host.wait_until(lambda: len(host.api.items(CRDS)) == 1, "the other CRD to go")
+
+    install_agent_chart(host, UNUSED_URL)
+    helm(host, "uninstall", CHART, f"--namespace={NAMESPACE}")
+
+    assert host.api.get(host.api.path_of(own))["spec"] == before
+    assert "deletionTimestamp" not in host.api.get(f"{CRDS}/clusterproperties.about.k8s.io")["metadata"]
+
+
+def test_features_and_extra_arguments_reach_the_command(host):
+    settings = "image.repository=x,registryUrl=x,features.work.enabled=true,features.services.enabled=true"
+    rendered = helm(host, "template", CHARTS / CHART, f"--set={settings},extraArgs={{--key-days=7}}").stdout
+    [deployment] = [each for each in yaml.safe_load_all(rendered) if each and each["kind"] == "Deployment"]
+    [container] = deployment["spec"]["template"]["spec"]["containers"]
+    assert container["args"][-2:] == ["--enable=services,work", "--key-days=7"]
+
+
+def test_the_charts_keep_step_with_the_package():
+    def contents(directory, pattern):
+        return {path.name: path.read_text() for path in directory.glob(pattern)}
+
+    assert contents(CHARTS / CHART, "definitions/*/*.yaml") == contents(CHECKOUT / "claims_agent", "**/*.yaml")
+    version = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
+    assert {yaml.safe_load(path.read_text())["appVersion"] for path in CHARTS.glob("*/Chart.yaml")} == {version}

@@ -1,0 +1,86 @@
+import secrets
+
+import pytest
+
+from testbed.charts import CHARTS, helm, install_chart
+from testbed.http import checked, connect
+from testbed.pods import PodProcess
+from testbed.processes import free_port
+
+CHART = "cluster-registry"
+
+
+def add_secret(host, namespace, name, data):
+    host.api.add_namespace(namespace)
+    metadata = {"name": name, "namespace": namespace}
+    host.api.create({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data})
+
+
+def as_admin(pod, url, ca_file=None):
+    token = (pod.root / "data/admin.token").read_text().strip()
+    return connect(url, ca_file or pod.root / "data/ca.crt", token)
+
+
+def test_sqlite_keeps_its_data_on_a_volume_through_an_upgrade_and_an_uninstall(host, private_certificate, tmp_path):
+    port = free_port()
+    url = f"https://127.0.0.1:{port}"
+    with (
+        PodProcess(host, install_chart(host, CHART, {"port": port}, "small"), tmp_path) as pod,
+        as_admin(pod, url) as http,
+    ):
+        checked(http.post("/v1/clusters:import", json={"items": [{"name": "geneva-1"}]}))
+        assert http.get("/.well-known/openid-configuration").json()["issuer"] == "https://cluster-registry.small.svc"
+
+    certificate, key = private_certificate
+    add_secret(host, "small", "own", {"tls.crt": certificate.read_text(), "tls.key": key.read_text()})
+    values = {"port": port, "publicUrl": url, "tls": {"secretName": "own", "trustCa": certificate.read_text()}}
+    with (
+        PodProcess(host, install_chart(host, CHART, values, "small"), tmp_path) as pod,
+        as_admin(pod, url, certificate) as http,
+    ):
+        assert http.get("/v1/clusters/geneva-1").status_code == 200
+
+    helm(host, "uninstall", CHART, "--namespace=small")
+    claim = host.api.get(f"/api/v1/namespaces/small/persistentvolumeclaims/{CHART}")
+    assert "deletionTimestamp" not in claim["metadata"]
+
+
+def test_replicas_share_postgres_and_a_sealing_key_from_secrets(host, postgres, tmp_path):
+    database_url = postgres.create_database()
+    add_secret(host, "large", "settings", {"url": database_url, "key": secrets.token_urlsafe(32) + "\n"})
+    values = {"replicas": 2, "database": {"secretName": "settings"}, "sealingKey": {"secretName": "settings"}}
+    # Real pods have an address each. These have a port each, and the second is as it would be behind a proxy.
+    ports = free_port(), free_port()
+    first = install_chart(host, CHART, values | {"port": ports[0]}, "large")
+    second = install_chart(host, CHART, values | {"port": ports[1], "tls": {"plainHttp": True}}, "large")
+
+    with (
+        PodProcess(host, first, tmp_path / "first") as first_pod,
+        PodProcess(host, second, tmp_path / "second") as second_pod,
+        as_admin(first_pod, f"https://127.0.0.1:{ports[0]}") as writer,
+        as_admin(second_pod, f"http://127.0.0.1:{ports[1]}") as reader,
+    ):
+        written = checked(writer.post("/v1/clusters:import", json={"items": [{"name": "geneva-1"}]}))
+        checked(reader.get("/v1/clusters/geneva-1", params={"minRevision": written.headers["X-Revision"]}))
+        assert writer.get("/v1/jwks").json() == reader.get("/v1/jwks").json()
+
+    assert database_url not in str(first)
+    assert host.api.items("/api/v1/namespaces/large/persistentvolumeclaims") == []
+    [service] = host.api.items("/api/v1/namespaces/large/services")
+    assert service["spec"]["selector"].items() <= second["metadata"]["labels"].items()
+    assert service["spec"]["ports"][0]["targetPort"] == second["spec"]["containers"][0]["ports"][0]["name"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ("replicas=1", "set image.repository"),
+        ("replicas=2", "needs PostgreSQL"),
+        ("database.secretName=db", "set sealingKey.secretName"),
+        ("tls.plainHttp=true,tls.secretName=own", "exclude each other"),
+    ],
+)
+def test_values_that_cannot_work_are_refused(host, settings, cause):
+    result = helm(host, "template", CHARTS / CHART, f"--set={settings}", check=False)
+    assert result.returncode != 0
+    assert cause in result.stderr
