@@ -34,7 +34,7 @@ def complete_cluster(invocation: typer.Context, incomplete: str) -> list[str]:
 
 
 ClusterName = Annotated[str, typer.Argument(metavar="CLUSTER", autocompletion=complete_cluster)]
-ClusterNames = Annotated[list[str], typer.Argument(metavar="CLUSTER...", autocompletion=complete_cluster)]
+ClusterNames = Annotated[list[str], typer.Argument(metavar="CLUSTER", autocompletion=complete_cluster)]
 Selector = Annotated[str | None, typer.Option("--selector", "-l", help="Labels, such as 'env=prod,tier in (a,b)'.")]
 ClaimSelector = Annotated[str | None, typer.Option(help="The same, over claims.")]
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="KEY=VALUE", help="Repeatable.")]

@@ -2,12 +2,11 @@
 
 import asyncio
 import random
-from collections.abc import Callable
-from contextlib import ExitStack
-from typing import Generic, NoReturn, Self
+from collections.abc import AsyncGenerator, Callable
+from contextlib import ExitStack, aclosing
+from typing import Generic, Self
 
 from anyio.from_thread import start_blocking_portal
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
 from registry.client.call import Collection, ResourceT
 from registry.client.clients import AsyncClient, Client
@@ -21,8 +20,11 @@ OnChanges = Callable[[list[Change[ResourceT]]], None]
 OnStale = Callable[[RegistryError | None], None]
 """Given the error each time the registry cannot be followed, and None when it can again."""
 
-_RECONNECT_SECONDS = 0.2
-_backoff = wait_random_exponential(multiplier=0.1, max=15)
+_News = list[Change[ResourceT]] | RegistryError | None
+"""Changes, a failure, or that a watch has opened."""
+
+_FIRST_PAUSE_SECONDS = 0.25
+_LONGEST_PAUSE_SECONDS = 10.0
 
 
 class AsyncCache(Generic[ResourceT]):
@@ -44,11 +46,10 @@ class AsyncCache(Generic[ResourceT]):
         self._on_changes = on_changes
         self._on_stale = on_stale
         self._replica = Replica(collection)
-        self._expired = False
         self._moved = asyncio.Event()
 
     async def __aenter__(self) -> Self:
-        await self._list()
+        self._announce(await self._list())
         self._follower = asyncio.create_task(self._follow())
         return self
 
@@ -74,62 +75,57 @@ class AsyncCache(Generic[ResourceT]):
                 await self._moved.wait()
             return snapshot
 
-    async def _follow(self) -> NoReturn:
+    async def _follow(self) -> None:
+        # Callbacks run out here, so that an error of theirs is never taken for the registry's and retried.
         try:
-            while True:
-                # A stream that opened and later broke starts the back-off anew.
-                await AsyncRetrying(retry=retry_if_exception_type(RegistryError), wait=_pause)(self._connect)
-                await asyncio.sleep(_RECONNECT_SECONDS * random.uniform(1, 2))
+            async with aclosing(self._news()) as all_news:
+                async for news in all_news:
+                    self._announce(news)
         except Exception as error:
             self._replica.error = error
             raise
         finally:
             self._moved.set()
 
-    async def _connect(self) -> None:
-        try:
-            if self._expired:
-                await self._list()
-            await self._watch()
-        except RegistryError as error:
-            self._expired |= error.status == 410
-            self._set_error(error)
-            raise
-
-    async def _list(self) -> None:
-        listing = await self._client.collect(self._collection.listing)
-        self._expired = False
-        self._announce(self._replica.load(listing))
-
-    async def _watch(self) -> None:
-        since, filters = self._replica.revision or 0, self._collection.watch_filters
-        async with self._client.watch(since, kind=self._collection.kind, **filters) as events:
-            self._set_error(None)
-            try:
-                async for event in events:
-                    with registry_errors():
-                        changes = self._replica.apply(event)
-                    self._announce(changes)
-            except RegistryUnreachable as error:
-                self._set_error(error)
-            else:
-                self._set_error(RegistryUnreachable("the registry closed the watch"))
-
-    def _announce(self, changes: list[Change[ResourceT]]) -> None:
+    def _announce(self, news: _News[ResourceT]) -> None:
         self._moved.set()
-        if changes:
-            self._on_changes(changes)
+        if isinstance(news, list):
+            if news:
+                self._on_changes(news)
+        elif news or self._replica.error:
+            self._replica.error = news
+            self._on_stale(news)
 
-    def _set_error(self, error: RegistryError | None) -> None:
-        if error or self._replica.error:
-            self._replica.error = error
-            self._moved.set()
-            self._on_stale(error)
+    async def _news(self) -> AsyncGenerator[_News[ResourceT], None]:
+        expired, failures = False, 0
+        while True:
+            try:
+                if expired:
+                    yield await self._list()
+                    expired = False
+                since, filters = self._replica.revision or 0, self._collection.watch_filters
+                async with self._client.watch(since, kind=self._collection.kind, **filters) as events:
+                    failures = 0
+                    yield None
+                    async for event in events:
+                        with registry_errors():
+                            changes = self._replica.apply(event)
+                        yield changes
+                raise RegistryUnreachable("the registry closed the watch")
+            except RegistryError as error:
+                yield error
+                expired |= error.status == 410
+                failures += 1
+                await asyncio.sleep(_pause(failures, error.retry_after))
+
+    async def _list(self) -> list[Change[ResourceT]]:
+        return self._replica.load(await self._client.collect(self._collection.listing))
 
 
-def _pause(state: RetryCallState) -> float:
-    asked = getattr(state.outcome and state.outcome.exception(), "retry_after", None) or 0
-    return _backoff(state) + min(asked, 60)
+def _pause(failures: int, asked: float | None) -> float:
+    """Doubles with each failure, and is jittered so that a registry's watchers do not all return at once."""
+    ceiling = min(_FIRST_PAUSE_SECONDS * 2 ** min(failures - 1, 16), _LONGEST_PAUSE_SECONDS)
+    return random.uniform(ceiling / 2, ceiling) + min(asked or 0, 60)
 
 
 class Cache(Generic[ResourceT]):

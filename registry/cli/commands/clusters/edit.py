@@ -21,7 +21,7 @@ from registry.schema.base import quote
 from registry.schema.clusters import Cluster, ClusterPatch, Endpoint, EndpointPatch
 from registry.schema.errors import Conflict, Invalid
 
-Pairs = Annotated[list[str], typer.Argument(metavar="KEY=VALUE|KEY-...")]
+Pairs = Annotated[list[str], typer.Argument(metavar="KEY=VALUE|KEY-")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Allow replacing a value.")]
 
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----", re.ASCII)
@@ -56,7 +56,7 @@ def annotate(
 def taint(
     client: Client,
     name: ClusterName,
-    taints: Annotated[list[str], typer.Argument(metavar="KEY[=VALUE]:EFFECT[-]...")],
+    taints: Annotated[list[str], typer.Argument(metavar="KEY[=VALUE]:EFFECT[-]")],
     overwrite: Overwrite = False,
     output: Output = Format.TABLE,
 ) -> None:

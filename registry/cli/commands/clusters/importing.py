@@ -26,7 +26,7 @@ _SHOWN_WARNINGS = 20
 @with_connection_flags
 def import_clusters(
     flags: dict[str, Any],
-    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE...", help="YAML or JSON; - is stdin.")] = None,
+    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE", help="YAML or JSON; - is stdin.")] = None,
     more_files: Annotated[list[Path] | None, typer.Option("--filename", "-f", help="The same, as in kubectl.")] = None,
     cluster_set: Annotated[str | None, typer.Option(help="The set for clusters that name none.")] = None,
     keep_sets: Annotated[
@@ -103,10 +103,10 @@ def _items(documents: list[Any]) -> Iterator[Any]:
             yield document
         elif not isinstance(items := document["items"] or [], list):
             raise Invalid("items must be a list")
-        elif "kind" in document:  # An API server names the kind once, on the list.
-            common = {"apiVersion": document.get("apiVersion"), "kind": str(document["kind"]).removesuffix("List")}
+        elif kind := str(document.get("kind", "")).removesuffix("List"):  # An API server may name it only here.
+            common = {"apiVersion": document.get("apiVersion"), "kind": kind}
             yield from (common | item if isinstance(item, dict) else item for item in items)
-        elif unknown := document.keys() - {"items"}:
+        elif unknown := document.keys() - {"apiVersion", "kind", "metadata", "items"}:
             raise Invalid(f"unknown field {quote(min(unknown))} beside items")
         else:
             yield from items
