@@ -64,7 +64,7 @@ class Agent:
         """Refuse a setup that cannot work, before changing anything. Says whether this agent leads."""
         try:
             state = self._store.load()
-            self._was_member = state.member is not None
+            self._was_member = state.member is not None and not state.departure
             self._settings.registry_url(state)
             if not (self._settings.unused_token(state) or state.key):
                 raise self._settings.missing_token(state)

@@ -1,0 +1,227 @@
+"""The Kubernetes layer: on a real API server, and on mocks for stalls, expiry, credentials and odd certificates."""
+
+import json
+import ssl
+import threading
+from datetime import timedelta
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from kubernetes.config import incluster_config
+
+from claims_agent.kube import api as kube_api
+from claims_agent.kube.api import NAMESPACES, NODES, SECRETS, Resource
+from claims_agent.kube.election import Election
+from claims_agent.kube.errors import KubeError
+from claims_agent.kube.mirror import Mirror
+from claims_agent.workers import Stop, Workers
+from tests.agent.harness import LEASE, PATIENCE, connect, until
+from tests.agent.servers import Server, make_tls
+
+
+@pytest.fixture
+def workers():
+    workers = Workers(Stop())
+    yield workers
+    workers.stop.set()
+
+
+def kubeconfig(directory, url, user=None, **cluster):
+    path = directory / "kubeconfig"
+    config = {
+        "current-context": "c",
+        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+        "clusters": [{"name": "c", "cluster": {"server": url} | cluster}],
+        "users": [{"name": "u", "user": user or {"token": "t"}}],
+    }
+    path.write_text(json.dumps(config))
+    return path
+
+
+def page(*names, more=None):
+    return {"metadata": {"resourceVersion": "7", "continue": more}, "items": [{"metadata": {"name": n}} for n in names]}
+
+
+def script(*answers):
+    """Answers requests in turn, then holds them. Gives the server and the queries that it saw."""
+    queries, pending = [], list(answers)
+
+    def answer(request):
+        queries.append({name: value for name, (value,) in parse_qs(urlsplit(request.path).query).items()})
+        step = pending.pop(0) if pending else stall
+        step(request) if callable(step) else request.reply(step)
+
+    return Server(answer), queries
+
+
+def stall(request):
+    request.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+    request.rfile.read(1)
+
+
+def mirror_of(server, directory, workers, seen=None, **options):
+    api = connect(kubeconfig(directory, server.url))
+    record = (lambda: seen.append(sorted(mirror.snapshot()))) if seen is not None else lambda: None
+    mirror = Mirror(api, NODES, lambda node: True, record, **options)
+    mirror.start(workers)
+    return mirror
+
+
+def test_a_silent_watch_is_reopened_where_it_left_off(tmp_path, workers):
+    server, queries = script(page("a"), stall)
+    with server:
+        mirror_of(server, tmp_path, workers, watch_seconds=0.3)
+        until(lambda: len(queries) >= 3, "a second watch")
+    assert (queries[2]["watch"], queries[2]["resourceVersion"]) == ("true", "7")
+
+
+@pytest.mark.parametrize("as_event", [True, False])
+def test_an_expired_watch_lists_again_and_drops_what_was_deleted(tmp_path, workers, as_event):
+    gone = {"code": 410, "message": "too old"}
+    expire = {"type": "ERROR", "object": gone} if as_event else lambda request: request.reply(gone, 410)
+    seen = []
+    with script(page("a", "b"), expire, page("a"))[0] as server:
+        mirror_of(server, tmp_path, workers, seen)
+        until(lambda: len(seen) == 2, "a second list")
+    assert seen == [["a", "b"], ["a"]]
+
+
+def test_part_of_a_list_is_never_shown(tmp_path, workers):
+    answers = page("a", more="1"), lambda request: request.reply({}, 410), page("b", more="1"), page("c")
+    seen = []
+    with script(*answers)[0] as server:
+        mirror_of(server, tmp_path, workers, seen)
+        until(lambda: seen, "a list")
+    assert seen == [["b", "c"]]
+
+
+def test_a_starting_api_server_does_not_empty_an_optional_kind(tmp_path, workers):
+    def refuse(status):
+        return lambda request: request.reply({"message": "starting"}, status)
+
+    seen = []
+    with script(page("a"), refuse(404), refuse(403), refuse(500), refuse(404), {}, page("a"))[0] as server:
+        mirror_of(server, tmp_path, workers, seen, optional=True)
+        until(lambda: len(seen) == 2, "a second list")
+    assert seen == [["a"], ["a"]]
+
+
+def test_stopping_ends_a_watch_at_once(tmp_path):
+    server, queries = script(stall)
+    stop, ended = Stop(), threading.Event()
+
+    def watch():
+        try:
+            list(connect(kubeconfig(tmp_path, server.url)).within(10 * PATIENCE).watch("/nodes", {}, stop))
+        except KubeError:
+            ended.set()
+
+    with server:
+        threading.Thread(target=watch, daemon=True).start()
+        until(lambda: queries, "the watch")
+        stop.set()
+        assert ended.wait(PATIENCE)
+
+
+@pytest.mark.parametrize("in_cluster", [True, False])
+def test_the_token_on_the_wire_follows_its_file(tmp_path, monkeypatch, in_cluster):
+    token, (tls, ca_file), accepted = tmp_path / "token", make_tls(tmp_path, "ca"), []
+
+    def answer(request):
+        scheme, _, sent = request.headers["Authorization"].partition(" ")
+        good = scheme.lower() == "bearer" and sent == token.read_text().strip()
+        accepted.extend([sent] * good)
+        request.reply({}, 200 if good else 401)
+
+    with Server(answer, tls) as server, Server(lambda request: request.reply({}, 502)) as proxy:
+        token.write_text("first\n")
+        path = kubeconfig(tmp_path, server.url, {"tokenFile": str(token)}, **{"certificate-authority": str(ca_file)})
+        monkeypatch.setenv("HTTPS_PROXY", proxy.url)
+        if in_cluster:
+            monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(token))
+            monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(ca_file))
+            monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+            monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(server.server_port))
+        else:
+            monkeypatch.setenv("NO_PROXY", "example.invalid, 127.0.0.0/8")
+        api = connect(None if in_cluster else path)
+        api.check_ready()
+        token.write_text("second")
+        api.check_ready()
+    assert accepted == ["first", "second"]
+
+
+@pytest.fixture
+def strict_by_default(monkeypatch):
+    """As from Python 3.13 on."""
+    create = ssl.create_default_context
+
+    def create_strict(**options):
+        context = create(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", create_strict)
+
+
+@pytest.mark.usefixtures("strict_by_default")
+def test_a_legacy_ca_works_but_a_wrong_ca_or_host_does_not(tmp_path):
+    def check(tls, ca_file):
+        with Server(lambda request: request.reply({}), tls) as server:
+            connect(kubeconfig(tmp_path, server.url, **{"certificate-authority": str(ca_file)})).check_ready()
+
+    legacy, elsewhere = make_tls(tmp_path, "legacy"), make_tls(tmp_path, "elsewhere", address="127.0.0.2")
+    check(*legacy)
+    with pytest.raises(KubeError, match="unable to get local issuer"):
+        check(legacy[0], elsewhere[1])
+    with pytest.raises(KubeError, match="mismatch"):
+        check(*elsewhere)
+
+
+def test_any_kind_can_be_found_written_paged_and_deleted(kube, monkeypatch):
+    monkeypatch.setattr(kube_api, "PAGE_SIZE", 2)
+    api = connect(kube.kubeconfig)
+    assert api.discover("v1", "Node") == NODES
+    assert api.discover("v1", "Nothing") is api.discover("nothing.example/v1", "Node") is None
+    created = [api.create(NODES, NODES.new(f"n{number}")) for number in range(5)]
+    assert [len(each["items"]) for each in api.pages(NODES)] == [2, 2, 1]
+
+    api.apply(NODES, NODES.new("n0", spec={"unschedulable": True}))
+    api.apply(NODES, NODES.new("n0", status={"capacity": {"cpu": "1"}}), status=True, manager="kubelet")
+    api.patch(NODES, "n0", {"metadata": {"labels": {"a": "b"}}})
+    (found,) = api.list(NODES, labelSelector="a=b")
+    assert (found["spec"], found["status"]["capacity"]) == ({"unschedulable": True}, {"cpu": "1"})
+
+    with pytest.raises(KubeError, match="409"):
+        api.delete(NODES, "n0", uid=created[1]["metadata"]["uid"])
+    assert [api.delete(NODES, "n0"), api.delete(NODES, "n0"), api.get(NODES, "n0")] == [True, False, None]
+    with pytest.raises(KubeError, match='User "nobody" cannot get'):
+        api.impersonating("nobody").get(NAMESPACES, "default")
+
+
+def test_a_name_cannot_leave_its_path():
+    assert Resource("apps/v1", "deployments", "Deployment").path("a/b", "c?d").endswith("/a%2Fb/deployments/c%3Fd")
+    for name in ("", ".."):
+        with pytest.raises(KubeError):
+            SECRETS.path("default", name)
+
+
+def test_a_standby_goes_by_its_own_clock_and_not_by_the_times_in_the_lease(kube):
+    kube.api.add_namespace("cluster-registry")
+    api, stop, now = connect(kube.kubeconfig), Stop(), [0.0]
+    first, second = (Election(api, "cluster-registry", name, lambda: now[0]) for name in ("first", "second"))
+    first.keep_pace(heartbeat_seconds=1)
+    assert first.try_lead(stop)
+
+    for year in (1999, 2999):
+        kube.api.patch(LEASE, {"spec": {"renewTime": f"{year}-01-01T00:00:00.000000Z"}})
+        now[0] += timedelta(hours=1).total_seconds()
+        assert not second.try_lead(stop)
+    now[0] += 1.9
+    assert not second.try_lead(stop)
+    now[0] += 0.2
+    assert second.try_lead(stop)
+    assert not first.try_lead(stop)
+
+    second.release()
+    assert first.try_lead(stop)

@@ -1,0 +1,72 @@
+"""The way to the registry: pinning, proxies, private CAs and lost replies."""
+
+import pytest
+
+from registry.client.agent_connection import AgentConnection, Anchor, UntrustedRegistry, advance
+from registry.client.errors import RegistryUnreachable
+from registry.schema.limits import MAX_BODY_BYTES
+from registry.schema.trust import JoinTokenText
+from tests.agent.harness import SECRET, held, until
+from tests.agent.servers import InterceptingProxy, Server, make_tls
+
+
+@pytest.fixture
+def proxy(registry, kube, tmp_path, monkeypatch):
+    with InterceptingProxy(registry, tmp_path) as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", proxy.url)
+        monkeypatch.setenv("NO_PROXY", f"127.0.0.1:{kube.port}")
+        yield proxy
+
+
+@pytest.fixture
+def anchor(registry):
+    return Anchor(pin=JoinTokenText.parse(registry.join_token()).pin)
+
+
+def test_through_an_intercepting_proxy_lost_replies_do_no_harm_and_idleness_is_only_heartbeats(agents, kube, proxy):
+    proxy.lose_reply_to = {"/v1/agent/join", "/v1/agent/session", "/v1/agent/report"}
+    agents.join(extra_ca=proxy.ca_file.read_text())
+    assert (agents.names(), proxy.paths.count("/v1/agent/join")) == (["a"], 2)
+    assert set(proxy.tunnels) == {f"127.0.0.1:{agents.registry.port}"}
+
+    until(lambda: "attestation.cluster-registry" in held(kube), "the attestation")
+    until(lambda: proxy.paths[-5:] == ["/v1/agent/heartbeat"] * 5, "nothing but heartbeats")
+
+
+def test_an_intercepting_proxy_sees_nothing_unless_its_ca_is_given(registry, proxy, anchor, monkeypatch):
+    with pytest.raises(RegistryUnreachable, match="--ca-file"):
+        AgentConnection(registry.url, anchor).request("GET", "/v1/agent/challenge")
+    assert set(proxy.paths) == {"/v1/trust-bundle"}
+
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    assert AgentConnection(registry.url, anchor).request("GET", "/v1/agent/challenge").json()["nonce"]
+    assert set(proxy.paths) == {"/v1/trust-bundle"}
+
+
+def test_a_token_for_another_registry_is_refused_and_changes_nothing(agents, kube):
+    token = agents.token()
+    assert "not the registry that made this join token" in agents.start(token[:-43] + "A" * 43).refusal()
+    assert (kube.api.find(SECRET), held(kube)) == (None, {})
+
+
+def test_an_older_bundle_is_refused(registry, anchor):
+    bundle = registry.http.get("/v1/trust-bundle").content
+    now = advance(anchor, bundle)
+    with pytest.raises(UntrustedRegistry, match="StaleBundle"):
+        advance(now.replace(trust=now.trust.replace(issued_at=now.trust.issued_at + 1)), bundle)
+
+
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        (200, b"<html>"),
+        (200, b" " * (2 * MAX_BODY_BYTES)),
+        (403, {"title": "Forbidden", "status": 403, "code": "Revoked", "detail": "go away"}),
+    ],
+    ids=["page", "endless", "refusal"],
+)
+def test_nothing_that_an_unproven_server_says_is_believed(tmp_path, status, body):
+    tls, _ = make_tls(tmp_path, "stranger")
+    with Server(lambda request: request.reply(body, status), tls) as server, pytest.raises(UntrustedRegistry) as error:
+        AgentConnection(server.url, Anchor(pin="pin")).request("GET", "/v1/agent/challenge")
+    assert error.value.code == "BadBundle"

@@ -1,0 +1,139 @@
+"""Restarts, restores and rotations of the agent, the registry and the API server."""
+
+import json
+import shutil
+
+import httpx
+import pytest
+
+from testbed.processes import free_port
+from testbed.registry import RegistryProcess
+from tests.agent.harness import (
+    LEASE,
+    LEASE_SECONDS,
+    PROPERTIES,
+    Agents,
+    commands,
+    put_claim,
+    raised,
+    stored_state,
+    taints,
+    until,
+)
+
+
+def history(registry, since):
+    """Every state that the cluster has had, up to a change made now."""
+    registry.http.patch("/v1/clusters/a", json={"labels": {"end": "here"}}).raise_for_status()
+    with registry.http.stream("GET", "/v1/watch", params={"since": since, "kind": "Cluster"}) as stream:
+        for line in stream.iter_lines():
+            if line.startswith("data:"):
+                yield (cluster := json.loads(line[5:])["object"])
+                if "end" in cluster["labels"]:
+                    return
+
+
+def test_a_rolling_update_and_a_crash_raise_no_alarm(agents, kube):
+    token, port = agents.token(), free_port()
+    old = agents.process(token)
+    since = agents.expect(lambda it: "clusterset.k8s.io" in it["claims"])["revision"]
+
+    new = agents.process(token, env={"CLAIMS_AGENT_HEALTH_LISTEN": f"127.0.0.1:{port}"})
+    new.wait_until(lambda: '"standby"' in new.output(), "standby")
+    assert httpx.get(f"http://127.0.0.1:{port}/readyz").status_code == 200
+    old.stop()
+    assert old.wait() == 0
+    assert "released the lease" in old.output()
+    agents.expect_live()
+
+    new.kill()
+    new.start()
+    agents.expect_live()
+    assert f"_{new.pid}_" in kube.api.get(LEASE)["spec"]["holderIdentity"]
+    assert not any("cluster-registry/identity-conflict" in taints(each) for each in history(agents.registry, since))
+
+    logs = old.output() + new.output()
+    assert all(json.loads(line)["event"] for line in logs.splitlines())
+    assert token.split(".")[2] not in logs
+    assert "PRIVATE KEY" not in logs
+
+    new.kill()
+    agents.expect(lambda it: it["health"] == "Unreachable" and taints(it) == {"cluster-registry/unreachable"})
+
+
+def test_a_leader_that_sees_another_holder_stands_down(agents, kube):
+    agent = agents.join()
+    kube.api.patch(LEASE, {"spec": {"holderIdentity": "elsewhere", "leaseDurationSeconds": 3600}})
+    until(lambda: agent.agent.phase == "standby", "standby")
+    kube.api.patch(LEASE, {"spec": {"leaseDurationSeconds": 1}})
+    agents.expect_live()
+
+
+def test_with_the_api_server_down_the_agent_says_so_and_keeps_what_it_knew(agents, kube):
+    kube.api.add_node("n")
+    agents.join()
+    before = agents.expect_live()
+    kube.stop()
+    assert "cannot reach the API server" in raised(agents.expect(lambda it: it["health"] == "NotReady"))
+    kube.start()
+    agents.expect_live()
+    states = list(history(agents.registry, before["revision"]))
+    assert all(each["claims"].keys() == before["claims"].keys() for each in states)
+    assert all(each["resources"] == before["resources"] for each in states)
+
+
+@pytest.fixture
+def own(tmp_path, kube):
+    """Agents of a registry that the test may do anything to."""
+    with RegistryProcess(tmp_path, lease_seconds=LEASE_SECONDS) as registry, Agents(registry, kube) as agents:
+        yield agents
+
+
+def test_agents_ride_out_a_restart_and_a_restore_of_the_registry(own, kube, borrow_clusters, tmp_path):
+    registry, backup = own.registry, tmp_path / "backup"
+    own.join()
+    backed_up_key = registry.cluster("a")["keyThumbprint"]
+    registry.kill()
+    shutil.copytree(registry.data_dir, backup)
+    put_claim(kube, PROPERTIES, "meanwhile", "yes")
+    registry.start()
+    own.expect(lambda it: "meanwhile" in it["claims"])
+
+    commands(kube).rotate_key()
+    rotated_key = own.expect_live()["keyThumbprint"]
+    late = own.join(name="late", kubeconfig=borrow_clusters(1)[0].kubeconfig)
+    registry.kill()
+    shutil.rmtree(registry.data_dir)
+    backup.rename(registry.data_dir)
+    registry.start()
+
+    own.expect(lambda it: "meanwhile" in it["claims"] and it["keyThumbprint"] not in (backed_up_key, rotated_key))
+    assert "UnknownMember" in late.refusal()
+    assert own.names() == ["a"]
+
+
+def test_every_key_of_the_registry_rotates_with_one_agent_running_and_one_offline(own, kube, borrow_clusters):
+    (sleeper,) = borrow_clusters(1)
+    own.join()
+    own.join(name="sleeper", kubeconfig=sleeper.kubeconfig).stop()
+    before = stored_state(sleeper)["anchor"]
+
+    for purpose in ("root", "signing", "root", "ca"):
+        own.registry.http.post("/v1/keys:rotate", json={"purpose": purpose, "immediately": True}).raise_for_status()
+    own.registry.restart()
+    own.expect_live()
+    own.start(name="sleeper", kubeconfig=sleeper.kubeconfig)
+    own.expect_live("sleeper", sleeper)
+
+    after = stored_state(sleeper)["anchor"]
+    assert after["pin"] != before["pin"]
+    assert not set(after["trust"]["certificates"]) & set(before["trust"]["certificates"])
+    until(lambda: stored_state(kube)["anchor"]["pin"] == after["pin"], "the running agent to save the new root")
+
+
+def test_a_member_is_not_taken_over_by_another_registry(own, registry):
+    own.join().stop()
+    assert "is not the registry that this cluster joined" in own.start(registry=registry.url).refusal()
+    assert "claims-agent leave" in own.start(registry.join_token(), registry=registry.url).refusal()
+    own.start(registry=None)
+    own.expect_live()

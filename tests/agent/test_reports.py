@@ -1,0 +1,193 @@
+"""What a real cluster holds arrives in a real registry."""
+
+import time
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+from threading import Event
+
+import pytest
+import yaml
+
+from claims_agent.heartbeat import Heartbeat
+from claims_agent.kube.api import PODS, KubeApi
+from registry.schema import jose
+from registry.schema.limits import MAX_CLAIM_CODE_POINTS, MAX_CLAIMS
+from registry.schema.names import PLACEMENT_LABEL, REGION_LABEL, ZONE_LABEL
+from testbed.kube_api import CRDS
+from tests.agent.harness import (
+    CLAIMS,
+    LEASE_SECONDS,
+    PATIENCE,
+    PROPERTIES,
+    Agents,
+    add_claim_kinds,
+    held,
+    put_claim,
+    raised,
+    until,
+)
+
+ROOT = Path(__file__).parents[2]
+
+
+def last_report(registry):
+    return jose.unsafe_peek(registry.http.get("/v1/clusters/a/report").json()["report"])[1]
+
+
+def test_claims_of_both_kinds_are_created_changed_and_deleted(agents, kube):
+    agents.join()
+    identity = {"id.k8s.io": kube.uid, "cluster.clusterset.k8s.io": kube.uid, "clusterset.k8s.io": "default"}
+    until(lambda: held(kube, CLAIMS) == identity and "attestation.cluster-registry" in held(kube), "identity claims")
+
+    put_claim(kube, CLAIMS, "private", "x", {"open-cluster-management.io/spoke-only": ""})
+    put_claim(kube, CLAIMS, "region", "alps")
+    agents.expect(lambda it: it["claims"] == identity | {"region": "alps"} and it["labels"] == {REGION_LABEL: "alps"})
+    put_claim(kube, PROPERTIES, "region", "Genève ☃")
+    agents.expect(lambda it: it["claims"]["region"] == "Genève ☃" and not it["labels"])
+    kube.api.delete(f"{PROPERTIES}/region")
+    agents.expect(lambda it: it["claims"]["region"] == "alps")
+    kube.api.delete(f"{CLAIMS}/region")
+    cluster = agents.expect(lambda it: it["claims"] == identity and not it["labels"])
+    assert cluster["kubernetesVersion"] == kube.api.get("/version")["gitVersion"]
+    assert {"v1", "apps/v1", "about.k8s.io/v1beta1"} <= set(cluster["apis"])
+
+
+def test_claims_past_the_limits_are_named_and_the_rest_arrive(agents, kube):
+    add_claim_kinds(kube)
+    put_claim(kube, PROPERTIES, "largest", "é" * MAX_CLAIM_CODE_POINTS)
+    put_claim(kube, PROPERTIES, "oversize", "x" * (MAX_CLAIM_CODE_POINTS + 1))
+    agent = agents.join()
+    cluster = agents.expect(lambda it: "oversize" in raised(it))
+    assert len(cluster["claims"]["largest"]) == MAX_CLAIM_CODE_POINTS
+
+    agent.stop()
+    kube.api.delete(f"{PROPERTIES}/largest")
+    for number in range(MAX_CLAIMS - 2):
+        put_claim(kube, CLAIMS, f"claim-{number:03}", "x")
+    agents.start()
+    cluster = agents.expect(lambda it: f"claim-{MAX_CLAIMS - 3}" in raised(it) and it["health"] == "Ready")
+    assert len(cluster["claims"]) == MAX_CLAIMS
+    assert cluster["claims"]["id.k8s.io"] == kube.uid
+
+
+def test_capacity_follows_nodes_and_pods(agents, kube):
+    def container(name, cpu, **more):
+        return {"name": name, "image": "example.invalid/app", "resources": {"limits": {"cpu": cpu}}} | more
+
+    kube.api.add_node("gpu", {"example.com/gpu": "2"}, labels={ZONE_LABEL: "z1", "secret": "no"})
+    kube.api.add_node("cordoned", spec={"unschedulable": True})
+    starters = [container("sidecar", "100m", restartPolicy="Always"), container("init", "200m")]
+    kube.api.add_pod(
+        "web", {"cpu": "100m"}, node="gpu", labels={PLACEMENT_LABEL: "w"}, spec={"initContainers": starters}
+    )
+    kube.api.add_pod("done", {"cpu": "1"}, node="gpu", phase="Succeeded")
+    kube.api.add_pod("unbound", {"cpu": "1"})
+    agents.join()
+    cluster = agents.expect(lambda it: it["resources"]["available"].get("cpu") == "7700m")
+    assert cluster["resources"]["allocatable"] == {"cpu": "8", "memory": "32Gi", "pods": "110", "example.com/gpu": "2"}
+    assert cluster["nodeRoom"] == [{"count": 1, "free": cluster["resources"]["available"]}]
+    assert cluster["labels"] == {ZONE_LABEL: "z1"}
+    assert last_report(agents.registry)["state"]["usage"] == {"default/w": {"cpu": "300m", "pods": "1"}}
+
+    before, started = last_report(agents.registry)["sequence"], time.monotonic()
+    for number in range(30):
+        kube.api.add_pod(f"churn-{number}", {"cpu": "10m"}, node="gpu")
+    kube.api.add_pod("train", {"example.com/gpu": "1"}, node="gpu")
+    kube.api.set_status("/api/v1/namespaces/default/pods/web", {"phase": "Failed"})
+    available = {"cpu": "7700m", "memory": "32Gi", "pods": "79", "example.com/gpu": "1"}
+    agents.expect(lambda it: it["resources"]["available"] == available)
+    windows = (time.monotonic() - started) / (LEASE_SECONDS / 2)
+    assert last_report(agents.registry)["sequence"] - before <= windows + 2
+
+
+def test_a_slow_list_holds_back_reports_but_not_heartbeats(agents, kube, monkeypatch):
+    pages, release, beats = KubeApi.pages, Event(), []
+
+    def slow_pages(api, resource, *arguments, **params):
+        for page in pages(api, resource, *arguments, **params):
+            yield page
+            assert resource != PODS or release.wait(PATIENCE)
+
+    beat = Heartbeat.beat
+    monkeypatch.setattr(KubeApi, "pages", slow_pages)
+    monkeypatch.setattr(Heartbeat, "beat", lambda self: beats.append(beat(self)) or beats[-1])
+    kube.api.add_node("n")
+    kube.api.add_pod("p", {"cpu": "1"}, node="n")
+    agents.start(agents.token())
+    until(lambda: len(beats) >= 3, "heartbeats")
+    assert beats[-1].reply.sequence == 0
+    release.set()
+    assert agents.expect(lambda it: it["resources"]["available"])["resources"]["available"]["cpu"] == "7"
+
+
+def test_a_wrong_clock_is_a_warning_and_no_more(agents, monkeypatch):
+    offset = [3600]
+    monkeypatch.setattr("claims_agent.tenure.Heartbeat", partial(Heartbeat, wall_clock=lambda: time.time() + offset[0]))
+
+    def skewed(cluster):
+        return any("Clock" in each["type"] and each["message"] for each in cluster["conditions"])
+
+    agents.join()
+    for offset[0] in (3600, -3600):
+        until(lambda: abs(last_report(agents.registry)["state"]["clockSkewSeconds"] - offset[0]) < 30, "the skew")
+        cluster = agents.expect(skewed)
+        assert (cluster["health"], cluster["taints"]) == ("Ready", [])
+    offset[0] = 0
+    agents.expect(lambda it: not skewed(it))
+
+
+@pytest.fixture(scope="module")
+def bare(new_clusters):
+    """A cluster with no CRDs, and a kubeconfig with only the permissions that the manual lists."""
+    (kube,) = new_clusters(1)
+    blocks = [part.split("```")[0] for part in (ROOT / "docs/agent.md").read_text().split("```yaml")[1:3]]
+    kube.api.add_namespace("cluster-registry")
+    group, metadata = "rbac.authorization.k8s.io", {"name": "agent", "namespace": "cluster-registry"}
+    kube.api.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
+    for kind, rules in zip(("ClusterRole", "Role"), blocks, strict=True):
+        common = {"apiVersion": f"{group}/v1", "metadata": metadata}
+        kube.api.create(common | {"kind": kind, "rules": yaml.safe_load(rules)})
+        binding = {"roleRef": {"kind": kind, "name": "agent"}, "subjects": [{"kind": "ServiceAccount"} | metadata]}
+        kube.api.create(common | {"kind": f"{kind}Binding"} | binding)
+    return kube, kube.service_account_kubeconfig("cluster-registry", "agent")
+
+
+def own_crds():
+    claims, properties = (
+        yaml.safe_load((files("claims_agent") / "crds" / name).read_text())
+        for name in ("clusterclaims.yaml", "clusterproperties.yaml")
+    )
+    properties["spec"]["versions"] = [properties["spec"]["versions"][1] | {"storage": True}]
+    return claims, properties
+
+
+def upstream_crds():
+    folder = ROOT.parent / "shared/crds"
+    if not folder.is_dir():
+        pytest.skip("the upstream CRDs are not beside this checkout")
+    names = "cluster.open-cluster-management.io_clusterclaims.yaml", "about.k8s.io_clusterproperties.yaml"
+    return [yaml.safe_load((folder / name).read_text()) for name in names]
+
+
+@pytest.mark.parametrize("crds", [own_crds, upstream_crds])
+def test_least_permissions_suffice_with_one_kind_and_a_later_one_is_picked_up(registry, bare, crds):
+    (kube, kubeconfig), (claims, properties) = bare, crds()
+    kube.reset()
+    kube.api.delete(CRDS)
+    until(lambda: not kube.api.items(CRDS), "the CRDs to go")
+    with Agents(registry, kube) as agents:
+        token = agents.token()
+        assert "install one of the CRDs" in agents.start(token, kubeconfig=kubeconfig).refusal()
+        kube.api.add_crd(claims)
+        agent = agents.join(token, kubeconfig=kubeconfig)
+
+        kube.api.add_crd(properties)
+        collection = PROPERTIES.replace("v1beta1", properties["spec"]["versions"][0]["name"])
+        put_claim(kube, collection, "late", "yes")
+        agents.expect(lambda it: it["claims"].get("late") == "yes")
+        until(lambda: {"id.k8s.io", "attestation.cluster-registry"} <= held(kube, collection).keys(), "properties")
+
+        registry.http.delete("/v1/clusters/a")
+        agent.refusal()
+        assert held(kube, collection).keys() == {"late", "id.k8s.io", "cluster.clusterset.k8s.io"}
