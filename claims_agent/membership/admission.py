@@ -58,6 +58,8 @@ class Admission:
 
     def _connect(self, state: State, token: JoinTokenText | None) -> AgentConnection:
         url = self._settings.registry_url(state)
+        if url.startswith("http://"):
+            log.warning("the registry's URL is plain HTTP: tokens travel unprotected", url=url)
         if state.anchor and state.key:
             try:
                 return self._verified(url, state.anchor)

@@ -121,7 +121,9 @@ def test_restarts_leave_one_member_and_one_key(agents):
     assert (agents.names(), cluster["keyThumbprint"], cluster["taints"]) == (["a"], key, [])
 
 
-@pytest.mark.parametrize(("action", "code"), [("DELETE /v1/clusters/a", "UnknownMember"), ("POST /v1/clusters/a:revoke", "Revoked")])  # fmt: skip
+@pytest.mark.parametrize(
+    ("action", "code"), [("DELETE /v1/clusters/a", "UnknownMember"), ("POST /v1/clusters/a:revoke", "Revoked")]
+)
 def test_an_ousted_cluster_drops_its_set_and_returns_only_with_another_token(agents, kube, action, code):
     token = agents.token(uses=5)
     agent = agents.join(token)

@@ -1,0 +1,160 @@
+"""The agent's peak memory and heartbeat gaps in a small cluster and a very large one: python -m benchmarks.agent_memory
+
+The agent, the registry and the API server are real. Nodes and pods come from a front that makes them up, at the size
+of real ones, and that expires the first pod watch so that the peak includes listing everything a second time.
+"""
+
+import itertools
+import json
+import sys
+import threading
+import time
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import httpx
+import orjson
+
+from testbed.agent import AgentProcess
+from testbed.kube import Etcd, KubeCluster
+from testbed.registry import RegistryProcess
+
+LEASE_SECONDS = 4
+SIZES = [("small", 3, 50, 100), ("large", 5_000, 100_000, 200)]
+"""Name, nodes, pods, and the bound in MiB."""
+
+_BULK = {"managedFields": [{"fieldsV1": {f"f:field-{number}": {"f:value": {}} for number in range(200)}}]}
+
+
+def make_node(number: int) -> dict[str, Any]:
+    size = {"cpu": str(16 << number % 3), "memory": f"{(64 << 20 + number % 3) - number % 97}Ki", "pods": "110"}
+    return {"metadata": {"name": f"node-{number}.compute.internal"} | _BULK, "status": {"allocatable": size}}
+
+
+def make_pod(number: int, nodes: int) -> dict[str, Any]:
+    requests = {"cpu": f"{50 + number % 301}m", "memory": f"{64 * (1 + number % 11)}Mi"}
+    return {
+        "metadata": {"name": f"checkout-api-5d9c7b8f6-{number:06}", "namespace": f"team-{number % 200}"} | _BULK,
+        "spec": {
+            "nodeName": f"node-{number % nodes}.compute.internal",
+            "containers": [{"name": "app", "resources": {"requests": requests}}],
+        },
+    }
+
+
+class Front(ThreadingHTTPServer):
+    """Passes requests on to `upstream`, noting when, except for the collections that it makes up."""
+
+    def __init__(self, upstream: httpx.Client, made_up: dict[str, tuple[int, Callable[[int], object]]]) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.upstream, self.made_up = upstream, made_up
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.seen: list[tuple[str, float]] = []
+        self.pod_watches = 0
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def handle_error(self, *_: object) -> None:
+        """The agent hangs up when it stops."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Front
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self) -> None:
+        url = urlsplit(self.path)
+        query = dict(parse_qsl(url.query))
+        self.server.seen.append((url.path, time.monotonic()))
+        if url.path not in self.server.made_up:
+            self._forward()
+        elif "watch" not in query:
+            count, make = self.server.made_up[url.path]
+            start = int(query.get("continue", 0))
+            end = min(start + int(query["limit"]), count)
+            metadata = {"resourceVersion": "1", "continue": str(end) if end < count else ""}
+            self._reply(200, [orjson.dumps({"metadata": metadata, "items": list(map(make, range(start, end)))})])
+        else:
+            self.server.pod_watches += url.path.endswith("pods")
+            if url.path.endswith("pods") and self.server.pod_watches == 1:
+                self._reply(410, [b"{}"])
+            else:
+                time.sleep(int(query["timeoutSeconds"]))
+                self._reply(200, [])
+
+    do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
+
+    def _forward(self) -> None:
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        headers = {name: self.headers[name] for name in ("Authorization", "Content-Type") if name in self.headers}
+        with self.server.upstream.stream(self.command, self.path, content=body, headers=headers) as reply:
+            self._reply(reply.status_code, reply.iter_bytes())
+
+    def _reply(self, status: int, chunks: Any) -> None:
+        self.send_response(status)
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for chunk in itertools.chain(filter(None, chunks), [b""]):
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
+def measure(registry: RegistryProcess, kube: KubeCluster, nodes: int, pods: int) -> dict[str, float]:
+    made_up: dict[str, tuple[int, Callable[[int], object]]] = {
+        "/api/v1/nodes": (nodes, make_node),
+        "/api/v1/pods": (pods, lambda number: make_pod(number, nodes)),
+    }
+    with Front(kube.api.http, made_up) as api, Front(registry.client(), {}) as hub:
+        config = json.loads(kube.kubeconfig.read_text())
+        config["clusters"][0]["cluster"] = {"server": api.url}
+        kubeconfig = kube.kubeconfig.with_name("front.kubeconfig")
+        kubeconfig.write_text(json.dumps(config))
+        free_slots, started = str(110 * nodes - pods), time.monotonic()
+
+        def reported() -> bool:
+            cluster = registry.cluster("measured")
+            return bool(cluster and cluster["resources"]["available"].get("pods") == free_slots)
+
+        with AgentProcess(
+            hub.url, kubeconfig, join_token=registry.join_token(autoApprove=True), name="measured"
+        ) as agent:
+            agent.wait_until(reported, "the first report", timeout=600)
+            first_report = time.monotonic() - started
+            agent.wait_until(lambda: api.pod_watches > 1, "the second list", timeout=600)
+            time.sleep(LEASE_SECONDS)
+            status = dict(line.split(":", 1) for line in Path(f"/proc/{agent.pid}/status").read_text().splitlines())
+            beats = [at for path, at in hub.seen if path == "/v1/agent/heartbeat"]
+            agent.leave()
+        api.shutdown()
+        hub.shutdown()
+    return {
+        "peak_mib": int(status["VmHWM"].split()[0]) / 1024,
+        "first_report_seconds": first_report,
+        "longest_gap_in_intervals": max(b - a for a, b in itertools.pairwise(beats)) / (LEASE_SECONDS / 4),
+    }
+
+
+def main() -> None:
+    within_bounds = True
+    with (
+        TemporaryDirectory() as directory,
+        Etcd(Path(directory)) as etcd,
+        RegistryProcess(Path(directory), lease_seconds=LEASE_SECONDS) as registry,
+    ):
+        kube = etcd.start_cluster()
+        for name, nodes, pods, bound in SIZES:
+            result = measure(registry, kube, nodes, pods)
+            within_bounds &= result["peak_mib"] <= bound and result["longest_gap_in_intervals"] < 2
+            figures = {key: round(value, 2) for key, value in result.items()}
+            print(json.dumps({"cluster": name, "nodes": nodes, "pods": pods, "bound_mib": bound} | figures))
+    sys.exit(0 if within_bounds else "the agent went past its memory bound, or missed a heartbeat")
+
+
+if __name__ == "__main__":
+    main()
