@@ -1,13 +1,17 @@
-"""Answers a placement query."""
+"""Answers a placement query: sift, rank, plan, and put the outcome into words."""
 
 from collections.abc import Collection
 from datetime import datetime
+from typing import Any
 
+from registry.placement.candidates import Candidates, line_up
 from registry.placement.columns import FleetColumns
 from registry.placement.eligibility import Sieve, sift
+from registry.placement.explaining import diagnose, explanation, judge_candidates, missed_spread
 from registry.placement.filters import admits
+from registry.placement.planning import NO_PLAN, Plan, Planner
 from registry.placement.tainting import toleration_ends
-from registry.schema.placement import Decision, PlacementAnswer, PlacementQuery
+from registry.schema.placement import PlacementAnswer, PlacementQuery
 
 __all__ = ["admits", "place", "toleration_ends"]
 
@@ -20,9 +24,47 @@ def place(
     revision: int,
     visible_sets: Collection[str] | None = None,
 ) -> PlacementAnswer:
-    """Filters only, so far: nothing is ranked, spread or divided."""
+    """Clusters outside `visible_sets` leave no trace in the answer."""
     sieve = Sieve(fleet, visible_sets, query.explain)
-    names = sorted(fleet.names_of(sift(fleet, query, now, sieve).rows))[: query.max_clusters]
-    decisions = [Decision(cluster=name) for name in names]
-    satisfied = len(names) >= query.min_clusters
-    return PlacementAnswer(revision=revision, satisfied=satisfied, decisions=decisions, rejected=sieve.rejected)
+    candidates = line_up(fleet, query, sift(fleet, query, now, sieve))
+    planner = Planner(candidates, query)
+    plan = NO_PLAN if query.replicas == 0 else planner.complete()
+    if plan is None and not planner.gave_up and _nothing_will_do(query):
+        plan = NO_PLAN
+    answer: dict[str, Any] = {"revision": revision, "satisfied": plan is not None, "rejected": sieve.rejected}
+    messages = []
+    if plan is None:
+        answer["reason"], message = diagnose(query, candidates, sieve.rejected, planner.gave_up)
+        messages.append(message)
+        plan = (planner.partial() if query.allow_partial else None) or NO_PLAN
+        answer["unplacedReplicas"] = _unplaced(query, plan)
+    if query.spread and len(plan.chosen):
+        messages += missed_spread(query, candidates, plan)
+    answer["message"] = "; ".join(messages) or None
+    answer["decisions"] = _decisions(fleet, query, candidates, plan)
+    if query.explain:
+        answer["explanation"] = explanation(fleet, [*sieve.verdicts, *judge_candidates(query, candidates, plan)])
+    # One call that builds all the nested models is several times quicker than a call for each.
+    return PlacementAnswer.model_validate(answer)
+
+
+def _nothing_will_do(query: PlacementQuery) -> bool:
+    return not (query.replicas or query.min_clusters or any(rule.is_hard and rule.min_groups for rule in query.spread))
+
+
+def _unplaced(query: PlacementQuery, plan: Plan) -> int:
+    if plan.shares is not None:
+        return (query.replicas or 0) - int(plan.shares.sum())
+    return 0 if len(plan.chosen) else query.replicas or 0
+
+
+def _decisions(fleet: FleetColumns, query: PlacementQuery, candidates: Candidates, plan: Plan) -> list[dict[str, Any]]:
+    rows = candidates.rows.take(plan.chosen)
+    shares = [query.replicas] * len(rows) if plan.shares is None else plan.shares.tolist()
+    decisions: list[dict[str, Any]] = [
+        {"cluster": name, "replicas": share} for name, share in zip(fleet.names_of(rows), shares, strict=True)
+    ]
+    for field in query.include:
+        for decision, row in zip(decisions, rows.tolist(), strict=True):
+            decision[field] = getattr(fleet.facts[row], field)
+    return decisions

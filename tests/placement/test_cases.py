@@ -5,7 +5,7 @@ import json
 from registry.placement.engine import admits
 from registry.schema.placement import PlacementRules
 from tests.cases import DIRECTORY, load_cases
-from tests.placement.fleets import ask, declared, fleet_of, shares
+from tests.placement.fleets import ask, cluster, declared, fleet_of, shares
 
 CLUSTERS = [declared(item) for item in json.loads((DIRECTORY / "fleet-100.json").read_bytes())["items"]]
 
@@ -24,3 +24,11 @@ def test_one_cluster_is_admitted_exactly_when_the_fleet_query_would_take_it_but_
         query = case["query"] | {"tolerations": [{"operator": "Exists"}]}
         rules = PlacementRules.model_validate(query)
         assert {facts.name for facts in CLUSTERS if admits(facts, rules)} == set(shares(ask(fleet, **query))), case
+
+
+def test_every_division_case():
+    for case in load_cases("division"):
+        weights = [{"clusters": [name], "weight": weight} for name, weight in case["weights"].items()]
+        answer = ask(map(cluster, case["weights"]), replicas=case["replicas"], division="Weighted", weights=weights)
+        assert answer.satisfied
+        assert shares(answer) == {name: share for name, share in case["expected"].items() if share}, case

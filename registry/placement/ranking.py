@@ -1,0 +1,111 @@
+"""Orders eligible clusters: tier, being current, fewer PreferNoSchedule taints, score, more room, tie-break.
+
+The order is total and depends on names, never on rows.
+"""
+
+from collections import Counter
+from math import prod
+
+import numpy as np
+
+from registry.placement.cells import Ints
+from registry.placement.columns import FleetColumns, stable_hash
+from registry.placement.eligibility import NOT_CURRENT, Eligible
+from registry.schema.placement import PlacementQuery
+from registry.schema.selectors import requirements_of
+
+_FEW = 200
+_TIE_BITS = 20
+_TOO_CLOSE = 1e-9  # Far above the rounding error of a score.
+_ODD_MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+
+
+def rank(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible, top: int | None = None) -> Ints:
+    """Positions in `eligible`, best first: all of them, or only the `top`."""
+    standing = _standing(fleet, query, eligible)
+    rows, room = eligible.rows, eligible.room
+    if top is None or top >= len(rows) or standing is not None:
+        return _sort(standing, room, _tie_breaks(fleet, rows, query.key))[:top]
+    contenders = (room >= np.partition(room, -top)[-top]).nonzero()[0]
+    order = _sort(None, room.take(contenders), _tie_breaks(fleet, rows.take(contenders), query.key))
+    return contenders.take(order[:top])
+
+
+def _tie_breaks(fleet: FleetColumns, rows: Ints, key: str) -> Ints:
+    """Every step is reversible, so distinct names' hashes stay distinct."""
+    mixed = fleet.name_hash.read(rows).view(np.uint64)
+    mixed ^= np.uint64(stable_hash(key))
+    mixed *= _ODD_MULTIPLIERS[0]
+    mixed ^= mixed >> np.uint64(32)
+    mixed *= _ODD_MULTIPLIERS[1]
+    return mixed
+
+
+def _sort(standing: Ints | None, room: Ints, ties: Ints) -> Ints:
+    if len(room) > _FEW:
+        # Sorting one packed number is many times quicker. The tie-break is cut short, so check that it sufficed.
+        lack = room.max() - room
+        position_bits, room_bits = len(room).bit_length(), int(lack.max()).bit_length()
+        merit_bits = room_bits + (0 if standing is None else int(standing.max()).bit_length())
+        if merit_bits + position_bits + _TIE_BITS <= 64:
+            keys = lack if standing is None else standing.astype(np.uint64) << room_bits | lack
+            keys <<= 64 - merit_bits
+            keys |= ties >> (merit_bits + position_bits) << position_bits
+            keys |= np.arange(len(room), dtype=np.uint64)
+            keys.sort()
+            if (keys[1:] ^ keys[:-1]).min() >> position_bits:
+                return (keys & ((1 << position_bits) - 1)).view(np.intp)
+    return np.lexsort((ties, ~room) if standing is None else (ties, ~room, standing))
+
+
+def _standing(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible) -> Ints | None:
+    """Everything that outranks room, as one number. Lower is better."""
+    is_new = None if eligible.current is None else eligible.current == NOT_CURRENT
+    score = _score_order(fleet, query, eligible.rows) if query.prefer and len(eligible.rows) else None
+    standing = None
+    for part in (eligible.tier, is_new, eligible.discouraged, score):
+        if part is not None:
+            standing = part.astype(np.int64) if standing is None else standing * (int(part.max(initial=0)) + 1) + part
+    return standing
+
+
+def _score_order(fleet: FleetColumns, query: PlacementQuery, rows: Ints) -> Ints:
+    """Numbers from 0 that order the rows as their exact scores do, highest score first."""
+    points = np.zeros(len(rows), np.int64)
+    by_resource: Counter[str] = Counter()
+    for preference in query.prefer:
+        if preference.resource is not None:
+            by_resource[preference.resource] += preference.weight
+        else:
+            table = fleet.labels if preference.claim_selector is None else fleet.claims
+            matched = table.meets_all(requirements_of(preference.label_selector or preference.claim_selector))
+            points += preference.weight * matched.take(rows)
+    terms = [(1, points, 1)]
+    for resource, weight in by_resource.items():
+        free = np.maximum(fleet.room.free.read(resource, rows), 0)
+        if weight and free.any():
+            terms.append((weight, free, int(free.max())))
+    return points.max() - points if len(terms) == 1 else _order_of_sums(terms)
+
+
+def _order_of_sums(terms: list[tuple[int, Ints, int]]) -> Ints:
+    """Each term is weight x amount / divisor. Floats order the sums, and integers those that are too close to call."""
+    rough = np.sum([amounts * (-weight / divisor) for weight, amounts, divisor in terms], axis=0)
+    order = rough.argsort()
+    is_apart = np.diff(rough[order]) > _TOO_CLOSE
+    differs = np.any([np.diff(amounts[order]) != 0 for _, amounts, _ in terms], axis=0)
+    run = np.concatenate([[0], is_apart.cumsum()])
+    places = run.searchsorted(run)  # Where each run of close sums starts.
+    doubtful = np.flatnonzero(np.isin(run, run[1:][differs & ~is_apart]))
+    if len(doubtful):
+        common = prod(divisor for _, _, divisor in terms)
+        exact = sum(
+            amounts[order[doubtful]].astype(object) * (-weight * common // divisor)
+            for weight, amounts, divisor in terms
+        )
+        ascending = sorted(values := np.asarray(exact).tolist())
+        first_place = dict(zip(reversed(ascending), reversed(doubtful.tolist()), strict=True))
+        places[doubtful] = [first_place[value] for value in values]
+    result = np.empty_like(places)
+    result[order] = places
+    return result

@@ -1,0 +1,164 @@
+"""The exact solver for one spread rule.
+
+Fixing the least that a used group holds turns a skew into plain bounds on each group: a band. Within a band, taking
+candidates greedily in some order gives the best set by that order, unless `maxGroups` leaves a choice of groups and
+room is short. That case is a knapsack.
+"""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from registry.placement.cells import Ints
+from registry.placement.search.knapsack import Knapsack, Options
+from registry.placement.search.no_rule import first_reaching
+from registry.placement.search.problem import (
+    NO_LIMIT,
+    STEP,
+    Budget,
+    Found,
+    Goal,
+    Spread,
+    forced_first,
+    roomiest_first,
+)
+
+_BANDS_COMPARED = 8
+
+
+class Band(NamedTuple):
+    """From `min_groups` to `max_groups` groups are used, and each holds from `low` to `high` clusters."""
+
+    low: int
+    high: int
+    min_groups: int
+    max_groups: int
+
+
+class Lineup:
+    """The candidates in some order, forced ones first, each knowing its place in its group's queue."""
+
+    def __init__(self, rule: Spread, order: Ints, forced: Ints, budget: Budget) -> None:
+        budget.spend(2 * (len(order) + STEP))
+        self._budget = budget
+        self._forced = len(forced)
+        self.order = forced_first(order, forced)
+        self.groups = rule.groups.take(self.order)
+        self.sizes = np.bincount(self.groups, minlength=rule.group_count + 1)
+        self.held = rule.counts(forced)
+        # NumPy sorts 16-bit keys in linear time.
+        self._by_group = (self.groups.astype(np.uint16) if rule.group_count < 2**16 else self.groups).argsort(
+            kind="stable"
+        )
+        self._starts = self.sizes.cumsum() - self.sizes
+        self._place = np.empty(len(order), np.intp)
+        self._place[self._by_group] = np.arange(len(order)) - self._starts.repeat(self.sizes)
+        self._groups_in_order = self.groups[self._place == 0]
+
+    def pick(self, band: Band, goal: Goal, among: Ints | None = None) -> Ints | None:
+        """The earliest set that is in the band and has an allowed size, whatever its room."""
+        self._budget.spend(STEP + 4 * len(self.sizes))
+        usable = self._groups_in_order[self.sizes.take(self._groups_in_order) >= band.low]
+        if among is not None:
+            usable = usable[np.isin(usable, among)]
+        beyond_low = int(np.maximum(self.held - band.low, 0).sum()) if self._forced else 0
+        count = min(band.max_groups, len(usable), (goal.most - beyond_low) // band.low)
+        if count < max(band.min_groups, 1):
+            return None
+        positions = first_reaching(np.minimum(self.sizes.take(usable), band.high), count, goal.fewest)
+        if positions is None:
+            return None
+        self._budget.spend(len(self.order) + 16 * int(positions[-1]))
+        groups = usable.take(positions)
+        low, high = np.zeros((2, len(self.sizes)), np.intp)
+        low[groups if band.low > 1 else groups[: band.min_groups]] = band.low
+        high[groups] = band.high
+        allowed = (self._place < high.take(self.groups)).nonzero()[0]
+        optional = self._place.take(allowed) >= low.take(self.groups.take(allowed))
+        picked = allowed[~optional | (optional.cumsum() <= goal.most - low.sum())]
+        if len(picked) < self._forced or (self._forced and picked[self._forced - 1] != self._forced - 1):
+            return None
+        return np.sort(self.order.take(picked))
+
+    def options(self, band: Band, goal: Goal, room: Ints) -> Options:
+        """Every allowed way to take the front of one group's queue."""
+        self._budget.spend(2 * (len(self.order) + STEP))
+        groups = self.groups.take(self._by_group)
+        counts = self._place.take(self._by_group) + 1
+        running = np.concatenate([[0], room.take(self.order.take(self._by_group)).cumsum()])
+        totals = running[1:] - running.take(self._starts).take(groups)
+        allowed = (counts >= np.maximum(self.held, band.low).take(groups)) & (counts <= min(band.high, goal.most))
+        return Options(groups[allowed], counts[allowed], totals[allowed])
+
+
+class OneRule:
+    """Every candidate must have a group."""
+
+    def __init__(self, room: Ints, rule: Spread, budget: Budget) -> None:
+        self._room = room
+        self._rule = rule
+        self._budget = budget
+        self._forced: Ints | None = None
+        self._lineups: dict[bool, Lineup] = {}
+
+    def find(self, forced: Ints, goal: Goal) -> Found | None:
+        by_rank = self._lineup(forced, by_room=False)
+        bands = self._bands(by_rank, goal)
+        first = list(islice(bands, _BANDS_COMPARED + 1)) if goal.fewest == goal.most else []
+        picks = [chosen for band in first if (chosen := by_rank.pick(band, goal)) is not None]
+        if picks and self._has_room(best := min(picks, key=np.ndarray.tolist), goal):
+            return Found(best, is_best=len(first) <= _BANDS_COMPARED)
+        for band in chain(first, bands):
+            chosen = by_rank.pick(band, goal)
+            if chosen is not None and not self._has_room(chosen, goal):
+                chosen = self._find_room(self._lineup(forced, by_room=True), band, goal)
+            if chosen is not None:
+                return Found(chosen)
+        return None
+
+    def _has_room(self, chosen: Ints, goal: Goal) -> bool:
+        return bool(self._room.take(chosen).sum() >= goal.replicas)
+
+    def _lineup(self, forced: Ints, by_room: bool) -> Lineup:
+        if forced is not self._forced:
+            self._forced, self._lineups = forced, {}
+        if by_room not in self._lineups:
+            order = roomiest_first(self._room) if by_room else np.arange(len(self._room))
+            self._lineups[by_room] = Lineup(self._rule, order, forced, self._budget)
+        return self._lineups[by_room]
+
+    def _bands(self, lineup: Lineup, goal: Goal) -> Iterator[Band]:
+        """Bands such that any valid set is in one, or can be added to until it is. Fuller bands come first."""
+        rule, skew = self._rule, self._rule.max_skew
+        if skew >= min(goal.most, len(self._room)):
+            yield Band(1, NO_LIMIT, rule.min_groups, rule.max_groups)
+            return
+        fewest_groups = max(rule.min_groups, 1 if rule.among_used else rule.group_count)
+        most_groups = min(rule.max_groups, rule.group_count)
+        if fewest_groups <= most_groups:
+            sizes = np.sort(lineup.sizes)
+            bottom = max(1, int(lineup.held.max()) - skew, -(-goal.fewest // most_groups) - skew)
+            top = min(goal.most // fewest_groups, int(sizes[-fewest_groups]), max(bottom, int(sizes[-1]) - skew))
+            lows = np.arange(top, bottom - 1, -1)
+            # A set can move up a band unless one of its groups has run out, or that would take too many clusters.
+            runs_out = sizes.take(sizes.searchsorted(lows)) == lows
+            too_many = np.minimum(goal.most // lows, most_groups) * (lows + skew + 1) > goal.most
+            for low in lows[runs_out | too_many | (lows == top)].tolist():
+                yield Band(low, low + skew, fewest_groups, most_groups)
+        if skew and not rule.among_used:
+            yield Band(1, skew, rule.min_groups, rule.max_groups)  # Some groups may stay unused.
+
+    def _find_room(self, by_room: Lineup, band: Band, goal: Goal) -> Ints | None:
+        def fill(groups: Ints | None) -> Ints | None:
+            chosen = by_room.pick(band, goal, groups)
+            return chosen if chosen is not None and self._has_room(chosen, goal) else None
+
+        chosen = fill(None)
+        usable = int(np.count_nonzero(by_room.sizes >= band.low))
+        groups_are_free = band.low == 1 and band.max_groups >= min(usable, goal.most)
+        if chosen is not None or groups_are_free or usable <= band.min_groups:
+            return chosen
+        options = by_room.options(band, goal, self._room)
+        return Knapsack(options, by_room.held > 0, band.min_groups, band.max_groups, goal, self._budget).solve(fill)
