@@ -11,6 +11,9 @@ from registry.placement.ranking import rank
 from registry.placement.search.problem import NO_LIMIT, Spread
 from registry.schema.placement import PlacementQuery, SpreadRule
 
+_SHORT = 100
+_DEPTH = 8  # How far down the ranking a shortlist looks, for each cluster wanted.
+
 
 @dataclass(slots=True)
 class Candidates:
@@ -39,31 +42,58 @@ def replicas_to_divide(query: PlacementQuery) -> int:
 
 def line_up(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible) -> Candidates:
     replicas = replicas_to_divide(query)
-    by_rank_alone = not (query.spread or query.fallbacks or query.current or query.division == "Packed")
-    top = query.max_clusters if by_rank_alone and not query.explain else None
-    order = rank(fleet, query, eligible, top)
-    room = eligible.room.take(order)
-    usable = np.minimum(room, replicas or 1).view(np.int64)
-    if len(order) < len(eligible.rows) and usable.sum() < replicas:  # The best are too small, so others matter too.
+    order = _shortlist(fleet, query, eligible)
+    if order is None:
         order = rank(fleet, query, eligible)
-        room = eligible.room.take(order)
-        usable = np.minimum(room, replicas).view(np.int64)
-
+    room = eligible.room[order]
+    usable = np.minimum(room, replicas or 1).view(np.int64)
     weight = None
     if eligible.weight is not None:
-        weight = eligible.weight.take(order)
+        weight = eligible.weight[order]
     elif query.division == "Capacity":
         weight = room if query.requests else np.ones(len(order), np.int64)
-    held = None if eligible.current is None else np.maximum(eligible.current.take(order), 0)
-    rows = eligible.rows.take(order)
+    held = None if eligible.current is None else np.maximum(eligible.current[order], 0)
+    rows = eligible.rows[order]
     return Candidates(
         rows=rows,
         room=usable,
         held=held if held is not None and held.any() else None,
         weight=weight,
-        tier=None if eligible.tier is None else eligible.tier.take(order),
-        rules=[_spread(rule, group_codes(fleet, rule, rows)) for rule in query.spread],
+        tier=None if eligible.tier is None else eligible.tier[order],
+        rules=[_spread(rule, group_codes(fleet, rule)[rows]) for rule in query.spread],
     )
+
+
+def _shortlist(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible) -> Ints | None:
+    """Most queries are met by the best few clusters, and then the rest need not be ranked.
+
+    A cluster is skipped here only when no answer could add it to the better ones, so the full search would agree.
+    """
+    count = query.max_clusters
+    if count is None or query.fallbacks or query.current or query.explain or query.division == "Packed":
+        return None
+    match query.spread:
+        case []:
+            best = rank(fleet, query, eligible, count)
+        case [rule] if rule.is_hard and rule.max_skew is None and (rule.min_groups or 0) <= count <= _SHORT:
+            best = rank(fleet, query, eligible, _DEPTH * (count + _DEPTH))
+            best = best[_walk(group_codes(fleet, rule)[eligible.rows[best]].tolist(), rule, count)]
+        case _:
+            return None
+    return best if len(best) == count and sum(eligible.room[best].tolist()) >= replicas_to_divide(query) else None
+
+
+def _walk(groups: list[int], rule: SpreadRule, count: int) -> list[int]:
+    fewest, most = rule.min_groups or 0, rule.max_groups or NO_LIMIT
+    used: set[int] = set()
+    taken: list[int] = []
+    for position, group in enumerate(groups):
+        if count - len(taken) > fewest - len(used) if group in used else len(used) < most:
+            used.add(group)
+            taken.append(position)
+            if len(taken) == count:
+                break
+    return taken
 
 
 def up_to(rule: Spread, end: int) -> Spread:
@@ -73,18 +103,26 @@ def up_to(rule: Spread, end: int) -> Spread:
     return replace(rule, groups=rule.groups[:end], group_count=int(rule.groups[:end].max(initial=0)))
 
 
-def _spread(rule: SpreadRule, codes: Ints) -> Spread:
-    # Number the groups by their best cluster: codes depend on the fleet's history, and answers must not.
+def _number_groups(codes: Ints) -> tuple[Ints, int]:
+    """From 1, in the order of their best clusters: codes depend on the fleet's history, and answers must not."""
+    if len(codes) <= _SHORT:
+        numbers = {0: 0}
+        return np.array([numbers.setdefault(code, len(numbers)) for code in codes.tolist()], np.intp), len(numbers) - 1
     codes = codes.astype(np.intp)
-    first = np.full(int(codes.max(initial=0)) + 1, len(codes))
+    first = np.full(int(codes.max()) + 1, len(codes))
     np.minimum.at(first, codes, np.arange(len(codes)))
     first[0] = -1
     present = (first < len(codes)).nonzero()[0]
     number = np.zeros_like(first)
     number[present[first[present].argsort()]] = np.arange(len(present))
+    return number[codes], len(present) - 1
+
+
+def _spread(rule: SpreadRule, codes: Ints) -> Spread:
+    groups, count = _number_groups(codes)
     return Spread(
-        groups=number.take(codes),
-        group_count=len(present) - 1,
+        groups=groups,
+        group_count=count,
         min_groups=rule.min_groups or 0,
         max_groups=rule.max_groups or NO_LIMIT,
         max_skew=NO_LIMIT if rule.max_skew is None else rule.max_skew,

@@ -76,13 +76,13 @@ class Cells:
         if dense is not None and len(dense) < size:
             dense = self._refit()
         if dense is not None:
-            return dense[:size] if rows is None else dense.take(rows, axis=0)
+            return dense[:size] if rows is None else dense[rows]
         if rows is None:
             return self._scatter(size)
-        position = np.zeros(size, np.int32)
+        position = np.zeros(size, np.intp)
         position[list(self._sparse)] = np.arange(1, len(self._sparse) + 1)
         table: Ints = np.array([np.full(self._shape, self._blank), *self._sparse.values()], self._dtype)
-        return table.take(position.take(rows), axis=0)
+        return table[position[rows]]
 
     def _blanks(self, size: int) -> Ints:
         return np.full((size, *self._shape), self._blank, self._dtype)
@@ -134,12 +134,16 @@ class Coded(Generic[ValueT]):
 
     def has_any(self, values: Iterable[ValueT]) -> Mask:
         """For every row, whether its value is one of these."""
-        wanted = [code for value in values if (code := self.codes.get(value))]
+        return self.has_codes([code for value in values if (code := self.codes.get(value))])
+
+    def has_codes(self, wanted: list[int]) -> Mask:
         cells = self.cells.read()
-        if not 1 <= len(wanted) <= 4:
+        if not wanted:
+            return np.zeros(len(cells), np.bool_)
+        if len(wanted) > _FEW:
             table = np.zeros(len(self.values), np.bool_)
             table[wanted] = True
-            return table.take(cells)
+            return table.take(cells, mode="clip")
         mask: Mask = cells == wanted[0]
         for code in wanted[1:]:
             mask |= cells == code

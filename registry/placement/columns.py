@@ -48,7 +48,7 @@ class FleetColumns:
         self.labels = TextTable(extent)
         self.claims = TextTable(extent)
         self.taints = TaintColumns(extent)
-        self.room = RoomColumns(extent)
+        self.room = RoomColumns(extent, self.row_of)
         self._reservations: dict[str, Reservation] = {}
         self._vacant_rows: list[int] = []
 

@@ -5,6 +5,7 @@ import numpy as np
 from registry.placement.cells import Ints
 
 _FEW_SEATS = 48
+_FEW_CORRECTIONS = 6
 _MARGIN = 1e-13  # Hundreds of times the rounding error of one product.
 _EXACT_BITS = 130  # Fractions with denominators below 2^65 differ in this many binary places, or are equal.
 
@@ -12,9 +13,35 @@ _EXACT_BITS = 130  # Fractions with denominators below 2^65 differ in this many 
 def webster(replicas: int, weights: Ints, lower: Ints, upper: Ints) -> Ints:
     """Webster's method: a cluster's n-th replica is due at (n - 1/2) / weight, and the earliest due are given out.
 
-    Floating point only brackets the moment at which the last is due. What falls inside the bracket is ordered with
-    integers, so the result is exact, and the cost does not depend on `replicas`.
+    The result is exact, and the cost does not depend on `replicas`.
     """
+    few = len(weights) <= _FEW_SEATS
+    shares = _by_rounding(replicas, weights.tolist(), lower.tolist(), upper.tolist()) if few else None
+    return _by_bracketing(replicas, weights, lower, upper) if shares is None else np.array(shares)
+
+
+def _due(seat: int, weight: int) -> int:
+    """An integer that orders as the moment at which a cluster's replica is due. Seats count from 0."""
+    return ((2 * seat + 1) << _EXACT_BITS) // weight
+
+
+def _by_rounding(replicas: int, weights: list[int], lower: list[int], upper: list[int]) -> list[int] | None:
+    """Round each exact share, then put the sum right one replica at a time. None if bounds put it too far out."""
+    total = sum(weights)
+    rounded = [(2 * weight * replicas + total) // (2 * total) for weight in weights]
+    shares = [low if n < low else high if n > high else n for n, low, high in zip(rounded, lower, upper, strict=True)]
+    excess = sum(shares) - replicas
+    if abs(excess) > _FEW_CORRECTIONS:
+        return None
+    for _ in range(-excess):
+        shares[min((_due(n, weights[i]), i) for i, n in enumerate(shares) if n < upper[i])[1]] += 1
+    for _ in range(excess):
+        shares[max((_due(n - 1, weights[i]), i) for i, n in enumerate(shares) if n > lower[i])[1]] -= 1
+    return shares
+
+
+def _by_bracketing(replicas: int, weights: Ints, lower: Ints, upper: Ints) -> Ints:
+    """Floating point only brackets the moment at which the last replica is due. Integers order what falls inside."""
     rates = weights.astype(np.float64)
     floor, ceiling = lower.astype(np.float64), upper.astype(np.float64)
 
@@ -39,7 +66,7 @@ def webster(replicas: int, weights: Ints, lower: Ints, upper: Ints) -> Ints:
     shares, at_most = due_by(early * (1 - _MARGIN)), due_by(late * (1 + _MARGIN))
     close = (at_most > shares).nonzero()[0]
     contested = sorted(
-        (((2 * seat + 1) << _EXACT_BITS) // weight, index)
+        (_due(seat, weight), index)
         for index, weight, first, last in zip(
             close.tolist(), weights[close].tolist(), shares[close].tolist(), at_most[close].tolist(), strict=True
         )
@@ -51,7 +78,8 @@ def webster(replicas: int, weights: Ints, lower: Ints, upper: Ints) -> Ints:
 
 def fill_in_order(replicas: int, lower: Ints, upper: Ints) -> Ints:
     space = upper - lower
-    return lower + np.clip(replicas - lower.sum() - (space.cumsum() - space), 0, space)
+    added: Ints = np.clip(replicas - lower.sum() - (space.cumsum() - space), 0, space)
+    return lower + added
 
 
 def divide(replicas: int, weights: Ints | None, lower: Ints, upper: Ints, tiers: Ints | None) -> Ints:

@@ -14,13 +14,15 @@ from registry.placement.cells import Ints, Mask
 from registry.placement.columns import ClusterFacts, FleetColumns
 from registry.placement.filters import checks_of, tiers_of
 from registry.placement.room import PODS, UNLIMITED, needs_of
-from registry.placement.tainting import Tolerations, describe_untolerated
+from registry.placement.tainting import TaintEffects, Tolerations, describe_untolerated
 from registry.schema.placement import PlacementQuery, SpreadRule
 from registry.schema.quantities import format_quantity, parse_resources
 from registry.schema.selectors import requirements_of
 from registry.schema.taints import Effect
 
 Describe = Callable[[Ints], list[str]]
+Verdicts = tuple[Ints, str, list[str]]
+"""Rows, their reason, and a message for each."""
 NOT_CURRENT = -1
 
 _NOT_MEMBERS = {"Pending": "it is waiting for approval", "Revoked": "its membership was revoked"}
@@ -48,35 +50,24 @@ class Sieve:
         self._fleet = fleet
         self._explain = explain
         self.alive = fleet.in_sets(visible_sets)
-        self.visible = self._left = int(np.count_nonzero(self.alive))
+        self.left = int(np.count_nonzero(self.alive))
         self.rejected: dict[str, int] = {}
-        self.verdicts: list[tuple[Ints, str, list[str]]] = []
-        """Rows, their reason and a message for each. Kept only for `explain`."""
-        self._rows: Ints | None = None
-
-    def narrow(self) -> Ints:
-        """From here on, masks cover only the rows that are returned."""
-        self._rows = self.alive.nonzero()[0]
-        self.alive = np.ones(self._left, np.bool_)
-        return self._rows
+        self.verdicts: list[Verdicts] = []
 
     def keep(self, passed: Mask, reason: str, describe: Describe | str) -> None:
-        """`describe` is given the positions in `passed` of the clusters that fail here."""
-        alive = self.alive & passed
-        left = int(np.count_nonzero(alive))
-        if left < self._left:
-            self.rejected[reason] = self.rejected.get(reason, 0) + self._left - left
+        """`describe` is called only for `explain`, with the rows that fail here."""
+        before, self.alive = self.alive, self.alive & passed
+        count = self.left - int(np.count_nonzero(self.alive))
+        if count:
+            self.left -= count
+            self.rejected[reason] = self.rejected.get(reason, 0) + count
             if self._explain:
-                failed = np.flatnonzero(self.alive & ~passed)
-                messages = [describe] * len(failed) if isinstance(describe, str) else describe(failed)
-                self.verdicts.append((self._rows_at(failed), reason, messages))
-        self.alive, self._left = alive, left
+                failed = np.flatnonzero(before & ~passed)
+                messages = [describe] * count if isinstance(describe, str) else describe(failed)
+                self.verdicts.append((failed, reason, messages))
 
     def by_facts(self, describe: Callable[[Sequence[ClusterFacts]], list[str]]) -> Describe:
-        return lambda failed: describe([self._fleet.facts[row] for row in self._rows_at(failed).tolist()])
-
-    def _rows_at(self, positions: Ints) -> Ints:
-        return positions if self._rows is None else self._rows[positions]
+        return lambda rows: describe([self._fleet.facts[row] for row in rows.tolist()])
 
 
 def sift(fleet: FleetColumns, query: PlacementQuery, now: datetime, sieve: Sieve) -> Eligible:
@@ -85,40 +76,48 @@ def sift(fleet: FleetColumns, query: PlacementQuery, now: datetime, sieve: Sieve
             sieve.keep(~fleet.membership.has_any([membership]), membership, message)
     for check in checks_of(query):
         sieve.keep(check.over(fleet), check.reason, sieve.by_facts(check.describe))
-    rows = sieve.narrow()
-    current = _current_shares(fleet, query, rows) if query.current else None
-
-    tolerations = Tolerations(query.tolerations)
-    taints = fleet.taints.effects(rows, tolerations, now)
-    blocked = taints.no_schedule if current is None else taints.no_schedule & (current < 1)
-    by_effect: dict[Effect, Mask] = {"NoExecute": taints.no_execute, "NoSchedule": blocked}
-    for effect, failed in by_effect.items():
-        sieve.keep(~failed, "UntoleratedTaint", sieve.by_facts(partial(_describe_taints, effect, tolerations, now)))
-
-    weight = _weights(fleet, query)[rows] if query.weights else None
+    current = _current_shares(fleet, query) if query.current else None
+    taints = _sift_taints(fleet, query, now, current, sieve)
+    weight = _weights(fleet, query) if query.weights else None
     if weight is not None:
         sieve.keep(weight > 0, "ZeroWeight", "weights gives it 0, or no entry matches it")
     for rule in query.spread:
         if rule.is_hard:
             message = f"it has no {'label' if rule.by else 'claim'} {rule.key} to spread by"
-            sieve.keep(group_codes(fleet, rule, rows) > 0, "MissingSpreadKey", message)
-
-    room = _room(fleet, query, rows, current, taints.no_schedule, sieve)
-    kept = sieve.alive.nonzero()[0]
-    rows = rows.take(kept)
+            sieve.keep(group_codes(fleet, rule) > 0, "MissingSpreadKey", message)
+    rows, room = _sift_room(fleet, query, current, taints.no_schedule, sieve)
     return Eligible(
         rows=rows,
-        room=room.take(kept),
-        current=None if current is None else current.take(kept),
+        room=room,
+        current=None if current is None else current[rows],
         tier=_tiers(fleet, query)[rows] if query.fallbacks else None,
-        discouraged=None if taints.prefer_no_schedule is None else taints.prefer_no_schedule.take(kept),
-        weight=None if weight is None else weight.take(kept),
+        discouraged=None if taints.prefer_no_schedule is None else taints.prefer_no_schedule[rows],
+        weight=None if weight is None else weight[rows],
     )
 
 
-def group_codes(fleet: FleetColumns, rule: SpreadRule, rows: Ints) -> Ints:
-    """Each row's group under the rule, or 0 for none."""
-    return (fleet.labels if rule.by else fleet.claims).column(rule.key).cells.read(rows)
+def group_codes(fleet: FleetColumns, rule: SpreadRule) -> Ints:
+    """Every row's group under the rule, or 0 for none."""
+    return (fleet.labels if rule.by else fleet.claims).column(rule.key).cells.read()
+
+
+def _replicas_on_each(query: PlacementQuery) -> int:
+    return (query.replicas or 1) if query.division == "Duplicate" else 1
+
+
+def _sift_taints(
+    fleet: FleetColumns, query: PlacementQuery, now: datetime, current: Ints | None, sieve: Sieve
+) -> TaintEffects:
+    tolerations = Tolerations(query.tolerations)
+    taints = fleet.taints.effects(tolerations, now)
+    blocked = taints.no_schedule
+    if blocked is not None and current is not None:
+        blocked = blocked & (current < _replicas_on_each(query))
+    by_effect: dict[Effect, Mask | None] = {"NoExecute": taints.no_execute, "NoSchedule": blocked}
+    for effect, failed in by_effect.items():
+        if failed is not None:
+            sieve.keep(~failed, "UntoleratedTaint", sieve.by_facts(partial(_describe_taints, effect, tolerations, now)))
+    return taints
 
 
 def _describe_taints(
@@ -127,7 +126,7 @@ def _describe_taints(
     return [describe_untolerated(facts.taints, effect, tolerations, now) for facts in failed]
 
 
-def _current_shares(fleet: FleetColumns, query: PlacementQuery, rows: Ints) -> Ints:
+def _current_shares(fleet: FleetColumns, query: PlacementQuery) -> Ints:
     known = [share for share in query.current if share.cluster in fleet.row_of]
     if query.replicas is None:  # Nothing is divided, so a current cluster holds the one copy that it needs.
         amounts = [int(share.replicas != 0 or not query.requests) for share in known]
@@ -135,7 +134,7 @@ def _current_shares(fleet: FleetColumns, query: PlacementQuery, rows: Ints) -> I
         amounts = [share.replicas or 0 for share in known]
     shares = np.full(fleet.extent.rows, NOT_CURRENT)
     shares[fleet.rows_of(share.cluster for share in known)] = amounts
-    return shares.take(rows)
+    return shares
 
 
 def _weights(fleet: FleetColumns, query: PlacementQuery) -> Ints:
@@ -147,7 +146,7 @@ def _weights(fleet: FleetColumns, query: PlacementQuery) -> Ints:
         else:
             matched = fleet.labels.meets_all(requirements_of(entry.label_selector))
             np.maximum(mark, matched * np.int16(distance), out=mark)
-    return np.array([0, *(entry.weight for entry in reversed(query.weights))]).take(mark)
+    return np.array([0, *(entry.weight for entry in reversed(query.weights))])[mark]
 
 
 def _tiers(fleet: FleetColumns, query: PlacementQuery) -> Ints:
@@ -155,24 +154,26 @@ def _tiers(fleet: FleetColumns, query: PlacementQuery) -> Ints:
     return tier
 
 
-def _room(
-    fleet: FleetColumns, query: PlacementQuery, rows: Ints, current: Ints | None, closed: Mask, sieve: Sieve
-) -> Ints:
-    requests = parse_resources(query.requests)
+def _sift_room(
+    fleet: FleetColumns, query: PlacementQuery, current: Ints | None, closed: Mask | None, sieve: Sieve
+) -> tuple[Ints, Ints]:
+    """The rows that are left, and the room of each."""
+    rows = sieve.alive.nonzero()[0]
+    requests, needed = parse_resources(query.requests), _replicas_on_each(query)
     room: Ints = (fleet.room.fit(rows, requests) if requests else np.full(len(rows), UNLIMITED)).view(np.uint64)
-    needed = (query.replicas or 1) if query.division == "Duplicate" else 1
     if current is not None:
-        held = np.maximum(current, 0).view(np.uint64)
-        room = np.where(closed, held, room + held if requests else room)
-        message = f"a NoSchedule taint holds it to its current share, which is less than {needed}"
-        sieve.keep(~closed | (room >= needed), "UntoleratedTaint", message)
-    if requests:
-        sieve.keep(
-            room >= needed,
-            "InsufficientRoom",
-            lambda failed: _describe_room(fleet, rows[failed], room[failed], requests, needed),
-        )
-    return room
+        held = np.maximum(current[rows], 0).view(np.uint64)
+        room = room + held if requests else room
+        room = room if closed is None else np.where(closed[rows], held, room)
+    enough = room >= needed
+    if np.count_nonzero(enough) == len(rows):
+        return rows, room
+    passed = np.zeros(fleet.extent.rows, np.bool_)
+    passed[rows] = enough
+    sieve.keep(
+        passed, "InsufficientRoom", lambda failed: _describe_room(fleet, failed, room[~enough], requests, needed)
+    )
+    return rows[enough], room[enough]
 
 
 def _describe_room(fleet: FleetColumns, rows: Ints, room: Ints, requests: Mapping[str, int], needed: int) -> list[str]:

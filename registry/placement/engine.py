@@ -11,7 +11,7 @@ from registry.placement.explaining import diagnose, explanation, judge_candidate
 from registry.placement.filters import admits
 from registry.placement.planning import NO_PLAN, Plan, Planner
 from registry.placement.tainting import toleration_ends
-from registry.schema.placement import PlacementAnswer, PlacementQuery
+from registry.schema.placement import Decision, PlacementAnswer, PlacementQuery
 
 __all__ = ["admits", "place", "toleration_ends"]
 
@@ -44,7 +44,6 @@ def place(
     answer["decisions"] = _decisions(fleet, query, candidates, plan)
     if query.explain:
         answer["explanation"] = explanation(fleet, [*sieve.verdicts, *judge_candidates(query, candidates, plan)])
-    # One call that builds all the nested models is several times quicker than a call for each.
     return PlacementAnswer.model_validate(answer)
 
 
@@ -58,13 +57,14 @@ def _unplaced(query: PlacementQuery, plan: Plan) -> int:
     return 0 if len(plan.chosen) else query.replicas or 0
 
 
-def _decisions(fleet: FleetColumns, query: PlacementQuery, candidates: Candidates, plan: Plan) -> list[dict[str, Any]]:
-    rows = candidates.rows.take(plan.chosen)
+def _decisions(fleet: FleetColumns, query: PlacementQuery, candidates: Candidates, plan: Plan) -> list[Decision]:
+    rows = candidates.rows[plan.chosen]
     shares = [query.replicas] * len(rows) if plan.shares is None else plan.shares.tolist()
-    decisions: list[dict[str, Any]] = [
-        {"cluster": name, "replicas": share} for name, share in zip(fleet.names_of(rows), shares, strict=True)
-    ]
-    for field in query.include:
+    decisions = list(map(Decision, fleet.names_of(rows), shares))
+    if query.include:
         for decision, row in zip(decisions, rows.tolist(), strict=True):
-            decision[field] = getattr(fleet.facts[row], field)
+            facts = fleet.facts[row]
+            decision.labels = dict(facts.labels) if "labels" in query.include else None
+            decision.claims = dict(facts.claims) if "claims" in query.include else None
+            decision.endpoint = facts.endpoint if "endpoint" in query.include else None
     return decisions

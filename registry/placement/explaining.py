@@ -1,19 +1,19 @@
 """Words for an outcome: why a query is not met, what best effort missed, and each eligible cluster's verdict."""
 
 from collections.abc import Iterator, Mapping
+from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from registry.placement.candidates import Candidates, replicas_to_divide, up_to
-from registry.placement.cells import Ints
 from registry.placement.columns import FleetColumns
+from registry.placement.eligibility import Verdicts
 from registry.placement.planning import Plan
-from registry.schema.placement import PlacementQuery, SpreadRule
+from registry.schema.placement import PlacementQuery, SpreadRule, Verdict
 
 SELECTED = "Selected"
-Verdicts = tuple[Ints, str, list[str]]
-"""Rows, their reason, and a message for each."""
 
 
 def diagnose(
@@ -112,10 +112,8 @@ def judge_candidates(query: PlacementQuery, candidates: Candidates, plan: Plan) 
         yield candidates.rows[judged], reason, [f"ranked {place}{rest}" for place in (judged + 1).tolist()]
 
 
-def explanation(fleet: FleetColumns, groups: list[Verdicts]) -> list[dict[str, Any]]:
-    by_name = {
-        name: {"cluster": name, "selected": reason == SELECTED, "reason": reason, "message": message}
-        for rows, reason, messages in groups
-        for name, message in zip(fleet.names_of(rows), messages, strict=True)
-    }
-    return [by_name[name] for name in sorted(by_name)]
+def explanation(fleet: FleetColumns, groups: list[Verdicts]) -> list[Verdict]:
+    verdicts: list[Verdict] = []
+    for rows, reason, messages in groups:
+        verdicts += map(Verdict, fleet.names_of(rows), repeat(reason == SELECTED), repeat(reason), messages)
+    return sorted(verdicts, key=attrgetter("cluster"))

@@ -12,12 +12,13 @@ import numpy as np
 
 from registry.placement.candidates import Candidates, replicas_to_divide, up_to
 from registry.placement.cells import Ints
-from registry.placement.division import divide
+from registry.placement.division import divide, webster
 from registry.placement.search.choice import Choice, choose, closest
 from registry.placement.search.problem import NO_LIMIT, NOBODY, Budget, Goal, OutOfWorkError, Spread, forced_first
 from registry.schema.placement import PlacementQuery
 
-WORK_LIMIT = 30_000_000
+WORK = 8_000_000
+WORK_EACH = 40  # More for each candidate, as one pass over them costs more.
 
 
 class Plan(NamedTuple):
@@ -50,12 +51,31 @@ class Planner:
         self._ends = candidates.tier_ends()
         self._packed = query.division == "Packed"
         self._goal = Goal(max(query.min_clusters, 1), query.max_clusters or NO_LIMIT, replicas_to_divide(query))
-        self._budget = Budget(WORK_LIMIT)
+        self._budget = Budget(WORK + WORK_EACH * len(candidates.room))
         self.gave_up = False
 
     def complete(self) -> Plan | None:
         """The best plan that meets the whole query. None means that there is none, unless `gave_up` is set."""
-        return self._plan(self._goal, self._candidates.rules)
+        return self._everyone() or self._plan(self._goal, self._candidates.rules)
+
+    def _everyone(self) -> Plan | None:
+        """The usual outcome, without a search: all candidates are chosen, and the division breaks no rule."""
+        candidates, goal = self._candidates, self._goal
+        count = len(candidates.room)
+        if self._packed or len(self._ends) > 1 or candidates.held is not None or not goal.fewest <= count <= goal.most:
+            return None
+        if any(rule.max_skew < NO_LIMIT or not rule.allows(rule.group_count) for rule in candidates.rules):
+            return None
+        everyone = np.arange(count)
+        if not goal.replicas:
+            return Plan(everyone, None, everyone, count)
+        if candidates.weight is None or candidates.room.sum() < goal.replicas:
+            return None
+        shares = webster(goal.replicas, candidates.weight, np.zeros(count, np.int64), candidates.room)
+        served = shares.nonzero()[0]
+        if len(served) == count or (len(served) >= goal.fewest and not candidates.rules):
+            return Plan(served, shares[served], everyone, count)
+        return None
 
     def partial(self) -> Plan | None:
         """The best plan among those that place the most replicas and come nearest to the minimums."""
@@ -177,24 +197,24 @@ class Planner:
 
     def _choose(self, attempt: _Attempt, goal: Goal, rules: Sequence[Spread], packed: bool) -> Choice | None:
         order = attempt.order
-        room = attempt.room.take(order)
+        room = attempt.room[order]
         if room.sum() < goal.replicas:
             return None
         rules = [rule.take(order) for rule in rules]
         choice = choose(
             room, goal, rules, self._budget, forced=attempt.forced, insisted=attempt.insisted, packed=packed
         )
-        return None if choice is None else Choice(np.sort(order.take(choice.chosen)), choice.rules)
+        return None if choice is None else Choice(np.sort(order[choice.chosen]), choice.rules)
 
     def _divide(self, chosen: Ints, room: Ints, replicas: int, least: int) -> Ints:
         """Current shares are lower bounds when the replicas cover them all, and upper bounds when they do not."""
         held, weight, tier = self._candidates.held, self._candidates.weight, self._candidates.tier
-        lower, upper = np.full(len(chosen), least), room.take(chosen)
+        lower, upper = np.full(len(chosen), least), room[chosen]
         if held is not None:
-            kept = np.maximum(held.take(chosen), least)
+            kept = np.maximum(held[chosen], least)
             lower, upper = (kept, upper) if kept.sum() <= replicas else (lower, np.minimum(kept, upper))
-        weights = None if weight is None else weight.take(chosen)
-        return divide(replicas, weights, lower, upper, None if tier is None else tier.take(chosen))
+        weights = None if weight is None else weight[chosen]
+        return divide(replicas, weights, lower, upper, None if tier is None else tier[chosen])
 
 
 NO_PLAN = Plan(NOBODY, None, NOBODY, 0)

@@ -26,9 +26,9 @@ def rank(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible, top: in
     rows, room = eligible.rows, eligible.room
     if top is None or top >= len(rows) or standing is not None:
         return _sort(standing, room, _tie_breaks(fleet, rows, query.key))[:top]
-    contenders = (room >= np.partition(room, -top)[-top]).nonzero()[0]
-    order = _sort(None, room.take(contenders), _tie_breaks(fleet, rows.take(contenders), query.key))
-    return contenders.take(order[:top])
+    contenders: Ints = (room >= np.partition(room, -top)[-top]).nonzero()[0]
+    order: Ints = _sort(None, room[contenders], _tie_breaks(fleet, rows[contenders], query.key))[:top]
+    return contenders[order]
 
 
 def _tie_breaks(fleet: FleetColumns, rows: Ints, key: str) -> Ints:
@@ -54,7 +54,8 @@ def _sort(standing: Ints | None, room: Ints, ties: Ints) -> Ints:
             keys |= np.arange(len(room), dtype=np.uint64)
             keys.sort()
             if (keys[1:] ^ keys[:-1]).min() >> position_bits:
-                return (keys & ((1 << position_bits) - 1)).view(np.intp)
+                order: Ints = (keys & ((1 << position_bits) - 1)).view(np.intp)
+                return order
     return np.lexsort((ties, ~room) if standing is None else (ties, ~room, standing))
 
 
@@ -79,8 +80,8 @@ def _score_order(fleet: FleetColumns, query: PlacementQuery, rows: Ints) -> Ints
         else:
             table = fleet.labels if preference.claim_selector is None else fleet.claims
             matched = table.meets_all(requirements_of(preference.label_selector or preference.claim_selector))
-            points += preference.weight * matched.take(rows)
-    terms = [(1, points, 1)]
+            points += preference.weight * matched[rows]
+    terms: list[tuple[int, Ints, int]] = [(1, points, 1)]
     for resource, weight in by_resource.items():
         free = np.maximum(fleet.room.free.read(resource, rows), 0)
         if weight and free.any():

@@ -3,7 +3,7 @@
 Room may be understated, and is never overstated. All of it is integer arithmetic.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,7 +32,8 @@ NO_RESERVATION = Reservation({}, {})
 
 
 class RoomColumns:
-    def __init__(self, extent: Extent) -> None:
+    def __init__(self, extent: Extent, clusters: Sized) -> None:
+        self._clusters = clusters
         self.free = AmountTable(extent)
         self._reserved = AmountTable(extent)
         self._largest_pod = AmountTable(extent)
@@ -56,7 +57,7 @@ class RoomColumns:
     def fit(self, rows: Ints, requests: Mapping[str, int]) -> Ints:
         """How many more replicas each row can take. `requests` is not empty."""
         needs = needs_of(requests)
-        fit = self.fit_in_total(rows, needs, requests)
+        fit = self._fit_in_total(rows, needs, requests)
         if self._knows_nodes.used:
             known = np.flatnonzero((self._knows_nodes.read(rows) > 0) & (fit > 0))
             for start in range(0, len(known), _BATCH):
@@ -64,16 +65,17 @@ class RoomColumns:
                 fit[batch] = np.minimum(fit[batch], self._fit_on_nodes(rows[batch], needs))
         return fit
 
-    def fit_in_total(self, rows: Ints, needs: Mapping[str, int], requests: Mapping[str, int]) -> Ints:
+    def _fit_in_total(self, rows: Ints, needs: Mapping[str, int], requests: Mapping[str, int]) -> Ints:
         fit = None
         for name, need in needs.items():
             times = self.free.read(name, rows)
             times //= need  # Leaves NOT_REPORTED as it is.
-            if not requests.get(name):
-                times &= UNLIMITED  # The pod that every replica takes counts only where pods are reported.
+            if not self.free.covers(name, len(self._clusters)):
+                # The pod that every replica takes counts only where pods are reported.
+                times[times == NOT_REPORTED] = 0 if requests.get(name) else UNLIMITED
             fit = times if fit is None else np.minimum(fit, times, out=fit)
         assert fit is not None
-        return np.maximum(fit, 0, out=fit)
+        return fit
 
     def _fit_on_nodes(self, rows: Ints, needs: Mapping[str, int]) -> Ints:
         counts = self._nodes.read(_NODE_COUNT, rows)

@@ -30,7 +30,7 @@ class TextColumn(Coded[str]):
         numbers, is_number = self._numbers
         bound = int(requirement.values[0])
         table: Mask = is_number & (numbers > bound if requirement.operator == "Gt" else numbers < bound)
-        return table.take(self.cells.read())
+        return table.take(self.cells.read(), mode="clip")
 
     def _assign(self, value: str) -> int:
         code = super()._assign(value)
@@ -110,6 +110,10 @@ class AmountTable:
     def read(self, name: str, rows: Ints) -> Ints:
         """A copy of the rows' amounts, with `NOT_REPORTED` where a row has none."""
         return (self._columns.get(name) or self._new_column()).read(rows)
+
+    def covers(self, name: str, count: int) -> bool:
+        """Whether this many rows have an amount."""
+        return name in self._columns and self._columns[name].used == count
 
     def _new_column(self) -> Cells:
         return Cells(self._extent, blank=NOT_REPORTED, shape=self._shape)

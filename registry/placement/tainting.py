@@ -4,14 +4,14 @@ Clusters with the same taints share a code whenever those were added, so each co
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 import numpy as np
 
 from registry.placement.cells import Coded, Extent, Ints, Mask
 from registry.placement.facts import ClusterFacts
-from registry.placement.tables import AmountTable
+from registry.placement.tables import NOT_REPORTED, AmountTable
 from registry.schema.taints import Effect, Taint, Toleration
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -26,32 +26,30 @@ class Tolerations:
     """A query's tolerations. As in Kubernetes, the first that matches a taint says for how long."""
 
     def __init__(self, tolerations: Sequence[Toleration]) -> None:
-        self._by_key: dict[str, list[Toleration]] = {
-            key: [toleration for toleration in tolerations if toleration.key in ("", key)]
-            for key in {"", *(toleration.key for toleration in tolerations)}
-        }
+        self._tolerations = tolerations
+        self._keys = {toleration.key for toleration in tolerations}
         self._values = {toleration.value for toleration in tolerations}
         self._found: dict[Mark, Toleration | None] = {}
 
     def find(self, mark: Mark) -> Toleration | None:
+        if not self._tolerations:
+            return None
         key, value, effect = mark
         # All keys and values that no toleration names fare alike.
-        mark = key if key in self._by_key else "", value if value in self._values else "?", effect
+        mark = key if key in self._keys else "", value if value in self._values else "?", effect
         if mark not in self._found:
-            candidates = self._by_key[mark[0]]
-            taint = Taint.model_construct(key=key, value=value, effect=effect) if candidates else None
-            self._found[mark] = next((one for one in candidates if taint and one.tolerates(taint)), None)
+            taint = Taint.model_construct(key=key, value=value, effect=effect)
+            self._found[mark] = next((one for one in self._tolerations if one.tolerates(taint)), None)
         return self._found[mark]
 
 
-@dataclass(frozen=True, slots=True)
-class TaintEffects:
-    """Of the taints that are not tolerated, for each row asked about."""
+class TaintEffects(NamedTuple):
+    """Of the taints that are not tolerated, for every row. None where no cluster has one."""
 
-    no_execute: Mask
-    no_schedule: Mask
+    no_execute: Mask | None
+    no_schedule: Mask | None
     prefer_no_schedule: Ints | None
-    """How many, or None when no cluster has one."""
+    """How many."""
 
 
 class TaintColumns:
@@ -64,29 +62,36 @@ class TaintColumns:
             self._marks.change(row, tuple(map(_mark, old)) or None, tuple(map(_mark, new)) or None)
             self._added.change(row, _times_added(old), _times_added(new))
 
-    def effects(self, rows: Ints, tolerations: Tolerations, now: datetime) -> TaintEffects:
-        size = len(self._marks.values)
-        no_execute, no_schedule = np.zeros((2, size), np.bool_)
-        discouraged = np.zeros(size, np.int8)
-        tables = {"NoExecute": no_execute, "NoSchedule": no_schedule, "PreferNoSchedule": discouraged}
-        expired_if_added_by: dict[int, Ints] = {}
-        for marks, code in self._marks.codes.items():
+    def effects(self, tolerations: Tolerations, now: datetime) -> TaintEffects:
+        column = self._marks
+        untolerated: dict[Effect, list[int]] = {"NoExecute": [], "NoSchedule": [], "PreferNoSchedule": []}
+        timed: dict[int, dict[int, int]] = {}  # Seconds, by the taint's position and then the code.
+        for marks, code in column.codes.items():
             for position, mark in enumerate(marks):
                 toleration = tolerations.find(mark)
-                if toleration is None:
-                    tables[mark[2]][code] += True
-                elif toleration.toleration_seconds is not None:
-                    if position not in expired_if_added_by:
-                        expired_if_added_by[position] = np.full(size, -2)
-                    seconds = toleration.toleration_seconds
-                    expired_if_added_by[position][code] = (
-                        max(_micros(now) - seconds * 10**6, -2) if seconds > 0 else 2**62
-                    )
-        codes = self._marks.cells.read(rows).astype(np.intp)
-        evicted = no_execute.take(codes)
-        for position, table in expired_if_added_by.items():
-            evicted |= self._added.read(str(position), rows) <= table.take(codes)
-        return TaintEffects(evicted, no_schedule.take(codes), discouraged.take(codes) if discouraged.any() else None)
+                if toleration is not None and toleration.toleration_seconds is None:
+                    continue
+                if toleration is not None and (seconds := toleration.toleration_seconds or 0) > 0:
+                    timed.setdefault(position, {})[code] = seconds
+                else:
+                    untolerated[mark[2]].append(code)
+        evicting, closing, discouraging = untolerated.values()
+        evicted = column.has_codes(evicting) if evicting or timed else None
+        for position, by_code in timed.items():
+            evicted |= self._expired(position, by_code, now)  # type: ignore[operator]
+        discouraged = np.bincount(discouraging, minlength=len(column.values)) if discouraging else None
+        return TaintEffects(
+            evicted,
+            column.has_codes(closing) if closing else None,
+            None if discouraged is None else discouraged.take(column.cells.read(), mode="clip"),
+        )
+
+    def _expired(self, position: int, seconds: dict[int, int], now: datetime) -> Mask:
+        moment, never = _micros(now), NOT_REPORTED - 1
+        if_added_by = np.full(len(self._marks.values), never)
+        if_added_by[list(seconds)] = [max(moment - span * 10**6, never) for span in seconds.values()]
+        codes = self._marks.cells.read()
+        return self._added.read(str(position), np.arange(len(codes))) <= if_added_by[codes]
 
 
 def toleration_ends(facts: ClusterFacts, tolerations: Sequence[Toleration]) -> datetime | None:

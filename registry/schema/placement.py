@@ -1,8 +1,11 @@
 """Placement queries and their answers. A query that contradicts itself does not validate."""
 
+import operator
+from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator, with_config
 
 from registry.schema.base import Count, Flag, Input, Model, PositiveCount, is_none
 from registry.schema.claims import ClaimName
@@ -221,21 +224,29 @@ class PlacementQuery(PlacementRules):
     """Give every visible cluster's verdict."""
 
 
-class Decision(Model):
+# An answer can hold one of these for every cluster, and plain dataclasses are made five times faster than models.
+_IF_PRESENT = Field(exclude_if=partial(operator.is_, None))
+
+
+@with_config(use_attribute_docstrings=True)
+@dataclass(slots=True)
+class Decision:
     """One chosen cluster."""
 
     cluster: str
-    replicas: int | None = Field(default=None, exclude_if=is_none)
+    replicas: Annotated[int | None, _IF_PRESENT] = None
     """At least 1. Absent when the query has no `replicas`."""
-    labels: dict[str, str] | None = Field(default=None, exclude_if=is_none)
+    labels: Annotated[dict[str, str] | None, _IF_PRESENT] = None
     """Present when `include` asks for it."""
-    claims: dict[str, str] | None = Field(default=None, exclude_if=is_none)
+    claims: Annotated[dict[str, str] | None, _IF_PRESENT] = None
     """Present when `include` asks for it."""
-    endpoint: Endpoint | None = Field(default=None, exclude_if=is_none)
+    endpoint: Annotated[Endpoint | None, _IF_PRESENT] = None
     """Present when `include` asks for it and the cluster has one."""
 
 
-class Verdict(Model):
+@with_config(use_attribute_docstrings=True)
+@dataclass(slots=True)
+class Verdict:
     """Why one cluster was or was not chosen."""
 
     cluster: str

@@ -37,6 +37,7 @@ class Bound:
     version: Version
 
 
+@lru_cache(maxsize=256)
 def parse_version(text: str | None) -> Version | None:
     """Major, minor and patch, without a vendor's suffix such as `-eks-a1b2`. None if there is no such version."""
     match = _VERSION.match(text or "")

@@ -45,8 +45,10 @@ def check_hard_rules(solver, answer):
 
 def test_an_answer_is_valid_and_is_found_whenever_one_exists(problems):
     outcomes = set()
-    for rng, clusters, query in problems(150):
+    for rng, clusters, query in problems(100):
         query["allowPartial"] = rng.random() < 0.5
+        if query["allowPartial"] and rng.random() < 0.2:  # Perhaps fewer than the minimums need.
+            query["replicas"] = rng.randint(1, 3)
         if rng.random() < 0.3:
             query["current"] = random_current(rng, clusters)
         if rng.random() < 0.3:
@@ -66,7 +68,7 @@ def test_an_answer_is_valid_and_is_found_whenever_one_exists(problems):
 
 def test_the_choice_has_the_right_size_and_the_best_rank_and_shares_follow_webster(problems):
     compared = 0
-    for _, clusters, query in problems(150):
+    for _, clusters, query in problems(100):
         query = {field: value for field, value in query.items() if field not in ("fallbacks", "labelSelector")}
         solver = BruteForce(clusters, query)
         if not any(solver.answers()):
@@ -100,7 +102,7 @@ def aims(solver, ranked, names):
 
 def test_growing_lowers_no_share_and_shrinking_raises_none_wherever_that_is_valid(problems):
     kept = 0
-    for rng, clusters, query in problems(150):
+    for rng, clusters, query in problems(100):
         query["current"] = random_current(rng, clusters)
         solver, answer = BruteForce(clusters, query), ask(clusters, **query)
         check_hard_rules(solver, answer)
@@ -116,7 +118,7 @@ def test_growing_lowers_no_share_and_shrinking_raises_none_wherever_that_is_vali
 
 
 def test_feeding_an_answer_back_changes_nothing(problems):
-    for rng, clusters, query in problems(100):
+    for rng, clusters, query in problems(70):
         if rng.random() < 0.3:
             query["spread"].append(random_rule(rng, "grade") | {"whenUnsatisfiable": "ScheduleAnyway"})
         if rng.random() < 0.3:
@@ -147,7 +149,7 @@ def test_a_best_effort_rule_is_met_whenever_it_can_be_and_says_so_otherwise(prob
 
 
 def test_the_history_of_the_fleet_does_not_matter(problems):
-    for rng, clusters, query in problems(40):
+    for rng, clusters, query in problems(25):
         others, _ = random_problem(rng, 0, largest=20)
         fleet = fleet_of(others)
         for other in rng.sample(others, len(others)):

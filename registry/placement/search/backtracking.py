@@ -66,7 +66,7 @@ class Backtracking:
         self._room_before = np.concatenate([[0], self._member_room.cumsum()])
         self._size = len(kinds.forced)
         self._missing = goal.replicas - int(room[kinds.forced].sum())
-        self._step_cost = STEP + sum(STEP + len(kinds.starts) + 2 * rule.group_count for rule in rules)
+        self._step_cost = 2 * STEP + sum(2 * STEP + len(kinds.starts) + 2 * rule.group_count for rule in rules)
 
     def run(self) -> Ints | None:
         path: list[tuple[int, int, Mask]] = []  # The kind and member taken, and the kinds open before that.
@@ -107,7 +107,7 @@ class Backtracking:
         at_least = max(1, self._goal.fewest - self._size, *(outlook.at_least for outlook in outlooks))
         at_most = min(self._goal.most - self._size, *(outlook.at_most for outlook in outlooks))
         for outlook, groups in zip(outlooks, self._groups, strict=True):
-            is_open &= outlook.has_space.take(groups)
+            is_open &= outlook.has_space[groups]
         kinds = is_open.nonzero()[0]
         if at_least > at_most or not len(kinds):
             return None
@@ -117,7 +117,7 @@ class Backtracking:
         in_all = int((self._room_before[ends] - self._room_before[heads]).sum())
         if min(in_all, at_most * int(room.max())) < self._missing:
             return None
-        urgency = np.sum([o.urgency.take(groups[kinds]) for o, groups in zip(outlooks, self._groups, strict=True)], 0)
+        urgency = np.sum([o.urgency[groups[kinds]] for o, groups in zip(outlooks, self._groups, strict=True)], 0)
         return int(kinds[np.argmax(room * (urgency == urgency.max()))])
 
     def _move(self, kind: int, member: int, direction: int) -> None:

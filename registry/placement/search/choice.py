@@ -28,8 +28,8 @@ from registry.placement.search.problem import (
 )
 
 # Improving a valid set gets less work than finding one: this much, and so much more for each candidate.
-_POLISH = 4_000_000
-_POLISH_EACH = 80
+_POLISH = 2_000_000
+_POLISH_EACH = 60
 
 
 class Choice(NamedTuple):
@@ -98,10 +98,10 @@ def _solver(room: Ints, rules: Sequence[Spread], budget: Budget) -> Solver:
 
 
 def _push(reached: Callable[[], int], target: int, attempt: Callable[[int], bool]) -> int:
-    """Raise `reached()` towards `target` by bisection, after trying the two likeliest outcomes: all and nothing."""
+    """Raise `reached()` towards `target` by bisection. Solvers often overshoot to the best, so keep checking that."""
     probes = 0
     while (have := reached()) < target:
-        value = (target, have + 1)[probes] if probes < 2 else (have + target + 1) // 2
+        value = target if not probes else have + 1 if probes % 2 else (have + target + 1) // 2
         probes += 1
         if not attempt(value):
             target = value - 1

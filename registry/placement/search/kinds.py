@@ -25,16 +25,17 @@ class Kinds:
         budget.spend(5 * len(order) + STEP)
         self.forced = forced
         free = forced_first(order, forced)[len(forced) :]
-        keys = np.sort(kind.take(free) << 31 | np.arange(len(free)))
+        keys = np.sort(kind[free] << 31 | np.arange(len(free)))
         positions = keys & (NO_LIMIT - 1)
         starts = np.flatnonzero(np.diff(keys >> 31, prepend=-1))
         best_first = positions[starts].argsort()
-        self.members = free.take(positions)
+        self.members = free[positions]
         self.starts = starts[best_first]
         self.ends = np.append(starts[1:], len(free))[best_first]
 
     def groups(self, rule: Spread) -> Ints:
-        return rule.groups[self.members[self.starts]]
+        first_of_each: Ints = self.members[self.starts]
+        return rule.groups[first_of_each]
 
 
 class _Tally:

@@ -19,10 +19,10 @@ _LOWEST_PRICE = -(2**36)  # Times the number of clusters, this stays far from ov
 
 
 class Options(NamedTuple):
-    """Taking `count` clusters of `group` gives `room`. Sorted by group, then count. At most one a group is taken."""
+    """Taking `size` clusters of `group` gives `room`. Sorted by group, then size. At most one a group is taken."""
 
     group: Ints
-    count: Ints
+    size: Ints
     room: Ints
 
 
@@ -75,13 +75,13 @@ class Knapsack:
     def _at(self, price: int) -> _Priced:
         options, goal = self._options, self._goal
         self._budget.spend(len(options.room) + 8 * len(self._groups) + STEP)
-        value = options.room - price * options.count
+        value = options.room - price * options.size
         best = np.maximum.reduceat(value, self._starts)
         worthwhile = int(np.count_nonzero(self._required | (best > 0)))
         order = np.argsort(np.where(self._required, _IMPOSSIBLE, -best), kind="stable")
         used = np.zeros(len(best), np.bool_)
         used[order[: min(max(worthwhile, self._min_groups), self._max_groups)]] = True
-        counts = np.maximum.reduceat(options.count * (value == best.take(self._owner)), self._starts)
+        counts = np.maximum.reduceat(options.size * (value == best[self._owner]), self._starts)
         bound = goal.most if price >= 0 else goal.fewest
         return _Priced(int(best[used].sum()) + price * bound, int(counts[used].sum()) - bound, value, best, used)
 
@@ -92,12 +92,12 @@ class Knapsack:
         count = np.count_nonzero(used)
         displaced = best[used & ~self._required].min(initial=-_IMPOSSIBLE if count >= self._max_groups else 0)
         substitute = best[~used].max(initial=_IMPOSSIBLE if count <= self._min_groups else 0)
-        loss = np.where(used, best, np.maximum(best, displaced)).take(self._owner) - priced.value
+        loss = np.where(used, best, np.maximum(best, displaced))[self._owner] - priced.value
         return loss <= margin, self._required | (used & (best - substitute > margin))
 
     def _settle(self, viable: Mask, required: Mask) -> Ints | None:
         """Find the most room for each number of optional groups and of clusters beyond the required groups' least."""
-        owner, count, room = self._owner[viable], self._options.count[viable], self._options.room[viable]
+        owner, count, room = self._owner[viable], self._options.size[viable], self._options.room[viable]
         groups, starts, sizes = np.unique(owner, return_index=True, return_counts=True)
         needed = required[groups]
         least = count[starts] * needed

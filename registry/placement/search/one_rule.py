@@ -6,6 +6,7 @@ room is short. That case is a knapsack.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -40,12 +41,13 @@ class Band(NamedTuple):
 class Lineup:
     """The candidates in some order, forced ones first, each knowing its place in its group's queue."""
 
-    def __init__(self, rule: Spread, order: Ints, forced: Ints, budget: Budget) -> None:
+    def __init__(self, rule: Spread, order: Ints, forced: Ints, room: Ints, budget: Budget) -> None:
         budget.spend(2 * (len(order) + STEP))
         self._budget = budget
         self._forced = len(forced)
+        self._room = room
         self.order = forced_first(order, forced)
-        self.groups = rule.groups.take(self.order)
+        self.groups = rule.groups[self.order]
         self.sizes = np.bincount(self.groups, minlength=rule.group_count + 1)
         self.held = rule.counts(forced)
         # NumPy sorts 16-bit keys in linear time.
@@ -60,36 +62,46 @@ class Lineup:
     def pick(self, band: Band, goal: Goal, among: Ints | None = None) -> Ints | None:
         """The earliest set that is in the band and has an allowed size, whatever its room."""
         self._budget.spend(STEP + 4 * len(self.sizes))
-        usable = self._groups_in_order[self.sizes.take(self._groups_in_order) >= band.low]
+        usable = self._groups_in_order[self.sizes[self._groups_in_order] >= band.low]
         if among is not None:
             usable = usable[np.isin(usable, among)]
         beyond_low = int(np.maximum(self.held - band.low, 0).sum()) if self._forced else 0
         count = min(band.max_groups, len(usable), (goal.most - beyond_low) // band.low)
         if count < max(band.min_groups, 1):
             return None
-        positions = first_reaching(np.minimum(self.sizes.take(usable), band.high), count, goal.fewest)
+        positions = first_reaching(np.minimum(self.sizes[usable], band.high), count, goal.fewest)
         if positions is None:
             return None
-        self._budget.spend(len(self.order) + 16 * int(positions[-1]))
-        groups = usable.take(positions)
+        self._budget.spend(len(self.order) // 2 + 16 * int(positions[-1]))
+        groups = usable[positions]
         low, high = np.zeros((2, len(self.sizes)), np.intp)
         low[groups if band.low > 1 else groups[: band.min_groups]] = band.low
         high[groups] = band.high
-        allowed = (self._place < high.take(self.groups)).nonzero()[0]
-        optional = self._place.take(allowed) >= low.take(self.groups.take(allowed))
+        allowed = (self._place < high[self.groups]).nonzero()[0]
+        optional = self._place[allowed] >= low[self.groups[allowed]]
         picked = allowed[~optional | (optional.cumsum() <= goal.most - low.sum())]
         if len(picked) < self._forced or (self._forced and picked[self._forced - 1] != self._forced - 1):
             return None
-        return np.sort(self.order.take(picked))
+        return np.sort(self.order[picked])
 
-    def options(self, band: Band, goal: Goal, room: Ints) -> Options:
+    @cached_property
+    def _running_room(self) -> Ints:
+        return np.concatenate([[0], self._room[self.order[self._by_group]].cumsum()])
+
+    def ceiling(self, band: Band, goal: Goal) -> int:
+        """In a lineup by room, no set in the band has more room than this."""
+        self._budget.spend(STEP // 2 + 2 * len(self.sizes))
+        taken = np.minimum(self.sizes, min(band.high, goal.most)) * (self.sizes >= band.low)
+        totals = self._running_room[self._starts + taken] - self._running_room[self._starts]
+        return int(np.sort(totals)[-min(band.max_groups, goal.most // band.low) :].sum())
+
+    def options(self, band: Band, goal: Goal) -> Options:
         """Every allowed way to take the front of one group's queue."""
-        self._budget.spend(2 * (len(self.order) + STEP))
-        groups = self.groups.take(self._by_group)
-        counts = self._place.take(self._by_group) + 1
-        running = np.concatenate([[0], room.take(self.order.take(self._by_group)).cumsum()])
-        totals = running[1:] - running.take(self._starts).take(groups)
-        allowed = (counts >= np.maximum(self.held, band.low).take(groups)) & (counts <= min(band.high, goal.most))
+        self._budget.spend(len(self.order) + STEP)
+        groups = np.arange(len(self.sizes)).repeat(self.sizes)
+        counts = self._place[self._by_group] + 1
+        totals = self._running_room[1:] - self._running_room[self._starts][groups]
+        allowed = (counts >= np.maximum(self.held, band.low)[groups]) & (counts <= min(band.high, goal.most))
         return Options(groups[allowed], counts[allowed], totals[allowed])
 
 
@@ -110,23 +122,27 @@ class OneRule:
         picks = [chosen for band in first if (chosen := by_rank.pick(band, goal)) is not None]
         if picks and self._has_room(best := min(picks, key=np.ndarray.tolist), goal):
             return Found(best, is_best=len(first) <= _BANDS_COMPARED)
+        short_of_room = False
         for band in chain(first, bands):
+            if short_of_room and self._lineup(forced, by_room=True).ceiling(band, goal) < goal.replicas:
+                continue
             chosen = by_rank.pick(band, goal)
             if chosen is not None and not self._has_room(chosen, goal):
+                short_of_room = True
                 chosen = self._find_room(self._lineup(forced, by_room=True), band, goal)
             if chosen is not None:
                 return Found(chosen)
         return None
 
     def _has_room(self, chosen: Ints, goal: Goal) -> bool:
-        return bool(self._room.take(chosen).sum() >= goal.replicas)
+        return bool(self._room[chosen].sum() >= goal.replicas)
 
     def _lineup(self, forced: Ints, by_room: bool) -> Lineup:
         if forced is not self._forced:
             self._forced, self._lineups = forced, {}
         if by_room not in self._lineups:
             order = roomiest_first(self._room) if by_room else np.arange(len(self._room))
-            self._lineups[by_room] = Lineup(self._rule, order, forced, self._budget)
+            self._lineups[by_room] = Lineup(self._rule, order, forced, self._room, self._budget)
         return self._lineups[by_room]
 
     def _bands(self, lineup: Lineup, goal: Goal) -> Iterator[Band]:
@@ -143,7 +159,7 @@ class OneRule:
             top = min(goal.most // fewest_groups, int(sizes[-fewest_groups]), max(bottom, int(sizes[-1]) - skew))
             lows = np.arange(top, bottom - 1, -1)
             # A set can move up a band unless one of its groups has run out, or that would take too many clusters.
-            runs_out = sizes.take(sizes.searchsorted(lows)) == lows
+            runs_out = sizes[sizes.searchsorted(lows)] == lows
             too_many = np.minimum(goal.most // lows, most_groups) * (lows + skew + 1) > goal.most
             for low in lows[runs_out | too_many | (lows == top)].tolist():
                 yield Band(low, low + skew, fewest_groups, most_groups)
@@ -160,5 +176,6 @@ class OneRule:
         groups_are_free = band.low == 1 and band.max_groups >= min(usable, goal.most)
         if chosen is not None or groups_are_free or usable <= band.min_groups:
             return chosen
-        options = by_room.options(band, goal, self._room)
-        return Knapsack(options, by_room.held > 0, band.min_groups, band.max_groups, goal, self._budget).solve(fill)
+        options = by_room.options(band, goal)
+        most_groups = min(band.max_groups, goal.most // band.low)
+        return Knapsack(options, by_room.held > 0, band.min_groups, most_groups, goal, self._budget).solve(fill)

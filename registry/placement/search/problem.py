@@ -13,7 +13,7 @@ NO_LIMIT = 2**31
 NOBODY: Ints = np.zeros(0, np.intp)
 ALWAYS_EXACT = 12
 """A search among this many candidates is never cut short."""
-STEP = 2500
+STEP = 2000
 """What starting a few array operations costs, in units of one array element."""
 
 
@@ -58,11 +58,11 @@ class Spread:
     hard: bool
 
     def take(self, candidates: Ints) -> Self:
-        return replace(self, groups=self.groups.take(candidates))
+        return replace(self, groups=self.groups[candidates])
 
     def counts(self, chosen: Ints) -> Ints:
         """Chosen clusters by group number; entry 0 is those without a group."""
-        return np.bincount(self.groups.take(chosen), minlength=self.group_count + 1)
+        return np.bincount(self.groups[chosen], minlength=self.group_count + 1)
 
     def measure(self, chosen: Ints) -> tuple[int, int]:
         """The number of groups used, and the skew."""
@@ -73,9 +73,12 @@ class Spread:
         least = used.min() if self.among_used or len(used) == self.group_count else 0
         return len(used), int(used.max() - least)
 
+    def allows(self, used: int) -> bool:
+        return self.min_groups <= used <= self.max_groups
+
     def holds(self, chosen: Ints) -> bool:
         used, skew = self.measure(chosen)
-        return self.min_groups <= used <= self.max_groups and skew <= self.max_skew
+        return self.allows(used) and skew <= self.max_skew
 
 
 class Goal(NamedTuple):
@@ -104,7 +107,7 @@ def forced_first(order: Ints, forced: Ints) -> Ints:
         return order
     free = np.ones(len(order), np.bool_)
     free[forced] = False
-    return np.concatenate([forced, order[free.take(order)]])
+    return np.concatenate([forced, order[free[order]]])
 
 
 def roomiest_first(room: Ints) -> Ints:
