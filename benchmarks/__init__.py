@@ -1,1 +1,1 @@
-"""Measurements of speed and memory. `make bench` runs them."""
+"""Benchmarks: `make bench`."""

@@ -86,7 +86,9 @@ class HeartbeatReply(Model):
     """Of the last report stored in this epoch. Lower than the agent's after a restore: report again."""
     heartbeat_seconds: float
     trust_version: str
-    """Changes when the trust bundle does."""
+    """Changes when the trust bundle or the signing keys do."""
+    identity_version: int = 0
+    """Changes when an admin edits the cluster, and so perhaps its identity document."""
     time: float
     """The registry's clock, in seconds since 1970."""
 

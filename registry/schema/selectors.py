@@ -203,3 +203,5 @@ _Selector = Annotated[
 ]
 LabelSelector = Annotated[_Selector, _checked_by(parse_label_selector)]
 ClaimSelector = Annotated[_Selector, _checked_by(parse_claim_selector)]
+LabelSelectorText = Annotated[str, _checked_by(parse_label_selector)]
+ClaimSelectorText = Annotated[str, _checked_by(parse_claim_selector)]

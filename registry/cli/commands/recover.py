@@ -1,0 +1,26 @@
+"""`cluster-registry reset-admin-token`."""
+
+import asyncio
+
+import typer
+
+from registry.cli.server_options import DatabaseUrl, DatabaseUrlFile, DataDir, SealingKeyFile, given
+from registry.cli.terminal import say
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(reset_admin_token)
+
+
+def reset_admin_token(
+    context: typer.Context,
+    data_dir: DataDir,
+    database_url: DatabaseUrl = None,
+    database_url_file: DatabaseUrlFile = None,
+    sealing_key_file: SealingKeyFile = None,
+) -> None:
+    """Replace a lost or leaked DIR/admin.token, and end the old one. The registry may be running."""
+    from registry.web.data_dir import replace_admin_token
+    from registry.web.settings import Storage
+
+    say(f"wrote a new admin token to {asyncio.run(replace_admin_token(Storage.model_validate(given(context))))}")

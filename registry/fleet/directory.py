@@ -1,0 +1,89 @@
+"""The clusters as readers want them: as columns to query, and as JSON that is encoded once."""
+
+from collections.abc import Collection, Iterable
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from registry.fleet.fleet import Fleet
+from registry.fleet.presence import Presence
+from registry.fleet.records import CLUSTER, ClusterRecord
+from registry.placement.columns import ClusterFacts, FleetColumns
+from registry.placement.engine import place
+from registry.schema.placement import PlacementAnswer, PlacementQuery
+from registry.schema.quantities import parse_resources
+
+_NEVER_SEEN = b"null}"
+
+
+def facts_of(cluster: ClusterRecord) -> ClusterFacts:
+    node_room = cluster.node_room
+    return ClusterFacts(
+        name=cluster.name,
+        cluster_set=cluster.cluster_set,
+        membership=cluster.membership,
+        health=cluster.health,
+        labels=cluster.all_labels,
+        claims=cluster.claims,
+        taints=cluster.all_taints,
+        kubernetes_version=cluster.kubernetes_version,
+        apis=cluster.apis,
+        available=parse_resources(cluster.available),
+        node_room=None if node_room is None else [(count, parse_resources(free)) for count, free in node_room],
+        endpoint=cluster.endpoint,
+    )
+
+
+class Directory:
+    def __init__(self, fleet: Fleet, presence: Presence) -> None:
+        self._fleet = fleet
+        self._seen = presence.seen
+        self._encoded: dict[str, tuple[bytes, float]] = {}
+        self.columns = FleetColumns()
+        self.clusters = fleet.table(CLUSTER)
+        self.clusters.index(self._update)
+        self.name_by_id = self.clusters.lookup_by(lambda cluster: cluster.id)
+
+    def place(self, query: PlacementQuery, visible_sets: Collection[str] | None) -> PlacementAnswer:
+        now = datetime.fromtimestamp(self._fleet.clock.now(), UTC)
+        return place(self.columns, query, now=now, revision=self._fleet.revision, visible_sets=visible_sets)
+
+    def last_seen(self, cluster: ClusterRecord) -> float | None:
+        return cluster.heard_at and max(cluster.heard_at, self._seen.get(cluster.name, 0))
+
+    def encode(self, cluster: ClusterRecord) -> bytes:
+        """Any record as wire JSON, also one that is no longer current."""
+        last_seen = self.last_seen(cluster)
+        return _up_to_last_seen(cluster) + (_ending(int(last_seen)) if last_seen else _NEVER_SEEN)
+
+    def encode_current(self, names: Iterable[str], max_bytes: int) -> list[bytes]:
+        """The same for current records, from a cache, stopping once past `max_bytes`."""
+        documents = []
+        for name in names:
+            document, heard_at = self._encoded.get(name) or self._encode_once(name)
+            documents.append(document + _ending(int(max(heard_at, self._seen.get(name, 0)))) if heard_at else document)
+            if (max_bytes := max_bytes - len(document)) < 0:
+                break
+        return documents
+
+    def _encode_once(self, name: str) -> tuple[bytes, float]:
+        cluster = self.clusters[name]
+        start = _up_to_last_seen(cluster)
+        self._encoded[name] = (start, cluster.heard_at) if cluster.heard_at else (start + _NEVER_SEEN, 0)
+        return self._encoded[name]
+
+    def _update(self, name: str, _: ClusterRecord | None, new: ClusterRecord | None) -> None:
+        self._encoded.pop(name, None)
+        if new is None:
+            self.columns.remove(name)
+        else:
+            self.columns.put(facts_of(new))
+
+
+def _up_to_last_seen(cluster: ClusterRecord) -> bytes:
+    # `lastSeen` is the wire model's last field.
+    return cluster.to_wire().encode().removesuffix(_NEVER_SEEN)
+
+
+@lru_cache(maxsize=1024)
+def _ending(seconds: int) -> bytes:
+    return datetime.fromtimestamp(seconds, UTC).strftime('"%Y-%m-%dT%H:%M:%SZ"}').encode()

@@ -1,0 +1,112 @@
+"""Committed changes, for watchers and for features that react to them.
+
+A watcher is only a cursor: it reads recent changes from memory and older ones from the log, so a slow one is free.
+"""
+
+import asyncio
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from typing import Any
+
+from sqlalchemy import Connection
+
+from registry.fleet.view import Change, View
+from registry.schema.errors import Gone
+from registry.schema.limits import MIB
+from registry.store.database import Database
+from registry.store.log import LogEntry, read_entries, read_position
+
+_RECENT_BYTES = 8 * MIB
+_BATCH = 100
+
+
+def decode_entries(view: View, entries: Sequence[LogEntry], *, with_old: bool) -> list[Change[Any]]:
+    """Entries of a kind that only a newer release knows are passed over."""
+    changes = []
+    for revision, kind_name, key, before, after in entries:
+        if (table := view.tables.get(kind_name)) is not None:
+            decode = table.kind.model.model_validate_json
+            old = decode(before) if before and with_old else None
+            size = len(before or b"") + len(after or b"")
+            changes.append(Change(revision, table.kind, key, old, decode(after) if after else None, size))
+    return changes
+
+
+class Feed:
+    def __init__(self, view: View, database: Database) -> None:
+        self._view = view
+        self._database = database
+        self._recent: list[Change[Any]] = []
+        self._recent_bytes = 0
+        self._recent_floor = 0
+        self._subscribers: list[Callable[[Sequence[Change[Any]]], None]] = []
+        self._moved = asyncio.Event()
+        self.floor = 0
+        """The oldest revision that a watch can resume from."""
+        self.closed = False
+        """Set at shutdown: streams and long polls should end."""
+
+    def subscribe(self, notice: Callable[[Sequence[Change[Any]]], None]) -> None:
+        """Call `notice` after each commit, on any replica, is in the view; and with all that is loaded at first."""
+        self._subscribers.append(notice)
+
+    def publish(self, changes: Sequence[Change[Any]], *, reloaded: bool = False) -> None:
+        if reloaded:
+            self._recent, self._recent_bytes, self._recent_floor = [], 0, self._view.revision
+        else:
+            self._remember(changes)
+        for notice in self._subscribers:
+            notice(changes)
+        self._wake()
+
+    def close(self) -> None:
+        self.closed = True
+        self._wake()
+
+    async def wait_past(self, revision: int, seconds: float) -> None:
+        """Until the view is past this revision, the time is up, or the feed closes."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._view.revision <= revision and not self.closed:
+                    await self._moved.wait()
+
+    def check_resumable(self, since: int) -> None:
+        if not self.floor <= since <= self._view.revision:
+            raise _expired(since)
+
+    async def read(self, since: int, kinds: Collection[str]) -> tuple[list[Change[Any]], int]:
+        """The next changes of these kinds, which may be none, and the revision to go on from."""
+        self.check_resumable(since)
+        head = self._view.revision
+        if since >= self._recent_floor:
+            start = bisect_right(self._recent, since, key=lambda change: change.revision)
+            batch = self._recent[start : start + _BATCH]
+        else:
+            batch = await self._database.read(lambda connection: self._read_log(connection, since, kinds))
+            batch = [change for change in batch if change.revision <= head]
+        reached = batch[-1].revision if len(batch) == _BATCH else head
+        return [change for change in batch if change.kind.name in kinds], reached
+
+    def _read_log(self, connection: Connection, since: int, kinds: Collection[str]) -> list[Change[Any]]:
+        if since < read_position(connection).floor:
+            raise _expired(since)
+        return decode_entries(self._view, read_entries(connection, since, kinds=kinds, limit=_BATCH), with_old=True)
+
+    def _remember(self, changes: Sequence[Change[Any]]) -> None:
+        self._recent += changes
+        self._recent_bytes += sum(change.size for change in changes)
+        dropped = 0
+        while self._recent_bytes > _RECENT_BYTES:
+            self._recent_bytes -= self._recent[dropped].size
+            self._recent_floor = self._recent[dropped].revision
+            dropped += 1
+        del self._recent[:dropped]
+
+    def _wake(self) -> None:
+        self._moved.set()
+        self._moved = asyncio.Event()
+
+
+def _expired(since: int) -> Gone:
+    return Gone(f"since: revision {since} was compacted or is from before a restore; list again", code="Expired")

@@ -1,0 +1,141 @@
+"""How clusters and cluster sets are stored."""
+
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import Field
+
+from registry.fleet.view import Kind, Record
+from registry.schema import taints
+from registry.schema.base import timestamp
+from registry.schema.clusters import Cluster, Condition, Endpoint, Health, Membership, NodeGroup, Resources, Source
+from registry.schema.taints import Taint
+
+ConditionType = Literal[
+    "Unreachable", "NotReady", "IdentityConflict", "IdentityChanged", "ClaimsRejected", "LabelsRejected", "ClockSkew"
+]
+Quantities = dict[str, str]
+
+_TAINT_OF_CONDITION = {
+    "Unreachable": taints.UNREACHABLE_TAINT,
+    "NotReady": taints.NOT_READY_TAINT,
+    "IdentityConflict": taints.IDENTITY_CONFLICT_TAINT,
+    "IdentityChanged": taints.IDENTITY_CONFLICT_TAINT,
+}
+
+
+class ClusterRecord(Record):
+    """What the admin says and what the member says are separate fields, and are joined only for reading."""
+
+    name: str
+    id: str
+    cluster_set: str
+    source: Source
+    membership: Membership
+    created_at: datetime
+    edited: int
+    """The revision of the last change by an admin, which is the ETag."""
+    key_thumbprint: str | None = None
+
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    endpoint: Endpoint | None = None
+
+    reported_labels: dict[str, str] = Field(default_factory=dict)
+    claims: dict[str, str] = Field(default_factory=dict)
+    kubernetes_version: str | None = None
+    apis: tuple[str, ...] = ()
+    allocatable: Quantities = Field(default_factory=dict)
+    available: Quantities = Field(default_factory=dict)
+    node_room: tuple[tuple[int, Quantities], ...] | None = None
+    usage: dict[str, Quantities] = Field(default_factory=dict)
+    """By placement, as `namespace/name`, from the same report as `available`."""
+
+    conditions: tuple[Condition, ...] = ()
+    """Only what is wrong. Health and the registry's taints follow from these."""
+    heard_at: float | None = None
+    """As of the last change of state. `Presence` knows of heartbeats since."""
+    healthy_since: float | None = None
+    """While it is NotReady but reports health again."""
+
+    @property
+    def health(self) -> Health:
+        if self.source == "Declared":
+            return "Unmonitored"
+        if self.condition("Unreachable"):
+            return "Unreachable"
+        return "NotReady" if self.condition("NotReady") else "Ready"
+
+    @property
+    def all_labels(self) -> dict[str, str]:
+        return self.reported_labels | self.labels if self.reported_labels else self.labels
+
+    @property
+    def all_taints(self) -> tuple[Taint, ...]:
+        if not self.conditions:
+            return self.taints
+        own = {
+            key: Taint(key=key, effect="NoSchedule", time_added=condition.last_transition_time)
+            for condition in self.conditions
+            if (key := _TAINT_OF_CONDITION.get(condition.type))
+        }
+        return (*self.taints, *own.values())
+
+    def condition(self, type_: ConditionType) -> Condition | None:
+        for condition in self.conditions:
+            if condition.type == type_:
+                return condition
+        return None
+
+    def with_condition(self, type_: ConditionType, reason: str, message: str, now: float) -> Self:
+        old = self.condition(type_)
+        since = old.last_transition_time if old else timestamp(now)
+        new = Condition(type=type_, status="True", reason=reason, message=message, last_transition_time=since)
+        others = self.without_condition(type_).conditions
+        return self.replace(conditions=tuple(sorted((*others, new), key=lambda condition: condition.type)))
+
+    def without_condition(self, *types: ConditionType) -> Self:
+        kept = tuple(condition for condition in self.conditions if condition.type not in types)
+        return self if len(kept) == len(self.conditions) else self.replace(conditions=kept)
+
+    def to_wire(self) -> Cluster:
+        """With no `lastSeen`, which changes without the record."""
+        return Cluster(
+            name=self.name,
+            id=self.id,
+            cluster_set=self.cluster_set,
+            source=self.source,
+            membership=self.membership,
+            health=self.health,
+            labels=self.all_labels,
+            reported_labels={key: value for key, value in self.reported_labels.items() if key not in self.labels},
+            annotations=self.annotations,
+            claims=self.claims,
+            taints=list(self.all_taints),
+            kubernetes_version=self.kubernetes_version,
+            apis=list(self.apis),
+            conditions=list(self.conditions),
+            resources=Resources.model_construct(allocatable=self.allocatable, available=self.available),
+            node_room=None
+            if self.node_room is None
+            else [NodeGroup.model_construct(count=count, free=free) for count, free in self.node_room],
+            endpoint=self.endpoint,
+            key_thumbprint=self.key_thumbprint,
+            created_at=self.created_at,
+            revision=self.revision,
+        )
+
+
+def stored_node_room(groups: list[NodeGroup] | None) -> tuple[tuple[int, Quantities], ...] | None:
+    return None if groups is None else tuple((group.count, group.free) for group in groups)
+
+
+class ClusterSetRecord(Record):
+    name: str
+    description: str = ""
+    labels: dict[str, str] = Field(default_factory=dict)
+
+
+CLUSTER = Kind("Cluster", ClusterRecord)
+CLUSTER_SET = Kind("ClusterSet", ClusterSetRecord)

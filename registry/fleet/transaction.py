@@ -1,0 +1,73 @@
+"""What a use case may do while it holds the write lock."""
+
+from typing import Any
+
+from registry.fleet.view import Change, Kind, RecordT, View
+from registry.store.audit import AuditNote
+from registry.store.log import Address
+
+_MAX_AUDIT_DETAIL = 2000
+
+
+class Transaction:
+    """Stages changes against a view that is exact: no other writer on any replica can move until this one ends."""
+
+    def __init__(self, view: View, revision: int, now: float) -> None:
+        self._view = view
+        self.revision = revision
+        """Of the last change staged, or else of the view."""
+        self.now = now
+        self.changes: list[Change[Any]] = []
+        self.blobs: dict[Address, bytes | None] = {}
+        self.notes: list[AuditNote] = []
+        self._staged: dict[Address, Any] = {}
+        self._settled = 0
+
+    def get(self, kind: Kind[RecordT], key: str) -> RecordT | None:
+        record: RecordT | None = self._staged.get((kind.name, key), self._view.table(kind).get(key))
+        return record
+
+    def put(self, kind: Kind[RecordT], key: str, record: RecordT) -> RecordT:
+        """Gives the record as stored, with its revision. One that equals the present record changes nothing."""
+        old = self.get(kind, key)
+        if old is not None and record.replace(revision=old.revision) == old:
+            return old
+        record = record.replace(revision=self.revision + 1)
+        self._stage(kind, key, old, record)
+        return record
+
+    def delete(self, kind: Kind[RecordT], key: str) -> None:
+        old = self.get(kind, key)
+        if old is not None:
+            self._stage(kind, key, old, None)
+
+    def put_blob(self, kind: str, key: str, data: bytes | None) -> None:
+        """None deletes it."""
+        self.blobs[kind, key] = data
+
+    def audit(self, actor: str, action: str, detail: str = "") -> None:
+        """Say who made the last change staged, if there is one. The detail must hold no secret."""
+        if self.changes and not (self.notes and self.notes[-1].revision == self.revision):
+            change = self.changes[-1]
+            self.notes.append(
+                AuditNote(
+                    self.revision, self.now, actor, action, change.kind.name, change.key, detail[:_MAX_AUDIT_DETAIL]
+                )
+            )
+
+    def settle(self) -> None:
+        """Show the staged changes to tables and indexes, for later decisions in this transaction.
+
+        No reader sees them: they are taken back before the event loop runs again, and applied anew once committed.
+        """
+        self._view.apply(self.changes[self._settled :])
+        self._settled = len(self.changes)
+
+    def unsettle(self) -> None:
+        self._view.revert(self.changes[: self._settled])
+        self._settled = 0
+
+    def _stage(self, kind: Kind[RecordT], key: str, old: RecordT | None, new: RecordT | None) -> None:
+        self.revision += 1
+        self.changes.append(Change(self.revision, kind, key, old, new))
+        self._staged[kind.name, key] = new

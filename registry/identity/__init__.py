@@ -1,0 +1,1 @@
+"""Keys, certificates, tokens, identity documents, and who may do what."""

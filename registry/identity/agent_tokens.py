@@ -1,0 +1,94 @@
+"""What a member's key is bound to, and the nonces and short-lived access tokens that it is exchanged with."""
+
+import secrets
+
+from registry.fleet.fleet import Fleet
+from registry.fleet.records import CLUSTER
+from registry.fleet.view import Kind, Record
+from registry.identity.callers import Agent
+from registry.identity.sealing import Sealer
+from registry.schema.errors import Forbidden, Unauthenticated
+from registry.schema.jose import Jwk
+from registry.store.nonces import forget_nonces, spend_nonce
+
+PREFIX = "cra1."
+ACCESS_SECONDS = 3600
+NONCE_SECONDS = 60
+
+
+class CredentialRecord(Record):
+    """A member's key and its place in the order of reports. Kept apart, so that a restart is no cluster event."""
+
+    name: str
+    thumbprint: str
+    public_key: Jwk
+    epoch: int = 0
+    run: str = ""
+    opened_at: float = 0
+    sequence: int = 0
+
+    def is_current(self, agent: Agent) -> bool:
+        """Whether this is the agent whose word counts now."""
+        return (agent.key_thumbprint, agent.epoch, agent.run) == (
+            self.thumbprint,
+            self.epoch,
+            self.run,
+        ) and self.epoch > 0
+
+
+CREDENTIAL = Kind("Credential", CredentialRecord)
+
+
+def revoked(name: str) -> Forbidden:
+    return Forbidden(f"cluster {name} was revoked; an admin can issue a rejoin token for it", code="Revoked")
+
+
+class AgentTokens:
+    def __init__(self, fleet: Fleet, sealer: Sealer) -> None:
+        self._database = fleet.database
+        self._clock = fleet.clock
+        self._sealer = sealer
+        self._clusters = fleet.table(CLUSTER)
+        self.credentials = fleet.table(CREDENTIAL)
+        self.name_by_thumbprint = self.credentials.lookup_by(lambda credential: credential.thumbprint)
+
+    def issue_nonce(self) -> str:
+        return self._sealer.stamp("nonce", f"{int(self._clock.now())}.{secrets.token_hex(12)}")
+
+    async def spend_nonce(self, nonce: str) -> None:
+        text, now = self._sealer.read_stamped("nonce", nonce), self._clock.now()
+        if text is None or abs(now - int(text.partition(".")[0])) > NONCE_SECONDS:
+            raise Unauthenticated("the nonce is not ours or is too old; take a new challenge", code="NonceInvalid")
+        if not await self._database.write(lambda connection: spend_nonce(self._database, connection, text, now)):
+            raise Unauthenticated("the nonce was already used; take a new challenge", code="NonceInvalid")
+
+    async def forget_old_nonces(self) -> None:
+        before = self._clock.now() - 5 * NONCE_SECONDS
+        await self._database.write(lambda connection: forget_nonces(connection, before=before))
+
+    def issue_access(self, thumbprint: str, epoch: int, run: str) -> str:
+        expires = int(self._clock.now()) + ACCESS_SECONDS
+        return self._sealer.stamp("access", f"{PREFIX}{thumbprint}.{epoch}.{run}.{expires}")
+
+    def authenticate(self, bearer: str) -> Agent:
+        """From memory, and against the present membership, so that a revocation ends every token at once."""
+        text = self._sealer.read_stamped("access", bearer)
+        if text is None:
+            raise Unauthenticated("the access token is not one of ours")
+        _, thumbprint, epoch, run, expires = text.split(".")
+        if int(expires) <= self._clock.now():
+            raise Unauthenticated("the access token has expired; open a new session")
+        return self.holder_of(thumbprint, int(epoch), run)
+
+    def holder_of(self, thumbprint: str, epoch: int = 0, run: str = "") -> Agent:
+        name = self.name_by_thumbprint.get(thumbprint)
+        if name is None:
+            raise Unauthenticated(
+                "no member has this key: it was removed, its key was replaced, "
+                "or the registry was restored to a time before it joined",
+                code="UnknownMember",
+            )
+        membership = self._clusters[name].membership
+        if membership == "Revoked":
+            raise revoked(name)
+        return Agent(name, thumbprint, membership == "Member", epoch, run)

@@ -1,0 +1,47 @@
+"""Turns a bearer token into a caller, and keeps strangers' failures cheap."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from registry.fleet.fleet import Fleet
+from registry.identity import agent_tokens, api_tokens
+from registry.identity.callers import Caller
+from registry.identity.oidc import OutsideIssuer
+from registry.identity.rates import Budgets
+from registry.schema.errors import Unauthenticated
+
+T = TypeVar("T")
+
+
+class Authenticator:
+    def __init__(
+        self, fleet: Fleet, users: api_tokens.ApiTokens, agents: agent_tokens.AgentTokens, outside: OutsideIssuer | None
+    ) -> None:
+        self._fleet = fleet
+        self._users = users
+        self._agents = agents
+        self._outside = outside
+        self._failures = Budgets(per_second=5, burst=100)
+
+    async def identify(self, bearer: str) -> Caller:
+        if bearer.startswith(agent_tokens.PREFIX):
+            return self._agents.authenticate(bearer)
+        if bearer.startswith(api_tokens.PREFIX):
+            return self._users.authenticate(bearer)
+        if self._outside and bearer.count(".") == 2:
+            return await self._outside.authenticate(bearer)
+        raise Unauthenticated(
+            "the token is not an access token; join tokens and identity documents are not accepted here"
+            if bearer
+            else "send a token in the header 'Authorization: Bearer <token>'"
+        )
+
+    async def attempt(self, address: str, check: Callable[[], Awaitable[T]]) -> T:
+        """Run a check of credentials. Only failures are limited, so a neighbour's guesses never lock anyone out."""
+        try:
+            return await check()
+        except Unauthenticated:
+            self._failures.spend(address, "failed attempts from this address")
+        # Another replica may have just made the credential.
+        await self._fleet.follower.catch_up()
+        return await check()

@@ -1,0 +1,135 @@
+"""The registry's own keys: one that signs identity documents, the TLS CA, and the root that join tokens pin.
+
+A key is prepared (published but unused), then active, then retired (still published), then pruned. Which one is active
+follows from the time alone, so replicas switch together. Roots are never pruned, as each vouches for the next.
+"""
+
+import base64
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+from joserfc.jwk import ECKey
+
+from registry.fleet.fleet import Fleet
+from registry.fleet.transaction import Transaction
+from registry.fleet.view import Kind, Record
+from registry.identity.certificates import create_ca
+from registry.identity.sealing import Sealer
+from registry.schema import jose
+from registry.schema.base import timestamp
+from registry.schema.identity import MAX_IDENTITY_SECONDS, AuthorityKey, KeyPurpose
+from registry.schema.trust import SUCCESSION_TYPE, Succession
+
+HOUR = 3600
+DAY = 24 * HOUR
+YEAR = 365 * DAY
+
+
+@dataclass(frozen=True)
+class Schedule:
+    lifetime: float
+    """A successor is prepared when a third of this is left."""
+    notice: float
+    """How long a key is published before it is used."""
+    afterlife: float
+    """How long it stays published after its successor took over."""
+
+
+SCHEDULES: dict[KeyPurpose, Schedule] = {
+    "signing": Schedule(45 * DAY, notice=HOUR, afterlife=2 * MAX_IDENTITY_SECONDS),
+    "ca": Schedule(10 * YEAR, notice=30 * DAY, afterlife=DAY),
+    "root": Schedule(10 * YEAR, notice=0, afterlife=float("inf")),
+}
+
+
+class KeyRecord(Record):
+    id: str
+    purpose: KeyPurpose
+    generation: int
+    public_key: jose.Jwk
+    sealed_private_key: str | None
+    """Destroyed in a root that has been succeeded."""
+    activates_at: float
+    expires_at: float
+    certificate: str | None = None
+    succession: str | None = None
+
+
+KEY = Kind("AuthorityKey", KeyRecord)
+
+
+class Keyring:
+    def __init__(self, fleet: Fleet, sealer: Sealer) -> None:
+        self._fleet = fleet
+        self._sealer = sealer
+        self._keys = fleet.table(KEY)
+
+    def published(self, purpose: KeyPurpose) -> list[KeyRecord]:
+        """Oldest first."""
+        return sorted((key for key in self._keys.values() if key.purpose == purpose), key=lambda key: key.generation)
+
+    def active(self, purpose: KeyPurpose) -> KeyRecord:
+        keys, now = self.published(purpose), self._fleet.clock.now()
+        return next((key for key in reversed(keys) if key.activates_at <= now or purpose == "root"), keys[0])
+
+    def private_key(self, key: KeyRecord) -> ECKey:
+        sealed = base64.b64decode(key.sealed_private_key or "")
+        return ECKey.import_key(self._sealer.unseal(sealed, f"key/{key.id}"))
+
+    def describe(self, key: KeyRecord) -> AuthorityKey:
+        ahead = key.generation - self.active(key.purpose).generation
+        state: Literal["Prepared", "Active", "Retired"] = "Prepared" if ahead > 0 else "Retired" if ahead else "Active"
+        return AuthorityKey(
+            id=key.id,
+            purpose=key.purpose,
+            state=state,
+            activates_at=timestamp(key.activates_at),
+            expires_at=timestamp(key.expires_at),
+        )
+
+    async def rotate(self, purpose: KeyPurpose, *, immediately: bool, actor: str) -> KeyRecord:
+        def decide(tx: Transaction) -> KeyRecord:
+            if immediately and purpose != "root":
+                for withdrawn in self.published(purpose):
+                    tx.delete(KEY, withdrawn.id)
+            return self._prepare(tx, purpose, 0 if immediately else SCHEDULES[purpose].notice, actor)
+
+        return await self._fleet.write(decide)
+
+    async def maintain(self) -> None:
+        """Make the keys that are missing or due, and prune those that nothing relies on any more."""
+
+        def decide(tx: Transaction) -> None:
+            for purpose, schedule in SCHEDULES.items():
+                keys = self.published(purpose)
+                left = keys[-1].expires_at - tx.now if keys else 0
+                if left < schedule.lifetime / 3:
+                    self._prepare(tx, purpose, max(0, min(schedule.notice, left / 2)), "registry")
+                for key, successor in pairwise(keys):
+                    if tx.now - successor.activates_at > schedule.afterlife:
+                        tx.delete(KEY, key.id)
+
+        await self._fleet.write(decide)
+
+    def _prepare(self, tx: Transaction, purpose: KeyPurpose, notice: float, actor: str) -> KeyRecord:
+        private_key, older = jose.generate_key(), self.published(purpose)
+        key_id, public_key = private_key.thumbprint(), jose.public_jwk(private_key)
+        expires_at = tx.now + SCHEDULES[purpose].lifetime
+        if purpose == "root" and older:
+            succession = jose.sign(Succession(next_root=public_key), self.private_key(older[-1]), SUCCESSION_TYPE)
+            tx.put(KEY, older[-1].id, older[-1].replace(succession=succession, sealed_private_key=None))
+        sealed = self._sealer.seal(private_key.as_pem(private=True), f"key/{key_id}")
+        key = KeyRecord(
+            id=key_id,
+            purpose=purpose,
+            generation=older[-1].generation + 1 if older else 1,
+            public_key=public_key,
+            sealed_private_key=base64.b64encode(sealed).decode(),
+            activates_at=tx.now + notice,
+            expires_at=expires_at,
+            certificate=create_ca(private_key.raw_value, key_id, tx.now, expires_at) if purpose == "ca" else None,  # type: ignore[arg-type]
+        )
+        key = tx.put(KEY, key_id, key)
+        tx.audit(actor, "rotate" if older else "create", f"{purpose} key")
+        return key

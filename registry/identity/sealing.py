@@ -1,0 +1,88 @@
+"""The sealing key: kept outside the database, so that a copy of the database alone gives no secret."""
+
+import base64
+import hmac
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from registry.schema.errors import Conflict, Invalid
+from registry.store.database import Database
+from registry.store.sealing_check import claim_sealing_check, read_sealing_check
+
+_MIN_KEY_BYTES = 32
+_NONCE_BYTES = 12
+
+
+class Sealer:
+    def __init__(self, secret: bytes) -> None:
+        material = HKDF(SHA256(), 64, salt=None, info=b"cluster-registry sealing v1").derive(secret)
+        self._cipher = AESGCM(material[:32])
+        self._tag_key = material[32:]
+
+    @property
+    def check(self) -> str:
+        """Public; equal for two sealers exactly when their keys are."""
+        return self.tag("check", "")
+
+    def seal(self, plaintext: bytes, context: str) -> bytes:
+        """The context says what this is, so that one sealed value cannot be put in another's place."""
+        nonce = secrets.token_bytes(_NONCE_BYTES)
+        return nonce + self._cipher.encrypt(nonce, plaintext, context.encode())
+
+    def unseal(self, sealed: bytes, context: str) -> bytes:
+        return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], context.encode())
+
+    def tag(self, purpose: str, text: str) -> str:
+        """A keyed digest that only this registry's replicas can make."""
+        digest = hmac.digest(self._tag_key, f"{purpose}\n{text}".encode(), "sha256")
+        return base64.urlsafe_b64encode(digest).rstrip(b"=").decode()
+
+    def stamp(self, purpose: str, text: str) -> str:
+        return f"{text}.{self.tag(purpose, text)}"
+
+    def read_stamped(self, purpose: str, stamped: str) -> str | None:
+        """The text, if this registry stamped it for this purpose."""
+        text, _, tag = stamped.rpartition(".")
+        return text if hmac.compare_digest(tag.encode(), self.tag(purpose, text).encode()) else None
+
+
+def read_sealer(path: Path) -> Sealer:
+    secret = path.read_bytes()
+    if len(secret) < _MIN_KEY_BYTES:
+        raise Invalid(f"the sealing key in {path} is too short: use at least {_MIN_KEY_BYTES} random bytes")
+    return Sealer(secret.strip())
+
+
+async def open_sealer(database: Database, path: Path) -> Sealer:
+    """The database's sealing key, which is made only for a database that has none yet."""
+    if not path.exists():
+        if await database.read(read_sealing_check) is None:
+            _create_key_file(path)
+        elif not path.exists():
+            raise Conflict(f"the database is sealed, but its sealing key is not at {path}; pass --sealing-key-file")
+    sealer = read_sealer(path)
+    if await database.write(lambda connection: claim_sealing_check(connection, sealer.check)) != sealer.check:
+        raise Conflict(f"{path} is not the key that this database was sealed with; pass it with --sealing-key-file")
+    return sealer
+
+
+def _create_key_file(path: Path) -> None:
+    # Linked into place whole, so that of several processes that start together one wins and all read its key.
+    with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
+        draft.write(secrets.token_urlsafe(_MIN_KEY_BYTES).encode() + b"\n")
+        draft.flush()
+        os.fsync(draft.fileno())
+        with suppress(FileExistsError):
+            path.hardlink_to(draft.name)
+    directory = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(directory)
+    finally:
+        os.close(directory)

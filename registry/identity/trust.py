@@ -1,0 +1,51 @@
+"""The trust bundle that the registry publishes."""
+
+import hashlib
+from collections.abc import Sequence
+
+from registry.fleet.fleet import Fleet
+from registry.identity.keyring import KEY, Keyring
+from registry.schema import jose
+from registry.schema.trust import BUNDLE_TYPE, Root, Trust, TrustBundle
+
+
+class TrustPublisher:
+    def __init__(self, fleet: Fleet, keyring: Keyring, outside_certificates: Sequence[str], system_roots: bool) -> None:
+        self._clock = fleet.clock
+        self._keyring = keyring
+        self._outside_certificates = outside_certificates
+        self._system_roots = system_roots
+        self._version: str | None = None
+        self._signed: tuple[tuple[str, int], TrustBundle] | None = None
+        fleet.table(KEY).index(lambda *_: setattr(self, "_version", None))
+
+    @property
+    def pin(self) -> str:
+        return self._keyring.active("root").id
+
+    @property
+    def certificates(self) -> list[str]:
+        own = [key.certificate for key in self._keyring.published("ca") if key.certificate]
+        return [*own, *self._outside_certificates]
+
+    @property
+    def version(self) -> str:
+        """Goes into every heartbeat reply. It covers the signing keys too, which agents keep a copy of."""
+        if self._version is None:
+            signing = [key.id for key in self._keyring.published("signing")]
+            content = f"{self.pin}{self._system_roots}{self.certificates}{signing}"
+            self._version = hashlib.sha256(content.encode()).hexdigest()[:16]
+        return self._version
+
+    def bundle(self) -> TrustBundle:
+        """Anyone may ask, so it is signed at most once a second."""
+        issued_at = int(self._clock.now())
+        if self._signed is None or self._signed[0] != (self.version, issued_at):
+            roots = self._keyring.published("root")
+            trust = Trust(certificates=self.certificates, system_roots=self._system_roots, issued_at=issued_at)
+            bundle = TrustBundle(
+                roots=[Root(key=root.public_key, succession=root.succession) for root in roots],
+                trust=jose.sign(trust, self._keyring.private_key(roots[-1]), BUNDLE_TYPE),
+            )
+            self._signed = (self.version, issued_at), bundle
+        return self._signed[1]

@@ -1,0 +1,90 @@
+"""What admins do to a cluster: edit, approve, revoke, remove."""
+
+from collections.abc import Callable
+
+from registry.fleet.fleet import Fleet
+from registry.fleet.preconditions import check_if_match
+from registry.fleet.records import CLUSTER, ClusterRecord
+from registry.fleet.transaction import Transaction
+from registry.identity.agent_tokens import CREDENTIAL
+from registry.identity.callers import User
+from registry.membership.edits import apply_patch, describe_edit
+from registry.membership.records import JOIN_TOKEN, SIGNED_REPORT
+from registry.schema.base import quote
+from registry.schema.clusters import ClusterPatch
+from registry.schema.errors import Conflict, NotFound
+
+
+def store_edit(tx: Transaction, old: ClusterRecord, new: ClusterRecord, actor: str, action: str) -> ClusterRecord:
+    """Store a change that moves the ETag, unless it changes nothing."""
+    if new == old:
+        return old
+    stored = tx.put(CLUSTER, new.name, new.replace(edited=tx.revision + 1))
+    tx.audit(actor, action, describe_edit(old, new))
+    return stored
+
+
+class Administration:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._clusters = fleet.table(CLUSTER)
+        self._rejoin_tokens = fleet.table(JOIN_TOKEN).group_by(lambda token: [token.rejoin] if token.rejoin else [])
+
+    def get(self, name: str, user: User) -> ClusterRecord:
+        """A cluster that the caller may not see is answered exactly as one that does not exist."""
+        cluster = self._clusters.get(name)
+        if cluster is None or not user.sees_set(cluster.cluster_set):
+            raise NotFound(f"there is no cluster {quote(name)}")
+        return cluster
+
+    async def patch(self, name: str, patch: ClusterPatch, user: User, if_match: str | None) -> ClusterRecord:
+        return await self._edit(name, user, if_match, "patch", lambda tx, cluster: apply_patch(cluster, patch, tx.now))
+
+    async def approve(self, name: str, user: User, if_match: str | None) -> ClusterRecord:
+        def admit(_: Transaction, cluster: ClusterRecord) -> ClusterRecord:
+            if cluster.membership == "Revoked" and cluster.source == "Agent":
+                raise Conflict(f"cluster {name} was revoked, and its key with it; issue a rejoin token", code="Revoked")
+            return cluster.replace(membership="Member")
+
+        return await self._edit(name, user, if_match, "approve", admit)
+
+    async def revoke(self, name: str, user: User, if_match: str | None) -> ClusterRecord:
+        def bar(tx: Transaction, cluster: ClusterRecord) -> ClusterRecord:
+            if cluster.membership != "Revoked":
+                self._end_rejoin_tokens(tx, name)
+            return cluster.replace(membership="Revoked")
+
+        return await self._edit(name, user, if_match, "revoke", bar)
+
+    async def remove(self, name: str, user: User, if_match: str | None) -> None:
+        def decide(tx: Transaction) -> None:
+            check_if_match(if_match, self.get(name, user).edited)
+            self.erase(tx, name)
+            tx.audit(user.actor, "remove")
+
+        await self._fleet.write(decide)
+
+    def erase(self, tx: Transaction, name: str) -> None:
+        self._end_rejoin_tokens(tx, name)
+        tx.put_blob(SIGNED_REPORT, name, None)
+        tx.delete(CREDENTIAL, name)
+        tx.delete(CLUSTER, name)
+
+    def _end_rejoin_tokens(self, tx: Transaction, name: str) -> None:
+        for token_id in self._rejoin_tokens.get(name, ()):
+            tx.delete(JOIN_TOKEN, token_id)
+
+    async def _edit(
+        self,
+        name: str,
+        user: User,
+        if_match: str | None,
+        action: str,
+        change: Callable[[Transaction, ClusterRecord], ClusterRecord],
+    ) -> ClusterRecord:
+        def decide(tx: Transaction) -> ClusterRecord:
+            cluster = self.get(name, user)
+            check_if_match(if_match, cluster.edited)
+            return store_edit(tx, cluster, change(tx, cluster), user.actor, action)
+
+        return await self._fleet.write(decide)

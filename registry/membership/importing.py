@@ -1,0 +1,103 @@
+"""Declared clusters: those that an admin describes, with no agent. An import is all or nothing."""
+
+from collections import Counter
+from typing import Any
+
+from registry.fleet.directory import Directory
+from registry.fleet.fleet import Fleet
+from registry.fleet.records import CLUSTER, ClusterRecord, stored_node_room
+from registry.fleet.transaction import Transaction
+from registry.identity.callers import User
+from registry.membership.administration import store_edit
+from registry.membership.cluster_sets import require_usable_set
+from registry.membership.edits import admin_taints, refuse_reserved
+from registry.schema.base import timestamp
+from registry.schema.clusters import ClusterImport, DeclaredCluster, ImportResult, Resources
+from registry.schema.errors import Conflict, Invalid
+from registry.schema.names import DEFAULT_CLUSTER_SET
+
+_VERSION_CLAIM = "kubeversion.open-cluster-management.io"
+
+
+class Importer:
+    def __init__(self, fleet: Fleet, directory: Directory) -> None:
+        self._fleet = fleet
+        self._clusters = directory.clusters
+        self._name_by_id = directory.name_by_id
+
+    async def run(self, request: ClusterImport, user: User) -> ImportResult:
+        _refuse_repeats("name", [item.name for item in request.items])
+
+        def decide(tx: Transaction) -> ImportResult:
+            outcomes = Counter(
+                self._import(tx, f"items[{number}]", item, user) for number, item in enumerate(request.items)
+            )
+            _refuse_repeats("id", [change.new.id for change in tx.changes if change.new])
+            return ImportResult(
+                created=outcomes["created"],
+                updated=outcomes["updated"],
+                unchanged=outcomes["unchanged"],
+                revision=tx.revision,
+            )
+
+        return await self._fleet.write(decide)
+
+    def _import(self, tx: Transaction, where: str, item: DeclaredCluster, user: User) -> str:
+        old = self._clusters.get(item.name)
+        self._refuse_clashes(where, item, old, user)
+        cluster_set = item.cluster_set or (old.cluster_set if old else DEFAULT_CLUSTER_SET)
+        require_usable_set(tx, user, cluster_set, f"{where}.clusterSet")
+        fields = _given_fields(where, item, old, tx.now) | {"cluster_set": cluster_set}
+        if old:
+            return "unchanged" if store_edit(tx, old, old.replace(**fields), user.actor, "import") is old else "updated"
+        cluster = ClusterRecord(
+            name=item.name,
+            id=item.id or item.name,
+            source="Declared",
+            membership="Member",
+            created_at=timestamp(tx.now),
+            edited=tx.revision + 1,
+            **fields,
+        )
+        tx.put(CLUSTER, item.name, cluster)
+        tx.audit(user.actor, "import", "created")
+        return "created"
+
+    def _refuse_clashes(self, where: str, item: DeclaredCluster, old: ClusterRecord | None, user: User) -> None:
+        if old is None:
+            if holder := self._name_by_id.get(item.id or item.name):
+                by = f" by cluster {holder}" if user.sees_set(self._clusters[holder].cluster_set) else ""
+                raise Conflict(f"{where}.id: {item.id or item.name} is taken{by}", code="IdTaken")
+        elif not user.sees_set(old.cluster_set):
+            raise Conflict(f"{where}.name: {item.name} is taken", code="NameTaken")
+        elif old.source == "Agent":
+            raise Conflict(f"{where}.name: cluster {item.name} has an agent, which reports for it", code="HasAgent")
+        elif item.id not in (None, old.id):
+            raise Conflict(f"{where}.id: cluster {item.name} has id {old.id}; remove it to change that", code="IdFixed")
+
+
+def _given_fields(where: str, item: DeclaredCluster, old: ClusterRecord | None, now: float) -> dict[str, Any]:
+    refuse_reserved(f"{where}.labels", item.labels or ())
+    given = item.model_fields_set
+    fields: dict[str, Any] = {name: getattr(item, name) or {} for name in given & {"labels", "annotations", "claims"}}
+    if "taints" in given:
+        fields["taints"] = admin_taints(f"{where}.taints", item.taints or (), old.taints if old else (), now)
+    if "resources" in given:
+        fields |= dict(item.resources or Resources())
+    if "node_room" in given:
+        fields["node_room"] = stored_node_room(item.node_room)
+    if "apis" in given:
+        fields["apis"] = tuple(item.apis or ())
+    if "endpoint" in given:
+        fields["endpoint"] = item.endpoint
+    if "kubernetes_version" in given:
+        fields["kubernetes_version"] = item.kubernetes_version
+    elif "claims" in given and (old is None or old.kubernetes_version == old.claims.get(_VERSION_CLAIM)):
+        fields["kubernetes_version"] = fields["claims"].get(_VERSION_CLAIM, old and old.kubernetes_version)
+    return fields
+
+
+def _refuse_repeats(field: str, values: list[str]) -> None:
+    for value, count in Counter(values).most_common(1):
+        if count > 1:
+            raise Invalid(f"items: {count} clusters have the {field} {value}")

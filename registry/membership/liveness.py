@@ -1,0 +1,140 @@
+"""Turns what was heard into conditions: unreachable, recovered, cloned. Only these changes of state enter the log."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from registry.fleet.fleet import Fleet
+from registry.fleet.presence import Presence
+from registry.fleet.records import CLUSTER, ClusterRecord
+from registry.fleet.transaction import Transaction
+from registry.fleet.view import Change
+from registry.identity.agent_tokens import CREDENTIAL
+from registry.store.replicas import forget_batches
+
+_PER_TRANSACTION = 200
+_CONFLICT = (
+    "two live agents hold this cluster's key, as after cloning it from a backup; only the one that started last is "
+    "heard. Run 'claims-agent leave --local' on the copy, or give the original a rejoin token"
+)
+
+
+class Liveness:
+    def __init__(self, fleet: Fleet, presence: Presence) -> None:
+        self._fleet = fleet
+        self._presence = presence
+        self._lease = presence.lease_seconds
+        self._clusters = fleet.table(CLUSTER)
+        self._credentials = fleet.table(CREDENTIAL)
+        self._groups = self._clusters.group_by(_groups_of)
+        self._next_sweep = 0.0
+        self._next_pruning = 0.0
+        fleet.feed.subscribe(self._notice)
+
+    def mostly_silent(self, cluster_set: str | None = None) -> bool:
+        """Whether most members with agents, and at least two, have gone quiet: more likely our fault than theirs.
+
+        Half a lease counts as quiet, so this holds before the first of a group is marked unreachable. It visits
+        every member, so ask once for a pass and not for each item.
+        """
+        members = [
+            cluster
+            for cluster in self._clusters.values()
+            if cluster.source == "Agent"
+            and cluster.membership == "Member"
+            and cluster_set in (None, cluster.cluster_set)
+        ]
+        silent = sum(
+            bool(cluster.condition("Unreachable")) or self._presence.silence(self._heard_at(cluster)) > self._lease / 2
+            for cluster in members
+        )
+        return silent >= 2 and silent > len(members) / 2
+
+    async def check(self) -> None:
+        presence = self._presence
+        suspects = {*self._overdue(), *self._groups.get("troubled", ()), *presence.seen_superseded}
+        suspects.update(
+            name for name in self._groups.get("unreachable", ()) if self._heard_lately(presence.seen.get(name, 0))
+        )
+        now = self._fleet.clock.now()
+        due = [name for name in suspects if name in self._clusters and self._judge(name, now) != self._clusters[name]]
+        try:
+            for start in range(0, len(due), _PER_TRANSACTION):
+                await self._fleet.write(partial(self._store_verdicts, due[start : start + _PER_TRANSACTION]))
+        except BaseException:
+            self._next_sweep = 0
+            raise
+        await self._prune()
+
+    def _overdue(self) -> list[str]:
+        """Sweeps the fleet only when its longest silence could have reached a lease."""
+        if self._presence.horizon < self._next_sweep:
+            return []
+        heard = {name: self._heard_at(self._clusters[name]) for name in self._groups.get("reachable", ())}
+        oldest = min(heard.values(), default=self._presence.horizon)
+        self._next_sweep = max(oldest, self._presence.listening_since) + self._lease
+        return [name for name, heard_at in heard.items() if self._presence.silence(heard_at) > self._lease]
+
+    def _store_verdicts(self, names: list[str], tx: Transaction) -> None:
+        for name in names:
+            if name in self._clusters:
+                tx.put(CLUSTER, name, self._judge(name, tx.now))
+
+    def _judge(self, name: str, now: float) -> ClusterRecord:
+        cluster = self._clusters[name]
+        if cluster.source != "Agent":
+            return cluster
+        heard_at = self._heard_at(cluster)
+        if cluster.condition("Unreachable"):
+            if heard_at > (cluster.heard_at or 0) and self._heard_lately(heard_at):
+                cluster = cluster.without_condition("Unreachable").replace(heard_at=heard_at)
+        elif self._presence.silence(heard_at) > self._lease:
+            message = f"no heartbeat for more than {self._lease:g} s"
+            cluster = cluster.with_condition("Unreachable", "LeaseExpired", message, now).replace(heard_at=heard_at)
+        if cluster.healthy_since and now - cluster.healthy_since >= self._lease / 2:
+            cluster = cluster.without_condition("NotReady").replace(healthy_since=None)
+        return self._judge_clones(cluster, now)
+
+    def _judge_clones(self, cluster: ClusterRecord, now: float) -> ClusterRecord:
+        """A restarted agent's old run is gone at once. One that still heartbeats a lease later is another copy."""
+        superseded = self._presence.seen_superseded.get(cluster.name, 0)
+        both_heard = min(superseded, self._presence.seen.get(cluster.name, 0))
+        if self._presence.silence(superseded) > self._lease:
+            return cluster.without_condition("IdentityConflict")
+        if both_heard > self._credentials[cluster.name].opened_at + self._lease and self._heard_lately(both_heard):
+            return cluster.with_condition("IdentityConflict", "TwoLiveCopies", _CONFLICT, now)
+        return cluster
+
+    def _heard_at(self, cluster: ClusterRecord) -> float:
+        presence = self._presence
+        return max(
+            cluster.heard_at or 0, presence.seen.get(cluster.name, 0), presence.seen_superseded.get(cluster.name, 0)
+        )
+
+    def _heard_lately(self, heard_at: float) -> bool:
+        return self._presence.horizon - heard_at <= self._lease
+
+    async def _prune(self) -> None:
+        """Once silence has been judged, older heartbeats are either outdone or kept in their cluster's record."""
+        presence = self._presence
+        if presence.silence(0) > 2 * self._lease and presence.horizon > self._next_pruning:
+            self._next_pruning = presence.horizon + self._lease / 4
+            before = presence.horizon - 1.25 * self._lease
+            for name in [name for name, heard_at in presence.seen_superseded.items() if heard_at < before]:
+                del presence.seen_superseded[name]
+            await self._fleet.database.write(lambda connection: forget_batches(connection, before=before))
+
+    def _notice(self, changes: Sequence[Change[Any]]) -> None:
+        for change in changes:
+            if change.kind is CLUSTER:
+                if change.new is None:
+                    self._presence.forget(change.key)
+                elif change.new.heard_at:
+                    self._next_sweep = min(self._next_sweep, self._heard_at(change.new) + self._lease)
+
+
+def _groups_of(cluster: ClusterRecord) -> list[str]:
+    if cluster.source != "Agent":
+        return []
+    groups = ["unreachable" if cluster.condition("Unreachable") else "reachable"]
+    return [*groups, "troubled"] if cluster.healthy_since or cluster.condition("IdentityConflict") else groups

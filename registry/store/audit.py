@@ -1,0 +1,38 @@
+"""The audit trail: who changed what, stored in the transaction that made the change."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from registry.schema.access import AuditEntry
+from registry.schema.base import timestamp
+from registry.store.tables import AUDIT
+
+
+class AuditNote(NamedTuple):
+    revision: int
+    at: float
+    actor: str
+    action: str
+    kind: str
+    name: str
+    detail: str
+
+
+def append_notes(connection: Connection, notes: Sequence[AuditNote]) -> None:
+    if notes:
+        connection.execute(AUDIT.insert(), [note._asdict() for note in notes])
+
+
+def read_trail(connection: Connection, equal: Mapping[str, str], *, before: int | None, limit: int) -> list[AuditEntry]:
+    """Newest first."""
+    query = select(AUDIT).where(*(AUDIT.c[column] == value for column, value in equal.items()))
+    if before is not None:
+        query = query.where(AUDIT.c.revision < before)
+    rows = connection.execute(query.order_by(AUDIT.c.revision.desc()).limit(limit)).mappings()
+    return [AuditEntry.model_validate({**row, "time": timestamp(row["at"])}) for row in rows]
+
+
+def forget_notes(connection: Connection, *, before: float) -> None:
+    connection.execute(AUDIT.delete().where(AUDIT.c.at < before))

@@ -1,0 +1,110 @@
+"""The change log and the objects that it leads to. Here a document is only bytes."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Table, bindparam, select
+
+from registry.store.database import Database
+from registry.store.tables import BLOBS, CHANGES, COUNTER, OBJECTS
+
+Address = tuple[str, str]
+"""A kind's name and a key."""
+
+_COMPACTION_STEP = 20_000
+
+_POSITION = select(COUNTER.c.revision, COUNTER.c.floor)
+_LOCKED_POSITION = _POSITION.with_for_update()
+_ADVANCE = COUNTER.update().values(revision=bindparam("new_revision"))
+_APPEND = CHANGES.insert()
+
+
+class Position(NamedTuple):
+    revision: int
+    floor: int
+
+
+class LogEntry(NamedTuple):
+    revision: int
+    kind: str
+    key: str
+    before: bytes | None
+    after: bytes | None
+
+
+class ChangeLog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._objects = _Documents(database, OBJECTS, "document")
+        self._blobs = _Documents(database, BLOBS, "data")
+
+    def append(
+        self, connection: Connection, entries: Sequence[LogEntry], blobs: Mapping[Address, bytes | None], at: float
+    ) -> None:
+        """The caller holds the counter's lock, and numbered the entries from its revision."""
+        self._blobs.store(connection, blobs)
+        if entries:
+            self._objects.store(connection, {(entry.kind, entry.key): entry.after for entry in entries})
+            connection.execute(_APPEND, [{**entry._asdict(), "at": at} for entry in entries])
+            connection.execute(_ADVANCE, {"new_revision": entries[-1].revision})
+            self._database.announce(connection)
+
+
+class _Documents:
+    def __init__(self, database: Database, table: Table, column: str) -> None:
+        self._column = column
+        self._upsert = database.upsert(table, column)
+        self._delete = table.delete().where(table.c.kind == bindparam("of_kind"), table.c.key == bindparam("of_key"))
+
+    def store(self, connection: Connection, documents: Mapping[Address, bytes | None]) -> None:
+        kept: list[dict[str, Any]] = []
+        removed = []
+        for (kind, key), document in documents.items():
+            if document is None:
+                removed.append({"of_kind": kind, "of_key": key})
+            else:
+                kept.append({"kind": kind, "key": key, self._column: document})
+        if kept:
+            connection.execute(self._upsert, kept)
+        if removed:
+            connection.execute(self._delete, removed)
+
+
+def read_position(connection: Connection, *, lock: bool = False) -> Position:
+    return Position(*connection.execute(_LOCKED_POSITION if lock else _POSITION).one())
+
+
+def read_entries(
+    connection: Connection, after: int, *, kinds: Collection[str] | None = None, limit: int | None = None
+) -> list[LogEntry]:
+    query = select(*(CHANGES.c[name] for name in LogEntry._fields)).where(CHANGES.c.revision > after)
+    if kinds is not None:
+        query = query.where(CHANGES.c.kind.in_(kinds))
+    return [LogEntry(*row) for row in connection.execute(query.order_by(CHANGES.c.revision).limit(limit))]
+
+
+def read_objects(connection: Connection) -> Iterator[tuple[str, str, bytes]]:
+    query = select(OBJECTS.c.kind, OBJECTS.c.key, OBJECTS.c.document).execution_options(yield_per=2000)
+    return iter(connection.execute(query))
+
+
+def read_blobs(connection: Connection, kind: str, keys: Collection[str]) -> dict[str, bytes]:
+    rows = connection.execute(select(BLOBS.c.key, BLOBS.c.data).where(BLOBS.c.kind == kind, BLOBS.c.key.in_(keys)))
+    return {row.key: row.data for row in rows}
+
+
+def compact(connection: Connection, *, before: float, keep_at_most: int) -> bool:
+    """Drop the oldest changes, a bounded step at a time so that writers never wait long. True if more remain."""
+    revision, floor = read_position(connection, lock=True)
+    step = CHANGES.c.revision.between(floor + 1, floor + _COMPACTION_STEP)
+    first_kept = connection.scalar(
+        select(CHANGES.c.revision)
+        .where(step, CHANGES.c.at >= before, CHANGES.c.revision > revision - keep_at_most)
+        .order_by(CHANGES.c.revision)
+        .limit(1)
+    )
+    new_floor = min(revision, floor + _COMPACTION_STEP) if first_kept is None else first_kept - 1
+    if new_floor > floor:
+        connection.execute(CHANGES.delete().where(CHANGES.c.revision <= new_floor))
+        connection.execute(COUNTER.update().values(floor=new_floor))
+    return first_kept is None and new_floor < revision

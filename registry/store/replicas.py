@@ -1,0 +1,52 @@
+"""Which processes are serving, and the heartbeats that each has heard. None of this takes the counter's lock."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sqlalchemy import Connection, and_, or_, select
+
+from registry.store.database import Database
+from registry.store.tables import HEARTBEAT_BATCHES, REPLICAS
+
+
+class Replica(NamedTuple):
+    id: str
+    started_at: float
+    flushed_at: float
+
+
+class Batch(NamedTuple):
+    replica: str
+    number: int
+    at: float
+    document: bytes
+
+
+def check_in(database: Database, connection: Connection, replica: Replica, batch: Batch | None) -> list[Replica]:
+    """Store this replica's flush. Gives every replica on record, oldest first."""
+    connection.execute(database.upsert(REPLICAS, "started_at", "flushed_at"), replica._asdict())
+    if batch:
+        connection.execute(HEARTBEAT_BATCHES.insert(), batch._asdict())
+    return [Replica(*row) for row in connection.execute(select(REPLICAS).order_by(REPLICAS.c.started_at, "id"))]
+
+
+def read_batches(connection: Connection, last_read: Mapping[str, int]) -> list[Batch]:
+    """Every batch but those up to the number given for their replica."""
+    batches = HEARTBEAT_BATCHES.c
+    unread = or_(
+        batches.replica.not_in(last_read),
+        *(and_(batches.replica == replica, batches.number > number) for replica, number in last_read.items()),
+    )
+    return [Batch(*row) for row in connection.execute(select(HEARTBEAT_BATCHES).where(unread))]
+
+
+def remove_replica(connection: Connection, replica: str) -> None:
+    connection.execute(REPLICAS.delete().where(REPLICAS.c.id == replica))
+
+
+def forget_replicas(connection: Connection, *, before: float) -> None:
+    connection.execute(REPLICAS.delete().where(REPLICAS.c.flushed_at < before))
+
+
+def forget_batches(connection: Connection, *, before: float) -> None:
+    connection.execute(HEARTBEAT_BATCHES.delete().where(HEARTBEAT_BATCHES.c.at < before))

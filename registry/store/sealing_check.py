@@ -1,0 +1,16 @@
+"""The mark that ties a database to its sealing key."""
+
+from sqlalchemy import Connection, select
+
+from registry.store.tables import COUNTER
+
+
+def read_sealing_check(connection: Connection) -> str | None:
+    check: str | None = connection.scalar(select(COUNTER.c.sealing_check))
+    return check
+
+
+def claim_sealing_check(connection: Connection, check: str) -> str | None:
+    """Mark a database that has no mark yet. Gives the mark that it then has."""
+    connection.execute(COUNTER.update().where(COUNTER.c.sealing_check.is_(None)).values(sealing_check=check))
+    return read_sealing_check(connection)

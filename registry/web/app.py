@@ -1,0 +1,75 @@
+"""The FastAPI app: every module of `routes`, the docs, and one form of error."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from functools import cache, partial
+from http import HTTPStatus
+from types import ModuleType
+from typing import cast
+
+from fastapi import FastAPI, Request, Response
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+
+from registry.membership.core import Core
+from registry.schema.base import quote
+from registry.web import routes
+from registry.web.guard import GuardedRoute
+from registry.web.openapi import DESCRIPTION, build_spec
+from registry.web.replies import PROBLEM_JSON, problem_of
+
+API_VERSION = "1"
+
+
+@cache
+def _route_modules() -> list[ModuleType]:
+    return [importlib.import_module(f"{routes.__name__}.{each.name}") for each in pkgutil.iter_modules(routes.__path__)]
+
+
+def guarded_routes() -> list[GuardedRoute]:
+    found = [route for module in _route_modules() for route in module.router.routes]
+    if unguarded := [route for route in found if not isinstance(route, GuardedRoute)]:
+        raise TypeError(f"routes must come from guarded_router: {unguarded}")
+    return found
+
+
+def install_features(core: Core) -> None:
+    for module in _route_modules():
+        if hasattr(module, "install"):
+            module.install(core)
+
+
+def create_app(lifespan: Callable[[FastAPI], AbstractAsyncContextManager[None]] | None = None) -> FastAPI:
+    """Whoever runs the app puts an open core in `app.state.core`."""
+    app: FastAPI = FastAPIOffline(
+        title="cluster-registry",
+        version=API_VERSION,
+        description=DESCRIPTION,
+        routes=guarded_routes(),
+        lifespan=lifespan,
+        redoc_url=None,
+        static_url="/docs/assets",
+        swagger_ui_parameters={"validatorUrl": None},
+        redirect_slashes=False,
+        exception_handlers={HTTPException: _no_route, Exception: internal_error},
+    )
+    app.openapi = cache(partial(build_spec, app))  # type: ignore[method-assign]
+    return app
+
+
+async def _no_route(request: Request, error: Exception) -> Response:
+    status, path = cast(HTTPException, error).status_code, request.scope["path"]
+    code = HTTPStatus(status).phrase.replace(" ", "")
+    headers = {}
+    if status == HTTPStatus.METHOD_NOT_ALLOWED:
+        allowed = {each for route in guarded_routes() if route.path_regex.match(path) for each in route.methods or ()}
+        headers["Allow"] = ", ".join(sorted(allowed or ["GET"]))
+    problem = problem_of(status, code, f"there is no route {request.method} {quote(path)}; /docs lists them")
+    return Response(problem.encode(), status, headers, PROBLEM_JSON)
+
+
+async def internal_error(_: Request, __: Exception) -> Response:
+    problem = problem_of(500, "Internal", "the registry failed; its log has the cause")
+    return Response(problem.encode(), 500, media_type=PROBLEM_JSON)

@@ -1,0 +1,85 @@
+"""A request's query string and body as validated models, within limits."""
+
+import asyncio
+from collections.abc import Collection
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl
+
+from fastapi import Request
+from pydantic import BaseModel, ValidationError
+from starlette.requests import ClientDisconnect
+
+from registry.schema.base import describe_invalid, quote
+from registry.schema.documents import load_json, load_yaml
+from registry.schema.errors import Invalid, TooLarge
+from registry.schema.limits import KIB, MAX_YAML_BODY_BYTES
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+MIN_REVISION = "minRevision"
+BODY_SECONDS = 120
+
+# Past these sizes a body is parsed on a thread, so that heartbeats are answered meanwhile.
+_INLINE_JSON_BYTES = 64 * KIB
+_INLINE_YAML_BYTES = 4 * KIB
+
+
+def read_query(query_string: bytes, known: Collection[str], repeatable: Collection[str]) -> dict[str, Any]:
+    """A mistyped filter is refused: ignored, it would select the whole fleet. An empty value counts as none."""
+    values: dict[str, Any] = {}
+    for name, value in parse_qsl(query_string.decode("latin-1"), keep_blank_values=True):
+        if name not in known and name != MIN_REVISION:
+            raise Invalid(f"{quote(name)[1:-1]}: unknown query parameter")
+        if name in repeatable:
+            values.setdefault(name, []).append(value)
+        elif name in values:
+            raise Invalid(f"{name}: given twice")
+        elif value:
+            values[name] = value
+    return values
+
+
+def parse_revision(name: str, text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) <= 18):
+        raise Invalid(f"{name}: {quote(text)} is not a revision")
+    return int(text)
+
+
+def validate(model: type[ModelT], document: Any) -> ModelT:
+    try:
+        return model.model_validate(document, by_name=False)
+    except ValidationError as error:
+        raise Invalid(describe_invalid(error)) from None
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    declared = int(request.headers.get("content-length", 0))
+    chunks, size = [], 0
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            if declared <= limit:
+                async for chunk in request.stream():
+                    chunks.append(chunk)
+                    if (size := size + len(chunk)) > limit:
+                        break
+    except (TimeoutError, ClientDisconnect):
+        raise Invalid(f"the body did not arrive whole within {BODY_SECONDS} s", code="Malformed") from None
+    if max(declared, size) > limit:
+        raise TooLarge(f"the body is larger than this route's limit of {limit} bytes")
+    return b"".join(chunks)
+
+
+async def parse_body(model: type[ModelT], body: bytes, content_type: str) -> ModelT:
+    is_yaml = content_type.partition(";")[0].strip().lower().endswith("yaml")
+    if is_yaml and len(body) > MAX_YAML_BODY_BYTES:
+        raise TooLarge(f"a YAML body may have at most {MAX_YAML_BODY_BYTES} bytes; send it as JSON")
+
+    def parse() -> ModelT:
+        document = (load_yaml if is_yaml else load_json)(body) if body else {}
+        if not isinstance(document, dict):
+            raise Invalid("the body must be an object")
+        return validate(model, document)
+
+    if len(body) > (_INLINE_YAML_BYTES if is_yaml else _INLINE_JSON_BYTES):
+        return await asyncio.to_thread(parse)
+    return parse()

@@ -1,0 +1,92 @@
+"""The agent's protocol."""
+
+from fastapi import Response
+
+from registry.schema import agent
+from registry.schema.limits import KIB, MAX_REPORT_BODY_BYTES
+from registry.web.examples import CLUSTER_ID, JWK, JWS
+from registry.web.guard import ExpressRoute, as_route, guarded_router
+from registry.web.operations import operation
+from registry.web.replies import reply
+from registry.web.visit import Visiting
+
+router = guarded_router("Agent protocol")
+
+_STRANGERS_BODY = 16 * KIB
+_ADMISSION = {"name": "geneva-1", "id": CLUSTER_ID, "clusterSet": "default", "membership": "Member"}
+_SESSION = {"accessToken": "cra1...", "expiresIn": 3600, "epoch": 3, "heartbeatSeconds": 10, "reportableLabels": []}
+_HEARTBEAT = {
+    "membership": "Member",
+    "standing": "Current",
+    "sequence": 12,
+    "heartbeatSeconds": 10,
+    "trustVersion": "6b86b273ff34fce1",
+    "identityVersion": 41,
+    "time": 1767225600.0,
+}
+
+
+@router.post(
+    "/v1/agent/join",
+    **operation(
+        "anyone",
+        body={"token": "crj1.9f86d081884c7d65.SECRET.PIN", "publicKey": JWK, "proof": JWS},
+        example=_ADMISSION,
+        errors=(401, 403, 409, 429),
+        max_body=_STRANGERS_BODY,
+    ),
+)
+async def join(visit: Visiting, request: agent.JoinRequest) -> agent.Admission:
+    """Bind a name, an id and a key, with a join token. Repeating it with the same key spends nothing."""
+    return await visit.core.authenticator.attempt(visit.address, lambda: visit.core.joining.join(request))
+
+
+@router.get("/v1/agent/challenge", **operation("anyone", example={"nonce": "1767225600.5feceb66ffc86f38.TAG"}))
+async def get_challenge(visit: Visiting, response: Response) -> agent.Challenge:
+    """A nonce to sign for a session."""
+    response.headers["Cache-Control"] = "no-store"
+    return agent.Challenge(nonce=visit.core.agent_tokens.issue_nonce())
+
+
+@router.post(
+    "/v1/agent/session",
+    **operation(
+        "anyone", body={"proof": JWS}, example=_ADMISSION | _SESSION, errors=(401, 403, 429), max_body=_STRANGERS_BODY
+    ),
+)
+async def open_session(visit: Visiting, request: agent.SessionRequest) -> agent.Session:
+    """Exchange a signed nonce for an access token and, for a new run of the agent, the next epoch."""
+    return await visit.core.authenticator.attempt(visit.address, lambda: visit.core.sessions.open(request))
+
+
+@as_route(router, ExpressRoute).post(
+    "/v1/agent/heartbeat", response_model=agent.HeartbeatReply, **operation("agent", example=_HEARTBEAT, errors=(409,))
+)
+async def heartbeat(visit: Visiting) -> Response:
+    """Renew the lease. It changes no revision."""
+    return reply(await visit.core.sessions.heartbeat(visit.agent))
+
+
+@as_route(router, ExpressRoute).post(
+    "/v1/agent/report",
+    response_model=agent.ReportReceipt,
+    **operation("agent", body={"report": JWS}, example={"revision": 42}, errors=(409,), max_body=MAX_REPORT_BODY_BYTES),
+)
+async def report(visit: Visiting, request: agent.ReportRequest) -> Response:
+    """Replace what the cluster says about itself. A replayed or older report changes nothing."""
+    return reply(await visit.core.reporting.accept(visit.agent, request.report))
+
+
+@router.post(
+    "/v1/agent/key",
+    **operation("agent", body={"publicKey": JWK, "oldKeyProof": JWS, "newKeyProof": JWS}, status=204, errors=(409,)),
+)
+async def rotate_member_key(visit: Visiting, request: agent.KeyRotationRequest) -> None:
+    """Replace the cluster's key, which ends the old one and its access tokens."""
+    await visit.core.sessions.rotate_key(visit.agent, request)
+
+
+@router.post("/v1/agent/leave", **operation("agent", status=204, errors=(409,)))
+async def leave(visit: Visiting) -> None:
+    """Remove this cluster from the registry."""
+    await visit.core.sessions.leave(visit.agent)

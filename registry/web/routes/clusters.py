@@ -1,0 +1,132 @@
+"""Clusters."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+
+from registry.fleet.records import CLUSTER, ClusterRecord
+from registry.membership.core import Core
+from registry.schema.base import Page
+from registry.schema.clusters import Cluster, ClusterImport, ClusterPatch, Health, ImportResult, Membership
+from registry.schema.limits import MAX_IMPORT_BODY_BYTES, MAX_PAGE_BYTES
+from registry.schema.names import DnsLabel
+from registry.schema.selectors import ClaimSelectorText, LabelSelectorText, requirements_of
+from registry.web import examples
+from registry.web.guard import ExpressRoute, as_route, guarded_router
+from registry.web.operations import operation
+from registry.web.replies import Paging, page_of_encoded, reply
+from registry.web.visit import IfMatch, Visit, Visiting
+from registry.web.watchable import Watchable, Watchables
+
+router = guarded_router("Clusters")
+
+
+def install(core: Core) -> None:
+    core.feature(Watchables).add(
+        Watchable(
+            CLUSTER,
+            encode=core.directory.encode,
+            visible=lambda cluster, user: user.sees_set(cluster.cluster_set),
+            labels=lambda cluster: cluster.all_labels,
+            claims=lambda cluster: cluster.claims,
+        )
+    )
+
+
+class ClusterFilter(Paging):
+    label_selector: LabelSelectorText | None = None
+    """Such as `env=prod,tier in (gold,silver)`."""
+    claim_selector: ClaimSelectorText | None = None
+    cluster_set: DnsLabel | None = None
+    membership: Membership | None = None
+    health: Health | None = None
+
+
+@as_route(router, ExpressRoute).get(
+    "/v1/clusters", response_model=Page[Cluster], **operation("viewer", example=examples.page_of(examples.CLUSTER))
+)
+async def list_clusters(visit: Visiting, wanted: Annotated[ClusterFilter, Query()]) -> Response:
+    """The clusters that the caller may see and that pass every filter, sorted by name."""
+    core, user = visit.core, visit.user
+    sets = user.cluster_sets
+    if wanted.cluster_set:
+        sets = frozenset([wanted.cluster_set] if user.sees_set(wanted.cluster_set) else [])
+
+    def read() -> Response:
+        names = core.directory.columns.select(
+            labels=requirements_of(wanted.label_selector),
+            claims=requirements_of(wanted.claim_selector),
+            cluster_sets=sets,
+            membership=wanted.membership,
+            health=wanted.health,
+            after=wanted.continue_,
+            limit=wanted.limit + 1,
+        )
+        documents = core.directory.encode_current(names[: wanted.limit], MAX_PAGE_BYTES)
+        last = names[len(documents) - 1] if len(names) > len(documents) else None
+        return page_of_encoded(documents, core.fleet.revision, last)
+
+    return await core.pacer.run(user.actor, read)
+
+
+@router.post(
+    "/v1/clusters:import",
+    **operation(
+        "admin",
+        body={"items": [{"name": "paris-1", "labels": {"env": "prod"}, "resources": {"available": {"cpu": "12"}}}]},
+        example={"created": 1, "updated": 0, "unchanged": 0, "revision": 42},
+        errors=(409,),
+        max_body=MAX_IMPORT_BODY_BYTES,
+    ),
+)
+async def import_clusters(visit: Visiting, request: ClusterImport) -> ImportResult:
+    """Create or update declared clusters, which have no agent. All or nothing."""
+    return await visit.core.importer.run(request, visit.user)
+
+
+@router.get(
+    "/v1/clusters/{name}", response_model=Cluster, **operation("viewer", example=examples.CLUSTER, errors=(404,))
+)
+async def get_cluster(visit: Visiting, name: str) -> Response:
+    """One cluster. Its `ETag` changes with an admin's edits, not with heartbeats or reports."""
+    return _cluster_reply(visit, visit.core.administration.get(name, visit.user))
+
+
+@router.patch(
+    "/v1/clusters/{name}",
+    response_model=Cluster,
+    **operation("admin", body={"labels": {"env": "prod", "old": None}}, example=examples.CLUSTER, errors=(404, 412)),
+)
+async def patch_cluster(visit: Visiting, name: str, patch: ClusterPatch, if_match: IfMatch = None) -> Response:
+    """Change the admin's labels, annotations, taints or endpoint, by JSON merge patch."""
+    return _cluster_reply(visit, await visit.core.administration.patch(name, patch, visit.user, if_match))
+
+
+@router.delete("/v1/clusters/{name}", **operation("admin", status=204, errors=(404, 412)))
+async def remove_cluster(visit: Visiting, name: str, if_match: IfMatch = None) -> None:
+    """Forget a cluster. Its key stops working at once, and its name and id become free."""
+    await visit.core.administration.remove(name, visit.user, if_match)
+
+
+@router.post(
+    "/v1/clusters/{name}:approve",
+    response_model=Cluster,
+    **operation("admin", example=examples.CLUSTER, errors=(404, 409, 412)),
+)
+async def approve_cluster(visit: Visiting, name: str, if_match: IfMatch = None) -> Response:
+    """Make a pending cluster a member."""
+    return _cluster_reply(visit, await visit.core.administration.approve(name, visit.user, if_match))
+
+
+@router.post(
+    "/v1/clusters/{name}:revoke",
+    response_model=Cluster,
+    **operation("admin", example=examples.CLUSTER | {"membership": "Revoked"}, errors=(404, 412)),
+)
+async def revoke_cluster(visit: Visiting, name: str, if_match: IfMatch = None) -> Response:
+    """Stop a cluster's credentials and placement at once. Its name and id stay taken; a rejoin token readmits it."""
+    return _cluster_reply(visit, await visit.core.administration.revoke(name, visit.user, if_match))
+
+
+def _cluster_reply(visit: Visit, cluster: ClusterRecord) -> Response:
+    return reply(visit.core.directory.encode(cluster), edited=cluster.edited)

@@ -1,0 +1,39 @@
+"""Join tokens."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+
+from registry.schema.access import IssuedJoinToken, JoinToken, JoinTokenRequest
+from registry.schema.base import Page
+from registry.web.examples import TIME, page_of
+from registry.web.guard import guarded_router
+from registry.web.operations import operation
+from registry.web.replies import Paging, page
+from registry.web.visit import Visiting
+
+router = guarded_router("Join tokens")
+
+_REQUEST = {"clusterSet": "default", "labels": {"env": "prod"}, "autoApprove": True}
+_TOKEN = {"id": "9f86d081884c7d65", **_REQUEST, "usesLeft": 1, "rejoin": None, "expiresAt": TIME}
+_ISSUED = _TOKEN | {"token": "crj1.9f86d081884c7d65.SECRET.PIN", "registry": "https://registry.example.com"}
+
+
+@router.post("/v1/join-tokens", **operation("admin", body=_REQUEST, example=_ISSUED, status=201, errors=(404,)))
+async def create_join_token(visit: Visiting, request: JoinTokenRequest) -> IssuedJoinToken:
+    """A token for `claims-agent run`. It pins this registry's root key, so the agent needs no CA file."""
+    return await visit.core.join_tokens.create(request, visit.user)
+
+
+@router.get("/v1/join-tokens", response_model=Page[JoinToken], **operation("admin", example=page_of(_TOKEN)))
+async def list_join_tokens(visit: Visiting, paging: Annotated[Paging, Query()]) -> Response:
+    """Join tokens by id, without their secrets. Expired ones stay listed for a week."""
+    tokens = visit.core.join_tokens.tokens.scan(after=paging.continue_)
+    visible = ((key, token.to_wire()) for key, token in tokens if visit.user.sees_set(token.cluster_set))
+    return page(visible, paging, visit.core.fleet.revision)
+
+
+@router.delete("/v1/join-tokens/{id}", **operation("admin", status=204, errors=(404,)))
+async def revoke_join_token(visit: Visiting, id: str) -> None:
+    """End a join token. Clusters that joined with it stay."""
+    await visit.core.join_tokens.revoke(id, visit.user)

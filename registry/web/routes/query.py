@@ -1,0 +1,39 @@
+"""Placement queries."""
+
+import time
+
+from fastapi import Response
+
+from registry.schema.placement import PlacementAnswer, PlacementQuery
+from registry.web.guard import ExpressRoute, guarded_router
+from registry.web.metrics import Metrics
+from registry.web.operations import operation
+from registry.web.replies import reply
+from registry.web.visit import Visiting
+
+router = guarded_router("Placement", ExpressRoute)
+
+_QUERY = {"labelSelector": "env=prod", "maxClusters": 2, "replicas": 100, "requests": {"cpu": "500m"}}
+_ANSWER = {
+    "revision": 41,
+    "satisfied": True,
+    "unplacedReplicas": 0,
+    "decisions": [{"cluster": "geneva-1", "replicas": 60}, {"cluster": "chicago-2", "replicas": 40}],
+    "rejected": {"LabelMismatch": 6480, "UntoleratedTaint": 219},
+}
+
+
+@router.post(
+    "/v1/placements:query", response_model=PlacementAnswer, **operation("viewer", body=_QUERY, example=_ANSWER)
+)
+async def query_placement(visit: Visiting, query: PlacementQuery) -> Response:
+    """Choose clusters and divide replicas among them. It stores nothing; a query that cannot be met is still a 200."""
+    core, user = visit.core, visit.user
+
+    def answer() -> Response:
+        started = time.perf_counter()
+        response = reply(core.directory.place(query, user.cluster_sets))
+        core.feature(Metrics).query_seconds.observe(time.perf_counter() - started)
+        return response
+
+    return await core.pacer.run(user.actor, answer)

@@ -1,0 +1,98 @@
+"""The change log as server-sent events."""
+
+from collections.abc import AsyncGenerator
+from functools import lru_cache
+from typing import Annotated, Any
+
+from fastapi import Header, Query, Response
+from pydantic import Field
+
+from registry.fleet.view import Change
+from registry.identity.callers import User
+from registry.schema.base import Input, quote
+from registry.schema.errors import Invalid
+from registry.schema.events import EventType
+from registry.schema.names import DnsLabel
+from registry.schema.selectors import ClaimSelectorText, LabelSelectorText, matches, requirements_of
+from registry.web.guard import guarded_router
+from registry.web.inputs import parse_revision
+from registry.web.operations import operation
+from registry.web.streams import KeepAlive, Stream, follow
+from registry.web.visit import Visit, Visiting
+from registry.web.watchable import Watchable, Watchables
+
+router = guarded_router("Watch")
+
+EVENT_STREAM = "text/event-stream"
+_EXAMPLE = 'id: 42\ndata: {"type":"MODIFIED","kind":"Cluster","revision":42,"object":{"name":"geneva-1"}}\n\n'
+
+
+class WatchFilter(Input):
+    since: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    """The `revision` of a list, or of the last event seen. Default: now."""
+    kind: list[str] = Field(default=[], max_length=32)
+    """Such as `Cluster`; repeat it, or separate with commas, for several. Default: all."""
+    label_selector: LabelSelectorText | None = None
+    claim_selector: ClaimSelectorText | None = None
+    namespace: DnsLabel | None = None
+
+    def shows(self, watchable: Watchable[Any], record: object, user: User) -> bool:
+        return (
+            record is not None
+            and watchable.visible(record, user)
+            and self.namespace in (None, watchable.namespace(record))
+            and (not self.label_selector or matches(requirements_of(self.label_selector), watchable.labels(record)))
+            and (not self.claim_selector or matches(requirements_of(self.claim_selector), watchable.claims(record)))
+        )
+
+
+@router.get(
+    "/v1/watch",
+    response_class=Response,
+    **operation("viewer", example=_EXAMPLE, media_type=EVENT_STREAM, errors=(410,)),
+)
+async def watch(
+    visit: Visiting,
+    wanted: Annotated[WatchFilter, Query()],
+    last_event_id: Annotated[str | None, Header(alias="Last-Event-ID", description="Overrides `since`.")] = None,
+) -> Response:
+    """Every change after a revision, once each and in order. An object that leaves the selector is DELETED."""
+    fleet = visit.core.fleet
+    watchables = visit.core.feature(Watchables).by_kind
+    kinds = [kind for listed in wanted.kind for kind in listed.split(",") if kind] or list(watchables)
+    for kind in kinds:
+        if kind not in watchables:
+            raise Invalid(f"kind: {quote(kind)} is not one of {', '.join(sorted(watchables))}")
+    since = parse_revision("Last-Event-ID", last_event_id) if last_event_id else wanted.since
+    if since is None:
+        since = fleet.revision
+    else:
+        # The revision may come from a replica that is ahead, or the log may have just been compacted.
+        await fleet.follower.catch_up()
+    fleet.feed.check_resumable(since)
+    return Stream(visit, _events(visit, wanted, since, {kind: watchables[kind] for kind in kinds}), EVENT_STREAM)
+
+
+async def _events(
+    visit: Visit, wanted: WatchFilter, since: int, watchables: dict[str, Watchable[Any]]
+) -> AsyncGenerator[bytes]:
+    keep_alive = KeepAlive()
+    async for changes, _ in follow(visit, since, watchables):
+        frames = []
+        for change in changes:
+            watchable = watchables[change.kind.name]
+            was, now = (wanted.shows(watchable, record, visit.user) for record in (change.old, change.new))
+            if was or now:
+                frames.append(_frame(watchable, change, "DELETED" if not now else "MODIFIED" if was else "ADDED"))
+        if keep_alive.due(sending=bool(frames)):
+            frames.append(b": keep-alive\n\n")
+        if frames:
+            yield b"".join(frames)
+
+
+@lru_cache(maxsize=128)
+def _frame(watchable: Watchable[Any], change: Change[Any], type_: EventType) -> bytes:
+    """Encoded once for all watchers. What is DELETED is shown as it last was, since the caller may not see it now."""
+    record = change.old.replace(revision=change.revision) if type_ == "DELETED" and change.old else change.new
+    head = f'id: {change.revision}\ndata: {{"type":"{type_}","kind":"{change.kind.name}","revision":{change.revision}'
+    return b'%b,"object":%b}\n\n' % (head.encode(), watchable.encode(record))

@@ -1,0 +1,127 @@
+"""Runs the app under uvicorn, in one process or several."""
+
+import asyncio
+import gc
+import signal
+import socket
+import ssl
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import cached_property
+from types import FrameType
+
+import structlog
+import uvicorn
+from fastapi import FastAPI
+from starlette.types import ASGIApp
+from uvicorn.supervisors import Multiprocess
+
+from registry.fleet.clock import Clock
+from registry.web.app import create_app
+from registry.web.data_dir import open_storage
+from registry.web.express import ExpressLane
+from registry.web.instance import running_core
+from registry.web.logs import configure_logging
+from registry.web.settings import Settings
+from registry.web.tls import ServerCertificate
+
+_DRAIN_SECONDS = 15
+_BACKLOG = 4096
+
+log = structlog.get_logger()
+
+
+def serve(settings: Settings) -> None:
+    # Whatever can be wrong with the settings fails here, as one line, and not in a worker.
+    settings.core_options()
+    ServerCertificate(settings).load_files()
+    listener = _bind(settings)
+    asyncio.run(open_storage(settings))[0].close()
+
+    worker = _Worker(settings)
+    config = uvicorn.Config(
+        worker.app,
+        factory=True,
+        ssl_context_factory=None if settings.plain_http else worker.tls_context,
+        workers=settings.workers,
+        loop="uvloop",
+        http="httptools",
+        ws="none",
+        lifespan="on",
+        backlog=_BACKLOG,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=settings.plain_http,
+        forwarded_allow_ips=settings.trusted_proxies,
+        # Longer than the heartbeat interval, so that a member pays for one handshake.
+        timeout_keep_alive=max(75, int(settings.lease_seconds)),
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+        timeout_worker_healthcheck=60,
+    )
+    if settings.workers > 1:
+        configure_logging()
+        Multiprocess(config, [listener]).run()
+    else:
+        server = uvicorn.Server(config)
+        server.run([listener])
+        if not server.started:
+            raise OSError("the registry could not start; the log above has the cause")
+
+
+def _bind(settings: Settings) -> socket.socket:
+    """Bound but not yet listening, so that clients are refused, not left waiting, until the view is loaded."""
+    listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((settings.host, settings.port))
+    except OSError as error:
+        raise OSError(f"cannot listen on {settings.listen}: {error.strerror}") from None
+    return listener
+
+
+class _Worker:
+    """Pickled to each worker process, so it holds only the settings until it is used."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    @cached_property
+    def _certificate(self) -> ServerCertificate:
+        return ServerCertificate(self._settings)
+
+    def tls_context(self, *_: object) -> ssl.SSLContext:
+        return self._certificate.context
+
+    def app(self) -> ASGIApp:
+        configure_logging()
+        return ExpressLane(create_app(self._lifespan))
+
+    @asynccontextmanager
+    async def _lifespan(self, app: FastAPI) -> AsyncIterator[None]:
+        # The view is millions of objects with no cycles: collecting among them would only stall the loop.
+        gc.disable()
+        async with running_core(self._settings, self._certificate, Clock()) as core:
+            gc.collect(1)
+            gc.freeze()
+            gc.set_threshold(20_000, 20, 100)
+            gc.enable()
+            app.state.core = core
+            _also_on_shutdown_signal(core.fleet.feed.close)
+            log.info("serving", url=self._settings.url, clusters=len(core.directory.clusters))
+            yield
+        log.info("stopped")
+
+
+def _also_on_shutdown_signal(action: Callable[[], None]) -> None:
+    """Uvicorn waits for open responses before it ends the lifespan, so watches have to be told sooner."""
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        earlier = signal.getsignal(number)
+
+        def handle(number: int, frame: FrameType | None, earlier: object = earlier) -> None:
+            loop.call_soon_threadsafe(action)
+            if callable(earlier):
+                earlier(number, frame)
+
+        signal.signal(number, handle)

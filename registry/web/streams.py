@@ -1,0 +1,103 @@
+"""Responses that follow the change log for as long as the caller reads and may read."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator, Collection
+from contextlib import aclosing, suppress
+from typing import Any
+
+from fastapi import Response
+from starlette.types import Receive, Scope, Send
+
+from registry.fleet.view import Change
+from registry.membership.core import Core
+from registry.schema.errors import Refusal, TooManyRequests
+from registry.schema.events import KEEP_ALIVE_SECONDS
+from registry.web.metrics import Metrics
+from registry.web.visit import Visit
+
+MAX_WATCHERS = 10_000
+MAX_WATCHERS_PER_CALLER = 2_000
+SLOW_READER_SECONDS = 30
+
+_RECHECK_SECONDS = 2
+
+
+class Watchers:
+    def __init__(self, core: Core) -> None:
+        self.open: Counter[str] = Counter()
+        core.feature(Metrics).watchers.set_function(self.open.total)
+
+
+class Stream(Response):
+    """Nothing is queued for a reader: the next chunk is made only when it has taken the last."""
+
+    def __init__(self, visit: Visit, chunks: AsyncGenerator[bytes], media_type: str) -> None:
+        self._open = visit.core.feature(Watchers).open
+        self._actor = visit.user.actor
+        if self._open[self._actor] >= MAX_WATCHERS_PER_CALLER or self._open.total() >= MAX_WATCHERS:
+            raise TooManyRequests(
+                f"too many watches: the limits are {MAX_WATCHERS_PER_CALLER} a caller and {MAX_WATCHERS} a process"
+            )
+        self._chunks = chunks
+        self.status_code, self.media_type, self.background = 200, media_type, None
+        self.init_headers({"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._open[self._actor] += 1
+        sending, listening = asyncio.create_task(self._send(send)), asyncio.create_task(_disconnection(receive))
+        try:
+            await asyncio.wait((sending, listening), return_when=asyncio.FIRST_COMPLETED)
+            if sending.done():
+                sending.result()
+        finally:
+            sending.cancel()
+            listening.cancel()
+            self._open[self._actor] -= 1
+            if not self._open[self._actor]:
+                del self._open[self._actor]
+
+    async def _send(self, send: Send) -> None:
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        # Returning with the response unfinished makes the server close the connection.
+        with suppress(TimeoutError, Refusal):
+            async with aclosing(self._chunks) as chunks:
+                async for chunk in chunks:
+                    async with asyncio.timeout(SLOW_READER_SECONDS):
+                        await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            async with asyncio.timeout(SLOW_READER_SECONDS):
+                await send({"type": "http.response.body"})
+
+
+async def _disconnection(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+async def follow(visit: Visit, since: int, kinds: Collection[str]) -> AsyncIterator[tuple[list[Change[Any]], int]]:
+    """Each batch of changes after `since`, with the revision reached; and an empty batch every few seconds.
+
+    Ends at shutdown, when the view goes stale or the credential ends. Raises `Gone` if the log no longer reaches back.
+    """
+    fleet = visit.core.fleet
+    while await visit.may_go_on():
+        changes, since = await fleet.feed.read(since, kinds)
+        yield changes, since
+        if since < fleet.revision:
+            await asyncio.sleep(0)
+        else:
+            await fleet.feed.wait_past(since, _RECHECK_SECONDS)
+
+
+class KeepAlive:
+    def __init__(self) -> None:
+        self._sent_at = float("-inf")
+
+    def due(self, sending: bool) -> bool:
+        """Whether to send something although there is nothing to say."""
+        now = time.monotonic()
+        quiet = not sending and now - self._sent_at > KEEP_ALIVE_SECONDS - _RECHECK_SECONDS
+        if sending or quiet:
+            self._sent_at = now
+        return quiet
