@@ -27,7 +27,9 @@ LEASE_SECONDS = 4
 SIZES = [("small", 3, 50, 100), ("large", 5_000, 100_000, 200)]
 """Name, nodes, pods, and the bound in MiB."""
 
-_BULK = {"managedFields": [{"fieldsV1": {f"f:field-{number}": {"f:value": {}} for number in range(200)}}]}
+_BULK: dict[str, Any] = {
+    "managedFields": [{"fieldsV1": {f"f:field-{number}": {"f:value": {}} for number in range(200)}}]
+}
 
 
 def make_node(number: int) -> dict[str, Any]:

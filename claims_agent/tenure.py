@@ -127,7 +127,7 @@ class Tenure:
         if not (beat.active and state.key):
             return
         if state.key_since is None:
-            self._store.update(lambda state: state.replace(key_since=now) if state.key_since is None else state)
+            self._store.update(lambda latest: latest.replace(key_since=now) if latest.key == state.key else latest)
         elif now - state.key_since > self._settings.key_days * _DAY_SECONDS and self._store.load() == state:
             Keyring(self._store).rotate(self._session)
 

@@ -17,13 +17,14 @@ from registry.schema.claims import ID_CLAIMS
 from registry.schema.trust import JoinTokenText
 
 _NEW_TOKEN = "ask an admin of the registry for a new join token"
-_REJOIN_TOKEN = "ask an admin of the registry for a rejoin token"
 _REMEDIES = {
-    "NameTaken": f"choose another --name or, if that member is this cluster, {_REJOIN_TOKEN}",
-    "IdTaken": f"if that member is this cluster, {_REJOIN_TOKEN}; on a clone, run `claims-agent leave --local` first",
+    "JoinTokenInvalid": _NEW_TOKEN,
+    "JoinTokenExpired": _NEW_TOKEN,
+    "JoinTokenSpent": _NEW_TOKEN,
+    "IdTaken": "if it is a clone, run `claims-agent leave --local` first",
     "KeyTaken": "run `claims-agent leave --local`, then join again",
     "RejoinMismatch": "use the token in the cluster that it was made for, with that member's name and id claim",
-    protocol.REVOKED: _REJOIN_TOKEN,
+    protocol.REVOKED: "ask an admin of the registry for a rejoin token",
     protocol.UNKNOWN_MEMBER: (
         "the cluster was removed, its key was replaced, or the registry was restored to before it joined; "
         f"{_NEW_TOKEN}, or for a rejoin token if the cluster is still listed"
@@ -34,7 +35,9 @@ log = structlog.get_logger()
 
 
 def explain(refusal: RegistryError) -> AgentError:
-    return AgentError(f"the registry refused this cluster: {refusal}; {_REMEDIES.get(refusal.code, _NEW_TOKEN)}")
+    """With a remedy, where the registry's own words give none or miss one."""
+    remedy = _REMEDIES.get(refusal.code)
+    return AgentError(f"the registry refused this cluster: {refusal}" + (f"; {remedy}" if remedy else ""))
 
 
 class Admission:

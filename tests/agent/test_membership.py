@@ -97,7 +97,7 @@ def test_a_lost_secret_needs_a_rejoin_token_which_keeps_the_record_and_ends_the_
     kube.api.delete(SECRET)
 
     refusal = agents.start(agents.token(), name="b").refusal()
-    assert all(part in refusal for part in ("IdTaken", "'a'", "rejoin token"))
+    assert all(part in refusal for part in ("IdTaken", "cluster a", "rejoin token"))
     agent = agents.start(agents.token(rejoin="a"), name=None)
     after = agents.expect_live()
     assert (after["id"], after["labels"], taints(after)) == (before["id"], {"env": "prod"}, {"care"})
