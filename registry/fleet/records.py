@@ -1,6 +1,7 @@
 """How clusters and cluster sets are stored."""
 
 from datetime import datetime
+from operator import attrgetter
 from typing import Literal, Self
 
 from pydantic import Field
@@ -35,6 +36,8 @@ class ClusterRecord(Record):
     created_at: datetime
     edited: int
     """The revision of the last change by an admin, which is the ETag."""
+    described: int = 0
+    """The revision of the last change to anything but resources and times, which change too often for some readers."""
     key_thumbprint: str | None = None
 
     labels: dict[str, str] = Field(default_factory=dict)
@@ -58,6 +61,10 @@ class ClusterRecord(Record):
     """As of the last change of state. `Presence` knows of heartbeats since."""
     healthy_since: float | None = None
     """While it is NotReady but reports health again."""
+
+    def stored_at(self, revision: int, old: Self | None) -> Self:
+        same = old is not None and _description(self) == _description(old)
+        return self.replace(revision=revision, described=old.described if old and same else revision)
 
     @property
     def health(self) -> Health:
@@ -125,6 +132,10 @@ class ClusterRecord(Record):
             created_at=self.created_at,
             revision=self.revision,
         )
+
+
+_CHURNING = {"revision", "described", "allocatable", "available", "node_room", "usage", "heard_at", "healthy_since"}
+_description = attrgetter(*ClusterRecord.model_fields.keys() - _CHURNING)
 
 
 def stored_node_room(groups: list[NodeGroup] | None) -> tuple[tuple[int, Quantities], ...] | None:

@@ -32,7 +32,7 @@ class Transaction:
         old = self.get(kind, key)
         if old is not None and record.replace(revision=old.revision) == old:
             return old
-        record = record.replace(revision=self.revision + 1)
+        record = record.stored_at(self.revision + 1, old)
         self._stage(kind, key, old, record)
         return record
 

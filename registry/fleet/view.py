@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from sortedcontainers import SortedList
 
@@ -13,6 +13,9 @@ class Record(Model):
     """A stored object. Later releases must read it: add fields with defaults, and never rename or retype one."""
 
     revision: int = 0
+
+    def stored_at(self, revision: int, old: Self | None) -> Self:
+        return self.replace(revision=revision)
 
 
 RecordT = TypeVar("RecordT", bound=Record)

@@ -1,0 +1,34 @@
+"""`python -m benchmarks [NAME...] [--scale 0.1]` runs each module here that has `run(scale)`, and prints tables."""
+
+import argparse
+import importlib
+import pkgutil
+import time
+
+import benchmarks
+
+
+def main() -> None:
+    names = (module.name for module in pkgutil.iter_modules(benchmarks.__path__) if module.name != "__main__")
+    modules = {name: importlib.import_module(f"benchmarks.{name}") for name in names}
+    runnable = {
+        name: module
+        for name, module in modules.items()
+        if getattr(module.__dict__.get("run"), "__module__", "") == module.__name__
+    }
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(runnable)}; default: all")
+    parser.add_argument("--scale", type=float, default=1, help="of the sizes that the targets are set for")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - runnable.keys():
+        parser.error(f"no benchmark is called {', '.join(sorted(unknown))}")
+    for name in arguments.names or runnable:
+        started = time.monotonic()
+        figures = runnable[name].run(arguments.scale)
+        print(f"\n{name} (scale {arguments.scale:g}, {time.monotonic() - started:.0f} s)\n")
+        print(
+            "| Work | Measured | Target |\n|---|---|---|", *(figure.row() for figure in figures), sep="\n", flush=True
+        )
+
+
+main()
