@@ -76,7 +76,7 @@ def _shortlist(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible) -
         case []:
             best = rank(fleet, query, eligible, count)
         case [rule] if rule.is_hard and rule.max_skew is None and (rule.min_groups or 0) <= count <= _SHORT:
-            best = rank(fleet, query, eligible, _DEPTH * (count + _DEPTH))
+            best = rank(fleet, query, eligible, _DEPTH * (count + 4))
             best = best[_walk(group_codes(fleet, rule)[eligible.rows[best]].tolist(), rule, count)]
         case _:
             return None

@@ -69,20 +69,24 @@ class Cells:
         if self.used * _SPARSE_FROM < self._extent.rows:
             self._refit()
 
-    def read(self, rows: Ints | None = None) -> Ints:
-        """A copy of the given rows' cells, or all rows' cells, which must not be written to."""
+    def read(self, rows: Ints | None = None, width: int | None = None) -> Ints:
+        """A copy of the given rows' cells, or all rows' cells, which must not be written to.
+
+        `width` cuts the given rows' vectors short.
+        """
         size = self._extent.rows
         dense = self._dense
         if dense is not None and len(dense) < size:
             dense = self._refit()
         if dense is not None:
-            return dense[:size] if rows is None else dense[rows]
+            return dense[:size] if rows is None else dense[rows] if width is None else dense[rows, :width]
         if rows is None:
             return self._scatter(size)
-        position = np.zeros(size, np.intp)
-        position[list(self._sparse)] = np.arange(1, len(self._sparse) + 1)
-        table: Ints = np.array([np.full(self._shape, self._blank), *self._sparse.values()], self._dtype)
-        return table[position[rows]]
+        cells = self._blanks(len(rows))
+        found = np.isin(rows, list(self._sparse)).nonzero()[0] if self._sparse else ()
+        if len(found):
+            cells[found] = [self._sparse[row] for row in rows[found].tolist()]
+        return cells if width is None else cells[:, :width]
 
     def _blanks(self, size: int) -> Ints:
         return np.full((size, *self._shape), self._blank, self._dtype)
@@ -140,6 +144,8 @@ class Coded(Generic[ValueT]):
         cells = self.cells.read()
         if not wanted:
             return np.zeros(len(cells), np.bool_)
+        if len(wanted) >= len(self.codes) > 1 and len(set(wanted)) == len(self.codes):
+            return cells > 0
         if len(wanted) > _FEW:
             table = np.zeros(len(self.values), np.bool_)
             table[wanted] = True

@@ -110,13 +110,16 @@ def _sift_taints(
 ) -> TaintEffects:
     tolerations = Tolerations(query.tolerations)
     taints = fleet.taints.effects(tolerations, now)
-    blocked = taints.no_schedule
-    if blocked is not None and current is not None:
-        blocked = blocked & (current < _replicas_on_each(query))
-    by_effect: dict[Effect, Mask | None] = {"NoExecute": taints.no_execute, "NoSchedule": blocked}
-    for effect, failed in by_effect.items():
+
+    def reject(failed: Mask | None, effect: Effect) -> None:
         if failed is not None:
             sieve.keep(~failed, "UntoleratedTaint", sieve.by_facts(partial(_describe_taints, effect, tolerations, now)))
+
+    reject(taints.no_execute, "NoExecute")
+    if taints.no_schedule is None or current is None:
+        reject(taints.no_schedule, "NoSchedule")
+    else:
+        reject(taints.no_schedule & (current < _replicas_on_each(query)), "NoSchedule")
     return taints
 
 

@@ -27,7 +27,10 @@ def rank(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible, top: in
     if top is None or top >= len(rows) or standing is not None:
         return _sort(standing, room, _tie_breaks(fleet, rows, query.key))[:top]
     contenders: Ints = (room >= np.partition(room, -top)[-top]).nonzero()[0]
-    order: Ints = _sort(None, room[contenders], _tie_breaks(fleet, rows[contenders], query.key))[:top]
+    room = room[contenders]
+    is_tied = len(room) > _FEW or len(set(room.tolist())) < len(room)
+    order: Ints = _sort(None, room, _tie_breaks(fleet, rows[contenders], query.key)) if is_tied else (~room).argsort()
+    order = order[:top]
     return contenders[order]
 
 

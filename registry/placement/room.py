@@ -19,7 +19,7 @@ PODS = "pods"
 ONE_POD = 1000
 
 _NODE_COUNT = ""  # Stored beside the node groups' resources, none of which can have this name.
-_BATCH = 1024  # Clusters whose node groups are worked on at once, so that they stay in the processor's cache.
+_BATCH = 512  # Clusters whose node groups are worked on at once, so that they stay in the processor's cache.
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,7 @@ class RoomColumns:
         self._reserved = AmountTable(extent)
         self._largest_pod = AmountTable(extent)
         self._nodes = AmountTable(extent, (MAX_NODE_GROUPS,))
-        self._knows_nodes = Cells(extent, np.int8)
+        self._width = Cells(extent, np.int8)  # Node groups, or 0 where node sizes are unknown.
 
     def change(self, row: int, old: ClusterFacts, new: ClusterFacts, before: Reservation, after: Reservation) -> None:
         reserved = after.total
@@ -49,20 +49,21 @@ class RoomColumns:
             self._largest_pod.change(row, before.largest_pod, after.largest_pod)
         if old.node_room != new.node_room:
             self._nodes.change(row, _by_resource(old.node_room), _by_resource(new.node_room))
-            if old.node_room is None:
-                self._knows_nodes.add(row, 1)
-            elif new.node_room is None:
-                self._knows_nodes.drop(row)
+            if old.node_room is not None:
+                self._width.drop(row)
+            if new.node_room is not None:
+                self._width.add(row, len(new.node_room) or 1)
 
     def fit(self, rows: Ints, requests: Mapping[str, int]) -> Ints:
         """How many more replicas each row can take. `requests` is not empty."""
         needs = needs_of(requests)
         fit = self._fit_in_total(rows, needs, requests)
-        if self._knows_nodes.used:
-            known = np.flatnonzero((self._knows_nodes.read(rows) > 0) & (fit > 0))
-            for start in range(0, len(known), _BATCH):
-                batch = known[start : start + _BATCH]
-                fit[batch] = np.minimum(fit[batch], self._fit_on_nodes(rows[batch], needs))
+        if self._width.used:
+            width = self._width.read(rows) * (fit > 0)
+            narrowest_first = width.argsort(kind="stable")[len(rows) - np.count_nonzero(width) :]
+            for start in range(0, len(narrowest_first), _BATCH):
+                batch = narrowest_first[start : start + _BATCH]
+                fit[batch] = np.minimum(fit[batch], self._fit_on_nodes(rows[batch], int(width[batch[-1]]), needs))
         return fit
 
     def _fit_in_total(self, rows: Ints, needs: Mapping[str, int], requests: Mapping[str, int]) -> Ints:
@@ -77,13 +78,15 @@ class RoomColumns:
         assert fit is not None
         return fit
 
-    def _fit_on_nodes(self, rows: Ints, needs: Mapping[str, int]) -> Ints:
-        counts = self._nodes.read(_NODE_COUNT, rows)
-        free = {name: self._nodes.read(name, rows) for name in needs}
+    def _fit_on_nodes(self, rows: Ints, width: int, needs: Mapping[str, int]) -> Ints:
+        counts = self._nodes.read(_NODE_COUNT, rows, width)
+        free = {name: self._nodes.read(name, rows, width) for name in needs}
         # A summary that names pods for no node leaves them to the cluster's total.
         free[PODS][free[PODS][:, 0] == NOT_REPORTED] = UNLIMITED
         each = _fit_on_each(free, needs)
         fit = _saturating_dot(counts, each)
+        if self._reserved.is_empty():
+            return fit
         reserved = {name: np.maximum(self._reserved.read(name, rows), 0) for name in needs}
         some = np.flatnonzero(np.any(list(reserved.values()), axis=0))
         if len(some):

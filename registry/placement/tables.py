@@ -107,9 +107,12 @@ class AmountTable:
                 if not columns[name].used:
                     del columns[name]
 
-    def read(self, name: str, rows: Ints) -> Ints:
+    def read(self, name: str, rows: Ints, width: int | None = None) -> Ints:
         """A copy of the rows' amounts, with `NOT_REPORTED` where a row has none."""
-        return (self._columns.get(name) or self._new_column()).read(rows)
+        return (self._columns.get(name) or self._new_column()).read(rows, width)
+
+    def is_empty(self) -> bool:
+        return not self._columns
 
     def covers(self, name: str, count: int) -> bool:
         """Whether this many rows have an amount."""

@@ -12,14 +12,17 @@ from tests.placement.fleets import as_current, ask, fleet_of, shares
 ROUNDS = int(os.environ.get("PLACEMENT_ROUNDS", "1"))
 
 
-@pytest.fixture(params=["no rule", "one rule", "two rules", "three rules", "two rules, searched as in a large fleet"])
+@pytest.fixture(
+    params=["no rule", "one rule", "one rule, as in a large fleet", "three rules", "two rules, as in a large fleet"]
+)
 def problems(request, monkeypatch):
     if "large" in request.param:
         monkeypatch.setattr(choice, "ALWAYS_EXACT", 0)
+        monkeypatch.setattr(choice, "_CROWD", 0)
     rules = ["no", "one", "two", "three"].index(request.param.split()[0])
 
     def generate(count):
-        for seed in range(count * ROUNDS * (3 if rules == 1 else 1)):
+        for seed in range(count * ROUNDS * (2 if rules == 1 else 1)):
             rng = random.Random(f"{request.node.name} {seed}")
             yield rng, *random_problem(rng, rules, largest=rng.choice([6, 8, 10]))
 

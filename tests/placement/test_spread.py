@@ -106,6 +106,12 @@ def test_max_groups_holds_on_scale_up_and_no_maximum_is_no_limit(division):
     assert len(unlimited.decisions) == (2 if division == "Packed" else 4)
 
 
+def test_a_best_effort_rule_keeps_the_many_clusters_without_its_key():
+    clusters = [cluster(f"c{n}", {"gpu": str(n % 2)} if n < 7 else {}) for n in range(6000)]
+    answer = ask(clusters, spread=[{"by": "gpu", "maxSkew": 0, "whenUnsatisfiable": "ScheduleAnyway"}])
+    assert (len(answer.decisions), answer.message) == (5999, None)
+
+
 def test_only_a_hard_rule_excludes_clusters_without_the_key():
     clusters = [cluster("a", claims={"dc": "1"}), cluster("b", claims={"dc": "2"}), cluster("c", {"dc": "3"})]
     hard = ask(clusters, spread=[{"byClaim": "dc", "minGroups": 2}])

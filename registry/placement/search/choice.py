@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from registry.placement.cells import Ints
+from registry.placement.search.kinds import contenders
 from registry.placement.search.many_rules import EverySubset, ManyRules
 from registry.placement.search.no_rule import NoRule, choose_freely
 from registry.placement.search.one_rule import OneRule
@@ -30,12 +31,13 @@ from registry.placement.search.problem import (
 # Improving a valid set gets less work than finding one: this much, and so much more for each candidate.
 _POLISH = 2_000_000
 _POLISH_EACH = 60
+_CROWD = 50  # With this many candidates for each place, thinning them out first pays.
 
 
 class Choice(NamedTuple):
     chosen: Ints
     rules: Sequence[Spread]
-    """As strict as they could be made, and all met by `chosen`."""
+    """The bounds, as strict as they could be made and all met by `chosen`."""
 
 
 def choose(
@@ -49,6 +51,19 @@ def choose(
     if not rules:
         chosen = choose_freely(room, goal, forced, insisted, packed)
         return None if chosen is None else Choice(chosen, rules)
+    if len(room) <= max(_CROWD * goal.most, ALWAYS_EXACT):
+        return _search(room, goal, rules, budget, forced, insisted, packed)
+    if forced > goal.most:
+        return None
+    kept = contenders(room, rules, goal.most, budget)
+    rules = [rule.take(kept) for rule in rules]
+    choice = _search(room[kept], goal, rules, budget, forced, int(kept.searchsorted(insisted)), packed)
+    return None if choice is None else Choice(kept[choice.chosen], choice.rules)
+
+
+def _search(
+    room: Ints, goal: Goal, rules: Sequence[Spread], budget: Budget, forced: int, insisted: int, packed: bool
+) -> Choice | None:
     goal = goal._replace(most=min(goal.most, len(room)))
     draft = _Draft(room, goal, [rule if rule.hard else _waived(rule) for rule in rules], np.arange(forced), budget)
     if not draft.start():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from registry.placement.cells import Ints
-from registry.placement.search.problem import NO_LIMIT, STEP, Budget, Goal, Spread, forced_first
+from registry.placement.search.problem import NO_LIMIT, NOBODY, STEP, Budget, Goal, Spread, forced_first
 
 _VISIT = 12  # What looking at one kind under one rule costs in Python.
 
@@ -13,16 +13,27 @@ _VISIT = 12  # What looking at one kind under one rule costs in Python.
 def kind_of_each(rules: Sequence[Spread], budget: Budget) -> Ints:
     kind = rules[0].groups
     for rule in rules[1:]:
-        budget.spend(4 * len(kind) + STEP)
+        budget.spend(2 * len(kind) + STEP)
         kind = np.unique(kind * (rule.group_count + 1) + rule.groups, return_inverse=True)[1]
     return kind
+
+
+def contenders(room: Ints, rules: Sequence[Spread], most: int, budget: Budget) -> Ints:
+    """Leaves out those that `most` earlier candidates of the same kind could each replace with no loss of room."""
+    kinds = Kinds(kind_of_each(rules, budget), np.arange(len(room)), NOBODY, budget)
+    cuts = np.minimum(kinds.starts + most, kinds.ends)
+    starts, cuts, sizes = np.sort(kinds.starts), np.sort(cuts), np.diff(np.sort(kinds.ends), prepend=0)
+    in_front = np.arange(len(room)) < cuts.repeat(sizes)
+    member_room = room[kinds.members]
+    least_in_front = np.minimum.reduceat(np.where(in_front, member_room, NO_LIMIT), starts)
+    return np.sort(kinds.members[in_front | (member_room > least_in_front.repeat(sizes))])
 
 
 class Kinds:
     """A queue of the unforced candidates for each kind: `members[starts[k] : ends[k]]`, best kind first."""
 
     def __init__(self, kind: Ints, order: Ints, forced: Ints, budget: Budget) -> None:
-        budget.spend(5 * len(order) + STEP)
+        budget.spend(2 * len(order) + STEP)
         self.forced = forced
         free = forced_first(order, forced)[len(forced) :]
         keys = np.sort(kind[free] << 31 | np.arange(len(free)))
@@ -45,7 +56,6 @@ class _Tally:
         self._rule = rule
         self._counts: list[int] = rule.counts(forced)[1:].tolist()
         self._used = self._limit = 0
-        self.review()
 
     def review(self) -> bool:
         """Set how full a group may get in the next round, and tell whether the rule holds now."""
@@ -66,6 +76,31 @@ class _Tally:
             self._counts[group - 1] += 1
 
 
+def _review(tallies: list[_Tally]) -> bool:
+    holding = [tally.review() for tally in tallies]
+    return all(holding)
+
+
+def _deal_round(
+    waiting: list[int],
+    groups: list[tuple[int, ...]],
+    tallies: list[_Tally],
+    heads: list[int],
+    taken: list[int],
+    wanted: int,
+) -> int:
+    """Adds to `taken`, and returns how many kinds it looked at."""
+    for visited, kind in enumerate(waiting, start=1):
+        if all(map(_Tally.allows, tallies, groups[kind])):
+            for tally, group in zip(tallies, groups[kind], strict=True):
+                tally.add(group)
+            taken.append(heads[kind])
+            heads[kind] += 1
+            if len(taken) == wanted:
+                return visited
+    return len(waiting)
+
+
 def deal_evenly(kinds: Kinds, room: Ints, rules: Sequence[Spread], goal: Goal, budget: Budget) -> Ints | None:
     """Take one of each kind that the rules allow, round after round, and return the last set that was valid.
 
@@ -75,28 +110,23 @@ def deal_evenly(kinds: Kinds, room: Ints, rules: Sequence[Spread], goal: Goal, b
     tallies = [_Tally(rule, kinds.forced) for rule in rules]
     groups = list(zip(*(kinds.groups(rule).tolist() for rule in rules), strict=True))
     heads, ends = kinds.starts.tolist(), kinds.ends.tolist()
-    waiting = list(range(len(heads)))
+    waiting = [kind for kind, its_groups in enumerate(groups) if any(its_groups)]
+    # Candidates that no rule counts need no rounds: they fill whatever places are left.
+    fillers = next((range(heads[kind], ends[kind]) for kind, its in enumerate(groups) if not any(its)), range(0))
     taken: list[int] = []
-    wanted, valid = goal.most - len(kinds.forced), None
+    wanted = goal.most - len(kinds.forced)
+    valid = 0 if _review(tallies) else None
     cost = sum(4 * rule.group_count + 200 for rule in rules)
     while waiting and len(taken) < wanted and budget.left > cost + len(waiting) * _VISIT * (3 * len(rules) + 4):
-        before, visited = len(taken), 0
-        for kind in waiting:
-            visited += 1
-            if all(map(_Tally.allows, tallies, groups[kind])):
-                for tally, group in zip(tallies, groups[kind], strict=True):
-                    tally.add(group)
-                taken.append(heads[kind])
-                heads[kind] += 1
-                if len(taken) == wanted:
-                    break
+        before = len(taken)
+        visited = _deal_round(waiting, groups, tallies, heads, taken, wanted)
         budget.spend(cost + _VISIT * (visited * (len(rules) + 4) + (len(taken) - before) * 2 * len(rules)))
-        if all([tally.review() for tally in tallies]):  # noqa: C419 - every tally must be reviewed
+        if _review(tallies):
             valid = len(taken)
         if len(taken) == before:
             break
         waiting = [kind for kind in waiting if heads[kind] < ends[kind]]
     if valid is None:
         return None
-    chosen = np.concatenate([kinds.forced, kinds.members[taken[:valid]]])
+    chosen = np.concatenate([kinds.forced, kinds.members[[*taken[:valid], *fillers[: wanted - valid]]]])
     return chosen if len(chosen) >= goal.fewest and room[chosen].sum() >= goal.replicas else None

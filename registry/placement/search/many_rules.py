@@ -4,6 +4,7 @@ A few candidates are tried in every combination. Among more, cheap attempts come
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -48,7 +49,6 @@ class ManyRules:
         self._room = room
         self._rules = rules
         self._budget = budget
-        self._kind: Ints | None = None
         # The rules that cap something come first: their answers often meet the others' minimums by themselves.
         by_strictness = sorted(rules, key=lambda rule: min(rule.max_skew, rule.max_groups) == NO_LIMIT)
         self._alone = [OneRule(room, rule, budget) for rule in by_strictness if rule.groups.all()]
@@ -61,11 +61,25 @@ class ManyRules:
             self._budget.spend(len(found.chosen) * len(self._rules))
             if all(rule.holds(found.chosen) for rule in self._rules):
                 return found
-        if self._kind is None:
-            self._kind = kind_of_each(self._rules, self._budget)
-        by_rank = Kinds(self._kind, np.arange(len(self._room)), forced, self._budget)
-        chosen = deal_evenly(by_rank, self._room, self._rules, goal, self._budget)
+        chosen = self._deal(forced, goal)
         if chosen is None:
-            by_room = Kinds(self._kind, roomiest_first(self._room), forced, self._budget)
-            chosen = Backtracking(by_room, self._room, self._rules, goal, self._budget).run()
+            # Dealing does not plan for minimums, so give it a small set that meets them to start from.
+            seed = self._backtrack(forced, Goal(1, goal.most, 0))
+            if seed is None:
+                return None
+            chosen = self._deal(seed, goal)
+        if chosen is None:
+            chosen = self._backtrack(forced, goal)
         return None if chosen is None else Found(np.sort(chosen))
+
+    @cached_property
+    def _kind(self) -> Ints:
+        return kind_of_each(self._rules, self._budget)
+
+    def _deal(self, forced: Ints, goal: Goal) -> Ints | None:
+        by_rank = Kinds(self._kind, np.arange(len(self._room)), forced, self._budget)
+        return deal_evenly(by_rank, self._room, self._rules, goal, self._budget)
+
+    def _backtrack(self, forced: Ints, goal: Goal) -> Ints | None:
+        by_room = Kinds(self._kind, roomiest_first(self._room), forced, self._budget)
+        return Backtracking(by_room, self._room, self._rules, goal, self._budget).run()
