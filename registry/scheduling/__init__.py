@@ -1,0 +1,1 @@
+"""Standing placements, the capacity that they reserve, and failover."""

@@ -1,0 +1,118 @@
+"""What is reserved on each cluster, mirrored from the view into the columns that queries read.
+
+Free is the reported `available`, less each owner's excess over the usage that the same report shows for it. Nothing
+here is stored: every replica derives the same ledger from the same records.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from registry.fleet.records import ClusterRecord
+from registry.membership.core import Core
+from registry.placement.room import needs_of
+from registry.scheduling.records import PLACEMENT, PlacementRecord
+from registry.schema.quantities import parse_resources
+
+Amounts = dict[str, int]
+_Size = tuple[tuple[str, int], ...]
+
+
+@dataclass(slots=True)
+class _Account:
+    """One owner's reservation on one cluster."""
+
+    pods: dict[_Size, int] = field(default_factory=dict)
+    excess: Amounts = field(default_factory=dict)
+    unseen_sizes: tuple[_Size, ...] = ()
+
+
+@dataclass(slots=True)
+class _Book:
+    """One cluster's accounts and their sums, kept so that a change costs the same however many there are."""
+
+    accounts: dict[str, _Account] = field(default_factory=dict)
+    excess: Counter[str] = field(default_factory=Counter)
+    unseen_sizes: Counter[_Size] = field(default_factory=Counter)
+
+    def settle(self, account: _Account, used: Amounts) -> None:
+        self.excess.subtract(account.excess)
+        self.unseen_sizes.subtract(account.unseen_sizes)
+        reserved: Amounts = {}
+        for size, count in account.pods.items():
+            for resource, need in size:
+                reserved[resource] = reserved.get(resource, 0) + need * count
+        account.excess = {name: over for name, amount in reserved.items() if (over := amount - used.get(name, 0)) > 0}
+        account.unseen_sizes = tuple(account.pods) if account.excess else ()
+        self.excess.update(account.excess)
+        self.unseen_sizes.update(account.unseen_sizes)
+
+    def largest_pod(self) -> Amounts:
+        self.unseen_sizes = +self.unseen_sizes
+        return dict(sorted(need for size in self.unseen_sizes for need in size))
+
+
+class Ledger:
+    def __init__(self, core: Core) -> None:
+        self._columns = core.directory.columns
+        self._clusters = core.directory.clusters
+        self._books: dict[str, _Book] = {}
+        self.released: set[str] = set()
+        """Clusters where room may have been given back. The scheduler empties it."""
+        self._clusters.index(self._follow_usage)
+        core.fleet.table(PLACEMENT).index(lambda _, old, new: self.replace(old, new))
+
+    def add(self, owner: str, cluster: str, requests: Mapping[str, int], count: int) -> None:
+        """Reserve `count` more pods that each request this much, in milli; a negative count gives them back.
+
+        Call it from a table's index. The owner is the placement that the pods are labelled with, as `namespace/name`.
+        """
+        if not count:
+            return
+        book = self._books.get(cluster) or self._books.setdefault(cluster, _Book())
+        account = book.accounts.setdefault(owner, _Account())
+        size = tuple(sorted(needs_of(requests).items()))
+        if total := account.pods.pop(size, 0) + count:
+            account.pods[size] = total
+        book.settle(account, self.usage(owner, cluster))
+        if not account.pods:
+            del book.accounts[owner]
+        if count < 0:
+            self.released.add(cluster)
+        self.publish(cluster)
+
+    def replace(self, old: PlacementRecord | None, new: PlacementRecord | None) -> None:
+        """Move a placement's reservation from one of its versions to another."""
+        before, after = (record.shares if record and record.reserving else {} for record in (old, new))
+        same_size = old is not None and new is not None and old.sized_for == new.sized_for
+        for record, shares, others, sign in ((old, before, after, -1), (new, after, before, 1)):
+            if record is not None and shares:
+                owner, requests = record.key, parse_resources(record.sized_for)
+                for cluster, share in shares.items():
+                    unchanged = (others.get(cluster) or 0) if same_size else 0
+                    self.add(owner, cluster, requests, sign * max((share or 0) - unchanged, 0))
+
+    def usage(self, owner: str, cluster: str) -> Amounts:
+        """What the cluster's last report shows for the pods that are labelled with this owner."""
+        record = self._clusters.get(cluster)
+        return parse_resources(record.usage.get(owner, {})) if record else {}
+
+    def excess(self, cluster: str) -> Mapping[str, int]:
+        """All that is reserved on a cluster and not yet seen in its report."""
+        return self._books[cluster].excess if cluster in self._books else {}
+
+    def publish(self, cluster: str) -> None:
+        book = self._books.get(cluster)
+        if book and book.accounts:
+            self._columns.set_reserved(cluster, book.excess, book.largest_pod())
+        else:
+            self._books.pop(cluster, None)
+            self._columns.set_reserved(cluster, {})
+
+    def _follow_usage(self, cluster: str, old: ClusterRecord | None, new: ClusterRecord | None) -> None:
+        before, after = (record.usage if record else {} for record in (old, new))
+        if before != after and (book := self._books.get(cluster)):
+            for owner in (before.keys() | after.keys()) & book.accounts.keys():
+                if before.get(owner) != after.get(owner):
+                    book.settle(book.accounts[owner], parse_resources(after.get(owner, {})))
+            self.publish(cluster)

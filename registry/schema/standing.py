@@ -1,0 +1,105 @@
+"""Standing placements: queries that the registry keeps true as the fleet changes."""
+
+from datetime import datetime
+from typing import Any, Self
+
+from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
+
+from registry.schema.base import Count, Flag, Input, Model
+from registry.schema.clusters import Condition
+from registry.schema.placement import Decision, PlacementAnswer, PlacementRules
+from registry.schema.taints import Taint
+
+MAX_PREVIEWED = 500
+
+DRAIN_TAINT = Taint(key="drain", effect="NoExecute")
+
+DECISIONS_KEPT = "DecisionsKept"
+DEGRADED = "Degraded"
+
+
+class Failover(Input):
+    after_seconds: Count
+    """How long a chosen cluster may be unreachable or not ready before its share moves."""
+
+
+class PlacementSpec(PlacementRules):
+    """A query without `current`, `key` and `explain`."""
+
+    failover: Failover | None = None
+    """Default: nothing ever moves because a cluster is unhealthy."""
+    reserve: Flag = True
+    """Whether `requests` times each share is taken off what others see as free. It needs `replicas`."""
+
+    _given: dict[str, Any] = PrivateAttr()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _remember(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        spec = validate(given)
+        if isinstance(given, dict):
+            spec._given = given
+        return spec
+
+    @property
+    def as_given(self) -> dict[str, Any]:
+        """The document that this was read from, with no default filled in."""
+        return self._given
+
+    @property
+    def reserves(self) -> bool:
+        return self.reserve and bool(self.requests) and self.replicas is not None
+
+
+class PlacementStatus(PlacementAnswer):
+    """The answer, as of the `revision` at which it last changed."""
+
+    decisions: list[Decision] = Field(default_factory=list)
+    """Where the workload belongs now. One that can no longer be met keeps its last decisions."""
+    conditions: list[Condition] = Field(default_factory=list)
+    """Only what is wrong: `DecisionsKept`, and with `failover`, `Degraded`."""
+
+    def condition(self, type_: str) -> Condition | None:
+        return next((condition for condition in self.conditions if condition.type == type_), None)
+
+
+class Placement(Model):
+    name: str
+    namespace: str
+    spec: dict[str, Any]
+    """The body that was PUT."""
+    status: PlacementStatus
+    created_at: datetime
+    revision: int
+
+
+class RebalanceRequest(Input):
+    dry_run: Flag = False
+    """Say what would move, and store nothing."""
+
+
+class Move(Model):
+    """A placement's decisions before and after a change."""
+
+    name: str
+    namespace: str
+    before: list[Decision]
+    after: list[Decision]
+    satisfied: bool
+    """Whether the change can be made with the placement met."""
+    message: str | None = None
+
+
+class Eviction(Move):
+    leaves_at: datetime | None
+    """When it leaves the cluster, by its `tolerationSeconds`. Null if it tolerates the drain for ever."""
+
+
+class DrainPreview(Model):
+    """What a drain would do to the placements on a cluster, if nothing else changed."""
+
+    cluster: str
+    revision: int
+    evictions: list[Eviction]
+    unlisted: int
+    """Further placements on the cluster: those past the limit, and those that the caller may not see."""
