@@ -86,6 +86,16 @@ def test_regions_and_zones_are_balanced_at_once(world, limit):
     assert len(answer.decisions) == limit if limit else len(answer.decisions) >= 72 * scarcest
 
 
+def test_a_choice_that_the_search_could_not_perfect_does_not_creep_when_fed_back():
+    for seed in range(8):
+        rng = random.Random(seed)
+        clusters = [cluster(f"c{n}", {key: str(rng.randrange(4)) for key in "xy"}) for n in range(200)]
+        spread = [{"by": "x", "maxGroups": 3, "maxSkew": 1}, {"by": "y", "maxSkew": seed % 3}]
+        first = shares(ask(clusters, spread=spread))
+        assert len(first) > 50
+        assert shares(ask(clusters, spread=spread, current=as_current(first))) == first
+
+
 def test_a_search_that_gives_up_says_so(world):
     answer = ask(world, spread=[{"by": "region", "maxGroups": 4}, {"by": "zone", "minGroups": 13}])
     assert (answer.satisfied, answer.reason, answer.decisions) == (False, "SearchLimitReached", [])
