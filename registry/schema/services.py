@@ -1,0 +1,76 @@
+"""Multi-cluster services (KEP-1645), as the registry shows them once it has merged a set's exports."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from registry.schema.base import Model, is_none
+
+SERVICE_KIND = "MultiClusterService"
+
+ServiceType = Literal["ClusterSetIP", "Headless"]
+IpFamily = Literal["IPv4", "IPv6"]
+Protocol = Literal["TCP", "UDP", "SCTP"]
+Addressing = Literal["Pods", "NodeInternalIP", "NodeExternalIP"]
+
+
+class ServicePort(Model):
+    name: str = ""
+    protocol: Protocol = "TCP"
+    port: int
+    app_protocol: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}{':' if self.name else ''}{self.port}/{self.protocol}"
+
+
+class ServiceProperties(Model):
+    """What the exports of one service should agree on."""
+
+    type: ServiceType = "ClusterSetIP"
+    ports: tuple[ServicePort, ...] = ()
+    ip_families: tuple[IpFamily, ...] = ("IPv4",)
+    session_affinity: Literal["None", "ClientIP"] = "None"
+    session_affinity_seconds: int | None = None
+    internal_traffic_policy: Literal["Cluster", "Local"] = "Cluster"
+    traffic_distribution: str | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+
+
+class Exporter(Model):
+    """A cluster that exports the service."""
+
+    cluster: str
+    cluster_id: str
+    since: datetime
+    """The export's creation time, as far as the registry believes it."""
+    addressing: Addressing = "Pods"
+    expired: bool = False
+    """The cluster has been silent for too long, so other members leave its endpoints out."""
+    endpoints: int | None = Field(default=None, exclude_if=is_none)
+    """Like `readyEndpoints`, it changes without a revision, and is left out of watch events."""
+    ready_endpoints: int | None = Field(default=None, exclude_if=is_none)
+
+
+class ServiceConflict(Model):
+    reason: str
+    """As on a ServiceExport's Conflict condition, such as `PortConflict`."""
+    message: str
+
+
+class MultiClusterService(ServiceProperties):
+    """The exports of one namespace and name in one cluster set. Ports are their union; the rest is the oldest's."""
+
+    name: str
+    namespace: str
+    cluster_set: str
+    exports: tuple[Exporter, ...]
+    """Oldest first."""
+    conflicts: tuple[ServiceConflict, ...] = ()
+    revision: int = 0
+
+    @property
+    def key(self) -> str:
+        return f"{self.cluster_set}/{self.namespace}/{self.name}"
