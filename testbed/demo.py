@@ -2,8 +2,10 @@
 
 import argparse
 import json
+import os
 import shlex
 import signal
+import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -14,7 +16,7 @@ from rich.console import Console
 from testbed.agent import AgentProcess
 from testbed.kube import Etcd, KubeCluster
 from testbed.processes import remove_scratch, scratch_directory
-from testbed.registry import RegistryProcess
+from testbed.registry import COMMAND, RegistryProcess
 from testbed.tools import binary
 
 
@@ -55,8 +57,8 @@ class Demo:
     def cli(self, *arguments: str) -> None:
         """Show a real `cluster-registry` command and all that it prints."""
         self.echo("cluster-registry", *arguments)
-        result = self.registry.cli(*arguments)
-        self.say((result.stdout + result.stderr).rstrip())
+        env = os.environ | self.registry.cli_env
+        subprocess.run([*COMMAND, *arguments], stderr=subprocess.STDOUT, env=env, check=True)
 
 
 def start_registry(demo: Demo) -> None:
@@ -160,7 +162,7 @@ def main() -> None:
             for position, step in enumerate(steps, 1):
                 demo.say(f"\n{position}. {step.__doc__}", "bold")
                 step(demo)
-    except OSError as error:
+    except (OSError, subprocess.SubprocessError) as error:
         sys.exit(f"error: {error}")
     print("\nEverything is stopped.")
 

@@ -71,14 +71,17 @@ class RegistryProcess(Process):
 
         return self.wait_until(matching, f"cluster {name} with {fields}")
 
-    def cli(self, *arguments: Argument, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:
-        """Run a `cluster-registry` command against this registry, as the administrator."""
-        env = {
+    @property
+    def cli_env(self) -> dict[str, str]:
+        return checkout_env() | {
             "CLUSTER_REGISTRY_URL": self.url,
             "CLUSTER_REGISTRY_TOKEN": self.admin_token,
             "CLUSTER_REGISTRY_CA_FILE": str(self.ca_file),
         }
-        return run(*COMMAND, *arguments, stdin=stdin, check=check, env=checkout_env() | env)
+
+    def cli(self, *arguments: Argument, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:
+        """Run a `cluster-registry` command against this registry, as the administrator."""
+        return run(*COMMAND, *arguments, stdin=stdin, check=check, env=self.cli_env)
 
     def kill(self) -> None:
         super().kill()

@@ -39,7 +39,7 @@ def scripts(wheel, tmp_path_factory):
     prefix = tmp_path_factory.mktemp("venv")
     venv.create(prefix, symlinks=True)
     python = prefix / "bin/python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", "--no-index", "--no-compile", wheel)
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", "--no-index", wheel)
     # A directory named in a .pth file has its own .pth files ignored, so an editable install stays out of sight.
     [packages] = prefix.glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
