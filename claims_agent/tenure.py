@@ -118,7 +118,7 @@ class Tenure:
     def _keep_attestation(self, beat: Beat) -> None:
         properties, stored = self._claims.properties, self._reporter.stored
         if beat.active and stored and (resource := properties.resource):
-            premise = (stored.state.claims, stored.thumbprint, beat.reply.trust_version)
+            premise = (stored.state.claims, stored.thumbprint, beat.reply.trust_version, beat.reply.identity_version)
             self._attestation.keep(resource, properties.snapshot(), premise)
 
     def _keep_key(self, beat: Beat) -> None:

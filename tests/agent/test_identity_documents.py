@@ -47,6 +47,9 @@ def test_the_attestation_checks_offline_follows_the_claims_and_is_no_credential(
     assert not set(claims.ATTESTATION_NAMES) & agents.registry.cluster("a")["claims"].keys()
     assert agents.registry.client(held(kube)[claims.ATTESTATION]).get("/v1/clusters/a").status_code == 401
 
+    agents.registry.http.patch("/v1/clusters/a", json={"labels": {"pci": "true"}}).raise_for_status()
+    until(lambda: attested(kube).labels == {"pci": "true"}, "the admin's label in the attestation")
+
     kube.api.delete(f"{PROPERTIES}/{claims.ATTESTATION}")
     until(lambda: attested(kube).claims, "the attestation to be put back")
 
