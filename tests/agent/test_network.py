@@ -26,7 +26,7 @@ def anchor(registry):
 def test_through_an_intercepting_proxy_lost_replies_do_no_harm_and_idleness_is_only_heartbeats(agents, kube, proxy):
     proxy.lose_reply_to = {"/v1/agent/join", "/v1/agent/session", "/v1/agent/report"}
     agents.join(extra_ca=proxy.ca_file.read_text())
-    assert (agents.names(), proxy.paths.count("/v1/agent/join")) == (["a"], 2)
+    assert (agents.names(), proxy.lose_reply_to) == (["a"], set())
     assert set(proxy.tunnels) == {f"127.0.0.1:{agents.registry.port}"}
 
     until(lambda: "attestation.cluster-registry" in held(kube), "the attestation")
