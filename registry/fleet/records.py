@@ -34,6 +34,8 @@ class ClusterRecord(Record):
     source: Source
     membership: Membership
     created_at: datetime
+    created: int = 0
+    """The revision that created it, which tells it from an earlier cluster of the same name."""
     edited: int
     """The revision of the last change by an admin, which is the ETag."""
     described: int = 0
@@ -57,14 +59,20 @@ class ClusterRecord(Record):
 
     conditions: tuple[Condition, ...] = ()
     """Only what is wrong. Health and the registry's taints follow from these."""
+    health_changed_at: datetime | None = None
     heard_at: float | None = None
     """As of the last change of state. `Presence` knows of heartbeats since."""
     healthy_since: float | None = None
     """While it is NotReady but reports health again."""
 
-    def stored_at(self, revision: int, old: Self | None) -> Self:
-        same = old is not None and _description(self) == _description(old)
-        return self.replace(revision=revision, described=old.described if old and same else revision)
+    def stored_at(self, revision: int, old: Self | None, now: float) -> Self:
+        if old is None:
+            return self.replace(revision=revision, created=revision, described=revision)
+        return self.replace(
+            revision=revision,
+            described=old.described if _description(self) == _description(old) else revision,
+            health_changed_at=old.health_changed_at if self.health == old.health else timestamp(now),
+        )
 
     @property
     def health(self) -> Health:

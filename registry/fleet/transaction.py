@@ -32,7 +32,7 @@ class Transaction:
         old = self.get(kind, key)
         if old is not None and record.replace(revision=old.revision) == old:
             return old
-        record = record.stored_at(self.revision + 1, old)
+        record = record.stored_at(self.revision + 1, old, self.now)
         self._stage(kind, key, old, record)
         return record
 

@@ -14,7 +14,8 @@ class Record(Model):
 
     revision: int = 0
 
-    def stored_at(self, revision: int, old: Self | None) -> Self:
+    def stored_at(self, revision: int, old: Self | None, now: float) -> Self:
+        """A kind overrides this to keep fields that follow from its history."""
         return self.replace(revision=revision)
 
 

@@ -1,0 +1,97 @@
+"""Signing in through an outside issuer."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from joserfc import jwt
+from joserfc.jwk import KeySet, OctKey, RSAKey
+
+ROLES = """
+roles:
+- {group: platform, role: admin}
+- {group: shop, role: scheduler, clusterSets: [default], namespaces: [shop]}
+"""
+
+
+class Issuer(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Documents)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.key = RSAKey.generate_key(2048, auto_kid=True)
+        self.requests = 0
+
+    def token(self, now, key=None, algorithm="RS256", **claims):
+        defaults = {"iss": self.url, "aud": ["registry"], "sub": "user-1", "exp": int(now) + 60, "groups": ["shop"]}
+        present = {name: value for name, value in (defaults | claims).items() if value is not None}
+        key = key or self.key
+        return jwt.encode({"alg": algorithm, "kid": key.kid or self.key.kid}, present, key)
+
+
+class Documents(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests += 1
+        discovery = {"issuer": self.server.url, "jwks_uri": f"{self.server.url}/keys"}
+        self.send_response(200)
+        self.end_headers()
+        keys = KeySet([self.server.key]).as_dict(private=False)
+        self.wfile.write(json.dumps(keys if self.path == "/keys" else discovery).encode())
+
+
+@pytest.fixture
+def issuer():
+    with Issuer() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def api(serve, issuer, tmp_path):
+    (tmp_path / "roles.yaml").write_text(ROLES)
+    return serve(oidc_issuer=issuer.url, oidc_audience="registry", oidc_roles_file=tmp_path / "roles.yaml")
+
+
+def who(api, token):
+    return api.client(token).get("/v1/whoami")
+
+
+def test_groups_map_to_roles(api, issuer):
+    now = api.clock.now()
+    assert who(api, issuer.token(now)).json() == {
+        "name": "user-1",
+        "role": "scheduler",
+        "clusterSets": ["default"],
+        "namespaces": ["shop"],
+    }
+    assert who(api, issuer.token(now, groups=["other"])).status_code == 403
+    api.client(issuer.token(now, groups=["shop", "platform"])).put("/v1/clustersets/edge")
+    assert api.http.get("/v1/audit?name=edge").json()["items"][0]["actor"] == "oidc:user-1"
+
+
+def test_bad_tokens_are_refused_without_flooding_the_issuer(api, issuer):
+    now = api.clock.now()
+    api.declare("a")
+    tokens = [
+        issuer.token(now, aud="other"),
+        issuer.token(now, iss="https://other.example"),
+        issuer.token(now - 100),
+        issuer.token(now, exp=None),
+        issuer.token(now, nbf=int(now) + 600),
+        issuer.token(now, key=RSAKey.generate_key(2048)),
+        issuer.token(now, key=RSAKey.generate_key(2048, auto_kid=True)),
+        issuer.token(now, key=OctKey.generate_key(256), algorithm="HS256"),
+        f"eyJhbGciOiJub25lIn0.{issuer.token(now).split('.')[1]}.",
+        api.http.get("/v1/clusters/a/identity?audience=registry").json()["token"],
+    ]
+    assert [who(api, token).status_code for token in tokens] == [401] * len(tokens)
+    assert issuer.requests == 2
+
+
+def test_the_issuers_new_key_is_picked_up(api, issuer):
+    old = issuer.token(api.clock.now())
+    assert who(api, old).status_code == 200
+    issuer.key = RSAKey.generate_key(2048, auto_kid=True)
+    api.clock.advance(6)
+    assert [who(api, token).status_code for token in (issuer.token(api.clock.now()), old)] == [200, 401]
