@@ -1,0 +1,198 @@
+"""Works: Kubernetes manifests for the clusters of a standing placement, and how they fare there."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from registry.schema.base import Count, Flag, Input, Model, PositiveCount, is_none
+from registry.schema.clusters import Condition
+from registry.schema.limits import MIB
+from registry.schema.names import DnsLabel
+from registry.schema.selectors import LabelSelector
+from registry.schema.work_feedback import MAX_FEEDBACK_RULES, FeedbackRule, FeedbackValue
+from registry.schema.work_manifests import Manifest, check_manifest
+
+MAX_WORK_BYTES = 4 * MIB
+MAX_MANIFESTS = 500
+MAX_OVERRIDES = 128
+MAX_PATCH_OPERATIONS = 64
+
+REDACTED = "<redacted>"
+"""Stands for a Secret's value before those who may not see it."""
+
+Pointer = Annotated[str, Field(pattern=r"^(/([^/~]|~[01])*)+$", max_length=512)]
+_Name = Annotated[str, Field(min_length=1, max_length=253)]
+_ImagePrefix = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/-]*$", max_length=253)]
+
+
+class Target(Input):
+    """The manifests that have all that is given here."""
+
+    kind: _Name | None = None
+    name: _Name | None = None
+    namespace: _Name | None = None
+
+    def matches(self, manifest: Manifest, default_namespace: str) -> bool:
+        metadata = manifest["metadata"]
+        return (
+            self.kind in (None, manifest["kind"])
+            and self.name in (None, metadata["name"])
+            and self.namespace in (None, metadata.get("namespace") or default_namespace)
+        )
+
+
+class PatchOperation(Input):
+    """One step of a JSON Patch (RFC 6902)."""
+
+    op: Literal["add", "remove", "replace", "move", "copy", "test"]
+    path: Pointer
+    value: Any = None
+    from_: Pointer | None = Field(default=None, alias="from")
+
+    @model_validator(mode="after")
+    def _check_operands(self) -> Self:
+        if self.op in ("add", "replace", "test") and "value" not in self.model_fields_set:
+            raise ValueError(f"{self.op} needs a value")
+        if self.op in ("move", "copy") and self.from_ is None:
+            raise ValueError(f"{self.op} needs from")
+        return self
+
+
+class ImageRewrite(Input):
+    from_: _ImagePrefix | None = Field(default=None, alias="from")
+    """A registry, or a registry and the start of a path. Default: whichever registry the image names."""
+    to: _ImagePrefix
+
+
+class Override(Input):
+    """A change to some manifests on some clusters. All that match apply, in order."""
+
+    label_selector: LabelSelector | None = None
+    clusters: Annotated[list[DnsLabel], Field(max_length=1000)] | None = None
+    target: Target = Target()
+    patch: list[PatchOperation] = Field(default=[], max_length=MAX_PATCH_OPERATIONS)
+    images: list[ImageRewrite] = Field(default=[], max_length=16)
+    """For each container's image, the first that matches."""
+
+
+class Handling(Input):
+    """How the agent treats an object."""
+
+    ignore_fields: list[Pointer] = Field(default=[], max_length=32)
+    """Set when the object is created and left alone afterwards, such as `/spec/replicas`."""
+    create_only: Flag = False
+    adopt: Flag = False
+    """Take over an object that is already there."""
+    orphan: Flag = False
+    """Leave the object on the cluster when it is no longer wanted."""
+    feedback: list[FeedbackRule] = Field(default=[], max_length=MAX_FEEDBACK_RULES)
+
+
+class Option(Handling):
+    """All that match a manifest add up."""
+
+    target: Target = Target()
+
+
+class Rollout(Input):
+    max_clusters: PositiveCount | None = None
+    """How many clusters may be taking a change at a time. Default: all."""
+    max_failures: Count = 0
+    """The rollout halts while more clusters than this have failed."""
+    timeout_seconds: PositiveCount = 600
+    """A cluster that is not available this long after it was given the change has failed."""
+    handover_seconds: Count = 300
+    """When a share moves, the longest that the old cluster waits for the new one to be available."""
+
+
+class WorkSpec(Input):
+    placement: DnsLabel
+    """A standing placement in the same namespace."""
+    manifests: list[Annotated[Manifest, AfterValidator(check_manifest)]] = Field(max_length=MAX_MANIFESTS)
+    overrides: list[Override] = Field(default=[], max_length=MAX_OVERRIDES)
+    options: list[Option] = Field(default=[], max_length=MAX_OVERRIDES)
+    replica_target: Target | None = None
+    """Which manifest gets the cluster's share. Default: the scalable one named as the work is, else the first."""
+    rollout: Rollout = Rollout()
+
+
+class Identifier(Model):
+    ordinal: int
+    """The manifest's index in the work."""
+    group: str = ""
+    version: str = ""
+    kind: str = ""
+    resource: str = ""
+    namespace: str = ""
+    name: str = ""
+
+
+class ManifestCondition(Model):
+    identifier: Identifier
+    conditions: list[Condition]
+    """Applied, Available and Degraded."""
+    feedback: list[FeedbackValue] = Field(default_factory=list)
+
+
+class ClusterWorkStatus(Model):
+    cluster: str
+    generation: int
+    """Of the spec that this cluster was given."""
+    replicas: int | None = None
+    """The share that it was given."""
+    ready_replicas: int = 0
+    removing: bool = False
+    conditions: list[Condition]
+    """Applied, Available and Degraded; Unknown until the cluster has answered for what it was last given."""
+    manifest_conditions: list[ManifestCondition] = Field(default_factory=list)
+
+
+class WorkSummary(Model):
+    clusters: int = 0
+    """How many should have the work. The next four count those that have the present spec."""
+    updated: int = 0
+    applied: int = 0
+    available: int = 0
+    degraded: int = 0
+    removing: int = 0
+    replicas: int = 0
+    ready_replicas: int = 0
+
+
+class WorkStatus(Model):
+    conditions: list[Condition]
+    """Applied, Available, Degraded and Progressing, for the fleet."""
+    summary: WorkSummary
+    clusters: list[ClusterWorkStatus] = Field(default_factory=list)
+    """Empty in watch events, and where `clusters=false` was asked for."""
+    clusters_continue: str | None = Field(default=None, exclude_if=is_none)
+    """Set if `clusters` was cut for size: pass it as `continue` to the work's `/clusters`."""
+
+
+class Work(Model):
+    name: str
+    namespace: str
+    generation: int
+    """The revision at which the spec last changed."""
+    rights: Literal["Team", "Admin"]
+    """A team's work is applied as its namespace's ServiceAccount; an admin's with the agent's own rights."""
+    created_at: datetime
+    revision: int
+    spec: dict[str, Any]
+    """The `WorkSpec` as it was put; Secrets' values are redacted for those who may not write the work."""
+    status: WorkStatus
+
+
+class Rendering(Model):
+    """What these clusters would each get."""
+
+    clusters: list[str]
+    replicas: int | None = None
+    manifests: list[Manifest] = Field(default_factory=list)
+    problem: str | None = None
+    """Why they would get nothing."""
+
+
+class WorkPreview(Model):
+    items: list[Rendering]
