@@ -74,3 +74,14 @@ class MultiClusterService(ServiceProperties):
     @property
     def key(self) -> str:
         return f"{self.cluster_set}/{self.namespace}/{self.name}"
+
+    def matches(
+        self, cluster_set: str | None, namespace: str | None, cluster: str | None, conflicted: bool | None
+    ) -> bool:
+        """The filters of a list, where None allows anything."""
+        return (
+            cluster_set in (None, self.cluster_set)
+            and namespace in (None, self.namespace)
+            and conflicted in (None, bool(self.conflicts))
+            and (cluster is None or any(each.cluster == cluster for each in self.exports))
+        )

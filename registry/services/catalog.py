@@ -1,0 +1,83 @@
+"""The stored exports, slices and merged services, and the only steps that change more than one of them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from prometheus_client import Gauge
+
+from registry.fleet.transaction import Transaction
+from registry.identity.callers import User
+from registry.membership.core import Core
+from registry.schema.base import quote
+from registry.schema.errors import NotFound
+from registry.schema.services import Exporter, MultiClusterService
+from registry.services.merging import merge
+from registry.services.records import EXPORT, PUBLISHER, SERVICE, SLICE, ServiceRecord, SliceRecord, parent_key
+
+
+class Catalog:
+    def __init__(self, core: Core) -> None:
+        self.publishers = core.fleet.table(PUBLISHER)
+        self.exports = core.fleet.table(EXPORT)
+        self.slices = core.fleet.table(SLICE)
+        self.services = core.fleet.table(SERVICE)
+        self.exports_of = self.exports.group_by(lambda each: [each.cluster])
+        self.slices_of = self.slices.group_by(lambda each: [each.cluster])
+        self.endpoints_of: Counter[str] = Counter()
+        """By cluster, like the two above."""
+        self.slices.index(self._count_endpoints)
+        conflicted = self.services.group_by(lambda each: ["any"] if each.conflicts else [])
+        for name, meaning, read in (
+            ("services", "Multi-cluster services.", lambda: len(self.services)),
+            ("services_in_conflict", "Services whose exports disagree.", lambda: len(conflicted.get("any", ()))),
+            ("service_endpoints", "Endpoints that members have published.", self.endpoints_of.total),
+        ):
+            Gauge(name, meaning, namespace="cluster_registry", registry=core.metrics).set_function(read)
+
+    def visible(self, user: User, prefix: str, after: str | None) -> Iterator[tuple[str, ServiceRecord]]:
+        return (each for each in self.services.scan(prefix=prefix, after=after) if is_visible(each[1], user))
+
+    def get(self, key: str, user: User) -> ServiceRecord:
+        """A service that the caller may not see is answered exactly as one that does not exist."""
+        service = self.services.get(key)
+        if service is None or not is_visible(service, user):
+            raise NotFound(f"there is no service {quote(key, 200)}")
+        return service
+
+    def with_counts(self, service: ServiceRecord) -> MultiClusterService:
+        """Counts are not stored, or each endpoint's change would rewrite the service too."""
+
+        def counted(exporter: Exporter) -> Exporter:
+            slices = [each for _, each in self.slices.scan(prefix=f"{service.key}/{exporter.cluster}/")]
+            return exporter.replace(
+                endpoints=sum(len(each.slice.endpoints) for each in slices),
+                ready_endpoints=sum(each.ready_endpoints for each in slices),
+            )
+
+        return service.replace(exports=tuple(map(counted, service.exports)))
+
+    def withdraw(self, tx: Transaction, export_key: str) -> None:
+        """Follow it with `merge_again`."""
+        if export_key in self.exports:
+            for key, _ in self.slices.scan(prefix=f"{export_key}/"):
+                tx.delete(SLICE, key)
+            tx.delete(EXPORT, export_key)
+
+    def merge_again(self, tx: Transaction, export_keys: Iterable[str]) -> None:
+        tx.settle()
+        for key in map(parent_key, export_keys):
+            if exports := [each for _, each in self.exports.scan(prefix=f"{key}/")]:
+                tx.put(SERVICE, key, merge(key, exports))
+            else:
+                tx.delete(SERVICE, key)
+
+    def _count_endpoints(self, _: str, old: SliceRecord | None, new: SliceRecord | None) -> None:
+        for record, sign in ((old, -1), (new, 1)):
+            if record:
+                self.endpoints_of[record.cluster] += sign * len(record.slice.endpoints)
+                if not self.endpoints_of[record.cluster]:
+                    del self.endpoints_of[record.cluster]
+
+
+def is_visible(service: ServiceRecord, user: User) -> bool:
+    return user.sees_set(service.cluster_set) and user.sees_namespace(service.namespace)

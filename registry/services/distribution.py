@@ -1,0 +1,132 @@
+"""What a member imports: all of its set's services in pages, then changes by long poll.
+
+The log says only which keys changed. Their values come from the present view, so a member never steps back in time.
+"""
+
+import asyncio
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from heapq import merge
+from typing import Any
+
+from registry.fleet.view import Change
+from registry.identity.callers import Agent
+from registry.membership.core import Core
+from registry.schema.errors import TooManyRequests
+from registry.schema.service_exchange import Imports, Slice
+from registry.schema.services import MultiClusterService
+from registry.services.catalog import Catalog
+from registry.services.records import SERVICE, SLICE
+
+MAX_POLLS_PER_MEMBER = 16
+
+_KINDS = (SERVICE.name, SLICE.name)
+_PAGE_WEIGHT = 10_000
+"""Counted in endpoints, ports and exporters."""
+_ITEM_WEIGHT = 10
+_RECHECK_SECONDS = 2
+
+
+class Distribution:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._fleet = core.fleet
+        self._catalog = core.feature(Catalog)
+        self._polls: Counter[str] = Counter()
+        # By cluster set, so that a poll sleeps through the rest of the fleet's changes.
+        self._moved: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
+        self._changed_at: dict[str, int] = {}
+        self._loaded_at: int | None = None
+        core.fleet.feed.subscribe(self._notice)
+
+    async def page(self, agent: Agent, after: str | None) -> Imports:
+        return await self._core.pacer.run(agent.actor, partial(self._page, agent, self._set_of(agent), after))
+
+    async def changes(self, agent: Agent, since: int, wait_seconds: float) -> Imports:
+        """Answers once there is a change, or the time is up. Raises `Gone` if the log no longer reaches back."""
+        if self._polls[agent.name] >= MAX_POLLS_PER_MEMBER:
+            raise TooManyRequests(f"a cluster may have {MAX_POLLS_PER_MEMBER} polls for imports open at once")
+        self._polls[agent.name] += 1
+        try:
+            return await self._poll(agent, self._set_of(agent), since, time.monotonic() + wait_seconds)
+        finally:
+            self._polls[agent.name] -= 1
+            if not self._polls[agent.name]:
+                del self._polls[agent.name]
+
+    def _set_of(self, agent: Agent) -> str:
+        return self._core.directory.clusters[agent.name].cluster_set
+
+    def _page(self, agent: Agent, cluster_set: str, after: str | None) -> Imports:
+        prefix = f"{cluster_set}/"
+        tables = (self._catalog.services, self._catalog.slices)
+        scans = [(key for key, _ in table.scan(prefix=prefix, after=after and prefix + after)) for table in tables]
+        keys, weight = [], 0
+        for key in merge(*scans):
+            if _concerns(agent, cluster_set, key):
+                keys.append(key)
+                if (weight := weight + self._weigh(key)) >= _PAGE_WEIGHT:
+                    return self._present(keys, self._fleet.revision).replace(continue_=key.removeprefix(prefix))
+        return self._present(keys, self._fleet.revision)
+
+    async def _poll(self, agent: Agent, cluster_set: str, since: int, deadline: float) -> Imports:
+        if since > self._fleet.revision:  # It may come from a replica that is ahead.
+            await self._fleet.follower.catch_up()
+        while True:
+            keys, since = await self._read(agent, cluster_set, since)
+            remaining = deadline - time.monotonic()
+            if keys or remaining <= 0 or self._fleet.feed.closed:
+                return self._present(keys, since)
+            if since == self._fleet.revision:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(remaining, _RECHECK_SECONDS)):
+                        await self._moved[cluster_set].wait()
+
+    async def _read(self, agent: Agent, cluster_set: str, since: int) -> tuple[dict[str, None], int]:
+        """The keys that changed, up to about a page of them, and the revision reached."""
+        self._fleet.feed.check_resumable(since)
+        keys: dict[str, None] = {}
+        weight = 0
+        while since < self._changed_at.get(cluster_set, self._loaded_at or self._fleet.revision):
+            changes, since = await self._fleet.feed.read(since, _KINDS)
+            for change in changes:
+                if change.key not in keys and _concerns(agent, cluster_set, change.key):
+                    keys[change.key] = None
+                    if (weight := weight + self._weigh(change.key)) >= _PAGE_WEIGHT:
+                        return keys, change.revision
+            await asyncio.sleep(0)
+        return keys, self._fleet.revision
+
+    def _weigh(self, key: str) -> int:
+        if service := self._catalog.services.get(key):
+            return _ITEM_WEIGHT + len(service.ports) + len(service.exports)
+        record = self._catalog.slices.get(key)
+        return _ITEM_WEIGHT + (len(record.slice.ports) + len(record.slice.endpoints) if record else 0)
+
+    def _present(self, keys: Iterable[str], revision: int) -> Imports:
+        services: dict[str, MultiClusterService | None] = {}
+        slices: dict[str, Slice | None] = {}
+        for key in keys:
+            within_set = key.partition("/")[2]
+            if within_set.count("/") == 1:
+                services[within_set] = self._catalog.services.get(key)
+            else:
+                record = self._catalog.slices.get(key)
+                slices[within_set] = record.slice if record else None
+        return Imports(revision=revision, services=services, slices=slices)
+
+    def _notice(self, changes: Sequence[Change[Any]]) -> None:
+        self._loaded_at = self._loaded_at or self._fleet.revision
+        for cluster_set in {change.key.partition("/")[0] for change in changes if change.kind.name in _KINDS}:
+            self._changed_at[cluster_set] = self._fleet.revision
+            if moved := self._moved.pop(cluster_set, None):
+                moved.set()
+
+
+def _concerns(agent: Agent, cluster_set: str, key: str) -> bool:
+    """A member reads its own endpoints from its own cluster."""
+    parts = key.split("/")
+    return parts[0] == cluster_set and parts[3:4] != [agent.name]

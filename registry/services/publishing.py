@@ -1,0 +1,157 @@
+"""Signed publications. A member changes only its own exports, only in order, and only within its share."""
+
+import asyncio
+from functools import partial
+
+from registry.fleet.records import ClusterRecord
+from registry.fleet.transaction import Transaction
+from registry.identity.callers import Agent
+from registry.membership.core import Core
+from registry.schema import jose
+from registry.schema import service_exchange as exchange
+from registry.schema.base import timestamp
+from registry.schema.errors import Conflict, Forbidden, Invalid
+from registry.schema.limits import KIB
+from registry.schema.service_exchange import Export, Inventory, Publication, PublicationReceipt, Slice
+from registry.services.catalog import Catalog
+from registry.services.records import (
+    EXPORT,
+    PUBLISHER,
+    SLICE,
+    ExportRecord,
+    PublisherRecord,
+    SliceRecord,
+    members_key,
+    parent_key,
+    stored_key,
+)
+from registry.services.rules import faults_of
+
+MAX_EXPORTS = 2_000
+MAX_SLICES = 5_000
+MAX_ENDPOINTS = 50_000
+MAX_EXPORTERS = 500
+BACKDATING_SECONDS = 600
+"""How much older than its first publication an export can be. A member's word on its age cannot be checked."""
+
+_INLINE_BYTES = 32 * KIB
+
+
+class Publishing:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._catalog = core.feature(Catalog)
+
+    async def inventory(self, agent: Agent) -> Inventory:
+        await self._core.fleet.follower.catch_up()
+        return await self._core.pacer.run(agent.actor, partial(self._take_inventory, agent))
+
+    async def accept(self, agent: Agent, message: str) -> PublicationReceipt:
+        key = jose.import_public_key(self._core.agent_tokens.credentials[agent.name].public_key)
+
+        def read() -> tuple[Publication, dict[str, str]]:
+            publication = jose.verify(message, key, exchange.PUBLICATION_TYPE, Publication)
+            return publication, faults_of(publication)
+
+        publication, faults = read() if len(message) <= _INLINE_BYTES else await asyncio.to_thread(read)
+        return await self._core.fleet.write(partial(self._store, agent, publication, faults))
+
+    def _take_inventory(self, agent: Agent) -> Inventory:
+        catalog = self._catalog
+        sequence = self._last_sequence(agent)
+        digests = {members_key(key): catalog.exports[key].digest for key in catalog.exports_of.get(agent.name, ())}
+        digests |= {members_key(key): catalog.slices[key].digest for key in catalog.slices_of.get(agent.name, ())}
+        return Inventory(sequence=sequence, digests=digests)
+
+    def _last_sequence(self, agent: Agent) -> int:
+        publisher = self._catalog.publishers.get(agent.name)
+        if publisher and not publisher.belongs_to(self._core.directory.clusters.get(agent.name)):
+            raise Conflict("the exports of this name's last holder are being removed; try again", code="NameInUse")
+        return publisher.sequence if publisher and (publisher.epoch, publisher.run) == (agent.epoch, agent.run) else 0
+
+    def _store(
+        self, agent: Agent, publication: Publication, faults: dict[str, str], tx: Transaction
+    ) -> PublicationReceipt:
+        cluster = self._take_turn(tx, agent, publication)
+        refused = dict(faults)
+        # Removals come first, since they make room.
+        for key, slice_ in publication.slices.items():
+            if key.count("/") == 2 and (slice_ is None or key in faults):
+                tx.delete(SLICE, stored_key(cluster, key))
+        exports = {key: each for key, each in publication.exports.items() if key.count("/") == 1 and key not in faults}
+        for key, export in sorted(exports.items(), key=lambda item: item[1] is not None):
+            tx.settle()
+            if export is None:
+                self._catalog.withdraw(tx, stored_key(cluster, key))
+            elif lack := self._put_export(tx, cluster, stored_key(cluster, key), export):
+                refused[key] = lack
+        self._catalog.merge_again(tx, [stored_key(cluster, key) for key in exports])
+        for key, slice_ in publication.slices.items():
+            tx.settle()
+            if (
+                slice_
+                and key not in faults
+                and (lack := self._put_slice(tx, cluster, stored_key(cluster, key), slice_))
+            ):
+                refused[key] = lack
+                tx.delete(SLICE, stored_key(cluster, key))
+        return PublicationReceipt(revision=tx.revision, refused=refused)
+
+    def _take_turn(self, tx: Transaction, agent: Agent, publication: Publication) -> ClusterRecord:
+        credential = self._core.reporting.require_current(agent)
+        cluster = self._core.directory.clusters[agent.name]
+        if cluster.membership != "Member":
+            raise Forbidden("this needs the access token of an approved cluster")
+        if publication.id != cluster.id:
+            raise Invalid(f"id: cluster {cluster.name} has the id {cluster.id}, which is fixed", code="IdFixed")
+        if (publication.epoch, publication.run) != (credential.epoch, credential.run):
+            raise Conflict(f"the publication is from epoch {publication.epoch}, not this one", code="EpochSuperseded")
+        # Each is a change to the one before, so a gap is as wrong as a replay.
+        if publication.sequence != (last := self._last_sequence(agent)) + 1:
+            raise Conflict(f"publication {publication.sequence} does not follow {last}", code="StalePublication")
+        publisher = PublisherRecord(
+            cluster_id=cluster.id,
+            cluster_set=cluster.cluster_set,
+            epoch=publication.epoch,
+            run=publication.run,
+            sequence=publication.sequence,
+        )
+        tx.put(PUBLISHER, cluster.name, publisher)
+        return cluster
+
+    def _put_export(self, tx: Transaction, cluster: ClusterRecord, key: str, export: Export) -> str | None:
+        """Says why not, if there is no room."""
+        old, service = self._catalog.exports.get(key), self._catalog.services.get(parent_key(key))
+        if not old and len(self._catalog.exports_of.get(cluster.name, ())) >= MAX_EXPORTS:
+            return f"a cluster may have at most {MAX_EXPORTS} exports"
+        if not old and service and len(service.exports) >= MAX_EXPORTERS:
+            return f"at most {MAX_EXPORTERS} clusters may export one service"
+        if old and old.export.created_at == export.created_at:
+            since, arrival = old.since, old.arrival
+        else:
+            believed = min(max(export.created_at.timestamp(), tx.now - BACKDATING_SECONDS), tx.now)
+            since, arrival = timestamp(believed), tx.revision + 1
+        record = ExportRecord(
+            cluster=cluster.name,
+            cluster_id=cluster.id,
+            export=export,
+            digest=exchange.digest_of(export),
+            since=since,
+            arrival=arrival,
+        )
+        tx.put(EXPORT, key, record)
+        return None
+
+    def _put_slice(self, tx: Transaction, cluster: ClusterRecord, key: str, slice_: Slice) -> str | None:
+        """Says why not, if there is no room."""
+        old = self._catalog.slices.get(key)
+        if parent_key(key) not in self._catalog.exports:
+            return "its service is not exported"
+        if not old and len(self._catalog.slices_of.get(cluster.name, ())) >= MAX_SLICES:
+            return f"a cluster may publish at most {MAX_SLICES} slices"
+        growth = len(slice_.endpoints) - (len(old.slice.endpoints) if old else 0)
+        if self._catalog.endpoints_of[cluster.name] + growth > MAX_ENDPOINTS:
+            return f"a cluster may publish at most {MAX_ENDPOINTS} endpoints"
+        digest, ready = exchange.digest_of(slice_), sum(endpoint.ready for endpoint in slice_.endpoints)
+        tx.put(SLICE, key, SliceRecord(cluster=cluster.name, slice=slice_, digest=digest, ready_endpoints=ready))
+        return None

@@ -1,0 +1,81 @@
+"""Multi-cluster services: who exports what."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+
+from registry.membership.core import Core
+from registry.schema.base import Page
+from registry.schema.names import DnsLabel
+from registry.schema.services import MultiClusterService
+from registry.services.catalog import Catalog, is_visible
+from registry.services.records import SERVICE, ServiceRecord
+from registry.web.examples import CLUSTER_ID, TIME, page_of
+from registry.web.guard import guarded_router
+from registry.web.operations import operation
+from registry.web.replies import Paging, page_of_encoded, reply
+from registry.web.visit import Visiting
+from registry.web.watchable import Watchable, Watchables
+
+router = guarded_router("Services")
+
+_SERVICE = {
+    "name": "checkout",
+    "namespace": "shop",
+    "clusterSet": "default",
+    "type": "ClusterSetIP",
+    "ports": [{"name": "http", "protocol": "TCP", "port": 80}],
+    "exports": [{"cluster": "geneva-1", "clusterId": CLUSTER_ID, "since": TIME, "endpoints": 3, "readyEndpoints": 2}],
+    "conflicts": [],
+    "revision": 41,
+}
+
+
+class ServiceFilter(Paging):
+    cluster_set: DnsLabel | None = None
+    namespace: DnsLabel | None = None
+    cluster: DnsLabel | None = None
+    """Only the services that this cluster exports."""
+    conflicted: bool | None = None
+
+    def shows(self, service: ServiceRecord) -> bool:
+        return service.matches(self.cluster_set, self.namespace, self.cluster, self.conflicted)
+
+
+def install(core: Core) -> None:
+    core.feature(Catalog)
+    core.feature(Watchables).add(
+        Watchable(
+            SERVICE,
+            encode=ServiceRecord.encode,
+            visible=is_visible,
+            labels=lambda each: each.labels,
+            namespace=lambda each: each.namespace,
+        )
+    )
+
+
+@router.get("/v1/services", response_model=Page[MultiClusterService], **operation("viewer", example=page_of(_SERVICE)))
+async def list_services(visit: Visiting, wanted: Annotated[ServiceFilter, Query()]) -> Response:
+    """Exported services with their exporters and conflicts, by cluster set, namespace and name."""
+    catalog = visit.core.feature(Catalog)
+
+    def answer() -> Response:
+        visible = catalog.visible(visit.user, f"{wanted.cluster_set}/" if wanted.cluster_set else "", wanted.continue_)
+        services, continue_ = wanted.cut((key, each) for key, each in visible if wanted.shows(each))
+        documents = [catalog.with_counts(each).encode() for each in services]
+        return page_of_encoded(documents, visit.core.fleet.revision, continue_)
+
+    return await visit.core.pacer.run(visit.user.actor, answer)
+
+
+@router.get(
+    "/v1/clustersets/{cluster_set}/namespaces/{namespace}/services/{name}",
+    response_model=MultiClusterService,
+    **operation("viewer", example=_SERVICE, errors=(404,)),
+)
+async def get_service(visit: Visiting, cluster_set: str, namespace: str, name: str) -> Response:
+    """One exported service."""
+    catalog = visit.core.feature(Catalog)
+    service = catalog.get(f"{cluster_set}/{namespace}/{name}", visit.user)
+    return reply(catalog.with_counts(service), edited=service.revision)
