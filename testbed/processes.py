@@ -171,8 +171,8 @@ def run(
 
 
 def checkout_env() -> dict[str, str]:
-    """The variables that make a child interpreter run this checkout's code."""
-    return {"PYTHONPATH": str(CHECKOUT), "PYTHONUNBUFFERED": "1"}
+    """The variables that make a child interpreter run this checkout's code, compiled once for all children."""
+    return {"PYTHONPATH": str(CHECKOUT), "PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": ""}
 
 
 def scratch_directory(purpose: str) -> Path:
