@@ -10,7 +10,7 @@ from claims_agent.kube.election import Election
 from claims_agent.kube.errors import KubeError
 from claims_agent.kube.install import ensure_namespace
 from claims_agent.membership.admission import Admission
-from claims_agent.membership.identity import drop_membership_claims
+from claims_agent.membership.commands import clear_membership
 from claims_agent.membership.state import StateStore
 from claims_agent.observe.claims import install_claim_kinds
 from claims_agent.settings import RunSettings
@@ -121,7 +121,7 @@ class Agent:
             except AgentError:
                 if not (self._was_member and self._store.load().departure):
                     raise
-        drop_membership_claims(self._api)  # Again, in case this agent put one back while `leave` was removing them.
+        clear_membership(self._api)  # Again, in case this agent put something back while `leave` was removing it.
         return None
 
     def _enter(self, phase: str) -> None:

@@ -2,6 +2,7 @@
 
 `run` gets a thread of its own and should return soon after `context.stop` is set. If it raises or returns early, all
 that it started is stopped, and it is called again, with a new context, after a back-off.
+A feature may also have `clean_up(api)`, which is called when the cluster leaves or is revoked.
 """
 
 import importlib
@@ -19,6 +20,7 @@ from claims_agent.errors import AgentError, Stopped
 from claims_agent.kube.api import KubeApi
 from claims_agent.kube.install import ensure_crd
 from claims_agent.membership.state import Member
+from claims_agent.settings import FEATURES
 from claims_agent.workers import Stop, Workers
 from registry.client.agent import AgentSession
 from registry.client.agent_connection import TIMEOUT_SECONDS
@@ -77,8 +79,19 @@ class FeatureContext:
         return ensure_crd(self.kube, manifest, self.stop)
 
 
+def _is_installed(name: str) -> bool:
+    return importlib.util.find_spec(f"claims_agent.{name}") is not None
+
+
+def clean_up(api: KubeApi) -> None:
+    """Let each feature, enabled or not, remove what must not outlast membership. It may be called more than once."""
+    for name in filter(_is_installed, FEATURES):
+        if hook := getattr(importlib.import_module(f"claims_agent.{name}"), "clean_up", None):
+            hook(api)
+
+
 def check_installed(name: str) -> None:
-    if importlib.util.find_spec(f"claims_agent.{name}") is None:
+    if not _is_installed(name):
         raise AgentError(f"this build of the agent lacks the feature {name}: take it out of --enable")
 
 

@@ -2,6 +2,7 @@
 
 import structlog
 
+from claims_agent import features
 from claims_agent.errors import AgentError
 from claims_agent.kube.api import KubeApi
 from claims_agent.membership import identity
@@ -102,6 +103,8 @@ class Admission:
                 raise
             if state.member:
                 identity.drop_membership_claims(self._api)
+            if error.code == protocol.REVOKED:  # An unknown key may only mean a registry that was restored.
+                features.clean_up(self._api)
             if token is None:
                 raise explain(error) if state.member else self._settings.missing_token(state) from None
             return None

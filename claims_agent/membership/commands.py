@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from claims_agent import features
 from claims_agent.errors import AgentError
 from claims_agent.kube.api import KubeApi
 from claims_agent.membership.identity import claimed_id, drop_membership_claims
@@ -15,6 +16,12 @@ from registry.client.errors import RegistryError
 from registry.schema.claims import ID_CLAIMS
 
 
+def clear_membership(api: KubeApi) -> None:
+    """Remove from the cluster all that says it is a member."""
+    drop_membership_claims(api)
+    features.clean_up(api)
+
+
 class Commands:
     def __init__(self, settings: Settings, api: KubeApi) -> None:
         self._settings = settings
@@ -24,7 +31,7 @@ class Commands:
     def leave(self) -> str:
         state = self._store.load()
         if state.departure == "Left":
-            drop_membership_claims(self._api)
+            clear_membership(self._api)
             return "This cluster has already left its registry."
         try:
             self._tell_registry()
@@ -36,7 +43,7 @@ class Commands:
                 raise AgentError(f"cannot leave: {error}; {remedy}") from None
             outcome = f"The registry no longer accepts this cluster ({error.code}); its key is now forgotten."
         self._store.update(lambda state: state.as_left())
-        drop_membership_claims(self._api)
+        clear_membership(self._api)
         return outcome
 
     def forget(self) -> str:
@@ -45,7 +52,7 @@ class Commands:
         if cluster_id is None:
             raise self._not_joined()
         self._store.update(lambda state: state.as_left(disowned_id=cluster_id))
-        drop_membership_claims(self._api)
+        clear_membership(self._api)
         delete_claims(self._api, ID_CLAIMS)
         return f"Forgot the identity {cluster_id}. The registry was not told. The next join takes a new id."
 

@@ -7,7 +7,7 @@ from claims_agent.errors import AgentError
 from claims_agent.kube.api import NODES
 from claims_agent.kube.mirror import Mirror
 from registry.schema import jose
-from tests.agent.harness import until
+from tests.agent.harness import commands, until
 
 
 @pytest.fixture
@@ -63,3 +63,20 @@ def test_a_failing_feature_is_restarted_and_stops_nothing_else(agents, install):
     until(lambda: len(contexts) == 4, "three restarts")
     assert [context.stop.is_set() for context in contexts] == [True, True, True, False]
     agents.expect_live()
+
+
+def test_features_clean_up_on_leaving_and_revocation_but_not_for_an_unknown_key(agents, kube, monkeypatch):
+    calls = []
+    monkeypatch.setattr("claims_agent.features.FEATURES", ("trial", "absent"))
+    monkeypatch.setitem(sys.modules, "claims_agent.trial", SimpleNamespace(__spec__=True, clean_up=calls.append))
+    agents.join().stop()
+    agents.registry.http.delete("/v1/clusters/a").raise_for_status()
+    agents.start().refusal()
+    assert not calls
+
+    agent = agents.join()
+    agents.registry.http.post("/v1/clusters/a:revoke").raise_for_status()
+    agent.refusal()
+    assert len(calls) == 1
+    commands(kube).leave()
+    assert len(calls) == 2

@@ -120,7 +120,8 @@ def test_every_key_of_the_registry_rotates_with_one_agent_running_and_one_offlin
 
     for purpose in ("root", "signing", "root", "ca"):
         own.registry.http.post("/v1/keys:rotate", json={"purpose": purpose, "immediately": True}).raise_for_status()
-    own.registry.restart()
+    own.registry.kill()
+    own.registry.start()
     own.expect_live()
     own.start(name="sleeper", kubeconfig=sleeper.kubeconfig)
     own.expect_live("sleeper", sleeper)
