@@ -1,12 +1,11 @@
-"""The agent's peak memory and heartbeat gaps in a small cluster and a very large one: python -m benchmarks.agent_memory
+"""The agent's peak memory and heartbeat gaps in a small cluster and a very large one.
 
-The agent, the registry and the API server are real. Nodes and pods come from a front that makes them up, at the size
-of real ones, and that expires the first pod watch so that the peak includes listing everything a second time.
+The agent, the registry and the API server are real. Nodes and pods come from a front that makes them up, at about
+6 KB each, and that expires the first pod watch so that the peak includes listing everything a second time.
 """
 
 import itertools
 import json
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -19,13 +18,12 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx
 import orjson
 
+from benchmarks.figures import Figure
 from testbed.agent import AgentProcess
 from testbed.kube import Etcd, KubeCluster
 from testbed.registry import RegistryProcess
 
 LEASE_SECONDS = 4
-SIZES = [("small", 3, 50, 100), ("large", 5_000, 100_000, 200)]
-"""Name, nodes, pods, and the bound in MiB."""
 
 _BULK: dict[str, Any] = {
     "managedFields": [{"fieldsV1": {f"f:field-{number}": {"f:value": {}} for number in range(200)}}]
@@ -107,7 +105,8 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def measure(registry: RegistryProcess, kube: KubeCluster, nodes: int, pods: int) -> dict[str, float]:
+def measure(registry: RegistryProcess, kube: KubeCluster, nodes: int, pods: int) -> tuple[float, float, float]:
+    """Peak MiB, seconds to the first report, and the longest gap between heartbeats in intervals."""
     made_up: dict[str, tuple[int, Callable[[int], object]]] = {
         "/api/v1/nodes": (nodes, make_node),
         "/api/v1/pods": (pods, lambda number: make_pod(number, nodes)),
@@ -135,28 +134,24 @@ def measure(registry: RegistryProcess, kube: KubeCluster, nodes: int, pods: int)
             agent.leave()
         api.shutdown()
         hub.shutdown()
-    return {
-        "peak_mib": int(status["VmHWM"].split()[0]) / 1024,
-        "first_report_seconds": first_report,
-        "longest_gap_in_intervals": max(b - a for a, b in itertools.pairwise(beats)) / (LEASE_SECONDS / 4),
-    }
+    gap = max(later - earlier for earlier, later in itertools.pairwise(beats)) / (LEASE_SECONDS / 4)
+    return int(status["VmHWM"].split()[0]) / 1024, first_report, gap
 
 
-def main() -> None:
-    within_bounds = True
+def run(scale: float) -> list[Figure]:
+    figures = []
     with (
         TemporaryDirectory() as directory,
         Etcd(Path(directory)) as etcd,
         RegistryProcess(Path(directory), lease_seconds=LEASE_SECONDS) as registry,
     ):
         kube = etcd.start_cluster()
-        for name, nodes, pods, bound in SIZES:
-            result = measure(registry, kube, nodes, pods)
-            within_bounds &= result["peak_mib"] <= bound and result["longest_gap_in_intervals"] < 2
-            figures = {key: round(value, 2) for key, value in result.items()}
-            print(json.dumps({"cluster": name, "nodes": nodes, "pods": pods, "bound_mib": bound} | figures))
-    sys.exit(0 if within_bounds else "the agent went past its memory bound, or missed a heartbeat")
-
-
-if __name__ == "__main__":
-    main()
+        for nodes, pods, bound in ((3, 50, 100), (max(1, int(5_000 * scale)), int(100_000 * scale), 200)):
+            peak, first_report, gap = measure(registry, kube, nodes, pods)
+            size = f"Agent, {nodes:,} nodes and {pods:,} pods"
+            figures += [
+                Figure(f"{size}: peak memory", peak, "MiB", f"at most {bound}"),
+                Figure(f"{size}: longest gap between heartbeats", gap, "intervals", "under 2; a lease is 4"),
+                Figure(f"{size}: from start to first report", first_report, "s"),
+            ]
+    return figures

@@ -1,5 +1,6 @@
 """Any Kubernetes resource as plain JSON. The client's typed models would cost more memory than all the rest."""
 
+import gc
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -158,8 +159,7 @@ class KubeApi:
         content_type: str = "application/json",
     ) -> Object:
         with self._open(method, path, params, body, content_type) as response:
-            reply: Object = orjson.loads(response.read())
-            return reply
+            return _parse(response.read())
 
     def _unless_missing(self, method: str, path: str, body: object = None) -> Object | None:
         try:
@@ -190,6 +190,16 @@ class KubeApi:
                 yield response
         except (urllib3.exceptions.HTTPError, OSError, orjson.JSONDecodeError) as error:
             raise KubeError(0, f"cannot reach the API server: {error}") from None
+
+
+def _parse(data: bytes) -> Object:
+    # JSON has no cycles, and on Python 3.11 looking for them in a growing page takes longer than parsing it.
+    gc.disable()
+    try:
+        parsed: Object = orjson.loads(data)
+        return parsed
+    finally:
+        gc.enable()
 
 
 def _path_of(resource: Resource, body: Object) -> str:
