@@ -13,7 +13,11 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 CHANNEL = "conda-forge"
-BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+# What conda-forge lacks comes from PATH: the Debian package that has it, and the names that it goes by.
+FROM_PATH = {
+    "chromium": ("chromium", ("chromium", "chromium-browser", "google-chrome")),
+    "promtool": ("prometheus", ("promtool",)),
+}
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ PACKAGES = (
     Package("etcd", "3.4.16", ("etcd",)),
     Package("postgresql", "17.10", ("postgres", "initdb", "pg_ctl", "pg_dump", "pg_restore", "pg_isready", "psql")),
     Package("kubernetes-helm", "4.2.0", ("helm",)),
-    Package("prometheus", "2.34.0", ("prometheus", "promtool")),
+    Package("prometheus", "2.34.0", ("prometheus",)),
     Package("coredns", "1.8.4", ("coredns",)),
     Package("wrk", "4.2.0", ("wrk",)),
 )
@@ -37,9 +41,9 @@ _PACKAGE_OF = {program: package for package in PACKAGES for program in package.p
 
 
 def binary(name: str, root: Path | None = None) -> Path:
-    """The path of a program, which is installed under `root` first if need be. Chromium comes from PATH."""
-    if name == "chromium":
-        return _browser()
+    """The path of a program, which is installed under `root` first if need be."""
+    if name in FROM_PATH:
+        return _on_path(*FROM_PATH[name])
     package = _PACKAGE_OF[name]
     root = (root or Path(os.environ.get("CLUSTER_REGISTRY_TOOLS", CHECKOUT / ".tools"))).resolve()
     prefix = root / f"{package.name}-{package.version}"
@@ -64,11 +68,11 @@ async def _install(package: Package, prefix: Path) -> None:
     await rattler.install(records, prefix, show_progress=False)
 
 
-def _browser() -> Path:
-    for name in BROWSERS:
+def _on_path(package: str, names: tuple[str, ...]) -> Path:
+    for name in names:
         if path := shutil.which(name):
             return Path(path)
-    raise FileNotFoundError(f"none of {', '.join(BROWSERS)} is on PATH; install Chromium")
+    raise FileNotFoundError(f"none of {', '.join(names)} is on PATH; install the package {package}")
 
 
 if __name__ == "__main__":
