@@ -19,6 +19,7 @@ features:
     enabled: false
   services:
     enabled: false
+    dnsZone: false  # Keep clusterset.local in the ConfigMap kube-system/clusterset-zone, for CoreDNS before 1.12.2.
 
 # For traffic to the registry. A proxy URL with a password belongs in a Secret: set HTTPS_PROXY in extraEnv.
 proxy:
