@@ -54,7 +54,7 @@ class Table(Generic[RecordT]):
     def __getitem__(self, key: str) -> RecordT:
         return self._records[key]
 
-    def __contains__(self, key: str) -> bool:
+    def __contains__(self, key: object) -> bool:
         return key in self._records
 
     def __len__(self) -> int:

@@ -69,7 +69,8 @@ class Writer:
         while self._waiting:
             group: list[_Write] = []
             try:
-                await self._commit(group)
+                async with self._database.write_turn:
+                    await self._commit(group)
             except Exception as error:
                 if isinstance(error, DatabaseUnavailable):
                     log.error("a write failed", cause=error.cause)

@@ -80,7 +80,7 @@ class ApiTokens:
 
     def bootstrap_token(self) -> str | None:
         token = self._bootstrap_record()
-        return token and f"{PREFIX}{token.id}.{self._bootstrap_secret(token.id)}"
+        return f"{PREFIX}{token.id}.{self._bootstrap_secret(token.id)}" if token else None
 
     async def ensure_bootstrap_token(self, *, replace: bool = False) -> None:
         def decide(tx: Transaction) -> None:

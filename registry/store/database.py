@@ -6,6 +6,7 @@ SQL runs on threads, never on the event loop, and any failure of the database su
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, TypeVar
 
 import structlog
@@ -52,6 +53,9 @@ class Database:
         )
         event.listen(self.engine, "connect", _configure_postgres if self.is_postgres else _configure_sqlite)
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="sql")
+        # SQLite has one writer at a time and makes the others sleep and retry, so they queue here instead. That also
+        # keeps them from taking every thread while the lock's holder needs one to commit.
+        self.write_turn: AbstractAsyncContextManager[object] = nullcontext() if self.is_postgres else asyncio.Lock()
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -93,7 +97,8 @@ class Database:
                 connection.commit()
                 return result
 
-        return await self.on_thread(run, seconds=seconds)
+        async with self.write_turn:
+            return await self.on_thread(run, seconds=seconds)
 
     async def on_thread(self, work: Callable[[], T], *, seconds: float | None = OPERATION_SECONDS) -> T:
         try:

@@ -45,7 +45,7 @@ class ChangeRow(SQLModel, table=True):
     # SQLite keeps rows in key order only under the exact type INTEGER, which there has 64 bits.
     revision: int = Field(
         primary_key=True,
-        sa_type=BigInteger().with_variant(Integer(), "sqlite"),  # type: ignore[call-overload]
+        sa_type=BigInteger().with_variant(Integer(), "sqlite"),
         sa_column_kwargs={"autoincrement": False},
     )
     at: float = Field(sa_type=Double)

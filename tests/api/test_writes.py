@@ -1,11 +1,13 @@
 """Writes that share a commit see each other, and one that fails takes nothing with it."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 from alembic import command
 
 from registry.fleet.records import CLUSTER
 from registry.store.schema_upgrade import alembic_config
+from tests.fixtures.member import SimulatedMember
 
 
 def test_a_failed_write_in_a_group_leaves_no_trace(api):
@@ -35,3 +37,16 @@ def test_a_failed_write_in_a_group_leaves_no_trace(api):
 def test_the_migrations_build_the_tables_that_the_code_declares(api):
     with api.core.fleet.database.begin_write() as connection:
         command.check(alembic_config(connection))  # Raises on any difference.
+
+
+def test_many_sessions_at_once_do_not_starve_the_writer(api):
+    members = [SimulatedMember(api, f"m{number}") for number in range(32)]
+    token = api.join_token(uses=len(members), autoApprove=True)
+
+    def admit(member):
+        member.try_join(token)
+        member.open().report()
+
+    with ThreadPoolExecutor(len(members)) as pool:
+        list(pool.map(admit, members))
+    assert len(api.query()["decisions"]) == len(members)
