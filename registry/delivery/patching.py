@@ -1,0 +1,55 @@
+"""One override on one manifest. No message here quotes a manifest's content, which may be a Secret's."""
+
+from typing import Any
+
+import jsonpatch
+import orjson
+
+from registry.delivery import workloads
+from registry.schema.documents import load_json
+from registry.schema.errors import Invalid
+from registry.schema.work_manifests import Manifest, check_manifest, group_kind, title
+from registry.schema.works import MAX_WORK_BYTES, Override, PatchOperation
+
+MAX_PATCHED_BYTES = 8 * MAX_WORK_BYTES
+
+
+class OverrideFailed(Invalid):
+    """A patch does not fit the manifest that it meets."""
+
+
+class Patcher:
+    """Counts what patches add, since a few copies of copies would fill any memory."""
+
+    def __init__(self) -> None:
+        self._added = 0
+        self._patched = 0
+
+    def apply(self, override: Override, manifest: Manifest, where: str) -> None:
+        kind, subject = group_kind(manifest), title(manifest)
+        for number, operation in enumerate(override.patch):
+            try:
+                self._step(operation, manifest)
+            except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, LookupError, ValueError):
+                raise OverrideFailed(
+                    f"{where}.patch[{number}]: {operation.op} of {operation.path} does not fit {subject}"
+                ) from None
+        try:
+            result = orjson.dumps(manifest)
+            check_manifest(load_json(result))
+        except (ValueError, TypeError, Invalid) as error:
+            raise Invalid(f"{where}: after it, in {subject}: {error}") from None
+        self._patched += len(result)
+        if self._patched > MAX_PATCHED_BYTES:
+            raise Invalid(f"overrides: the sizes of their targets may come to at most {MAX_PATCHED_BYTES} bytes")
+        if group_kind(manifest) != kind:
+            raise Invalid(f"{where}: a patch may not make {subject} another kind")
+        workloads.rewrite_images(manifest, override.images)
+
+    def _step(self, operation: PatchOperation, manifest: Manifest) -> None:
+        step: dict[str, Any] = operation.model_dump(exclude_unset=True)
+        added = jsonpatch.JsonPointer(operation.from_).resolve(manifest) if operation.op == "copy" else operation.value
+        self._added += len(orjson.dumps(added))
+        if self._added > MAX_WORK_BYTES:
+            raise Invalid(f"overrides: together they may add at most {MAX_WORK_BYTES} bytes")
+        jsonpatch.apply_patch(manifest, [step], in_place=True)

@@ -1,0 +1,46 @@
+"""Hiding Secrets' values in a spec: in the manifests, and in the patches that can reach them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from registry.schema.errors import Invalid
+from registry.schema.work_manifests import dig, is_secret
+from registry.schema.works import REDACTED, Target
+
+# Annotations in which tools keep a copy of the whole object.
+_COPIES = ("kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original")
+
+
+def redact(spec: bytes, namespace: str) -> bytes:
+    document = orjson.loads(spec)
+    for holder, key, _ in _secret_values(document, namespace):
+        holder[key] = REDACTED
+    return orjson.dumps(document)
+
+
+def refuse_redacted(spec: bytes, namespace: str) -> None:
+    for holder, key, where in _secret_values(orjson.loads(spec), namespace):
+        if holder[key] == REDACTED:
+            raise Invalid(f"{where}: holds {REDACTED} in place of a Secret's value; give the real one", code="Redacted")
+
+
+def _secret_values(spec: dict[str, Any], namespace: str) -> Iterator[tuple[dict[str, Any], str, str]]:
+    """Each value as the mapping that holds it, its key, and where that is."""
+    secrets = [(ordinal, manifest) for ordinal, manifest in enumerate(spec["manifests"]) if is_secret(manifest)]
+    for ordinal, secret in secrets:
+        # Not only `data` and `stringData`: a misspelt field holds a secret just the same.
+        for field in secret.keys() - {"apiVersion", "kind", "metadata", "type", "immutable"}:
+            where = f"manifests[{ordinal}].{field}"
+            if isinstance(values := secret[field], dict):
+                yield from ((values, key, where) for key in values)
+            else:
+                yield secret, field, where
+        annotations = dig(secret, "metadata", "annotations") or {}
+        yield from ((annotations, key, f"manifests[{ordinal}].metadata") for key in _COPIES if key in annotations)
+    for number, override in enumerate(spec.get("overrides", ())):
+        target = Target.model_validate(override.get("target", {}))
+        if any(target.matches(secret, namespace) for _, secret in secrets):
+            patch = override.get("patch", ())
+            yield from ((step, "value", f"overrides[{number}].patch") for step in patch if "value" in step)

@@ -1,0 +1,153 @@
+"""From a work's spec to the objects that one cluster gets. Pure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import orjson
+
+from registry.delivery import workloads
+from registry.delivery.patching import OverrideFailed, Patcher
+from registry.schema.errors import Forbidden, Invalid
+from registry.schema.work_feedback import MAX_FEEDBACK_RULES
+from registry.schema.work_manifests import (
+    Manifest,
+    check_team_manifest,
+    check_team_namespace,
+    group_kind,
+    is_known_cluster_scoped,
+    is_secret,
+    title,
+)
+from registry.schema.work_protocol import WantedObject
+from registry.schema.works import WorkSpec
+
+MAX_PATCH_STEPS = 20_000
+
+# What `kubectl get` prints of the cluster that an object came from.
+_SERVERS_METADATA = frozenset(
+    {"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink", "ownerReferences"}
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    namespace: str
+    name: str
+    spec: WorkSpec
+    privileged: bool
+
+    def render(self, replicas: int | None, overrides: Sequence[int]) -> list[WantedObject]:
+        """The share goes in before the overrides, so that one can pin it. The rules are checked after them."""
+        manifests = [self._prepared(manifest) for manifest in self.spec.manifests]
+        scaled = self._replica_target
+        if scaled is not None and replicas is not None:
+            manifests[scaled]["spec"]["replicas"] = replicas
+        patcher = Patcher()
+        for number in overrides:
+            for ordinal in self.targets_of(number):
+                patcher.apply(self.spec.overrides[number], manifests[ordinal], f"overrides[{number}]")
+        self._check_result(manifests)
+        autoscaled = workloads.autoscaled(manifests)
+        for manifest in manifests:
+            workloads.label_pods(manifest, self.namespace, self.spec.placement)
+        return [
+            self._wanted(ordinal, manifest, ordinal == scaled, _address(manifest)[1:] in autoscaled)
+            for ordinal, manifest in enumerate(manifests)
+        ]
+
+    def check(self) -> None:
+        """Refuse now what would fail on every cluster that it reached."""
+        self.render(None, ())
+        overrides = self.spec.overrides
+        targets = [self.targets_of(number) for number in range(len(overrides))]
+        if sum(len(each.patch) * len(hit) for each, hit in zip(overrides, targets, strict=True)) > MAX_PATCH_STEPS:
+            raise Invalid(f"overrides: patch operations times their targets may come to at most {MAX_PATCH_STEPS}")
+        for field, rules in (("overrides", overrides), ("options", self.spec.options)):
+            for number, rule in enumerate(rules):
+                if not any(rule.target.matches(manifest, self.namespace) for manifest in self.spec.manifests):
+                    raise Invalid(f"{field}[{number}].target: matches no manifest")
+        patcher, patched = Patcher(), set[int]()
+        for number, ordinals in enumerate(targets):
+            for ordinal in ordinals if overrides[number].patch else ():
+                # It may build on an earlier override, which only a cluster's labels will tell.
+                self._try_alone(patcher, number, ordinal, may_fail=ordinal in patched)
+                patched.add(ordinal)
+
+    def targets_of(self, override: int) -> list[int]:
+        target = self.spec.overrides[override].target
+        return [ordinal for ordinal, each in enumerate(self.spec.manifests) if target.matches(each, self.namespace)]
+
+    def _try_alone(self, patcher: Patcher, number: int, ordinal: int, *, may_fail: bool) -> None:
+        manifest = self._prepared(self.spec.manifests[ordinal])
+        if ordinal == self._replica_target:
+            manifest["spec"].setdefault("replicas", 1)
+        try:
+            patcher.apply(self.spec.overrides[number], manifest, f"overrides[{number}]")
+        except OverrideFailed:
+            if not may_fail:
+                raise
+        else:
+            self._check_rights(manifest, f"overrides[{number}]")
+
+    def _prepared(self, given: Manifest) -> Manifest:
+        manifest: Manifest = orjson.loads(orjson.dumps(given))
+        manifest.pop("status", None)
+        metadata = {key: value for key, value in manifest["metadata"].items() if key not in _SERVERS_METADATA}
+        metadata["namespace"] = metadata.get("namespace") or self.namespace
+        if is_known_cluster_scoped(manifest):
+            del metadata["namespace"]
+        return manifest | {"metadata": metadata}
+
+    @cached_property
+    def _replica_target(self) -> int | None:
+        manifests, target = self.spec.manifests, self.spec.replica_target
+        if target is None:
+            found = [ordinal for ordinal, each in enumerate(manifests) if workloads.is_scalable(each)]
+            return min(found, key=lambda ordinal: manifests[ordinal]["metadata"]["name"] != self.name, default=None)
+        found = [
+            ordinal
+            for ordinal, each in enumerate(manifests)
+            if target.matches(each, self.namespace) and isinstance(each.get("spec"), dict)
+        ]
+        if len(found) != 1:
+            raise Invalid(f"replicaTarget: must match one manifest that has a spec, but matches {len(found)}")
+        return found[0]
+
+    def _check_result(self, manifests: list[Manifest]) -> None:
+        if not self.privileged:
+            check_team_namespace(self.namespace)
+        first_at: dict[tuple[str, ...], int] = {}
+        for ordinal, manifest in enumerate(manifests):
+            self._check_rights(manifest, f"manifests[{ordinal}]")
+            if (first := first_at.setdefault(_address(manifest), ordinal)) != ordinal:
+                raise Invalid(f"manifests[{ordinal}]: {title(manifest)} is also manifests[{first}]")
+
+    def _check_rights(self, manifest: Manifest, where: str) -> None:
+        try:
+            if not self.privileged:
+                check_team_manifest(manifest, self.namespace)
+        except Forbidden as refusal:
+            raise Forbidden(f"{where}: {refusal.detail}", code=refusal.code) from None
+
+    def _wanted(self, ordinal: int, manifest: Manifest, scaled: bool, autoscaled: bool) -> WantedObject:
+        given = self.spec.manifests[ordinal]
+        options = [option for option in self.spec.options if option.target.matches(given, self.namespace)]
+        feedback = {rule.name: rule for option in options for rule in option.feedback if not is_secret(manifest)}
+        if len(feedback) > MAX_FEEDBACK_RULES:
+            raise Invalid(f"options: {title(manifest)} has more than {MAX_FEEDBACK_RULES} feedback rules")
+        ignored = {field for option in options for field in option.ignore_fields}
+        return WantedObject(
+            manifest=manifest,
+            scaled=scaled,
+            ignore_fields=sorted(ignored | {"/spec/replicas"} if autoscaled else ignored),
+            create_only=any(option.create_only for option in options),
+            adopt=any(option.adopt for option in options),
+            orphan=any(option.orphan for option in options),
+            feedback=list(feedback.values()),
+        )
+
+
+def _address(manifest: Manifest) -> tuple[str, str, str, str]:
+    group, kind = group_kind(manifest)
+    return group, manifest["metadata"].get("namespace") or "", kind, manifest["metadata"]["name"]

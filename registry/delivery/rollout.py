@@ -1,0 +1,172 @@
+"""What each of a work's clusters should be told now. It reads the tables and changes nothing.
+
+Two things hold a change back: a new spec waits for a turn in the rollout, and a cluster that is to shrink waits for
+those that take over from it.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from registry.delivery.contents import overrides_for
+from registry.delivery.records import AssignmentRecord, WorkRecord, assignment_key, content_key
+from registry.delivery.tables import WorkTables
+
+Shares = dict[str, int | None]
+
+
+@dataclass
+class Plan:
+    orders: dict[str, AssignmentRecord] = field(default_factory=dict)
+    """By cluster; those that grow come first."""
+    waiting: set[str] = field(default_factory=set)
+    failed: int = 0
+    rolled_out: bool = True
+    look_again_at: float = math.inf
+
+
+def wanted_shares(tables: WorkTables, work: WorkRecord) -> Shares:
+    """Without a placement that says where else to go, the work stays where it is."""
+    placement = tables.placements.get(work.placement_key)
+    if placement and (placement.status.satisfied or placement.status.decisions):
+        shares = placement.shares
+    else:
+        shares = {each.cluster: each.replicas for _, each in tables.assignments_of(work.key) if each.action == "Apply"}
+    return {
+        name: replicas
+        for name, replicas in sorted(shares.items())
+        if (cluster := tables.clusters.get(name))
+        and cluster.membership == "Member"
+        and work.rights.include_set(cluster.cluster_set)
+    }
+
+
+class Planner:
+    def __init__(self, tables: WorkTables, work: WorkRecord, shares: Shares, now: float) -> None:
+        self._tables = tables
+        self._work = work
+        self._key = work.key
+        self._shares = shares
+        self._now = now
+        self._present = {each.cluster: each for _, each in tables.assignments_of(work.key)}
+        self._live = {name: each for name, each in self._present.items() if each.action == "Apply"}
+        self._plan = Plan()
+
+    def plan(self) -> Plan:
+        plan, shares = self._plan, self._shares
+        shrinking = {name for name, each in self._live.items() if _size(shares, name) < _amount(each.replicas)}
+        generations = dict(self._generations())
+        for name, generation in generations.items():
+            if name not in shrinking:
+                self._order(name, generation, shares[name], taking_over=bool(shrinking))
+        held = bool(shrinking) and self._handing_over()
+        for name in sorted(shrinking):
+            present = self._live[name]
+            if held and self._is_serving(name):
+                plan.waiting.add(name)
+                if name in generations:
+                    self._order(name, generations[name], present.replicas)
+            elif name in generations:
+                self._order(name, generations[name], shares[name])
+            else:
+                plan.orders[name] = present.replace(action="Remove", issued_at=self._now, taking_over_since=None)
+        return plan
+
+    def _generations(self) -> Iterator[tuple[str, int]]:
+        """The spec that each wanted cluster may have now. One that has no turn yet keeps the last good one."""
+        work, turns = self._work, self._free_turns()
+        for name in self._shares:
+            present, live = self._present.get(name), self._live.get(name)
+            health = self._tables.clusters[name].health
+            if present and present.final:
+                self._plan.waiting.add(name)
+            elif turns == math.inf or health == "Unmonitored" or (live and live.generation == work.generation):
+                yield name, work.generation
+            elif turns > 0 and health != "Unreachable":
+                turns -= 1
+                self._look_again(self._now + work.rollout.timeout_seconds)
+                yield name, work.generation
+            else:
+                self._plan.waiting.add(name)
+                self._plan.rolled_out &= health == "Unreachable" and turns > 0
+                if earlier := live.generation if live else work.stable:
+                    yield name, earlier
+
+    def _free_turns(self) -> float:
+        work, rollout = self._work, self._work.rollout
+        if rollout.max_clusters is None or work.stable == work.generation:
+            return math.inf
+        busy = arrived = 0
+        for name, assignment in self._live.items():
+            if assignment.generation != work.generation or name not in self._shares:
+                continue
+            answer = self._tables.answer_to(assignment_key(self._key, name), assignment)
+            deadline = assignment.issued_at + rollout.timeout_seconds
+            if answer and (answer.degraded or not answer.applied):
+                self._plan.failed += 1
+            elif (answer and answer.was_available) or self._tables.clusters[name].health == "Unmonitored":
+                arrived += 1
+            elif self._now >= deadline:
+                self._plan.failed += 1
+            else:
+                busy += 1
+                self._look_again(deadline)
+        halted = self._plan.failed > rollout.max_failures
+        self._plan.rolled_out = arrived > 0 and not halted and not busy
+        return 0 if halted else rollout.max_clusters - busy
+
+    def _order(self, name: str, generation: int, replicas: int | None, *, taking_over: bool = False) -> None:
+        cluster, live = self._tables.clusters[name], self._live.get(name)
+        content = self._tables.contents[content_key(self._key, generation)]
+        overrides = overrides_for(content.scopes, cluster)
+        if live and (live.generation, live.replicas, live.overrides) == (generation, replicas, overrides):
+            return
+        since = live.taking_over_since if live and not self._has_arrived(name, live) else None
+        if taking_over and (live is None or _amount(replicas) > _amount(live.replicas)):
+            since = self._now
+        if generation == self._work.generation != self._work.stable and self._work.rollout.max_clusters:
+            self._plan.rolled_out = False
+        self._plan.orders[name] = AssignmentRecord(
+            cluster=name,
+            cluster_id=cluster.id,
+            generation=generation,
+            privileged=content.privileged,
+            replicas=replicas,
+            overrides=overrides,
+            issued_at=self._now,
+            taking_over_since=since,
+        )
+
+    def _handing_over(self) -> bool:
+        """Whether a cluster that takes over is not available yet, and still has time."""
+        deadlines = [
+            assignment.taking_over_since + self._work.rollout.handover_seconds
+            for name, assignment in (self._live | self._plan.orders).items()
+            if assignment.taking_over_since is not None
+            and name in self._shares
+            and not self._has_arrived(name, assignment)
+        ]
+        if (last := max(deadlines, default=0)) <= self._now:
+            return False
+        self._look_again(last)
+        return True
+
+    def _has_arrived(self, name: str, assignment: AssignmentRecord) -> bool:
+        answer = self._tables.answer_to(assignment_key(self._key, name), assignment)
+        return bool(answer and answer.was_available)
+
+    def _is_serving(self, name: str) -> bool:
+        progress = self._tables.progress.get(assignment_key(self._key, name))
+        return bool(progress and (progress.available or progress.ready_replicas))
+
+    def _look_again(self, at: float) -> None:
+        self._plan.look_again_at = min(self._plan.look_again_at, at)
+
+
+def _amount(replicas: int | None) -> float:
+    """A cluster with no count of replicas has something, though less than any count."""
+    return 0.5 if replicas is None else replicas
+
+
+def _size(shares: Shares, name: str) -> float:
+    return _amount(shares[name]) if name in shares else -1

@@ -1,0 +1,157 @@
+"""Putting, reading and deleting works."""
+
+import asyncio
+from dataclasses import dataclass
+
+from registry.delivery.contents import Contents, overrides_for, scopes_of
+from registry.delivery.records import (
+    CONTENT,
+    REMOVAL,
+    WORK,
+    ContentRecord,
+    RemovalRecord,
+    WorkRecord,
+    content_key,
+    work_key,
+)
+from registry.delivery.redaction import refuse_redacted
+from registry.delivery.rendering import Source
+from registry.delivery.rights import Rights
+from registry.delivery.steps import advance
+from registry.delivery.tables import WorkTables
+from registry.fleet.preconditions import check_if_match
+from registry.fleet.transaction import Transaction
+from registry.identity.callers import User
+from registry.membership.core import Core
+from registry.schema.base import quote, timestamp
+from registry.schema.errors import Forbidden, NotFound, Refusal, TooLarge
+from registry.schema.limits import MAX_PAGE_BYTES
+from registry.schema.works import Rendering, WorkPreview, WorkSpec
+
+MAX_PREVIEW_RENDERINGS = 1000
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """All that can be worked out about a spec before the write lock is taken."""
+
+    sealed: str
+    digest: str
+    needs_admin: bool
+
+
+class Works:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._tables = core.feature(WorkTables)
+        self._contents = core.feature(Contents)
+
+    def get(self, namespace: str, name: str, user: User) -> WorkRecord:
+        user.require_namespace(namespace)
+        work = self._tables.works.get(work_key(namespace, name))
+        if work is None or not work.visible_to(user):
+            raise NotFound(f"there is no work {quote(name)} in namespace {quote(namespace)}")
+        return work
+
+    async def put(self, namespace: str, name: str, spec: WorkSpec, user: User, if_match: str | None) -> None:
+        user.require_namespace(namespace)
+        key, own = work_key(namespace, name), Rights.of(user)
+        draft = await asyncio.to_thread(self._draft, namespace, name, spec, own.privileged)
+
+        def decide(tx: Transaction) -> None:
+            old, rights = tx.get(WORK, key), own
+            if old:
+                old.rights.require_of(user, f"work {name}")
+                # An admin who mends a team's work does not lend it an admin's rights, nor lock the team out.
+                if not old.rights.privileged and not draft.needs_admin:
+                    rights = old.rights if own.privileged else own
+            check_if_match(if_match, old.generation if old else None)
+            if old and (old.digest, old.rights) == (draft.digest, rights):
+                return
+            generation = tx.revision + 1
+            work = WorkRecord(
+                namespace=namespace,
+                name=name,
+                placement=spec.placement,
+                rollout=spec.rollout,
+                rights=rights,
+                created_at=old.created_at if old else timestamp(tx.now),
+                generation=generation,
+                digest=draft.digest,
+            )
+            if old:
+                work = work.replace(stable=old.stable, placed_in=old.placed_in, conditions=old.conditions)
+            tx.put(WORK, key, work)
+            tx.audit(user.actor, "put", f"{len(spec.manifests)} manifests for placement {spec.placement}")
+            content = ContentRecord(
+                sealed=draft.sealed,
+                privileged=rights.privileged,
+                written_at=tx.now,
+                manifests=len(spec.manifests),
+                scopes=scopes_of(spec),
+            )
+            tx.put(CONTENT, content_key(key, generation), content)
+            advance(tx, self._tables, key)
+
+        await self._core.fleet.write(decide)
+
+    async def delete(self, namespace: str, name: str, user: User, if_match: str | None, *, orphan: bool) -> None:
+        """With `orphan`, it also calls off an earlier deletion that some cluster has not carried out."""
+        user.require_namespace(namespace)
+        key = work_key(namespace, name)
+
+        def decide(tx: Transaction) -> None:
+            if key in self._tables.works or not (orphan and self._tables.tally(key)):
+                work = self.get(namespace, name, user)
+                work.rights.require_of(user, f"work {name}")
+                check_if_match(if_match, work.generation)
+                tx.delete(WORK, key)
+            else:
+                check_if_match(if_match, None)
+            tx.audit(user.actor, "delete", "its objects stay on the clusters" if orphan else "")
+            if earlier := tx.get(REMOVAL, key):
+                earlier.rights.require_of(user, f"the deletion of work {name}")
+            tx.put(REMOVAL, key, RemovalRecord(action="Orphan" if orphan else "Remove", rights=Rights.of(user)))
+            advance(tx, self._tables, key)
+
+        await self._core.fleet.write(decide)
+
+    async def preview(self, namespace: str, name: str, spec: WorkSpec, user: User) -> WorkPreview:
+        user.require_namespace(namespace)
+        placement = self._tables.placements.get(work_key(namespace, spec.placement))
+        if placement is None or not placement.visible_to(user):
+            raise NotFound(f"placement: there is no placement {spec.placement} in namespace {namespace}")
+        scopes, alike = scopes_of(spec), dict[tuple[int | None, tuple[int, ...]], list[str]]()
+        for cluster, replicas in sorted(placement.shares.items()):
+            if record := self._tables.clusters.get(cluster):
+                alike.setdefault((replicas, overrides_for(scopes, record)), []).append(cluster)
+        source = Source(namespace, name, spec, Rights.of(user).privileged)
+        return await asyncio.to_thread(_preview, source, alike)
+
+    def _draft(self, namespace: str, name: str, spec: WorkSpec, privileged: bool) -> _Draft:
+        document = spec.model_dump_json(exclude_unset=True)
+        refuse_redacted(document.encode(), namespace)
+        needs_admin = False
+        try:
+            Source(namespace, name, spec, privileged=False).check()
+        except Forbidden:
+            if not privileged:
+                raise
+            needs_admin = True
+            Source(namespace, name, spec, privileged=True).check()
+        sealed = self._contents.seal(work_key(namespace, name), document.encode())
+        return _Draft(sealed, self._core.sealer.tag("work", document), needs_admin)
+
+
+def _preview(source: Source, alike: dict[tuple[int | None, tuple[int, ...]], list[str]]) -> WorkPreview:
+    source.check()
+    if len(alike) > MAX_PREVIEW_RENDERINGS or len(alike) * len(source.spec.encode()) > MAX_PAGE_BYTES:
+        raise TooLarge(f"the clusters would get {len(alike)} different renderings, which is too much for one preview")
+    items = []
+    for (replicas, overrides), clusters in alike.items():
+        rendering = Rendering(clusters=clusters, replicas=replicas)
+        try:
+            items.append(rendering.replace(manifests=[each.manifest for each in source.render(replicas, overrides)]))
+        except Refusal as refusal:
+            items.append(rendering.replace(problem=refusal.detail))
+    return WorkPreview(items=items)

@@ -1,0 +1,62 @@
+"""The part of the agent's protocol that delivers works."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+from pydantic import Field
+
+from registry.delivery.orders import OrderDesk
+from registry.delivery.outcomes import OutcomeDesk
+from registry.membership.core import Core
+from registry.schema import work_protocol as protocol
+from registry.schema.base import Input
+from registry.schema.errors import Unavailable
+from registry.web.guard import ExpressRoute, as_route, guarded_router
+from registry.web.operations import operation
+from registry.web.replies import reply
+from registry.web.visit import Visiting
+
+router = guarded_router("Agent protocol")
+
+_NAMED = {"namespace": "shop", "name": "web", "version": 42}
+_ORDER = _NAMED | {"action": "Remove", "privileged": False, "issuedAt": 1767225600.0, "writtenAt": 1767225600.0}
+_OUTCOME = _NAMED | {
+    "applied": {"status": "True", "reason": "AppliedWorkComplete"},
+    "available": {"status": "True", "reason": "Available"},
+    "degraded": {"status": "False", "reason": "AsExpected"},
+}
+
+
+class OrdersWanted(Input):
+    cursor: Annotated[str, Field(pattern=r"^[0-9]{1,18}\.[0-9]{1,18}$")] | None = None
+    """From the last reply. Without one, the reply comes at once and starts from the first order."""
+    wait_seconds: float = Field(default=0, ge=0, le=protocol.MAX_WAIT_SECONDS)
+
+
+def install(core: Core) -> None:
+    core.feature(OrderDesk)
+    core.feature(OutcomeDesk)
+
+
+@as_route(router, ExpressRoute).get(
+    protocol.ORDERS_PATH,
+    response_model=protocol.Orders,
+    **operation("member", example={"cursor": "43.42", "fromStart": False, "items": [_ORDER]}),
+)
+async def take_work_orders(visit: Visiting, wanted: Annotated[OrdersWanted, Query()]) -> Response:
+    """This cluster's orders that are newer than the cursor, waiting for one if there is none."""
+    desk = visit.core.feature(OrderDesk)
+    after = await desk.wait(visit.agent.name, wanted.cursor, wanted.wait_seconds)
+    if not await visit.may_go_on():
+        raise Unavailable("the wait was cut short; ask again")
+    return reply(await desk.take(visit.agent.name, after))
+
+
+@as_route(router, ExpressRoute).post(
+    protocol.OUTCOMES_PATH,
+    response_model=protocol.OutcomesReceipt,
+    **operation("member", body={"items": [_OUTCOME]}, example={"accepted": 1}, max_body=protocol.MAX_OUTCOMES_BYTES),
+)
+async def report_work_outcomes(visit: Visiting, outcomes: protocol.Outcomes) -> Response:
+    """Say how this cluster's orders went. An answer to any other order is passed over."""
+    return reply(await visit.core.feature(OutcomeDesk).accept(visit.agent.name, outcomes))

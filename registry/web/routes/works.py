@@ -1,0 +1,160 @@
+"""Works."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+
+from registry.delivery.dispatcher import Dispatcher
+from registry.delivery.documents import WorkDocuments, within_page
+from registry.delivery.records import WORK
+from registry.delivery.tables import WorkTables
+from registry.delivery.works import Works
+from registry.membership.core import Core
+from registry.schema.base import Input, Page
+from registry.schema.names import DnsLabel
+from registry.schema.works import MAX_WORK_BYTES, ClusterWorkStatus, Work, WorkPreview, WorkSpec
+from registry.web.examples import TIME, page_of
+from registry.web.guard import guarded_router
+from registry.web.operations import operation
+from registry.web.replies import Paging, page_of_encoded, reply
+from registry.web.visit import IfMatch, Visit, Visiting
+from registry.web.watchable import Watchable, Watchables
+
+router = guarded_router("Works")
+
+_ONE = "/v1/namespaces/{namespace}/works/{name}"
+_MANIFEST = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "web"}, "data": {"language": "en"}}
+_PATCH = [{"op": "replace", "path": "/data/language", "value": "fr"}]
+_SPEC = {
+    "placement": "web",
+    "manifests": [_MANIFEST],
+    "overrides": [{"labelSelector": "country=fr", "target": {"kind": "ConfigMap", "name": "web"}, "patch": _PATCH}],
+}
+_APPLIED = [{"type": "Applied", "status": "True", "reason": "AppliedWorkComplete", "lastTransitionTime": TIME}]
+_CLUSTER = {"cluster": "geneva-1", "generation": 40, "conditions": _APPLIED, "manifestConditions": []}
+_WORK = {
+    "name": "web",
+    "namespace": "shop",
+    "generation": 40,
+    "rights": "Team",
+    "createdAt": TIME,
+    "revision": 41,
+    "spec": _SPEC,
+    "status": {"conditions": _APPLIED, "summary": {"clusters": 1, "applied": 1}, "clusters": [_CLUSTER]},
+}
+
+
+class WorkView(Input):
+    clusters: bool = True
+    """False leaves `status.clusters` empty, which is much less to read."""
+
+
+class WorkListing(Paging, WorkView):
+    pass
+
+
+class Deletion(Input):
+    orphan: bool = False
+    """Leave the objects on the clusters."""
+
+
+def install(core: Core) -> None:
+    core.feature(Dispatcher)
+    core.feature(Watchables).add(
+        Watchable(
+            WORK,
+            encode=core.feature(WorkDocuments).for_watchers,
+            visible=lambda work, user: work.visible_to(user),
+            namespace=lambda work: work.namespace,
+        )
+    )
+
+
+@router.get("/v1/works", response_model=Page[Work], **operation("viewer", example=page_of(_WORK)))
+async def list_all_works(visit: Visiting, listing: Annotated[WorkListing, Query()]) -> Response:
+    """The works of every namespace that the caller may see, by namespace and name."""
+    return await _list(visit, "", listing)
+
+
+@router.get(
+    "/v1/namespaces/{namespace}/works", response_model=Page[Work], **operation("viewer", example=page_of(_WORK))
+)
+async def list_works(visit: Visiting, namespace: DnsLabel, listing: Annotated[WorkListing, Query()]) -> Response:
+    """The works of one namespace."""
+    visit.user.require_namespace(namespace)
+    return await _list(visit, f"{namespace}/", listing)
+
+
+@router.get(_ONE, response_model=Work, **operation("viewer", example=_WORK, errors=(404,)))
+async def get_work(visit: Visiting, namespace: str, name: str, view: Annotated[WorkView, Query()]) -> Response:
+    """One work. Secrets' values are redacted unless the caller may write it."""
+    work = visit.core.feature(Works).get(namespace, name, visit.user)
+    document = visit.core.feature(WorkDocuments).for_user(work, visit.user, with_clusters=view.clusters)
+    return reply(document, edited=work.generation)
+
+
+@router.get(
+    f"{_ONE}/clusters",
+    response_model=Page[ClusterWorkStatus],
+    **operation("viewer", example=page_of(_CLUSTER), errors=(404,)),
+)
+async def list_work_clusters(
+    visit: Visiting, namespace: str, name: str, paging: Annotated[Paging, Query()]
+) -> Response:
+    """A work's `status.clusters`, a page at a time."""
+    work = visit.core.feature(Works).get(namespace, name, visit.user)
+    clusters = visit.core.feature(WorkDocuments).clusters(work, visit.user, paging.continue_)
+    items, continue_ = within_page(clusters, paging.limit)
+    return page_of_encoded(items, visit.core.fleet.revision, continue_)
+
+
+@router.put(
+    _ONE,
+    response_model=Work,
+    **operation("scheduler", body=_SPEC, example=_WORK, errors=(404, 412), max_body=MAX_WORK_BYTES),
+)
+async def put_work(
+    visit: Visiting, namespace: DnsLabel, name: DnsLabel, spec: WorkSpec, if_match: IfMatch = None
+) -> Response:
+    """Create or replace a work. Its placement need not exist yet."""
+    await visit.core.feature(Works).put(namespace, name, spec, visit.user, if_match)
+    return await get_work(visit, namespace, name, WorkView())
+
+
+@router.post(
+    f"{_ONE}:preview",
+    response_model=WorkPreview,
+    **operation(
+        "scheduler",
+        body=_SPEC,
+        example={"items": [{"clusters": ["geneva-1"], "manifests": [_MANIFEST]}]},
+        errors=(404,),
+        max_body=MAX_WORK_BYTES,
+    ),
+)
+async def preview_work(visit: Visiting, namespace: DnsLabel, name: DnsLabel, spec: WorkSpec) -> Response:
+    """What each of the placement's clusters would get if this were put. It stores nothing."""
+    return reply(await visit.core.feature(Works).preview(namespace, name, spec, visit.user))
+
+
+@router.delete(_ONE, **operation("scheduler", status=204, errors=(404, 412)))
+async def delete_work(
+    visit: Visiting, namespace: str, name: str, how: Annotated[Deletion, Query()], if_match: IfMatch = None
+) -> None:
+    """Delete a work. Each cluster removes its objects as soon as it hears, however much later that is."""
+    await visit.core.feature(Works).delete(namespace, name, visit.user, if_match, orphan=how.orphan)
+
+
+async def _list(visit: Visit, prefix: str, listing: WorkListing) -> Response:
+    core, user = visit.core, visit.user
+
+    def read() -> Response:
+        documents = (
+            (key, core.feature(WorkDocuments).for_user(work, user, with_clusters=listing.clusters))
+            for key, work in core.feature(WorkTables).works.scan(prefix=prefix, after=listing.continue_)
+            if work.visible_to(user)
+        )
+        items, continue_ = within_page(documents, listing.limit)
+        return page_of_encoded(items, core.fleet.revision, continue_)
+
+    return await core.pacer.run(user.actor, read)
