@@ -1,1 +1,14 @@
-"""The feature `work`."""
+"""The feature `work`: apply what the registry orders, keep it so, and say how it fares. docs/delivery.md has more."""
+
+from claims_agent.features import FeatureContext
+from claims_agent.work.courier import Courier
+from claims_agent.work.steward import Steward
+
+
+def run(context: FeatureContext) -> None:
+    courier = Courier(context)
+    steward = Steward(context, courier.send)
+    context.workers.repeat("work orders", lambda: steward.take(courier.fetch()))
+    context.workers.repeat("work outcomes", courier.flush)
+    context.workers.repeat("works", steward.step)
+    context.workers.wait()

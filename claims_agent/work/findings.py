@@ -1,0 +1,40 @@
+"""Verdicts, in the Work API's words."""
+
+from claims_agent.kube.errors import KubeError
+from registry.schema.errors import Refusal
+from registry.schema.work_protocol import MAX_MESSAGE_LENGTH, Finding
+
+_IMMUTABLE_WORDS = ("immutable", "updates to statefulset spec", "may not change", "cannot change")
+
+
+def yes(reason: str, message: str = "") -> Finding:
+    return Finding(status="True", reason=reason, message=message[:MAX_MESSAGE_LENGTH])
+
+
+def no(reason: str, message: str = "") -> Finding:
+    return Finding(status="False", reason=reason, message=message[:MAX_MESSAGE_LENGTH])
+
+
+AS_EXPECTED = no("AsExpected")
+
+
+def is_passing(error: KubeError) -> bool:
+    """The API server is away or busy, which says nothing about any work."""
+    return error.status in (0, 401, 429)
+
+
+def failure(error: KubeError | Refusal, *, secret: bool = False) -> Finding:
+    """The API server quotes the values that it refuses, so its words about a Secret are not passed on."""
+    if isinstance(error, Refusal):
+        return no(error.code, error.detail)
+    if error.status == 422 and any(word in error.message for word in _IMMUTABLE_WORDS):
+        advice = "an immutable field would change; give the object a new name, or delete it on the cluster"
+        return no("ImmutableField", advice if secret else f"{advice}: {error.message}")
+    reason = "Forbidden" if error.status == 403 else "AppliedManifestFailed"
+    if secret and not _is_about_access(error):
+        return no(reason, f"the API server answered {error.status}; its message may quote the Secret and is withheld")
+    return no(reason, error.message)
+
+
+def _is_about_access(error: KubeError) -> bool:
+    return error.status == 404 or (error.status == 403 and 'cannot ' in error.message and "User " in error.message)

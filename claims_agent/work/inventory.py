@@ -1,0 +1,106 @@
+"""What each work has made in this cluster, kept in an AppliedWork so that it outlives the agent.
+
+An object is entered before it is made, so a crash in between leaves nothing behind that is not known.
+"""
+
+from dataclasses import dataclass, field
+from importlib.resources import files
+
+from claims_agent.features import FeatureContext
+from claims_agent.kube.api import Object, Resource
+from claims_agent.kube.errors import KubeError
+from registry.schema.base import Model
+from registry.schema.names import RESERVED_PREFIX
+from registry.schema.work_manifests import dig
+
+APPLIED_WORKS = Resource("multicluster.x-k8s.io/v1alpha1", "appliedworks", "AppliedWork", namespaced=False)
+
+_ISSUED_AT = RESERVED_PREFIX + "issued-at"
+_WRITTEN_AT = RESERVED_PREFIX + "written-at"
+
+Address = tuple[str, str, str, str]
+"""Group, kind, namespace and name. The version is no part of what an object is."""
+
+
+class Entry(Model):
+    ordinal: int
+    group: str = ""
+    version: str = ""
+    kind: str = ""
+    resource: str = ""
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+    """Empty while it is only about to be made."""
+
+    @property
+    def address(self) -> Address:
+        return self.group, self.kind, self.namespace, self.name
+
+
+@dataclass
+class Inventory:
+    work: str
+    issued_at: float = 0
+    written_at: float = 0
+    """Both of the newest order that was seen."""
+    entries: dict[Address, Entry] = field(default_factory=dict)
+    stored: Object | None = None
+
+
+class Inventories:
+    """Always with the agent's own rights: no team may write an inventory."""
+
+    def __init__(self, context: FeatureContext) -> None:
+        self._context = context
+        self._kube = context.kube
+
+    def read(self, work: str) -> Inventory:
+        stored = self._kube.get(APPLIED_WORKS, _name(work))
+        annotations = dig(stored, "metadata", "annotations") or {}
+        entries = map(Entry.model_validate, dig(stored, "status", "appliedResources") or ())
+        return Inventory(
+            work,
+            float(annotations.get(_ISSUED_AT, 0)),
+            float(annotations.get(_WRITTEN_AT, 0)),
+            {entry.address: entry for entry in entries},
+            stored,
+        )
+
+    def claims(self, work: str, address: Address) -> bool:
+        """`work` comes from an object's annotation, where anyone may have written anything."""
+        return work.count("/") == 1 and address in self.read(work).entries
+
+    def save(self, inventory: Inventory) -> None:
+        """Writes only what differs."""
+        times = {_ISSUED_AT: repr(inventory.issued_at), _WRITTEN_AT: repr(inventory.written_at)}
+        name = _name(inventory.work)
+        if inventory.stored is None:
+            inventory.stored = self._create(inventory.work, times)
+        elif not times.items() <= (dig(inventory.stored, "metadata", "annotations") or {}).items():
+            inventory.stored = self._kube.patch(APPLIED_WORKS, name, {"metadata": {"annotations": times}})
+        listed = [entry.model_dump(exclude_defaults=True) for _, entry in sorted(inventory.entries.items())]
+        if listed != (dig(inventory.stored, "status", "appliedResources") or []):
+            change = {"status": {"appliedResources": listed}}
+            inventory.stored = self._kube.patch(APPLIED_WORKS, name, change, status=True)
+
+    def delete(self, inventory: Inventory) -> None:
+        self._kube.delete(APPLIED_WORKS, _name(inventory.work))
+
+    def _create(self, work: str, annotations: dict[str, str]) -> Object:
+        namespace, name = work.split("/")
+        body = APPLIED_WORKS.new(_name(work), spec={"workNamespace": namespace, "workName": name})
+        body["metadata"]["annotations"] = annotations
+        try:
+            return self._kube.create(APPLIED_WORKS, body)
+        except KubeError as error:
+            if error.status != 404:
+                raise
+        if not self._context.ensure_crd(files(__package__) / "appliedworks.yaml"):
+            raise KubeError(403, "the cluster lacks the AppliedWork CRD, and the agent may not create it", "Forbidden")
+        return self._kube.create(APPLIED_WORKS, body)
+
+
+def _name(work: str) -> str:
+    # Neither a namespace nor a work's name has a dot.
+    return work.replace("/", ".")

@@ -1,0 +1,28 @@
+"""What the agent writes on an object to know it again."""
+
+from claims_agent.kube.api import Object
+from registry.schema.names import RESERVED_PREFIX
+from registry.schema.work_manifests import dig
+
+MANAGED_LABEL = RESERVED_PREFIX + "managed"
+WORK_ANNOTATION = RESERVED_PREFIX + "work"
+ORPHAN_ANNOTATION = RESERVED_PREFIX + "orphan"
+
+UNMARKING = {
+    "metadata": {"labels": {MANAGED_LABEL: None}, "annotations": {WORK_ANNOTATION: None, ORPHAN_ANNOTATION: None}}
+}
+
+
+def marks(work: str, *, orphan: bool) -> Object:
+    annotations = {WORK_ANNOTATION: work} | ({ORPHAN_ANNOTATION: "true"} if orphan else {})
+    return {"labels": {MANAGED_LABEL: "true"}, "annotations": annotations}
+
+
+def owner_of(found: Object) -> str | None:
+    """The work, as `namespace/name`."""
+    work: str | None = dig(found, "metadata", "annotations", WORK_ANNOTATION)
+    return work
+
+
+def is_to_be_orphaned(found: Object) -> bool:
+    return bool(dig(found, "metadata", "annotations", ORPHAN_ANNOTATION) == "true")

@@ -1,0 +1,53 @@
+"""Deleting a Namespace or a CRD deletes all that it holds, so one is kept while it holds anything of anyone else's."""
+
+from collections.abc import Iterator
+
+from claims_agent.kube.api import KubeApi, Object, Resource
+from claims_agent.kube.errors import KubeError
+from claims_agent.work.findings import is_passing
+from registry.schema.work_manifests import group_kind
+
+_MADE_BY_KUBERNETES = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
+_DERIVED_KINDS = {"Event", "Endpoints", "PodMetrics"}
+
+
+def holds_others(kube: KubeApi, found: Object) -> bool:
+    """Ask once the work's own objects are deleted. What cannot be listed counts as held."""
+    try:
+        return any(_stands_alone(resource, item) for resource, item in _contents(kube, found))
+    except KubeError as error:
+        if is_passing(error):
+            raise
+        return True
+
+
+def _contents(kube: KubeApi, found: Object) -> Iterator[tuple[Resource, Object]]:
+    if group_kind(found) == ("", "Namespace"):
+        for resource in _namespaced_resources(kube):
+            yield from ((resource, item) for item in kube.list(resource, found["metadata"]["name"]))
+    elif group_kind(found) == ("apiextensions.k8s.io", "CustomResourceDefinition"):
+        spec = found["spec"]
+        version = max(spec["versions"], key=lambda each: each["served"])["name"]
+        resource = Resource(f"{spec['group']}/{version}", spec["names"]["plural"], spec["names"]["kind"])
+        yield from ((resource, item) for item in kube.list(resource))
+
+
+def _namespaced_resources(kube: KubeApi) -> Iterator[Resource]:
+    seen: set[tuple[str, str]] = set()
+    groups = kube.request("GET", "/apis")["groups"]
+    for api_version in ("v1", *(version["groupVersion"] for group in groups for version in group["versions"])):
+        group = api_version.rpartition("/")[0]
+        for each in kube.request("GET", f"/{'apis' if group else 'api'}/{api_version}")["resources"]:
+            wanted = each["namespaced"] and "list" in each["verbs"] and each["kind"] not in _DERIVED_KINDS
+            if wanted and (group, each["name"]) not in seen:
+                seen.add((group, each["name"]))
+                yield Resource(api_version, each["name"], each["kind"])
+
+
+def _stands_alone(resource: Resource, item: Object) -> bool:
+    metadata = item["metadata"]
+    return not (
+        metadata.get("deletionTimestamp")
+        or metadata.get("ownerReferences")
+        or (resource.kind, metadata["name"]) in _MADE_BY_KUBERNETES
+    )

@@ -1,0 +1,128 @@
+"""Whether an object is doing its job. A kind with no reading here is available once it exists."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import orjson
+
+from claims_agent.kube.api import Object
+from registry.schema.work_feedback import MAX_FEEDBACK_LENGTH, FeedbackRule, FeedbackType, FeedbackValue, compile_path
+from registry.schema.work_manifests import dig, group_kind
+
+_STUCK_CONTAINERS = {"CrashLoopBackOff", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"}
+_TYPES: dict[type, FeedbackType] = {bool: "Boolean", int: "Integer", float: "Number", str: "String"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    available: bool
+    message: str = ""
+    fault: str | None = None
+    """Why waiting will not make it available."""
+
+
+def read(found: Object) -> Reading:
+    if dig(found, "metadata", "deletionTimestamp"):
+        return Reading(False, "it is being deleted")
+    reader = _READERS.get(group_kind(found))
+    return reader(found) if reader else Reading(True)
+
+
+def count(found: Object, *keys: str) -> int:
+    value = dig(found, *keys)
+    return value if type(value) is int and 0 <= value < 2**31 else 0
+
+
+def feedback(found: Object, rule: FeedbackRule) -> FeedbackValue:
+    matches = compile_path(rule.json_path).findall(found)
+    if not matches or matches == [None]:
+        return FeedbackValue(name=rule.name, problem="NotFound")
+    value = matches[0] if len(matches) == 1 else matches
+    type_ = "Json" if rule.type == "Json" else _TYPES.get(type(value), "Json")
+    if rule.type not in (None, type_) and (rule.type, type_) != ("Number", "Integer"):
+        return FeedbackValue(name=rule.name, type=type_, problem="WrongType")
+    if type_ == "Json":
+        value = orjson.dumps(value).decode()
+    if isinstance(value, str) and len(value) > MAX_FEEDBACK_LENGTH:
+        return FeedbackValue(name=rule.name, type=type_, problem="TooLarge")
+    return FeedbackValue.model_validate({"name": rule.name, "type": rule.type or type_, "value": value})
+
+
+def _condition(found: Object, type_: str, status: str = "True") -> str | None:
+    """Its reason and message, if the object has this condition."""
+    for condition in dig(found, "status", "conditions") or ():
+        if (condition["type"], condition["status"]) == (type_, status):
+            return ": ".join(filter(None, (condition.get("reason"), condition.get("message")))) or type_
+    return None
+
+
+def _rolled_out(found: Object, wanted: int, ready: int, updated: bool, fault: str | None = None) -> Reading:
+    if count(found, "status", "observedGeneration") < count(found, "metadata", "generation"):
+        return Reading(False, "its controller has not seen the latest change")
+    if ready >= wanted and updated:
+        return Reading(True, f"{ready} of {wanted} ready")
+    return Reading(False, f"{ready} of {wanted} ready{'' if updated else ', and not all are up to date'}", fault)
+
+
+def _deployment(found: Object) -> Reading:
+    wanted, updated = count(found, "spec", "replicas"), count(found, "status", "updatedReplicas")
+    # While old pods remain, the available ones may all be old.
+    replaced = updated >= max(wanted, count(found, "status", "replicas"))
+    fault = _condition(found, "Progressing", "False") or _condition(found, "ReplicaFailure")
+    return _rolled_out(found, wanted, count(found, "status", "availableReplicas"), replaced, fault)
+
+
+def _stateful_set(found: Object) -> Reading:
+    wanted = count(found, "spec", "replicas")
+    held_back = count(found, "spec", "updateStrategy", "rollingUpdate", "partition")
+    updated = _updates_by_hand(found) or count(found, "status", "updatedReplicas") >= wanted - held_back
+    return _rolled_out(found, wanted, count(found, "status", "readyReplicas"), updated)
+
+
+def _daemon_set(found: Object) -> Reading:
+    wanted = count(found, "status", "desiredNumberScheduled")
+    updated = _updates_by_hand(found) or count(found, "status", "updatedNumberScheduled") >= wanted
+    return _rolled_out(found, wanted, count(found, "status", "numberAvailable"), updated)
+
+
+def _replica_set(found: Object) -> Reading:
+    wanted, ready = count(found, "spec", "replicas"), count(found, "status", "readyReplicas")
+    return _rolled_out(found, wanted, ready, True, _condition(found, "ReplicaFailure"))
+
+
+def _updates_by_hand(found: Object) -> bool:
+    return bool(dig(found, "spec", "updateStrategy", "type") == "OnDelete")
+
+
+def _job(found: Object) -> Reading:
+    if fault := _condition(found, "Failed"):
+        return Reading(False, "it failed", fault)
+    if _condition(found, "Complete"):
+        return Reading(True, "it is complete")
+    ready = count(found, "status", "ready")
+    return Reading(ready > 0, f"{ready} running, {count(found, 'status', 'succeeded')} succeeded")
+
+
+def _pod(found: Object) -> Reading:
+    status = found.get("status") or {}
+    phase = status.get("phase", "Pending")
+    if phase == "Succeeded" or _condition(found, "Ready"):
+        return Reading(True, phase)
+    containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
+    stuck = min({dig(each, "state", "waiting", "reason") for each in containers} & _STUCK_CONTAINERS, default=None)
+    return Reading(False, phase, status.get("reason", phase) if phase == "Failed" else stuck)
+
+
+def _definition(found: Object) -> Reading:
+    return Reading(bool(_condition(found, "Established")), fault=_condition(found, "NamesAccepted", "False"))
+
+
+_READERS: dict[tuple[str, str], Callable[[Object], Reading]] = {
+    ("apps", "Deployment"): _deployment,
+    ("apps", "StatefulSet"): _stateful_set,
+    ("apps", "DaemonSet"): _daemon_set,
+    ("apps", "ReplicaSet"): _replica_set,
+    ("batch", "Job"): _job,
+    ("", "Pod"): _pod,
+    ("apiextensions.k8s.io", "CustomResourceDefinition"): _definition,
+}

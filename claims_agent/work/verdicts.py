@@ -1,0 +1,73 @@
+"""From what a visit found to the outcome that the registry is told."""
+
+from claims_agent.kube.api import Object
+from claims_agent.work import readings
+from claims_agent.work.findings import AS_EXPECTED, no, yes
+from claims_agent.work.inventory import Entry
+from claims_agent.work.objects import Memory
+from registry.schema.work_manifests import is_secret
+from registry.schema.work_protocol import Finding, ObjectOutcome, Order, Outcome, WantedObject
+
+PATIENCE_SECONDS = 600
+"""An object that has been unavailable for this long is degraded, whatever its controller says."""
+
+_APPLIED = yes("AppliedManifestComplete")
+
+
+def of_object(
+    entry: Entry, wanted: WantedObject, found: Object | None, problem: Finding | None, memory: Memory, now: float
+) -> ObjectOutcome:
+    named = entry.model_dump(exclude={"ordinal", "uid"})
+    if problem:
+        unknown = Finding(status="Unknown", reason="NotApplied")
+        return ObjectOutcome(**named, applied=problem, available=unknown, degraded=yes(problem.reason))
+    if found is None:
+        fault = memory.faults.get(entry.address)
+        reading = readings.Reading(fault is None, "it finished and was cleaned up", fault)
+    else:
+        reading = readings.read(found)
+    fault = memory.faults[entry.address] = reading.fault
+    if reading.available:
+        memory.unavailable_since.pop(entry.address, None)
+    elif now - memory.unavailable_since.setdefault(entry.address, now) >= PATIENCE_SECONDS:
+        fault = fault or f"it has not been available for over {PATIENCE_SECONDS} s"
+    return ObjectOutcome(
+        **named,
+        applied=_APPLIED,
+        available=yes("Available", reading.message) if reading.available else no("NotAvailable", reading.message),
+        degraded=yes("Failing", fault) if fault else AS_EXPECTED,
+        feedback=[readings.feedback(found, rule) for rule in wanted.feedback if found and not is_secret(found)],
+    )
+
+
+def of_work(order: Order, objects: list[ObjectOutcome], problem: Finding | None, scaled: Object | None = None) -> Outcome:
+    """`problem` is one that belongs to no wanted object."""
+    refused = [(each, each.applied) for each in objects if not each.applied.holds]
+    unavailable = [(each, each.available) for each in objects if not each.available.holds]
+    degraded = [(each, each.degraded) for each in objects if each.degraded.holds]
+    failed = no("AppliedWorkFailed", _first_of(refused)) if refused else problem
+    if problem and not objects:
+        available = Finding(status="Unknown", reason="NotApplied")
+    else:
+        available = no("NotAvailable", _first_of(unavailable)) if unavailable else yes("Available")
+    if failed:
+        ailing = yes(failed.reason, failed.message)
+    else:
+        ailing = yes("Failing", _first_of(degraded)) if degraded else AS_EXPECTED
+    return Outcome(
+        namespace=order.namespace,
+        name=order.name,
+        version=order.version,
+        applied=failed or yes("AppliedWorkComplete"),
+        available=available,
+        degraded=ailing,
+        replicas=readings.count(scaled or {}, "spec", "replicas"),
+        ready_replicas=readings.count(scaled or {}, "status", "readyReplicas"),
+        objects=objects,
+    )
+
+
+def _first_of(cases: list[tuple[ObjectOutcome, Finding]]) -> str:
+    first, finding = cases[0]
+    others = f" (and {len(cases) - 1} more)" if len(cases) > 1 else ""
+    return f"{first.kind} {first.name}{others}: {finding.message or finding.reason}"

@@ -1,0 +1,37 @@
+{{- if .Values.features.work.enabled }}
+{{- /*
+An admin's work may hold any object, RBAC included, so by default the agent may do anything. Set
+features.work.adminWorks to false for a cluster that takes only teams' works, which are applied by impersonation.
+*/}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: claims-agent-work
+  labels: {{- include "agent.labels" . | nindent 4 }}
+rules:
+{{- if dig "adminWorks" true .Values.features.work }}
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: ["*"]
+  # Granting a role takes every right that the role holds.
+  - nonResourceURLs: ["*"]
+    verbs: ["*"]
+{{- else }}
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [appliedworks, appliedworks/status]
+    verbs: [get, create, patch, delete]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: {{ dig "serviceAccounts" (list "default") .Values.features.work | toJson }}
+    verbs: [impersonate]
+  # To notice changes at once. Other kinds, Secrets among them, are looked at every two minutes.
+  - apiGroups: ["", apps, batch]
+    resources: [configmaps, services, deployments, statefulsets, daemonsets, replicasets, jobs, cronjobs]
+    verbs: [list, watch]
+{{- end }}
+---
+{{ include "agent.binding" (list $ "ClusterRole" "claims-agent-work") }}
+{{- end }}

@@ -1,0 +1,39 @@
+"""The operations on works, for `client.send`; lists also for `client.collect`."""
+
+from registry.client.call import Call, Collection, delete, get, path, write
+from registry.schema.base import Page
+from registry.schema.works import ClusterWorkStatus, Work, WorkPreview, WorkSpec
+
+_ONE = "/v1/namespaces/{}/works/{}"
+
+
+def list_works(namespace: str | None = None, *, clusters: bool = True) -> Call[Page[Work]]:
+    """Of every namespace, unless one is named. Without `clusters`, a status has only its conditions and summary."""
+    route = "/v1/works" if namespace is None else path("/v1/namespaces/{}/works", namespace)
+    return get(route, Page[Work], clusters=clusters)
+
+
+def works(namespace: str | None = None) -> Collection[Work]:
+    """For a cache. As in watch events, statuses have no `clusters`."""
+    filters = {"namespace": namespace} if namespace else {}
+    return Collection("Work", Work.model_validate, list_works(namespace, clusters=False), filters)
+
+
+def get_work(namespace: str, name: str, *, clusters: bool = True) -> Call[Work]:
+    return get(path(_ONE, namespace, name), Work, clusters=clusters)
+
+
+def list_work_clusters(namespace: str, name: str) -> Call[Page[ClusterWorkStatus]]:
+    return get(path(f"{_ONE}/clusters", namespace, name), Page[ClusterWorkStatus])
+
+
+def put_work(namespace: str, name: str, spec: WorkSpec) -> Call[Work]:
+    return write("PUT", path(_ONE, namespace, name), Work, spec)
+
+
+def preview_work(namespace: str, name: str, spec: WorkSpec) -> Call[WorkPreview]:
+    return write("POST", path(f"{_ONE}:preview", namespace, name), WorkPreview, spec)
+
+
+def delete_work(namespace: str, name: str, *, orphan: bool = False) -> Call[None]:
+    return delete(path(_ONE, namespace, name)).where(orphan=orphan)
