@@ -5,7 +5,8 @@ here is stored: every replica derives the same ledger from the same records.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from registry.fleet.records import ClusterRecord
@@ -91,6 +92,19 @@ class Ledger:
                 for cluster, share in shares.items():
                     unchanged = (others.get(cluster) or 0) if same_size else 0
                     self.add(owner, cluster, requests, sign * max((share or 0) - unchanged, 0))
+
+    @contextmanager
+    def supposing(self, moves: Sequence[tuple[PlacementRecord, PlacementRecord | None]]) -> Iterator[None]:
+        """As if each of these placements had been replaced. Do not await inside."""
+        released, self.released = self.released, set()
+        for old, new in moves:
+            self.replace(old, new)
+        try:
+            yield
+        finally:
+            for old, new in reversed(moves):
+                self.replace(new, old)
+            self.released = released
 
     def usage(self, owner: str, cluster: str) -> Amounts:
         """What the cluster's last report shows for the pods that are labelled with this owner."""

@@ -30,16 +30,23 @@ class PlacementRecord(Record):
     cluster_sets: tuple[str, ...] | None
     """Those that its last writer could reach, narrowed by the spec's own. None is every set."""
     created_at: datetime
+    created: int = 0
+    """The revision at which it was created, which tells it from an earlier one of the same name."""
     edited: int
     """The revision of the last change of spec, which is the ETag."""
 
     status: PlacementStatus
+    set_of: dict[str, str] = Field(default_factory=dict)
+    """The cluster set of each chosen cluster."""
+    decided: int = 0
+    """The revision of the last change to the chosen clusters, their sets or their shares."""
     sized_for: dict[str, str] = Field(default_factory=dict)
     """The `requests` that the decisions were made for. They are not the spec's after an edit that cannot be met."""
     reserving: bool = False
     waiting_since: int | None = None
     """The revision at which it began to wait for somewhere to go."""
     failover_resumed_at: float = 0
+    """When a pause last ended, from which `afterSeconds` counts anew."""
 
     @property
     def key(self) -> str:

@@ -18,6 +18,10 @@ DECISIONS_KEPT = "DecisionsKept"
 DEGRADED = "Degraded"
 
 
+def is_drain(taint: Taint) -> bool:
+    return (taint.key, taint.effect) == (DRAIN_TAINT.key, DRAIN_TAINT.effect)
+
+
 class Failover(Input):
     after_seconds: Count
     """How long a chosen cluster may be unreachable or not ready before its share moves."""

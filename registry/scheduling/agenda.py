@@ -1,0 +1,61 @@
+"""What the scheduler has yet to look at, now and later."""
+
+import asyncio
+
+from sortedcontainers import SortedList
+
+Priority = tuple[int, int]
+
+
+class Agenda:
+    """Keys in order of priority, each at most once."""
+
+    def __init__(self) -> None:
+        self._priorities: dict[str, Priority] = {}
+        self._order: SortedList[tuple[Priority, str]] = SortedList()
+        self._filled = asyncio.Event()
+
+    def __len__(self) -> int:
+        return len(self._priorities)
+
+    def add(self, key: str, priority: Priority) -> None:
+        old = self._priorities.get(key)
+        if old is None or priority < old:
+            if old is not None:
+                self._order.remove((old, key))
+            self._priorities[key] = priority
+            self._order.add((priority, key))
+            self._filled.set()
+
+    def pop(self) -> str:
+        _, key = self._order.pop(0)
+        del self._priorities[key]
+        return key
+
+    async def wait(self) -> None:
+        while not self._priorities:
+            self._filled.clear()
+            await self._filled.wait()
+
+
+class Timers:
+    """At most one time for each key."""
+
+    def __init__(self) -> None:
+        self._times: dict[str, float] = {}
+        self._order: SortedList[tuple[float, str]] = SortedList()
+
+    def set(self, key: str, time: float | None) -> None:
+        if key in self._times:
+            self._order.remove((self._times.pop(key), key))
+        if time is not None:
+            self._times[key] = time
+            self._order.add((time, key))
+
+    def take_due(self, now: float) -> list[str]:
+        due = []
+        while self._order and self._order[0][0] <= now:
+            _, key = self._order.pop(0)
+            del self._times[key]
+            due.append(key)
+        return due

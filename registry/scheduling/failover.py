@@ -1,0 +1,75 @@
+"""When a placement that asked for failover may leave an unhealthy cluster.
+
+Times are compared with the presence horizon and count only while the registry was listening, so no outage of ours
+evicts anything.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from registry.fleet.records import CLUSTER
+from registry.fleet.view import Change
+from registry.membership.core import Core
+from registry.scheduling.records import PlacementRecord
+from registry.schema.standing import DEGRADED
+from registry.schema.taints import NOT_READY_TAINT, UNREACHABLE_TAINT
+
+PENDING = "FailoverPending"
+PAUSED = "FailoverPaused"
+NOWHERE_TO_GO = "NowhereToGo"
+
+
+class FailoverGate:
+    def __init__(self, core: Core) -> None:
+        self._presence = core.presence
+        self._liveness = core.liveness
+        self._columns = core.directory.columns
+        self._paused = False
+        self._judged_at: float | None = None
+        core.fleet.feed.subscribe(self._notice)
+
+    def paused(self) -> bool:
+        """Judging visits every member, so it is done again only once more has been heard."""
+        if self._judged_at != self._presence.horizon:
+            self._judged_at, self._paused = self._presence.horizon, self._liveness.mostly_silent()
+        return self._paused
+
+    def deadlines(self, record: PlacementRecord) -> dict[str, float]:
+        """For each unhealthy cluster that it holds, the horizon from which it may be left."""
+        rules = record.rules
+        if rules.failover is None:
+            return {}
+        listening_since = self._presence.listening_since
+        # After our own outage, old conditions stand until the members have had a lease to be heard.
+        earliest = listening_since + self._presence.lease_seconds
+        counts_from = max(listening_since, record.failover_resumed_at)
+        deadlines = {}
+        for decision in record.status.decisions:
+            facts = self._columns.get(decision.cluster)
+            times = [
+                taint.time_added.timestamp()
+                for taint in (facts.taints if facts else ())
+                if taint.key in (UNREACHABLE_TAINT, NOT_READY_TAINT)
+                and taint.time_added
+                and not any(toleration.tolerates(taint) for toleration in rules.tolerations)
+            ]
+            if times:
+                deadlines[decision.cluster] = max(max(min(times), counts_from) + rules.failover.after_seconds, earliest)
+        return deadlines
+
+    def overdue(self, deadlines: dict[str, float]) -> list[str]:
+        return sorted(name for name, deadline in deadlines.items() if deadline <= self._presence.horizon)
+
+    def next_deadline(self, record: PlacementRecord) -> float | None:
+        """One that has passed counts too, while the record does not show that it was acted on."""
+        degraded = record.status.condition(DEGRADED)
+        if degraded and degraded.reason == PAUSED and not self.paused():
+            return 0
+        tried = self._presence.horizon if degraded and degraded.reason != PENDING else 0
+        return min((deadline for deadline in self.deadlines(record).values() if deadline > tried), default=None)
+
+    def _notice(self, changes: Sequence[Change[Any]]) -> None:
+        for change in changes:
+            if change.kind is CLUSTER and not (change.old and change.new and change.old.health == change.new.health):
+                self._judged_at = None
+                return

@@ -1,0 +1,122 @@
+"""What callers do with standing placements: put, read, rebalance, delete."""
+
+from collections.abc import Iterator
+
+from registry.fleet.preconditions import check_if_match
+from registry.fleet.transaction import Transaction
+from registry.identity.callers import User
+from registry.membership.core import Core
+from registry.scheduling.deciding import Decider
+from registry.scheduling.records import PLACEMENT, PlacementRecord, StoredSpec, placement_key
+from registry.schema.base import quote, timestamp
+from registry.schema.errors import Forbidden, NotFound
+from registry.schema.standing import Move, PlacementSpec, PlacementStatus
+
+
+class Placements:
+    def __init__(self, core: Core) -> None:
+        self._fleet = core.fleet
+        self._pacer = core.pacer
+        self._decider = core.feature(Decider)
+        self.table = core.fleet.table(PLACEMENT)
+        self.by_cluster = self.table.group_by(lambda record: record.shares)
+        """The keys of the placements that hold each cluster."""
+
+    def get(self, namespace: str, name: str, user: User) -> PlacementRecord:
+        record = self._find(namespace, name, user)
+        if record is None:
+            raise NotFound(f"there is no placement {quote(name)} in namespace {quote(namespace)}")
+        return record
+
+    def scan(self, namespace: str | None, after: str | None, user: User) -> Iterator[tuple[str, PlacementRecord]]:
+        if namespace is not None:
+            user.require_namespace(namespace)
+        found = self.table.scan(prefix="" if namespace is None else placement_key(namespace, ""), after=after)
+        return ((key, record) for key, record in found if record.visible_to(user))
+
+    async def put(
+        self, namespace: str, name: str, spec: PlacementSpec, user: User, if_match: str | None
+    ) -> PlacementRecord:
+        stored_spec, reach = StoredSpec(spec.as_given), _reach(spec, user)
+
+        def decide(tx: Transaction) -> PlacementRecord:
+            old = self._find(namespace, name, user)
+            check_if_match(if_match, old.edited if old else None)
+            if old is not None and (old.spec, old.cluster_sets) == (stored_spec, reach):
+                return tx.put(PLACEMENT, old.key, self._decider.reconsider(old, tx.now, tx.revision))
+            edited = tx.revision + 1
+            if old is None:
+                new = PlacementRecord(
+                    namespace=namespace,
+                    name=name,
+                    spec=stored_spec,
+                    cluster_sets=reach,
+                    created_at=timestamp(tx.now),
+                    created=edited,
+                    edited=edited,
+                    status=PlacementStatus(revision=tx.revision, satisfied=False),
+                )
+            else:
+                new = old.replace(spec=stored_spec, cluster_sets=reach, edited=edited)
+            new = tx.put(PLACEMENT, new.key, self._decider.reconsider(new, tx.now, tx.revision, edited=True))
+            tx.audit(user.actor, "update" if old else "create", describe_move(old, new))
+            return new
+
+        return await self._fleet.write(decide)
+
+    async def delete(self, namespace: str, name: str, user: User, if_match: str | None) -> None:
+        def decide(tx: Transaction) -> None:
+            record = self.get(namespace, name, user)
+            check_if_match(if_match, record.edited)
+            tx.delete(PLACEMENT, record.key)
+            tx.audit(user.actor, "delete")
+
+        await self._fleet.write(decide)
+
+    async def rebalance(self, namespace: str, name: str, user: User, if_match: str | None, *, dry_run: bool) -> Move:
+        def plan(now: float, revision: int) -> tuple[PlacementRecord, PlacementRecord, Move]:
+            old = self.get(namespace, name, user)
+            check_if_match(if_match, old.edited)
+            new, answer = self._decider.rebalance(old, now, revision)
+            move = Move(
+                name=name,
+                namespace=namespace,
+                before=old.status.decisions,
+                after=new.status.decisions,
+                satisfied=answer.satisfied,
+                message=answer.message,
+            )
+            return old, new, move
+
+        def decide(tx: Transaction) -> Move:
+            old, new, move = plan(tx.now, tx.revision)
+            tx.put(PLACEMENT, new.key, new)
+            tx.audit(user.actor, "rebalance", describe_move(old, new))
+            return move
+
+        if dry_run:
+            return await self._pacer.run(user.actor, lambda: plan(self._fleet.clock.now(), self._fleet.revision)[2])
+        return await self._fleet.write(decide)
+
+    def _find(self, namespace: str, name: str, user: User) -> PlacementRecord | None:
+        user.require_namespace(namespace)
+        record = self.table.get(placement_key(namespace, name))
+        if record is not None and not record.visible_to(user):
+            raise Forbidden(
+                f"placement {record.key} may use cluster sets that this token does not reach; "
+                "its writer can narrow it with clusterSets"
+            )
+        return record
+
+
+def describe_move(old: PlacementRecord | None, new: PlacementRecord) -> str:
+    """For the audit trail, in kubectl's notation: `geneva-1=3, paris-2-`."""
+    before, after = old.shares if old else {}, new.shares
+    parts = [f"{name}-" for name in before if name not in after]
+    parts += [f"{name}={share}" if share else name for name, share in after.items() if before.get(name, 0) != share]
+    return ", ".join(parts)
+
+
+def _reach(spec: PlacementSpec, user: User) -> tuple[str, ...] | None:
+    named = user.cluster_sets if spec.cluster_sets is None else spec.cluster_sets
+    return None if named is None else tuple(sorted(set(filter(user.sees_set, named))))

@@ -1,0 +1,116 @@
+"""Standing placements."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+
+from registry.membership.core import Core
+from registry.scheduling.draining import DrainPreviews
+from registry.scheduling.placements import Placements
+from registry.scheduling.records import PLACEMENT
+from registry.scheduling.scheduler import Scheduler
+from registry.schema.base import Page
+from registry.schema.limits import MAX_PAGE_BYTES
+from registry.schema.names import DnsLabel
+from registry.schema.standing import DrainPreview, Move, Placement, PlacementSpec, RebalanceRequest
+from registry.web.examples import page_of
+from registry.web.guard import guarded_router
+from registry.web.operations import operation
+from registry.web.replies import Paging, page_of_encoded, reply
+from registry.web.visit import IfMatch, Visiting
+from registry.web.watchable import Watchable, Watchables
+
+router = guarded_router("Standing placements")
+
+_ALL = "/v1/namespaces/{namespace}/placements"
+_ONE = _ALL + "/{name}"
+
+_TIME = "2026-01-01T00:00:00Z"
+_NAMED = {"name": "web", "namespace": "shop"}
+_SPEC = {"labelSelector": "env=prod", "replicas": 100, "requests": {"cpu": "500m"}, "failover": {"afterSeconds": 300}}
+_DECISIONS = [{"cluster": "geneva-1", "replicas": 60}, {"cluster": "chicago-2", "replicas": 40}]
+_STATUS = {"revision": 41, "satisfied": True, "decisions": _DECISIONS, "rejected": {"LabelMismatch": 6480}}
+_PLACEMENT = {**_NAMED, "spec": _SPEC, "status": _STATUS, "createdAt": _TIME, "revision": 42}
+_MOVE = {**_NAMED, "before": [{"cluster": "paris-1", "replicas": 100}], "after": _DECISIONS, "satisfied": True}
+_PREVIEW = {"cluster": "paris-1", "revision": 42, "evictions": [{**_MOVE, "leavesAt": _TIME}], "unlisted": 0}
+
+
+def install(core: Core) -> None:
+    core.feature(Scheduler)
+    core.feature(Watchables).add(
+        Watchable(
+            PLACEMENT,
+            encode=lambda record: record.to_wire().encode(),
+            visible=lambda record, user: record.visible_to(user),
+            namespace=lambda record: record.namespace,
+        )
+    )
+
+
+@router.get("/v1/placements", response_model=Page[Placement], **operation("viewer", example=page_of(_PLACEMENT)))
+async def list_all_placements(visit: Visiting, paging: Annotated[Paging, Query()]) -> Response:
+    """The placements that the caller may see, by namespace and then by name."""
+    return _page(visit, None, paging)
+
+
+@router.get(_ALL, response_model=Page[Placement], **operation("viewer", example=page_of(_PLACEMENT)))
+async def list_placements(visit: Visiting, namespace: DnsLabel, paging: Annotated[Paging, Query()]) -> Response:
+    """The placements of one namespace, less those that may use cluster sets beyond the caller's."""
+    return _page(visit, namespace, paging)
+
+
+@router.get(_ONE, response_model=Placement, **operation("viewer", example=_PLACEMENT, errors=(404,)))
+async def get_placement(visit: Visiting, namespace: str, name: str) -> Response:
+    """One placement, with its present decisions."""
+    record = visit.core.feature(Placements).get(namespace, name, visit.user)
+    return reply(record.to_wire(), edited=record.edited)
+
+
+@router.put(_ONE, response_model=Placement, **operation("scheduler", body=_SPEC, example=_PLACEMENT, errors=(412,)))
+async def put_placement(
+    visit: Visiting, namespace: DnsLabel, name: DnsLabel, spec: PlacementSpec, if_match: IfMatch = None
+) -> Response:
+    """Create or replace a placement, decide it and reserve its room, all at once. One that cannot be met waits."""
+    record = await visit.core.feature(Placements).put(namespace, name, spec, visit.user, if_match)
+    return reply(record.to_wire(), edited=record.edited)
+
+
+@router.delete(_ONE, **operation("scheduler", status=204, errors=(404, 412)))
+async def delete_placement(visit: Visiting, namespace: str, name: str, if_match: IfMatch = None) -> None:
+    """Delete a placement and free its room."""
+    await visit.core.feature(Placements).delete(namespace, name, visit.user, if_match)
+
+
+@router.post(
+    _ONE + ":rebalance",
+    response_model=Move,
+    **operation("scheduler", body={"dryRun": True}, example=_MOVE, errors=(404, 412)),
+)
+async def rebalance_placement(
+    visit: Visiting, namespace: str, name: str, request: RebalanceRequest, if_match: IfMatch = None
+) -> Response:
+    """Decide a placement as if it were new. If that cannot be met, nothing moves."""
+    placements = visit.core.feature(Placements)
+    return reply(await placements.rebalance(namespace, name, visit.user, if_match, dry_run=request.dry_run))
+
+
+@router.get(
+    "/v1/clusters/{name}/drain-preview",
+    response_model=DrainPreview,
+    **operation("viewer", example=_PREVIEW, errors=(404,)),
+)
+async def preview_drain(visit: Visiting, name: str) -> Response:
+    """Where the placements on a cluster would go if it had the taint `drain:NoExecute`. It changes nothing."""
+    return reply(await visit.core.feature(DrainPreviews).preview(name, visit.user))
+
+
+def _page(visit: Visiting, namespace: str | None, paging: Paging) -> Response:
+    """One placement can name every cluster, so a page also ends at a size."""
+    records, continue_ = paging.cut(visit.core.feature(Placements).scan(namespace, paging.continue_, visit.user))
+    items, size = [], 0
+    for record in records:
+        items.append(record.to_wire().encode())
+        if (size := size + len(items[-1])) > MAX_PAGE_BYTES and record is not records[-1]:
+            continue_ = record.key
+            break
+    return page_of_encoded(items, visit.core.fleet.revision, continue_)
