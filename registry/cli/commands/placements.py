@@ -1,0 +1,132 @@
+"""`placements`: queries that the registry keeps true."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from registry.cli.connection import connected
+from registry.cli.files import blame, read_mapping
+from registry.cli.listing import Watch, fetch_all, follow
+from registry.cli.output import Columns, Format, Output, Table, age, show, show_list
+from registry.cli.placement_output import UNSATISFIED, print_answer
+from registry.cli.terminal import note, say
+from registry.client import placements as calls
+from registry.client.clients import Client
+from registry.schema.placement import Decision
+from registry.schema.standing import DEGRADED, Move, Placement, PlacementSpec
+
+Name = Annotated[str, typer.Argument(metavar="NAME")]
+Namespace = Annotated[str, typer.Option("--namespace", "-n", envvar="CLUSTER_REGISTRY_NAMESPACE")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would move.")]
+
+_SHOWN = 4
+
+COLUMNS: Columns[Placement] = {
+    "NAME": lambda placement: placement.name,
+    "SATISFIED": lambda placement: placement.status.satisfied,
+    "CLUSTERS": lambda placement: summarize(placement.status.decisions),
+    "PROBLEM": lambda placement: (placement.status.condition(DEGRADED) or placement.status).reason,
+    "AGE": lambda placement: age(placement.created_at),
+}
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="Keep workloads placed as the fleet changes.", no_args_is_help=True)
+    group.command("list")(list_placements)
+    for command in (put, get, rebalance, delete):
+        group.command()(command)
+    app.add_typer(group, name="placements")
+
+
+@connected
+def list_placements(
+    client: Client,
+    namespace: Namespace = "default",
+    everywhere: Annotated[bool, typer.Option("--all-namespaces", "-A")] = False,
+    watch: Watch = False,
+    output: Output = Format.TABLE,
+) -> None:
+    """List standing placements."""
+    if watch and everywhere:
+        raise typer.BadParameter("--watch follows one namespace")
+    if watch:
+        follow(client, calls.placements(namespace), output, COLUMNS)
+    else:
+        first: Columns[Placement] = {"NAMESPACE": lambda placement: placement.namespace} if everywhere else {}
+        page = fetch_all(client, calls.list_placements(None if everywhere else namespace), "placements")
+        show_list(page, output, {**first, **COLUMNS}, "placements")
+
+
+@connected
+def put(
+    client: Client,
+    name: Name,
+    file: Annotated[Path, typer.Option("--filename", "-f", help="The spec, in YAML or JSON; - is stdin.")],
+    namespace: Namespace = "default",
+    output: Output = Format.TABLE,
+) -> None:
+    """Create or replace a standing placement.
+
+    Exits with 3 when it is stored but cannot be met yet.
+    """
+    spec = read_mapping(file)
+    with blame(file):
+        PlacementSpec.model_validate(spec, by_name=False)
+    placement = client.send(calls.put_placement(namespace, name, spec))
+    show(placement, output, lambda: _print_status(placement))
+    if not placement.status.satisfied:
+        raise typer.Exit(UNSATISFIED)
+
+
+@connected
+def get(client: Client, name: Name, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
+    """Show where a placement is now."""
+    placement = client.send(calls.get_placement(namespace, name))
+    show(placement, output, lambda: _print_status(placement))
+
+
+@connected
+def rebalance(
+    client: Client, name: Name, namespace: Namespace = "default", dry_run: DryRun = False, output: Output = Format.TABLE
+) -> None:
+    """Decide a placement as if it were new.
+
+    Exits with 3 when that cannot be met.
+    """
+    move = client.send(calls.rebalance_placement(namespace, name, dry_run=dry_run))
+    show(move, output, lambda: _print_move(move, dry_run))
+    if not move.satisfied:
+        raise typer.Exit(UNSATISFIED)
+
+
+@connected
+def delete(client: Client, name: Name, namespace: Namespace = "default") -> None:
+    """Delete a placement and free its room."""
+    client.send(calls.delete_placement(namespace, name))
+    say(f"placement {namespace}/{name} deleted")
+
+
+def summarize(decisions: Sequence[Decision]) -> list[str]:
+    words = [f"{each.cluster}={each.replicas}" if each.replicas else each.cluster for each in decisions[:_SHOWN]]
+    return [*words, f"+{len(decisions) - _SHOWN}"] if len(decisions) > _SHOWN else words
+
+
+def _print_status(placement: Placement) -> None:
+    print_answer(placement.status)
+    if degraded := placement.status.condition(DEGRADED):
+        note(f"Degraded: {degraded.message} ({degraded.reason})")
+
+
+def _print_move(move: Move, dry_run: bool) -> None:
+    before, after = ({each.cluster: each.replicas or True for each in side} for side in (move.before, move.after))
+    columns: Columns[str] = {"CLUSTER": str, "BEFORE": before.get, "AFTER": after.get}
+    if before or after:
+        Table(columns).print(sorted(before | after))
+    if not move.satisfied:
+        note(f"Not satisfied: {move.message}")
+    if before == after:
+        note("Nothing moves.")
+    elif dry_run:
+        note("Dry run: nothing was changed.")
