@@ -1,0 +1,37 @@
+"""Status conditions in Kubernetes' form."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from claims_agent.kube.api import Object
+
+_MAX_MESSAGE = 4096
+
+
+class Verdict(NamedTuple):
+    holds: bool
+    reason: str
+    message: str = ""
+
+
+def with_verdicts(
+    conditions: Sequence[Object], verdicts: Mapping[str, Verdict | None], generation: int
+) -> list[Object]:
+    """None removes a type. Other controllers' types are kept, and so is the time of a status that has not changed."""
+    by_type = {each["type"]: each for each in conditions}
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    for type_, verdict in verdicts.items():
+        if verdict is None:
+            by_type.pop(type_, None)
+            continue
+        old, status = by_type.get(type_, {}), str(verdict.holds)
+        by_type[type_] = {
+            "type": type_,
+            "status": status,
+            "reason": verdict.reason,
+            "message": verdict.message[:_MAX_MESSAGE],
+            "observedGeneration": generation,
+            "lastTransitionTime": old.get("lastTransitionTime", now) if old.get("status") == status else now,
+        }
+    return list(by_type.values())

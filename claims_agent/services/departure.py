@@ -1,0 +1,42 @@
+"""When the cluster leaves or is revoked, its imports go: nothing would keep their endpoints true."""
+
+from collections.abc import Iterator, Sequence
+
+from claims_agent.kube.api import FIELD_MANAGER, KubeApi, Object, Resource
+from claims_agent.kube.errors import KubeError
+from claims_agent.services import kinds, zone_keeper
+from claims_agent.services.conditions import Verdict
+from claims_agent.services.export_status import write_verdicts
+from claims_agent.services.summaries import summarize_export
+from claims_agent.services.zone import zone_of
+
+_NOT_A_MEMBER = Verdict(False, "Pending", "this cluster is no longer a member of a cluster set")
+
+
+def clean_up(kube: KubeApi) -> None:
+    """Safe to repeat, and in a cluster where the feature never ran."""
+    for versions in (kinds.SERVICE_IMPORTS, [kinds.ENDPOINT_SLICES], [kinds.SERVICES]):
+        for resource, each in _readable(kube, versions, labelSelector=kinds.IMPORT_LABEL):
+            metadata = each["metadata"]
+            kube.delete(resource, metadata["name"], metadata["namespace"], uid=metadata["uid"])
+    for resource, each in _readable(kube, kinds.SERVICE_EXPORTS):
+        # Another implementation may be the one that serves this cluster's exports.
+        writers = {entry.get("manager") for entry in each["metadata"].get("managedFields", ())}
+        if FIELD_MANAGER in writers and (export := summarize_export(each)):
+            key = f"{each['metadata']['namespace']}/{each['metadata']['name']}"
+            write_verdicts(kube, resource, key, export, {"Ready": _NOT_A_MEMBER, "Conflict": None})
+    if any(_readable(kube, [kinds.CONFIG_MAPS], zone_keeper.NAMESPACE, **zone_keeper.SELECTORS)):
+        zone_keeper.write_zone(kube, zone_of({})[0])
+
+
+def _readable(
+    kube: KubeApi, versions: Sequence[Resource], namespace: str | None = None, **selectors: str
+) -> Iterator[tuple[Resource, Object]]:
+    for resource in versions:
+        try:
+            yield from ((resource, each) for each in kube.list(resource, namespace, **selectors))
+        except KubeError as error:
+            if error.status not in (403, 404):
+                raise
+        else:
+            return

@@ -1,0 +1,90 @@
+"""Keeps an offer for each ServiceExport in the cluster, remade only when something that it depends on changes."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from threading import Event
+
+from pydantic import ValidationError
+
+from claims_agent.features import FeatureContext
+from claims_agent.kube.api import NODES
+from claims_agent.kube.mirror import Mirror
+from claims_agent.services import kinds, summaries
+from claims_agent.services.conditions import Verdict
+from claims_agent.services.offers import NODE_ADDRESS_TYPES, Makings, Offer, make_offer
+from registry.schema.base import describe_invalid
+
+_GATHER_SECONDS = 0.05
+
+
+class Exporter:
+    def __init__(self, context: FeatureContext, on_change: Callable[[], None]) -> None:
+        self.offers: dict[str, Offer] | None = None
+        """By `namespace/name`. Replaced, never changed; None until the cluster has been read whole."""
+        self.local: dict[str, tuple[summaries.LocalExport, Offer]] = {}
+        """The same, each with the ServiceExport that it was made from."""
+        self._context = context
+        self._on_change = on_change
+        self._due = Event()
+        self._makings: dict[str, Makings] = {}
+        kube, wake = context.kube, self._due.set
+        self.exports = Mirror(kube, kinds.SERVICE_EXPORTS, summaries.summarize_export, wake)
+        # What was imported is never exported again.
+        self._services = Mirror(
+            kube, kinds.SERVICES, summaries.summarize_service, wake, label_selector=f"!{kinds.IMPORT_LABEL}"
+        )
+        own_slices = f"{kinds.LOCAL_SERVICE_LABEL},!{kinds.SOURCE_CLUSTER_LABEL}"
+        self._slices = Mirror(kube, kinds.ENDPOINT_SLICES, summaries.summarize_slice, wake, label_selector=own_slices)
+        self._nodes: Mirror[summaries.ReadyNode] | None = None
+
+    def start(self) -> None:
+        for mirror in (self.exports, self._services, self._slices):
+            mirror.start(self._context.workers)
+        self._context.workers.repeat("exports", self._step)
+
+    def _step(self) -> None:
+        if all(mirror.synced.is_set() for mirror in (self.exports, self._services, self._slices)):
+            self._refresh(self.exports.snapshot())
+        self._context.stop.sleep(None, self._due)
+        self._context.stop.sleep(_GATHER_SECONDS)
+
+    def _refresh(self, exports: dict[str, summaries.LocalExport]) -> None:
+        by_node = {key for key, export in exports.items() if export.addressing in NODE_ADDRESS_TYPES}
+        nodes = self._ready_nodes() if by_node else {}
+        if nodes is None:
+            return
+        services, slices = self._services.snapshot(), defaultdict(list)
+        for each in self._slices.snapshot().values():
+            if each.service in exports:
+                slices[each.service].append(each)
+        makings = {
+            key: Makings(
+                each.created_at,
+                each.spec,
+                each.addressing,
+                services.get(key),
+                slices[key],
+                nodes if key in by_node else {},
+            )
+            for key, each in exports.items()
+        }
+        local = {key: (export, self._offer(key, makings[key])) for key, export in exports.items()}
+        if self.offers is None or local != self.local:
+            self.local, self.offers = local, {key: offer for key, (_, offer) in local.items()}
+            self._on_change()
+        self._makings = makings
+
+    def _offer(self, key: str, makings: Makings) -> Offer:
+        if makings == self._makings.get(key):
+            return self.local[key][1]
+        try:
+            return make_offer(key, makings)
+        except ValidationError as error:  # A value from a later Kubernetes.
+            return Offer(key, Verdict(False, "InvalidServiceType", describe_invalid(error)))
+
+    def _ready_nodes(self) -> dict[str, summaries.ReadyNode] | None:
+        """Watched from the first export that needs them. None until they have been listed."""
+        if self._nodes is None:
+            self._nodes = Mirror(self._context.kube, NODES, summaries.summarize_node, self._due.set)
+            self._nodes.start(self._context.workers)
+        return self._nodes.snapshot() if self._nodes.synced.is_set() else None

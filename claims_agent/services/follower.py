@@ -1,0 +1,89 @@
+"""This member's copy of its set's services. Only a whole listing or a change replaces it, never an error."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import structlog
+
+from claims_agent.features import FeatureContext
+from registry.client.agent_connection import read_reply
+from registry.client.errors import RegistryError
+from registry.schema import service_exchange as exchange
+from registry.schema.service_exchange import Imports, Slice
+from registry.schema.services import MultiClusterService
+
+_GATHER_SECONDS = 0.05
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, eq=False)
+class Shared:
+    """One service as the registry has it. Its slices may arrive before it does."""
+
+    service: MultiClusterService | None = None
+    slices: Mapping[tuple[str, str], Slice] = field(default_factory=dict)
+    """The other members', by cluster and name."""
+
+
+def with_changes(known: Mapping[str, Shared], changes: Imports) -> dict[str, Shared]:
+    """What is untouched keeps its identity, which is how the importer finds what changed."""
+    result = dict(known)
+    for key, service in changes.services.items():
+        result[key] = replace(result.get(key, Shared()), service=service)
+    for key, slice_ in changes.slices.items():
+        namespace, name, cluster, slice_name = key.split("/")
+        old = result.get(f"{namespace}/{name}", Shared())
+        slices = {**old.slices, (cluster, slice_name): slice_}
+        result[f"{namespace}/{name}"] = replace(old, slices={at: each for at, each in slices.items() if each})
+    return {key: each for key, each in result.items() if each.service or each.slices}
+
+
+class Follower:
+    def __init__(
+        self, context: FeatureContext, on_change: Callable[[], None], on_fresh_start: Callable[[], None]
+    ) -> None:
+        self.shared: dict[str, Shared] | None = None
+        """By `namespace/name`. Replaced, never changed; None until the first listing is complete."""
+        self._context = context
+        self._on_change = on_change
+        self._on_fresh_start = on_fresh_start
+        self._revision: int | None = None
+
+    def start(self) -> None:
+        self._context.workers.repeat("follow imports", self._step)
+
+    def _step(self) -> None:
+        if self.shared is None or self._revision is None:
+            self._list()
+            return
+        try:
+            self._poll(self.shared)
+        except RegistryError as error:
+            if error.status != 410:
+                raise
+            self._revision = None
+            self._on_fresh_start()  # The registry may have been restored to before this cluster's exports.
+
+    def _list(self) -> None:
+        first = page = self._get(exchange.IMPORTS_PATH, {})
+        shared = with_changes({}, page)
+        while page.continue_:
+            page = self._get(exchange.IMPORTS_PATH, {"continue": page.continue_, "minRevision": page.revision})
+            shared = with_changes(shared, page)
+        self.shared, self._revision = shared, first.revision
+        log.info("listed imports", services=len(shared))
+        self._on_change()
+
+    def _poll(self, shared: Mapping[str, Shared]) -> None:
+        wait = exchange.MAX_WAIT_SECONDS
+        changes = self._get(exchange.IMPORT_CHANGES_PATH, {"since": self._revision, "waitSeconds": wait}, wait)
+        if changes.services or changes.slices:
+            self.shared = with_changes(shared, changes)
+            log.info("imports changed", services=len(changes.services), slices=len(changes.slices))
+            self._on_change()
+        self._revision = changes.revision
+        self._context.stop.sleep(_GATHER_SECONDS)
+
+    def _get(self, path: str, params: Mapping[str, object], wait_seconds: float = 0) -> Imports:
+        return read_reply(self._context.call("GET", path, params=params, wait_seconds=wait_seconds), Imports)

@@ -1,0 +1,122 @@
+"""Decides which services need attention: those that changed, drifted, failed, or gained or lost their namespace.
+
+It does nothing until the registry's listing and all of the cluster's are complete, so ignorance never removes anything.
+"""
+
+import time
+from collections.abc import Callable, Mapping
+from threading import Event
+from typing import Any, NamedTuple
+
+import structlog
+
+from claims_agent.features import FeatureContext
+from claims_agent.kube.api import NAMESPACES, Object
+from claims_agent.kube.errors import KubeError
+from claims_agent.kube.mirror import Mirror
+from claims_agent.services.exporter import Exporter
+from claims_agent.services.follower import Follower, Shared
+from claims_agent.services.installer import Installer
+from claims_agent.services.manifests import Plan, Source
+from claims_agent.services.offers import Offer
+from claims_agent.services.owned import changed_keys
+
+_GATHER_SECONDS = 0.05
+_RETRY_SECONDS = 5.0
+
+log = structlog.get_logger()
+
+
+class Installed(NamedTuple):
+    plan: Plan
+    ips: list[str]
+
+
+class Importer:
+    def __init__(
+        self, context: FeatureContext, follower: Follower, exporter: Exporter, due: Event, on_change: Callable[[], None]
+    ) -> None:
+        self.installed: dict[str, Installed] | None = None
+        """By `namespace/name`. Replaced, never changed; None until the first pass has ended."""
+        self._context = context
+        self._follower = follower
+        self._exporter = exporter
+        self._due = due
+        self._on_change = on_change
+        self._installer = Installer(context, due.set)
+        self._namespaces = Mirror(context.kube, NAMESPACES, _is_active, due.set)
+        self._mirrors: list[Mirror[Any]] = [self._namespaces, *(owned.mirror for owned in self._installer.owned)]
+        self._wanted: dict[str, tuple[Shared, Offer | None]] = {}
+        self._dirty: set[str] = set()
+        self._failures: dict[str, str] = {}
+        self._retry_at = 0.0
+
+    def start(self) -> None:
+        for mirror in self._mirrors:
+            mirror.start(self._context.workers)
+        self._context.workers.repeat("imports", self._step)
+
+    def _step(self) -> None:
+        shared, offers = self._follower.shared, self._exporter.offers
+        if shared is not None and offers is not None and all(mirror.synced.is_set() for mirror in self._mirrors):
+            self._find_dirty(shared, offers)
+            self._reconcile()
+        self._context.stop.sleep(_RETRY_SECONDS if self._failures else None, self._due)
+        self._context.stop.sleep(_GATHER_SECONDS)
+
+    def _find_dirty(self, shared: Mapping[str, Shared], offers: Mapping[str, Offer]) -> None:
+        namespaces = self._namespaces.snapshot()
+        wanted = {key: (each, offers.get(key)) for key, each in shared.items() if key.partition("/")[0] in namespaces}
+        self._dirty |= changed_keys(self._wanted, wanted)
+        self._wanted = wanted
+        for owned in self._installer.owned:
+            self._dirty |= owned.refresh()
+        if time.monotonic() >= self._retry_at:
+            self._dirty |= self._failures.keys()
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+
+    def _reconcile(self) -> None:
+        installed = dict(self.installed or {})
+        for key in sorted(self._dirty):
+            plan = self._plan(*self._wanted[key]) if key in self._wanted else None
+            self._carry_out(key, plan)
+            if plan and (ips := self._installer.ips_of(plan)) is not None:
+                installed[key] = Installed(plan, ips)
+            else:
+                installed.pop(key, None)
+        self.installed, self._dirty = installed, set()
+        self._on_change()
+
+    def _carry_out(self, key: str, plan: Plan | None) -> None:
+        """One service's refusal does not hold up the rest."""
+        try:
+            if plan:
+                self._installer.install(key, plan)
+            else:
+                self._installer.remove(key)
+        except KubeError as error:
+            if not error.status:
+                raise
+            if self._failures.get(key) != str(error):
+                log.warning("could not import a service", service=key, error=str(error))
+            self._failures[key] = str(error)
+        else:
+            self._failures.pop(key, None)
+
+    def _plan(self, shared: Shared, offer: Offer | None) -> Plan | None:
+        if shared.service is None:
+            return None
+        me = self._context.member
+        exporters = {each.cluster: each for each in shared.service.exports}
+        sources = [
+            Source(exporter.cluster_id, name, slice_, is_local=False)
+            for (cluster, name), slice_ in shared.slices.items()
+            if (exporter := exporters.get(cluster)) and not exporter.expired
+        ]
+        if offer and me.name in exporters:
+            sources += [Source(me.id, name, slice_, is_local=True) for name, slice_ in offer.slices.items()]
+        return Plan(shared.service, sources)
+
+
+def _is_active(namespace: Object) -> bool | None:
+    return None if "deletionTimestamp" in namespace["metadata"] else True

@@ -1,0 +1,128 @@
+"""The objects that stand for an imported service, as merge patches in which None means absent. No I/O."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from claims_agent.kube.api import Object
+from claims_agent.services import kinds
+from registry.schema.service_exchange import Endpoint, Slice
+from registry.schema.services import MultiClusterService, ServicePort
+
+
+class Source(NamedTuple):
+    cluster_id: str
+    name: str
+    slice: Slice
+    is_local: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A service with the slices that are in use, as this cluster should have it."""
+
+    service: MultiClusterService
+    sources: Sequence[Source]
+
+    @cached_property
+    def derived_name(self) -> str:
+        return f"derived-{_short_hash(self.service.name)}"
+
+    @cached_property
+    def derived_ports(self) -> list[ServicePort]:
+        """A Service with several ports must name each, but a union can hold one that has no name."""
+        ports = self.service.ports
+        spare = "unnamed"
+        if any(port.name == spare for port in ports):
+            spare += f"-{_short_hash(*(port.name for port in ports))}"
+        return [port if port.name or len(ports) == 1 else port.replace(name=spare) for port in ports]
+
+    def targets(self, slice_: Slice, ports: Sequence[ServicePort]) -> list[tuple[ServicePort, int]]:
+        """Those of the ports that this slice's cluster exposes, each with the number that its endpoints listen on."""
+        targets = {(each.protocol, each.port): each.target for each in slice_.ports}
+        return [(port, target) for port in ports if (target := targets.get((port.protocol, port.port)))]
+
+
+def service_import(plan: Plan, derived: Object | None) -> Object:
+    service, allocated = plan.service, derived["spec"] if derived else {}
+    families = list(service.ip_families) if service.type == "Headless" else allocated.get("ipFamilies")
+    return {
+        "metadata": _metadata(service, service.name, service.labels) | {"annotations": service.annotations},
+        "spec": {
+            "type": service.type,
+            "ports": [_port(port) for port in service.ports],
+            "ips": allocated.get("clusterIPs"),
+            "ipFamilies": families,
+            "trafficDistribution": service.traffic_distribution,
+            **_traffic_rules(service),
+        },
+    }
+
+
+def derived_service(plan: Plan) -> Object:
+    """With no selector, so that its only endpoints are the imported slices."""
+    service = plan.service
+    return {
+        "metadata": _metadata(service, plan.derived_name, {kinds.SERVICE_NAME_LABEL: service.name}),
+        "spec": {
+            "type": "ClusterIP",
+            "selector": None,
+            "externalIPs": None,
+            "ports": [_port(port) | {"targetPort": port.port} for port in plan.derived_ports],
+            "ipFamilyPolicy": "PreferDualStack" if len(service.ip_families) > 1 else "SingleStack",
+            **_traffic_rules(service),
+        },
+    }
+
+
+def endpoint_slice(plan: Plan, source: Source, derived: bool) -> Object:
+    service, slice_ = plan.service, source.slice
+    labels = {
+        kinds.SERVICE_NAME_LABEL: service.name,
+        kinds.SOURCE_CLUSTER_LABEL: source.cluster_id,
+        kinds.SLICE_MANAGER_LABEL: kinds.SLICE_MANAGER,
+        kinds.LOCAL_SERVICE_LABEL: plan.derived_name if derived else None,
+    }
+    name = f"{service.name}-{_short_hash(service.name, source.cluster_id, source.name, slice_.family)}"
+    targets = plan.targets(slice_, plan.derived_ports if derived else service.ports)
+    return {
+        "metadata": _metadata(service, name, labels),
+        "addressType": slice_.family,
+        "ports": [_port(port) | {"name": port.name, "port": target} for port, target in targets],
+        "endpoints": [_endpoint(each, source.is_local, service.traffic_distribution) for each in slice_.endpoints],
+    }
+
+
+def _endpoint(endpoint: Endpoint, is_local: bool, distribution: str | None) -> Object:
+    node = endpoint.node if is_local else None  # Another cluster's node may share its name with one of ours.
+    # kube-proxy follows a traffic distribution only through hints.
+    hints = {"forZones": [{"name": endpoint.zone}]} if distribution and endpoint.zone else None
+    optional = {"hostname": endpoint.hostname, "zone": endpoint.zone, "nodeName": node, "hints": hints}
+    return {
+        "addresses": [endpoint.address],
+        "conditions": {"ready": endpoint.ready, "serving": endpoint.serving, "terminating": endpoint.terminating},
+        **{name: value for name, value in optional.items() if value},
+    }
+
+
+def _metadata(service: MultiClusterService, name: str, labels: Mapping[str, str | None]) -> Object:
+    return {"name": name, "namespace": service.namespace, "labels": {**labels, kinds.IMPORT_LABEL: service.name}}
+
+
+def _port(port: ServicePort) -> Object:
+    return {name: value for name, value in port.model_dump().items() if value}
+
+
+def _traffic_rules(service: MultiClusterService) -> Object:
+    seconds = service.session_affinity_seconds
+    return {
+        "sessionAffinity": service.session_affinity,
+        "sessionAffinityConfig": {"clientIP": {"timeoutSeconds": seconds}} if seconds else None,
+        "internalTrafficPolicy": service.internal_traffic_policy,
+    }
+
+
+def _short_hash(*parts: str) -> str:
+    return hashlib.sha256("/".join(parts).encode()).hexdigest()[:16]

@@ -1,0 +1,137 @@
+"""From a ServiceExport, its Service and its endpoints to what this cluster publishes. No I/O."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from ipaddress import ip_address
+from typing import NamedTuple, get_args
+
+import orjson
+
+from claims_agent.kube.api import Object
+from claims_agent.services.conditions import Verdict
+from claims_agent.services.kinds import ADDRESSING_ANNOTATION
+from claims_agent.services.summaries import LocalSlice, ReadyNode
+from registry.schema.base import quote
+from registry.schema.service_exchange import Endpoint, Export, Slice, SlicePort, digest_of
+from registry.schema.services import Addressing, IpFamily
+
+NODE_ADDRESS_TYPES = {"NodeInternalIP": "InternalIP", "NodeExternalIP": "ExternalIP"}
+
+_NODES_PER_SLICE = 100
+_VALID = Verdict(True, "Valid")
+
+
+class Makings(NamedTuple):
+    """All that an offer depends on."""
+
+    created_at: str
+    spec: Object
+    addressing: str
+    service: bytes | None
+    slices: Sequence[LocalSlice]
+    nodes: Mapping[str, ReadyNode]
+
+
+@dataclass(frozen=True, eq=False)
+class Offer:
+    key: str
+    validity: Verdict
+    export: Export | None = None
+    slices: Mapping[str, Slice] = field(default_factory=dict)
+    """By name."""
+
+    @cached_property
+    def items(self) -> dict[str, tuple[Export | Slice, str]]:
+        """Each with its digest, by the key that it is published under."""
+        items: dict[str, Export | Slice] = {self.key: self.export} if self.export else {}
+        items |= {f"{self.key}/{name}": each for name, each in self.slices.items()}
+        return {key: (item, digest_of(item)) for key, item in items.items()}
+
+
+def make_offer(key: str, makings: Makings) -> Offer:
+    if makings.service is None:
+        return Offer(key, Verdict(False, "NoService", "there is no Service of this name"))
+    service = orjson.loads(makings.service)
+    if fault := _fault_of(service, makings.addressing):
+        return Offer(key, fault)
+    slices = {each.name: _pod_slice(service, orjson.loads(each.document)) for each in makings.slices}
+    if makings.addressing in NODE_ADDRESS_TYPES:
+        ready = [endpoint for each in slices.values() for endpoint in each.endpoints if endpoint.ready]
+        slices = dict(_node_slices(service, makings, ready))
+    return Offer(
+        key, _VALID, _export(service, makings), {name: each for name, each in slices.items() if each.endpoints}
+    )
+
+
+def _fault_of(service: Object, addressing: str) -> Verdict | None:
+    if service["type"] == "ExternalName":
+        return Verdict(False, "InvalidServiceType", "a Service of type ExternalName cannot be exported")
+    if addressing not in get_args(Addressing):
+        choices = ", ".join(get_args(Addressing))
+        return Verdict(False, "InvalidAddressing", f"{ADDRESSING_ANNOTATION}: {quote(addressing)} is not in {choices}")
+    if addressing in NODE_ADDRESS_TYPES and not all("nodePort" in port for port in service.get("ports") or [{}]):
+        return Verdict(False, "InvalidServiceType", f"{addressing} needs node ports: make the Service a NodePort")
+    return None
+
+
+def _export(service: Object, makings: Makings) -> Export:
+    shared = ("ports", "ipFamilies", "sessionAffinity", "internalTrafficPolicy", "trafficDistribution")
+    return Export.model_validate(
+        {
+            **{name: service[name] for name in shared if name in service},
+            "type": "Headless" if service.get("clusterIP") == "None" else "ClusterSetIP",
+            "sessionAffinitySeconds": service.get("sessionAffinityConfig", {})
+            .get("clientIP", {})
+            .get("timeoutSeconds"),
+            "labels": makings.spec.get("exportedLabels", {}),
+            "annotations": makings.spec.get("exportedAnnotations", {}),
+            "createdAt": makings.created_at,
+            "addressing": makings.addressing,
+        }
+    )
+
+
+def _pod_slice(service: Object, local: Object) -> Slice:
+    targets = {(port.get("name", ""), port["protocol"]): port.get("port") for port in local["ports"]}
+    ports = [
+        SlicePort(protocol=port["protocol"], port=port["port"], target=target)
+        for port in service.get("ports", ())
+        if (target := targets.get((port.get("name", ""), port["protocol"])))
+    ]
+    return Slice(
+        family=local["family"], ports=tuple(ports), endpoints=tuple(Endpoint(*each) for each in local["endpoints"])
+    )
+
+
+def _node_slices(service: Object, makings: Makings, ready: Sequence[Endpoint]) -> Iterator[tuple[str, Slice]]:
+    """The nodes that would pass a connection on to a ready pod. A node keeps its slice as others come and go."""
+    nodes = makings.nodes if ready else {}
+    if service.get("externalTrafficPolicy") == "Local":
+        hosts = {endpoint.node for endpoint in ready}
+        nodes = {name: node for name, node in nodes.items() if name in hosts}
+    ports = tuple(
+        SlicePort(protocol=port["protocol"], port=port["port"], target=port["nodePort"]) for port in service["ports"]
+    )
+    slice_count = 1 << (len(nodes) // _NODES_PER_SLICE).bit_length()
+    for family in service["ipFamilies"]:
+        buckets = defaultdict(list)
+        for name, node in sorted(nodes.items()):
+            if address := _address_of(node, NODE_ADDRESS_TYPES[makings.addressing], family):
+                buckets[zlib.crc32(name.encode()) % slice_count].append(Endpoint(address, zone=node.zone, node=name))
+        for number, endpoints in buckets.items():
+            yield f"nodes-{family.lower()}-{number}", Slice(family=family, ports=ports, endpoints=tuple(endpoints))
+
+
+def _address_of(node: ReadyNode, address_type: str, family: IpFamily) -> str | None:
+    """One that no other cluster could reach is passed over, or the registry would refuse its neighbours with it."""
+    for entry in node.addresses:
+        with suppress(ValueError):
+            address = ip_address(entry["address"])
+            usable = not (address.is_loopback or address.is_link_local or address.is_unspecified)
+            if usable and (entry["type"], f"IPv{address.version}") == (address_type, family):
+                return str(address)
+    return None

@@ -1,0 +1,143 @@
+"""The objects of one kind that the agent made. Nothing without its label is ever changed or deleted."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+
+from claims_agent.features import FeatureContext
+from claims_agent.kube.api import Object, Resource
+from claims_agent.kube.errors import KubeError
+from claims_agent.kube.mirror import Mirror
+from claims_agent.services.kinds import IMPORT_LABEL
+from claims_agent.services.summaries import pack
+
+_KEPT_METADATA = ("name", "namespace", "uid", "generation", "labels", "annotations")
+
+
+class NotOurs(KubeError):
+    def __init__(self, resource: Resource, name: str) -> None:
+        super().__init__(409, f"a {resource.kind} named {name} exists, and the agent did not make it")
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Held(NamedTuple):
+    service: str
+    """As `namespace/name`."""
+    document: bytes
+
+
+def changed_keys(old: Mapping[str, object], new: Mapping[str, object]) -> set[str]:
+    differing = {key for key, value in new.items() if (was := old.get(key)) is not value and was != value}
+    return differing | (old.keys() - new.keys())
+
+
+class Owned:
+    """Used from one thread. It remembers its own writes, so that their echoes are not taken for drift."""
+
+    def __init__(self, context: FeatureContext, versions: Sequence[Resource], on_change: Callable[[], object]) -> None:
+        self.mirror = Mirror(context.kube, versions, _summarize, on_change, label_selector=IMPORT_LABEL)
+        self._context = context
+        self._kube = context.kube
+        self._held: dict[str, Held] = {}
+        self._keys_of: dict[str, set[str]] = {}
+
+    def refresh(self) -> set[str]:
+        """The services whose objects are not as they were left."""
+        seen = self.mirror.snapshot()
+        drifted = set()
+        for key in changed_keys(self._held, seen):
+            drifted |= {each.service for each in (self._held.get(key), seen.get(key)) if each}
+            self._remember(key, seen.get(key))
+        return drifted
+
+    def get(self, namespace: str, name: str) -> Object | None:
+        held = self._held.get(f"{namespace}/{name}")
+        return orjson.loads(held.document) if held else None
+
+    def claim(self, namespace: str, name: str) -> Object | None:
+        """Like `get`, but asks the API server about one that is not known. Raises if it is someone else's."""
+        if held := self.get(namespace, name):
+            return held
+        live = self._kube.get(self._resource, name, namespace)
+        if live and IMPORT_LABEL not in live["metadata"].get("labels", {}):
+            raise NotOurs(self._resource, name)
+        return live and self._keep(live)
+
+    def put(self, wanted: Object) -> Object:
+        """Create the object, or patch it if it differs."""
+        namespace, name = wanted["metadata"]["namespace"], wanted["metadata"]["name"]
+        live = self.get(namespace, name)
+        if live is None:
+            self._context.stop.check()
+            try:
+                kind = {"apiVersion": self._resource.api_version, "kind": self._resource.kind}
+                return self._keep(self._kube.create(self._resource, kind | _without_nulls(wanted)))
+            except KubeError as error:
+                if error.status != 409 or (live := self.claim(namespace, name)) is None:
+                    raise
+        return self.patch(live, wanted)
+
+    def patch(self, live: Object, changes: Object, *, status: bool = False) -> Object:
+        if _is_applied(changes, live):
+            return live
+        self._context.stop.check()
+        metadata = live["metadata"]
+        patch = changes | {"metadata": changes.get("metadata", {}) | {"uid": metadata["uid"]}}
+        return self._keep(
+            self._kube.patch(self._resource, metadata["name"], patch, metadata["namespace"], status=status)
+        )
+
+    def prune(self, service: str, keep: Collection[str] = ()) -> None:
+        """Delete this service's objects, except those named."""
+        for key in list(self._keys_of.get(service, ())):
+            namespace, name = key.split("/")
+            if name not in keep:
+                self._context.stop.check()
+                uid = orjson.loads(self._held[key].document)["metadata"]["uid"]
+                self._kube.delete(self._resource, name, namespace, uid=uid)
+                self._remember(key, None)
+
+    @property
+    def _resource(self) -> Resource:
+        assert self.mirror.resource, "the mirror has been listed"
+        return self.mirror.resource
+
+    def _keep(self, live: Object) -> Object:
+        self._remember(f"{live['metadata']['namespace']}/{live['metadata']['name']}", _summarize(live))
+        return live
+
+    def _remember(self, key: str, held: Held | None) -> None:
+        if old := self._held.pop(key, None):
+            self._keys_of[old.service].remove(key)
+            if not self._keys_of[old.service]:
+                del self._keys_of[old.service]
+        if held:
+            self._held[key] = held
+            self._keys_of.setdefault(held.service, set()).add(key)
+
+
+def _summarize(live: Object) -> Held | None:
+    metadata = live["metadata"]
+    if IMPORT_LABEL not in metadata.get("labels", {}):
+        return None
+    document = {name: value for name, value in live.items() if name not in ("apiVersion", "kind")}
+    document["metadata"] = {name: metadata[name] for name in _KEPT_METADATA if name in metadata}
+    return Held(f"{metadata['namespace']}/{metadata['labels'][IMPORT_LABEL]}", pack(document))
+
+
+def _is_applied(patch: Any, live: Any) -> bool:
+    """Whether this merge patch would change nothing. The API server may give an empty list back as null."""
+    if isinstance(patch, dict):
+        return all(_is_applied(value, (live or {}).get(name)) for name, value in patch.items())
+    return bool(patch == live or (patch == [] and live is None))
+
+
+def _without_nulls(patch: Object) -> Object:
+    return {
+        name: _without_nulls(value) if isinstance(value, dict) else value
+        for name, value in patch.items()
+        if value is not None
+    }

@@ -1,0 +1,141 @@
+"""Sends the registry the difference between this cluster's offers and what it holds.
+
+Whenever that is in doubt, after an error or a restore, the registry is asked for its inventory.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from threading import Event
+from typing import NamedTuple
+
+import structlog
+
+from claims_agent.features import FeatureContext
+from claims_agent.services.exporter import Exporter
+from claims_agent.services.offers import Offer
+from registry.client.agent_connection import read_reply
+from registry.schema import service_exchange as exchange
+from registry.schema.limits import KIB
+from registry.schema.service_exchange import Export, Slice
+
+_BATCH_BYTES = 128 * KIB
+"""No endpoint takes less than 64 bytes, so this also keeps a batch under the limit on endpoints."""
+_INVENTORY_SECONDS = 600.0
+_RETRY_REFUSED_SECONDS = 60.0
+
+log = structlog.get_logger()
+
+Batch = dict[str, Export | Slice | None]
+
+
+class Refused(NamedTuple):
+    digest: str
+    why: str
+
+
+class Ledger(NamedTuple):
+    """Both by key."""
+
+    held: Mapping[str, str]
+    refused: Mapping[str, Refused]
+
+
+class Publisher:
+    def __init__(self, context: FeatureContext, exporter: Exporter, due: Event, on_change: Callable[[], None]) -> None:
+        self.ledger: Ledger | None = None
+        """Replaced, never changed; None until the registry has first answered."""
+        self._context = context
+        self._exporter = exporter
+        self._due = due
+        self._on_change = on_change
+        self._sequence = 0
+        self._sure_until = 0.0
+        self._retry: set[str] = set()
+
+    def start(self) -> None:
+        self._context.workers.repeat("publish exports", self._step)
+
+    def doubt(self) -> None:
+        self._sure_until = 0
+        self._due.set()
+
+    def _step(self) -> None:
+        try:
+            if self.ledger is None or time.monotonic() >= self._sure_until:
+                self.ledger = self._take_inventory()
+            if (offers := self._exporter.offers) is not None:
+                self._catch_up(self.ledger, offers)
+        except Exception:
+            self._sure_until = 0
+            raise
+        finally:
+            self._on_change()
+        self._context.stop.sleep(max(0.0, self._sure_until - time.monotonic()), self._due)
+
+    def _take_inventory(self) -> Ledger:
+        self._sure_until = time.monotonic() + _INVENTORY_SECONDS
+        inventory = read_reply(self._context.call("GET", exchange.EXPORTS_PATH), exchange.Inventory)
+        refused = self.ledger.refused if self.ledger else {}
+        self._sequence, self._retry = inventory.sequence, set(refused)  # There may be room for them by now.
+        return Ledger(inventory.digests, refused)
+
+    def _catch_up(self, ledger: Ledger, offers: Mapping[str, Offer]) -> None:
+        wanted = {key: entry for offer in offers.values() for key, entry in offer.items.items()}
+        digests = {key: digest for key, (_, digest) in wanted.items()}
+        refused = {key: each for key, each in ledger.refused.items() if each.digest == digests.get(key)}
+        self.ledger = ledger = Ledger(ledger.held, refused)
+        unsent = {key for key, digest in digests.items() if digest != ledger.held.get(key)}
+        due = unsent - (refused.keys() - self._retry)
+        # A slice that was refused for want of its export gets another chance with it.
+        due |= {key for key in unsent if exchange.service_of(key) in due}
+        changes: Batch = dict.fromkeys(ledger.held.keys() - wanted.keys())
+        changes |= {key: wanted[key][0] for key in sorted(due)}
+        for batch in _batches(changes):
+            self.ledger = ledger = self._publish(ledger, batch, digests)
+        if ledger.held and not self._sequence:  # Tells the registry that this run keeps the exports true.
+            self._publish(ledger, {}, digests)
+        self._retry = set()
+
+    def _publish(self, ledger: Ledger, batch: Batch, digests: Mapping[str, str]) -> Ledger:
+        context = self._context
+        publication = exchange.Publication(
+            id=context.member.id,
+            run=context.run,
+            epoch=context.epoch,
+            sequence=self._sequence + 1,
+            exports={key: item for key, item in batch.items() if _is_export(key) and not isinstance(item, Slice)},
+            slices={key: item for key, item in batch.items() if not (_is_export(key) or isinstance(item, Export))},
+        )
+        request = exchange.PublicationRequest(publication=context.sign(publication, exchange.PUBLICATION_TYPE))
+        receipt = read_reply(context.call("POST", exchange.EXPORTS_PATH, request), exchange.PublicationReceipt)
+        self._sequence += 1
+        log.info("published", exports=len(publication.exports), slices=len(publication.slices))
+        held, refused = dict(ledger.held), {key: each for key, each in ledger.refused.items() if key not in batch}
+        for key, item in batch.items():
+            if key in receipt.refused:
+                log.warning("the registry refused an export", key=key, why=receipt.refused[key])
+                refused[key] = Refused(digests[key], receipt.refused[key])
+                self._sure_until = min(self._sure_until, time.monotonic() + _RETRY_REFUSED_SECONDS)
+            elif item:
+                held[key] = digests[key]
+            if item is None or (key in refused and not _is_export(key)):
+                held.pop(key, None)
+        return Ledger(held, refused)
+
+
+def _is_export(key: str) -> bool:
+    return key == exchange.service_of(key)
+
+
+def _batches(changes: Batch) -> Iterator[Batch]:
+    batch: Batch = {}
+    size = 0
+    for key, item in changes.items():
+        item_size = len(item.encode()) if item else 0
+        if batch and (len(batch) == exchange.MAX_PUBLICATION_ITEMS or size + item_size > _BATCH_BYTES):
+            yield batch
+            batch, size = {}, 0
+        batch[key] = item
+        size += item_size
+    if batch:
+        yield batch

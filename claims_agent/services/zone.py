@@ -1,0 +1,88 @@
+"""The zone clusterset.local as a zone file, by the multi-cluster DNS specification. No I/O.
+
+Every name in it has passed the registry's or Kubernetes' checks, and a hostname is always one label, so a cluster id
+with a dot is not ambiguous.
+"""
+
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from ipaddress import ip_address
+from itertools import islice
+
+from claims_agent.services.manifests import Plan
+from registry.schema.limits import KIB
+from registry.schema.services import ServicePort
+
+ORIGIN = "clusterset.local"
+TTL_SECONDS = 5
+MAX_ZONE_BYTES = 1000 * KIB
+"""A ConfigMap holds 1 MiB."""
+
+_MAX_NAME = 253 - len(f".{ORIGIN}")
+_MAX_LABEL = 63
+_MAX_RECORDS = 100_000
+
+
+def records_of(plan: Plan, ips: Sequence[str]) -> str:
+    """A name too long for DNS is left out: with it, the server would refuse the whole file."""
+    name = f"{plan.service.name}.{plan.service.namespace}.svc"
+    records = _headless(plan, name) if plan.service.type == "Headless" else _with_ips(plan, name, ips)
+    lines = (f"{owner} {data}\n" for owner, data in records if _fits(owner))
+    # Endpoints times ports can be millions, and this many cannot fit anyway.
+    return "".join(sorted(set(islice(lines, _MAX_RECORDS))))
+
+
+def zone_of(records: Mapping[str, str]) -> tuple[str, list[str]]:
+    """The file, and the services that it has no room for, which are the largest."""
+    kept: list[str] = []
+    left_out: list[str] = []
+    size = 0
+    for key in sorted(records, key=lambda key: (len(records[key]), key)):
+        size += len(records[key])
+        (kept if size <= MAX_ZONE_BYTES else left_out).append(key)
+    body = "".join(records[key] for key in sorted(kept))
+    # CoreDNS reloads on any other serial, higher or not.
+    serial = zlib.crc32(body.encode())
+    head = (
+        f"$ORIGIN {ORIGIN}.\n$TTL {TTL_SECONDS}\n"
+        f"@ SOA ns.dns hostmaster {serial} 7200 1800 86400 {TTL_SECONDS}\n"
+        '@ NS ns.dns\ndns-version TXT "1.0.0"\n'
+    )
+    return head + body, left_out
+
+
+def _with_ips(plan: Plan, name: str, ips: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for ip in ips:
+        yield name, _address(ip)
+        for port in plan.service.ports:
+            yield from _service_records(name, port, port.port, name)
+
+
+def _headless(plan: Plan, name: str) -> Iterator[tuple[str, str]]:
+    for source in plan.sources:
+        targets = plan.targets(source.slice, plan.service.ports)
+        for endpoint in source.slice.endpoints:
+            if endpoint.ready:
+                hostname = endpoint.hostname or ip_address(endpoint.address).exploded.replace(".", "-").replace(
+                    ":", "-"
+                )
+                host = f"{hostname}.{source.cluster_id}.{name}"
+                yield name, _address(endpoint.address)
+                yield host, _address(endpoint.address)
+                for port, target in targets if _fits(host) else ():
+                    yield from _service_records(name, port, target, host)
+
+
+def _service_records(name: str, port: ServicePort, number: int, host: str) -> Iterator[tuple[str, str]]:
+    data = f"SRV 0 100 {number} {host}"
+    yield name, data
+    if port.name:
+        yield f"_{port.name}._{port.protocol.lower()}.{name}", data
+
+
+def _address(ip: str) -> str:
+    return f"{'AAAA' if ':' in ip else 'A'} {ip}"
+
+
+def _fits(name: str) -> bool:
+    return len(name) <= _MAX_NAME and len(name.partition(".")[0]) <= _MAX_LABEL

@@ -1,0 +1,70 @@
+"""Keeps the zone in a ConfigMap, for a CoreDNS that cannot read ServiceImports. An admin asks for it by making one."""
+
+from threading import Event
+
+import structlog
+
+from claims_agent.features import FeatureContext
+from claims_agent.kube.api import KubeApi, Object
+from claims_agent.kube.mirror import Mirror
+from claims_agent.services.importer import Importer, Installed
+from claims_agent.services.kinds import CONFIG_MAPS
+from claims_agent.services.zone import ORIGIN, records_of, zone_of
+from registry.schema.names import RESERVED_PREFIX
+
+NAMESPACE = "kube-system"
+NAME = "clusterset-zone"
+FILE = f"db.{ORIGIN}"
+SELECTORS = {"labelSelector": f"{RESERVED_PREFIX}dns-zone=true", "fieldSelector": f"metadata.name={NAME}"}
+
+_GATHER_SECONDS = 0.5
+
+log = structlog.get_logger()
+
+
+class ZoneKeeper:
+    def __init__(self, context: FeatureContext, importer: Importer, due: Event) -> None:
+        self._context = context
+        self._importer = importer
+        self._due = due
+        self._config_map = Mirror(
+            context.kube,
+            CONFIG_MAPS,
+            _zone_in,
+            due.set,
+            namespace=NAMESPACE,
+            label_selector=SELECTORS["labelSelector"],
+            field_selector=SELECTORS["fieldSelector"],
+            optional=True,
+        )
+        self._rendered: dict[str, Installed] = {}
+        self._records: dict[str, str] = {}
+
+    def start(self) -> None:
+        self._config_map.start(self._context.workers)
+        self._context.workers.repeat("DNS zone", self._step)
+
+    def _step(self) -> None:
+        installed, held = self._importer.installed, self._config_map.snapshot().get(f"{NAMESPACE}/{NAME}")
+        if installed is not None and held is not None:
+            self._records = {
+                key: self._records[key] if each is self._rendered.get(key) else records_of(*each)
+                for key, each in installed.items()
+            }
+            self._rendered = installed
+            zone, left_out = zone_of(self._records)
+            if zone != held:
+                self._context.stop.check()
+                write_zone(self._context.kube, zone)
+                if left_out:
+                    log.warning("the DNS zone is full", left_out=left_out[-10:], count=len(left_out))
+        self._context.stop.sleep(None, self._due)
+        self._context.stop.sleep(_GATHER_SECONDS)
+
+
+def write_zone(kube: KubeApi, zone: str) -> None:
+    kube.patch(CONFIG_MAPS, NAME, {"data": {FILE: zone}}, NAMESPACE)
+
+
+def _zone_in(config_map: Object) -> str:
+    return str(config_map.get("data", {}).get(FILE, ""))
