@@ -84,5 +84,7 @@ class Replica(Generic[ResourceT]):
 
 
 def _key(item: Resource) -> str:
+    if key := getattr(item, "key", None):  # A service's name is unique only within its cluster set.
+        return str(key)
     namespace = getattr(item, "namespace", None)
     return f"{namespace}/{item.name}" if namespace else item.name

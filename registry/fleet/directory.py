@@ -1,6 +1,7 @@
 """The clusters as readers want them: as columns to query, and as JSON that is encoded once."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -37,7 +38,9 @@ class Directory:
     def __init__(self, fleet: Fleet, presence: Presence) -> None:
         self._fleet = fleet
         self._seen = presence.seen
-        self._encoded: dict[str, tuple[bytes, float]] = {}
+        # Declared clusters are cached whole. A member's JSON lacks its end, the time, which each heartbeat moves.
+        self._whole: dict[str, bytes] = {}
+        self._starts: dict[str, tuple[bytes, float]] = {}
         self.columns = FleetColumns()
         self.clusters = fleet.table(CLUSTER)
         self.clusters.index(self._update)
@@ -55,24 +58,31 @@ class Directory:
         last_seen = self.last_seen(cluster)
         return _up_to_last_seen(cluster) + (_ending(int(last_seen)) if last_seen else _NEVER_SEEN)
 
-    def encode_current(self, names: Iterable[str], max_bytes: int) -> list[bytes]:
+    def encode_current(self, names: Sequence[str], max_bytes: int) -> list[bytes]:
         """The same for current records, from a cache, stopping once past `max_bytes`."""
+        with suppress(KeyError):
+            documents = list(map(self._whole.__getitem__, names))
+            if sum(map(len, documents)) <= max_bytes:
+                return documents
         documents = []
         for name in names:
-            document, heard_at = self._encoded.get(name) or self._encode_once(name)
-            documents.append(document + _ending(int(max(heard_at, self._seen.get(name, 0)))) if heard_at else document)
-            if (max_bytes := max_bytes - len(document)) < 0:
+            documents.append(self._whole.get(name) or self._encode_cached(name))
+            if (max_bytes := max_bytes - len(documents[-1])) < 0:
                 break
         return documents
 
-    def _encode_once(self, name: str) -> tuple[bytes, float]:
-        cluster = self.clusters[name]
-        start = _up_to_last_seen(cluster)
-        self._encoded[name] = (start, cluster.heard_at) if cluster.heard_at else (start + _NEVER_SEEN, 0)
-        return self._encoded[name]
+    def _encode_cached(self, name: str) -> bytes:
+        if name not in self._starts:
+            cluster = self.clusters[name]
+            if not cluster.heard_at:
+                return self._whole.setdefault(name, self.encode(cluster))
+            self._starts[name] = _up_to_last_seen(cluster), cluster.heard_at
+        start, heard_at = self._starts[name]
+        return start + _ending(int(max(heard_at, self._seen.get(name, 0))))
 
     def _update(self, name: str, _: ClusterRecord | None, new: ClusterRecord | None) -> None:
-        self._encoded.pop(name, None)
+        self._whole.pop(name, None)
+        self._starts.pop(name, None)
         if new is None:
             self.columns.remove(name)
         else:

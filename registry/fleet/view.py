@@ -14,6 +14,10 @@ class Record(Model):
 
     revision: int = 0
 
+    def model_post_init(self, _: object, /) -> None:
+        # Nothing asks a record which fields were given, and that set would be a third of its memory.
+        self.__pydantic_fields_set__.clear()
+
     def stored_at(self, revision: int, old: Self | None, now: float) -> Self:
         """A kind overrides this to keep fields that follow from its history."""
         return self.replace(revision=revision)

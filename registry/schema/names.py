@@ -1,6 +1,7 @@
 """Kubernetes' rules for names, label keys and label values."""
 
 import re
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -55,6 +56,7 @@ def check_dns_subdomain(text: str) -> str:
     return text
 
 
+@lru_cache(maxsize=1024)
 def check_label_key(text: str) -> str:
     if not is_label_key(text):
         raise ValueError(

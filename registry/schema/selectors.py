@@ -189,8 +189,10 @@ def _as_written(selector: str | StructuredSelector) -> str | dict[str, Any]:
 
 
 def _checked_by(parse: Callable[[Any], Requirements]) -> AfterValidator:
+    parse_text = lru_cache(maxsize=256)(parse)
+
     def check(selector: str | StructuredSelector) -> str | StructuredSelector:
-        parse(selector)
+        (parse_text if isinstance(selector, str) else parse)(selector)
         return selector
 
     return AfterValidator(check)

@@ -5,8 +5,7 @@ The body is read last, so a stranger cannot make the registry parse anything lar
 
 from collections.abc import Callable, Coroutine
 from functools import cached_property
-from typing import Any, ClassVar, get_origin
-from urllib.parse import urlencode
+from typing import Any, ClassVar
 
 from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -70,19 +69,11 @@ class GuardedRoute(APIRoute):
         """A route takes its query string as one model."""
         return self.dependant.query_params[0].field_info.annotation if self.dependant.query_params else None
 
-    @cached_property
-    def _query_names(self) -> tuple[set[str], set[str]]:
-        fields = self.query_model.model_fields.values() if self.query_model else ()
-        return {each.alias for each in fields}, {each.alias for each in fields if get_origin(each.annotation) is list}
-
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         through_fastapi = super().get_route_handler()
 
         async def call(visit: Visit, _: BaseModel | None, body: BaseModel | None) -> Response:
-            scope = visit.request.scope
-            scope["visit"] = visit
-            if "checked_query" in scope:
-                scope["query_string"] = urlencode(scope["checked_query"], doseq=True).encode()
+            visit.request.scope["visit"] = visit
             try:
                 return await through_fastapi(_ParsedRequest(visit.request, body) if body else visit.request)
             except RequestValidationError as error:
@@ -113,7 +104,7 @@ class GuardedRoute(APIRoute):
             await core.fleet.follower.require_current()
         if "anyone" in self.access:
             return
-        scheme, _, bearer = visit.request.headers.get("authorization", "").partition(" ")
+        scheme, _, bearer = visit.header(b"authorization").partition(" ")
         visit.bearer = bearer = bearer.strip() if scheme.lower() == "bearer" else ""
         caller = visit.caller = await core.authenticator.attempt(
             visit.address, lambda: core.authenticator.identify(bearer)
@@ -132,16 +123,17 @@ class GuardedRoute(APIRoute):
         query_string = visit.request.scope["query_string"]
         if not self.strict_query or not (query_string or self.query_model):
             return None
-        values = inputs.read_query(query_string, *self._query_names)
-        if text := values.pop(inputs.MIN_REVISION, None):
-            await visit.core.fleet.reach(inputs.parse_revision(inputs.MIN_REVISION, text))
-        visit.request.scope["checked_query"] = values
-        return inputs.validate(self.query_model, values) if self.query_model else None
+        query = inputs.parse_query(self.query_model, query_string)
+        if query.min_revision:
+            await visit.core.fleet.reach(query.min_revision)
+        visit.request.scope["query_string"] = query.remainder
+        return query.model
 
     async def _body(self, visit: Visit) -> BaseModel:
-        raw = await inputs.read_body(visit.request, self.body_limit)
-        self._spend(visit.core, visit.caller, len(raw) / _BYTES_PER_REQUEST)
-        body: BaseModel = await inputs.parse_body(self.body_model, raw, visit.request.headers.get("content-type", ""))
+        raw = await inputs.read_body(visit.request.receive, int(visit.header(b"content-length") or 0), self.body_limit)
+        if len(raw) > _BYTES_PER_REQUEST:
+            self._spend(visit.core, visit.caller, len(raw) / _BYTES_PER_REQUEST)
+        body: BaseModel = await inputs.parse_body(self.body_model, raw, visit.header(b"content-type"))
         if visit.caller and not self.is_read:
             # The credential may have been ended while the body was on its way.
             await visit.core.authenticator.identify(visit.bearer)

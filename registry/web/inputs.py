@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Collection
-from typing import Any, TypeVar
-from urllib.parse import parse_qsl
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar, get_origin
+from urllib.parse import parse_qsl, urlencode
 
-from fastapi import Request
 from pydantic import BaseModel, ValidationError
-from starlette.requests import ClientDisconnect
+from starlette.types import Receive
 
 from registry.schema.base import describe_invalid, quote
 from registry.schema.documents import load_json, load_yaml
@@ -17,14 +17,29 @@ from registry.schema.limits import KIB, MAX_YAML_BODY_BYTES
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 MIN_REVISION = "minRevision"
-BODY_SECONDS = 120
 
 # Past these sizes a body is parsed on a thread, so that heartbeats are answered meanwhile.
 _INLINE_JSON_BYTES = 64 * KIB
 _INLINE_YAML_BYTES = 4 * KIB
 
 
-def read_query(query_string: bytes, known: Collection[str], repeatable: Collection[str]) -> dict[str, Any]:
+class ParsedQuery(NamedTuple):
+    model: BaseModel | None
+    min_revision: int
+    remainder: bytes
+    """The query string less `minRevision` and empty values, for FastAPI to read."""
+
+
+@lru_cache(maxsize=256)
+def parse_query(model: type[BaseModel] | None, query_string: bytes) -> ParsedQuery:
+    fields = model.model_fields.values() if model else ()
+    repeatable = {field.alias for field in fields if get_origin(field.annotation) is list}
+    values = _read_query(query_string, {field.alias for field in fields}, repeatable)
+    min_revision = parse_revision(MIN_REVISION, values.pop(MIN_REVISION, "0"))
+    return ParsedQuery(validate(model, values) if model else None, min_revision, urlencode(values, doseq=True).encode())
+
+
+def _read_query(query_string: bytes, known: Collection[object], repeatable: Collection[object]) -> dict[str, Any]:
     """A mistyped filter is refused: ignored, it would select the whole fleet. An empty value counts as none."""
     values: dict[str, Any] = {}
     for name, value in parse_qsl(query_string.decode("latin-1"), keep_blank_values=True):
@@ -52,19 +67,15 @@ def validate(model: type[ModelT], document: Any) -> ModelT:
         raise Invalid(describe_invalid(error)) from None
 
 
-async def read_body(request: Request, limit: int) -> bytes:
-    declared = int(request.headers.get("content-length", 0))
-    chunks, size = [], 0
-    try:
-        async with asyncio.timeout(BODY_SECONDS):
-            if declared <= limit:
-                async for chunk in request.stream():
-                    chunks.append(chunk)
-                    if (size := size + len(chunk)) > limit:
-                        break
-    except (TimeoutError, ClientDisconnect):
-        raise Invalid(f"the body did not arrive whole within {BODY_SECONDS} s", code="Malformed") from None
-    if max(declared, size) > limit:
+async def read_body(receive: Receive, declared_size: int, limit: int) -> bytes:
+    chunks, size, more = [], 0, True
+    while more and max(size, declared_size) <= limit:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise Invalid("the body did not arrive whole", code="Malformed")
+        chunks.append(message.get("body", b""))
+        size, more = size + len(chunks[-1]), message.get("more_body", False)
+    if max(size, declared_size) > limit:
         raise TooLarge(f"the body is larger than this route's limit of {limit} bytes")
     return b"".join(chunks)
 

@@ -17,6 +17,13 @@ class Visit:
     caller: Caller | None = None
     bearer: str = ""
 
+    def header(self, name: bytes) -> str:
+        """By its name in lower case; empty if absent. Several times quicker than `request.headers`."""
+        for key, value in self.request.scope["headers"]:
+            if key == name:
+                return str(value, "latin-1")
+        return ""
+
     @property
     def user(self) -> User:
         if not isinstance(self.caller, User):
@@ -31,7 +38,7 @@ class Visit:
 
     @property
     def address(self) -> str:
-        return self.request.client.host if self.request.client else ""
+        return str((self.request.scope.get("client") or ("",))[0])
 
     async def may_go_on(self) -> bool:
         """For streams and long polls: the process is serving, its view is current, and the credential still holds."""
