@@ -13,6 +13,7 @@ demo: .venv/.has-demo ## Join three real clusters and place a workload; KEEP=1 l
 	@exec $(BIN)/python -m testbed.demo $(if $(filter-out 0,$(KEEP)),--keep)
 
 test: .venv/.has-dev ## Run every test; ARGS goes to pytest
+	testbed/install-debian-tools
 	$(BIN)/python -m testbed.tools
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
 
