@@ -1,0 +1,31 @@
+"""`kubeconfig`: point kubectl, or any Kubernetes client, at the registry."""
+
+from typing import Annotated, Any
+
+import typer
+import yaml
+
+from registry.cli.connection import Connection, with_connection_flags
+from registry.cli.kube_access import kubeconfig_of, with_token_read
+from registry.schema.errors import Invalid
+from registry.schema.names import DEFAULT_CLUSTER_SET
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(kubeconfig)
+
+
+@with_connection_flags
+def kubeconfig(
+    flags: dict[str, Any],
+    embed_token: Annotated[bool, typer.Option(help="Put the token in the kubeconfig, or only its file's path.")] = True,
+) -> None:
+    """Print a kubeconfig for reading ClusterProfiles and PlacementDecisions with this command's token."""
+    connection = with_token_read(Connection.resolve(flags))
+    with connection.client() as client:
+        sets = client.whoami().cluster_sets
+    if not connection.url.startswith("https:"):
+        raise Invalid("kubectl sends no token over plain http; give the registry's https URL in --registry")
+    namespace = min(sets) if sets and DEFAULT_CLUSTER_SET not in sets else None
+    document = kubeconfig_of(connection, embed_token=embed_token, namespace=namespace)
+    typer.echo(yaml.safe_dump(document, sort_keys=False), nl=False)

@@ -1,0 +1,60 @@
+"""What a mirrored object looks like, and how it is told from anyone else's."""
+
+from dataclasses import dataclass
+
+from claims_agent.kube.api import Resource
+from registry.schema.multicluster import API_VERSION, Object
+from registry.schema.names import RESERVED_PREFIX
+
+PROFILES = Resource(API_VERSION, "clusterprofiles", "ClusterProfile")
+DECISIONS = Resource(API_VERSION, "placementdecisions", "PlacementDecision")
+
+MIRROR_LABEL = RESERVED_PREFIX + "mirror"
+
+_CONTENT = ("spec", "status", "schedulerName", "decisions")
+_METADATA = ("name", "namespace", "labels", "annotations")
+
+
+def essence(document: Object) -> Object:
+    """The parts that a copy shares with its original."""
+    metadata = {field: document["metadata"][field] for field in _METADATA if document["metadata"].get(field)}
+    return {"metadata": metadata, **{field: document[field] for field in _CONTENT if field in document}}
+
+
+def key_of(document: Object) -> str:
+    return f"{document['metadata']['namespace']}/{document['metadata']['name']}"
+
+
+@dataclass(frozen=True)
+class Copier:
+    name: str
+    """The value of the label on everything that this mirror makes."""
+    profile_namespace: str | None = None
+    """Holds every profile, in place of a namespace for each cluster set."""
+
+    @property
+    def selector(self) -> str:
+        return f"{MIRROR_LABEL}={self.name}"
+
+    def made(self, document: Object) -> bool:
+        return bool(document["metadata"].get("labels", {}).get(MIRROR_LABEL) == self.name)
+
+    def profile(self, original: Object) -> Object:
+        copy = self._labelled(original)
+        copy["metadata"] |= self._moved
+        return copy
+
+    def decision(self, original: Object) -> Object:
+        entries = [
+            entry | {"clusterProfileRef": entry["clusterProfileRef"] | self._moved} for entry in original["decisions"]
+        ]
+        return self._labelled(original) | {"decisions": entries}
+
+    @property
+    def _moved(self) -> dict[str, str]:
+        return {"namespace": self.profile_namespace} if self.profile_namespace else {}
+
+    def _labelled(self, original: Object) -> Object:
+        copy = essence(original)
+        copy["metadata"]["labels"] = original["metadata"]["labels"] | {MIRROR_LABEL: self.name}
+        return copy

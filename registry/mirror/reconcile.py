@@ -1,0 +1,86 @@
+"""One pass: write the profiles, then the decisions that refer to them, and prune only if all of that went well."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
+
+from claims_agent.kube.errors import KubeError
+from registry.mirror.copies import DECISIONS, PROFILES, key_of
+from registry.mirror.target import Taken, Target
+from registry.schema.multicluster import CLUSTER_SET_LABELS, DECISION_KEY_LABEL, Object
+
+T = TypeVar("T")
+
+_WRITERS = 8
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Profiles by `namespace/name`, and each decision's slices by its namespace and key."""
+
+    profiles: dict[str, Object]
+    decisions: dict[tuple[str, str], list[Object]]
+
+    @classmethod
+    def of(cls, profiles: Iterable[Object], slices: Iterable[Object]) -> "Contents":
+        decisions = defaultdict(list)
+        for each in sorted(slices, key=lambda each: (len(key_of(each)), key_of(each))):  # So that -9 precedes -10.
+            metadata = each["metadata"]
+            decisions[metadata["namespace"], metadata["labels"].get(DECISION_KEY_LABEL, "")].append(each)
+        return cls({key_of(each): each for each in profiles}, dict(decisions))
+
+
+@dataclass
+class Outcome:
+    failures: list[KubeError] = field(default_factory=list)
+    taken: list[Taken] = field(default_factory=list)
+
+    def attempt(self, action: Callable[[T], object], items: Iterable[T]) -> None:
+        """One object that cannot be written does not hold up the others."""
+
+        def run(item: T) -> None:
+            if self.failures and self.failures[-1].status in (0, 401):  # The rest would fare no better.
+                return
+            try:
+                action(item)
+            except KubeError as error:
+                self.failures.append(error)
+            except Taken as error:
+                self.taken.append(error)
+
+        with ThreadPoolExecutor(_WRITERS) as writers:
+            list(writers.map(run, items))
+
+
+def reconcile(target: Target, wanted: Contents, held: Contents, confirm: Callable[[], object]) -> Outcome:
+    """`confirm` raises unless the registry still answers: what was last heard from it is no ground for a change."""
+    profiles = [each for key, each in wanted.profiles.items() if held.profiles.get(key) != each]
+    decisions = [slices for key, slices in wanted.decisions.items() if held.decisions.get(key) != slices]
+    stale_profiles = [each for key, each in held.profiles.items() if key not in wanted.profiles]
+    stale_slices = [each for key, slices in held.decisions.items() if key not in wanted.decisions for each in slices]
+    outcome = Outcome()
+    if not (profiles or decisions or stale_profiles or stale_slices):
+        return outcome
+    confirm()
+    namespaces = _missing_namespaces(profiles, decisions, held)
+    outcome.attempt(lambda name: target.ensure_namespace(name, is_cluster_set=namespaces[name]), namespaces)
+    outcome.attempt(partial(target.put, PROFILES), profiles)
+    outcome.attempt(target.put_decision, decisions)
+    for resource, stale in ((DECISIONS, stale_slices), (PROFILES, stale_profiles)):
+        if not outcome.failures:
+            outcome.attempt(partial(target.remove, resource), stale)
+    return outcome
+
+
+def _missing_namespaces(profiles: list[Object], decisions: list[list[Object]], held: Contents) -> dict[str, bool]:
+    """Those that hold no copy of the kind yet, and whether each stands for a cluster set."""
+    for_decisions = {slices[0]["metadata"]["namespace"] for slices in decisions} - {each for each, _ in held.decisions}
+    with_profiles = {each["metadata"]["namespace"] for each in held.profiles.values()}
+    return dict.fromkeys(for_decisions, False) | {
+        metadata["namespace"]: metadata["labels"].get(CLUSTER_SET_LABELS[0]) == metadata["namespace"]
+        for metadata in (each["metadata"] for each in profiles)
+        if metadata["namespace"] not in with_profiles
+    }

@@ -1,0 +1,81 @@
+"""Writes to the cluster. Each reads first and carries a precondition, so nobody else's object is ever touched."""
+
+from contextlib import suppress
+from importlib.resources import files
+
+import structlog
+
+from claims_agent.kube.api import NAMESPACES, KubeApi, Resource
+from claims_agent.kube.errors import KubeError
+from claims_agent.kube.install import ensure_crd, ensure_namespace
+from claims_agent.workers import Stop
+from registry.mirror.copies import DECISIONS, PROFILES, Copier, essence, key_of
+from registry.schema.multicluster import CLUSTER_SET_LABELS, DECISION_KEY_LABEL, MANAGER, Object, bridging_slices
+
+log = structlog.get_logger()
+
+
+class Taken(Exception):
+    """An object that this mirror did not make has the name."""
+
+
+class Target:
+    def __init__(self, api: KubeApi, copier: Copier, stop: Stop) -> None:
+        self._api = api
+        self._copier = copier
+        self._stop = stop
+
+    def ensure_crds(self) -> None:
+        for resource in (PROFILES, DECISIONS):
+            if not ensure_crd(self._api, files(__package__) / "crds" / f"{resource.plural}.yaml", self._stop):
+                raise KubeError(404, f"the cluster has no CRD for {resource.kind}; install it, or allow creating CRDs")
+
+    def ensure_namespace(self, name: str, *, is_cluster_set: bool) -> None:
+        ensure_namespace(self._api, name)
+        if is_cluster_set:
+            metadata = {"name": name, "labels": dict.fromkeys(CLUSTER_SET_LABELS, name)}
+            # The labels are a courtesy: the mirror may lack the right, or someone else may have set them otherwise.
+            with suppress(KubeError):
+                self._api.apply(NAMESPACES, NAMESPACES.new(name) | {"metadata": metadata}, manager=MANAGER, force=False)
+
+    def put(self, resource: Resource, copy: Object) -> None:
+        # Not server-side apply, which reads its body as YAML and so refuses some characters that a claim may hold.
+        held = self._get(resource, copy)
+        if held is not None and not self._copier.made(held):
+            raise Taken(f"{resource.kind} {key_of(copy)} exists and is not this mirror's; it is left alone")
+        if held is not None and essence(held) == copy:
+            return
+        body = {"apiVersion": resource.api_version, "kind": resource.kind, **copy}
+        if held is None:
+            held = self._api.create(resource, body)
+        else:
+            metadata = held["metadata"] | {"annotations": None} | copy["metadata"]
+            held = self._api.update(resource, body | {"metadata": metadata})
+        if held.get("status") != copy.get("status"):
+            path = resource.path(copy["metadata"]["namespace"], copy["metadata"]["name"])
+            self._api.request("PUT", f"{path}/status", body=held | {"status": copy.get("status")})
+        log.info("copied", kind=resource.kind, name=key_of(copy))
+
+    def put_decision(self, slices: list[Object]) -> None:
+        """Turn what the cluster holds of one decision into these slices. Any prefix of the writes loses no cluster."""
+        metadata = slices[0]["metadata"]
+        selector = f"{self._copier.selector},{DECISION_KEY_LABEL}={metadata['labels'][DECISION_KEY_LABEL]}"
+        held = list(self._api.list(DECISIONS, metadata["namespace"], labelSelector=selector))
+        bridges = bridging_slices(held, slices)
+        for each in (*bridges, *slices):
+            self.put(DECISIONS, each)
+        kept = set(map(key_of, slices))
+        for each in (*held, *bridges):
+            if key_of(each) not in kept:
+                self.remove(DECISIONS, each)
+
+    def remove(self, resource: Resource, copy: Object) -> None:
+        held = self._get(resource, copy)
+        if held is not None and self._copier.made(held) and "deletionTimestamp" not in held["metadata"]:
+            metadata = held["metadata"]
+            self._api.delete(resource, metadata["name"], metadata["namespace"], uid=metadata["uid"])
+            log.info("pruned", kind=resource.kind, name=key_of(copy))
+
+    def _get(self, resource: Resource, copy: Object) -> Object | None:
+        self._stop.check()
+        return self._api.get(resource, copy["metadata"]["name"], copy["metadata"]["namespace"])

@@ -1,0 +1,1 @@
+"""ClusterProfile and PlacementDecision, served read-only the way kube-apiserver would serve them."""

@@ -1,0 +1,141 @@
+"""Members as ClusterProfiles (KEP-4322), each in the namespace of its cluster set. They hold nothing that churns."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from registry.fleet.records import CLUSTER, ClusterRecord
+from registry.identity.callers import User
+from registry.membership.core import Core
+from registry.schema.clusters import Endpoint
+from registry.schema.multicluster import (
+    CLUSTER_SET_LABELS,
+    MANAGER,
+    MANAGER_LABEL,
+    MAX_PROPERTY_NAME,
+    MAX_PROPERTY_VALUE,
+    Object,
+)
+from registry.schema.names import REGION_LABEL
+from registry.web.kubernetes.options import NAME, NAMESPACE, Selection
+from registry.web.kubernetes.source import Address, Column, Source, time_text
+
+_HEALTHY = {"Ready": "True", "NotReady": "False"}
+_EXEC_EXTENSION = "client.authentication.k8s.io/exec"
+
+
+def _server(profile: Object) -> str:
+    return "".join(provider["cluster"]["server"] for provider in profile["status"].get("accessProviders", ()))
+
+
+class Profiles(Source[ClusterRecord]):
+    kind, plural, stored = "ClusterProfile", "clusterprofiles", CLUSTER
+    columns = (
+        Column("Health", "As the registry judges it.", lambda each: each["status"]["conditions"][0]["reason"]),
+        Column("Version", "Of Kubernetes.", lambda each: each["status"].get("version", {}).get("kubernetes", "")),
+        Column("Region", f"The label {REGION_LABEL}.", lambda each: each["metadata"]["labels"].get(REGION_LABEL, "")),
+        Column("Server", "The URL of its API server.", _server, wide_only=True),
+    )
+
+    def __init__(self, core: Core) -> None:
+        self._clusters = core.directory.clusters
+        self._index = core.directory.columns
+
+    def require_namespace(self, user: User, namespace: str) -> None:
+        user.require_set(namespace)
+
+    def visible(self, record: ClusterRecord, user: User) -> bool:
+        return record.membership == "Member" and user.sees_set(record.cluster_set)
+
+    def changed_at(self, record: ClusterRecord) -> int:
+        return record.described
+
+    def identity(self, record: ClusterRecord) -> str:
+        return str(record.created)
+
+    def render(self, record: ClusterRecord) -> list[Object]:
+        metadata = {
+            "name": record.name,
+            "namespace": record.cluster_set,
+            "creationTimestamp": time_text(record.created_at),
+            "labels": record.all_labels | _own_labels(record.cluster_set),
+        }
+        if record.annotations:
+            metadata["annotations"] = record.annotations
+        spec = {"displayName": record.name, "clusterManager": {"name": MANAGER}}
+        return [{"metadata": metadata, "spec": spec, "status": _status(record)}]
+
+    def find(self, address: Address) -> ClusterRecord | None:
+        return self._clusters.get(address[1])
+
+    def scan(
+        self, user: User, selection: Selection, after: Address | None, limit: int | None
+    ) -> Iterator[ClusterRecord]:
+        if (name := selection.only(NAME)) is not None:
+            cluster = self._clusters.get(name)
+            if cluster and self.visible(cluster, user) and (cluster.cluster_set, name) > (after or ("", "")):
+                yield cluster
+            return
+        last_set, last_name = after or ("", None)
+        namespace = selection.only(NAMESPACE)
+        for cluster_set in self._index.count_by("cluster_set") if namespace is None else [namespace]:
+            own = _own_labels(cluster_set)
+            if cluster_set >= last_set and user.sees_set(cluster_set) and selection.could_admit(own):
+                names = self._index.select(
+                    labels=tuple(each for each in selection.labels if each.key not in own),
+                    cluster_sets=[cluster_set],
+                    membership="Member",
+                    after=last_name if cluster_set == last_set else None,
+                    limit=limit,
+                )
+                yield from map(self._clusters.__getitem__, names)
+
+
+def _own_labels(cluster_set: str) -> dict[str, str]:
+    return {MANAGER_LABEL: MANAGER, CLUSTER_SET_LABELS[0]: cluster_set}
+
+
+def _status(cluster: ClusterRecord) -> Object:
+    properties = [
+        {"name": name, "value": value}
+        for name, value in sorted(cluster.claims.items())
+        if len(name) <= MAX_PROPERTY_NAME and 0 < len(value) <= MAX_PROPERTY_VALUE
+    ]
+    status = {
+        "conditions": [_healthy(cluster), _joined(cluster)],
+        "version": cluster.kubernetes_version and {"kubernetes": cluster.kubernetes_version},
+        "properties": properties,
+        "accessProviders": cluster.endpoint and [_access_provider(cluster.name, cluster.endpoint)],
+    }
+    return {field: value for field, value in status.items() if value}
+
+
+def _healthy(cluster: ClusterRecord) -> Object:
+    health = cluster.health
+    trouble = cluster.condition("Unreachable") or cluster.condition("NotReady")
+    since = cluster.health_changed_at or cluster.created_at
+    message = trouble.message if trouble else "no agent reports on it" if health == "Unmonitored" else ""
+    return _condition("ControlPlaneHealthy", _HEALTHY.get(health, "Unknown"), health, message, since)
+
+
+def _joined(cluster: ClusterRecord) -> Object:
+    reason = "AgentJoined" if cluster.source == "Agent" else "Declared"
+    return _condition("Joined", "True", reason, "", cluster.created_at)
+
+
+def _condition(type_: str, status: str, reason: str, message: str, since: datetime) -> Object:
+    return {
+        "type": type_,
+        "status": status,
+        "reason": reason,
+        "message": message,
+        "lastTransitionTime": time_text(since),
+    }
+
+
+def _access_provider(name: str, endpoint: Endpoint) -> Object:
+    """`claims-agent credential` reads its audience from the extension, so one provider file serves every cluster."""
+    cluster: Object = {"server": endpoint.server}
+    if endpoint.certificate_authority_data:
+        cluster["certificate-authority-data"] = endpoint.certificate_authority_data
+    cluster["extensions"] = [{"name": _EXEC_EXTENSION, "extension": {"audience": name}}]
+    return {"name": MANAGER, "cluster": cluster}

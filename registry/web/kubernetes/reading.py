@@ -1,0 +1,117 @@
+"""Gets and lists. A page comes from one revision: its records are picked at once, and only encoded bit by bit."""
+
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, Self
+
+import orjson
+from fastapi import Response
+
+from registry.schema.base import Model
+from registry.schema.errors import Gone, Invalid
+from registry.schema.multicluster import Object
+from registry.web.arrays import json_array
+from registry.web.kubernetes.forms import Whole, form_for
+from registry.web.kubernetes.options import ListOptions, Selection
+from registry.web.kubernetes.source import Address, Source, address_of
+from registry.web.kubernetes.versions import STEPS, last_whole_revision, version_after
+from registry.web.replies import JSON
+from registry.web.streams import Stream
+from registry.web.visit import Visit
+
+
+class _Continue(Model):
+    revision: int
+    """Of the first page. Every page names it, so a watch from any of them misses nothing."""
+    after: Address
+    unfinished: int | None = None
+    """If the page ended among one record's objects: when that record had last changed."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        try:
+            return cls.model_validate_json(urlsafe_b64decode(text))
+        except ValueError:
+            raise Invalid("continue: this is not a token from an earlier page") from None
+
+    def __str__(self) -> str:
+        return urlsafe_b64encode(self.encode()).decode()
+
+
+def expired(version: int) -> Gone:
+    return Gone(f"resourceVersion {version} was compacted or is from before a restore; list again", code="Expired")
+
+
+async def require_version(visit: Visit, version: int | None) -> None:
+    """It may come from a replica that is ahead of this one."""
+    fleet = visit.core.fleet
+    if version and version // STEPS > fleet.revision:
+        await fleet.follower.catch_up()
+        if version // STEPS > fleet.revision:
+            raise expired(version)
+
+
+def find_object(visit: Visit, source: Source[Any], address: Address) -> Object | None:
+    record = source.find(address)
+    if record is None or not source.visible(record, visit.user):
+        return None
+    return next((each for each in source.objects(record) if address_of(each) == address), None)
+
+
+async def list_objects(visit: Visit, source: Source[Any], selection: Selection, options: ListOptions) -> Response:
+    fleet = visit.core.fleet
+    start = _Continue.parse(options.continue_) if options.continue_ else None
+    await require_version(visit, version_after(start.revision) if start else options.resource_version)
+    page = await visit.core.pacer.run(visit.user.actor, lambda: _Page(visit, source, selection, options.limit, start))
+    if page.revision < fleet.feed.floor:
+        raise expired(version_after(page.revision))
+    if options.resource_version_match == "Exact" and last_whole_revision(options.resource_version or 0) < page.revision:
+        raise Gone("resourceVersion: only the newest version can be listed exactly", code="Expired")
+    form = form_for(visit, source, options)
+    opening = b'%b,"%b":' % (orjson.dumps(form.list_head())[:-1], form.items_field.encode())
+    return Stream(visit, json_array(visit, page.encode(form), opening, page.closing), JSON)
+
+
+class _Page:
+    def __init__(
+        self, visit: Visit, source: Source[Any], selection: Selection, limit: int | None, start: _Continue | None
+    ) -> None:
+        self._source, self._selection, self._limit, self._start = source, selection, limit, start
+        self.revision = start.revision if start else visit.core.fleet.revision
+        self._next: _Continue | None = None
+        self._records = []
+        if start and start.unfinished is not None:
+            record = source.find(start.after)
+            # Half of an old decision and half of a new one could leave out a cluster that is in both.
+            if not (record and source.visible(record, visit.user) and source.changed_at(record) == start.unfinished):
+                raise Gone("continue: a decision changed between two of its pages; list again", code="Expired")
+            self._records.append(record)
+        most = limit + 1 if limit else None
+        self._records += islice(source.scan(visit.user, selection, start.after if start else None, most), most)
+
+    def encode(self, form: Whole) -> Iterator[bytes]:
+        """`limit` counts the objects looked at, so a page may be short and yet not the last."""
+        last: _Continue | None = None
+        for count, (record, document, is_final) in enumerate(self._objects(), 1):
+            if last:
+                self._next = last
+                return
+            yield orjson.dumps(form.item(document)) if self._selection.admits(document) else b""
+            if count == self._limit:
+                unfinished = None if is_final else self._source.changed_at(record)
+                last = _Continue(revision=self.revision, after=address_of(document), unfinished=unfinished)
+
+    def closing(self) -> bytes:
+        """The metadata comes last, since only `encode` finds where the page ends."""
+        metadata = {"resourceVersion": str(version_after(self.revision))}
+        return b',"metadata":%b}' % orjson.dumps(metadata | ({"continue": str(self._next)} if self._next else {}))
+
+    def _objects(self) -> Iterator[tuple[Any, Object, bool]]:
+        for record in self._records:
+            objects = self._source.objects(record)
+            if self._start and self._start.unfinished is not None and record is self._records[0]:
+                addresses = [address_of(each) for each in objects]
+                objects = objects[addresses.index(self._start.after) + 1 :] if self._start.after in addresses else []
+            for document in objects:
+                yield record, document, document is objects[-1]

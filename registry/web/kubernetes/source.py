@@ -1,0 +1,94 @@
+"""What a served kind must say about itself. Lists, watches and tables are built on this alone."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import ClassVar, Generic
+from uuid import UUID, uuid5
+
+from registry.fleet.view import Kind, RecordT
+from registry.identity.callers import User
+from registry.membership.core import Core
+from registry.schema.multicluster import API_VERSION, Object
+from registry.web.kubernetes.options import Selection
+from registry.web.kubernetes.versions import WRITING, version_at
+
+Address = tuple[str, str]
+"""An object's namespace, which is empty if it has none, and its name."""
+
+_UID_NAMESPACE = UUID("5b0f6a0e-3c1d-4a57-9d0c-6f2f4b8e7a11")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    description: str
+    cell: Callable[[Object], str]
+    wide_only: bool = False
+
+
+class Source(ABC, Generic[RecordT]):
+    """Shows each stored record as objects. They depend on the record alone, so old ones can be shown from the log."""
+
+    api_version: ClassVar[str] = API_VERSION
+    kind: ClassVar[str]
+    plural: ClassVar[str]
+    short_names: ClassVar[Sequence[str]] = ()
+    namespaced: ClassVar[bool] = True
+    columns: ClassVar[Sequence[Column]]
+    """Those between Name and Age."""
+    stored: Kind[RecordT]
+
+    @abstractmethod
+    def __init__(self, core: Core) -> None: ...
+
+    @abstractmethod
+    def require_namespace(self, user: User, namespace: str) -> None: ...
+
+    @abstractmethod
+    def visible(self, record: RecordT, user: User) -> bool: ...
+
+    @abstractmethod
+    def changed_at(self, record: RecordT) -> int:
+        """The revision of the last change that counts for the objects."""
+
+    @abstractmethod
+    def identity(self, record: RecordT) -> str:
+        """The same for the record's whole life, and not for a later namesake."""
+
+    @abstractmethod
+    def render(self, record: RecordT) -> list[Object]:
+        """With no type, uid or resourceVersion."""
+
+    @abstractmethod
+    def find(self, address: Address) -> RecordT | None:
+        """The record that would hold this object."""
+
+    @abstractmethod
+    def scan(self, user: User, selection: Selection, after: Address | None, limit: int | None) -> Iterator[RecordT]:
+        """The visible records after the one that held this object, in order. Finish before the next await.
+
+        It may give some that `selection` will reject. The caller takes at most `limit`.
+        """
+
+    def bridge(self, before: list[Object], after: list[Object]) -> list[Object]:
+        """Objects that must exist while those `before` are turned into those `after`."""
+        return []
+
+    def objects(self, record: RecordT) -> list[Object]:
+        first = version_at(self.changed_at(record), WRITING)
+        return [self.stamp(record, each, first + index) for index, each in enumerate(self.render(record))]
+
+    def stamp(self, record: RecordT, rendered: Object, version: int) -> Object:
+        uid = uuid5(_UID_NAMESPACE, "/".join((self.kind, *address_of(rendered), self.identity(record))))
+        metadata = rendered["metadata"] | {"uid": str(uid), "resourceVersion": str(version)}
+        return {"apiVersion": self.api_version, "kind": self.kind, **rendered, "metadata": metadata}
+
+
+def address_of(document: Object) -> Address:
+    return document["metadata"].get("namespace", ""), document["metadata"]["name"]
+
+
+def time_text(moment: datetime) -> str:
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,57 @@
+"""Refusals as Kubernetes `Status` objects, the only errors whose message kubectl shows."""
+
+from typing import Any
+
+import orjson
+from fastapi import Response
+
+from registry.schema.errors import Refusal
+from registry.schema.multicluster import Object
+from registry.web.foreign import with_errors
+from registry.web.guard import GuardedRoute
+from registry.web.operations import operation
+from registry.web.replies import JSON, refusal_headers
+
+_REASONS = {
+    400: "BadRequest",
+    401: "Unauthorized",
+    403: "Forbidden",
+    404: "NotFound",
+    405: "MethodNotAllowed",
+    410: "Expired",
+    429: "TooManyRequests",
+    503: "ServiceUnavailable",
+}
+_SCHEMA = {"title": "Status", "type": "object", "required": ["kind", "status", "message", "reason", "code"]}
+
+
+class MethodNotAllowed(Refusal):
+    status = 405
+
+
+def status_of(refusal: Refusal) -> Object:
+    # Kubernetes keeps 422 for objects; a bad parameter is a 400.
+    code = 400 if refusal.status == 422 else refusal.status
+    return {
+        "apiVersion": "v1",
+        "kind": "Status",
+        "metadata": {},
+        "status": "Failure",
+        "message": refusal.detail,
+        "reason": _REASONS.get(code, refusal.code),
+        "code": code,
+    }
+
+
+class KubernetesRoute(GuardedRoute):
+    strict_query = False
+
+    def refuse(self, refusal: Refusal) -> Response:
+        status = status_of(refusal)
+        headers = {"Allow": "GET"} if isinstance(refusal, MethodNotAllowed) else refusal_headers(refusal.status)
+        return Response(orjson.dumps(status), status["code"], headers, JSON)
+
+
+def read_operation(example: Object, *errors: int) -> dict[str, Any]:
+    declared = operation("viewer", example=example, errors=errors)
+    return with_errors(declared, _SCHEMA, {400: "Bad Request"}) | {"response_model": dict[str, Any]}
