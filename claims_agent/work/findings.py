@@ -37,4 +37,4 @@ def failure(error: KubeError | Refusal, *, secret: bool = False) -> Finding:
 
 
 def _is_about_access(error: KubeError) -> bool:
-    return error.status == 404 or (error.status == 403 and 'cannot ' in error.message and "User " in error.message)
+    return error.status == 404 or (error.status == 403 and "cannot " in error.message and "User " in error.message)

@@ -40,7 +40,9 @@ def of_object(
     )
 
 
-def of_work(order: Order, objects: list[ObjectOutcome], problem: Finding | None, scaled: Object | None = None) -> Outcome:
+def of_work(
+    order: Order, objects: list[ObjectOutcome], problem: Finding | None, scaled: Object | None = None
+) -> Outcome:
     """`problem` is one that belongs to no wanted object."""
     refused = [(each, each.applied) for each in objects if not each.applied.holds]
     unavailable = [(each, each.available) for each in objects if not each.available.holds]

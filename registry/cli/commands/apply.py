@@ -1,0 +1,94 @@
+"""`apply`: make a work of Kubernetes manifests."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from registry.cli.commands.works import DEFAULT_WAIT_SECONDS, Timeout, WorkName, wait_for
+from registry.cli.connection import connected
+from registry.cli.manifest_files import read_work_files
+from registry.cli.output import Format, Output, dump, show, show_done
+from registry.cli.terminal import note, say
+from registry.client import works
+from registry.client.call import Reply
+from registry.client.clients import Client
+from registry.client.errors import RegistryError
+from registry.schema.errors import Invalid
+from registry.schema.work_manifests import Manifest
+from registry.schema.works import Work, WorkPreview, WorkSpec
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(apply)
+
+
+@connected
+def apply(
+    client: Client,
+    name: WorkName,
+    files: Annotated[
+        list[Path], typer.Option("--filename", "-f", metavar="FILE", help="A file, a directory or -. Repeatable.")
+    ],
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="Default: the one that the manifests name, else default.")
+    ] = None,
+    placement: Annotated[str | None, typer.Option(help="Default: the work's present one, else NAME.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what each cluster would get.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait until it is available everywhere.")] = False,
+    timeout: Timeout = DEFAULT_WAIT_SECONDS,
+    output: Output = Format.TABLE,
+) -> None:
+    """Create or replace a work from what kubectl, Helm or Kustomize print.
+
+    A document with the other fields of a work (overrides, options, rollout) replaces those; without one they are kept.
+    """
+    given = read_work_files(files)
+    namespace = namespace or _namespace_of(given.manifests)
+    old = _find(client, namespace, name)
+    kept: dict[str, Any] = old.value.spec if old else {}
+    fields = {"placement": kept.get("placement", name)} | (kept if given.settings is None else given.settings)
+    fields |= {"manifests": given.manifests} | ({"placement": placement} if placement else {})
+    spec = WorkSpec.model_validate(fields, by_name=False)
+    if dry_run:
+        _show_preview(client.send(works.preview_work(namespace, name, spec)), output)
+        return
+    work = client.send(works.put_work(namespace, name, spec).if_match(old.etag if old else None))
+    verb = "created" if not old else "unchanged" if old.value.generation == work.generation else "updated"
+    for condition in work.status.conditions:
+        if condition.type == "Placed" and condition.status != "True":
+            note(f"warning: {condition.message}")
+    if wait:
+        work = wait_for(client, namespace, name, "Available", timeout)
+    show_done(work, output, f"work {namespace}/{name} {verb}{' and available' if wait else ''}")
+
+
+def _namespace_of(manifests: list[Manifest]) -> str:
+    named = sorted({namespace for each in manifests if (namespace := each["metadata"].get("namespace"))})
+    if len(named) > 1:
+        raise Invalid(f"the manifests name the namespaces {', '.join(named)}; give the work's own with --namespace")
+    return named[0] if named else "default"
+
+
+def _find(client: Client, namespace: str, name: str) -> Reply[Work] | None:
+    try:
+        return client.exchange(works.get_work(namespace, name, clusters=False))
+    except RegistryError as error:
+        if error.status != 404:
+            raise
+        return None
+
+
+def _show_preview(preview: WorkPreview, output: Format) -> None:
+    def for_people() -> None:
+        if not preview.items:
+            note("The placement has chosen no cluster.")
+        for rendering in preview.items:
+            share = "" if rendering.replicas is None else f" (replicas: {rendering.replicas})"
+            say(f"# {', '.join(rendering.clusters)}{share}")
+            for manifest in rendering.manifests:
+                dump(manifest, Format.YAML, in_stream=True)
+
+    show(preview, output, for_people)
+    if failed := next((rendering for rendering in preview.items if rendering.problem), None):
+        raise Invalid(f"{failed.clusters[0]} would get nothing: {failed.problem}")

@@ -1,0 +1,79 @@
+"""The files given to `apply`: Kubernetes objects as kubectl, Helm and Kustomize print them, and a work's settings."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from registry.cli.files import STDIN, blame, read_documents
+from registry.cli.terminal import note
+from registry.schema.errors import Invalid
+from registry.schema.work_manifests import Manifest, check_manifest, dig, title
+from registry.schema.works import WorkSpec
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_SPEC_FIELDS = {each.alias for each in WorkSpec.model_fields.values()}
+_INSTALL_HOOKS = {"pre-install", "post-install", "pre-upgrade", "post-upgrade", "crd-install"}
+
+
+@dataclass
+class WorkFiles:
+    manifests: list[Manifest] = field(default_factory=list)
+    settings: dict[str, Any] | None = None
+    """The other fields of a work, if a document gave them."""
+
+    def add(self, document: Any) -> None:
+        if not isinstance(document, dict):
+            raise Invalid("expected a Kubernetes object, or the fields of a work")
+        if "kind" not in document and document.keys() & _SPEC_FIELDS:
+            self._add_settings(document)
+        elif str(document.get("kind")).endswith("List") and "items" in document:
+            self._add_each(document["items"], "items")
+        elif _is_for_another_time(check_manifest(document)):
+            note(f"warning: left out {title(document)}, a Helm hook that is not for installing")
+        else:
+            self.manifests.append(document)
+
+    def _add_settings(self, document: dict[str, Any]) -> None:
+        if self.settings is not None:
+            raise Invalid("the fields of a work were given twice; put them in one document")
+        self.settings = {name: value for name, value in document.items() if name != "manifests"}
+        WorkSpec.model_validate({"placement": "any", "manifests": []} | self.settings, by_name=False)
+        self._add_each(document.get("manifests"), "manifests")
+
+    def _add_each(self, documents: Any, where: str) -> None:
+        if not isinstance(documents, list | None):
+            raise Invalid(f"{where}: must be a list")
+        for number, document in enumerate(documents or ()):
+            with blame(f"{where}[{number}]"):
+                self.add(document)
+
+
+def read_work_files(paths: Sequence[Path]) -> WorkFiles:
+    found = WorkFiles()
+    for path in _files(paths):
+        documents = read_documents(path)
+        with blame(path):
+            # A program that failed upstream in a pipe must not delete all that it would have printed.
+            if not documents and path in paths:
+                raise Invalid("it holds no document")
+            for number, document in enumerate(documents, 1):
+                with blame(f"document {number}"):
+                    found.add(document)
+    if not found.manifests:
+        raise Invalid("the files hold no Kubernetes object; to remove a work's objects, use `works remove`")
+    return found
+
+
+def _files(paths: Sequence[Path]) -> Iterator[Path]:
+    for path in paths:
+        if path != STDIN and path.expanduser().is_dir():
+            inside = sorted(path.expanduser().rglob("*"))
+            yield from (each for each in inside if each.suffix.lower() in _SUFFIXES and not each.name.startswith("."))
+        else:
+            yield path
+
+
+def _is_for_another_time(manifest: Manifest) -> bool:
+    hooks = dig(manifest, "metadata", "annotations", "helm.sh/hook")
+    return isinstance(hooks, str) and _INSTALL_HOOKS.isdisjoint(hook.strip() for hook in hooks.split(","))

@@ -1,0 +1,188 @@
+"""Works over the API, with members that answer as the test says."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from registry.delivery.tables import WorkTables
+from testbed.http import checked
+from testbed.processes import wait_until
+from tests.delivery.harness import Desk, Worker, condition, finding, first, holds, outcome
+from tests.delivery.manifests import config_map, deployment, replace
+
+
+def fleet(api, *names):
+    return Desk(api.http), *(Worker(api.join(name)) for name in names)
+
+
+def test_a_work_reaches_its_clusters_and_sums_their_answers(api):
+    desk, a, b, other = fleet(api, "a", "b", "other")
+    api.patch("b", labels={"country": "fr"})
+    desk.divide(a=3, b=1)
+    overrides = [{"labelSelector": "country=fr", "target": {"kind": "ConfigMap"}, "patch": replace("/data/l", "fr")}]
+    manifests = [deployment("web"), config_map("web", l="en")]
+    work = desk.put(*manifests, overrides=overrides)
+    assert work["spec"] == {"placement": "web", "manifests": manifests, "overrides": overrides}
+    assert not holds(work["status"], "Applied")
+    assert [condition(each, "Applied")["status"] for each in work["status"]["clusters"]] == ["Unknown", "Unknown"]
+    given = [[each["manifest"] for each in worker.order()["objects"]] for worker in (a, b)]
+    assert [(web["spec"]["replicas"], settings["data"]["l"]) for web, settings in given] == [(3, "en"), (1, "fr")]
+    assert other.poll()["items"] == []
+
+    named = {"kind": "Deployment", "name": "web"} | dict.fromkeys(("applied", "available", "degraded"), finding(True))
+    a.answer(readyReplicas=3, objects=[named])
+    b.answer(available=False)
+    api.restart()
+    status = desk.status()
+    assert holds(status, "Applied") and not holds(status, "Available")
+    assert (status["summary"]["readyReplicas"], status["summary"]["replicas"]) == (3, 4)
+    identifier = status["clusters"][0]["manifestConditions"][0]["identifier"]
+    assert identifier.items() >= {"ordinal": 0, "kind": "Deployment", "name": "web"}.items()
+
+    assert desk.put(*manifests, overrides=overrides)["generation"] == work["generation"]
+    assert not holds(desk.put(deployment("web", "nginx:2"))["status"], "Applied")
+
+
+def test_a_deletion_is_an_order_that_is_kept_until_it_is_answered(api):
+    desk, a = fleet(api, "a")
+    desk.place()
+    desk.put(config_map("one"))
+    a.answer()
+    desk.delete()
+    assert api.http.get(f"{desk.root}/works/web").status_code == 404
+    api.restart()
+    desk.put(config_map("two"))
+    assert a.order()["action"] == "Remove"
+    a.answer(applied=False)
+    assert a.order()["action"] == "Remove" and desk.status()["clusters"][0]["removing"]
+    a.answer()
+    assert first(a.await_order(lambda order: order["action"] == "Apply"))["metadata"]["name"] == "two"
+
+    desk.delete()
+    desk.delete(orphan=True)
+    assert a.order()["action"] == "Orphan"
+    a.answer()
+    tables = api.core.feature(WorkTables)
+    assert not any(map(len, (tables.works, tables.contents, tables.assignments, tables.progress, tables.removals)))
+
+
+def test_a_long_poll_ends_only_for_its_own_cluster_on_any_replica(database_url, serve):
+    api, replica = serve(database_url=database_url), serve(database_url=database_url)
+    desk, a, b = fleet(api, "a", "b")
+    desk.place(clusters=["a"])
+    for worker in (a, b):
+        worker.http.base_url = replica.url
+    checked(replica.http.get("/v1/works", params={"minRevision": api.core.fleet.revision}))
+    with ThreadPoolExecutor() as pool:
+        polls = [pool.submit(worker.poll, cursor=worker.poll()["cursor"], waitSeconds=50) for worker in (a, b)]
+        desk.put(config_map("one"))
+        taken = polls[0].result(20)
+        assert [order["name"] for order in taken["items"]] == ["web"] and not taken["fromStart"]
+        assert a.poll(cursor=taken["cursor"])["items"] == []
+        assert not polls[1].done()
+        replica.stop()
+        assert polls[1].exception(20)
+
+
+def test_a_label_change_brings_its_override(sqlite_api):
+    desk, a = fleet(sqlite_api, "a")
+    desk.place()
+    overrides = [{"labelSelector": {"matchLabels": {"country": "fr"}}, "patch": replace("/data/l", "fr")}]
+    desk.put(config_map("one", l="en"), overrides=overrides)
+    assert first(a.order())["data"] == {"l": "en"}
+    sqlite_api.patch("a", labels={"country": "fr"})
+    a.await_order(lambda order: first(order)["data"] == {"l": "fr"})
+
+
+def test_losing_the_placement_or_the_membership_orders_no_removal(sqlite_api):
+    desk, a, b = fleet(sqlite_api, "a", "b")
+    assert condition(desk.put(config_map("one"))["status"], "Applied")["reason"] == "PlacementNotFound"
+    desk.place()
+    versions = [worker.await_order()["version"] for worker in (a, b)]
+    desk.place(labelSelector="matches=nothing")
+    desk.until_reason("Placed", "PlacementUnsatisfied")
+    checked(desk.http.delete(f"{desk.root}/placements/web"))
+    desk.until_reason("Placed", "PlacementNotFound")
+    assert [worker.order()["version"] for worker in (a, b)] == versions
+    assert first(desk.put(config_map("two")) and a.order())["metadata"]["name"] == "two"
+
+    checked(a.http.post("/v1/agent/leave"))
+    checked(desk.http.post("/v1/clusters/b:revoke"))
+    wait_until(lambda: not len(sqlite_api.core.feature(WorkTables).assignments), "the assignments to go")
+    assert b.http.get("/v1/agent/works").status_code == 403
+    assert Worker(sqlite_api.join("a")).poll()["items"] == []
+
+
+def test_a_member_is_believed_only_about_its_own_present_orders(sqlite_api):
+    desk, a, b = fleet(sqlite_api, "a", "b")
+    desk.divide(a=2)
+    stale = desk.put(deployment("web")) and a.order()
+    order = desk.put(deployment("web", "nginx:2")) and a.order()
+    findings = dict.fromkeys(("applied", "available", "degraded"), finding(True))
+    for worker, answer in ((b, outcome(order)), (a, outcome(stale)), (a, outcome(order, objects=[findings] * 2))):
+        assert worker.send(answer).json() == {"accepted": 0}
+    long_message = outcome(order) | {"applied": finding(True) | {"message": "x" * 513}}
+    long_value = outcome(order, objects=[findings | {"feedback": [{"name": "n", "value": "x" * 1025}]}])
+    assert [a.send(each).status_code for each in (long_message, long_value)] == [422, 422]
+    assert not holds(desk.status(), "Applied")
+    a.answer(readyReplicas=1000)
+    assert desk.status()["summary"]["readyReplicas"] == 2
+    pending = sqlite_api.join("pending", autoApprove=False)
+    assert pending.http.get("/v1/agent/works").status_code == 403
+
+
+def test_manifests_are_stored_once_and_an_answer_writes_one_record(sqlite_api):
+    api = sqlite_api
+    desk, a = fleet(api, "a")
+    checked(api.http.post("/v1/clusters:import", json={"items": [{"name": f"c-{n}"} for n in range(999)]}))
+    desk.place()
+    desk.put(config_map("one", text="x" * 10_000))
+    desk.until(lambda status: status["summary"]["updated"] == 1000)
+    desk.put(config_map("one", text="y" * 10_000))
+    desk.until(lambda status: status["summary"]["updated"] == 1000)
+    tables = api.core.feature(WorkTables)
+    wait_until(lambda: len(tables.contents) == 1, "the old spec to go")
+    assert max(len(each.encode()) for each in tables.assignments.values()) < 300
+    before = api.core.fleet.revision
+    a.answer()
+    wait_until(lambda: tables.works["shop/web"].summary.applied == 1, "the summary")
+    assert api.core.fleet.revision == before + 2
+    page = checked(desk.http.get(f"{desk.root}/works/web/clusters", params={"limit": 2, "continue": "a"})).json()
+    assert [each["cluster"] for each in page["items"]] == ["c-0", "c-1"] and page["continue"] == "c-1"
+    assert condition(page["items"][0], "Applied")["reason"] == "NoAgent"
+
+
+def test_lists_page_and_writes_honour_if_match(api):
+    shop, bank = Desk(api.http), Desk(api.http, "bank")
+    for desk, name in ((shop, "b"), (shop, "a"), (bank, "z")):
+        desk.put(config_map(name), name=name)
+    page = checked(api.http.get("/v1/works", params={"limit": 2})).json()
+    rest = checked(api.http.get("/v1/works", params={"continue": page["continue"]})).json()
+    assert [each["name"] for each in page["items"] + rest["items"]] == ["z", "a", "b"]
+    assert [each["name"] for each in api.http.get(f"{shop.root}/works").json()["items"]] == ["a", "b"]
+    assert [each["name"] for each in api.user("viewer", namespaces=["bank"]).get("/v1/works").json()["items"]] == ["z"]
+
+    tag = {"If-Match": api.http.get(f"{shop.root}/works/a").headers["ETag"]}
+    shop.place()
+    shop.until_reason("Placed", "PlacementUnsatisfied", "a")
+    assert shop.try_put(config_map("new"), name="a", headers=tag).status_code == 200
+    assert shop.try_put(config_map("newer"), name="a", headers=tag).status_code == 412
+    assert api.http.delete(f"{shop.root}/works/a", headers=tag).status_code == 412
+
+
+def test_overrides_that_clash_on_one_cluster_are_that_clusters_problem(sqlite_api):
+    desk, a, b = fleet(sqlite_api, "a", "b")
+    desk.place()
+    overrides = [{"clusters": ["b"], "patch": [{"op": "remove", "path": "/data"}]}, {"patch": replace("/data/k", "2")}]
+    body = desk.put(config_map("one", k="1"), overrides=overrides)["spec"]
+    assert first(a.order())["data"] == {"k": "2"}
+    assert b.order()["problem"] == "overrides[1].patch[0]: replace of /data/k does not fit ConfigMap 'one'"
+    preview = checked(desk.http.post(f"{desk.root}/works/web:preview", json=body)).json()["items"]
+    assert [(each["clusters"], each["problem"]) for each in preview] == [(["a"], None), (["b"], b.order()["problem"])]
+
+
+def test_a_cursor_from_another_history_starts_afresh(sqlite_api, monkeypatch):
+    monkeypatch.setattr("registry.delivery.orders._REPLICA_LAG_SECONDS", 0)
+    desk, a = fleet(sqlite_api, "a")
+    desk.place()
+    desk.put(config_map("one"))
+    orders = a.poll(cursor="999999999.999999999")
+    assert orders["fromStart"] and len(orders["items"]) == 1

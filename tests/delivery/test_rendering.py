@@ -1,0 +1,112 @@
+"""From a spec to one cluster's objects."""
+
+import pytest
+from pydantic import ValidationError
+
+from registry.delivery.rendering import Source
+from registry.schema.base import describe_invalid
+from registry.schema.errors import Invalid
+from registry.schema.works import WorkSpec
+from tests.delivery.manifests import config_map, deployment, job, named, pod_spec, replace, secret
+
+PLACED = {"cluster-registry/placement": "front", "cluster-registry/placement-namespace": "shop"}
+
+
+def source(*manifests, **fields):
+    spec = WorkSpec.model_validate({"placement": "front", "manifests": list(manifests), **fields}, by_name=False)
+    return Source("shop", "web", spec, privileged=True)
+
+
+def render(*manifests, replicas=None, **fields):
+    checked = source(*manifests, **fields)
+    checked.check()
+    return checked.render(replicas, range(len(checked.spec.overrides)))
+
+
+@pytest.mark.parametrize(
+    ("manifests", "fields", "expected"),
+    [
+        ([deployment("cache", replicas=1), deployment("web")], {}, [1, 7]),
+        ([job("seed"), deployment("db", kind="StatefulSet"), deployment("api", replicas=2)], {}, [None, 7, 2]),
+        (
+            [deployment("web", kind="DaemonSet"), named("example.com/v1", "App", "x", spec={"replicas": 0})],
+            {},
+            [None, 7],
+        ),
+        ([deployment("web"), deployment("api")], {"replicaTarget": {"name": "api"}}, [None, 7]),
+        ([deployment("web")], {"overrides": [{"patch": replace("/spec/replicas", 1)}]}, [1]),
+    ],
+)
+def test_one_manifest_gets_the_share(manifests, fields, expected):
+    assert [each.manifest["spec"].get("replicas") for each in render(*manifests, replicas=7, **fields)] == expected
+
+
+def test_pods_are_labelled_with_the_placement_and_selectors_are_not():
+    cron = named("batch/v1", "CronJob", "tick", spec={"jobTemplate": {"spec": job("tick")["spec"]}})
+    web, tick, pod = (
+        each.manifest for each in render(deployment("web"), cron, named("v1", "Pod", "p", spec=pod_spec()))
+    )
+    assert web["spec"]["template"]["metadata"]["labels"] == {"app": "web"} | PLACED
+    assert web["spec"]["selector"] == {"matchLabels": {"app": "web"}}
+    assert tick["spec"]["jobTemplate"]["spec"]["template"]["metadata"]["labels"] == pod["metadata"]["labels"] == PLACED
+
+
+@pytest.mark.parametrize(
+    ("image", "prefix", "expected"),
+    [
+        ("nginx:1", None, "mirror.example/m/library/nginx:1"),
+        ("team/app@sha256:ab", "docker.io", "mirror.example/m/team/app@sha256:ab"),
+        ("localhost:5000/app", None, "mirror.example/m/app"),
+        ("quay.example/team/app", "quay.example/team/", "mirror.example/m/app"),
+        ("quay.example/teams/app", "quay.example/team", "quay.example/teams/app"),
+        ("nginx", "quay.example", "nginx"),
+    ],
+)
+def test_images_are_rewritten_by_whole_path_segments(image, prefix, expected):
+    [web] = render(deployment("web", image), overrides=[{"images": [{"from": prefix, "to": "mirror.example/m"}]}])
+    assert web.manifest["spec"]["template"]["spec"]["containers"][0]["image"] == expected
+
+
+def test_what_kubectl_get_adds_is_left_out():
+    printed = config_map("one") | {"status": {}}
+    printed["metadata"] |= {"uid": "u", "resourceVersion": "7", "creationTimestamp": None, "managedFields": []}
+    assert render(printed)[0].manifest == config_map("one", "shop")
+
+
+def test_options_add_up_and_an_autoscaler_in_the_work_owns_the_replicas():
+    target = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}}
+    autoscaler = named("autoscaling/v2", "HorizontalPodAutoscaler", "web", spec=target)
+    options = [
+        {"adopt": True, "feedback": [{"name": "all", "jsonPath": "$.*"}]},
+        {"target": {"kind": "Secret"}, "orphan": True},
+    ]
+    web, _, login = render(deployment("web"), autoscaler, secret("login"), options=options)
+    assert (web.ignore_fields, web.adopt, web.orphan, len(web.feedback)) == (["/spec/replicas"], True, False, 1)
+    assert (login.adopt, login.orphan, login.feedback) == (True, True, [])
+
+
+DOUBLING = [{"op": "copy", "from": "/data", "path": f"/data/{n}"} for n in range(60)]
+
+
+@pytest.mark.parametrize(
+    ("manifests", "fields", "message"),
+    [
+        ([{"kind": "ConfigMap"}], {}, "manifests[0]: apiVersion is required"),
+        ([config_map(7)], {}, "metadata.name must be a string"),
+        ([config_map("../nodes")], {}, "metadata.name: '../nodes' is not valid"),
+        ([config_map("a"), config_map("a", "shop")], {}, "manifests[1]: ConfigMap 'a' is also manifests[0]"),
+        ([config_map("a")] * 501, {}, "at most 500"),
+        ([config_map("a")], {"overrides": [{"target": {"name": "b"}}]}, "overrides[0].target: matches no manifest"),
+        ([config_map("a")], {"overrides": [{"patch": [{"op": "add", "path": "/x"}]}]}, "add needs a value"),
+        ([config_map("a")], {"overrides": [{"patch": replace("/data/x", 1)}]}, "replace of /data/x does not fit"),
+        ([config_map("a")], {"overrides": [{"patch": replace("/metadata", 1)}]}, "metadata.name is required"),
+        ([config_map("a", k="v")], {"overrides": [{"patch": DOUBLING}]}, "may add at most"),
+        ([config_map("a")], {"replicaTarget": {"name": "a"}}, "replicaTarget: must match one"),
+        ([config_map("a")], {"options": [{"feedback": [{"name": "n", "jsonPath": "$..x"}]}]}, "may have no '..'"),
+        ([config_map("a")], {"options": [{"feedback": [{"name": "n", "jsonPath": "a["}]}]}, "is not a JSONPath"),
+    ],
+)
+def test_a_bad_spec_is_refused_with_its_cause(manifests, fields, message):
+    with pytest.raises((Invalid, ValidationError)) as raised:
+        render(*manifests, **fields)
+    assert message in (describe_invalid(raised.value) if raised.type is ValidationError else raised.value.detail)

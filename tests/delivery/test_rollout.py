@@ -1,0 +1,158 @@
+"""A change goes out a few clusters at a time, and a share that moves is made before it is broken."""
+
+import pytest
+
+from registry.delivery.steps import advance
+from registry.delivery.tables import WorkTables
+from testbed.http import checked
+from tests.delivery.harness import Desk, Worker, condition, first
+from tests.delivery.manifests import config_map, deployment
+
+
+class Stage:
+    def __init__(self, api):
+        self.api, self.desk = api, Desk(api.http)
+        self.workers = {name: Worker(api.join(name)) for name in "abcde"}
+
+    def given(self, read):
+        """What each cluster is told once nothing more is to come, by name; `-` where it is told nothing."""
+        core = self.api.core
+        for _ in range(2):
+            self.api.on_loop(lambda: core.fleet.write(lambda tx: advance(tx, core.feature(WorkTables), "shop/web")))
+        orders = [worker.order() for worker in self.workers.values()]
+        return "".join(
+            "-" if not each else "x" if each["action"] == "Remove" else str(read(first(each))) for each in orders
+        )
+
+    def versions(self):
+        return self.given(lambda manifest: manifest["data"]["v"])
+
+    def shares(self):
+        return self.given(lambda manifest: manifest["spec"]["replicas"])
+
+    def release(self, version, **rollout):
+        self.desk.put(config_map("web", v=str(version)), rollout=rollout)
+
+    def answer(self, names, **fields):
+        for name in names:
+            self.workers[name].answer(**fields)
+
+    def pass_time(self, seconds, alive="abcde"):
+        self.api.pass_time(seconds, alive=[self.workers[name].member for name in alive])
+
+
+@pytest.fixture
+def stage(sqlite_api):
+    return Stage(sqlite_api)
+
+
+def test_a_rollout_takes_turns_and_halts_while_a_cluster_fails(api):
+    stage = Stage(api)
+    stage.desk.place(clusters=list("abcd"))
+    stage.release(1)
+    stage.answer("abcd")
+    stage.release(2, maxClusters=2)
+    assert stage.versions() == "2211-"
+    stage.answer("a", available=False)
+    assert stage.versions() == "2211-"
+    stage.answer("a")
+    stage.workers["c"].await_order(lambda order: first(order)["data"]["v"] == "2")
+    stage.answer("b", degraded=True, available=False)
+    stage.answer("c")
+    stage.desk.until_reason("Progressing", "RolloutHalted")
+    api.restart()
+    stage.desk.place(clusters=list("abcde"))
+    assert stage.versions() == "22211", "a newcomer gets the last good spec"
+
+    stage.release(3, maxClusters=2)
+    assert stage.versions() == "33211"
+    stage.answer("ab")
+    assert stage.versions() == "33331"
+    stage.answer("cd")
+    assert stage.versions() == "33333"
+    stage.answer("e")
+    stage.desk.until_reason("Progressing", "Complete")
+
+
+def test_a_cluster_that_takes_too_long_halts_the_rollout(stage):
+    stage.desk.place()
+    stage.release(1, maxClusters=1, timeoutSeconds=20)
+    stage.pass_time(19)
+    assert stage.versions() == "1----" and condition(stage.desk.status(), "Progressing")["reason"] == "RollingOut"
+    stage.pass_time(2)
+    stage.desk.until_reason("Progressing", "RolloutHalted")
+    stage.answer("a")
+    assert stage.versions() == "11---"
+
+
+def test_failures_within_the_allowance_do_not_halt_it(stage):
+    stage.desk.place()
+    stage.release(1, maxClusters=1, maxFailures=1)
+    stage.answer("a", applied=False)
+    assert stage.versions() == "11---"
+    stage.answer("b", applied=False)
+    assert stage.versions() == "11---"
+
+
+def test_an_unreachable_cluster_takes_no_turn_and_catches_up(stage):
+    stage.desk.place(clusters=list("abc"))
+    stage.release(1)
+    stage.pass_time(45, alive="bc")
+    stage.release(2, maxClusters=1)
+    assert stage.versions() == "121--"
+    stage.answer("b")
+    assert stage.versions() == "122--"
+    stage.answer("c")
+    assert stage.versions() == "222--"
+
+
+def test_the_old_cluster_waits_for_the_new_one(api):
+    stage = Stage(api)
+    stage.desk.divide(a=4, b=2)
+    stage.desk.put(deployment("web"))
+    stage.answer("ab")
+    stage.desk.divide(b=1, c=5)
+    checked(api.http.post(f"{stage.desk.root}/placements/web:rebalance", json={}))
+    assert stage.shares() == "425--"
+    stage.answer("c", available=False)
+    status = stage.desk.until_reason("Progressing", "HandingOver")
+    assert stage.shares() == "425--" and condition(status, "Available")["status"] == "False"
+    stage.answer("c")
+    stage.workers["a"].await_order(lambda order: order["action"] == "Remove")
+    assert stage.shares() == "x15--"
+
+
+def test_a_handover_has_a_time_limit(stage):
+    stage.desk.divide(a=4)
+    stage.desk.put(deployment("web"), rollout={"handoverSeconds": 30})
+    stage.answer("a")
+    stage.desk.divide(b=4)
+    assert stage.shares() == "44---"
+    stage.pass_time(29)
+    assert stage.shares() == "44---"
+    stage.pass_time(2)
+    stage.workers["a"].await_order(lambda order: order["action"] == "Remove")
+
+
+def test_nothing_waits_where_nothing_would_be_lost(stage):
+    stage.desk.divide(a=4, b=4)
+    stage.desk.put(deployment("web"))
+    stage.answer("a")
+    stage.desk.divide(a=2, b=2)
+    assert stage.shares() == "22---", "no share moved"
+    stage.desk.divide(a=2, c=2)
+    assert stage.shares() == "2x2--", "b never served"
+    stage.desk.divide(a=2, b=2)
+    assert stage.shares() == "22x--", "an order to remove is called off"
+
+
+def test_a_new_spec_reaches_a_cluster_that_is_handing_over_only_if_it_stays(stage):
+    stage.desk.place(clusters=["a"])
+    stage.release(1)
+    stage.answer("a")
+    stage.desk.place(clusters=["b"])
+    assert stage.versions() == "11---"
+    stage.release(2)
+    assert stage.versions() == "12---"
+    stage.answer("b")
+    assert stage.versions() == "x2---"
