@@ -1,0 +1,60 @@
+// One answer, asked for again when the watch shows a change that concerns it.
+
+import { pause, Source } from "./source.js";
+import { watch } from "./watch.js";
+
+// Heartbeats and some counts change without an event.
+const POLL_MS = 10_000;
+
+export class LiveAnswer extends Source {
+  #api;
+  #options;
+  #refresh = () => {};
+
+  /** `load(signal)` gives the value. However much changes, two loads are at least `restMs` apart. */
+  constructor(api, { load, watched, concerns = () => true, restMs = 500 }) {
+    super();
+    this.#api = api;
+    this.#options = { load, watched, concerns, restMs };
+  }
+
+  refresh() {
+    this.#refresh();
+  }
+
+  async attempt(signal) {
+    const { watched, concerns } = this.#options;
+    const over = new AbortController();
+    const refresh = (this.#refresh = this.#loader(AbortSignal.any([signal, over.signal])));
+    const poll = setInterval(refresh, POLL_MS);
+    try {
+      // Loading only once the watch is open leaves no gap for a change to fall into.
+      await watch(this.#api, watched, { signal, onOpen: refresh, onEvent: ({ object }) => concerns(object) && refresh() });
+    } finally {
+      clearInterval(poll);
+      over.abort();
+    }
+  }
+
+  #loader(signal) {
+    const { load, restMs } = this.#options;
+    let wanted = false;
+    let running = false;
+    return async () => {
+      wanted = true;
+      if (running) return;
+      running = true;
+      while (wanted && !signal.aborted) {
+        wanted = false;
+        try {
+          this.value = await load(signal);
+          this.markLive();
+        } catch (error) {
+          if (!signal.aborted) this.markFailed(error);
+        }
+        await pause(restMs);
+      }
+      running = false;
+    };
+  }
+}

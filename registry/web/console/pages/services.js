@@ -1,0 +1,69 @@
+// Multi-cluster services: who exports what, and where the exports disagree.
+
+import { h } from "../ui/dom.js";
+import { ago, words } from "../ui/format.js";
+import { badge, card, chips, clusterLink, dash, facts, longText, notice, progress } from "../ui/parts.js";
+import { Table } from "../ui/table.js";
+import { listPage, objectPage } from "./namespaced.js";
+
+const SERVICES = {
+  title: "Services",
+  plural: "services",
+  kind: "MultiClusterService",
+  keyOf: ({ clusterSet, namespace, name }) => `${clusterSet}/${namespace}/${name}`,
+};
+const ADDRESSING = { Pods: "Pods", NodeInternalIP: "Nodes, internal", NodeExternalIP: "Nodes, external" };
+
+const stateBadge = ({ conflicts }) => (conflicts.length ? badge("warn", "Conflict") : badge("good", "No conflict"));
+
+const ports = (service, limit) =>
+  chips(service.ports.map(({ name, port, protocol }) => `${name ? `${name}:` : ""}${port}/${protocol}`), limit);
+
+export function servicesPage(context) {
+  return listPage(context, SERVICES, {
+    subtitle: "Services that members export to the rest of their cluster set.",
+    none: "No member exports a service.",
+    columns: [
+      { title: "Status", cell: stateBadge, sortBy: (service) => -service.conflicts.length },
+      { title: "Set", cell: (service) => service.clusterSet, sortBy: (service) => service.clusterSet },
+      { title: "Type", cell: (service) => service.type },
+      { title: "Ports", cell: ports },
+      { title: "Exported by", cell: (service) => chips(service.exports.map((each) => each.cluster)) },
+    ],
+  });
+}
+
+export function servicePage(context) {
+  const [clusterSet, namespace, name] = context.args;
+  const exporters = new Table(context.redraw, {
+    title: "Exporters",
+    keyOf: (each) => each.cluster,
+    columns: [
+      { title: "Cluster", cell: (each) => clusterLink(each.cluster) },
+      { title: "Status", cell: (each) => (each.expired ? badge("bad", "Silent, left out") : badge("good", "In use")) },
+      { title: "Ready endpoints", cell: (each) => (each.endpoints ? progress(each.readyEndpoints, each.endpoints) : dash()) },
+      { title: "Addresses", cell: (each) => ADDRESSING[each.addressing] },
+      { title: "Exported", cell: (each) => ago(each.since) },
+    ],
+  });
+
+  const details = (service) => [
+    h("div.stack", service.conflicts.map(({ reason, message }) =>
+      notice("warn", h("strong", `${words(reason)}. `), longText(message)))),
+    h("div.columns",
+      card("Exporters", exporters.view(service.exports), h("span.muted", "Oldest first; it wins a conflict")),
+      card("Service", facts({
+        "DNS name": h("code", `${name}.${namespace}.svc.clusterset.local`),
+        "Cluster set": clusterSet,
+        "Type": service.type,
+        "Ports": ports(service, 100),
+        "IP families": service.ipFamilies.join(", "),
+        "Session affinity": service.sessionAffinity,
+        "Internal traffic": service.internalTrafficPolicy,
+        "Distribution": service.trafficDistribution,
+      }))),
+  ];
+
+  const path = `v1/clustersets/${clusterSet}/namespaces/${namespace}/services/${name}`;
+  return objectPage(context, SERVICES, { path, badges: stateBadge, details });
+}

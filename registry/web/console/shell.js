@@ -1,0 +1,84 @@
+// The frame around every page: navigation, who is signed in, and whether what is shown is current.
+//
+// A page is a function of its context that returns `{title, source, view}`. `view()` describes the whole page and is
+// called again after each `redraw()`; `source` is the live data that it shows. Its `signal` ends when the user leaves.
+
+import { findRoute, SECTIONS } from "./routes.js";
+import { h, icon, morph } from "./ui/dom.js";
+import { clockTime } from "./ui/format.js";
+import { notice } from "./ui/parts.js";
+import { themePicker } from "./ui/theme.js";
+
+const DATA_REDRAW_MS = 200;
+const FRESHNESS = { loading: "Connecting", live: "Live", stale: "Out of date", failed: "Not updating" };
+
+export function runShell(root, session) {
+  const kept = new Map();
+  let visit, route, page, timer;
+
+  function redraw() {
+    clearTimeout(timer);
+    timer = null;
+    if (!session.signal.aborted) morph(root, frame(session, route, page));
+  }
+
+  function open() {
+    visit?.abort();
+    visit = new AbortController();
+    const [path, query] = splitHash();
+    const params = new URLSearchParams(query);
+    route = findRoute(path);
+    page = route.page({
+      ...session,
+      args: route.args,
+      params,
+      kept,
+      signal: AbortSignal.any([session.signal, visit.signal]),
+      redraw,
+      redrawSoon: () => (timer ??= setTimeout(redraw, DATA_REDRAW_MS)),
+      setParams(changes) {
+        for (const [name, value] of Object.entries(changes)) value ? params.set(name, value) : params.delete(name);
+        history.replaceState(null, "", `#${path}${params.size ? `?${params}` : ""}`);
+      },
+    });
+    document.title = `${page.title} · cluster-registry`;
+    root.replaceChildren();
+    redraw();
+    root.querySelector("h1").focus();
+    scrollTo(0, 0);
+  }
+
+  addEventListener("hashchange", open, { signal: session.signal });
+  open();
+}
+
+function splitHash() {
+  const [path, ...query] = location.hash.slice(1).split("?");
+  return [path || "/", query.join("?")];
+}
+
+function frame({ user, signOut }, route, page) {
+  const { source } = page;
+  return h("div.shell",
+    h("button.skip", { onclick: () => document.querySelector("h1").focus() }, "Skip to content"),
+    h("header.sidebar",
+      h("a.brand", { href: "#/" }, h("img", { src: "console/logo.svg", alt: "" }), "cluster-registry"),
+      h("nav", { "aria-label": "Sections" }, SECTIONS.map((section) =>
+        h("a", { href: `#${section.path}`, "aria-current": section === route.section && "page" },
+          icon(section.icon), section.title))),
+      h("div.account",
+        h("div.who", h("strong", user.name), h("span.muted", describeReach(user))),
+        themePicker(),
+        h("a", { href: "docs" }, "API reference"),
+        h("button", { onclick: () => signOut() }, "Sign out"))),
+    h("main",
+      source && h(`div.freshness.${source.state}`, { role: "status" }, FRESHNESS[source.state]),
+      source?.state === "stale" && source.error && notice("warn",
+        `This is how things stood at ${clockTime(source.currentAt)}. Trying again: ${source.error.message}`),
+      page.view()));
+}
+
+function describeReach({ role, clusterSets, namespaces }) {
+  const limit = (title, names) => names && `${title}: ${names.join(", ") || "none"}`;
+  return [`Role: ${role}`, limit("sets", clusterSets), limit("namespaces", namespaces)].filter(Boolean).join(" · ");
+}
