@@ -21,8 +21,10 @@ export const isRegistryTaint = (taint) => taint.key.startsWith("cluster-registry
 export const taintText = ({ key, value, effect }) => `${key}${value ? `=${value}` : ""}:${effect}`;
 
 export function roomOf({ resources: { available, allocatable } }, resource) {
-  const free = parseQuantity(available[resource]);
-  return { free, total: Math.max(free, parseQuantity(allocatable[resource])) };
+  // A member names its resources, and may call one "constructor".
+  const read = (amounts) => (Object.hasOwn(amounts, resource) ? parseQuantity(amounts[resource]) : 0);
+  const free = read(available);
+  return { free, total: Math.max(free, read(allocatable)) };
 }
 
 /** All that the fleet page needs. Claims can take a megabyte a cluster, and are let go. */

@@ -9,7 +9,6 @@ const POLL_MS = 10_000;
 export class LiveAnswer extends Source {
   #api;
   #options;
-  #refresh = () => {};
 
   /** `load(signal)` gives the value. However much changes, two loads are at least `restMs` apart. */
   constructor(api, { load, watched, concerns = () => true, restMs = 500 }) {
@@ -18,18 +17,15 @@ export class LiveAnswer extends Source {
     this.#options = { load, watched, concerns, restMs };
   }
 
-  refresh() {
-    this.#refresh();
-  }
-
   async attempt(signal) {
     const { watched, concerns } = this.#options;
     const over = new AbortController();
-    const refresh = (this.#refresh = this.#loader(AbortSignal.any([signal, over.signal])));
+    const refresh = this.#loader(AbortSignal.any([signal, over.signal]));
     const poll = setInterval(refresh, POLL_MS);
+    const onEvent = ({ object }) => concerns(object) && refresh();
     try {
       // Loading only once the watch is open leaves no gap for a change to fall into.
-      await watch(this.#api, watched, { signal, onOpen: refresh, onEvent: ({ object }) => concerns(object) && refresh() });
+      await watch(this.#api, watched, { signal, onOpen: refresh, onEvent });
     } finally {
       clearInterval(poll);
       over.abort();

@@ -5,7 +5,7 @@ const SUFFIXES = {
   Ki: 2 ** 10, Mi: 2 ** 20, Gi: 2 ** 30, Ti: 2 ** 40, Pi: 2 ** 50, Ei: 2 ** 60,
 };
 
-export function parseQuantity(text = "0") {
+export function parseQuantity(text) {
   const [suffix] = text.match(/[a-zA-Z]*$/);
   return parseFloat(text) * (SUFFIXES[suffix] ?? 1);
 }

@@ -48,6 +48,7 @@ export class Source {
     while (!signal.aborted) {
       try {
         await this.attempt(signal);
+        this.#become("loading");
       } catch (error) {
         if (signal.aborted) return;
         this.markFailed(error);

@@ -89,7 +89,7 @@ function labelAuthor({ cluster, trail = [] }, key, value) {
     each.detail.split(", ").includes(`label ${key}=${value}`) || isBeginning(each) || each.action === "rejoin");
   // The trail does not say which labels a rejoin token brought.
   const known = entry && entry.action !== "rejoin";
-  return [badge("info", "Admin"), known && h("span.muted", " ", actorName(entry.actor))];
+  return [badge("info", "Admin"), known && h("span.muted", " via ", actorName(entry.actor))];
 }
 
 function actorName(actor) {

@@ -68,7 +68,7 @@ export function fleetPage(context) {
   }
 
   function results(clusters) {
-    if (!clusters.size && !params.has("labels") && !params.has("claims")) return card("No clusters yet", firstSteps());
+    if (!clusters.size && !params.has("labels") && !params.has("claims")) return emptyFleet(context.user);
     const [name, status, region] = ["name", "status", "region"].map((each) => params.get(each));
     const part = name?.toLowerCase() ?? "";
     const found = [...clusters.values()].filter((row) => row.name.includes(part) && (!status || row.status === status));
@@ -103,12 +103,13 @@ function clustersFor({ api, params, kept }) {
 function pendingTable(context) {
   const review = ({ name }) =>
     h("button", { "aria-label": `Review ${name}`, onclick: () => approve(context, name) }, "Review");
-  const columns = [COLUMNS[0], ...COLUMNS.slice(2, 5), { title: "Action", cell: review, numeric: true }];
+  const columns = [COLUMNS[0], ...COLUMNS.slice(2, 4), { title: "Action", cell: review, numeric: true }];
   return new Table(context.redraw, { title: "Pending clusters", columns, keyOf: nameOf, pageSize: 5 });
 }
 
-function firstSteps() {
-  return nothing(
+function emptyFleet(user) {
+  if (!isAdmin(user)) return card("No clusters", nothing("There is none that this token may see."));
+  return card("No clusters yet", nothing(
     "Make a token with ", h("code", "cluster-registry join-tokens create"), " and start an agent with it, or declare ",
-    "clusters with ", h("code", "cluster-registry clusters import"), ".");
+    "clusters with ", h("code", "cluster-registry clusters import"), "."));
 }

@@ -32,7 +32,8 @@ export function icon(outline) {
 export function morph(parent, ...children) {
   const focused = document.activeElement;
   morphChildren(parent, nodes(children));
-  if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
+  if (focused === document.activeElement) return;
+  (focused.isConnected ? focused : parent.querySelector("h1"))?.focus({ preventScroll: true });
 }
 
 // What is left out still takes a place, so that its siblings keep theirs when it appears.

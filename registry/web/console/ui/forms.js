@@ -34,6 +34,7 @@ export function submitting(handle) {
 
 /** Closes when `submit` succeeds or `signal` ends. If `submit` throws, it shows why and keeps what was typed. */
 export function openDialog({ title, verb, dangerous, view, submit, signal }) {
+  if (document.querySelector("dialog[open]")) return;
   const dialog = h("dialog", { "aria-label": title });
   const close = () => dialog.close();
   let problem;

@@ -99,9 +99,9 @@ export function pairTable(redraw, title, empty, ...moreColumns) {
   return new Table(redraw, { title, empty, columns, keyOf: ([name]) => name });
 }
 
-const GOOD_WHEN_TRUE = new Set(["Ready", "Joined", "Applied", "Available", "Complete"]);
+const GOOD_WHEN_TRUE = new Set(["Applied", "Available", "Complete"]);
 
-export function conditionTone({ type, status }) {
+function conditionTone({ type, status }) {
   if (status === "Unknown") return "plain";
   if (type === "Progressing") return status === "True" ? "info" : "plain";
   return GOOD_WHEN_TRUE.has(type) === (status === "True") ? "good" : "warn";
@@ -110,7 +110,7 @@ export function conditionTone({ type, status }) {
 export function conditionTable(redraw) {
   return new Table(redraw, {
     title: "Conditions",
-    empty: "No conditions.",
+    empty: "Nothing is wrong.",
     keyOf: (condition) => condition.type,
     columns: [
       { title: "Type", cell: (condition) => condition.type },
