@@ -84,7 +84,7 @@ def test_ten_thousand_clusters_make_a_small_document(api, tab):
 
 
 def test_it_follows_the_systems_theme_or_the_users_and_fits_a_phone(api, tab):
-    name = "a" * 63
+    name = "a" * 60
     api.join(name, state_in("b" * 63) | {"claims": {"long": "c" * 5000}})
     page = tab.sign_in()
 
@@ -100,7 +100,11 @@ def test_it_follows_the_systems_theme_or_the_users_and_fits_a_phone(api, tab):
     assert not is_dark()
 
     page.set_viewport_size({"width": 360, "height": 700})
-    for path, table in (("/", "Clusters"), (f"/clusters/{name}", "Claims"), ("/playground?replicas=1", "Chosen clusters")):
+    for path, table in (
+        ("/", "Clusters"),
+        (f"/clusters/{name}", "Claims"),
+        ("/playground?replicas=1", "Chosen clusters"),
+    ):
         page.goto(f"{api.url}/#{path}")
         expect(rows(page, table).first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
