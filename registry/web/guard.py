@@ -17,7 +17,7 @@ from registry.identity.callers import Access, Agent, Caller
 from registry.identity.rates import Budgets
 from registry.membership.core import Core
 from registry.schema.base import describe_faults
-from registry.schema.errors import Forbidden, Invalid, Refusal
+from registry.schema.errors import Forbidden, Invalid, Refusal, Unauthenticated
 from registry.schema.limits import KIB, MAX_BODY_BYTES
 from registry.web import inputs
 from registry.web.metrics import Metrics
@@ -106,6 +106,8 @@ class GuardedRoute(APIRoute):
             return
         scheme, _, bearer = visit.header(b"authorization").partition(" ")
         visit.bearer = bearer = bearer.strip() if scheme.lower() == "bearer" else ""
+        if not bearer:
+            raise Unauthenticated("send a token in the header 'Authorization: Bearer <token>'")
         caller = visit.caller = await core.authenticator.attempt(
             visit.address, lambda: core.authenticator.identify(bearer)
         )

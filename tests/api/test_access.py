@@ -19,7 +19,7 @@ OPEN = {
     "GET /v1/agent/challenge",
     "POST /v1/agent/session",
 }
-# Written apart from the routes' own declarations, so that a new or loosened route has to be agreed to here. First match.
+# Written apart from the routes' own declarations, so that a new or looser route must be agreed to here. First match.
 RULES = [
     (r"POST /v1/agent/(heartbeat|report|key|leave)", {"pending", "member"}),
     (r"\w+ /v1/agent/.*", {"member"}),
@@ -59,7 +59,8 @@ def test_every_route_with_every_kind_of_caller(sqlite_api):
             url = re.sub(r"\{.*?\}", name if path.endswith("/identity") else "x", path).replace(" ", "-")
             # A malformed body or query is refused only after the caller was let in, and so changes nothing.
             with client.stream(method, url, content=b"[", params={"limit": "x"}) as response:
-                let_in = response.status_code not in (401, 403)
+                # Once an address has failed too often, its bad credentials get 429 in place of 401.
+                let_in = response.status_code not in (401, 403, 429)
             assert let_in == (operation in OPEN or name in rule), f"{name}: {operation}: {response.status_code}"
             assert response.status_code < 500
 
@@ -138,6 +139,7 @@ def test_failures_are_limited_without_locking_out_the_honest(sqlite_api):
     while 429 not in statuses and len(statuses) < 2000:
         statuses.append(guesser.get("/v1/clusters").status_code)
     assert (statuses[0], statuses[-1]) == (401, 429)
+    assert api.client().get("/v1/clusters").status_code == 401
     honest = SimulatedMember(api, "a")
     assert honest.try_join(api.join_token()).status_code == 200
     assert honest.open().heartbeat()["standing"] == "Current"
