@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
+import structlog
 from sqlalchemy import Connection
 
 from registry.fleet.view import Change, View
@@ -19,6 +20,8 @@ from registry.store.log import LogEntry, read_entries, read_position
 
 _RECENT_BYTES = 8 * MIB
 _BATCH = 100
+
+log = structlog.get_logger()
 
 
 def decode_entries(view: View, entries: Sequence[LogEntry], *, with_old: bool) -> list[Change[Any]]:
@@ -41,6 +44,7 @@ class Feed:
         self._recent_bytes = 0
         self._recent_floor = 0
         self._subscribers: list[Callable[[Sequence[Change[Any]]], None]] = []
+        self._reload_subscribers: list[Callable[[], None]] = []
         self._moved = asyncio.Event()
         self.floor = 0
         """The oldest revision that a watch can resume from."""
@@ -51,13 +55,22 @@ class Feed:
         """Call `notice` after each commit, on any replica, is in the view; and with all that is loaded at first."""
         self._subscribers.append(notice)
 
+    def on_reload(self, notice: Callable[[], None]) -> None:
+        """Call `notice` when the view was loaded whole, as at the start and after a restore, before the subscribers."""
+        self._reload_subscribers.append(notice)
+
     def publish(self, changes: Sequence[Change[Any]], *, reloaded: bool = False) -> None:
         if reloaded:
             self._recent, self._recent_bytes, self._recent_floor = [], 0, self._view.revision
+            for notice_reload in self._reload_subscribers:
+                notice_reload()
         else:
             self._remember(changes)
         for notice in self._subscribers:
-            notice(changes)
+            try:
+                notice(changes)
+            except Exception:  # The changes are committed, so their writer and the other subscribers must hear of them.
+                log.exception("a subscriber failed")
         self._wake()
 
     def close(self) -> None:

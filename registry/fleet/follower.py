@@ -13,25 +13,39 @@ from registry.fleet.feed import Feed, decode_entries
 from registry.fleet.view import Change, Record, View
 from registry.schema.errors import Unavailable
 from registry.store.database import Database, DatabaseUnavailable
-from registry.store.log import Address, Position, read_entries, read_objects, read_position
+from registry.store.log import (
+    Address,
+    Mark,
+    read_entries,
+    read_mark,
+    read_objects,
+    read_position,
+    start_new_history,
+)
 
 MAX_LAG_SECONDS = 5
 """A process that has not reached its database for this long answers 503."""
 
 _POLL_SECONDS = 0.2
-_LAST_TRY_SECONDS = 2
+_LAST_TRY_TURNS = 15
+_LOAD_SECONDS = 600
 
 log = structlog.get_logger()
 
 
 @dataclass
 class Update:
-    """What takes a view to a position: the changes that it lacks or, where the log has lost them, every object."""
+    """What takes a view to a mark: the changes that it lacks or, where the log has lost them, every object."""
 
-    position: Position
+    mark: Mark
+    floor: int
     asked_at: float
     changes: list[Change[Any]]
     snapshot: dict[Address, Record] | None = None
+
+
+class WentBack(DatabaseUnavailable):
+    """The database has lost changes that are in the view, as after a failover to a standby that was behind."""
 
 
 class Follower:
@@ -39,11 +53,12 @@ class Follower:
         self._view = view
         self._feed = feed
         self._database = database
+        self._mark = Mark(0, None)
+        self._sealing_check: str | None = None
         self._synced_at = float("-inf")
-        self._turn = asyncio.Lock()
+        self._failing = False
+        self._reading: asyncio.Task[None] | None = None
         self._announced = asyncio.Event()
-        self.committing = False
-        """While this process's writer is about to apply its own commit, which then need not be read back."""
 
     @property
     def lag_seconds(self) -> float:
@@ -56,55 +71,62 @@ class Follower:
             tasks.create_task(self._poll())
 
     async def catch_up(self) -> None:
-        """Take in all that was committed before this call. Callers that wait together share one read."""
+        """Take in all that was committed before this call. Callers share one read, which none of them can cancel."""
         called_at = time.monotonic()
-        async with self._turn:
-            if self._synced_at < called_at:
-                self.absorb(await self._database.read(self.fetch, seconds=None if not self._view.revision else 120))
+        while self._synced_at < called_at:
+            await asyncio.shield(self._shared_read())
 
     async def require_current(self) -> None:
         """Refuse to answer from a view that may be stale."""
-        if self.lag_seconds > MAX_LAG_SECONDS:
-            # The cause may be a busy event loop and not the database, so give it one chance.
-            with suppress(TimeoutError, DatabaseUnavailable):
-                async with asyncio.timeout(_LAST_TRY_SECONDS):
-                    await self.catch_up()
-            if self.lag_seconds > MAX_LAG_SECONDS:
-                raise Unavailable("this replica has lost its database; try again or ask another", code="Stale")
+        oldest = time.monotonic() - MAX_LAG_SECONDS
+        # The cause may be a busy machine and not the database, so give it a chance. That is counted in turns, of
+        # which a stalled event loop uses up only one.
+        for _ in range(_LAST_TRY_TURNS):
+            if self._synced_at >= oldest or self._failing:
+                break
+            reading = self._shared_read()
+            await asyncio.wait([reading], timeout=_POLL_SECONDS)
+            if reading.done() and reading.exception():
+                break
+        if self._synced_at < oldest:
+            raise Unavailable("this replica has lost its database; try again or ask another", code="Stale")
 
     def fetch(self, connection: Connection, *, lock: bool = False) -> Update:
         """Runs on a SQL thread. The view may move meanwhile, which `absorb` allows for."""
-        asked_at, have = time.monotonic(), self._view.revision
-        position = read_position(connection, lock=lock)
-        if position.revision == have:
-            return Update(position, asked_at, [])
-        if position.revision < have:
-            raise DatabaseUnavailable(f"it went back to revision {position.revision} from {have}; restart the registry")
-        if have and position.floor <= have:
-            entries = read_entries(connection, have)
-            return Update(position, asked_at, decode_entries(self._view, entries, with_old=False))
+        asked_at, have = time.monotonic(), self._mark
+        position = read_position(connection, lock=lock, at_revision=have.revision)
+        self._sealing_check = self._sealing_check or position.sealing_check
+        if position.sealing_check != self._sealing_check:
+            raise RuntimeError("the database now holds a registry with another sealing key; start again with that key")
+        if position.has_lost(have):
+            raise WentBack(f"it went back in time: revision {have.revision} is not in it as it was")
+        if position.revision == have.revision:
+            return Update(have, position.floor, asked_at, [])
+        head = read_mark(connection, position.revision)
+        if have.revision and position.floor <= have.revision:
+            entries = read_entries(connection, have.revision)
+            return Update(head, position.floor, asked_at, decode_entries(self._view, entries, with_old=False))
         tables = self._view.tables
         snapshot = {
             (kind, key): tables[kind].kind.model.model_validate_json(document)
             for kind, key, document in read_objects(connection)
             if kind in tables
         }
-        return Update(position, asked_at, [], snapshot)
+        return Update(head, position.floor, asked_at, [], snapshot)
 
     def absorb(self, update: Update) -> None:
         """Apply a whole update with no await, so that every answer comes from one revision."""
+        self._feed.floor = max(self._feed.floor, update.floor)
+        if update.mark.revision > self._view.revision:
+            changes = [change for change in update.changes if change.revision > self._view.revision]
+            if update.snapshot is not None:
+                changes = self._difference(update.snapshot, update.mark.revision)
+            for change in changes:
+                change.old = self._view.tables[change.kind.name].get(change.key)
+                self._view.apply([change])
+            self._view.revision, self._mark = update.mark.revision, update.mark
+            self._feed.publish(changes, reloaded=update.snapshot is not None)
         self._synced_at = max(self._synced_at, update.asked_at)
-        self._feed.floor = max(self._feed.floor, update.position.floor)
-        if update.position.revision <= self._view.revision:
-            return
-        changes = [change for change in update.changes if change.revision > self._view.revision]
-        if update.snapshot is not None:
-            changes = self._difference(update.snapshot, update.position.revision)
-        for change in changes:
-            change.old = self._view.tables[change.kind.name].get(change.key)
-            self._view.apply([change])
-        self._view.revision = update.position.revision
-        self._feed.publish(changes, reloaded=update.snapshot is not None)
 
     def _difference(self, snapshot: dict[Address, Record], revision: int) -> list[Change[Any]]:
         tables = self._view.tables
@@ -120,24 +142,43 @@ class Follower:
             if tables[kind].get(key) != record
         ]
 
+    def _shared_read(self) -> asyncio.Task[None]:
+        if self._reading is None or self._reading.done():
+            self._reading = asyncio.create_task(self._read())
+            # Its callers may all have left by the time that it fails.
+            self._reading.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return self._reading
+
+    async def _read(self) -> None:
+        try:
+            self.absorb(await self._database.read(self.fetch, seconds=_LOAD_SECONDS, reserved=True))
+        except WentBack:
+            await self._database.write(self._start_anew, reserved=True)
+
+    def _start_anew(self, connection: Connection) -> None:
+        """As after a restore: no revision is issued twice, every replica reloads and every watcher lists again."""
+        have = self._mark
+        if read_position(connection, lock=True, at_revision=have.revision).has_lost(have):
+            start_new_history(self._database, connection, past=have.revision)
+            log.error("the database went back in time and lost writes; going on from what it holds", had=have.revision)
+
     async def _listen(self) -> None:
         async for _ in self._database.announcements():
-            if not self.committing:
-                self._announced.set()
+            self._announced.set()
 
     async def _poll(self) -> None:
-        failing = False
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._announced.wait(), _POLL_SECONDS)
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self._announced.wait()
             self._announced.clear()
             try:
                 await self.catch_up()
             except DatabaseUnavailable as error:
-                if not failing:
+                if not self._failing:
                     log.error("lost the database", cause=error.cause)
-                failing = True
+                self._failing = True
             else:
-                if failing:
+                if self._failing:
                     log.info("reached the database again")
-                failing = False
+                self._failing = False

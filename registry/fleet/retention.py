@@ -1,5 +1,7 @@
 """Drops what is too old to keep: the change log's tail and the audit trail's."""
 
+from functools import partial
+
 from registry.fleet.fleet import Fleet
 from registry.store.audit import forget_notes
 from registry.store.log import compact
@@ -9,9 +11,9 @@ MAX_LOG_ENTRIES = 1_000_000
 
 async def enforce_retention(fleet: Fleet, *, log_seconds: float, audit_seconds: float) -> None:
     now = fleet.clock.now()
-    more = True
-    while more:
-        more = await fleet.database.write(
-            lambda connection: compact(connection, before=now - log_seconds, keep_at_most=MAX_LOG_ENTRIES)
-        )
-    await fleet.database.write(lambda connection: forget_notes(connection, before=now - audit_seconds))
+    for step in (
+        partial(compact, before=now - log_seconds, keep_at_most=MAX_LOG_ENTRIES),
+        partial(forget_notes, before=now - audit_seconds),
+    ):
+        while await fleet.database.write(step):
+            pass

@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import structlog
@@ -17,11 +17,11 @@ from sqlalchemy import Connection
 from registry.fleet.clock import Clock
 from registry.fleet.follower import Follower, Update
 from registry.fleet.transaction import Transaction
-from registry.fleet.view import View
+from registry.fleet.view import Change, View
 from registry.schema.errors import TooManyRequests
 from registry.store.audit import append_notes
-from registry.store.database import Database, DatabaseUnavailable
-from registry.store.log import ChangeLog, LogEntry
+from registry.store.database import OPERATION_SECONDS, Database, DatabaseUnavailable
+from registry.store.log import ChangeLog, LogEntry, Mark
 
 T = TypeVar("T")
 
@@ -36,10 +36,30 @@ class _Write:
     decide: Callable[[Transaction], Any]
     outcome: asyncio.Future[Any]
     result: Any = None
+    refusal: Exception | None = None
+    """Held back until the commit, since it may rest on earlier writes of the group that are never stored."""
+    alone: bool = False
+    """Set once a group that it was in could not be stored, so that only the write at fault fails."""
+
+    def conclude(self) -> None:
+        if self.refusal:
+            self.fail(self.refusal)
+        elif not self.outcome.done():
+            self.outcome.set_result(self.result)
 
     def fail(self, error: Exception) -> None:
         if not self.outcome.done():
             self.outcome.set_exception(error)
+
+
+@dataclass
+class _Group:
+    """The writes that share one SQL transaction."""
+
+    writes: list[_Write] = field(default_factory=list)
+    storing: bool = False
+    ended: bool = False
+    """Its thread may outlive it, and must then take no more writes."""
 
 
 class Writer:
@@ -67,75 +87,84 @@ class Writer:
 
     async def _drain(self) -> None:
         while self._waiting:
-            group: list[_Write] = []
+            group = _Group()
             try:
-                async with self._database.write_turn:
-                    await self._commit(group)
+                await self._commit(group)
             except Exception as error:
-                if isinstance(error, DatabaseUnavailable):
-                    log.error("a write failed", cause=error.cause)
-                for write in (*group, *self._waiting):
-                    write.fail(error)
-                self._waiting.clear()
-            for write in group:
-                if not write.outcome.done():
-                    write.outcome.set_result(write.result)
+                self._fail(group, error)
+            else:
+                for write in group.writes:
+                    write.conclude()
 
-    async def _commit(self, group: list[_Write]) -> None:
-        connection, update = await self._database.on_thread(self._lock)
-        try:
+    def _fail(self, group: _Group, error: Exception) -> None:
+        failed = group.writes
+        if isinstance(error, DatabaseUnavailable) or not failed:
+            log.error("a write failed", cause=getattr(error, "cause", repr(error)))
+            failed = [*failed, *self._waiting]
+            self._waiting.clear()
+        elif group.storing and len(failed) > 1:
+            for write in failed:
+                write.alone = True
+            self._waiting.extendleft(reversed(failed))
+            return
+        for write in failed:
+            write.fail(error)
+
+    async def _commit(self, group: _Group) -> None:
+        """If it is not known whether the commit happened, the writes fail and the follower finds out."""
+        loop = asyncio.get_running_loop()
+
+        async def decide(update: Update) -> list[Transaction]:
             self._follower.absorb(update)
-            transactions = self._decide(group)
-        except BaseException:
-            await self._database.on_thread(connection.close)
-            raise
-        self._follower.committing = True
-        try:
-            await self._database.on_thread(lambda: self._store(connection, transactions))
-        finally:
-            self._follower.committing = False
-        if changes := [change for transaction in transactions for change in transaction.changes]:
-            position = update.position._replace(revision=changes[-1].revision)
-            self._follower.absorb(Update(position, update.asked_at, changes))
+            return [] if group.ended else self._decide(group.writes)
 
-    def _lock(self) -> tuple[Connection, Update]:
-        connection = self._database.begin_write()
+        def transact(connection: Connection) -> Update:
+            update = self._follower.fetch(connection, lock=True)
+            transactions = asyncio.run_coroutine_threadsafe(decide(update), loop).result(OPERATION_SECONDS)
+            group.storing, now = True, self._clock.now()
+            changes = self._store(connection, transactions, now)
+            mark = Mark(changes[-1].revision, now) if changes else update.mark
+            return Update(mark, update.floor, update.asked_at, changes)
+
         try:
-            return connection, self._follower.fetch(connection, lock=True)
-        except BaseException:
-            connection.close()
-            raise
+            committed = await self._database.write(transact, reserved=True)
+        finally:
+            group.ended = True
+        group.storing = False
+        self._follower.absorb(committed)
 
     def _decide(self, group: list[_Write]) -> list[Transaction]:
         """Each use case sees what those before it staged. One that raises leaves nothing behind."""
         transactions: list[Transaction] = []
         deadline = time.monotonic() + _DECIDING_SECONDS
-        while self._waiting and (not group or time.monotonic() < deadline):
+        while self._waiting and (not group or (time.monotonic() < deadline and not group[0].alone)):
             write = self._waiting.popleft()
+            if write.outcome.done():  # Its caller was cancelled.
+                continue
             group.append(write)
             if transactions:
                 transactions[-1].settle()
             revision = transactions[-1].revision if transactions else self._view.revision
             transaction = Transaction(self._view, revision, self._clock.now())
             try:
-                write.result = write.decide(transaction)
+                write.result, write.refusal = write.decide(transaction), None
             except Exception as error:
                 transaction.unsettle()
-                write.fail(error)
+                write.refusal = error
             else:
                 transactions.append(transaction)
         for transaction in reversed(transactions):
             transaction.unsettle()
         return transactions
 
-    def _store(self, connection: Connection, transactions: list[Transaction]) -> None:
-        with connection:
-            entries = []
-            for change in (change for transaction in transactions for change in transaction.changes):
-                before, after = (side.encode() if side else None for side in (change.old, change.new))
-                change.size = len(before or b"") + len(after or b"")
-                entries.append(LogEntry(change.revision, change.kind.name, change.key, before, after))
-            blobs = {address: data for transaction in transactions for address, data in transaction.blobs.items()}
-            self._log.append(connection, entries, blobs, self._clock.now())
-            append_notes(connection, [note for transaction in transactions for note in transaction.notes])
-            connection.commit()
+    def _store(self, connection: Connection, transactions: list[Transaction], now: float) -> list[Change[Any]]:
+        changes = [change for transaction in transactions for change in transaction.changes]
+        entries = []
+        for change in changes:
+            before, after = (side.encode() if side else None for side in (change.old, change.new))
+            change.size = len(before or b"") + len(after or b"")
+            entries.append(LogEntry(change.revision, change.kind.name, change.key, before, after))
+        blobs = {address: data for transaction in transactions for address, data in transaction.blobs.items()}
+        self._log.append(connection, entries, blobs, now)
+        append_notes(connection, [note for transaction in transactions for note in transaction.notes])
+        return changes

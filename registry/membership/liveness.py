@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from registry.fleet.fleet import Fleet
+from registry.fleet.follower import MAX_LAG_SECONDS
 from registry.fleet.presence import Presence
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.fleet.transaction import Transaction
@@ -68,7 +69,8 @@ class Liveness:
 
     def _overdue(self) -> list[str]:
         """Sweeps the fleet only when its longest silence could have reached a lease."""
-        if self._presence.horizon < self._next_sweep:
+        # One that is further off than this was planned before the clock was set back.
+        if 0 < self._next_sweep - self._presence.horizon <= self._lease + MAX_LAG_SECONDS:
             return []
         heard = {name: self._heard_at(self._clusters[name]) for name in self._groups.get("reachable", ())}
         oldest = min(heard.values(), default=self._presence.horizon)

@@ -9,6 +9,8 @@ from registry.schema.access import AuditEntry
 from registry.schema.base import timestamp
 from registry.store.tables import AUDIT
 
+_FORGETTING_STEP = 10_000
+
 
 class AuditNote(NamedTuple):
     revision: int
@@ -34,5 +36,7 @@ def read_trail(connection: Connection, equal: Mapping[str, str], *, before: int 
     return [AuditEntry.model_validate({**row, "time": timestamp(row["at"])}) for row in rows]
 
 
-def forget_notes(connection: Connection, *, before: float) -> None:
-    connection.execute(AUDIT.delete().where(AUDIT.c.at < before))
+def forget_notes(connection: Connection, *, before: float) -> bool:
+    """A bounded step at a time. True if more may remain."""
+    oldest = select(AUDIT.c.revision).where(AUDIT.c.at < before).limit(_FORGETTING_STEP)
+    return connection.execute(AUDIT.delete().where(AUDIT.c.revision.in_(oldest))).rowcount == _FORGETTING_STEP

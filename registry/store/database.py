@@ -1,95 +1,73 @@
-"""Connections to SQLite or PostgreSQL. All that differs between the two is in this file.
+"""Transactions on SQLite or PostgreSQL.
 
-SQL runs on threads, never on the event loop, and any failure of the database surfaces as `Unavailable`.
+SQL runs on threads, never on the event loop, and any failure of the database surfaces as `Unavailable`. A transaction
+begins and ends within one call on one thread, so a caller that times out or is cancelled leaves nothing open.
 """
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import structlog
-from sqlalchemy import Connection, Table, create_engine, event, exc, make_url, text
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import URL, Connection, Table, exc, make_url
 
 from registry.schema.errors import Invalid, Unavailable
+from registry.store.backend import Backend, Insert
+from registry.store.patience import STATEMENT_SECONDS, patience
+from registry.store.sqlite import Sqlite
 
 T = TypeVar("T")
 
 OPERATION_SECONDS = 30
-_THREADS = 8
-_CHANNEL = "cluster_registry"
-_SCHEMA_LOCK = 0x636C7573746572
-
-_POSTGRES_CONNECT = {
-    "connect_timeout": 5,
-    "tcp_user_timeout": 10_000,
-    "keepalives_idle": 5,
-    "keepalives_interval": 2,
-    "keepalives_count": 3,
-}
-
-log = structlog.get_logger()
+_SHARED_THREADS = 6
+_RESERVED_THREADS = 3
 
 
 class Database:
-    def __init__(self, url: str) -> None:
-        try:
-            parsed = make_url(url)
-        except (exc.ArgumentError, ValueError):
-            raise Invalid("the database URL is malformed: expected postgresql://USER@HOST/NAME") from None
-        backend = parsed.get_backend_name()
-        if backend not in ("postgresql", "postgres", "sqlite"):
-            raise Invalid(f"the database URL must start with postgresql:// or sqlite://, not {backend}://")
-        self.is_postgres = backend != "sqlite"
-        self.engine = create_engine(
-            parsed.set(drivername="postgresql+psycopg") if self.is_postgres else parsed,
-            connect_args=_POSTGRES_CONNECT if self.is_postgres else {"timeout": 20, "isolation_level": None},
-            pool_size=_THREADS,
-            pool_timeout=5,
-            pool_pre_ping=self.is_postgres,
-            hide_parameters=True,
-        )
-        event.listen(self.engine, "connect", _configure_postgres if self.is_postgres else _configure_sqlite)
-        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="sql")
-        # SQLite has one writer at a time and makes the others sleep and retry, so they queue here instead. That also
-        # keeps them from taking every thread while the lock's holder needs one to commit.
-        self.write_turn: AbstractAsyncContextManager[object] = nullcontext() if self.is_postgres else asyncio.Lock()
+    def __init__(self, url: str | URL) -> None:
+        self._backend = _backend_for(url)
+        self.engine = self._backend.engine
+        self.is_postgres = not isinstance(self._backend, Sqlite)
+        self._shared = ThreadPoolExecutor(_SHARED_THREADS, thread_name_prefix="sql")
+        self._reserved = ThreadPoolExecutor(_RESERVED_THREADS, thread_name_prefix="sql-reserved")
+
+    async def prepare(self) -> None:
+        await self.on_thread(self._backend.prepare)
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        for threads in (self._shared, self._reserved):
+            threads.shutdown(wait=False, cancel_futures=True)
         self.engine.dispose()
 
     def begin_read(self) -> Connection:
         """A connection whose statements all see one snapshot."""
-        if self.is_postgres:
-            return self._begin("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        return self._begin("BEGIN")
+        return self._begin(write=False)
 
     def begin_write(self) -> Connection:
-        # SQLite cannot wait for the write lock once a transaction has read, so it is taken first.
-        return self._begin(None if self.is_postgres else "BEGIN IMMEDIATE")
+        return self._begin(write=True)
 
-    def _begin(self, statement: str | None) -> Connection:
+    def _begin(self, *, write: bool) -> Connection:
         connection = self.engine.connect()
         try:
-            if statement:
-                connection.exec_driver_sql(statement)
+            self._backend.begin(connection, write=write)
         except BaseException:
             connection.close()
             raise
         return connection
 
-    async def read(self, work: Callable[[Connection], T], *, seconds: float | None = OPERATION_SECONDS) -> T:
+    async def read(
+        self, work: Callable[[Connection], T], *, seconds: float | None = OPERATION_SECONDS, reserved: bool = False
+    ) -> T:
         def run() -> T:
             with self.begin_read() as connection:
                 return work(connection)
 
-        return await self.on_thread(run, seconds=seconds)
+        return await self.on_thread(run, seconds=seconds, reserved=reserved)
 
-    async def write(self, work: Callable[[Connection], T], *, seconds: float | None = OPERATION_SECONDS) -> T:
-        """One transaction outside the change log. Objects are written through `Fleet.write`."""
+    async def write(
+        self, work: Callable[[Connection], T], *, seconds: float | None = OPERATION_SECONDS, reserved: bool = False
+    ) -> T:
+        """One transaction. Objects are written through `Fleet.write`, which also keeps the change log."""
 
         def run() -> T:
             with self.begin_write() as connection:
@@ -97,22 +75,33 @@ class Database:
                 connection.commit()
                 return result
 
-        async with self.write_turn:
-            return await self.on_thread(run, seconds=seconds)
+        async with self._backend.write_turn:
+            return await self.on_thread(run, seconds=seconds, reserved=reserved)
 
-    async def on_thread(self, work: Callable[[], T], *, seconds: float | None = OPERATION_SECONDS) -> T:
+    async def on_thread(
+        self, work: Callable[[], T], *, seconds: float | None = OPERATION_SECONDS, reserved: bool = False
+    ) -> T:
+        """Reserved threads are for the follower, the writer and presence, so that no rush of requests stops them."""
+
+        def run() -> T:
+            with patience(None if seconds is None else STATEMENT_SECONDS):
+                return work()
+
+        threads = self._reserved if reserved else self._shared
         try:
             async with asyncio.timeout(seconds):
-                return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+                return await asyncio.get_running_loop().run_in_executor(threads, run)
+        except exc.DataError as error:
+            raise Invalid("the request holds a value that the database cannot take, such as a NUL") from error
         except (exc.DBAPIError, exc.TimeoutError, TimeoutError) as error:
             cause = " ".join(str(getattr(error, "orig", error)).split()) or "it did not answer in time"
             raise DatabaseUnavailable(cause) from error
 
-    def insert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
+    def insert(self, table: Table) -> Insert:
         """An insert that takes ON CONFLICT."""
-        return postgresql.insert(table) if self.is_postgres else sqlite.insert(table)
+        return self._backend.insert(table)
 
-    def upsert(self, table: Table, *columns: str) -> postgresql.Insert | sqlite.Insert:
+    def upsert(self, table: Table, *columns: str) -> Insert:
         """An insert that, where the row exists, updates these columns."""
         insert = self.insert(table)
         return insert.on_conflict_do_update(
@@ -121,52 +110,38 @@ class Database:
 
     def time(self, connection: Connection) -> float:
         """Seconds since 1970 by the database's clock, the one clock that all replicas share."""
-        if self.is_postgres:
-            return float(connection.exec_driver_sql("SELECT extract(epoch FROM clock_timestamp())").scalar_one())
-        return float(connection.exec_driver_sql("SELECT (julianday('now') - 2440587.5) * 86400").scalar_one())
+        return float(connection.exec_driver_sql(self._backend.time_query).scalar_one())
 
     def lock_schema(self, connection: Connection) -> None:
-        """Make processes that start together migrate in turn. On SQLite a write transaction already does."""
-        if self.is_postgres:
-            connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _SCHEMA_LOCK})
+        self._backend.lock_schema(connection)
 
     def announce(self, connection: Connection) -> None:
-        """Wake other replicas when this transaction commits."""
-        if self.is_postgres:
-            connection.exec_driver_sql(f"NOTIFY {_CHANNEL}")
+        self._backend.announce(connection)
 
-    async def announcements(self) -> AsyncIterator[None]:
-        """Yields when a replica commits. Only a hint: polling covers what is missed, and all of SQLite."""
-        if not self.is_postgres:
-            return
-        import psycopg  # Costs a SQLite registry no memory.
-
-        url = self.engine.url.set(drivername="postgresql").render_as_string(hide_password=False)
-        options: dict[str, Any] = {**_POSTGRES_CONNECT, "autocommit": True}
-        while True:
-            try:
-                async with await psycopg.AsyncConnection.connect(url, **options) as connection:
-                    await connection.execute(f"LISTEN {_CHANNEL}")
-                    async for _ in connection.notifies():
-                        yield
-            except psycopg.Error:
-                await asyncio.sleep(1)
+    def announcements(self) -> AsyncIterator[None]:
+        return self._backend.announcements()
 
 
 class DatabaseUnavailable(Unavailable):
     """Callers are not told the cause, which may name hosts and users. It is for the log and the command line."""
 
     def __init__(self, cause: str) -> None:
-        super().__init__("the registry cannot use its database; a write may or may not have been stored")
+        super().__init__(
+            "the registry cannot use its database; a write may or may not have been stored", code="DatabaseUnavailable"
+        )
         self.cause = cause
 
 
-def _configure_sqlite(connection: Any, _: object) -> None:
-    # FULL, because in WAL mode anything less can lose an acknowledged write to a power cut.
-    connection.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864;")
+def _backend_for(url: str | URL) -> Backend:
+    try:
+        parsed = make_url(url)
+    except (exc.ArgumentError, ValueError):
+        raise Invalid("the database URL is malformed: expected postgresql://USER@HOST/NAME") from None
+    name, connections = parsed.get_backend_name(), _SHARED_THREADS + _RESERVED_THREADS
+    if name == "sqlite":
+        return Sqlite(parsed, connections)
+    if name not in ("postgresql", "postgres"):
+        raise Invalid(f"the database URL must start with postgresql:// or sqlite://, not {name}://")
+    from registry.store.postgres import Postgres  # Its driver costs a SQLite registry no memory.
 
-
-def _configure_postgres(connection: Any, _: object) -> None:
-    # A replica that is cut off while it holds the counter's lock must not stop the others for long.
-    connection.execute("SET idle_in_transaction_session_timeout = '10s'")
-    connection.commit()
+    return Postgres(parsed, connections)

@@ -1,5 +1,6 @@
 """The change log and the objects that it leads to. Here a document is only bytes."""
 
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,15 +14,30 @@ Address = tuple[str, str]
 
 _COMPACTION_STEP = 20_000
 
-_POSITION = select(COUNTER.c.revision, COUNTER.c.floor)
-_LOCKED_POSITION = _POSITION.with_for_update()
+_WRITTEN_AT = select(CHANGES.c.at).where(CHANGES.c.revision == bindparam("at_revision"))
+_POSITION = select(COUNTER.c.revision, COUNTER.c.floor, COUNTER.c.sealing_check, _WRITTEN_AT.scalar_subquery())
+_LOCKED_POSITION = _POSITION.with_for_update(of=COUNTER)
 _ADVANCE = COUNTER.update().values(revision=bindparam("new_revision"))
 _APPEND = CHANGES.insert()
+
+
+class Mark(NamedTuple):
+    """A place in the log. The time tells it from the same revision in a history that went another way."""
+
+    revision: int
+    written_at: float | None
 
 
 class Position(NamedTuple):
     revision: int
     floor: int
+    sealing_check: str | None
+    written_at: float | None
+    """Of the revision that was asked about, if the log has it."""
+
+    def has_lost(self, mark: Mark) -> bool:
+        comparable = self.floor < mark.revision and mark.written_at is not None
+        return self.revision < mark.revision or (comparable and self.written_at != mark.written_at)
 
 
 class LogEntry(NamedTuple):
@@ -70,8 +86,25 @@ class _Documents:
             connection.execute(self._delete, removed)
 
 
-def read_position(connection: Connection, *, lock: bool = False) -> Position:
-    return Position(*connection.execute(_LOCKED_POSITION if lock else _POSITION).one())
+def read_position(connection: Connection, *, lock: bool = False, at_revision: int = 0) -> Position:
+    return Position(*connection.execute(_LOCKED_POSITION if lock else _POSITION, {"at_revision": at_revision}).one())
+
+
+def read_mark(connection: Connection, revision: int) -> Mark:
+    return Mark(revision, connection.scalar(_WRITTEN_AT, {"at_revision": revision}))
+
+
+def start_new_history(database: Database, connection: Connection, *, past: int) -> int:
+    """Move the counter past every revision ever issued, and the floor with it. Gives the new revision.
+
+    The database that issued them may be lost, so the clock stands in for it: no registry issues a revision each
+    microsecond. That count stays below 2^53, which every JSON reader keeps exact, until the year 2255.
+    """
+    present = read_position(connection, lock=True).revision
+    revision = max(present + 1, past + 1, int(max(time.time(), database.time(connection)) * 1_000_000))
+    connection.execute(COUNTER.update().values(revision=revision, floor=revision))
+    database.announce(connection)
+    return revision
 
 
 def read_entries(
@@ -95,7 +128,7 @@ def read_blobs(connection: Connection, kind: str, keys: Collection[str]) -> dict
 
 def compact(connection: Connection, *, before: float, keep_at_most: int) -> bool:
     """Drop the oldest changes, a bounded step at a time so that writers never wait long. True if more remain."""
-    revision, floor = read_position(connection, lock=True)
+    revision, floor, *_ = read_position(connection, lock=True)
     step = CHANGES.c.revision.between(floor + 1, floor + _COMPACTION_STEP)
     first_kept = connection.scalar(
         select(CHANGES.c.revision)

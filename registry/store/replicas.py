@@ -40,12 +40,18 @@ def read_batches(connection: Connection, last_read: Mapping[str, int]) -> list[B
     return [Batch(*row) for row in connection.execute(select(HEARTBEAT_BATCHES).where(unread))]
 
 
+def replicas_with_batches(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(HEARTBEAT_BATCHES.c.replica).distinct()))
+
+
 def remove_replica(connection: Connection, replica: str) -> None:
     connection.execute(REPLICAS.delete().where(REPLICAS.c.id == replica))
 
 
 def forget_replicas(connection: Connection, *, before: float) -> None:
-    connection.execute(REPLICAS.delete().where(REPLICAS.c.flushed_at < before))
+    # One that was cut off in the middle of a flush still holds its row's lock.
+    dead = select(REPLICAS.c.id).where(REPLICAS.c.flushed_at < before).with_for_update(skip_locked=True)
+    connection.execute(REPLICAS.delete().where(REPLICAS.c.id.in_(dead.correlate(None))))
 
 
 def forget_batches(connection: Connection, *, before: float) -> None:

@@ -14,3 +14,7 @@ def claim_sealing_check(connection: Connection, check: str) -> str | None:
     """Mark a database that has no mark yet. Gives the mark that it then has."""
     connection.execute(COUNTER.update().where(COUNTER.c.sealing_check.is_(None)).values(sealing_check=check))
     return read_sealing_check(connection)
+
+
+def set_sealing_check(connection: Connection, check: str) -> None:
+    connection.execute(COUNTER.update().values(sealing_check=check))

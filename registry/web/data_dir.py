@@ -1,7 +1,11 @@
 """Opens what a registry stores, and keeps the files that it leaves for its admin."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+import sqlalchemy
 
 from registry.fleet.clock import Clock
 from registry.fleet.fleet import Fleet
@@ -17,19 +21,39 @@ CA_CERTIFICATES = "ca.crt"
 URL = "url"
 
 
+def in_own_file(storage: Storage) -> bool:
+    return not (storage.database_url or storage.database_url_file)
+
+
+def connect(storage: Storage) -> Database:
+    if not in_own_file(storage):
+        return Database(storage.database)
+    storage.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not storage.sqlite_file.exists():
+        storage.sqlite_file.touch(mode=0o600)
+    # Not as text, in which a ? or % in the path would mean something else.
+    return Database(sqlalchemy.URL.create("sqlite", database=str(storage.sqlite_file)))
+
+
+@contextmanager
+def naming_the_cause(failure: str) -> Iterator[None]:
+    """Whoever runs a command on the registry's data may know what callers of the API may not."""
+    try:
+        yield
+    except DatabaseUnavailable as error:
+        raise OSError(f"{failure}: {error.cause}") from None
+
+
 async def open_storage(storage: Storage) -> tuple[Database, Sealer]:
     """A migrated database and the key that it is sealed with."""
     storage.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not (storage.database_url or storage.database_url_file or storage.sqlite_file.exists()):
-        storage.sqlite_file.touch(mode=0o600)
-    database = Database(storage.database)
+    database = connect(storage)
     try:
-        await upgrade_schema(database)
-        return database, await open_sealer(database, storage.sealing_key)
-    except BaseException as error:
+        with naming_the_cause("cannot open the database"):
+            await upgrade_schema(database)
+            return database, await open_sealer(database, storage.sealing_key)
+    except BaseException:
         database.close()
-        if isinstance(error, DatabaseUnavailable):
-            raise OSError(f"cannot open the database: {error.cause}") from None
         raise
 
 

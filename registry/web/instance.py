@@ -1,14 +1,15 @@
 """One serving process from start to stop: its core, its certificate and its files."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 
 import structlog
 
 from registry.fleet.clock import Clock
 from registry.membership.core import Core
 from registry.schema.errors import Refusal
+from registry.store.database import DatabaseUnavailable
 from registry.web import data_dir
 from registry.web.app import install_features
 from registry.web.metrics import Metrics
@@ -21,7 +22,17 @@ log = structlog.get_logger()
 
 
 @asynccontextmanager
-async def running_core(settings: Settings, certificate: ServerCertificate, clock: Clock) -> AsyncIterator[Core]:
+async def running_core(
+    settings: Settings, certificate: ServerCertificate, clock: Clock, on_crash: Callable[[], None] = lambda: None
+) -> AsyncIterator[Core]:
+    """If a background task dies, the process can no longer be trusted to be current, and `on_crash` should end it."""
+
+    def notice_end(task: asyncio.Task[None]) -> None:
+        if not task.cancelled():
+            log.critical("a background task died; stopping", exc_info=task.exception())
+            core.fleet.feed.close()
+            on_crash()
+
     options = settings.core_options()
     database, sealer = await data_dir.open_storage(settings)
     try:
@@ -33,7 +44,7 @@ async def running_core(settings: Settings, certificate: ServerCertificate, clock
         data_dir.publish_file(settings.data_dir / data_dir.URL, settings.url + "\n", 0o644)
         tasks = [asyncio.create_task(core.run()), asyncio.create_task(_keep_files(core, settings, certificate))]
         for task in tasks:
-            task.add_done_callback(_report_crash)
+            task.add_done_callback(notice_end)
         try:
             yield core
         finally:
@@ -59,15 +70,11 @@ async def _keep_files(core: Core, settings: Settings, certificate: ServerCertifi
             # So as not to put back an admin token that another process has just replaced.
             await core.fleet.follower.catch_up()
             _refresh_files(core, settings, certificate)
-        except (OSError, Refusal) as error:
+        except DatabaseUnavailable:
+            continue  # The follower reports it.
+        except (OSError, ValueError, Refusal) as error:
             if type(error).__name__ != last_failure:
                 log.error("could not refresh the certificate or the data directory", cause=str(error))
             last_failure = type(error).__name__
         else:
             last_failure = ""
-
-
-def _report_crash(task: asyncio.Task[None]) -> None:
-    with suppress(asyncio.CancelledError):
-        if error := task.exception():
-            log.critical("a background task died; restart this process", exc_info=error)

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import multiprocessing
 import signal
 import socket
 import ssl
@@ -14,6 +15,7 @@ import structlog
 import uvicorn
 from fastapi import FastAPI
 from starlette.types import ASGIApp
+from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from registry.fleet.clock import Clock
@@ -27,6 +29,7 @@ from registry.web.tls import ServerCertificate
 
 _DRAIN_SECONDS = 15
 _BACKLOG = 4096
+_SHUTDOWN_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 log = structlog.get_logger()
 
@@ -61,12 +64,26 @@ def serve(settings: Settings) -> None:
     )
     if settings.workers > 1:
         configure_logging()
-        Multiprocess(config, [listener]).run()
+        supervisor = _Supervisor(config, [listener])
+        supervisor.run()
+        failed = any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes)
     else:
         server = uvicorn.Server(config)
+        # Uvicorn raises the signal again once it has drained, which would make a clean stop look like a failure.
+        for number in _SHUTDOWN_SIGNALS:
+            signal.signal(number, lambda *_: setattr(server, "should_exit", True))
         server.run([listener])
-        if not server.started:
-            raise OSError("the registry could not start; the log above has the cause")
+        failed = worker.crashed or not server.started
+    if failed:
+        raise OSError("the registry failed; the log above has the cause")
+
+
+class _Supervisor(Multiprocess):
+    def terminate_all(self) -> None:
+        # While any process holds the socket, new clients would wait on it and not turn to another replica.
+        for listener in self.sockets:
+            listener.close()
+        super().terminate_all()
 
 
 def _bind(settings: Settings) -> socket.socket:
@@ -85,6 +102,7 @@ class _Worker:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self.crashed = False
 
     @cached_property
     def _certificate(self) -> ServerCertificate:
@@ -101,22 +119,39 @@ class _Worker:
     async def _lifespan(self, app: FastAPI) -> AsyncIterator[None]:
         # The view is millions of objects with no cycles: collecting among them would only stall the loop.
         gc.disable()
-        async with running_core(self._settings, self._certificate, Clock()) as core:
+        async with running_core(self._settings, self._certificate, Clock(), self._crash) as core:
             gc.collect(1)
             gc.freeze()
             gc.set_threshold(20_000, 20, 100)
             gc.enable()
             app.state.core = core
             _also_on_shutdown_signal(core.fleet.feed.close)
+            _stop_with_parent()
             log.info("serving", url=self._settings.url, clusters=len(core.directory.clusters))
             yield
         log.info("stopped")
+
+    def _crash(self) -> None:
+        self.crashed = True
+        signal.raise_signal(signal.SIGTERM)
+
+
+def _stop_with_parent() -> None:
+    """Workers whose supervisor was killed would keep the port from its successor."""
+    if parent := multiprocessing.parent_process():
+        loop = asyncio.get_running_loop()
+
+        def stop() -> None:
+            loop.remove_reader(parent.sentinel)
+            signal.raise_signal(signal.SIGTERM)
+
+        loop.add_reader(parent.sentinel, stop)
 
 
 def _also_on_shutdown_signal(action: Callable[[], None]) -> None:
     """Uvicorn waits for open responses before it ends the lifespan, so watches have to be told sooner."""
     loop = asyncio.get_running_loop()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _SHUTDOWN_SIGNALS:
         earlier = signal.getsignal(number)
 
         def handle(number: int, frame: FrameType | None, earlier: object = earlier) -> None:

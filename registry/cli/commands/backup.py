@@ -1,0 +1,65 @@
+"""`cluster-registry backup` and `restore`."""
+
+import asyncio
+import shutil
+import sys
+import tempfile
+from contextlib import ExitStack, nullcontext
+from pathlib import Path
+from typing import IO, Annotated
+
+import typer
+
+from registry.cli.server_options import DatabaseUrl, DatabaseUrlFile, DataDir, SealingKeyFile, given
+from registry.cli.terminal import note
+
+_PIPE = "-"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(backup)
+    app.command()(restore)
+
+
+def backup(
+    context: typer.Context,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Where to write it; - for standard output.")],
+    data_dir: DataDir,
+    database_url: DatabaseUrl = None,
+    database_url_file: DatabaseUrlFile = None,
+    sealing_key_file: SealingKeyFile = None,
+) -> None:
+    """Write all that the registry stores to one file. The registry may be running."""
+    from registry.web import backups
+    from registry.web.settings import Storage
+
+    storage = Storage.model_validate(given(context))
+    if file == _PIPE and sys.stdout.isatty():
+        raise typer.BadParameter("a backup is binary; redirect standard output or name a file")
+    with nullcontext(sys.stdout.buffer) if file == _PIPE else backups.replacing_backup(Path(file)) as output:
+        header = asyncio.run(backups.back_up(storage, output))
+        output.flush()
+    note(f"backed up revision {header.revision}; a restore also needs {storage.sealing_key}, which is not in the file")
+
+
+def restore(
+    context: typer.Context,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A backup; - for standard input.")],
+    data_dir: DataDir,
+    database_url: DatabaseUrl = None,
+    database_url_file: DatabaseUrlFile = None,
+    sealing_key_file: SealingKeyFile = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace a registry that the database already holds.")] = False,
+) -> None:
+    """Load a backup into SQLite or PostgreSQL. Running replicas reload, and agents resume by themselves."""
+    from registry.web import backups
+    from registry.web.settings import Storage
+
+    storage = Storage.model_validate(given(context))
+    with ExitStack() as stack:
+        source: IO[bytes] = sys.stdin.buffer if file == _PIPE else stack.enter_context(Path(file).open("rb"))
+        if not source.seekable():  # It is read twice: to check it, then to load it.
+            pipe, source = source, stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(pipe, source)
+        header = asyncio.run(backups.restore(storage, source, "the input" if file == _PIPE else file, force=force))
+    note(f"restored the backup taken at {header.taken_at.isoformat()}; repeat any revocation made since then")

@@ -1,0 +1,32 @@
+"""All that differs between SQLite and PostgreSQL."""
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from sqlalchemy import Connection, Engine, Table
+from sqlalchemy.dialects import postgresql, sqlite
+
+Insert = postgresql.Insert | sqlite.Insert
+
+
+class Backend(Protocol):
+    engine: Engine
+    write_turn: AbstractAsyncContextManager[object]
+    time_query: str
+
+    def prepare(self) -> None:
+        """Whatever must come before the first transaction."""
+
+    def begin(self, connection: Connection, *, write: bool) -> None: ...
+
+    def insert(self, table: Table) -> Insert: ...
+
+    def lock_schema(self, connection: Connection) -> None:
+        """Make processes that start together migrate in turn."""
+
+    def announce(self, connection: Connection) -> None:
+        """Wake other replicas when this transaction commits."""
+
+    def announcements(self) -> AsyncIterator[None]:
+        """Yields when another replica commits. Only a hint: polling covers what is missed."""

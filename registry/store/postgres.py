@@ -1,0 +1,118 @@
+"""PostgreSQL, for any number of replicas. Neither side waits without end for a peer that has gone quiet."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import AsyncIterator
+from contextlib import nullcontext
+from typing import Any
+
+import psycopg
+from sqlalchemy import URL, Connection, Table, create_engine, exc, text
+from sqlalchemy.dialects import postgresql
+
+from registry.store.backend import Backend, Insert
+from registry.store.patience import PATIENCE, patience
+
+_CHANNEL = "cluster_registry"
+_SCHEMA_LOCK = 0x636C7573746572
+_BEGIN_SECONDS = 3
+_RELISTEN_SECONDS = 60
+
+_CONNECT_DEFAULTS = {
+    "application_name": "cluster-registry",
+    "target_session_attrs": "read-write",
+    "connect_timeout": "5",
+    "tcp_user_timeout": "10000",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "keepalives_count": "3",
+}
+
+# A replica that is cut off while it holds the counter's lock must not stop the others for long. And whatever the
+# server's default, a commit that was acknowledged must be on its disk.
+_SESSION = """
+    SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '12s';
+    SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
+"""
+_READ = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
+_WRITE = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
+_UNHURRIED = "; SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '10min'"
+# A session that is cut off in the middle of a batch of statements does not count as idle. New in PostgreSQL 17.
+_BOUNDED = "; SET LOCAL transaction_timeout = '30s'"
+
+
+class Postgres(Backend):
+    time_query = "SELECT extract(epoch FROM clock_timestamp())"
+
+    def __init__(self, url: URL, connections: int) -> None:
+        url = url.set(drivername="postgresql+psycopg", query=_CONNECT_DEFAULTS | dict(url.query))
+        self.engine = create_engine(url, creator=self._connect, pool_size=connections, hide_parameters=True)
+        self.write_turn = nullcontext()
+        self._options: dict[str, Any] = dict(self.engine.dialect.create_connect_args(url)[1])
+        self._sender = secrets.token_hex(8)
+
+    def prepare(self) -> None:
+        """There is nothing to do."""
+
+    def begin(self, connection: Connection, *, write: bool) -> None:
+        statement = _WRITE if write else _READ
+        if PATIENCE.get() is None:
+            statement += _UNHURRIED
+        elif write and (connection.dialect.server_version_info or ()) >= (17,):
+            statement += _BOUNDED
+        try:
+            with patience(_BEGIN_SECONDS):
+                connection.exec_driver_sql(statement)
+        except exc.DBAPIError as error:
+            if not error.connection_invalidated:
+                raise
+            # It died in the pool, as all do when the server restarts. Nothing was done on it, so take a new one.
+            connection.rollback()
+            connection.exec_driver_sql(statement)
+
+    def insert(self, table: Table) -> Insert:
+        return postgresql.insert(table)
+
+    def lock_schema(self, connection: Connection) -> None:
+        connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _SCHEMA_LOCK})
+
+    def announce(self, connection: Connection) -> None:
+        connection.exec_driver_sql(f"NOTIFY {_CHANNEL}, '{self._sender}'")
+
+    async def announcements(self) -> AsyncIterator[None]:
+        while True:
+            try:
+                async with await psycopg.AsyncConnection.connect(**self._options, autocommit=True) as connection:
+                    await connection.execute(f"LISTEN {_CHANNEL}")
+                    # A dead connection looks like a quiet one, so it is replaced from time to time.
+                    async for notice in connection.notifies(timeout=_RELISTEN_SECONDS):
+                        if notice.payload != self._sender:
+                            yield
+            except psycopg.Error:
+                await asyncio.sleep(1)
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        connection = _ImpatientConnection.connect(**self._options)
+        try:
+            connection.execute(_SESSION)
+            connection.commit()
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+
+class _ImpatientConnection(psycopg.Connection[Any]):
+    """TCP's own timeouts never fire behind a proxy that takes packets and passes nothing on."""
+
+    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+        seconds, asked = PATIENCE.get() if timeout is None else timeout, time.monotonic()
+        try:
+            return super().wait(gen, interval, seconds)
+        except psycopg.OperationalError:
+            if seconds is None or time.monotonic() - asked < seconds:
+                raise
+            self.close()
+            raise psycopg.OperationalError(f"it did not answer in {seconds:g} s") from None
