@@ -1,5 +1,6 @@
 """Making one object what a work wants, and letting go of one that it no longer does."""
 
+import base64
 import copy
 import hashlib
 from contextlib import suppress
@@ -27,6 +28,8 @@ class Memory:
 
     applied: dict[Address, bytes] = field(default_factory=dict)
     """A digest of each object as it was after the last apply."""
+    foreign: set[Address] = field(default_factory=set)
+    """Objects that were found to be someone else's."""
     unavailable_since: dict[Address, float] = field(default_factory=dict)
     faults: dict[Address, str | None] = field(default_factory=dict)
 
@@ -108,12 +111,22 @@ class Hands:
         metadata.pop("namespace", None)
         if entry.namespace:
             metadata["namespace"] = entry.namespace
+        if group_kind(body) == ("", "Secret"):
+            _fold_string_data(body)
         return body
 
     def _write(self, resource: Resource, entry: Entry, body: Object) -> Object:
         applied = self.kube.apply(resource, body, manager=FIELD_MANAGER)
         self.memory.applied[entry.address] = _digest(applied)
         return applied
+
+
+def _fold_string_data(secret: Object) -> None:
+    """Server-side apply does not own what `stringData` becomes, so a key that was taken out would stay for ever."""
+    data, texts = secret.get("data") or {}, secret.get("stringData")
+    if isinstance(data, dict) and isinstance(texts, dict) and all(isinstance(text, str) for text in texts.values()):
+        encoded = {key: base64.b64encode(text.encode()).decode() for key, text in secret.pop("stringData").items()}
+        secret["data"] = data | encoded
 
 
 def _take_over_value(body: Object, found: Object, path: str) -> None:

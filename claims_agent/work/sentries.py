@@ -1,56 +1,59 @@
-"""One watch for each kind that works have made, to tell which works' objects were changed or deleted."""
+"""One watch for each kind of which works have objects, to tell which works' objects were changed or deleted."""
 
-import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from claims_agent.features import FeatureContext
 from claims_agent.kube.api import Object, Resource
 from claims_agent.kube.mirror import Mirror
 from claims_agent.work.marks import MANAGED_LABEL, owner_of
+from claims_agent.workers import Stop, Workers
 
 _Sighting = tuple[str, str]
 """An object's work and its resourceVersion."""
+
+
+class _Sentry:
+    def __init__(self, context: FeatureContext, resource: Resource, on_change: Callable[[], object]) -> None:
+        self.works: set[str] = set()
+        self.stop = Stop(context.stop)
+        self._on_change = on_change
+        self._changed = False
+        self._seen: dict[str, _Sighting] | None = None
+        self._mirror = Mirror(context.kube, resource, _sight, self._notice, label_selector=MANAGED_LABEL, optional=True)
+        self._mirror.start(Workers(self.stop))
+
+    def stirred(self) -> set[str]:
+        if not self._changed:
+            return set()
+        self._changed = False
+        before, self._seen = self._seen, self._mirror.snapshot()
+        if before is None:
+            return self.works  # An object that was deleted before the first list shows in no difference.
+        return {work for _, (work, _) in before.items() ^ self._seen.items()}
+
+    def _notice(self) -> None:
+        self._changed = True
+        self._on_change()
 
 
 class Sentries:
     def __init__(self, context: FeatureContext, on_change: Callable[[], object]) -> None:
         self._context = context
         self._on_change = on_change
-        self._mirrors: dict[Resource, tuple[Mirror[_Sighting], threading.Event]] = {}
-        self._seen: dict[Resource, dict[str, _Sighting]] = {}
-        self._expected: dict[Resource, set[str]] = {}
+        self._sentries: dict[Resource, _Sentry] = {}
 
-    def post(self, work: str, resources: Iterable[Resource]) -> None:
-        """Watch these kinds, of which this work has objects."""
-        for resource in resources:
-            if resource not in self._mirrors:
-                self._start(resource)
-            if resource not in self._seen:
-                self._expected.setdefault(resource, set()).add(work)
+    def post(self, work: str, resources: set[Resource]) -> None:
+        """This work now has objects of these kinds, and of no others."""
+        for resource in resources - self._sentries.keys():
+            self._sentries[resource] = _Sentry(self._context, resource, self._on_change)
+        for resource, sentry in list(self._sentries.items()):
+            (sentry.works.add if resource in resources else sentry.works.discard)(work)
+            if not sentry.works:
+                self._sentries.pop(resource).stop.set()
 
     def stirred(self) -> set[str]:
         """The works with an object that has changed since the last call."""
-        works: set[str] = set()
-        for resource, (mirror, changed) in self._mirrors.items():
-            if changed.is_set():
-                changed.clear()
-                before, now = self._seen.get(resource, {}), mirror.snapshot()
-                self._seen[resource] = now
-                works.update(work for _, (work, _) in before.items() ^ now.items())
-                # An object that was deleted before the first list shows in no difference.
-                works.update(self._expected.pop(resource, ()))
-        return works
-
-    def _start(self, resource: Resource) -> None:
-        changed = threading.Event()
-
-        def notice() -> None:
-            changed.set()
-            self._on_change()
-
-        mirror = Mirror(self._context.kube, resource, _sight, notice, label_selector=MANAGED_LABEL, optional=True)
-        self._mirrors[resource] = mirror, changed
-        mirror.start(self._context.workers)
+        return {work for sentry in self._sentries.values() for work in sentry.stirred()}
 
 
 def _sight(found: Object) -> _Sighting | None:

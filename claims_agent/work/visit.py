@@ -96,7 +96,7 @@ class WorkVisit:
         first = [item for item in ordered if _stage(item.entry.kind) == 0]
         for batch in filter(None, (first, ordered[len(first) :])):
             for item in batch:
-                self._enter(item, inventory)
+                self._enter(hands, item, inventory)
             self._inventories.save(inventory)
             for item in batch:
                 self._put(hands, item, inventory, seen_before)
@@ -107,19 +107,25 @@ class WorkVisit:
         scaled = next((item.found for item in items if item.wanted.scaled), None)
         return verdicts.of_work(order, [self._outcome(item) for item in items], problem, scaled)
 
-    def _enter(self, item: _Item, inventory: Inventory) -> None:
+    def _enter(self, hands: Hands, item: _Item, inventory: Inventory) -> None:
         try:
             resource = self._find(item.wanted.manifest)
             if not self._order.privileged:
                 check_team_manifest(item.wanted.manifest, self._order.namespace, namespaced=resource.namespaced)
+            namespace = (item.entry.namespace or self._order.namespace) if resource.namespaced else ""
+            entry = item.entry.replace(resource=resource.plural, namespace=namespace)
+            still_foreign = entry.address in self._memory.foreign and hands.kube.get(resource, entry.name, namespace)
         except (KubeError, Refusal) as error:
             item.problem = _judged(error)
             return
-        namespace = (item.entry.namespace or self._order.namespace) if resource.namespaced else ""
-        entry = item.entry.replace(resource=resource.plural, namespace=namespace)
         known = inventory.entries.get(entry.address)
         item.resource, item.entry = resource, entry.replace(uid=known.uid) if known else entry
-        inventory.entries[entry.address] = item.entry
+        if not still_foreign:
+            inventory.entries[entry.address] = item.entry
+
+    def _disown(self, entry: Entry, inventory: Inventory) -> None:
+        inventory.entries.pop(entry.address, None)
+        self._memory.foreign.add(entry.address)
 
     def _find(self, manifest: Object) -> Resource:
         while not (resource := self._discovery.find(manifest["apiVersion"], manifest["kind"])):
@@ -148,11 +154,11 @@ class WorkVisit:
         except (KubeError, Refusal) as error:
             item.problem = _judged(error, secret=is_secret(manifest))
             if isinstance(error, Refusal):
-                inventory.entries.pop(entry.address, None)
+                self._disown(entry, inventory)
             return
         self.resources.add(item.resource)
         if item.found and not hands.owns(item.found, entry):
-            inventory.entries.pop(entry.address, None)
+            self._disown(entry, inventory)
         elif item.found and item.found["metadata"]["uid"] != entry.uid:
             inventory.entries[entry.address] = entry.replace(uid=item.found["metadata"]["uid"])
             if entry.kind == "CustomResourceDefinition":

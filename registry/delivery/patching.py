@@ -48,7 +48,7 @@ class Patcher:
 
     def _step(self, operation: PatchOperation, manifest: Manifest) -> None:
         step: dict[str, Any] = operation.model_dump(exclude_unset=True)
-        added = jsonpatch.JsonPointer(operation.from_).resolve(manifest) if operation.op == "copy" else operation.value
+        added = jsonpatch.JsonPointer(step["from"]).resolve(manifest) if operation.op == "copy" else operation.value
         self._added += len(orjson.dumps(added))
         if self._added > MAX_WORK_BYTES:
             raise Invalid(f"overrides: together they may add at most {MAX_WORK_BYTES} bytes")

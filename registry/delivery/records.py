@@ -46,6 +46,8 @@ class WorkRecord(Record):
 
     stable: int | None = None
     """The last generation whose rollout ended. A cluster that has no turn yet in the next is given this one."""
+    placed_at: int | None = None
+    """The revision of the placement that its assignments follow."""
     placed_in: ClusterSets = None
     """The sets that its placement may choose from."""
     wanted_clusters: int = 0

@@ -20,7 +20,7 @@ from registry.schema.work_manifests import (
     title,
 )
 from registry.schema.work_protocol import WantedObject
-from registry.schema.works import WorkSpec
+from registry.schema.works import Option, Override, WorkSpec
 
 MAX_PATCH_STEPS = 20_000
 
@@ -45,7 +45,7 @@ class Source:
             manifests[scaled]["spec"]["replicas"] = replicas
         patcher = Patcher()
         for number in overrides:
-            for ordinal in self.targets_of(number):
+            for ordinal in self._targets_of(number):
                 patcher.apply(self.spec.overrides[number], manifests[ordinal], f"overrides[{number}]")
         self._check_result(manifests)
         autoscaled = workloads.autoscaled(manifests)
@@ -60,13 +60,11 @@ class Source:
         """Refuse now what would fail on every cluster that it reached."""
         self.render(None, ())
         overrides = self.spec.overrides
-        targets = [self.targets_of(number) for number in range(len(overrides))]
+        targets = [self._targets_of(number) for number in range(len(overrides))]
         if sum(len(each.patch) * len(hit) for each, hit in zip(overrides, targets, strict=True)) > MAX_PATCH_STEPS:
             raise Invalid(f"overrides: patch operations times their targets may come to at most {MAX_PATCH_STEPS}")
-        for field, rules in (("overrides", overrides), ("options", self.spec.options)):
-            for number, rule in enumerate(rules):
-                if not any(rule.target.matches(manifest, self.namespace) for manifest in self.spec.manifests):
-                    raise Invalid(f"{field}[{number}].target: matches no manifest")
+        self._check_targets("overrides", overrides)
+        self._check_targets("options", self.spec.options)
         patcher, patched = Patcher(), set[int]()
         for number, ordinals in enumerate(targets):
             for ordinal in ordinals if overrides[number].patch else ():
@@ -74,9 +72,14 @@ class Source:
                 self._try_alone(patcher, number, ordinal, may_fail=ordinal in patched)
                 patched.add(ordinal)
 
-    def targets_of(self, override: int) -> list[int]:
+    def _targets_of(self, override: int) -> list[int]:
         target = self.spec.overrides[override].target
         return [ordinal for ordinal, each in enumerate(self.spec.manifests) if target.matches(each, self.namespace)]
+
+    def _check_targets(self, field: str, rules: Sequence[Override | Option]) -> None:
+        for number, rule in enumerate(rules):
+            if not any(rule.target.matches(manifest, self.namespace) for manifest in self.spec.manifests):
+                raise Invalid(f"{field}[{number}].target: matches no manifest")
 
     def _try_alone(self, patcher: Patcher, number: int, ordinal: int, *, may_fail: bool) -> None:
         manifest = self._prepared(self.spec.manifests[ordinal])

@@ -81,6 +81,7 @@ def _issue_orders(tx: Transaction, tables: WorkTables, work: WorkRecord) -> tupl
     counted = [replicas for replicas in shares.values() if replicas is not None]
     work = work.replace(
         stable=work.generation if plan.rolled_out and shares else work.stable,
+        placed_at=placement.revision if placement else None,
         placed_in=placement.cluster_sets if placement else work.placed_in,
         wanted_clusters=len(shares),
         wanted_replicas=sum(counted) if counted else None,

@@ -38,7 +38,10 @@ def summarized(tables: WorkTables, work: WorkRecord, now: float) -> WorkRecord:
         ready_replicas=tally["ready_replicas", None],
     )
     findings = _findings(work, summary, tally["refused", generation])
-    if trouble := _placement_trouble(tables, work):
+    if (placement := tables.placements.get(work.placement_key)) and placement.revision != work.placed_at:
+        behind = _no("Pending", "the clusters have yet to be given the latest change")
+        findings |= {"Applied": behind, "Available": behind, "Progressing": _yes("Applying")}
+    elif trouble := _placement_trouble(tables, work):
         findings["Placed"] = trouble
         if not summary.clusters:
             findings |= {"Applied": trouble, "Available": trouble}

@@ -18,6 +18,7 @@ from registry.delivery.redaction import refuse_redacted
 from registry.delivery.rendering import Source
 from registry.delivery.rights import Rights
 from registry.delivery.steps import advance
+from registry.delivery.summary import summarized
 from registry.delivery.tables import WorkTables
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
@@ -81,7 +82,7 @@ class Works:
             )
             if old:
                 work = work.replace(stable=old.stable, placed_in=old.placed_in, conditions=old.conditions)
-            tx.put(WORK, key, work)
+            tx.put(WORK, key, summarized(self._tables, work, tx.now))
             tx.audit(user.actor, "put", f"{len(spec.manifests)} manifests for placement {spec.placement}")
             content = ContentRecord(
                 sealed=draft.sealed,
@@ -99,19 +100,24 @@ class Works:
         """With `orphan`, it also calls off an earlier deletion that some cluster has not carried out."""
         user.require_namespace(namespace)
         key = work_key(namespace, name)
+        removal = RemovalRecord(action="Orphan" if orphan else "Remove", rights=Rights.of(user))
 
         def decide(tx: Transaction) -> None:
-            if key in self._tables.works or not (orphan and self._tables.tally(key)):
+            if earlier := tx.get(REMOVAL, key):
+                earlier.rights.require_of(user, f"the deletion of work {name}")
+            if orphan and key not in self._tables.works and self._tables.tally(key):
+                privileged = any(each.privileged for _, each in self._tables.assignments_of(key))
+                Rights(privileged, cluster_sets=()).require_of(user, f"the deletion of work {name}")
+                check_if_match(if_match, None)
+                tx.put(REMOVAL, key, removal)
+                tx.audit(user.actor, "orphan")
+            else:
                 work = self.get(namespace, name, user)
                 work.rights.require_of(user, f"work {name}")
                 check_if_match(if_match, work.generation)
                 tx.delete(WORK, key)
-            else:
-                check_if_match(if_match, None)
-            tx.audit(user.actor, "delete", "its objects stay on the clusters" if orphan else "")
-            if earlier := tx.get(REMOVAL, key):
-                earlier.rights.require_of(user, f"the deletion of work {name}")
-            tx.put(REMOVAL, key, RemovalRecord(action="Orphan" if orphan else "Remove", rights=Rights.of(user)))
+                tx.audit(user.actor, "delete", "its objects stay on the clusters" if orphan else "")
+                tx.put(REMOVAL, key, removal)
             advance(tx, self._tables, key)
 
         await self._core.fleet.write(decide)

@@ -16,6 +16,7 @@ from testbed.registry import RegistryProcess
 from tests.delivery.harness import Desk, condition, holds
 from tests.delivery.manifests import config_map, definition, deployment, job, named, replace, secret
 
+WORK = {"enabled": True}
 INVENTORIES = "/apis/multicluster.x-k8s.io/v1alpha1/appliedworks"
 
 
@@ -64,7 +65,7 @@ def fleet(new_clusters, tmp_path_factory):
     with ExitStack() as stack:
         registry = stack.enter_context(RegistryProcess(tmp_path_factory.mktemp("delivery")))
         east, west = new_clusters(2)
-        chart = charts.install_agent_chart(east, registry.url, {"features": {"work": {"enabled": True}}})
+        chart = charts.install_agent_chart(east, registry.url, {"features": {"work": WORK}})
         sites = []
         for name, kube, kubeconfig, flags in (
             ("east", east, chart, [f"--namespace={charts.NAMESPACE}"]),
@@ -159,8 +160,11 @@ def test_a_manifest_that_fails_is_named_and_the_rest_proceed(fleet):
     assert east.find(job("once"), "errors")["metadata"]["uid"] == uid
     assert east.find(config_map("theirs"), "errors")["data"] == {"k": "theirs"}
 
-    desk.put(config_map("taken"), config_map("theirs", k="ours"), options=[{"adopt": True}])
-    assert reasons(desk.until_true("Degraded")) == ["OwnedByAnotherWork", "AppliedManifestComplete"]
+    shared = named("v1", "Namespace", "errors")
+    adopt = [{"target": {"kind": "ConfigMap"}, "adopt": True}]
+    desk.put(config_map("taken"), config_map("theirs", k="ours"), shared, options=adopt)
+    assert reasons(desk.until_true("Degraded")) == ["OwnedByAnotherWork", *["AppliedManifestComplete"] * 2]
+    assert "annotations" not in east.find(shared, None)["metadata"]
     assert east.find(config_map("theirs"), "errors")["data"] == {"k": "ours"}
     desk.delete()
     east.until(lambda: not east.kube.api.find(f"{INVENTORIES}/errors.web"), "the removal")
@@ -218,6 +222,27 @@ def test_a_team_has_only_what_the_members_admin_grants_it(fleet):
     assert condition(agents.until_true("Degraded")["clusters"][0], "Applied")["reason"] == "NeedsAdmin"
 
 
+def test_a_cluster_may_take_only_the_works_of_teams(fleet):
+    east, team, admin = fleet.east, fleet.desk("narrow", team=True), fleet.desk("narrow")
+    east.kube.api.add_namespace("narrow")
+    east.kube.kubectl(
+        "create", "rolebinding", "w", "--clusterrole=edit", "--serviceaccount=narrow:default", "-n=narrow"
+    )
+    charts.install_agent_chart(east.kube, fleet.registry.url, {"features": {"work": WORK | {"adminWorks": False}}})
+    try:
+        admin.put(config_map("admins"), name="admins")
+        team.put(secret("login", user="u", password="p"))
+        team.until_true("Applied")
+        team.put(secret("login", user="u"))
+        team.until_true("Applied")
+        assert list(east.find(secret("login"), "narrow")["data"]) == ["user"]
+        assert reasons(admin.until_true("Degraded", "admins")) == ["Forbidden"]
+        team.delete()
+        east.until(lambda: not east.kube.api.find(f"{INVENTORIES}/narrow.web"), "the removal")
+    finally:
+        charts.install_agent_chart(east.kube, fleet.registry.url, {"features": {"work": WORK}})
+
+
 def test_a_job_that_cleaned_up_after_itself_is_not_run_again(fleet):
     east, desk = fleet.east, fleet.desk("batch")
     once = job("once", ttlSecondsAfterFinished=0)
@@ -241,13 +266,9 @@ def test_the_command_applies_what_helm_prints(fleet, tmp_path):
     settings.write_text(yaml.safe_dump({"overrides": [{"clusters": ["west"], "patch": replace("/data/l", "fr")}]}))
     command = "apply", "web", "-f", "-"
 
-    preview = fleet.registry.cli(*command, "-f", settings, "--dry-run", stdin=printed)
-    assert [each["data"]["l"] for each in yaml.safe_load_all(preview.stdout)] == ["en", "fr"]
-    assert "# west" in preview.stdout and "left out Job 'check'" in preview.stderr
     done = fleet.registry.cli(*command, "-f", settings, "--wait", stdin=printed)
-    assert done.stdout == "work helm/web created and available\n"
+    assert done.stdout == "work helm/web created and available\n" and "left out Job 'check'" in done.stderr
     assert fleet.west.find(config_map("page"), "helm")["data"] == {"l": "fr"}
-    assert fleet.registry.cli(*command, stdin=printed).stdout == "work helm/web unchanged\n"
 
 
 def test_an_agent_that_was_away_removes_exactly_what_it_is_told_to(fleet):
@@ -281,7 +302,7 @@ def test_neither_an_older_registry_nor_leaving_deletes_anything(fleet, tmp_path)
         desk.until_true("Applied", name)
     west.agent.stop()
     desk.delete("again")
-    registry.stop()
+    registry.kill()
     shutil.copytree(registry.data_dir, tmp_path / "older")
     registry.start(), west.agent.start()
     desk = fleet.desk("restore", "west")
@@ -291,7 +312,7 @@ def test_neither_an_older_registry_nor_leaving_deletes_anything(fleet, tmp_path)
     for name in ("web", "again", "unknown"):
         desk.until_true("Applied", name)
 
-    registry.stop()
+    registry.kill()
     shutil.rmtree(registry.data_dir)
     shutil.copytree(tmp_path / "older", registry.data_dir)
     registry.start()

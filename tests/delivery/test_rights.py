@@ -55,6 +55,8 @@ def test_rights_never_pass_from_an_admin_to_a_team(sqlite_api):
     assert team.http.delete(f"{team.root}/works/web").json()["code"] == "NeedsAdmin"
 
     admin.delete()
+    assert team.http.delete(f"{team.root}/works/web?orphan=true").json()["code"] == "NeedsAdmin"
+    team.put(config_map("mine"))
     team.delete(orphan=True)
     team.put(config_map("mine"))
     assert (a.order()["action"], a.order()["privileged"]) == ("Remove", True)
@@ -95,7 +97,8 @@ def test_secrets_reach_only_writers_and_the_chosen_cluster(sqlite_api, tmp_path,
     assert (seen["manifests"][1], seen["overrides"][1]) == (work["spec"]["manifests"][1], overrides[1])
     with api.http.stream("GET", "/v1/watch", params={"since": since, "kind": "Work"}) as stream:
         event = next(line for line in stream.iter_lines() if line.startswith("data:"))
-    assert json.loads(event.removeprefix("data:"))["object"]["spec"] == seen
+    added = json.loads(event.removeprefix("data:"))["object"]
+    assert added["spec"] == seen and condition(added["status"], "Applied")["status"] == "False"
     misfit = team.try_put(login, overrides=[{"patch": replace("/stringData/missing/deeper", "x")}])
     stored = b"".join(path.read_bytes() for path in (tmp_path / "data").iterdir() if path.is_file())
     audit = api.http.get("/v1/audit", params={"kind": "Work"}).text

@@ -31,7 +31,13 @@ def apply(
         list[Path], typer.Option("--filename", "-f", metavar="FILE", help="A file, a directory or -. Repeatable.")
     ],
     namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", help="Default: the one that the manifests name, else default.")
+        str | None,
+        typer.Option(
+            "--namespace",
+            "-n",
+            envvar="CLUSTER_REGISTRY_NAMESPACE",
+            help="Default: the one that the manifests name, else default.",
+        ),
     ] = None,
     placement: Annotated[str | None, typer.Option(help="Default: the work's present one, else NAME.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what each cluster would get.")] = False,

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from registry.cli.commands.placements import Namespace
 from registry.cli.connection import connected
 from registry.cli.listing import Watch, fetch_all, follow
 from registry.cli.output import Columns, Format, Output, Table, age, print_fields, show, show_list
@@ -22,7 +23,6 @@ DEFAULT_WAIT_SECONDS = 600
 _POLL_SECONDS = 0.25
 
 WorkName = Annotated[str, typer.Argument(metavar="NAME")]
-Namespace = Annotated[str, typer.Option("--namespace", "-n")]
 Timeout = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="How long to wait.")]
 
 

@@ -1,0 +1,88 @@
+"""`apply` and `works`."""
+
+import json
+
+import pytest
+import yaml
+from structlog.testing import capture_logs
+
+from tests.cli.conftest import offline as offline
+from tests.delivery.harness import Desk, Worker, finding
+from tests.delivery.manifests import config_map, deployment, replace
+
+APPLY = "apply", "web", "-n", "shop", "-f"
+ONE, TWO = config_map("one", l="en"), deployment("web")
+
+
+@pytest.fixture
+def sqlite_api(serve):
+    # The registry is in this process, and its log would mix with what the command prints.
+    with capture_logs():
+        yield serve()
+
+
+@pytest.fixture
+def cli(offline, sqlite_api, monkeypatch):
+    monkeypatch.setenv("CLUSTER_REGISTRY_URL", sqlite_api.url)
+    monkeypatch.setenv("CLUSTER_REGISTRY_TOKEN", sqlite_api.admin_token)
+    return offline
+
+
+def test_every_form_that_the_tools_print_gives_the_same_work(cli, sqlite_api, tmp_path):
+    (tmp_path / "site/deep").mkdir(parents=True)
+    (tmp_path / "site/a.yml").write_text(yaml.safe_dump(ONE), encoding="utf-16")
+    (tmp_path / "site/deep/b.json").write_text(json.dumps(TWO))
+    (tmp_path / "site/empty.yaml").write_text("# nothing for these values\n")
+    (tmp_path / "site/README.md").write_text("not: [a manifest")
+    created = cli(*APPLY, tmp_path / "site")
+    assert created.out == "work shop/web created\n" and "there is no placement web" in created.err
+    listed = {"apiVersion": "v1", "kind": "List", "items": [ONE, TWO], "metadata": {"resourceVersion": ""}}
+    for text in (
+        f"---\n# Source: a.yaml\n{yaml.safe_dump(ONE)}---\n# Source: none.yaml\n---\n{yaml.safe_dump(TWO)}",
+        yaml.safe_dump(listed).replace("\n", "\r\n"),
+        json.dumps(listed, indent=4),
+        yaml.safe_dump({"placement": "web", "manifests": [ONE, TWO]}),
+    ):
+        assert cli(*APPLY, "-", stdin=text).out == "work shop/web unchanged\n"
+    assert Desk(sqlite_api.http).get()["spec"]["manifests"] == [ONE, TWO]
+
+
+def test_bad_files_change_nothing(cli, sqlite_api):
+    for text, cause in (
+        ("", "standard input: it holds no document"),
+        ("apiVersion: v1\nkind: List\nitems: []", "no Kubernetes object"),
+        (yaml.safe_dump_all([ONE, {"apiVersion": "v1", "kind": "Pod"}]), "document 2: metadata.name is required"),
+        ("Error: chart not found", "document 1: apiVersion is required"),
+        ("just words", "expected a Kubernetes object"),
+        (yaml.safe_dump_all([ONE, {"rollout": {"maxCluster": 1}}]), "document 2: rollout.maxCluster: unknown field"),
+        (yaml.safe_dump_all([config_map("a", "x"), config_map("a", "y")]), "name the namespaces x, y"),
+    ):
+        assert cause in cli.error("apply", "web", "-f", "-", stdin=text)
+    assert sqlite_api.http.get("/v1/works").json()["items"] == []
+
+
+def test_a_work_is_previewed_followed_and_removed(cli, sqlite_api):
+    desk, a, b = Desk(sqlite_api.http), *(Worker(sqlite_api.join(name)) for name in "ab")
+    desk.divide(a=2, b=1)
+    overrides = [{"clusters": ["b"], "target": {"name": "one"}, "patch": replace("/data/l", "fr")}]
+    settings = {"overrides": overrides, "rollout": {"maxClusters": 1}}
+    preview = cli(*APPLY, "-", "--dry-run", stdin=yaml.safe_dump_all([ONE, TWO, settings])).out
+    assert [each.get("data") or each["spec"]["replicas"] for each in yaml.safe_load_all(preview)] == [
+        {"l": "en"}, 2, {"l": "fr"}, 1,
+    ]  # fmt: skip
+    assert "# b (replicas: 1)" in preview and a.order() is None
+
+    cli(*APPLY, "-", stdin=yaml.safe_dump_all([ONE, settings]))
+    cli(*APPLY, "-", stdin=yaml.safe_dump_all([ONE, TWO]))
+    assert desk.get()["spec"]["overrides"] == overrides
+    assert "not available after 0 s" in cli.error("works", "wait", "web", "-n", "shop", "--timeout", "0")
+    refused = dict.fromkeys(("applied", "available", "degraded"), finding(False) | {"message": "no \x1b[2J"})
+    a.answer(applied=False, objects=[refused | {"kind": "ConfigMap", "name": "one"}])
+    assert "the rollout halted" in cli.error("works", "wait", "web", "-n", "shop")
+    assert "ConfigMap one   Scripted: no \\x1b[2J" in cli("works", "describe", "web", "-n", "shop").out
+
+    a.answer(readyReplicas=2), b.answer(readyReplicas=1)
+    assert cli("works", "wait", "web", "-n", "shop").out == "work shop/web is available\n"
+    assert cli("works", "list").rows[1][:7] == ["shop", "web", "web", "2/2", "2/2", "3/3", "Complete"]
+    cli("works", "remove", "web", "-n", "shop", "--orphan")
+    assert a.order()["action"] == "Orphan"
