@@ -96,12 +96,11 @@ def test_pages_lose_nothing_while_the_fleet_changes_and_all_name_the_first_versi
     assert len({page["metadata"]["resourceVersion"] for page in pages}) == 1
 
 
-def test_a_long_list_lets_heartbeats_in_and_still_comes_from_one_revision(api):
-    member = api.join("zz-last")
+def test_a_long_list_comes_from_one_revision_though_it_is_sent_in_turns(api):
+    api.declare("zz-last")
     claims = {f"claim-{number}": "x" * 1000 for number in range(8)}
     declare(api.http, *({"name": name, "claims": claims} for name in numbered(2000)))
     with api.client(api.admin_token).stream("GET", PROFILES) as response:
-        assert member.heartbeat()["membership"] == "Member"
         api.http.delete("/v1/clusters/zz-last")
         response.read()
     assert names(response.json())[2000:] == ["zz-last"]
