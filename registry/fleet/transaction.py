@@ -60,8 +60,9 @@ class Transaction:
 
         No reader sees them: they are taken back before the event loop runs again, and applied anew once committed.
         """
-        self._view.apply(self.changes[self._settled :])
-        self._settled = len(self.changes)
+        for change in self.changes[self._settled :]:
+            self._settled += 1  # First, so that a change whose index fails is taken back too.
+            self._view.apply([change])
 
     def unsettle(self) -> None:
         self._view.revert(self.changes[: self._settled])
