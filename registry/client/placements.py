@@ -17,8 +17,8 @@ def list_placements(namespace: str | None = None, *, min_revision: int | None = 
     return get(route, Page[Placement], min_revision=min_revision)
 
 
-def placements(namespace: str) -> Collection[Placement]:
-    """For a cache, which goes by name and so follows one namespace."""
+def placements(namespace: str | None = None) -> Collection[Placement]:
+    """For a cache."""
     return Collection("Placement", Placement.model_validate, list_placements(namespace), {"namespace": namespace})
 
 

@@ -19,6 +19,8 @@ from registry.schema.placement import CurrentShare, Decision, PlacementAnswer, P
 from registry.schema.standing import DECISIONS_KEPT, DEGRADED, PlacementSpec, PlacementStatus
 from registry.schema.taints import Toleration
 
+_ANY_CLUSTER = PlacementQuery()
+_RULES = tuple(PlacementRules.model_fields)
 _TRIED_SINGLY = 8
 _NAMED = 5
 _KEPT = "it keeps its last decisions meanwhile"
@@ -64,18 +66,15 @@ class Decider:
         return record, answer
 
     def _ask(self, record: PlacementRecord, now: float, revision: int, shares: Shares) -> PlacementAnswer:
-        rules = record.rules
-        query = PlacementQuery.model_construct(
-            **{field: getattr(rules, field) for field in PlacementRules.model_fields},
-            current=[CurrentShare.model_construct(cluster=name, replicas=share) for name, share in shares.items()],
-            key=record.key,
-        )
+        rules = vars(record.rules)
+        current = [CurrentShare(cluster=name, replicas=share) for name, share in shares.items()]
+        query = _ANY_CLUSTER.replace(**{field: rules[field] for field in _RULES}, current=current, key=record.key)
         moment = datetime.fromtimestamp(now, UTC)
         return place(self._columns, query, now=moment, revision=revision, visible_sets=record.cluster_sets)
 
     def _conclude(self, record: PlacementRecord, answer: PlacementAnswer, now: float, edited: bool) -> PlacementRecord:
         rules = record.rules
-        status = PlacementStatus.model_construct(**dict(answer), conditions=[])
+        status = PlacementStatus(**vars(answer))
         problems = []
         kept = (
             [] if answer.satisfied else [each for each in record.status.decisions if self._may_keep(record, each, now)]

@@ -20,7 +20,9 @@ from registry.schema.selectors import StructuredSelector, requirements_of
 from registry.schema.standing import PlacementSpec
 
 _STANDING = "standing"
-"""Existence, membership, cluster set and taints, which every placement reads."""
+"""Existence, membership, cluster set and NoExecute taints, which can remove any placement."""
+_TAINTS = "taints"
+"""Health included. The milder ones remove nothing, so a silent fleet recomputes only what has asked for failover."""
 _JUDGED_SINGLY = 16
 """Past this many clusters, recomputing a placement is cheaper than asking about each."""
 
@@ -50,20 +52,22 @@ class News:
         return bool(self._topics or self._roomier)
 
     def concerns(self, record: PlacementRecord) -> bool:
-        noticed = self._topics and reads_any(record.rules, self._topics)
-        if noticed and (self._sides is None or _admits_any(record, self._sides)):
+        noticed = self._topics and (_TAINTS in self._topics or _reads_any(record.rules, self._topics))
+        if noticed and (self._sides is None or _admits_another(record, self._sides)):
             return True
         return bool(self._roomier and record.rules.requests) and _wants_more(record) and self._has_room_for(record)
 
     def _has_room_for(self, record: PlacementRecord) -> bool:
-        held = record.shares.keys()
+        held = record.set_of.keys()
         if record.waiting_since is not None and not self._roomier.isdisjoint(held):
             return True  # What it has there counts towards its room.
         rules = record.rules
         rows = np.array(self._columns.rows_of(self._roomier - held), np.intp)
         needed = (rules.replicas or 1) if rules.division == "Duplicate" else 1
         rows = rows[self._columns.room.fit(rows, parse_resources(rules.requests)) >= needed]
-        return len(rows) > _JUDGED_SINGLY or _admits_any(record, [self._columns.facts[row] for row in rows.tolist()])
+        return len(rows) > _JUDGED_SINGLY or _admits_another(
+            record, [self._columns.facts[row] for row in rows.tolist()]
+        )
 
 
 def topics_changed(old: ClusterRecord | None, new: ClusterRecord | None) -> set[str]:
@@ -73,12 +77,18 @@ def topics_changed(old: ClusterRecord | None, new: ClusterRecord | None) -> set[
         *_keys_changed("labels", old.all_labels, new.all_labels),
         *_keys_changed("claims", old.claims, new.claims),
     }
-    if (old.membership, old.cluster_set, old.all_taints) != (new.membership, new.cluster_set, new.all_taints):
+    if _standing(old) != _standing(new):
         topics.add(_STANDING)
+    if old.all_taints != new.all_taints:
+        topics.add(_TAINTS)
     topics.update(
         field for field in ("kubernetes_version", "apis", "endpoint") if getattr(old, field) != getattr(new, field)
     )
     return topics
+
+
+def _standing(cluster: ClusterRecord) -> tuple[object, ...]:
+    return cluster.membership, cluster.cluster_set, [taint for taint in cluster.taints if taint.effect == "NoExecute"]
 
 
 def _may_have_more_room(old: ClusterRecord, new: ClusterRecord) -> bool:
@@ -91,7 +101,13 @@ def _may_have_more_room(old: ClusterRecord, new: ClusterRecord) -> bool:
     )
 
 
-def reads_any(rules: PlacementSpec, topics: set[str]) -> bool:
+def concerns_holder(record: PlacementRecord, topics: set[str]) -> bool:
+    """Whether these changes to a cluster matter to a placement that holds it."""
+    minds_taints = record.rules.failover is not None or record.waiting_since is not None
+    return (minds_taints and _TAINTS in topics) or _reads_any(record.rules, topics)
+
+
+def _reads_any(rules: PlacementSpec, topics: set[str]) -> bool:
     return _STANDING in topics or not topics.isdisjoint(_topics_read(rules))
 
 
@@ -124,8 +140,9 @@ def looks_beyond_its_clusters(record: PlacementRecord) -> bool:
     return _wants_more(record) or any(rule.is_hard and rule.max_skew is not None for rule in record.rules.spread)
 
 
-def _admits_any(record: PlacementRecord, clusters: Sequence[ClusterFacts]) -> bool:
-    return any(admits(facts, record.rules, visible_sets=record.cluster_sets) for facts in clusters)
+def _admits_another(record: PlacementRecord, clusters: Sequence[ClusterFacts]) -> bool:
+    others = (facts for facts in clusters if facts.name not in record.set_of)
+    return any(admits(facts, record.rules, visible_sets=record.cluster_sets) for facts in others)
 
 
 def _keys_changed(field: str, old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[str]:

@@ -75,7 +75,7 @@ class Term:
                 holders = self._placements.by_cluster.get(change.key)
                 if holders and (topics := relevance.topics_changed(change.old, change.new)):
                     for record in map(self._table.__getitem__, holders):
-                        if relevance.reads_any(record.rules, topics):
+                        if relevance.concerns_holder(record, topics):
                             self._enqueue(record, _DISPLACED)
         if self._changed or self._ledger.released:
             self._stirred.set()

@@ -30,6 +30,7 @@ COLUMNS: Columns[Placement] = {
     "PROBLEM": lambda placement: (placement.status.condition(DEGRADED) or placement.status).reason,
     "AGE": lambda placement: age(placement.created_at),
 }
+_WITH_NAMESPACE: Columns[Placement] = {"NAMESPACE": lambda placement: placement.namespace, **COLUMNS}
 
 
 def register(app: typer.Typer) -> None:
@@ -49,14 +50,12 @@ def list_placements(
     output: Output = Format.TABLE,
 ) -> None:
     """List standing placements."""
-    if watch and everywhere:
-        raise typer.BadParameter("--watch follows one namespace")
+    collection = calls.placements(None if everywhere else namespace)
+    columns = _WITH_NAMESPACE if everywhere else COLUMNS
     if watch:
-        follow(client, calls.placements(namespace), output, COLUMNS)
+        follow(client, collection, output, columns)
     else:
-        first: Columns[Placement] = {"NAMESPACE": lambda placement: placement.namespace} if everywhere else {}
-        page = fetch_all(client, calls.list_placements(None if everywhere else namespace), "placements")
-        show_list(page, output, {**first, **COLUMNS}, "placements")
+        show_list(fetch_all(client, collection.listing, "placements"), output, columns, "placements")
 
 
 @connected
