@@ -3,6 +3,8 @@
 import asyncio
 from dataclasses import dataclass
 
+import orjson
+
 from registry.delivery.contents import Contents, overrides_for, scopes_of
 from registry.delivery.records import (
     CONTENT,
@@ -146,7 +148,8 @@ class Works:
             needs_admin = True
             Source(namespace, name, spec, privileged=True).check()
         sealed = self._contents.seal(work_key(namespace, name), document.encode())
-        return _Draft(sealed, self._core.sealer.tag("work", document), needs_admin)
+        canonical = orjson.dumps(orjson.loads(document), option=orjson.OPT_SORT_KEYS).decode()
+        return _Draft(sealed, self._core.sealer.tag("work", canonical), needs_admin)
 
 
 def _preview(source: Source, alike: dict[tuple[int | None, tuple[int, ...]], list[str]]) -> WorkPreview:
