@@ -10,7 +10,7 @@ from registry.schema.limits import MAX_RESOURCE_NAMES
 from registry.schema.names import DnsLabel, Labels
 from registry.schema.pod_requests import pod_requests
 from registry.schema.quantities import MAX_MILLI, ResourceList, parse_resources
-from registry.schema.work_manifests import Manifest
+from registry.schema.work_manifests import DEFAULT_AGENT_NAMESPACE, Manifest, check_team_manifest, check_team_namespace
 
 
 class _Part(BaseModel, alias_generator=to_camel, hide_input_in_errors=True):
@@ -77,6 +77,15 @@ def check_template(template: Manifest) -> Manifest:
     if len(requests) > MAX_RESOURCE_NAMES or max(requests.values(), default=0) > MAX_MILLI:
         raise ValueError("its containers together request more than any cluster can report")
     return template
+
+
+def check_team_job(
+    pool: str, job_namespace: str, namespace: str, agent_namespace: str = DEFAULT_AGENT_NAMESPACE
+) -> None:
+    """Raises unless a team in `namespace` may have its Jobs there."""
+    check_team_namespace(namespace, agent_namespace)
+    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": pool, "namespace": job_namespace}}
+    check_team_manifest(job, namespace)
 
 
 def job_requests(template: Manifest) -> dict[str, int]:

@@ -1,0 +1,118 @@
+"""A pool's Jobs as Kubernetes objects: making one from the template, and knowing one again."""
+
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from claims_agent.kube.api import Object, Resource
+from registry.schema.job_protocol import PoolOrder
+from registry.schema.job_sets import JobId
+from registry.schema.names import PLACEMENT_LABEL, PLACEMENT_NAMESPACE_LABEL, RESERVED_PREFIX
+from registry.schema.work_manifests import dig
+from registry.schema.work_protocol import MAX_MESSAGE_LENGTH
+
+JOBS = Resource("batch/v1", "jobs", "Job")
+
+POOL_LABEL = RESERVED_PREFIX + "job-pool"
+UID_LABEL = RESERVED_PREFIX + "job-pool-uid"
+INDEX_LABEL = RESERVED_PREFIX + "job-index"
+ATTEMPT_LABEL = RESERVED_PREFIX + "job-attempt"
+_HELD_ANNOTATION = RESERVED_PREFIX + "held"
+_TTL_ANNOTATION = RESERVED_PREFIX + "ttl-seconds-after-finished"
+
+# What the API server adds, and `kubectl get job -o yaml` therefore prints.
+_GENERATED_LABELS = {"controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name"}
+_POOL_NAME_LENGTH = 38  # Leaves room in 63 characters for the uid, any index and any attempt.
+
+
+class Job(NamedTuple):
+    """All that is kept of a Job."""
+
+    namespace: str
+    name: str
+    uid: str
+    pool_uid: str
+    id: JobId
+    held: bool
+    """Still suspended as it was created. A Job that someone else suspends later is not."""
+    outcome: Literal["Complete", "Failed"] | None
+    reason: str
+    message: str
+    ttl_seconds: int | None
+
+
+def job_name(pool: str, uid: str, job: JobId) -> str:
+    return f"{pool[:_POOL_NAME_LENGTH].rstrip('-')}-{uid}-{job.number}-{job.attempt}"
+
+
+def make_job(order: PoolOrder, template: Object, job: JobId) -> Object:
+    """Suspended, and with its time to live put aside, so that it can neither run nor expire unrecorded."""
+    index, attempt = str(job.number), str(job.attempt)
+    labels = {POOL_LABEL: order.name, UID_LABEL: order.uid, INDEX_LABEL: index, ATTEMPT_LABEL: attempt}
+    spec = {field: value for field, value in template["spec"].items() if field != "selector"}
+    annotations = {_HELD_ANNOTATION: "true"}
+    if (ttl := spec.pop("ttlSecondsAfterFinished", None)) is not None:
+        annotations[_TTL_ANNOTATION] = str(ttl)
+
+    pod, variables = spec["template"], {"JOB_INDEX": index, "JOB_ATTEMPT": attempt}
+    told = {
+        field: [_with_variables(container, variables) for container in pod["spec"].get(field) or ()]
+        for field in ("initContainers", "containers")
+    }
+    reserving = {PLACEMENT_LABEL: order.placement, PLACEMENT_NAMESPACE_LABEL: order.namespace}
+    spec["template"] = {"metadata": _metadata(pod, labels | reserving, {}), "spec": pod["spec"] | told}
+    made = JOBS.new(job_name(order.name, order.uid, job), order.job_namespace, spec=spec | {"suspend": True})
+    made["metadata"] |= _metadata(template, labels, annotations)
+    return made
+
+
+def releasing(job: Job) -> Object:
+    """The patch that lets a held Job run."""
+    return {"metadata": {"uid": job.uid, "annotations": {_HELD_ANNOTATION: None}}, "spec": {"suspend": False}}
+
+
+def leaving_to_expire(job: Job) -> Object:
+    """The patch that takes a finished Job out of its pool, and gives it the template's time to live."""
+    return {
+        "metadata": {"uid": job.uid, "labels": {UID_LABEL: None}},
+        "spec": {"ttlSecondsAfterFinished": job.ttl_seconds},
+    }
+
+
+def summarize_job(found: Object) -> Job | None:
+    """None for a copy that someone made of a pool's Job, and for one that is being deleted before its end."""
+    metadata = found["metadata"]
+    labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
+    conditions = dig(found, "status", "conditions") or ()
+    end = next((each for each in conditions if each["type"] in ("Complete", "Failed") and each["status"] == "True"), {})
+    with suppress(KeyError, ValueError):
+        job = JobId(int(labels[ATTEMPT_LABEL]), int(labels[INDEX_LABEL]))
+        genuine = job.is_valid and metadata["name"] == job_name(labels[POOL_LABEL], labels[UID_LABEL], job)
+        if genuine and (end or "deletionTimestamp" not in metadata):
+            ttl = annotations.get(_TTL_ANNOTATION, "")
+            return Job(
+                namespace=metadata["namespace"],
+                name=metadata["name"],
+                uid=metadata["uid"],
+                pool_uid=labels[UID_LABEL],
+                id=job,
+                held=_HELD_ANNOTATION in annotations,
+                outcome=end.get("type"),
+                reason=end.get("reason", "")[:63],
+                message=end.get("message", "")[:MAX_MESSAGE_LENGTH],
+                ttl_seconds=int(ttl) if ttl.isdecimal() else None,
+            )
+    return None
+
+
+def _metadata(template: Object, labels: dict[str, str], annotations: dict[str, str]) -> Object:
+    given = dig(template, "metadata", "labels") or {}
+    return {
+        "labels": {key: value for key, value in given.items() if key not in _GENERATED_LABELS} | labels,
+        "annotations": (dig(template, "metadata", "annotations") or {}) | annotations,
+    }
+
+
+def _with_variables(container: Object, variables: dict[str, str]) -> Object:
+    """Ours come first, so that the container's own can refer to them."""
+    others = [each for each in container.get("env") or () if str(each.get("name")) not in variables]
+    return container | {"env": [*({"name": name, "value": value} for name, value in variables.items()), *others]}

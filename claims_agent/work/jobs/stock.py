@@ -1,0 +1,58 @@
+"""The pools' Jobs in this cluster: a watch, corrected by what the agent did that the watch has yet to show."""
+
+import time
+from collections.abc import Callable
+
+from claims_agent.kube.api import KubeApi, Object
+from claims_agent.kube.mirror import Mirror
+from claims_agent.work.jobs.manifests import JOBS, UID_LABEL, Job, summarize_job
+from registry.schema.job_sets import JobId
+
+_LAG_SECONDS = 10
+
+PoolAddress = tuple[str, str]
+"""The namespace of the Jobs, and the pool's uid. A Job in another namespace is not the pool's, whatever it says."""
+Jobs = dict[JobId, Job]
+
+
+class Stock:
+    """For one thread."""
+
+    def __init__(self, kube: KubeApi, on_change: Callable[[], object]) -> None:
+        self.mirror = Mirror(kube, JOBS, summarize_job, on_change, label_selector=UID_LABEL)
+        self._kube = kube
+        self._written: dict[str, tuple[Job, float]] = {}
+        self._dropped: dict[str, float] = {}
+
+    @property
+    def lagging(self) -> bool:
+        return bool(self._written)
+
+    def by_pool(self) -> dict[PoolAddress, Jobs]:
+        watched = {job.uid: job for job in self.mirror.snapshot().values()}
+        recent = time.monotonic() - _LAG_SECONDS
+        self._dropped = {uid: at for uid, at in self._dropped.items() if uid in watched or at > recent}
+        self._written = {
+            uid: (job, at)
+            for uid, (job, at) in self._written.items()
+            if at > recent and (uid not in watched or (watched[uid].held and not job.held))
+        }
+        pools: dict[PoolAddress, Jobs] = {}
+        for job in (*watched.values(), *(job for job, _ in self._written.values())):
+            if job.uid not in self._dropped:
+                pools.setdefault((job.namespace, job.pool_uid), {})[job.id] = job
+        return pools
+
+    def read_now(self, address: PoolAddress) -> Jobs:
+        """From the API server itself. Only this can prove that a Job is missing."""
+        namespace, uid = address
+        found = map(summarize_job, self._kube.list(JOBS, namespace, labelSelector=f"{UID_LABEL}={uid}"))
+        return {job.id: job for job in found if job and job.uid not in self._dropped}
+
+    def wrote(self, reply: Object) -> None:
+        if job := summarize_job(reply):
+            self._written[job.uid] = job, time.monotonic()
+
+    def dropped(self, job: Job) -> None:
+        self._written.pop(job.uid, None)
+        self._dropped[job.uid] = time.monotonic()

@@ -1,0 +1,1 @@
+"""Job pools: thousands of run-once jobs, handed to clusters as they have room."""

@@ -1,0 +1,87 @@
+"""How an agent takes its pools' jobs and answers for them.
+
+An offered job is created suspended, and reported. Only once the registry has recorded it as started is it let run.
+So an offer can be taken back at any time, and a started job whose Job is missing is never created a second time.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from registry.schema.base import Count, Model
+from registry.schema.job_sets import NO_JOBS, JobSet
+from registry.schema.limits import MIB
+from registry.schema.work_manifests import Manifest
+from registry.schema.work_protocol import MAX_MESSAGE_LENGTH
+
+NEWS_PATH = "/v1/agent/jobs/news"
+SYNC_PATH = "/v1/agent/jobs/sync"
+
+MAX_POOLS_REPORTED = 1000
+MAX_SYNC_BYTES = 1 * MIB
+MAX_TEMPLATES_AT_ONCE = 16
+
+_Name = Annotated[str, Field(max_length=63)]
+_Message = Annotated[str, Field(max_length=MAX_MESSAGE_LENGTH)]
+
+
+class JobNews(Model):
+    cursor: str
+    """Changes whenever this cluster's orders do. Empty while it has none."""
+
+
+class ReportedFailure(Model):
+    index: Count
+    attempt: Count
+    reason: _Name
+    message: _Message = ""
+
+
+class PoolReport(Model):
+    """All the Jobs that a cluster has of one pool. Sending it twice does no harm."""
+
+    uid: _Name
+    job_namespace: _Name
+    unfinished: JobSet = NO_JOBS
+    succeeded: JobSet = NO_JOBS
+    failed: JobSet = NO_JOBS
+    vanished: JobSet = NO_JOBS
+    """Started, by the last order, and certainly not in the cluster."""
+    failure: ReportedFailure | None = None
+    """One of `failed`."""
+    problem: _Message | None = None
+    """Why the cluster cannot take this pool's jobs. It is offered none until a report comes without one."""
+    stopped: bool = False
+    """In answer to `Stop`: none of the pool's Jobs is left."""
+    has_template: bool = False
+
+
+class JobSync(Model):
+    pools: list[PoolReport] = Field(default_factory=list, max_length=MAX_POOLS_REPORTED)
+
+
+class PoolOrder(Model):
+    """What one cluster is to do about one pool. The Jobs of a pool that has no order are to be left alone."""
+
+    uid: str
+    namespace: str
+    name: str
+    job_namespace: str
+    privileged: bool
+    """An admin's pool, whose Jobs are made with the agent's own rights."""
+    action: Literal["Run", "Stop"]
+    """`Stop`: the pool was cancelled or deleted, so delete its unfinished Jobs."""
+    placement: str = ""
+    """What to label the pods of the offered jobs with."""
+    offered: JobSet = NO_JOBS
+    started: JobSet = NO_JOBS
+    discard: JobSet = NO_JOBS
+    """Of those just reported: the result is recorded, or the job is not this cluster's."""
+    blocked: bool = False
+    """The cluster is offered nothing until it reports without a problem."""
+    template: Manifest | None = None
+    """When it is needed and the report did not say `hasTemplate`. A reply has at most 16; sync again for more."""
+
+
+class JobOrders(JobNews):
+    pools: list[PoolOrder]
