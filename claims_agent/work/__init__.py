@@ -1,6 +1,7 @@
 """The feature `work`: apply what the registry orders, keep it so, and say how it fares. docs/delivery.md has more."""
 
 from claims_agent.features import FeatureContext
+from claims_agent.work import jobs
 from claims_agent.work.courier import Courier
 from claims_agent.work.steward import Steward
 
@@ -11,4 +12,5 @@ def run(context: FeatureContext) -> None:
     context.workers.repeat("work orders", lambda: steward.take(courier.fetch()))
     context.workers.repeat("work outcomes", courier.flush)
     context.workers.repeat("works", steward.step)
+    context.workers.start("job pools", lambda: jobs.run(context))
     context.workers.wait()

@@ -42,7 +42,7 @@ class _Pool:
     @property
     def is_open(self) -> bool:
         order = self.order
-        return bool(order.offered or order.started or order.blocked or order.action == "Stop" or self.problem)
+        return bool(order.offered or order.started or order.blocked or order.action == "Stop")
 
 
 class Foreman:

@@ -100,5 +100,7 @@ class Books:
         origin = self.pool.origin
         lot = self._tables.lots.get(lot_key(origin.uid, cluster.name))
         if lot is None:
-            return LotRecord(origin=origin, cluster=cluster.name, cluster_id=cluster.id, cluster_set=cluster.cluster_set)
+            return LotRecord(
+                origin=origin, cluster=cluster.name, cluster_id=cluster.id, cluster_set=cluster.cluster_set
+            )
         return lot.replace(cluster_id=cluster.id, cluster_set=cluster.cluster_set, problem=None)

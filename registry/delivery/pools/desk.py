@@ -26,7 +26,11 @@ class JobDesk:
         core.fleet.feed.subscribe(self._notice)
 
     def cursor(self, cluster: str) -> str:
-        lots = [(lot.key, lot.revision, self._stops(lot)) for lot in self._tables.lots_on(cluster) if self._is_open(lot)]
+        lots = [
+            (lot.key, lot.revision, self._stops(lot), self._is_blocked(lot))
+            for lot in self._tables.lots_on(cluster)
+            if self._is_open(lot)
+        ]
         return hashlib.blake2b(repr(lots).encode(), digest_size=8).hexdigest() if lots else ""
 
     async def wait(self, cluster: str, cursor: str, seconds: float) -> None:
@@ -103,15 +107,19 @@ class JobDesk:
             offered=lot.offered,
             started=lot.running,
             discard=reported - lot.running - lot.offered,
-            blocked=lot.problem is not None,
+            blocked=self._is_blocked(lot),
         )
 
     def _stops(self, lot: LotRecord) -> bool:
         return _is_over(self._tables.pool_of(lot))
 
+    def _is_blocked(self, lot: LotRecord) -> bool:
+        """A problem is worth the cluster's attention only while there are jobs left to give it."""
+        return bool(lot.problem and (pool := self._tables.pool_of(lot)) and pool.unstarted)
+
     def _is_open(self, lot: LotRecord) -> bool:
         """Whether something is asked of the cluster."""
-        return not lot.stopped if self._stops(lot) else lot.busy or lot.problem is not None
+        return not lot.stopped if self._stops(lot) else lot.busy or self._is_blocked(lot)
 
     def _notice(self, changes: Sequence[Change[Any]]) -> None:
         for change in changes:

@@ -100,9 +100,11 @@ class Steering:
 
 
 def _why_no_room(pool: PoolRecord, outlets: Outlets) -> tuple[str, str]:
+    if outlets.any_fits:
+        return "ClustersFull", "the eligible clusters are full; more jobs go out as these end"
     if len(outlets):
         each = ", ".join(f"{name}={amount}" for name, amount in format_resources(pool.origin.requests).items())
-        return "NoRoom", f"no eligible cluster has room for another job, which needs {each}"
+        return "NoRoom", f"no eligible cluster has room for a job, which needs {each}"
     if "JobsRefused" in outlets.rejected:
         return "JobsRefused", "the eligible clusters do not take its jobs; each one's problem says why"
     counts = ", ".join(f"{count} {reason}" for reason, count in outlets.rejected.items()) or "there is none in reach"

@@ -1,0 +1,217 @@
+"""`job-pools`: many run-once jobs from one template, across clusters."""
+
+import math
+import time
+from operator import attrgetter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from registry.cli.commands.placements import Name, Namespace
+from registry.cli.connection import connected
+from registry.cli.files import blame, read_mapping
+from registry.cli.listing import Watch, fetch_all, follow
+from registry.cli.output import Columns, Format, Output, Table, age, print_fields, show, show_done, show_list
+from registry.cli.terminal import note, progress, say
+from registry.client import job_pools as calls
+from registry.client.clients import Client
+from registry.client.errors import RegistryError
+from registry.schema.errors import Conflict
+from registry.schema.job_pools import ClusterJobs, JobFailure, JobPool, JobPoolSpec
+
+_POLL_SECONDS = 0.5
+
+Timeout = Annotated[float | None, typer.Option(min=0, metavar="SECONDS", help="How long to wait. Default: no limit.")]
+
+COLUMNS: Columns[JobPool] = {
+    "NAME": lambda pool: pool.name,
+    "PLACEMENT": lambda pool: pool.spec["placement"],
+    "PHASE": lambda pool: pool.status.phase,
+    "PENDING": lambda pool: pool.status.pending,
+    "RUNNING": lambda pool: pool.status.running,
+    "SUCCEEDED": lambda pool: f"{pool.status.succeeded}/{pool.spec['count']}",
+    "FAILED": lambda pool: pool.status.failed,
+    "WAITING": lambda pool: pool.status.reason,
+    "AGE": lambda pool: age(pool.created_at),
+}
+_CLUSTER_COLUMNS: Columns[ClusterJobs] = {
+    **{field.upper(): attrgetter(field) for field in ("cluster", "pending", "running", "succeeded", "failed")},
+    "PROBLEM": lambda each: each.problem or _describe_failure(each.last_failure),
+}
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="Run many jobs from one template, wherever there is room.", no_args_is_help=True)
+    group.command("list")(list_pools)
+    for command in (run, describe, wait, pause, resume, cancel, remove):
+        group.command()(command)
+    app.add_typer(group, name="job-pools")
+
+
+@connected
+def run(
+    client: Client,
+    name: Name,
+    file: Annotated[Path, typer.Option("--filename", "-f", help="A Job, or a whole pool's spec; - is stdin.")],
+    namespace: Namespace = "default",
+    placement: Annotated[str | None, typer.Option(help="A placement without replicas.")] = None,
+    count: Annotated[int | None, typer.Option(help="How many jobs.")] = None,
+    parallelism: Annotated[int | None, typer.Option(help="The most jobs at once, on all clusters.")] = None,
+    retries: Annotated[int | None, typer.Option(help="More tries for an index whose Job failed.")] = None,
+    failover_after: Annotated[
+        int | None, typer.Option(metavar="SECONDS", help="Run an unreachable cluster's jobs again elsewhere.")
+    ] = None,
+    until_ended: Annotated[bool, typer.Option("--wait", help="Show progress until the pool ends.")] = False,
+    timeout: Timeout = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Start a job pool, or change a running one. Options override the file."""
+    document = read_mapping(file)
+    failover = None if failover_after is None else {"afterSeconds": failover_after}
+    options = {
+        "placement": placement,
+        "count": count,
+        "parallelism": parallelism,
+        "retries": retries,
+        "failover": failover,
+    }
+    given = {field: value for field, value in options.items() if value is not None}
+    with blame(file):
+        spec = JobPoolSpec.model_validate(({"template": document} if "spec" in document else document) | given)
+    pool = client.send(calls.put_job_pool(namespace, name, spec))
+    if until_ended:
+        _finish(_wait_for(client, namespace, name, timeout), output)
+    else:
+        _warn(pool, None)
+        show_done(pool, output, _summary(pool))
+
+
+@connected
+def list_pools(
+    client: Client,
+    namespace: Namespace = "default",
+    everywhere: Annotated[bool, typer.Option("--all-namespaces", "-A")] = False,
+    watch: Watch = False,
+    output: Output = Format.TABLE,
+) -> None:
+    """List job pools."""
+    within = None if everywhere else namespace
+    columns = {"NAMESPACE": attrgetter("namespace"), **COLUMNS} if everywhere else COLUMNS
+    if watch:
+        follow(client, calls.job_pools(within), output, columns)
+    else:
+        listing = calls.list_job_pools(within, brief=output is Format.TABLE)
+        show_list(fetch_all(client, listing, "job pools"), output, columns, "job pools")
+
+
+@connected
+def describe(client: Client, name: Name, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
+    """Show a job pool, and its jobs on each cluster."""
+    pool = client.send(calls.get_job_pool(namespace, name))
+    show(pool, output, lambda: _print(pool))
+
+
+@connected
+def wait(
+    client: Client, name: Name, namespace: Namespace = "default", timeout: Timeout = None, output: Output = Format.TABLE
+) -> None:
+    """Show progress until a job pool ends. It fails unless every job succeeded."""
+    _finish(_wait_for(client, namespace, name, timeout), output)
+
+
+@connected
+def pause(client: Client, name: Name, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
+    """Start no more jobs. Those that are running go on."""
+    pool = client.send(calls.pause_job_pool(namespace, name))
+    show_done(pool, output, _summary(pool))
+
+
+@connected
+def resume(client: Client, name: Name, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
+    """Go on after a pause."""
+    pool = client.send(calls.resume_job_pool(namespace, name))
+    show_done(pool, output, _summary(pool))
+
+
+@connected
+def cancel(client: Client, name: Name, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
+    """Stop a job pool for good, and delete its running Jobs. Its counts stay."""
+    pool = client.send(calls.cancel_job_pool(namespace, name))
+    show_done(pool, output, _summary(pool))
+
+
+@connected
+def remove(client: Client, name: Name, namespace: Namespace = "default") -> None:
+    """Remove a job pool, and its Jobs from the clusters."""
+    client.send(calls.delete_job_pool(namespace, name))
+    say(f"job pool {namespace}/{name} removed")
+
+
+def _wait_for(client: Client, namespace: str, name: str, seconds: float | None) -> JobPool:
+    """It outlasts the registry's outages, since a pool may run for days."""
+    deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+    call = calls.get_job_pool(namespace, name, brief=True)
+    pool, shown, warned = client.send(call), 0, None
+    with progress(f"Jobs of {name}", pool.spec["count"]) as advance:
+        while not pool.status.ended:
+            done = pool.status.succeeded + pool.status.failed + pool.status.cancelled
+            advance(done - shown)
+            shown, warned = done, _warn(pool, warned)
+            if time.monotonic() >= deadline:
+                raise Conflict(f"after {seconds:g} s, {_summary(pool)}")
+            time.sleep(_POLL_SECONDS)
+            try:
+                pool = client.send(call)
+            except RegistryError as error:
+                if not error.transient:
+                    raise
+    return client.send(calls.get_job_pool(namespace, name))
+
+
+def _warn(pool: JobPool, last_reason: str | None) -> str | None:
+    """Say why a pool is stuck, once. Gives the reason that was last said."""
+    if pool.status.reason in (None, last_reason, "ParallelismReached", "ClustersFull"):
+        return last_reason
+    note(f"warning: {pool.status.message}")
+    return pool.status.reason
+
+
+def _finish(pool: JobPool, output: Format) -> None:
+    if pool.status.phase == "Succeeded" or output is not Format.TABLE:
+        show_done(pool, output, _summary(pool))
+    if pool.status.phase != "Succeeded":
+        raise Conflict(f"{_summary(pool)}; see `cluster-registry job-pools describe {pool.name} -n {pool.namespace}`")
+
+
+def _summary(pool: JobPool) -> str:
+    return f"job pool {pool.namespace}/{pool.name} is {pool.status.phase}: {_counts(pool)}"
+
+
+def _counts(pool: JobPool) -> str:
+    counts = {word: getattr(pool.status, word) for word in ("pending", "running", "succeeded", "failed", "cancelled")}
+    return ", ".join(f"{count} {word}" for word, count in counts.items() if count) or "no jobs"
+
+
+def _describe_failure(failure: JobFailure | None) -> str | None:
+    return failure and f"index {failure.index}: {failure.reason}: {failure.message}".removesuffix(": ")
+
+
+def _print(pool: JobPool) -> None:
+    status = pool.status
+    print_fields(
+        {
+            "Name": pool.name,
+            "Namespace": pool.namespace,
+            "Placement": pool.spec["placement"],
+            "Rights": pool.rights,
+            "Phase": status.phase,
+            "Jobs": _counts(pool),
+            "Retried": status.retried,
+            "Failed indexes": status.failed_indexes,
+            "Waiting": status.message,
+        }
+    )
+    if status.clusters:
+        say()
+        Table(_CLUSTER_COLUMNS).print(status.clusters)

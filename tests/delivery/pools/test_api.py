@@ -1,0 +1,74 @@
+"""Pools as a resource: what is stored, who may do what, and what is refused."""
+
+import json
+
+from tests.delivery.pools.harness import POOL, jobs, pool_spec, template
+
+
+def test_a_pool_reads_back_as_put_and_its_etag_outlasts_progress(sqlite_lab):
+    lab, http = sqlite_lab, sqlite_lab.api.http
+    a = lab.join("a")
+    lab.place()
+    put = http.put(POOL, json=pool_spec(6, retries=2))
+    lab.uid, etag = put.json()["uid"], put.headers["ETag"]
+    a.start()
+    got = http.get(POOL)
+    assert (got.json()["spec"], got.headers["ETag"]) == (pool_spec(6, retries=2), etag)
+    assert http.put(POOL, json=pool_spec(6, retries=2)).json() == got.json()
+
+    assert http.put(POOL, json=pool_spec(8), headers={"If-Match": etag}).json()["uid"] == lab.uid
+    assert http.delete(POOL, headers={"If-Match": etag}).status_code == 412
+    assert http.put(POOL, json=pool_spec(3)).json()["code"] == "CountTooLow"
+    assert http.put(POOL, json=pool_spec(8, template=template())).json()["code"] == "TemplateFixed"
+    assert http.put(POOL, json=pool_spec(8, cuont=1)).status_code == 422
+    assert http.put(f"{POOL}-0", json=pool_spec(0)).json()["status"]["phase"] == "Succeeded"
+
+    http.put("/v1/namespaces/zoo/job-pools/feed", json=pool_spec(1))
+    first = http.get("/v1/job-pools", params={"limit": 2, "brief": True}).json()
+    rest = http.get("/v1/job-pools", params={"continue": first["continue"]}).json()
+    assert [pool["name"] for pool in first["items"] + rest["items"]] == ["sweep", "sweep-0", "feed"]
+    assert len(http.get("/v1/namespaces/zoo/job-pools").json()["items"]) == 1
+
+
+def test_a_team_stays_in_its_namespace_and_its_cluster_sets(sqlite_lab):
+    lab, api = sqlite_lab, sqlite_lab.api
+    api.add_set("edge")
+    inside, outside = lab.join("inside", clusterSet="edge"), lab.join("outside")
+    team = api.user("scheduler", namespaces=["lab", "kube-system"], clusterSets=["edge"])
+    lab.place()
+    elsewhere = template() | {"metadata": {"namespace": "payroll"}}
+    assert team.put(POOL, json=pool_spec(1, template=elsewhere)).json()["code"] == "NeedsAdmin"
+    assert team.put("/v1/namespaces/kube-system/job-pools/x", json=pool_spec(1)).json()["code"] == "NeedsAdmin"
+    assert team.put("/v1/namespaces/payroll/job-pools/x", json=pool_spec(1)).status_code == 403
+
+    lab.put(9, client=team)
+    assert lab.put(10)["rights"] == "Team"
+    assert (inside.offered(), inside.sync().privileged, outside.offered()) == (jobs(0, 1, 2, 3), False, jobs())
+
+    api.http.put(f"{POOL}-admin", json=pool_spec(1, template=elsewhere))
+    assert [pool["name"] for pool in team.get("/v1/job-pools").json()["items"]] == ["sweep"]
+    assert api.user("scheduler", namespaces=["lab"]).post(f"{POOL}-admin:cancel").json()["code"] == "NeedsAdmin"
+    assert api.user("viewer").post(f"{POOL}:pause").status_code == 403
+    assert api.user("viewer", namespaces=["payroll"]).get("/v1/job-pools").json()["items"] == []
+
+
+def test_the_template_is_sealed_and_kept_out_of_watch_events_and_the_audit_trail(sqlite_lab, tmp_path):
+    lab, http = sqlite_lab, sqlite_lab.api.http
+    a = lab.join("a")
+    lab.place()
+    since = lab.api.core.fleet.revision
+    secret = template() | {"metadata": {"annotations": {"password": "correct-horse"}}}
+    lab.put(1, template=secret)
+    assert (a.sync().template, a.sync(hasTemplate=True).template) == (secret, None)
+    a.sync(succeeded=a.start())
+
+    with http.stream("GET", "/v1/watch", params={"since": since, "kind": "JobPool"}) as stream:
+        for line in stream.iter_lines():
+            assert "correct-horse" not in line
+            if line.startswith("data:") and json.loads(line[5:])["object"]["status"]["phase"] == "Succeeded":
+                break
+    audit = http.get("/v1/audit", params={"kind": "JobPool"})
+    assert ([entry["action"] for entry in audit.json()["items"]], "correct-horse" in audit.text) == (["create"], False)
+    stored = b"".join(file.read_bytes() for file in (tmp_path / "data").iterdir() if file.is_file())
+    assert b"sweep" in stored
+    assert b"correct-horse" not in stored
