@@ -2,6 +2,7 @@
 
 import { clusterPage } from "./pages/cluster.js";
 import { fleetPage } from "./pages/fleet.js";
+import { jobPoolPage, jobPoolsPage } from "./pages/job-pools.js";
 import { placementPage, placementsPage } from "./pages/placements.js";
 import { playgroundPage } from "./pages/playground.js";
 import { servicePage, servicesPage } from "./pages/services.js";
@@ -28,6 +29,10 @@ export const SECTIONS = [
   {
     title: "Works", path: "/works", page: worksPage, item: named("/works", 2), itemPage: workPage,
     icon: "M12 3l8 4.5v9L12 21l-8-4.5v-9zM4 7.5l8 4.5 8-4.5M12 12v9",
+  },
+  {
+    title: "Job pools", path: "/job-pools", page: jobPoolsPage, item: named("/job-pools", 2), itemPage: jobPoolPage,
+    icon: "M12 4l9 4-9 4-9-4zM3 12l9 4 9-4M3 16l9 4 9-4",
   },
   {
     title: "Services", path: "/services", page: servicesPage, item: named("/services", 3), itemPage: servicePage,

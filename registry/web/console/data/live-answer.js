@@ -5,13 +5,15 @@ import { watch } from "./watch.js";
 
 // Heartbeats and some counts change without an event.
 const POLL_MS = 10_000;
+// A costly answer is asked for less often, so that an open tab cannot keep the registry busy.
+const REST_PER_LOAD_TIME = 4;
 
 export class LiveAnswer extends Source {
   #api;
   #options;
 
   /** `load(signal)` gives the value. However much changes, two loads are at least `restMs` apart. */
-  constructor(api, { load, watched, concerns = () => true, restMs = 500 }) {
+  constructor(api, { load, watched, concerns = () => true, restMs = 250 }) {
     super();
     this.#api = api;
     this.#options = { load, watched, concerns, restMs };
@@ -42,13 +44,14 @@ export class LiveAnswer extends Source {
       running = true;
       while (wanted && !signal.aborted) {
         wanted = false;
+        const started = performance.now();
         try {
           this.value = await load(signal);
           this.markLive();
         } catch (error) {
           if (!signal.aborted) this.markFailed(error);
         }
-        await pause(restMs);
+        await pause(Math.max(restMs, Math.min(REST_PER_LOAD_TIME * (performance.now() - started), POLL_MS)));
       }
       running = false;
     };

@@ -8,11 +8,17 @@ import { listPage, objectPage, placementLink } from "./namespaced.js";
 
 const WORKS = { title: "Works", plural: "works", kind: "Work" };
 
-const holds = (conditions, type) => conditions.some((each) => each.type === type && each.status === "True");
+const find = (conditions, type) => conditions.find((each) => each.type === type) ?? {};
+const holds = (conditions, type) => find(conditions, type).status === "True";
 
 function stateBadge({ conditions, removing }) {
   if (removing) return badge("plain", "Removing");
+  if (find(conditions, "Progressing").reason === "RolloutHalted") return badge("bad", "Halted");
   if (holds(conditions, "Degraded")) return badge("bad", "Degraded");
+  const applied = find(conditions, "Applied");
+  if (applied.reason === "AppliedWorkFailed") return badge("bad", "Not applied");
+  if (applied.reason === "NoAgent") return badge("warn", "No agent");
+  if (find(conditions, "Placed").status === "False") return badge("warn", "Not placed");
   if (holds(conditions, "Progressing")) return badge("info", "Progressing");
   if (holds(conditions, "Available")) return badge("good", "Available");
   return holds(conditions, "Applied") ? badge("info", "Applied") : badge("plain", "Waiting");

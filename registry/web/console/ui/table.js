@@ -99,7 +99,7 @@ export function pairTable(redraw, title, empty, ...moreColumns) {
   return new Table(redraw, { title, empty, columns, keyOf: ([name]) => name });
 }
 
-const GOOD_WHEN_TRUE = new Set(["Applied", "Available", "Complete"]);
+const GOOD_WHEN_TRUE = new Set(["Applied", "Available", "Placed"]);
 
 function conditionTone({ type, status }) {
   if (status === "Unknown") return "plain";

@@ -1,0 +1,67 @@
+"""The pages of standing placements, works, job pools and services, over the real routes."""
+
+from playwright.sync_api import expect
+
+from tests.console.browser import names, row, state_in, tile, token_of
+from tests.delivery.harness import Desk, Worker, finding
+from tests.delivery.manifests import deployment
+from tests.services.publishing import Publisher
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+def test_placements_show_their_division_or_why_they_wait(api, tab):
+    api.declare("paris", **state_in("eu", 10))
+    Desk(api.http, "lab").place("hidden")
+    page = tab.sign_in("/placements", token_of(api.user("viewer", namespaces=["shop"])))
+    expect(page.get_by_text("There are no standing placements.")).to_be_visible()
+
+    Desk(api.http).place(replicas=20, requests={"cpu": "1"})
+    expect(names(page, "Placements")).to_have_text(["shop/web"])
+    expect(row(page, "Placements", "shop/web")).to_contain_text("Not satisfied0 of 20")
+    page.get_by_role("link", name="shop/web").click()
+    expect(page.get_by_role("alert")).to_contain_text("insufficient capacity")
+
+    api.declare("rome", **state_in("eu", 30))
+    expect(row(page, "Chosen clusters", "rome").locator("td")).to_have_text(["15", "75%"])
+    api.http.delete("/v1/namespaces/shop/placements/web")
+    expect(page.get_by_role("alert")).to_contain_text("Cannot show shop/web")
+
+
+def test_works_show_how_each_cluster_fares(api, tab):
+    paris, rome = Worker(api.join("paris")), Worker(api.join("rome"))
+    api.declare("oslo")
+    desk = Desk(api.http)
+    desk.put(deployment("web"))
+    page = tab.sign_in("/works")
+    expect(row(page, "Works", "shop/web")).to_contain_text("Not placed")
+
+    desk.divide(paris=3, rome=2, oslo=1)
+    paris.answer(replicas=3, readyReplicas=3)
+    expect(row(page, "Works", "shop/web").locator("td")).to_have_text(["Progressing", "1 of 3", "3 of 6", "web"])
+
+    page.get_by_role("link", name="shop/web").click()
+    expect(row(page, "Status by cluster", "paris")).to_contain_text("Available3 of 3")
+    expect(row(page, "Status by cluster", "rome")).to_contain_text("Waiting")
+    expect(row(page, "Status by cluster", "oslo")).to_contain_text("No agent")
+
+    findings = {"applied": finding(True), "available": finding(True), "degraded": finding(True) | {"message": MARKUP}}
+    read = [{"name": "surge", "type": "Integer", "value": 0}]
+    rome.answer(degraded=True, objects=[{"kind": "Deployment", "name": "web", "feedback": read, **findings}])
+    expect(row(page, "Status by cluster", "rome")).to_contain_text(f"Deployment/web: {MARKUP} Deployment/web: surge = 0")
+    expect(tile(page, "Degraded")).to_have_text("1")
+
+
+def test_services_show_who_exports_them_and_conflicts(api, tab):
+    paris, rome = Publisher(api, "paris"), Publisher(api, "rome")
+    paris.export("shop/cart", "10.1.0.1", "10.1.0.2")
+    page = tab.sign_in("/services")
+    cells = row(page, "Services", "shop/cart").locator("td")
+    expect(cells).to_have_text(["No conflict", "default", "ClusterSetIP", "http:80/TCP", "paris"])
+
+    rome.export("shop/cart", "10.2.0.1", type="Headless")
+    expect(cells.first).to_have_text("Conflict")
+    page.get_by_role("link", name="shop/cart").click()
+    expect(page.get_by_role("alert")).to_contain_text("Type conflict")
+    expect(names(page, "Exporters")).to_have_text(["paris", "rome"])
+    expect(row(page, "Exporters", "paris")).to_contain_text("2 of 2")
