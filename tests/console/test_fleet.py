@@ -23,6 +23,7 @@ def test_regions_sum_health_and_only_the_room_that_can_be_used(api, tab):
     europe = page.get_by_role("listitem").filter(has=button(page, "eu"))
     expect(europe).to_contain_text("1 ready 1 unmonitored 1 unreachable")
     expect(europe.locator("dd")).to_have_text(["3.5 of 200", "1.5 GiB of 2 TiB"])
+    expect(page.locator(".region button")).to_have_text(["eu", "No region", "us"])
 
     button(page, "eu").click()
     expect(names(page, "Clusters")).to_have_text(["paris", "rome", "silent"])

@@ -9,17 +9,24 @@ import { clockTime } from "./ui/format.js";
 import { notice } from "./ui/parts.js";
 import { themePicker } from "./ui/theme.js";
 
-const DATA_REDRAW_MS = 200;
+// However fast the fleet changes, drawing takes only a small share of the time.
+const LEAST_REST_MS = 100;
+const MOST_REST_MS = 1000;
+const REST_PER_DRAW_TIME = 10;
 const FRESHNESS = { loading: "Connecting", live: "Live", stale: "Out of date", failed: "Not updating" };
 
 export function runShell(root, session) {
   const kept = new Map();
   let visit, route, page, timer;
+  let restMs = LEAST_REST_MS;
 
   function redraw() {
     clearTimeout(timer);
     timer = null;
-    if (!session.signal.aborted) morph(root, frame(session, route, page));
+    if (session.signal.aborted) return;
+    const started = performance.now();
+    morph(root, frame(session, route, page));
+    restMs = Math.max(LEAST_REST_MS, Math.min(REST_PER_DRAW_TIME * (performance.now() - started), MOST_REST_MS));
   }
 
   function open() {
@@ -35,7 +42,7 @@ export function runShell(root, session) {
       kept,
       signal: AbortSignal.any([session.signal, visit.signal]),
       redraw,
-      redrawSoon: () => (timer ??= setTimeout(redraw, DATA_REDRAW_MS)),
+      redrawSoon: () => (timer ??= setTimeout(redraw, restMs)),
       setParams(changes) {
         for (const [name, value] of Object.entries(changes)) value ? params.set(name, value) : params.delete(name);
         history.replaceState(null, "", `#${path}${params.size ? `?${params}` : ""}`);
@@ -73,8 +80,8 @@ function frame({ user, signOut }, route, page) {
         h("button", { onclick: () => signOut() }, "Sign out"))),
     h("main",
       source && h(`div.freshness.${source.state}`, { role: "status" }, FRESHNESS[source.state]),
-      source?.state === "stale" && source.error && notice("warn",
-        `This is how things stood at ${clockTime(source.currentAt)}. Trying again: ${source.error.message}`),
+      source?.state === "stale" && h("div.outage", notice("warn",
+        `Updates stopped at about ${clockTime(source.currentAt)}: ${source.error.message}. Trying again.`)),
       page.view()));
 }
 

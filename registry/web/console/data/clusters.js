@@ -55,9 +55,10 @@ export function total(rows) {
   return sum;
 }
 
-/** Largest first. */
+/** Those with an unhealthy cluster first, so that trouble is on the first page; then the largest. */
 export function byRegion(rows) {
+  const troubled = ({ statuses }) => Boolean(statuses.NotReady || statuses.Unreachable);
   return [...Map.groupBy(rows, (row) => row.region)]
     .map(([region, members]) => ({ region, ...total(members) }))
-    .sort((a, b) => b.count - a.count || (a.region < b.region ? -1 : 1));
+    .sort((a, b) => troubled(b) - troubled(a) || b.count - a.count || (a.region < b.region ? -1 : 1));
 }

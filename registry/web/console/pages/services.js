@@ -53,7 +53,7 @@ export function servicePage(context) {
     h("div.columns",
       card("Exporters", exporters.view(service.exports), h("span.muted", "Oldest first; it wins a conflict")),
       card("Service", facts({
-        "DNS name": h("code", `${name}.${namespace}.svc.clusterset.local`),
+        "DNS name": longText(`${name}.${namespace}.svc.clusterset.local`),
         "Cluster set": clusterSet,
         "Type": service.type,
         "Ports": ports(service, 100),
