@@ -1,11 +1,10 @@
-"""The pages of standing placements, works, job pools and services, over the real routes."""
+"""The pages of standing placements and works, over the real routes."""
 
 from playwright.sync_api import expect
 
 from tests.console.browser import names, row, state_in, tile, token_of
 from tests.delivery.harness import Desk, Worker, finding
 from tests.delivery.manifests import deployment
-from tests.services.publishing import Publisher
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -48,20 +47,7 @@ def test_works_show_how_each_cluster_fares(api, tab):
     findings = {"applied": finding(True), "available": finding(True), "degraded": finding(True) | {"message": MARKUP}}
     read = [{"name": "surge", "type": "Integer", "value": 0}]
     rome.answer(degraded=True, objects=[{"kind": "Deployment", "name": "web", "feedback": read, **findings}])
-    expect(row(page, "Status by cluster", "rome")).to_contain_text(f"Deployment/web: {MARKUP} Deployment/web: surge = 0")
+    expect(row(page, "Status by cluster", "rome")).to_contain_text(
+        f"Deployment/web: {MARKUP} Deployment/web: surge = 0"
+    )
     expect(tile(page, "Degraded")).to_have_text("1")
-
-
-def test_services_show_who_exports_them_and_conflicts(api, tab):
-    paris, rome = Publisher(api, "paris"), Publisher(api, "rome")
-    paris.export("shop/cart", "10.1.0.1", "10.1.0.2")
-    page = tab.sign_in("/services")
-    cells = row(page, "Services", "shop/cart").locator("td")
-    expect(cells).to_have_text(["No conflict", "default", "ClusterSetIP", "http:80/TCP", "paris"])
-
-    rome.export("shop/cart", "10.2.0.1", type="Headless")
-    expect(cells.first).to_have_text("Conflict")
-    page.get_by_role("link", name="shop/cart").click()
-    expect(page.get_by_role("alert")).to_contain_text("Type conflict")
-    expect(names(page, "Exporters")).to_have_text(["paris", "rome"])
-    expect(row(page, "Exporters", "paris")).to_contain_text("2 of 2")

@@ -5,7 +5,7 @@ import { unreachable } from "./api.js";
 // The registry says something every 15 seconds. Two missed turns mean that the connection is dead.
 const SILENCE_MS = 35_000;
 
-/** Calls `onOpen` once the registry has accepted the watch, then `onEvent` for each change. Resolves if it is closed. */
+/** Calls `onOpen` once the registry has accepted the watch, then `onEvent` for each change. Resolves at its end. */
 export async function watch(api, query, { signal, onOpen, onEvent }) {
   const connection = new AbortController();
   let timer;

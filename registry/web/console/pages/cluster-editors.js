@@ -6,6 +6,7 @@ import { input, openDialog, select } from "../ui/forms.js";
 import { announce } from "../ui/parts.js";
 import { withCurrent } from "./cluster-actions.js";
 
+const OVERTAKEN = "Someone else changed this cluster. Your edits are now shown on top of theirs: check and save again.";
 const EFFECTS = ["NoSchedule", "PreferNoSchedule", "NoExecute"].map((effect) => [effect, effect]);
 
 const LABELS = {
@@ -17,7 +18,10 @@ const LABELS = {
     .filter(([key]) => !Object.hasOwn(cluster.reportedLabels, key))
     .map(([key, value]) => ({ key, value })),
   patch: (before, after) => ({
-    labels: Object.fromEntries([...before.map(({ key }) => [key, null]), ...after.map(({ key, value }) => [key, value])]),
+    labels: Object.fromEntries([
+      ...before.map(({ key }) => [key, null]),
+      ...after.map(({ key, value }) => [key, value]),
+    ]),
   }),
 };
 
@@ -52,7 +56,7 @@ function edit({ api, signal }, read, kind) {
       if (error.status !== 412) throw error;
       read = await api.call("GET", path);
       rows = rebased(kind, before, after, kind.read(read.document)).map(rowOf);
-      throw new Error("Someone else changed this cluster. Your edits are now shown on top of theirs: check and save again.");
+      throw new Error(OVERTAKEN);
     }
     announce(`Saved the ${kind.noun}s of ${name}`);
   }
@@ -102,7 +106,8 @@ function typedEntries({ noun, identify }, rows) {
 
 /** Their entries, with what the user added, changed and removed done again. */
 function rebased({ identify }, before, mine, theirs) {
-  const [old, edited, result] = [before, mine, theirs].map((list) => new Map(list.map((each) => [identify(each), each])));
+  const byIdentity = (entries) => new Map(entries.map((entry) => [identify(entry), entry]));
+  const [old, edited, result] = [before, mine, theirs].map(byIdentity);
   for (const identity of old.keys()) if (!edited.has(identity)) result.delete(identity);
   for (const [identity, entry] of edited) if (old.get(identity)?.value !== entry.value) result.set(identity, entry);
   return [...result.values()];

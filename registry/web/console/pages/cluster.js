@@ -6,7 +6,7 @@ import { isAdmin, isOwner } from "../data/roles.js";
 import { h } from "../ui/dom.js";
 import { ago, counted } from "../ui/format.js";
 import {
-  badge, card, dash, facts, longText, nothing, notice, pageHeading, roomMeter, whenLoaded,
+  badge, card, dash, facts, folded, longText, nothing, notice, pageHeading, roomMeter, whenLoaded,
 } from "../ui/parts.js";
 import { conditionTable, pairTable, Table } from "../ui/table.js";
 import { approve, revoke } from "./cluster-actions.js";
@@ -37,12 +37,11 @@ export function clusterPage(context) {
     isAdmin(user) && h(selector, { key: title, onclick: () => action(context, name) }, title);
 
   function heading(cluster) {
-    const admissible = cluster?.membership === "Pending" || (cluster?.membership === "Revoked" && cluster.source !== "Agent");
     return pageHeading(name, {
       parent: { title: "Fleet", href: "#/" },
       badges: cluster && statusBadge(statusOf(cluster)),
       actions: cluster && [
-        admissible && offer("button.primary", "Approve", approve),
+        isAdmissible(cluster) && offer("button.primary", "Approve", approve),
         cluster.membership !== "Revoked" && offer("button", "Revoke", revoke),
       ],
     });
@@ -81,6 +80,10 @@ async function load({ api, user }, name, signal) {
 
 const isBeginning = ({ action, detail }) => action === "join" || (action === "import" && detail === "created");
 
+// A revoked agent's key is gone for good, so only a rejoin token brings it back.
+const isAdmissible = ({ membership, source }) =>
+  membership === "Pending" || (membership === "Revoked" && source === "Declared");
+
 const sortedEntries = (map) => Object.entries(map).sort(([a], [b]) => (a < b ? -1 : 1));
 
 function labelAuthor({ cluster, trail = [] }, key, value) {
@@ -106,8 +109,7 @@ function identity(cluster) {
     "Key thumbprint": code(cluster.keyThumbprint),
     "API server": code(cluster.endpoint?.server),
     "Kubernetes": cluster.kubernetesVersion,
-    "Served APIs": cluster.apis.length > 0 &&
-      h("details", h("summary", counted(cluster.apis.length, "API")), h("pre", { tabindex: 0 }, cluster.apis.join("\n"))),
+    "Served APIs": cluster.apis.length > 0 && folded(counted(cluster.apis.length, "API"), cluster.apis.join("\n")),
     "Added": ago(cluster.createdAt),
     "Last heard": cluster.lastSeen && ago(cluster.lastSeen),
   });
@@ -121,13 +123,14 @@ function capacity(cluster) {
 }
 
 function taintTable(redraw) {
+  const author = (taint) => (isRegistryTaint(taint) ? badge("plain", "Registry") : badge("info", "Admin"));
   return new Table(redraw, {
     title: "Taints",
     empty: "No taints.",
     keyOf: taintText,
     columns: [
       { title: "Taint", cell: (taint) => h("code", taintText(taint)) },
-      { title: "Set by", cell: (taint) => (isRegistryTaint(taint) ? badge("plain", "Registry") : badge("info", "Admin")) },
+      { title: "Set by", cell: author },
       { title: "Added", cell: (taint) => (taint.timeAdded ? ago(taint.timeAdded) : dash()) },
     ],
   });

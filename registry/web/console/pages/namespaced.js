@@ -36,7 +36,8 @@ export function listPage(context, resource, { subtitle, none, columns, listQuery
       table.view([...items.values()].filter((item) => namespacedKey(item).includes(value.toLowerCase()))));
   }
 
-  return { title, source, view: () => [pageHeading(title, { subtitle }), whenLoaded(source, title.toLowerCase(), list)] };
+  const view = () => [pageHeading(title, { subtitle }), whenLoaded(source, title.toLowerCase(), list)];
+  return { title, source, view };
 }
 
 export function objectPage(context, resource, { path, load, badges, details }) {
@@ -58,5 +59,3 @@ export function objectPage(context, resource, { path, load, badges, details }) {
 }
 
 export const placementLink = (namespace, name) => h("a", { href: `#/placements/${namespace}/${name}` }, name);
-
-export const jsonView = (value) => h("pre", { tabindex: 0 }, JSON.stringify(value, null, 2));

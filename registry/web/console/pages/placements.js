@@ -2,10 +2,10 @@
 
 import { h } from "../ui/dom.js";
 import { ago, number, words } from "../ui/format.js";
-import { badge, card, chips, dash, facts, progress } from "../ui/parts.js";
+import { badge, card, chips, codeBlock, dash, facts, progress } from "../ui/parts.js";
 import { conditionTable } from "../ui/table.js";
 import { divisionCard, outcome, placedReplicas } from "./division.js";
-import { jsonView, listPage, objectPage } from "./namespaced.js";
+import { listPage, objectPage } from "./namespaced.js";
 
 const PLACEMENTS = { title: "Placements", plural: "placements", kind: "Placement" };
 
@@ -17,7 +17,8 @@ function stateBadge({ status }) {
 
 function replicas({ spec, status: { decisions } }) {
   if (spec.replicas == null) return dash();
-  return progress(placedReplicas(decisions), spec.replicas * (spec.division === "Duplicate" ? decisions.length || 1 : 1));
+  const copies = spec.division === "Duplicate" ? Math.max(decisions.length, 1) : 1;
+  return progress(placedReplicas(decisions), spec.replicas * copies);
 }
 
 export function placementsPage(context) {
@@ -46,7 +47,7 @@ export function placementPage(context) {
           division(status),
           status.conditions.length > 0 && card("Conditions", conditions.view(status.conditions)),
           rejected.length > 0 && card("Clusters not eligible", facts(Object.fromEntries(rejected)))),
-        card("Rules", jsonView(spec))),
+        card("Rules", codeBlock(JSON.stringify(spec, null, 2)))),
     ];
   }
 

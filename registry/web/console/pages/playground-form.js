@@ -4,7 +4,7 @@ import { REGION_LABEL } from "../data/clusters.js";
 import { h } from "../ui/dom.js";
 import { choice, field } from "../ui/forms.js";
 
-const DIVISIONS = [["", "By free capacity"], ["Packed", "On the fewest clusters"], ["Duplicate", "All on each cluster"]];
+const DIVISIONS = [["", "By free capacity"], ["Packed", "On fewest clusters"], ["Duplicate", "All on each cluster"]];
 const MORE_EXAMPLE = '{"prefer": [{"weight": 50, "labelSelector": "tier=gold"}]}';
 
 export function queryFields(params) {
@@ -14,7 +14,8 @@ export function queryFields(params) {
   const group = (title, ...fields) => h("fieldset", h("legend", title), fields);
   return [
     group("Workload",
-      h("div.row", count("Replicas", "replicas"), text("CPU each", "cpu", "500m"), text("Memory each", "memory", "1Gi")),
+      h("div.row",
+        count("Replicas", "replicas"), text("CPU each", "cpu", "500m"), text("Memory each", "memory", "1Gi")),
       choice("Division", DIVISIONS, { name: "division", value: value("division") })),
     group("Clusters",
       text("Label selector", "labels", "env=prod"),

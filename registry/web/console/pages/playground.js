@@ -86,7 +86,8 @@ function losersCard(redraw) {
     const byReason = Map.groupBy(lost, (verdict) => verdict.reason);
     const reasons = [...byReason].sort(([, a], [, b]) => b.length - a.length)
       .map(([reason, { length }]) => [reason, `${words(reason)} (${number(length)})`]);
-    const shown = (byReason.get(wanted.reason) ?? lost).filter(({ cluster }) => cluster.includes(wanted.name.toLowerCase()));
+    const shown = (byReason.get(wanted.reason) ?? lost)
+      .filter(({ cluster }) => cluster.includes(wanted.name.toLowerCase()));
     return card("Why the others lost", [
       h("div.filters",
         choice("Reason", [["", "Any"], ...reasons], { name: "reason", value: wanted.reason, onchange: narrow }),

@@ -19,6 +19,8 @@ const stateBadge = ({ conflicts }) => (conflicts.length ? badge("warn", "Conflic
 const ports = (service, limit) =>
   chips(service.ports.map(({ name, port, protocol }) => `${name ? `${name}:` : ""}${port}/${protocol}`), limit);
 
+const endpoints = (exporter) => (exporter.endpoints ? progress(exporter.readyEndpoints, exporter.endpoints) : dash());
+
 export function servicesPage(context) {
   return listPage(context, SERVICES, {
     subtitle: "Services that members export to the rest of their cluster set.",
@@ -41,7 +43,7 @@ export function servicePage(context) {
     columns: [
       { title: "Cluster", cell: (each) => clusterLink(each.cluster) },
       { title: "Status", cell: (each) => (each.expired ? badge("bad", "Silent, left out") : badge("good", "In use")) },
-      { title: "Ready endpoints", cell: (each) => (each.endpoints ? progress(each.readyEndpoints, each.endpoints) : dash()) },
+      { title: "Ready endpoints", cell: endpoints },
       { title: "Addresses", cell: (each) => ADDRESSING[each.addressing] },
       { title: "Exported", cell: (each) => ago(each.since) },
     ],

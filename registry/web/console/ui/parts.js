@@ -65,11 +65,14 @@ export function chips(items, limit = 3) {
     items.length > limit && h("span.muted", `+${number(items.length - limit)}`));
 }
 
+export const codeBlock = (text) => h("pre", { tabindex: 0 }, text);
+
+export const folded = (summary, text) => h("details", h("summary", summary), codeBlock(text));
+
 /** Text that may be of any length. */
 export function longText(text) {
   if (text.length <= SHORT_TEXT) return h("span.text", text);
-  const summary = h("summary", h("span.text", `${text.slice(0, SHORT_TEXT / 2)}…`));
-  return h("details", summary, h("pre", { tabindex: 0 }, text));
+  return folded(h("span.text", `${text.slice(0, SHORT_TEXT / 2)}…`), text);
 }
 
 /** `view(value)` once there is a value; until then, what is being waited for or what went wrong. */

@@ -73,7 +73,8 @@ export class Table {
     if (!sortBy) return rows;
     const { keyOf } = this.#options;
     const compare = (a, b) => (a < b ? -1 : Number(a > b));
-    return rows.toSorted((a, b) => compare(sortBy(a), sortBy(b)) * (descending ? -1 : 1) || compare(keyOf(a), keyOf(b)));
+    const direction = descending ? -1 : 1;
+    return rows.toSorted((a, b) => direction * compare(sortBy(a), sortBy(b)) || compare(keyOf(a), keyOf(b)));
   }
 
   #heading(column) {
