@@ -23,16 +23,21 @@ def chromium():
         yield playwright.chromium.launch(executable_path=path, args=FLAGS)
 
 
+@contextmanager
+def window_of(browser, height=900):
+    with browser.new_context(viewport={"width": 1440, "height": height}) as window:
+        window.set_default_timeout(PATIENCE_MS)
+        window.add_init_script(_NOTE_VIOLATIONS)
+        yield window
+
+
 class Tab:
     """`faults` gathers uncaught errors, policy violations, pop-ups and requests to anywhere but the registry."""
 
-    def __init__(self, browser, registry, **options):
+    def __init__(self, window, registry):
         self.registry = registry
         self.faults = []
-        self.context = browser.new_context(**{"viewport": {"width": 1440, "height": 900}} | options)
-        self.context.set_default_timeout(PATIENCE_MS)
-        self.context.add_init_script(_NOTE_VIOLATIONS)
-        self.page = self.context.new_page()
+        self.page = window.new_page()
         self.page.on("pageerror", lambda error: self.faults.append(error.stack or error.message))
         self.page.on("dialog", lambda dialog: (self.faults.append(f"pop-up: {dialog.message}"), dialog.dismiss()))
         self.page.on("request", self._note_request)
@@ -45,7 +50,7 @@ class Tab:
         self.page.goto(f"{self.registry.url}/#{path}")
         self.page.get_by_label("Token").fill(token or self.registry.admin_token)
         self.page.keyboard.press("Enter")
-        expect(self.page.get_by_role("button", name="Sign out")).to_be_visible()
+        expect(self.page.locator(".shell")).to_be_visible()
         return self.page
 
 

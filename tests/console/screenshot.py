@@ -9,7 +9,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from tests.console.browser import Tab, chromium, expect_freshness
+from tests.console.browser import Tab, chromium, expect_freshness, window_of
 from tests.fixtures.registry import LEASE, ManualClock, ServedRegistry
 
 REGIONS = {
@@ -55,9 +55,10 @@ def main(picture):
         tempfile.TemporaryDirectory() as directory,
         closing(ServedRegistry(Path(directory), ManualClock())) as api,
         chromium() as browser,
+        window_of(browser, height=1000) as window,
     ):
         populate(api)
-        page = Tab(browser, api, viewport={"width": 1440, "height": 1000}).sign_in()
+        page = Tab(window, api).sign_in()
         expect_freshness(page, "Live")
         page.screenshot(path=picture)
 

@@ -16,7 +16,7 @@ def test_a_token_lasts_through_a_reload_and_no_longer_than_it_should(api, tab):
     tab.sign_in(token=f" {api.admin_token} ")
     page.reload()
     expect(page.get_by_role("heading", name="No clusters yet")).to_be_visible()
-    assert api.admin_token not in str(tab.context.storage_state()) + page.url
+    assert api.admin_token not in page.evaluate("JSON.stringify([localStorage, document.cookie, location.href])")
 
     button(page, "Sign out").click()
     expect(page.get_by_label("Token")).to_have_value("")

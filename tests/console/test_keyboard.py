@@ -10,8 +10,9 @@ MOST_PRESSES = 40
 def press(target, key="Enter"):
     """Reach it by Tab alone. The focus must show when it gets there."""
     expect(target).to_be_visible()
+    element = target.element_handle()
     for _ in range(MOST_PRESSES):
-        if target.evaluate("element => element === document.activeElement"):
+        if element.evaluate("element => element === document.activeElement"):
             expect(target).to_have_css("outline-style", "solid")
             return target.page.keyboard.press(key)
         target.page.keyboard.press("Tab")
@@ -60,7 +61,7 @@ def test_sign_in_approve_search_edit_and_place(api, tab):
 def test_every_control_and_table_has_a_name_for_a_screen_reader(api, tab):
     api.join("paris", {"claims": {"a": "b"}}, autoApprove=False)
     page = tab.sign_in()
-    accessibility = tab.context.new_cdp_session(page)
+    accessibility = page.context.new_cdp_session(page)
     named_roles = {"button", "link", "textbox", "spinbutton", "combobox", "table", "navigation", "columnheader"}
     for path, table in (("/", "Clusters"), ("/clusters/paris", "Claims"), ("/playground?cpu=1", "Clusters not chosen")):
         page.goto(f"{api.url}/#{path}")

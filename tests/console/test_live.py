@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from registry.fleet.retention import enforce_retention
-from tests.console.browser import expect_freshness, names, row
+from tests.console.browser import Tab, expect_freshness, names, row, window_of
 
 
 def count_lists(page):
@@ -77,14 +77,14 @@ def test_a_failed_list_is_not_an_empty_fleet(api, tab):
     expect(names(page, "Clusters")).to_have_text(["paris"])
 
 
-def test_a_connection_that_goes_silent_is_given_up(api, tab):
-    api.declare("paris")
-    tab.page.clock.install()
-    page = tab.sign_in()
-    expect_freshness(page, "Live")
-    page.route("**/v1/watch?*", lambda route: route.abort())
-    page.clock.fast_forward(36_000)
-    expect_freshness(page, "Out of date")
+def test_a_connection_that_goes_silent_is_given_up(api, browser):
+    with window_of(browser) as window:
+        window.clock.install()
+        page = Tab(window, api).sign_in()
+        expect_freshness(page, "Live")
+        page.route("**/v1/watch?*", lambda route: route.abort())
+        page.clock.fast_forward(36_000)
+        expect_freshness(page, "Out of date")
 
 
 def test_a_tab_out_of_sight_lets_its_connection_go_and_catches_up(api, tab):
