@@ -12,6 +12,9 @@ from registry.delivery.contents import overrides_for
 from registry.delivery.records import AssignmentRecord, WorkRecord, assignment_key, content_key
 from registry.delivery.tables import WorkTables
 
+ORDERS_PER_STEP = 400
+"""So that no transaction holds the write lock for long."""
+
 Shares = dict[str, int | None]
 
 
@@ -19,6 +22,7 @@ Shares = dict[str, int | None]
 class Plan:
     orders: dict[str, AssignmentRecord] = field(default_factory=dict)
     """By cluster; those that grow come first."""
+    cut_short: bool = False
     waiting: set[str] = field(default_factory=set)
     failed: int = 0
     rolled_out: bool = True
@@ -68,7 +72,7 @@ class Planner:
                     self._order(name, generations[name], present.replicas)
             elif name in generations:
                 self._order(name, generations[name], shares[name])
-            else:
+            elif self._has_room():
                 plan.orders[name] = present.replace(action="Remove", issued_at=self._now, taking_over_since=None)
         return plan
 
@@ -121,11 +125,13 @@ class Planner:
         overrides = overrides_for(content.scopes, cluster)
         if live and (live.generation, live.replicas, live.overrides) == (generation, replicas, overrides):
             return
+        if generation == self._work.generation != self._work.stable and self._work.rollout.max_clusters:
+            self._plan.rolled_out = False
+        if not self._has_room():
+            return
         since = live.taking_over_since if live and not self._has_arrived(name, live) else None
         if taking_over and (live is None or _amount(replicas) > _amount(live.replicas)):
             since = self._now
-        if generation == self._work.generation != self._work.stable and self._work.rollout.max_clusters:
-            self._plan.rolled_out = False
         self._plan.orders[name] = AssignmentRecord(
             cluster=name,
             cluster_id=cluster.id,
@@ -136,6 +142,10 @@ class Planner:
             issued_at=self._now,
             taking_over_since=since,
         )
+
+    def _has_room(self) -> bool:
+        self._plan.cut_short = len(self._plan.orders) >= ORDERS_PER_STEP
+        return not self._plan.cut_short
 
     def _handing_over(self) -> bool:
         """Whether a cluster that takes over is not available yet, and still has time."""

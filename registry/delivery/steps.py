@@ -1,15 +1,12 @@
 """One work brought a step nearer to what its spec and placement say, inside a transaction."""
 
 import math
-from itertools import islice
 
 from registry.delivery.records import ASSIGNMENT, CONTENT, PROGRESS, REMOVAL, WORK, WorkRecord, assignment_key
-from registry.delivery.rollout import Planner, wanted_shares
+from registry.delivery.rollout import ORDERS_PER_STEP, Planner, wanted_shares
 from registry.delivery.summary import summarized
 from registry.delivery.tables import WorkTables
 from registry.fleet.transaction import Transaction
-
-ORDERS_PER_STEP = 400
 
 
 def advance(tx: Transaction, tables: WorkTables, key: str) -> float:
@@ -75,7 +72,7 @@ def _carry_out_removal(tx: Transaction, tables: WorkTables, work: str) -> bool:
 def _issue_orders(tx: Transaction, tables: WorkTables, work: WorkRecord) -> tuple[WorkRecord, float]:
     shares = wanted_shares(tables, work)
     plan = Planner(tables, work, shares, tx.now).plan()
-    for cluster, order in islice(plan.orders.items(), ORDERS_PER_STEP):
+    for cluster, order in plan.orders.items():
         tx.put(ASSIGNMENT, assignment_key(work.key, cluster), order)
     placement = tables.placements.get(work.placement_key)
     counted = [replicas for replicas in shares.values() if replicas is not None]
@@ -89,5 +86,5 @@ def _issue_orders(tx: Transaction, tables: WorkTables, work: WorkRecord) -> tupl
         failed=plan.failed,
     )
     # What waited only for the rollout's end is given its order by the next step.
-    more = len(plan.orders) > ORDERS_PER_STEP or (work.waiting and work.stable != tables.works[work.key].stable)
+    more = plan.cut_short or (work.waiting and work.stable != tables.works[work.key].stable)
     return work, tx.now if more else plan.look_again_at

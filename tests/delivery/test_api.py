@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from registry.delivery.tables import WorkTables
+from registry.fleet.retention import enforce_retention
 from testbed.http import checked
 from testbed.processes import wait_until
 from tests.delivery.harness import Desk, Worker, condition, finding, first, holds, outcome
@@ -148,6 +149,9 @@ def test_manifests_are_stored_once_and_an_answer_writes_one_record(sqlite_api):
     page = checked(desk.http.get(f"{desk.root}/works/web/clusters", params={"limit": 2, "continue": "a"})).json()
     assert [each["cluster"] for each in page["items"]] == ["c-0", "c-1"] and page["continue"] == "c-1"
     assert condition(page["items"][0], "Applied")["reason"] == "NoAgent"
+    desk.delete()
+    wait_until(lambda: len(tables.assignments) == 1, "the clusters with no agent to be forgotten")
+    assert a.order()["action"] == "Remove"
 
 
 def test_lists_page_and_writes_honour_if_match(api):
@@ -186,3 +190,15 @@ def test_a_cursor_from_another_history_starts_afresh(sqlite_api, monkeypatch):
     desk.put(config_map("one"))
     orders = a.poll(cursor="999999999.999999999")
     assert orders["fromStart"] and len(orders["items"]) == 1
+
+
+def test_a_cursor_from_before_what_the_log_still_holds_starts_afresh(sqlite_api):
+    desk, a = fleet(sqlite_api, "a")
+    desk.place()
+    desk.put(config_map("one"))
+    cursor, stored = a.poll()["cursor"], sqlite_api.core.fleet
+    desk.place("other")
+    sqlite_api.pass_time(4)
+    sqlite_api.on_loop(lambda: enforce_retention(stored, log_seconds=1, audit_seconds=1))
+    orders = wait_until(lambda: (orders := a.poll(cursor=cursor))["fromStart"] and orders, "the log to be compacted")
+    assert len(orders["items"]) == 1 and not a.poll(cursor=orders["cursor"])["fromStart"]
