@@ -39,6 +39,10 @@ class CredentialRecord(Record):
 CREDENTIAL = Kind("Credential", CredentialRecord)
 
 
+class Lapsed(Unauthenticated):
+    """What honest agents meet: an access token that ran out, or a key that was replaced or has yet to join."""
+
+
 def revoked(name: str) -> Forbidden:
     return Forbidden(f"cluster {name} was revoked; an admin can issue a rejoin token for it", code="Revoked")
 
@@ -77,13 +81,13 @@ class AgentTokens:
             raise Unauthenticated("the access token is not one of ours")
         _, thumbprint, epoch, run, expires = text.split(".")
         if int(expires) <= self._clock.now():
-            raise Unauthenticated("the access token has expired; open a new session")
+            raise Lapsed("the access token has expired; open a new session", code="Unauthenticated")
         return self.holder_of(thumbprint, int(epoch), run)
 
     def holder_of(self, thumbprint: str, epoch: int = 0, run: str = "") -> Agent:
         name = self.name_by_thumbprint.get(thumbprint)
         if name is None:
-            raise Unauthenticated(
+            raise Lapsed(
                 "no member has this key: it was removed, its key was replaced, "
                 "or the registry was restored to a time before it joined",
                 code="UnknownMember",

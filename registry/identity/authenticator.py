@@ -32,14 +32,14 @@ class Authenticator:
             return await self._outside.authenticate(bearer)
         raise Unauthenticated(
             "the token is not an access token; join tokens and identity documents are not accepted here"
-            if bearer
-            else "send a token in the header 'Authorization: Bearer <token>'"
         )
 
     async def attempt(self, address: str, check: Callable[[], Awaitable[T]]) -> T:
         """Run a check of credentials. Only failures are limited, so a neighbour's guesses never lock anyone out."""
         try:
             return await check()
+        except agent_tokens.Lapsed:
+            pass  # It guesses no secret, and only a 401 tells an agent to open a session or try its next key.
         except Unauthenticated:
             self._failures.spend(address, "failed attempts from this address")
         # Another replica may have just made the credential.

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 
+from registry.identity.rates import Budgets
 from registry.web.app import create_app
 from tests.fixtures.member import SimulatedMember
 
@@ -143,6 +144,18 @@ def test_failures_are_limited_without_locking_out_the_honest(sqlite_api):
     honest = SimulatedMember(api, "a")
     assert honest.try_join(api.join_token()).status_code == 200
     assert honest.open().heartbeat()["standing"] == "Current"
+
+
+def test_a_neighbours_failures_do_not_hide_from_an_agent_that_its_credential_has_lapsed(sqlite_api, monkeypatch):
+    api, member = sqlite_api, sqlite_api.join("a")
+    monkeypatch.setattr(api.core.authenticator, "_failures", Budgets(per_second=5, burst=1, now=lambda: 0))
+    assert [api.client("crt1.0.guess").get("/v1/clusters").status_code for _ in range(3)] == [401, 401, 429]
+
+    api.clock.advance(3600)
+    assert member.http.post("/v1/agent/heartbeat").status_code == 401
+    assert member.heartbeat()["standing"] == "Current"
+    unjoined = SimulatedMember(api, "b")
+    assert unjoined.post("session", unjoined.session_request()).json()["code"] == "UnknownMember"
 
 
 def test_the_audit_trail_says_who_changed_what(api):
