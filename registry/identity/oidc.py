@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import httpx
+import orjson
 import structlog
 from joserfc import jws, jwt
 from joserfc.errors import JoseError
@@ -15,7 +16,6 @@ from pydantic import Field
 
 from registry.fleet.clock import Clock
 from registry.identity.callers import User, limit_to
-from registry.schema import jose
 from registry.schema.access import Grant
 from registry.schema.base import Input
 from registry.schema.errors import Forbidden, Unauthenticated, Unavailable
@@ -62,7 +62,7 @@ class OutsideIssuer:
         self._rules.max_header_length = 8192
 
     async def authenticate(self, bearer: str) -> User:
-        header, unchecked = jose.unsafe_peek(bearer)
+        header, unchecked = self._peek(bearer)
         if unchecked.get("iss") != self._options.issuer:
             raise Unauthenticated("the token is not from the configured OIDC issuer")
         keys = await self._keys_with(header.get("kid"))
@@ -78,6 +78,14 @@ class OutsideIssuer:
             raise Unauthenticated(f"the OIDC token was refused: {getattr(error, 'error', 'malformed')}") from None
         return self._user(claims)
 
+    def _peek(self, bearer: str) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The header and claims, unchecked, by the issuer's rules and not those of our own messages."""
+        try:
+            parsed = jws.extract_compact(bearer.encode(), registry=self._rules)
+            return dict(parsed.headers()), dict(orjson.loads(parsed.payload))
+        except (JoseError, ValueError, TypeError, RecursionError):
+            raise Unauthenticated("the token is not a JWT") from None
+
     def _user(self, claims: dict[str, Any]) -> User:
         name, groups = str(claims[self._options.username_claim]), claims.get(self._options.groups_claim)
         if not name.isprintable():
@@ -90,7 +98,8 @@ class OutsideIssuer:
         raise Forbidden(f"{name} is in no group that has a role here")
 
     async def _keys_with(self, key_id: object) -> KeySet:
-        if self._due(key_id) or self._keys is None:
+        # A caller with an unknown key waits for a fetch that is under way, which may bring it.
+        if self._due(key_id) or not self._knows(key_id):
             async with self._fetching:
                 if self._due(key_id):
                     await self._fetch()
@@ -100,8 +109,10 @@ class OutsideIssuer:
 
     def _due(self, key_id: object) -> bool:
         """An unknown key may be a new one, but strangers must not be able to make us flood the issuer."""
-        known = self._keys is not None and any(key_id in (None, key.kid) for key in self._keys.keys)
-        return self._clock.now() - self._tried_at > (_KEYS_SECONDS if known else _REFETCH_SECONDS)
+        return self._clock.now() - self._tried_at > (_KEYS_SECONDS if self._knows(key_id) else _REFETCH_SECONDS)
+
+    def _knows(self, key_id: object) -> bool:
+        return self._keys is not None and any(key_id in (None, key.kid) for key in self._keys.keys)
 
     async def _fetch(self) -> None:
         self._tried_at = self._clock.now()

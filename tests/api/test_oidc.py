@@ -2,6 +2,8 @@
 
 import json
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -21,17 +23,19 @@ class Issuer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.key = RSAKey.generate_key(2048, auto_kid=True)
         self.requests = 0
+        self.delay = 0
 
-    def token(self, now, key=None, algorithm="RS256", **claims):
+    def token(self, now, key=None, algorithm="RS256", header=(), **claims):
         defaults = {"iss": self.url, "aud": ["registry"], "sub": "user-1", "exp": int(now) + 60, "groups": ["shop"]}
         present = {name: value for name, value in (defaults | claims).items() if value is not None}
         key = key or self.key
-        return jwt.encode({"alg": algorithm, "kid": key.kid or self.key.kid}, present, key)
+        return jwt.encode({"alg": algorithm, "kid": key.kid or self.key.kid, **dict(header)}, present, key)
 
 
 class Documents(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests += 1
+        time.sleep(self.server.delay)
         discovery = {"issuer": self.server.url, "jwks_uri": f"{self.server.url}/keys"}
         self.send_response(200)
         self.end_headers()
@@ -82,6 +86,9 @@ def test_bad_tokens_are_refused_without_flooding_the_issuer(api, issuer):
         issuer.token(now, key=RSAKey.generate_key(2048)),
         issuer.token(now, key=RSAKey.generate_key(2048, auto_kid=True)),
         issuer.token(now, key=OctKey.generate_key(256), algorithm="HS256"),
+        "a.b.c",
+        "MQ.MQ.MQ",
+        "W10.W10.",
         f"eyJhbGciOiJub25lIn0.{issuer.token(now).split('.')[1]}.",
         api.http.get("/v1/clusters/a/identity?audience=registry").json()["token"],
     ]
@@ -95,3 +102,17 @@ def test_the_issuers_new_key_is_picked_up(api, issuer):
     issuer.key = RSAKey.generate_key(2048, auto_kid=True)
     api.clock.advance(6)
     assert [who(api, token).status_code for token in (issuer.token(api.clock.now()), old)] == [200, 401]
+
+
+def test_requests_that_bring_a_new_key_together_all_wait_for_it(api, issuer):
+    assert who(api, issuer.token(api.clock.now())).status_code == 200
+    issuer.key, issuer.delay = RSAKey.generate_key(2048, auto_kid=True), 0.3
+    api.clock.advance(6)
+    clients = [api.client(issuer.token(api.clock.now())) for _ in range(3)]
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(lambda client: client.get("/v1/whoami").status_code, clients)) == [200] * 3
+    assert issuer.requests == 4
+
+
+def test_a_header_may_hold_the_issuers_certificate(api, issuer):
+    assert who(api, issuer.token(api.clock.now(), header={"x5c": ["A" * 1500]})).status_code == 200
