@@ -56,6 +56,7 @@ class Mirror(Generic[SummaryT]):
         self._watch_seconds = watch_seconds
         self._items: dict[str, SummaryT] = {}
         self._resource_version: str | None = None
+        self._cut_off = False
 
     def start(self, workers: Workers) -> None:
         workers.repeat(f"watch {self._versions[0].plural}", lambda: self._step(workers.stop), _MAX_BACKOFF_SECONDS)
@@ -110,6 +111,7 @@ class Mirror(Generic[SummaryT]):
 
     def _replace(self, resource: Resource | None, items: dict[str, SummaryT], resource_version: str | None) -> None:
         self.resource, self._items, self._resource_version = resource, items, resource_version
+        self._cut_off = False
         self.synced.set()
         self._on_change()
 
@@ -121,9 +123,14 @@ class Mirror(Generic[SummaryT]):
         try:
             for event in api.watch(resource.path(self._namespace), {**params, **self._selectors}, stop):
                 self._apply(event["type"], event["object"])
+                self._cut_off = False
+            self._cut_off = False
         except KubeError as error:
-            if error.status not in (0, 429):
+            # Cut off twice running, the server was away. If it comes back from a backup, a watch from a version
+            # that it has not reached gets no error and no events.
+            if error.status not in (0, 429) or (error.status == 0 and self._cut_off):
                 self._resource_version = None
+            self._cut_off = self._cut_off or error.status == 0
             if error.status != 410:
                 raise
         stop.sleep(max(0.0, started + 0.5 - time.monotonic()))

@@ -75,6 +75,17 @@ def test_a_silent_watch_is_reopened_where_it_left_off(tmp_path, workers):
     assert (queries[2]["watch"], queries[2]["resourceVersion"]) == ("true", "7")
 
 
+def test_after_an_outage_the_list_is_read_again_since_the_server_may_have_been_restored(tmp_path, workers):
+    def hang_up(request):
+        request.close_connection = True
+
+    seen = []
+    with script(page("a", "b"), hang_up, hang_up, page("a"))[0] as server:
+        mirror_of(server, tmp_path, workers, seen)
+        until(lambda: len(seen) == 2, "a second list")
+    assert seen == [["a", "b"], ["a"]]
+
+
 @pytest.mark.parametrize("as_event", [True, False])
 def test_an_expired_watch_lists_again_and_drops_what_was_deleted(tmp_path, workers, as_event):
     gone = {"code": 410, "message": "too old"}
