@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from claims_agent.kube.api import Object
 from registry.schema.names import PLACEMENT_LABEL, PLACEMENT_NAMESPACE_LABEL
-from registry.schema.quantities import parse_resources
+from registry.schema.quantities import MAX_MILLI, parse_quantity
 
 COUNTED_PODS = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 ONE = 1000
@@ -57,15 +57,15 @@ def pod_requests(pod: Object) -> Amounts:
         add(need, _while_resizing(container, statuses, infeasible))
     _raise_to(need, starting)
 
-    for name, amount in parse_resources(spec.get("resources", {}).get("requests", {})).items():
+    for name, amount in _amounts(spec.get("resources", {}).get("requests", {})).items():
         if name in ("cpu", "memory") or name.startswith("hugepages-"):
             need[name] = amount
-    return add(need, parse_resources(spec.get("overhead", {})))
+    return add(need, _amounts(spec.get("overhead", {})))
 
 
 def _declared(container: Object) -> Amounts:
     resources = container.get("resources", {})
-    return parse_resources(resources.get("limits", {}) | resources.get("requests", {}))
+    return _amounts(resources.get("limits", {}) | resources.get("requests", {}))
 
 
 def _while_resizing(container: Object, statuses: Mapping[str, Object], infeasible: bool) -> Amounts:
@@ -73,9 +73,19 @@ def _while_resizing(container: Object, statuses: Mapping[str, Object], infeasibl
     if "resources" not in status:
         return _declared(container)
     need = {} if infeasible else _declared(container)
-    _raise_to(need, parse_resources(status["resources"].get("requests", {})))
-    _raise_to(need, parse_resources(status.get("allocatedResources", {})))
+    _raise_to(need, _amounts(status["resources"].get("requests", {})))
+    _raise_to(need, _amounts(status.get("allocatedResources", {})))
     return need
+
+
+def _amounts(quantities: Mapping[str, str]) -> Amounts:
+    amounts = {}
+    for name, text in quantities.items():
+        try:
+            amounts[name] = parse_quantity(text)
+        except ValueError:  # Kubernetes takes any number of digits. One tenant's pod must not stop the reports.
+            amounts[name] = MAX_MILLI
+    return amounts
 
 
 def add(total: Amounts, more: Mapping[str, int], times: int = 1) -> Amounts:

@@ -83,6 +83,7 @@ def test_capacity_follows_nodes_and_pods(agents, kube):
     )
     kube.api.add_pod("done", {"cpu": "1"}, node="gpu", phase="Succeeded")
     kube.api.add_pod("unbound", {"cpu": "1"})
+    kube.api.add_pod("absurd", {"cpu": "1" * 70}, node="cordoned")
     agents.join()
     cluster = agents.expect(lambda it: it["resources"]["available"].get("cpu") == "7700m")
     assert cluster["resources"]["allocatable"] == {"cpu": "8", "memory": "32Gi", "pods": "110", "example.com/gpu": "2"}
