@@ -103,7 +103,7 @@ class Agent:
                 self._was_member = True
                 self._election.keep_pace(session.granted.heartbeat_seconds)
                 self._enter("serving")
-                Tenure(self._settings, self._api, self._store, session, Stop(term), self._election.keep_pace).serve()
+                Tenure(self._settings, self._api, self._store, session, Stop(term), self._election).serve()
             except RegistryError as error:
                 if not is_membership_lost(error):
                     raise

@@ -8,6 +8,7 @@ import structlog
 from claims_agent.features import FeatureContext, Features
 from claims_agent.heartbeat import Beat, Heartbeat
 from claims_agent.kube.api import KubeApi
+from claims_agent.kube.election import Election
 from claims_agent.membership.attestation import Attestation
 from claims_agent.membership.identity import describe_mismatch, write_identity
 from claims_agent.membership.keyring import Keyring
@@ -33,7 +34,7 @@ class Tenure:
         store: StateStore,
         session: AgentSession,
         stop: Stop,
-        on_pace: Callable[[float], object],
+        election: Election,
     ) -> None:
         self._settings = settings
         self._api = api
@@ -41,7 +42,7 @@ class Tenure:
         self._session = session
         self._member = session.granted
         self._stop = stop
-        self._on_pace = on_pace
+        self._election = election
         self._report_due = threading.Event()
         self._duties: list[threading.Event] = []
         self._claims = ClusterClaims(api, self._on_claims)
@@ -62,7 +63,7 @@ class Tenure:
         self._on_each_beat(workers, "attestation", self._keep_attestation)
         self._on_each_beat(workers, "key", self._keep_key)
         self._on_each_beat(workers, "trust", self._keep_trust, _TRUST_BACKOFF_SECONDS)
-        workers.repeat("heartbeat", lambda: self._heartbeat.step(self._stop), self._member.heartbeat_seconds)
+        workers.repeat("heartbeat", self._beat, self._member.heartbeat_seconds)
         workers.repeat("report", self._report)
         for watcher in (self._secret, self._claims, self._observer):
             watcher.start(workers)
@@ -80,6 +81,14 @@ class Tenure:
 
         workers.repeat(name, step, max_backoff)
 
+    def _beat(self) -> None:
+        """A leader that lost its API server cannot see its successor. Were it heard, it would pass for a clone."""
+        last = self._heartbeat.last
+        if last and last.reply.standing == "Superseded" and self._election.lapsed:
+            self._stop.sleep(last.reply.heartbeat_seconds)
+        else:
+            self._heartbeat.step(self._stop)
+
     def _wake_duties(self) -> None:
         for due in self._duties:
             due.set()
@@ -89,7 +98,7 @@ class Tenure:
         self._wake_duties()
 
     def _on_beat(self, beat: Beat) -> None:
-        self._on_pace(beat.reply.heartbeat_seconds)
+        self._election.keep_pace(beat.reply.heartbeat_seconds)
         self._features.run_in(beat.epoch if beat.active else None)
         self._wake_duties()
         stored = self._reporter.stored

@@ -38,6 +38,7 @@ class Election:
         self._seen: tuple[str, float] | None = None
         self._first_look = True
         self._leading = False
+        self._renewed_at = -math.inf
         self._lock = threading.Lock()
         self._wake = threading.Event()
 
@@ -47,6 +48,11 @@ class Election:
         if seconds != self._seconds:
             self._seconds = seconds
             self._wake.set()
+
+    @property
+    def lapsed(self) -> bool:
+        """Whether the Lease has gone unrenewed for so long that a standby may have taken it."""
+        return self._clock() - self._renewed_at > self._seconds
 
     def pause(self, stop: Stop) -> None:
         """Wait until the next try or renewal is due."""
@@ -71,7 +77,7 @@ class Election:
         with self._lock:
             stop.check()
             self._write(lease, self.identity)
-            self._leading = True
+            self._leading, self._renewed_at = True, self._clock()
         return True
 
     def release(self) -> None:

@@ -55,6 +55,8 @@ class Admission:
         connection = self._connect(state, token)
         try:
             session = self._resume(state, connection, token, run)
+            if session and token and token.id not in self._store.current.used_tokens:
+                log.warning("the join token is not used: the key is still good; leave, or have it revoked, first")
             return session or self._join(state, connection, token, run)
         except BaseException:
             connection.close()

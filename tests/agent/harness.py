@@ -80,7 +80,8 @@ def taints(cluster):
 class AgentThread:
     def __init__(self, settings, kubeconfig):
         self._stop = Stop()
-        self.agent = Agent(settings, connect(kubeconfig), self._stop)
+        self.api = connect(kubeconfig)
+        self.agent = Agent(settings, self.api, self._stop)
         self.outcome = ThreadPoolExecutor(1).submit(self.agent.run)
 
     def stop(self):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
@@ -67,6 +68,24 @@ def test_a_leader_that_sees_another_holder_stands_down(agents, kube):
     until(lambda: agent.agent.phase == "standby", "standby")
     kube.api.patch(LEASE, {"spec": {"leaseDurationSeconds": 1}})
     agents.expect_live()
+
+
+def test_a_leader_cut_off_from_its_api_server_does_not_pass_for_a_clone_of_its_successor(agents):
+    old = agents.join()
+    since = agents.expect_live()["revision"]
+
+    def cut_off(*_):
+        raise OSError("no route to the API server")
+
+    old.api.transport.send = cut_off
+    new = agents.start()
+    until(lambda: new.agent.phase == "serving", "the standby to take over")
+    taken_over = datetime.now(UTC)
+    agents.expect(lambda it: datetime.fromisoformat(it["lastSeen"]) > taken_over + timedelta(seconds=2 * LEASE_SECONDS))
+    assert not any("cluster-registry/identity-conflict" in taints(each) for each in history(agents.registry, since))
+
+    del old.api.transport.send
+    until(lambda: old.agent.phase == "standby", "the old leader to stand down")
 
 
 def test_with_the_api_server_down_the_agent_says_so_and_keeps_what_it_knew(agents, kube):
