@@ -64,6 +64,7 @@ class Follower:
                 raise
             self._revision = None
             self._on_fresh_start()  # The registry may have been restored to before this cluster's exports.
+        self._context.stop.sleep(_GATHER_SECONDS)
 
     def _list(self) -> None:
         first = page = self._get(exchange.IMPORTS_PATH, {})
@@ -83,7 +84,6 @@ class Follower:
             log.info("imports changed", services=len(changes.services), slices=len(changes.slices))
             self._on_change()
         self._revision = changes.revision
-        self._context.stop.sleep(_GATHER_SECONDS)
 
     def _get(self, path: str, params: Mapping[str, object], wait_seconds: float = 0) -> Imports:
         return read_reply(self._context.call("GET", path, params=params, wait_seconds=wait_seconds), Imports)
