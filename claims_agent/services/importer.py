@@ -23,6 +23,7 @@ from claims_agent.services.owned import changed_keys
 
 _GATHER_SECONDS = 0.05
 _RETRY_SECONDS = 5.0
+_PASS_SECONDS = 0.5
 
 log = structlog.get_logger()
 
@@ -37,7 +38,7 @@ class Importer:
         self, context: FeatureContext, follower: Follower, exporter: Exporter, due: Event, on_change: Callable[[], None]
     ) -> None:
         self.installed: dict[str, Installed] | None = None
-        """By `namespace/name`. Replaced, never changed; None until the first pass has ended."""
+        """By `namespace/name`. Replaced, never changed; None until every service has had its turn."""
         self._context = context
         self._follower = follower
         self._exporter = exporter
@@ -47,6 +48,7 @@ class Importer:
         self._namespaces = Mirror(context.kube, NAMESPACES, _is_active, due.set)
         self._mirrors: list[Mirror[Any]] = [self._namespaces, *(owned.mirror for owned in self._installer.owned)]
         self._wanted: dict[str, tuple[Shared, Offer | None]] = {}
+        self._installed: dict[str, Installed] = {}
         self._dirty: set[str] = set()
         self._failures: dict[str, str] = {}
         self._retry_at = 0.0
@@ -76,16 +78,23 @@ class Importer:
             self._retry_at = time.monotonic() + _RETRY_SECONDS
 
     def _reconcile(self) -> None:
-        installed = dict(self.installed or {})
-        for key in sorted(self._dirty):
+        """Services in use come first, so that their endpoints do not wait for a long run of new imports."""
+        installed, deadline = self._installed, time.monotonic() + _PASS_SECONDS
+        for key in sorted(self._dirty, key=lambda key: (key not in installed, key)):
+            is_new = key not in installed
             plan = self._plan(*self._wanted[key]) if key in self._wanted else None
             self._carry_out(key, plan)
             if plan and (ips := self._installer.ips_of(plan)) is not None:
                 installed[key] = Installed(plan, ips)
             else:
                 installed.pop(key, None)
-        self.installed, self._dirty = installed, set()
-        self._on_change()
+            self._dirty.remove(key)
+            if is_new and time.monotonic() > deadline:
+                self._due.set()
+                break
+        if self.installed is not None or not self._dirty:
+            self.installed = dict(installed)
+            self._on_change()
 
     def _carry_out(self, key: str, plan: Plan | None) -> None:
         """One service's refusal does not hold up the rest."""

@@ -25,7 +25,7 @@ MAX_POLLS_PER_MEMBER = 16
 
 _KINDS = (SERVICE.name, SLICE.name)
 _PAGE_WEIGHT = 10_000
-"""Counted in endpoints, ports and exporters."""
+"""In units of about 100 bytes, which is an endpoint, a port or an exporter."""
 _ITEM_WEIGHT = 10
 _RECHECK_SECONDS = 2
 
@@ -102,7 +102,8 @@ class Distribution:
 
     def _weigh(self, key: str) -> int:
         if service := self._catalog.services.get(key):
-            return _ITEM_WEIGHT + len(service.ports) + len(service.exports)
+            text = sum(len(name) + len(value) for name, value in (service.labels | service.annotations).items())
+            return _ITEM_WEIGHT + len(service.ports) + len(service.exports) + text // 100
         record = self._catalog.slices.get(key)
         return _ITEM_WEIGHT + (len(record.slice.ports) + len(record.slice.endpoints) if record else 0)
 

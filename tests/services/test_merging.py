@@ -2,6 +2,9 @@
 
 import json
 
+from registry.client import services as calls
+from registry.client.cache import Cache
+from registry.client.clients import Client
 from tests.fixtures.member import SimulatedMember
 from tests.services.publishing import HTTP, Publisher, service, services
 
@@ -103,5 +106,18 @@ def test_sets_never_mix_and_limit_lists_and_watches_as_namespaces_do(api):
     assert {"endpoints": 2, "readyEndpoints": 1}.items() <= service(api)["exports"][0].items()
     b.export("shop/cart", type="Headless")
     assert list(services(api.http, conflicted=True)) == list(services(api.http, cluster="b")) == ["default/shop/cart"]
+    gauges = {"services 3.0", "services_in_conflict 1.0", "service_endpoints 4.0"}
+    assert {f"cluster_registry_{each}" for each in gauges} <= set(api.http.get("/metrics").text.splitlines())
     first = api.http.get("/v1/services", params={"limit": 2}).json()
     assert list(services(api.http, **{"continue": first["continue"]})) == ["default/shop/cart"]
+
+
+def test_a_cache_keeps_namesakes_in_two_sets_apart(sqlite_api):
+    sqlite_api.add_set("edge")
+    a, b = Publisher(sqlite_api, "a"), Publisher(sqlite_api, "b", clusterSet="edge")
+    a.export("shop/cart")
+    with Client(sqlite_api.url, sqlite_api.admin_token) as client, Cache(client, calls.services()) as cache:
+        b.export("shop/cart")
+        cache.wait_until(lambda held: sorted(held.items) == ["default/shop/cart", "edge/shop/cart"])
+        b.publish({"shop/cart": None})
+        cache.wait_until(lambda held: list(held.items) == ["default/shop/cart"])
