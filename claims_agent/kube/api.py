@@ -1,6 +1,7 @@
 """Any Kubernetes resource as plain JSON. The client's typed models would cost more memory than all the rest."""
 
 import gc
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,8 @@ from claims_agent.workers import Stop
 FIELD_MANAGER = "claims-agent"
 PAGE_SIZE = 250
 _LIST_SECONDS = 60.0
+_APPLY = "application/apply-patch+yaml"
+_UNSAFE_IN_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 Object = dict[str, Any]
 Params = Mapping[str, str | int | None]
@@ -105,7 +108,7 @@ class KubeApi:
         """Server-side apply, to the object or to its status."""
         params = {"fieldManager": manager, "force": str(force).lower(), "dryRun": "All" if dry_run else None}
         path = _path_of(resource, body) + ("/status" if status else "")
-        return self.request("PATCH", path, params, body, "application/apply-patch+yaml")
+        return self.request("PATCH", path, params, body, _APPLY)
 
     def patch(
         self,
@@ -180,7 +183,7 @@ class KubeApi:
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         query = urlencode({name: value for name, value in (params or {}).items() if value is not None})
         headers = {"Accept": "application/json", "Content-Type": content_type, **self.headers}
-        content = None if body is None else orjson.dumps(body)
+        content = None if body is None else _encode(body, content_type)
         try:
             with self.transport.send(
                 method, path + (query and f"?{query}"), content, headers, self.timeout
@@ -190,6 +193,14 @@ class KubeApi:
                 yield response
         except (urllib3.exceptions.HTTPError, OSError, orjson.JSONDecodeError) as error:
             raise KubeError(0, f"cannot reach the API server: {error}") from None
+
+
+def _encode(body: object, content_type: str) -> bytes:
+    content = orjson.dumps(body)
+    if content_type != _APPLY:
+        return content
+    # An apply is read as YAML, which refuses or folds some characters that JSON leaves raw.
+    return _UNSAFE_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", content.decode()).encode()
 
 
 def _parse(data: bytes) -> Object:

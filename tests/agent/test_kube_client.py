@@ -210,6 +210,12 @@ def test_any_kind_can_be_found_written_paged_and_deleted(kube, monkeypatch):
         api.impersonating("nobody").get(NAMESPACES, "default")
 
 
+def test_text_that_yaml_would_refuse_or_fold_is_applied_as_it_is(kube):
+    node, text = NODES.new("n"), "a\x7f \x85 \x9f \u2028 \u2029 \ufeff \ufffe \uffff \\\x85 \x00 é \U0001f600"
+    node["metadata"]["annotations"] = {"text": text}
+    assert connect(kube.kubeconfig).apply(NODES, node)["metadata"]["annotations"] == {"text": text}
+
+
 def test_a_name_cannot_leave_its_path():
     assert Resource("apps/v1", "deployments", "Deployment").path("a/b", "c?d").endswith("/a%2Fb/deployments/c%3Fd")
     for name in ("", ".."):
