@@ -128,6 +128,8 @@ class Admission:
                 raise
             raise explain(error) from None
         log.info("joined", name=admission.name, id=admission.id, membership=admission.membership)
+        if admission.membership == "Member":  # Now, so that the first report already has the set's claim.
+            identity.write_identity(self._api, read_claims(self._api), cluster_id, admission.cluster_set)
         return self._open(connection, run)
 
     def _settle_id(self, state: State) -> str:

@@ -42,6 +42,12 @@ def test_the_set_is_claimed_only_once_approved(agents, kube):
     agents.expect(lambda it: it["claims"].get("clusterset.k8s.io") == "default", kube.uid)
 
 
+def test_a_member_is_never_ready_without_the_claim_of_its_set(agents, monkeypatch):
+    monkeypatch.setattr("claims_agent.tenure.Tenure._keep_identity", lambda *_: None)
+    agents.start(agents.token())
+    assert agents.expect(lambda it: it["health"] == "Ready")["claims"]["clusterset.k8s.io"] == "default"
+
+
 @pytest.mark.parametrize(
     ("claims", "cause"),
     [
