@@ -5,6 +5,7 @@ It keeps nothing that matters across a restart: the Jobs in the cluster and the 
 
 import threading
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import structlog
@@ -24,6 +25,7 @@ from registry.schema.work_protocol import MAX_MESSAGE_LENGTH
 _WAIT_SECONDS = 25  # Below the idle limit of common proxies.
 _GATHER_SECONDS = 0.05
 _RETRY_SECONDS = 2.0
+_REPORT_BYTES = protocol.MAX_SYNC_BYTES * 9 // 10
 
 log = structlog.get_logger()
 
@@ -76,7 +78,7 @@ class Foreman:
     def _round(self) -> bool:
         """Says whether anything happened, which may call for another round."""
         stock = self._take_stock()
-        reports = [self._report(address, jobs) for address, jobs in stock.items()][: protocol.MAX_POOLS_REPORTED]
+        reports = within_one_sync(self._report(address, jobs) for address, jobs in stock.items())
         heard = self._heard
         news = heard not in (self._heeded, self._cursor) or any(pool.lacks_template for pool in self._pools.values())
         if happened := news or reports != self._sent:
@@ -147,3 +149,13 @@ class Foreman:
             if pool.problem != before:
                 log.warning("jobs refused", pool=f"{pool.order.namespace}/{pool.order.name}", error=str(error))
         return worked or pool.problem != before
+
+
+def within_one_sync(reports: Iterable[PoolReport]) -> list[PoolReport]:
+    """The first that fit. The others are left for when these have shrunk."""
+    fitting, room = [], _REPORT_BYTES
+    for report in reports:
+        if (size := len(report.encode())) <= room:
+            fitting.append(report)
+            room -= size
+    return fitting[: protocol.MAX_POOLS_REPORTED]

@@ -83,7 +83,8 @@ def summarize_job(found: Object) -> Job | None:
     metadata = found["metadata"]
     labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
     conditions = dig(found, "status", "conditions") or ()
-    end = next((each for each in conditions if each["type"] in ("Complete", "Failed") and each["status"] == "True"), {})
+    ends = (each for each in conditions if each["type"] in ("Complete", "Failed") and each["status"] == "True")
+    end: Object = next(ends, {})
     with suppress(KeyError, ValueError):
         job = JobId(int(labels[ATTEMPT_LABEL]), int(labels[INDEX_LABEL]))
         genuine = job.is_valid and metadata["name"] == job_name(labels[POOL_LABEL], labels[UID_LABEL], job)

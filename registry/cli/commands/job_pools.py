@@ -97,7 +97,7 @@ def list_pools(
 ) -> None:
     """List job pools."""
     within = None if everywhere else namespace
-    columns = {"NAMESPACE": attrgetter("namespace"), **COLUMNS} if everywhere else COLUMNS
+    columns: Columns[JobPool] = {"NAMESPACE": attrgetter("namespace"), **COLUMNS} if everywhere else COLUMNS
     if watch:
         follow(client, calls.job_pools(within), output, columns)
     else:
@@ -194,7 +194,9 @@ def _counts(pool: JobPool) -> str:
 
 
 def _describe_failure(failure: JobFailure | None) -> str | None:
-    return failure and f"index {failure.index}: {failure.reason}: {failure.message}".removesuffix(": ")
+    if failure is None:
+        return None
+    return f"index {failure.index}: {failure.reason}: {failure.message}".removesuffix(": ")
 
 
 def _print(pool: JobPool) -> None:

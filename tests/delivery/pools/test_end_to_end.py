@@ -5,8 +5,9 @@ the test ends its pods.
 """
 
 import json
+import sqlite3
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 import pytest
@@ -26,6 +27,11 @@ THEN = "2026-01-01T00:00:00Z"
 
 def index_of(found):
     return int(found["metadata"]["labels"][INDEX_LABEL])
+
+
+def copy_database(source, target):
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)
 
 
 @dataclass
@@ -191,23 +197,19 @@ def test_an_admin_runs_watches_and_cancels_pools_from_the_command_line(fleet, tm
     assert (ended.returncode, "Cancelled: 50 cancelled" in ended.stderr, len(west.jobs("ops"))) == (1, True, 2)
 
 
-def test_deleting_a_pool_deletes_its_jobs_and_a_registry_that_forgot_it_deletes_nothing(fleet):
+def test_deleting_a_pool_deletes_its_jobs_and_a_registry_that_forgot_it_deletes_nothing(fleet, tmp_path):
     east, registry = fleet.east, fleet.registry
     for namespace in ("gone", "forgotten"):
         east.kube.api.add_namespace(namespace)
         east.admit_team(namespace)
         fleet.place(namespace, "east")
-    registry.stop()
-    before_any_pool = {file: file.read_bytes() for file in registry.data_dir.iterdir() if file.is_file()}
-    registry.start()
+    database, before_any_pool = registry.data_dir / "registry.db", tmp_path / "backup.db"
+    copy_database(database, before_any_pool)
     fleet.put_as_team("forgotten", pool_spec(2, template=template()))
     finished, _ = east.running("forgotten", 2)
 
-    registry.kill()
-    for file in registry.data_dir.glob("*.db*"):
-        file.unlink()
-    for file, content in before_any_pool.items():
-        file.write_bytes(content)
+    registry.stop()
+    copy_database(before_any_pool, database)
     east.end(finished)
     registry.start()
     assert registry.http.get("/v1/namespaces/forgotten/job-pools").json()["items"] == []

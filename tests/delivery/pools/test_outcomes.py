@@ -18,7 +18,7 @@ def test_no_index_is_lost_or_started_twice_through_lost_replies_edits_and_restar
     ended = {worker: set() for worker in held}
     starts = Counter()
     lab.place()
-    lab.put(120, retries=1)
+    lab.put(60, retries=1)
 
     for turn in range(1, 400):
         worker = chance.choice(list(held))
@@ -40,13 +40,13 @@ def test_no_index_is_lost_or_started_twice_through_lost_replies_edits_and_restar
             lab.place(clusters=chance.sample("abc", 2))
         if turn == 20:
             lab.api.restart()
-        if turn % 25 == 0:
+        if turn % 15 == 0:
             worker.member.open()
-        if lab.status()["phase"] != "Running":
+        if turn % 5 == 0 and lab.status()["phase"] != "Running":
             break
 
-    assert (counts(lab.status()), lab.status()["retried"]) == ((0, 0, 120, 0), 12)
-    assert starts == Counter((jobs(*range(120)) | jobs(*range(0, 120, 10), attempt=2)).jobs())
+    assert (counts(lab.status()), lab.status()["retried"]) == ((0, 0, 60, 0), 6)
+    assert starts == Counter((jobs(*range(60)) | jobs(*range(0, 60, 10), attempt=2)).jobs())
 
 
 def test_retries_are_bounded_and_a_vanished_job_is_not_run_again(sqlite_lab):

@@ -5,10 +5,11 @@ import random
 import pytest
 from pydantic import ValidationError
 
+from claims_agent.work.jobs.foreman import within_one_sync
 from claims_agent.work.jobs.manifests import make_job, summarize_job
 from registry.schema.base import describe_invalid
 from registry.schema.job_pools import JobPoolSpec
-from registry.schema.job_protocol import PoolOrder
+from registry.schema.job_protocol import MAX_SYNC_BYTES, JobSync, PoolOrder, PoolReport
 from registry.schema.job_sets import JobId, JobSet
 from registry.schema.job_templates import job_requests
 from registry.schema.names import is_dns_label
@@ -81,3 +82,10 @@ def test_the_longest_job_name_is_valid_and_a_renamed_copy_is_not_the_pools():
     assert summarize_job(job).id == JobId(14, 2**31 - 2)
     job["metadata"]["name"] = "copy"
     assert summarize_job(job) is None
+
+
+def test_reports_on_any_number_of_stray_jobs_fit_in_one_sync():
+    ordered = PoolReport(uid="ordered", job_namespace="lab")
+    reports = within_one_sync([ordered, *[PoolReport(uid="stray", job_namespace="lab", problem="界" * 512)] * 2000])
+    assert reports[0] == ordered
+    assert len(JobSync(pools=reports).encode()) <= MAX_SYNC_BYTES

@@ -1,0 +1,63 @@
+"""The `job-pools` command, against simulated members."""
+
+import io
+import json
+
+import pytest
+import yaml
+
+from registry.cli.main import run
+from tests.cli.conftest import Command
+from tests.delivery.pools.harness import jobs, pool_spec, template
+
+
+@pytest.fixture
+def cli(sqlite_lab, capsys, monkeypatch, tmp_path):
+    monkeypatch.setenv("CLUSTER_REGISTRY_CONTEXTS_FILE", str(tmp_path / "contexts.yaml"))
+    monkeypatch.setenv("CLUSTER_REGISTRY_URL", sqlite_lab.api.url)
+    monkeypatch.setenv("CLUSTER_REGISTRY_TOKEN", sqlite_lab.api.admin_token)
+    monkeypatch.setenv("CLUSTER_REGISTRY_NAMESPACE", "lab")
+    return Command(capsys, monkeypatch)
+
+
+def test_a_pool_is_run_inspected_paused_and_removed(sqlite_lab, cli):
+    lab, job = sqlite_lab, yaml.safe_dump(template({"cpu": "1"}))
+    a = lab.join("a", cpu=2)
+    assert (
+        "count: Field required" in cli("job-pools", "run", "sweep", "-f", "-", "--placement=x", stdin=job, code=1).err
+    )
+    started = cli("job-pools", "run", "sweep", "-f", "-", "--placement=batch", "--count=3", stdin=job)
+    assert "warning: there is no placement batch" in started.err
+
+    lab.place()
+    lab.uid = cli.json("job-pools", "describe", "sweep")["uid"]
+    a.start()
+    a.sync(failed=jobs(1), failure={"index": 1, "attempt": 1, "reason": "Oops", "message": "\x1b[2J"})
+    assert "is Paused: 1 pending, 1 running, 1 failed" in cli("job-pools", "pause", "sweep").out
+    assert cli("job-pools", "list", "-A").rows[1][:8] == ["lab", "sweep", "batch", "Paused", "1", "1", "0/3", "1"]
+    assert r"index 1: Oops: \x1b[2J" in cli("job-pools", "describe", "sweep").out
+    assert "after 0 s" in cli.error("job-pools", "wait", "sweep", "--timeout=0")
+
+    cli("job-pools", "resume", "sweep")
+    a.sync(succeeded=jobs(0) | a.start())
+    assert "is Failed: 2 succeeded, 1 failed" in cli.error("job-pools", "wait", "sweep")
+    cli("job-pools", "remove", "sweep")
+    assert "there is no job pool" in cli.error("job-pools", "wait", "sweep")
+
+
+def test_waiting_draws_a_progress_bar_on_a_terminal(sqlite_lab, cli, monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    lab, terminal = sqlite_lab, Terminal()
+    a = lab.join("a")
+    lab.place()
+    cli("job-pools", "run", "sweep", "-f", "-", stdin=json.dumps(pool_spec(4)))
+    lab.put(4)
+    a.sync(succeeded=a.start().lowest(3))
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("sys.stderr", terminal)
+    assert run(["job-pools", "wait", "sweep", "--timeout=0"]) == 1
+    assert "Jobs of sweep" in terminal.getvalue()
+    assert "3/4" in terminal.getvalue()
