@@ -33,7 +33,7 @@ def test_it_shows_the_division_and_why_each_other_cluster_lost(api, tab):
 def test_it_explains_an_unmet_query_and_a_wrong_one(api, tab):
     api.declare("paris", **state_in("eu"))
     page = tab.sign_in("/playground?minGroups=2")
-    expect(page.get_by_role("alert")).to_contain_text("Not satisfied: spread unsatisfiable")
+    expect(page.get_by_role("alert")).to_contain_text("Not satisfied (spread unsatisfiable)")
     for more, message in (("{", "not JSON"), ("[]", "must be a JSON object"), ('{"replica": 1}', "unknown field")):
         page.get_by_label("More rules").fill(more)
         button(page, "Place").click()

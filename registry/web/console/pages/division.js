@@ -8,11 +8,11 @@ import { Table } from "../ui/table.js";
 export const placedReplicas = (decisions) => decisions.reduce((sum, { replicas = 0 }) => sum + replicas, 0);
 
 export function outcome({ satisfied, reason, message, decisions }) {
-  if (!satisfied) return notice("warn", h("strong", `Not satisfied: ${words(reason).toLowerCase()}. `), message);
+  if (!satisfied) return notice("warn", h("strong", `Not satisfied (${words(reason).toLowerCase()}): `), message);
   const replicas = placedReplicas(decisions);
   const clusters = counted(decisions.length, "cluster");
-  const summary = replicas ? `${counted(replicas, "replica")} on ${clusters}. ` : `${clusters} chosen. `;
-  return h("div.notice.good", { role: "status" }, h("strong", summary), message);
+  const summary = replicas ? `${counted(replicas, "replica")} on ${clusters}` : `${clusters} chosen`;
+  return h("div.notice.good", { role: "status" }, h("strong", summary), message && `: ${message}`);
 }
 
 export function divisionCard(redraw) {

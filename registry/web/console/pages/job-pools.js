@@ -54,7 +54,7 @@ export function jobPoolPage(context) {
   function details(pool) {
     const { spec, status } = pool;
     return [
-      status.reason && notice("info", h("strong", `${words(status.reason)}. `), longText(status.message ?? "")),
+      status.reason && notice("info", h("strong", `${words(status.reason)}: `), longText(status.message ?? "")),
       tiles(Object.entries(COUNTS).map(([count, title]) =>
         ({ title, value: number(status[count]), tone: count === "failed" && status.failed ? "bad" : "plain" }))),
       h("div.card.progress", progress(pool)),

@@ -51,7 +51,7 @@ export function servicePage(context) {
 
   const details = (service) => [
     h("div.stack", service.conflicts.map(({ reason, message }) =>
-      notice("warn", h("strong", `${words(reason)}. `), longText(message)))),
+      notice("warn", h("strong", `${words(reason)}: `), longText(message)))),
     h("div.columns",
       card("Exporters", exporters.view(service.exports), h("span.muted", "Oldest first; it wins a conflict")),
       card("Service", facts({

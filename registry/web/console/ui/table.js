@@ -111,7 +111,7 @@ function conditionTone({ type, status }) {
 export function conditionTable(redraw) {
   return new Table(redraw, {
     title: "Conditions",
-    empty: "Nothing is wrong.",
+    empty: "No problem is reported.",
     keyOf: (condition) => condition.type,
     columns: [
       { title: "Type", cell: (condition) => condition.type },
