@@ -1,0 +1,19 @@
+from playwright.sync_api import expect
+
+from tests.console.browser import names, row
+from tests.services.publishing import Publisher
+
+
+def test_services_show_who_exports_them_and_conflicts(api, tab):
+    paris, rome = Publisher(api, "paris"), Publisher(api, "rome")
+    paris.export("shop/cart", "10.1.0.1", "10.1.0.2")
+    page = tab.sign_in("/services")
+    cells = row(page, "Services", "shop/cart").locator("td")
+    expect(cells).to_have_text(["No conflict", "default", "ClusterSetIP", "http:80/TCP", "paris"])
+
+    rome.export("shop/cart", "10.2.0.1", type="Headless")
+    expect(cells.first).to_have_text("Conflict")
+    page.get_by_role("link", name="shop/cart").click()
+    expect(page.get_by_role("alert")).to_contain_text("Type conflict")
+    expect(names(page, "Exporters")).to_have_text(["paris", "rome"])
+    expect(row(page, "Exporters", "paris")).to_contain_text("2 of 2")
