@@ -159,12 +159,13 @@ class Writer:
 
     def _store(self, connection: Connection, transactions: list[Transaction], now: float) -> list[Change[Any]]:
         changes = [change for transaction in transactions for change in transaction.changes]
-        entries = []
-        for change in changes:
-            before, after = (side.encode() if side else None for side in (change.old, change.new))
-            change.size = len(before or b"") + len(after or b"")
-            entries.append(LogEntry(change.revision, change.kind.name, change.key, before, after))
         blobs = {address: data for transaction in transactions for address, data in transaction.blobs.items()}
-        self._log.append(connection, entries, blobs, now)
+        self._log.append(connection, map(_entry_of, changes), blobs, now)
         append_notes(connection, [note for transaction in transactions for note in transaction.notes])
         return changes
+
+
+def _entry_of(change: Change[Any]) -> LogEntry:
+    before, after = (side.encode() if side else None for side in (change.old, change.new))
+    change.size = len(before or b"") + len(after or b"")
+    return LogEntry(change.revision, change.kind.name, change.key, before, after)

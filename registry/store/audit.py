@@ -9,6 +9,7 @@ from registry.schema.access import AuditEntry
 from registry.schema.base import timestamp
 from registry.store.tables import AUDIT
 
+_NOTES_AT_ONCE = 500
 _FORGETTING_STEP = 10_000
 
 
@@ -23,8 +24,8 @@ class AuditNote(NamedTuple):
 
 
 def append_notes(connection: Connection, notes: Sequence[AuditNote]) -> None:
-    if notes:
-        connection.execute(AUDIT.insert(), [note._asdict() for note in notes])
+    for start in range(0, len(notes), _NOTES_AT_ONCE):
+        connection.execute(AUDIT.insert(), [note._asdict() for note in notes[start : start + _NOTES_AT_ONCE]])
 
 
 def read_trail(connection: Connection, equal: Mapping[str, str], *, before: int | None, limit: int) -> list[AuditEntry]:

@@ -1,7 +1,8 @@
 """The change log and the objects that it leads to. Here a document is only bytes."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, bindparam, select
@@ -13,6 +14,7 @@ Address = tuple[str, str]
 """A kind's name and a key."""
 
 _COMPACTION_STEP = 20_000
+_ENTRIES_AT_ONCE = 500
 
 _WRITTEN_AT = select(CHANGES.c.at).where(CHANGES.c.revision == bindparam("at_revision"))
 _POSITION = select(COUNTER.c.revision, COUNTER.c.floor, COUNTER.c.sealing_check, _WRITTEN_AT.scalar_subquery())
@@ -55,14 +57,17 @@ class ChangeLog:
         self._blobs = _Documents(database, BLOBS, "data")
 
     def append(
-        self, connection: Connection, entries: Sequence[LogEntry], blobs: Mapping[Address, bytes | None], at: float
+        self, connection: Connection, entries: Iterable[LogEntry], blobs: Mapping[Address, bytes | None], at: float
     ) -> None:
         """The caller holds the counter's lock, and numbered the entries from its revision."""
         self._blobs.store(connection, blobs)
-        if entries:
-            self._objects.store(connection, {(entry.kind, entry.key): entry.after for entry in entries})
-            connection.execute(_APPEND, [{**entry._asdict(), "at": at} for entry in entries])
-            connection.execute(_ADVANCE, {"new_revision": entries[-1].revision})
+        remaining, head = iter(entries), None
+        while batch := list(islice(remaining, _ENTRIES_AT_ONCE)):
+            self._objects.store(connection, {(entry.kind, entry.key): entry.after for entry in batch})
+            connection.execute(_APPEND, [{**entry._asdict(), "at": at} for entry in batch])
+            head = batch[-1].revision
+        if head:
+            connection.execute(_ADVANCE, {"new_revision": head})
             self._database.announce(connection)
 
 

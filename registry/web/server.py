@@ -20,6 +20,7 @@ from uvicorn.supervisors import Multiprocess
 
 from registry.fleet.clock import Clock
 from registry.web.app import create_app
+from registry.web.connections import Connection
 from registry.web.data_dir import open_storage
 from registry.web.express import ExpressLane
 from registry.web.instance import running_core
@@ -48,7 +49,7 @@ def serve(settings: Settings) -> None:
         ssl_context_factory=None if settings.plain_http else worker.tls_context,
         workers=settings.workers,
         loop="uvloop",
-        http="httptools",
+        http=Connection,
         ws="none",
         lifespan="on",
         backlog=_BACKLOG,

@@ -5,6 +5,7 @@ import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 
@@ -99,7 +100,7 @@ class Traffic:
 
     def _heartbeat(self, member, turn):
         ended = self._doomed_died if member.name == DOOMED else self._stopped
-        with member.http as http:
+        with closing(member.http) as http:
             while not ended.wait(0.15):
                 url = self.replicas[turn % len(self.replicas)].url
                 if not _attempt(http.post, f"{url}/v1/agent/heartbeat", timeout=1):
