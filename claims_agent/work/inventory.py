@@ -9,9 +9,9 @@ from importlib.resources import files
 from claims_agent.features import FeatureContext
 from claims_agent.kube.api import Object, Resource
 from claims_agent.kube.errors import KubeError
-from registry.schema.base import Model
 from registry.schema.names import RESERVED_PREFIX
 from registry.schema.work_manifests import dig
+from registry.schema.works import Identifier
 
 APPLIED_WORKS = Resource("multicluster.x-k8s.io/v1alpha1", "appliedworks", "AppliedWork", namespaced=False)
 
@@ -22,14 +22,7 @@ Address = tuple[str, str, str, str]
 """Group, kind, namespace and name. The version is no part of what an object is."""
 
 
-class Entry(Model):
-    ordinal: int
-    group: str = ""
-    version: str = ""
-    kind: str = ""
-    resource: str = ""
-    namespace: str = ""
-    name: str = ""
+class Entry(Identifier):
     uid: str = ""
     """Empty while it is only about to be made."""
 
