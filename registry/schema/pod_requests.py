@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from registry.schema.quantities import parse_resources
+from registry.schema.quantities import MAX_MILLI, parse_quantity
 
 Amounts = dict[str, int]
 
@@ -30,15 +30,15 @@ def pod_requests(pod: dict[str, Any]) -> Amounts:
         add(need, _while_resizing(container, statuses, infeasible))
     _raise_to(need, starting)
 
-    for name, amount in parse_resources(spec.get("resources", {}).get("requests", {})).items():
+    for name, amount in _amounts(spec.get("resources", {}).get("requests", {})).items():
         if name in ("cpu", "memory") or name.startswith("hugepages-"):
             need[name] = amount
-    return add(need, parse_resources(spec.get("overhead", {})))
+    return add(need, _amounts(spec.get("overhead", {})))
 
 
 def _declared(container: dict[str, Any]) -> Amounts:
     resources = container.get("resources", {})
-    return parse_resources(resources.get("limits", {}) | resources.get("requests", {}))
+    return _amounts(resources.get("limits", {}) | resources.get("requests", {}))
 
 
 def _while_resizing(container: dict[str, Any], statuses: Mapping[str, dict[str, Any]], infeasible: bool) -> Amounts:
@@ -46,9 +46,19 @@ def _while_resizing(container: dict[str, Any], statuses: Mapping[str, dict[str, 
     if "resources" not in status:
         return _declared(container)
     need = {} if infeasible else _declared(container)
-    _raise_to(need, parse_resources(status["resources"].get("requests", {})))
-    _raise_to(need, parse_resources(status.get("allocatedResources", {})))
+    _raise_to(need, _amounts(status["resources"].get("requests", {})))
+    _raise_to(need, _amounts(status.get("allocatedResources", {})))
     return need
+
+
+def _amounts(quantities: Mapping[str, str]) -> Amounts:
+    amounts = {}
+    for name, text in quantities.items():
+        try:
+            amounts[name] = parse_quantity(text)
+        except ValueError:  # Kubernetes takes any number of digits. One tenant's pod must not stop the reports.
+            amounts[name] = MAX_MILLI
+    return amounts
 
 
 def add(total: Amounts, more: Mapping[str, int], times: int = 1) -> Amounts:

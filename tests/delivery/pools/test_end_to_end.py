@@ -20,6 +20,7 @@ from testbed.http import checked
 from testbed.kube import KubeCluster
 from testbed.processes import wait_until
 from testbed.registry import RegistryProcess
+from tests.cli.conftest import Command
 from tests.delivery.pools.harness import counts, pool_spec, template
 
 THEN = "2026-01-01T00:00:00Z"
@@ -168,11 +169,14 @@ def test_a_teams_pool_runs_each_index_once_across_a_redirect_and_restarts(fleet)
     wait_until(lambda: not east.jobs("lab") and not west.jobs("lab"), "the finished Jobs to be deleted")
 
 
-def test_an_admin_runs_watches_and_cancels_pools_from_the_command_line(fleet, tmp_path):
-    west = fleet.west
+def test_an_admin_runs_watches_and_cancels_pools_from_the_command_line(fleet, tmp_path, capsys, monkeypatch):
+    west, command = fleet.west, Command(capsys, monkeypatch)
+    for name, value in fleet.registry.cli_env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("CLUSTER_REGISTRY_CONTEXTS_FILE", str(tmp_path / "contexts.yaml"))
 
     def cli(*arguments, **options):
-        return fleet.registry.cli("job-pools", *arguments, "-n", "ops", **options)
+        return command("job-pools", *arguments, "-n", "ops", **options)
 
     fleet.place("ops", "west")
     printed = west.kube.kubectl("create", "job", "x", "--image=solver:1", "--dry-run=client", "-o", "yaml").stdout
@@ -180,11 +184,11 @@ def test_an_admin_runs_watches_and_cancels_pools_from_the_command_line(fleet, tm
     job["spec"]["ttlSecondsAfterFinished"] = 3600
     file = tmp_path / "job.yaml"
     file.write_text(yaml.safe_dump(job))
-    assert "2 pending" in cli("run", "sweep", "-f", file, "--placement=batch", "--count=2").stdout
+    assert "2 pending" in cli("run", "sweep", "-f", file, "--placement=batch", "--count=2").out
     assert "ttlSecondsAfterFinished" not in west.running("ops", 2)[0]["spec"]
     for pod in west.pods("ops", 2):
         west.end_pod(pod)
-    assert cli("wait", "sweep").stdout == "job pool ops/sweep is Succeeded: 2 succeeded\n"
+    assert cli("wait", "sweep").out == "job pool ops/sweep is Succeeded: 2 succeeded\n"
     wait_until(
         lambda: [each["spec"].get("ttlSecondsAfterFinished") for each in west.jobs("ops")] == [3600] * 2,
         "the finished Jobs to be left to expire",
@@ -193,8 +197,8 @@ def test_an_admin_runs_watches_and_cancels_pools_from_the_command_line(fleet, tm
     cli("run", "more", "-f", "-", stdin=json.dumps(pool_spec(50)))
     west.running("ops", 5)
     cli("cancel", "more")
-    ended = cli("wait", "more", check=False)
-    assert (ended.returncode, "Cancelled: 50 cancelled" in ended.stderr, len(west.jobs("ops"))) == (1, True, 2)
+    assert "Cancelled: 50 cancelled" in cli("wait", "more", code=1).err
+    assert len(west.jobs("ops")) == 2
 
 
 def test_deleting_a_pool_deletes_its_jobs_and_a_registry_that_forgot_it_deletes_nothing(fleet, tmp_path):

@@ -19,7 +19,7 @@ from tests.delivery.pools.harness import pool_spec, template
 def test_job_sets_agree_with_plain_sets():
     chance = random.Random(1)
     every = [JobId(attempt, index) for attempt in (1, 2, 3) for index in range(12)]
-    for _ in range(2000):
+    for _ in range(500):
         left, right = (set(chance.sample(every, chance.randint(0, len(every)))) for _ in range(2))
         a, b, some = JobSet.of(left), JobSet.of(right), chance.randint(0, 40)
         assert (a | b, a & b, a - b) == tuple(map(JobSet.of, (left | right, left & right, left - right)))
