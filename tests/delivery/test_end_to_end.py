@@ -243,6 +243,13 @@ def test_a_cluster_may_take_only_the_works_of_teams(fleet):
         charts.install_agent_chart(east.kube, fleet.registry.url, {"features": {"work": WORK}})
 
 
+def test_any_text_arrives_as_it_was_written(fleet):
+    desk, texts = fleet.desk("text"), config_map("texts", k="a\x85b \x7f \u2028 \ufeff \uffff \U0001f600")
+    desk.put(texts)
+    desk.until_true("Applied")
+    assert fleet.east.find(texts, "text")["data"] == texts["data"]
+
+
 def test_a_job_that_cleaned_up_after_itself_is_not_run_again(fleet):
     east, desk = fleet.east, fleet.desk("batch")
     once = job("once", ttlSecondsAfterFinished=0)
