@@ -8,6 +8,7 @@ import argparse
 import asyncio
 import itertools
 import random
+import re
 import statistics
 import sys
 import time
@@ -48,6 +49,7 @@ class Soak:
         self._numbers = itertools.count(1)
         self.members: dict[str, Member] = {}
         self.model: dict[tuple[str, str], set[int | None]] = {}
+        self.wrong_answers: list[str] = []
         self.counts: Counter[str] = Counter()
 
     async def join(self) -> None:
@@ -79,7 +81,7 @@ class Soak:
     async def keep_beating(self) -> None:
         while True:
             for member in list(self.members.values()):
-                await _succeeds(self._links[0].call("POST", "/v1/agent/heartbeat", token=member.access_token))
+                await _failure_of(self._links[0].call("POST", "/v1/agent/heartbeat", token=member.access_token))
             await asyncio.sleep(_LEASE_SECONDS / 4)
 
     async def departures(self, link: Link) -> list[str]:
@@ -102,22 +104,26 @@ class Soak:
 
     async def _change(self, kind: str, name: str, value: int | None, call: Awaitable[object]) -> bool:
         self.model.setdefault((kind, name), {None}).add(value)
-        if acknowledged := await _succeeds(call):
+        failure = await _failure_of(call)
+        if acknowledged := failure is None:
             self.model[kind, name] = {value}
+        # A kill explains a broken connection, a 503, and a member to remove that never joined.
+        elif isinstance(failure, RuntimeError) and not re.match(r"\S+ \S+: 503|DELETE \S+: 404", str(failure)):
+            self.wrong_answers.append(str(failure))
         self.counts["acknowledged" if acknowledged else "failed"] += 1
         return acknowledged
 
     async def _catch_up(self, link: Link) -> None:
         revision = (await self._links[0].as_admin("GET", "/v1/clustersets"))["revision"]
-        await _succeeds(link.as_admin("GET", f"/v1/clustersets?minRevision={revision}"))
+        await _failure_of(link.as_admin("GET", f"/v1/clustersets?minRevision={revision}"))
 
 
-async def _succeeds(call: Awaitable[object]) -> bool:
+async def _failure_of(call: Awaitable[object]) -> Exception | None:
     try:
         await call
-    except (aiohttp.ClientError, RuntimeError):
-        return False
-    return True
+    except (aiohttp.ClientError, RuntimeError) as error:
+        return error
+    return None
 
 
 def _sample(steady: RegistryProcess, url: str) -> Sample:
@@ -152,7 +158,7 @@ async def _soak(steady: RegistryProcess, restarted: RegistryProcess, url: str, s
     async with (
         link_to(steady) as first,
         link_to(restarted) as second,
-        AsyncClient(restarted.url, token=restarted.admin_token, ca_file=restarted.ca_file) as client,
+        AsyncClient(restarted.url, token=restarted.admin_token, ca=restarted.ca_file) as client,
         AsyncCache(client, calls.clusters(), on_changes=notice) as cache,
     ):
         soak = Soak([first, second])
@@ -166,7 +172,7 @@ async def _soak(steady: RegistryProcess, restarted: RegistryProcess, url: str, s
             until_the_end(_RESTART_SECONDS, restart),
             until_the_end(1, sample),
         )
-        departures = [*await soak.departures(first), *await soak.departures(second)]
+        departures = [*soak.wrong_answers, *await soak.departures(first), *await soak.departures(second)]
         listed = {each["name"]: each["revision"] for each in (await first.as_admin("GET", "/v1/clusters"))["items"]}
         try:
             await cache.wait_until(

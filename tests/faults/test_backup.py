@@ -182,7 +182,7 @@ def test_a_real_agent_and_a_cache_resume_after_the_database_is_lost(kube, tmp_pa
     kube.api.add_node("added-later")
     registry.wait_until(lambda: registry.cluster("a")["resources"]["allocatable"], "a report of the new node")
     checked(registry.http.post("/v1/clusters:import", json={"items": [{"name": "since"}]}))
-    client = cleanup.enter_context(Client(registry.url, token=registry.admin_token, ca_file=registry.ca_file))
+    client = cleanup.enter_context(Client(registry.url, token=registry.admin_token, ca=registry.ca_file))
     cache = cleanup.enter_context(Cache(client, calls.clusters()))
     assert cache.snapshot().items.keys() == {"a", "since"}
 

@@ -44,7 +44,7 @@ def test_sigterm_ends_watches_and_finishes_writes(postgres, start_replicas):
         registry.client(registry.admin_token) as watcher,
         watcher.stream("GET", "/v1/watch") as watch,
     ):
-        # The write's first step takes a share of this table's lock, and no background duty's does.
+        # This holds up whoever stores an object, and lets reads and heartbeat flushes pass.
         holder.execute("LOCK TABLE objects IN SHARE MODE")
         write = pool.submit(registry.http.put, "/v1/clustersets/in-flight", json={})
         waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'objects'::regclass"
