@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from registry.placement.columns import FleetColumns
-from registry.placement.facts import NodeGroups
-from registry.placement.room import ONE_POD, PODS, UNLIMITED, needs_of
+from registry.placement.room import UNLIMITED, needs_of
 from registry.scheduling.ledger import Amounts, Ledger
 from registry.scheduling.records import PlacementRecord
+from registry.scheduling.vacating import fit_once_vacated, times_in
 from registry.schema.quantities import MAX_MILLI, parse_resources
 
 Shares = dict[str, int | None]
@@ -78,8 +78,9 @@ class OwnRoom:
                 free = self._free(name, used)
                 if used:
                     nodes = self._columns.facts[self._columns.row_of[name]].node_room
-                    on_nodes = UNLIMITED if nodes is None else _fit_on_nodes(nodes, used, needs)
-                    fit = max(fit, min(_fit(free, needs), on_nodes))
+                    reserved = self._ledger.excess(name)
+                    on_nodes = UNLIMITED if nodes is None else fit_once_vacated(nodes, used, reserved, needs)
+                    fit = max(fit, min(times_in(free, needs), on_nodes))
                 rooms[name] = _Room(max(fit, (shares[name] or 1) if stays else 0), free)
         return rooms
 
@@ -94,21 +95,3 @@ class OwnRoom:
 
 def _plus(amounts: Mapping[str, int], more: Mapping[str, int], times: int) -> Amounts:
     return {name: min(max(amount + more.get(name, 0) * times, 0), MAX_MILLI) for name, amount in amounts.items()}
-
-
-def _fit(free: Mapping[str, int], needs: Amounts) -> int:
-    return min(free.get(name, UNLIMITED if name == PODS else 0) // need for name, need in needs.items())
-
-
-def _fit_on_nodes(groups: NodeGroups, used: Amounts, needs: Amounts) -> int:
-    """With the running pods gone. A report does not say where they are, so take them as spread, fullest nodes first."""
-    pods = max(used.get(PODS, 0) // ONE_POD, 1)
-    one = {name: amount // pods for name, amount in used.items()}
-    on_each, left = divmod(pods, max(sum(count for count, _ in groups), 1))
-    fit = 0
-    for count, free in sorted(groups, key=lambda group: _fit(group[1], needs)):
-        fuller = min(left, count)
-        left -= fuller
-        for nodes, gone in ((fuller, on_each + 1), (count - fuller, on_each)):
-            fit += nodes * _fit(_plus(free, one, gone), needs)
-    return fit

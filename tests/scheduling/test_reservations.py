@@ -118,7 +118,9 @@ def test_larger_requests_must_still_fit_on_a_node(scene):
     scene.put(replicas=4, **ONE_CPU)
     member.report(**running("4", "4", free="4"), nodeRoom=[{"count": 4, "free": {"cpu": "1"}}])
     assert not scene.put(replicas=2, requests={"cpu": "3"})["satisfied"]
-    assert scene.put(replicas=4, requests={"cpu": "2"})["satisfied"]
+    # With two pods on each of two nodes, those have 3 CPUs each and the others 1.
+    assert not scene.put(replicas=3, requests={"cpu": "2"})["satisfied"]
+    assert scene.put(replicas=2, requests={"cpu": "2"})["satisfied"]
 
 
 def test_an_edit_that_cannot_be_met_reserves_as_before_until_it_can(scene):
