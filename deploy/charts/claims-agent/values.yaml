@@ -17,6 +17,9 @@ joinToken:
 features:
   work:
     enabled: false
+    # An admin's work may hold any object, so this gives the agent every right. False admits only teams' works.
+    adminWorks: true
+    serviceAccounts: [default]  # Without adminWorks, those that the agent may impersonate.
   services:
     enabled: false
     dnsZone: false  # Keep clusterset.local in the ConfigMap kube-system/clusterset-zone, for CoreDNS before 1.12.2.
