@@ -59,3 +59,22 @@ class Timers:
             del self._times[key]
             due.append(key)
         return due
+
+
+class Rounds:
+    """Goes through a live set of keys at a bounded pace, and starts again only once something has changed."""
+
+    def __init__(self, keys: set[str], seconds: float, at_once: int, now: float) -> None:
+        self._keys, self._seconds, self._at_once = keys, seconds, at_once
+        self._next = now + seconds
+        self._left: list[str] = []
+        self._begun_at: int | None = None
+
+    def take_due(self, now: float, revision: int) -> list[str]:
+        if now < self._next:
+            return []
+        self._next = now + self._seconds
+        if not self._left and revision != self._begun_at:
+            self._left, self._begun_at = list(self._keys), revision
+        due, self._left = self._left[: self._at_once], self._left[self._at_once :]
+        return due

@@ -3,6 +3,7 @@ nothing that matters has changed. The `revision` that it is given is the one jus
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -17,13 +18,14 @@ from registry.schema.base import timestamp
 from registry.schema.clusters import Condition
 from registry.schema.placement import CurrentShare, Decision, PlacementAnswer, PlacementQuery, PlacementRules
 from registry.schema.standing import DECISIONS_KEPT, DEGRADED, PlacementSpec, PlacementStatus
-from registry.schema.taints import Toleration
+from registry.schema.taints import Effect, Toleration
 
 _ANY_CLUSTER = PlacementQuery()
 _RULES = tuple(PlacementRules.model_fields)
 _TRIED_SINGLY = 8
 _NAMED = 5
 _KEPT = "it keeps its last decisions meanwhile"
+_BEHIND = "ClustersBehind"
 _WHY_NOT_LEFT = {
     PENDING: "failover waits for afterSeconds",
     PAUSED: "failover is paused while most of the fleet is silent",
@@ -40,9 +42,12 @@ class Decider:
         self._gate = core.feature(FailoverGate)
 
     def reconsider(
-        self, record: PlacementRecord, now: float, revision: int, *, edited: bool = False
+        self, record: PlacementRecord, now: float, revision: int, *, edited: bool = False, reword: bool = False
     ) -> PlacementRecord:
-        """Move only what has to move. `edited` says that the spec is newer than the status."""
+        """Move only what has to move.
+
+        `edited` says that the spec is newer than the status, and `reword` that an unmet one's message is worth a write.
+        """
         deadlines = self._gate.deadlines(record)
         paused = bool(deadlines) and self._gate.paused()
         degraded = record.status.condition(DEGRADED)
@@ -51,18 +56,21 @@ class Decider:
             record = record.replace(failover_resumed_at=now)
             deadlines = self._gate.deadlines(record)
         with self._own_room.opened(record, afresh=False) as shares:
+            # The engine would drop a copy that may not grow. It is shown as grown, and so keeps its place.
+            behind = self._unable_to_grow(record.rules, shares)
+            shares = shares | dict.fromkeys(behind, record.rules.replicas)
             ask = partial(self._ask, record, now, revision)
             answer = ask(shares)
             if deadlines and not paused:
                 answer = _fail_over(ask, shares, self._gate.overdue(deadlines), answer)
-        return self._conclude(record, answer, now, edited)
+        return self._conclude(record, answer, now, behind, edited=edited, reword=reword)
 
     def rebalance(self, record: PlacementRecord, now: float, revision: int) -> tuple[PlacementRecord, PlacementAnswer]:
         """Place it as if it were new. If that cannot be done, or would place less, nothing moves."""
         with self._own_room.opened(record, afresh=True) as shares:
             answer = self._ask(record, now, revision, shares)
         if answer.satisfied or _placed(answer.decisions) >= max(_placed(record.status.decisions), 1):
-            record = self._conclude(record, answer, now, edited=False)
+            record = self._conclude(record, answer, now, {})
         return record, answer
 
     def _ask(self, record: PlacementRecord, now: float, revision: int, shares: Shares) -> PlacementAnswer:
@@ -72,10 +80,29 @@ class Decider:
         moment = datetime.fromtimestamp(now, UTC)
         return place(self._columns, query, now=moment, revision=revision, visible_sets=record.cluster_sets)
 
-    def _conclude(self, record: PlacementRecord, answer: PlacementAnswer, now: float, edited: bool) -> PlacementRecord:
+    def _unable_to_grow(self, rules: PlacementSpec, shares: Shares) -> Shares:
+        if rules.division != "Duplicate" or not rules.replicas:
+            return {}
+        facts, row_of = self._columns.facts, self._columns.row_of
+        return {
+            name: share
+            for name, share in shares.items()
+            if (share or 0) < rules.replicas and _has_untolerated(facts[row_of[name]], "NoSchedule", rules.tolerations)
+        }
+
+    def _conclude(
+        self,
+        record: PlacementRecord,
+        answer: PlacementAnswer,
+        now: float,
+        behind: Shares,
+        *,
+        edited: bool = False,
+        reword: bool = False,
+    ) -> PlacementRecord:
         rules = record.rules
-        status = PlacementStatus(**vars(answer))
-        problems = []
+        status = _held_back(PlacementStatus(**vars(answer)), rules, behind)
+        problems = [(DECISIONS_KEPT, _BEHIND, status.message or "")] if status.reason == _BEHIND else []
         kept = (
             [] if answer.satisfied else [each for each in record.status.decisions if self._may_keep(record, each, now)]
         )
@@ -92,14 +119,15 @@ class Decider:
             hindrance = PAUSED if self._gate.paused() else NOWHERE_TO_GO if self._gate.overdue(deadlines) else PENDING
             problems.append((DEGRADED, hindrance, f"unhealthy: {_some(sorted(deadlines))}; {_WHY_NOT_LEFT[hindrance]}"))
         status = status.replace(conditions=[_condition(record.status, *problem, now) for problem in problems])
-        waits = not answer.satisfied or hindrance == NOWHERE_TO_GO
+        waits = not status.satisfied or hindrance == NOWHERE_TO_GO
         since = answer.revision if record.waiting_since is None else record.waiting_since
         set_of = {name: self._columns.facts[self._columns.row_of[name]].cluster_set for name in new.shares}
         moved = not record.decided or (new.shares, set_of) != (record.shares, record.set_of)
+        reworded = reword and not status.satisfied and status.message != record.status.message
         new = new.replace(
             set_of=set_of,
             decided=answer.revision + 1 if moved else record.decided,
-            status=record.status if not edited and _gist(status) == _gist(record.status) else status,
+            status=status if edited or reworded or _gist(status) != _gist(record.status) else record.status,
             waiting_since=since if waits else None,
         )
         return record if new == record else new
@@ -132,11 +160,30 @@ def _fail_over(ask: Ask, shares: Shares, overdue: list[str], staying: PlacementA
     return staying
 
 
+def _held_back(status: PlacementStatus, rules: PlacementSpec, behind: Shares) -> PlacementStatus:
+    """With the true shares of the clusters that were shown to the engine as grown."""
+    names = sorted(each.cluster for each in status.decisions if each.cluster in behind)
+    if not names:
+        return status
+    decisions = [replace(each, replicas=behind.get(each.cluster, each.replicas)) for each in status.decisions]
+    status = status.replace(decisions=decisions, unplaced_replicas=_unplaced(rules, decisions))
+    if not status.satisfied:
+        return status
+    message = (
+        f"a NoSchedule taint holds {_some(names)} below {rules.replicas} replicas; wait, tolerate it, or rebalance"
+    )
+    return status.replace(satisfied=False, reason=_BEHIND, message=message)
+
+
+def _has_untolerated(facts: ClusterFacts, effect: Effect, tolerations: Sequence[Toleration]) -> bool:
+    taints = (taint for taint in facts.taints if taint.effect == effect)
+    return not all(any(toleration.tolerates(taint) for toleration in tolerations) for taint in taints)
+
+
 def is_drained(facts: ClusterFacts, tolerations: Sequence[Toleration], now: float) -> bool:
-    evicting = [taint for taint in facts.taints if taint.effect == "NoExecute"]
-    if not all(any(toleration.tolerates(taint) for toleration in tolerations) for taint in evicting):
+    if _has_untolerated(facts, "NoExecute", tolerations):
         return True
-    end = toleration_ends(facts, tolerations) if evicting else None
+    end = toleration_ends(facts, tolerations) if facts.taints else None
     return end is not None and end.timestamp() <= now
 
 

@@ -9,8 +9,8 @@ from registry.membership.core import Core
 from registry.scheduling.deciding import Decider
 from registry.scheduling.records import PLACEMENT, PlacementRecord, StoredSpec, placement_key
 from registry.schema.base import quote, timestamp
-from registry.schema.errors import Forbidden, NotFound
-from registry.schema.standing import Move, PlacementSpec, PlacementStatus
+from registry.schema.errors import Conflict, Forbidden, NotFound
+from registry.schema.standing import MAX_PER_NAMESPACE, Move, PlacementSpec, PlacementStatus
 
 
 class Placements:
@@ -21,6 +21,14 @@ class Placements:
         self.table = core.fleet.table(PLACEMENT)
         self.by_cluster = self.table.group_by(lambda record: record.shares)
         """The keys of the placements that hold each cluster."""
+        self._by_namespace = self.table.group_by(lambda record: [record.namespace])
+
+    def read(self, namespace: str, name: str, user: User) -> PlacementRecord:
+        """As much of it as the user may see. `get` gives the whole or refuses."""
+        record = self.table.get(placement_key(namespace, name))
+        if record is not None and record.concerns(user):
+            return record.within(user.cluster_sets)
+        return self.get(namespace, name, user)
 
     def get(self, namespace: str, name: str, user: User) -> PlacementRecord:
         record = self._find(namespace, name, user)
@@ -32,32 +40,36 @@ class Placements:
         if namespace is not None:
             user.require_namespace(namespace)
         found = self.table.scan(prefix="" if namespace is None else placement_key(namespace, ""), after=after)
-        return ((key, record) for key, record in found if record.visible_to(user))
+        return ((key, record.within(user.cluster_sets)) for key, record in found if record.concerns(user))
 
     async def put(
         self, namespace: str, name: str, spec: PlacementSpec, user: User, if_match: str | None
     ) -> PlacementRecord:
-        stored_spec, reach = StoredSpec(spec.as_given), _reach(spec, user)
+        stored_spec = StoredSpec(spec.as_given)
 
         def decide(tx: Transaction) -> PlacementRecord:
             old = self._find(namespace, name, user)
             check_if_match(if_match, old.edited if old else None)
+            team_sets = _team_sets(old, spec, user)
+            reach = _narrowed(team_sets, spec)
             if old is not None and (old.spec, old.cluster_sets) == (stored_spec, reach):
-                return tx.put(PLACEMENT, old.key, self._decider.reconsider(old, tx.now, tx.revision))
+                return tx.put(PLACEMENT, old.key, self._decider.reconsider(old, tx.now, tx.revision, reword=True))
             edited = tx.revision + 1
             if old is None:
+                self._require_room_in(namespace)
                 new = PlacementRecord(
                     namespace=namespace,
                     name=name,
                     spec=stored_spec,
                     cluster_sets=reach,
+                    team_sets=team_sets,
                     created_at=timestamp(tx.now),
                     created=edited,
                     edited=edited,
                     status=PlacementStatus(revision=tx.revision, satisfied=False),
                 )
             else:
-                new = old.replace(spec=stored_spec, cluster_sets=reach, edited=edited)
+                new = old.replace(spec=stored_spec, cluster_sets=reach, team_sets=team_sets, edited=edited)
             new = tx.put(PLACEMENT, new.key, self._decider.reconsider(new, tx.now, tx.revision, edited=True))
             tx.audit(user.actor, "update" if old else "create", describe_move(old, new))
             return new
@@ -98,6 +110,14 @@ class Placements:
             return await self._pacer.run(user.actor, lambda: plan(self._fleet.clock.now(), self._fleet.revision)[2])
         return await self._fleet.write(decide)
 
+    def _require_room_in(self, namespace: str) -> None:
+        if len(self._by_namespace.get(namespace, ())) >= MAX_PER_NAMESPACE:
+            raise Conflict(
+                f"namespace {namespace} holds {MAX_PER_NAMESPACE} placements, which is the limit; "
+                "delete some, or use another namespace",
+                code="TooManyPlacements",
+            )
+
     def _find(self, namespace: str, name: str, user: User) -> PlacementRecord | None:
         user.require_namespace(namespace)
         record = self.table.get(placement_key(namespace, name))
@@ -117,6 +137,15 @@ def describe_move(old: PlacementRecord | None, new: PlacementRecord) -> str:
     return ", ".join(parts)
 
 
-def _reach(spec: PlacementSpec, user: User) -> tuple[str, ...] | None:
-    named = user.cluster_sets if spec.cluster_sets is None else spec.cluster_sets
-    return None if named is None else tuple(sorted(set(filter(user.sees_set, named))))
+def _team_sets(old: PlacementRecord | None, spec: PlacementSpec, user: User) -> tuple[str, ...] | None:
+    """An admin who mends a team's placement neither spreads it to other sets nor locks the team out, unless asked."""
+    team = old.team_sets if old and user.has("admin") else None
+    if team is not None and all(map(user.sees_set, team)) and set(spec.cluster_sets or ()) <= set(team):
+        return team
+    return None if user.cluster_sets is None else tuple(sorted(user.cluster_sets))
+
+
+def _narrowed(sets: tuple[str, ...] | None, spec: PlacementSpec) -> tuple[str, ...] | None:
+    if spec.cluster_sets is None:
+        return sets
+    return tuple(sorted({name for name in spec.cluster_sets if sets is None or name in sets}))

@@ -8,7 +8,12 @@ from pydantic import Field, RootModel
 
 from registry.fleet.view import Kind, Record
 from registry.identity.callers import User
-from registry.schema.standing import Placement, PlacementSpec, PlacementStatus
+from registry.schema.clusters import Condition
+from registry.schema.standing import RESTRICTED, Placement, PlacementSpec, PlacementStatus
+
+_NAMING_FIELDS = ("clusterSets", "clusters", "excludeClusters", "weights")
+_LEFT_OUT = "DecisionsLeftOut"
+_WITHHELD = "it may use cluster sets that this token does not reach, so details are withheld"
 
 
 def placement_key(namespace: str, name: str) -> str:
@@ -28,7 +33,9 @@ class PlacementRecord(Record):
     name: str
     spec: StoredSpec
     cluster_sets: tuple[str, ...] | None
-    """Those that its last writer could reach, narrowed by the spec's own. None is every set."""
+    """Those that it may use: `team_sets`, narrowed by the spec's own. None is every set."""
+    team_sets: tuple[str, ...] | None = None
+    """Those that its writer could reach. An admin who edits it within them leaves them as they are."""
     created_at: datetime
     created: int = 0
     """The revision at which it was created, which tells it from an earlier one of the same name."""
@@ -61,12 +68,46 @@ class PlacementRecord(Record):
         """The replicas on each chosen cluster; None where it has no `replicas`."""
         return {decision.cluster: decision.replicas for decision in self.status.decisions}
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether `within` left out some of its decisions."""
+        restricted = self.status.condition(RESTRICTED)
+        return restricted is not None and restricted.reason == _LEFT_OUT
+
     def visible_to(self, user: User) -> bool:
-        """Whole or not at all, since consumers delete what an answer omits."""
-        return user.sees_namespace(self.namespace) and (
-            user.cluster_sets is None
-            or (self.cluster_sets is not None and user.cluster_sets.issuperset(self.cluster_sets))
+        """Whether the user may see all of it, and so, given the role, change it."""
+        return user.sees_namespace(self.namespace) and self._lies_in(user.cluster_sets)
+
+    def concerns(self, user: User) -> bool:
+        """Whether the user may see the part `within` its sets. No move changes this, so none makes it vanish."""
+        return self.visible_to(user) or (
+            user.sees_namespace(self.namespace)
+            and (self.cluster_sets is None or any(map(user.sees_set, self.cluster_sets)))
         )
+
+    def within(self, sets: frozenset[str] | None) -> "PlacementRecord":
+        """For showing only: with every decision in these sets, and no name or count from any other."""
+        if sets is None or self._lies_in(sets):
+            return self
+        set_of = {cluster: name for cluster, name in self.set_of.items() if name in sets}
+        restricted = Condition(
+            type=RESTRICTED,
+            status="True",
+            reason="AllDecisionsShown" if set_of == self.set_of else _LEFT_OUT,
+            message=_WITHHELD,
+            last_transition_time=self.created_at,
+        )
+        status = self.status.replace(
+            decisions=[decision for decision in self.status.decisions if decision.cluster in set_of],
+            rejected={},
+            message=self.status.message and _WITHHELD,
+            conditions=[*(each.replace(message=_WITHHELD) for each in self.status.conditions), restricted],
+        )
+        spec = {field: value for field, value in self.spec.root.items() if field not in _NAMING_FIELDS}
+        return self.replace(spec=StoredSpec(spec), status=status, set_of=set_of)
+
+    def _lies_in(self, sets: frozenset[str] | None) -> bool:
+        return sets is None or (self.cluster_sets is not None and sets.issuperset(self.cluster_sets))
 
     def to_wire(self) -> Placement:
         return Placement.model_construct(

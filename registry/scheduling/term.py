@@ -20,7 +20,7 @@ from registry.fleet.view import Change
 from registry.membership.core import Core
 from registry.placement.engine import toleration_ends
 from registry.scheduling import relevance
-from registry.scheduling.agenda import Agenda, Priority, Timers
+from registry.scheduling.agenda import Agenda, Priority, Rounds, Timers
 from registry.scheduling.deciding import Decider
 from registry.scheduling.failover import FailoverGate
 from registry.scheduling.ledger import Ledger
@@ -30,6 +30,8 @@ from registry.schema.standing import DEGRADED
 
 _TURN_SECONDS = 0.015
 _TICK_SECONDS = 0.1
+_REWORD_SECONDS = 5
+_REWORDED_AT_ONCE = 100
 _ACTOR = "scheduler"
 _DISPLACED, _WAITING, _GROWING, _ROUTINE = range(4)
 
@@ -52,6 +54,9 @@ class Term:
         self.agenda = Agenda()
         self._seekers: set[str] = set()
         self._degraded: set[str] = set()
+        self._unmet: set[str] = set()
+        self._rounds = Rounds(self._unmet, _REWORD_SECONDS, _REWORDED_AT_ONCE, self._fleet.clock.now())
+        self._rewording: set[str] = set()
         self._paused: bool | None = None
         self._tolerations = Timers()
         self._failovers = Timers()
@@ -113,16 +118,23 @@ class Term:
             due += self._degraded
         for key in due:
             self._enqueue(self._table[key], _DISPLACED)
+        # Why a placement is not met drifts with changes that cannot help it, such as every report of less room.
+        for key in self._rounds.take_due(self._fleet.clock.now(), self._fleet.revision):
+            if record := self._table.get(key):
+                self._rewording.add(key)
+                self._enqueue(record, _ROUTINE)
 
     def _take_turn(self, tx: Transaction) -> None:
         deadline = time.monotonic() + _TURN_SECONDS
         while self.agenda and time.monotonic() < deadline:
             key = self.agenda.pop()
+            reword = key in self._rewording
+            self._rewording.discard(key)
             if (record := self._table.get(key)) is None:
                 continue
             self._looks.inc()
             try:
-                new = self._decider.reconsider(record, tx.now, tx.revision)
+                new = self._decider.reconsider(record, tx.now, tx.revision, reword=reword)
             except Exception:
                 log.exception("a placement could not be recomputed, and stays as it is", placement=key)
                 continue
@@ -138,6 +150,7 @@ class Term:
         """Note what could next make this placement change, other than a change to one of its own clusters."""
         for keys, belongs in (
             (self._seekers, record and relevance.looks_beyond_its_clusters(record)),
+            (self._unmet, record and not record.status.satisfied),
             (self._degraded, record and record.status.condition(DEGRADED)),
         ):
             (keys.add if belongs else keys.discard)(key)

@@ -10,12 +10,14 @@ from registry.schema.clusters import Condition
 from registry.schema.placement import Decision, PlacementAnswer, PlacementRules
 from registry.schema.taints import Taint
 
+MAX_PER_NAMESPACE = 25_000
 MAX_PREVIEWED = 500
 
 DRAIN_TAINT = Taint(key="drain", effect="NoExecute")
 
 DECISIONS_KEPT = "DecisionsKept"
 DEGRADED = "Degraded"
+RESTRICTED = "Restricted"
 
 
 def is_drain(taint: Taint) -> bool:
@@ -61,7 +63,7 @@ class PlacementStatus(PlacementAnswer):
     decisions: list[Decision] = Field(default_factory=list)
     """Where the workload belongs now. One that can no longer be met keeps its last decisions."""
     conditions: list[Condition] = Field(default_factory=list)
-    """Only what is wrong: `DecisionsKept`, and with `failover`, `Degraded`."""
+    """`DecisionsKept`; with `failover`, `Degraded`; and `Restricted` for a caller that sees only a part."""
 
     def condition(self, type_: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == type_), None)

@@ -61,6 +61,17 @@ def test_a_standing_placement(api):
     assert ask(api.http, reference).status_code == 409
 
 
+def test_a_token_that_misses_part_of_the_answer_gets_an_error(api):
+    declare(api.http, "a", {"name": "vault", "clusterSet": "secret"})
+    team, reference = api.user("viewer", clusterSets=["default"]), {"placement": "web", "namespace": "shop"}
+    place(api.http, clusters=["a"])
+    assert [each["name"] for each in results(team, reference)] == ["a"]
+    place(api.http)
+    for refused in (ask(team, reference), ask(team, {"clusterSets": ["default", "secret"]})):
+        assert refused.status_code == 403
+        assert "vault" not in refused.text
+
+
 def test_errors_have_a_message_at_the_top(api):
     for response, status, words in [
         (ask(api.client("wrong"), {}), 403, "token"),
@@ -77,8 +88,14 @@ def test_a_lost_database_is_an_error_for_every_consumer_never_an_empty_list(api,
         raise DatabaseUnavailable("gone")
 
     api.declare("a")
+    place(api.http)
     monkeypatch.setattr(api.core.fleet.database, "read", fail)
     monkeypatch.setattr(follower, "MAX_LAG_SECONDS", 0)
-    responses = [ask(api.http, {}), *map(api.http.get, (PROFILES, DECISIONS, "/v1/prometheus/targets"))]
-    assert [response.status_code for response in responses] == [503] * 4
+    responses = [
+        ask(api.http, {}),
+        ask(api.http, {"placement": "web", "namespace": "shop"}),
+        api.http.post("/v1/placements:query", json={}),
+        *map(api.http.get, (PROFILES, DECISIONS, "/v1/prometheus/targets", "/v1/placements", "/v1/watch")),
+    ]
+    assert [response.status_code for response in responses] == [503] * 8
     assert "database" in responses[0].json()["message"]

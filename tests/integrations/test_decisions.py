@@ -116,14 +116,26 @@ def test_pages_never_mix_two_versions_of_one_decision(api):
     assert api.http.get(DECISIONS, params={"continue": pages[0]["metadata"]["continue"]}).status_code == 200
 
 
-def test_a_token_sees_a_decision_whole_or_not_at_all(api):
-    declare(api.http, "a")
+def test_a_token_sees_every_choice_in_its_sets_and_no_move_elsewhere_takes_one_away(api):
+    declare(api.http, "a", {"name": "vault", "clusterSet": "secret"})
     user = api.user("viewer", clusterSets=["default"], namespaces=["shop"])
-    place(api.http, clusterSets=["default"]), place(api.http, "wide"), place(api.http, namespace="bank")
+    place(api.http, clusters=["a"]), place(api.http, "other", clusterSets=["secret"]), place(api.http, namespace="bank")
     assert names(get(user, DECISIONS)) == ["web-0"]
-    assert user.get(f"{ROOT}/namespaces/shop/placementdecisions/wide-0").status_code == 404
+    assert user.get(f"{ROOT}/namespaces/shop/placementdecisions/other-0").status_code == 404
     assert user.get(f"{ROOT}/namespaces/bank/placementdecisions").status_code == 403
     assert [user.get(f"/api/v1/namespaces/{name}").status_code for name in ("shop", "bank")] == [200, 404]
+
     start = version(user, DECISIONS)
-    place(api.http), place(api.http, "wide", clusterSets=["default"])
-    assert brief(since(api, start, user)) == [("DELETED", "web-0"), ("ADDED", "wide-0")]
+    place(api.http, replicas=2)
+    part = get(user, f"{ROOT}/namespaces/shop/placementdecisions/web-0")
+    assert chosen([part]) == ["a"]
+    assert part["metadata"]["annotations"] == {
+        "cluster-registry/partial": "true",
+        "cluster-registry/replicas": '{"a":1}',
+    }
+    assert get(user, DECISIONS)["items"] == [part]
+    place(api.http, clusterSets=["secret"])
+    events = since(api, start, user)
+    assert brief(events) == [("MODIFIED", "web-0"), ("DELETED", "web-0")]
+    assert events[0]["object"] == part
+    assert "vault" not in str(events)

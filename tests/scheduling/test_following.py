@@ -84,6 +84,40 @@ def test_one_that_cannot_be_met_keeps_all_but_removed_revoked_and_drained_cluste
     assert (scene.shares(), scene.problems()) == (dict.fromkeys("ewxyz", 2), {})
 
 
+def test_why_it_is_not_met_follows_the_fleet_and_then_rests(scene):
+    scene.clusters("a", cpu="3")
+    assert "room for 3 of 5" in scene.put(replicas=5, requests={"cpu": "1"})["message"]
+    scene.clusters("a", cpu="2")
+    scene.api.pass_time(5)
+    assert "room for 2 of 5" in scene.status()["message"]
+    scene.clusters("a", cpu="0")
+    scene.api.pass_time(5)
+    assert scene.status()["reason"] == "NoEligibleClusters"
+    scene.api.pass_time(5)
+    before = scene.get(), scene.metric(RECOMPUTED)
+    scene.api.pass_time(20)
+    assert (scene.get(), scene.metric(RECOMPUTED)) == before
+
+
+def test_more_duplicates_leave_a_closed_cluster_its_copy_until_it_can_grow(scene):
+    member = scene.api.join("silent", {"resources": {"available": {"cpu": "10"}}})
+    scene.clusters("open", "cordoned", cpu="10")
+    spec = {"division": "Duplicate", "maxClusters": 3, "requests": {"cpu": "1"}}
+    scene.put(replicas=2, **spec)
+    scene.clusters("spare", cpu="10")
+    scene.api.patch("cordoned", taints=[{"key": "busy", "effect": "NoSchedule"}])
+    scene.api.pass_time(100)
+    status = scene.put(replicas=5, **spec)
+    assert (status["satisfied"], status["unplacedReplicas"]) == (False, 3)
+    assert scene.shares() == {"open": 5, "cordoned": 2, "silent": 2}
+    assert scene.problems() == {"DecisionsKept": "ClustersBehind"}
+    scene.api.patch("cordoned", taints=[])
+    assert scene.shares() == {"open": 5, "cordoned": 5, "silent": 2}
+    member.heartbeat()
+    scene.api.pass_time(60, alive=[member])
+    assert (scene.shares(), scene.problems()) == ({"open": 5, "cordoned": 5, "silent": 5}, {})
+
+
 def test_a_mistyped_selector_deletes_nothing_even_with_allow_partial(scene):
     scene.clusters("a", labels=PROD)
     for partial in (False, True):

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from registry.scheduling import placements
 from registry.web.routes import placements as routes
 
 
@@ -96,25 +97,80 @@ def test_clusters_of_other_sets_are_never_used_or_shown(scene):
     scene.clusters("vault", clusterSet="secret")
     team = scene.api.user("scheduler", clusterSets=["default"])
     since = team.put(scene.path("theirs"), json={"clusterSets": ["default", "secret"]}).json()["revision"]
-    scene.put("wide")
+    scene.put("elsewhere", clusterSets=["secret"])
+    scene.put("wide", excludeClusters=["vault-3"], minClusters=2)
     scene.put("narrow", clusterSets=["default"])
     scene.clusters("vault-2", clusterSet="secret")
     assert scene.shares("theirs").keys() == {"a"}
     assert scene.status("theirs")["rejected"] == {}
 
-    assert [item["name"] for item in team.get("/v1/placements").json()["items"]] == ["narrow", "theirs"]
+    listed = team.get("/v1/placements")
+    assert [item["name"] for item in listed.json()["items"]] == ["narrow", "theirs", "wide"]
+    assert "vault" not in listed.text
     wide = scene.path("wide")
-    for refused in (team.get(wide), team.put(wide, json={}), team.delete(wide), team.post(wide + ":rebalance")):
+    changes = team.put(wide, json={}), team.delete(wide), team.post(wide + ":rebalance")
+    for refused in (team.get(scene.path("elsewhere")), *changes):
         assert refused.status_code == 403
         assert "vault" not in refused.text
     preview = team.get("/v1/clusters/a/drain-preview")
     assert (len(preview.json()["evictions"]), preview.json()["unlisted"]) == (2, 1)
     assert "vault" not in preview.text
     assert team.get("/v1/clusters/vault/drain-preview").status_code == 404
-    assert events(team, since, 1) == [("ADDED", "narrow", ["a"])]
+    assert events(team, since, 2) == [("ADDED", "wide", ["a"]), ("ADDED", "narrow", ["a"])]
 
     scene.clusters("a", clusterSet="secret")
     assert scene.shares("theirs") == {}
+
+
+def test_a_team_reads_its_part_of_an_admins_placement_and_is_told_when_there_is_more(scene):
+    scene.api.add_set("secret")
+    scene.clusters("a", labels={"env": "prod"})
+    scene.clusters("vault", clusterSet="secret")
+    team = scene.api.user("viewer", clusterSets=["default"], namespaces=["shop"])
+
+    def seen():
+        scene.settle()
+        response = team.get(scene.path("web"))
+        status = response.json()["status"]
+        assert not any(word in response.text for word in ("vault", "secret", "LabelMismatch"))
+        return list(scene.shares_in(status["decisions"])), status["conditions"][-1]["reason"]
+
+    scene.put(labelSelector="env=prod", clusterSets=["default", "secret"])
+    assert seen() == (["a"], "AllDecisionsShown")
+    assert not scene.put(labelSelector="env=prod", minClusters=2)["satisfied"]
+    assert seen() == (["a"], "AllDecisionsShown")
+    scene.api.patch("vault", labels={"env": "prod"})
+    assert seen() == (["a"], "DecisionsLeftOut")
+
+
+def test_an_admins_edit_leaves_a_placement_with_its_team_unless_it_names_other_sets(scene):
+    for name in ("edge", "secret"):
+        scene.api.add_set(name)
+        scene.clusters(f"{name}-1", clusterSet=name)
+    scene.clusters("a")
+    team, path = scene.api.user("scheduler", clusterSets=["default", "edge"]), scene.path("web")
+    team.put(path, json={"clusterSets": ["default"]})
+    scene.put(clusterSets=["edge"])
+    scene.put(replicas=6)
+    assert scene.shares().keys() == {"a", "edge-1"}
+    assert team.get(path).json() == scene.get()
+    assert team.put(path, json={}).status_code == 200
+    scene.put(clusterSets=["default", "secret"])
+    assert scene.shares().keys() == {"a", "secret-1"}
+    assert team.put(path, json={}).status_code == 403
+
+
+def test_a_full_namespace_refuses_only_new_placements(scene, monkeypatch):
+    assert placements.MAX_PER_NAMESPACE > 10_000
+    monkeypatch.setattr(placements, "MAX_PER_NAMESPACE", 2)
+    scene.put("one")
+    scene.put("two")
+    refused = scene.http.put(scene.path("three"), json={})
+    assert (refused.status_code, refused.json()["code"]) == (409, "TooManyPlacements")
+    assert scene.http.put("/v1/namespaces/bank/placements/three", json={}).status_code == 200
+    scene.put("two", replicas=1)
+    scene.delete("one")
+    scene.put("three")
 
 
 def test_each_change_is_on_the_watch_and_in_the_audit_trail(stored_scene):

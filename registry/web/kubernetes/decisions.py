@@ -22,6 +22,7 @@ from registry.web.kubernetes.options import NAME, NAMESPACE, Selection
 from registry.web.kubernetes.source import Address, Column, Source, time_text
 
 REPLICAS_ANNOTATION = RESERVED_PREFIX + "replicas"
+PARTIAL_ANNOTATION = RESERVED_PREFIX + "partial"
 _NAMES_SHOWN = 5
 
 
@@ -45,7 +46,10 @@ class Decisions(Source[PlacementRecord]):
         user.require_namespace(namespace)
 
     def visible(self, record: PlacementRecord, user: User) -> bool:
-        return record.visible_to(user)
+        return record.concerns(user)
+
+    def within(self, record: PlacementRecord, sets: frozenset[str] | None) -> PlacementRecord:
+        return record.within(sets)
 
     def changed_at(self, record: PlacementRecord) -> int:
         return record.decided
@@ -70,8 +74,8 @@ class Decisions(Source[PlacementRecord]):
         namespace, name = selection.only(NAMESPACE), selection.only(NAME)
         prefix = "" if namespace is None else _key_of((namespace, name or ""))
         for _, record in self._placements.scan(prefix=prefix, after=_key_of(after) if after else None):
-            if record.visible_to(user) and selection.could_admit(_key_labels(record)):
-                yield record
+            if record.concerns(user) and selection.could_admit(_key_labels(record)):
+                yield record.within(user.cluster_sets)
 
 
 def _key_of(address: Address) -> str:
@@ -91,8 +95,11 @@ def _slice(record: PlacementRecord, index: int, references: list[Object], shares
         "labels": _key_labels(record)
         | {DECISION_INDEX_LABEL: str(index), DECISION_REVISION_LABEL: str(record.decided)},
     }
+    annotations = {PARTIAL_ANNOTATION: "true"} if record.is_partial else {}
     # The API has no field for a share.
     if replicas := {each["name"]: share for each in references if (share := shares[each["name"]]) is not None}:
-        metadata["annotations"] = {REPLICAS_ANNOTATION: orjson.dumps(replicas).decode()}
+        annotations[REPLICAS_ANNOTATION] = orjson.dumps(replicas).decode()
+    if annotations:
+        metadata["annotations"] = annotations
     decisions = [{"clusterProfileRef": reference} for reference in references]
     return {"metadata": metadata, "schedulerName": MANAGER, "decisions": decisions}

@@ -48,7 +48,7 @@ class Namespaces(Source[ClusterSetRecord]):
 def namespace_of_placements(visit: Visit, name: str) -> Object | None:
     """After a 404 for a decision kubectl asks for its namespace, and blames that if it is missing too."""
     placements = visit.core.fleet.table(PLACEMENT).scan(prefix=placement_key(name, ""))
-    if not any(record.visible_to(visit.user) for _, record in placements):
+    if not any(record.concerns(visit.user) for _, record in placements):
         return None
     return {"apiVersion": Namespaces.api_version, "kind": Namespaces.kind, **_namespace(name, {})}
 

@@ -56,7 +56,8 @@ def find_object(visit: Visit, source: Source[Any], address: Address) -> Object |
     record = source.find(address)
     if record is None or not source.visible(record, visit.user):
         return None
-    return next((each for each in source.objects(record) if address_of(each) == address), None)
+    objects = source.objects(source.within(record, visit.user.cluster_sets))
+    return next((each for each in objects if address_of(each) == address), None)
 
 
 async def list_objects(visit: Visit, source: Source[Any], selection: Selection, options: ListOptions) -> Response:
@@ -86,7 +87,7 @@ class _Page:
             # Half of an old decision and half of a new one could leave out a cluster that is in both.
             if not (record and source.visible(record, visit.user) and source.changed_at(record) == start.unfinished):
                 raise Gone("continue: a decision changed between two of its pages; list again", code="Expired")
-            self._records.append(record)
+            self._records.append(source.within(record, visit.user.cluster_sets))
         most = limit + 1 if limit else None
         self._records += islice(source.scan(visit.user, selection, start.after if start else None, most), most)
 

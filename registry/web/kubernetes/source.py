@@ -72,6 +72,10 @@ class Source(ABC, Generic[RecordT]):
         It may give some that `selection` will reject. The caller takes at most `limit`.
         """
 
+    def within(self, record: RecordT, sets: frozenset[str] | None) -> RecordT:
+        """The part of a visible record that a caller with these cluster sets is shown. `scan` gives such parts."""
+        return record
+
     def bridge(self, before: list[Object], after: list[Object]) -> list[Object]:
         """Objects that must exist while those `before` are turned into those `after`."""
         return []

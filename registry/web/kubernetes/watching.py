@@ -104,7 +104,7 @@ class _Watch:
 
     def _events(self, changes: list[Change[Any]], after: int) -> Iterator[bytes]:
         for change in filter(self._matters, changes):
-            for version, old, new in _steps(self._source, change):
+            for version, old, new in _steps(self._source, change, self._visit.user.cluster_sets):
                 was, now = self._shown(old), self._shown(new)
                 # What is DELETED is shown as it last was, since the caller may not see it now.
                 if version > after and (side := now or was):
@@ -130,9 +130,9 @@ class _Watch:
 
 
 @lru_cache(maxsize=8)
-def _steps(source: Source[Any], change: Change[Any]) -> list[_Step]:
-    """One change as writes to single objects. They and their versions are the same for every watcher and replica."""
-    before, after = ([] if record is None else source.render(record) for record in (change.old, change.new))
+def _steps(source: Source[Any], change: Change[Any], sets: frozenset[str] | None) -> list[_Step]:
+    """One change as writes to single objects, which with their versions are the same on every replica."""
+    before, after = (source.render(source.within(each, sets)) if each else [] for each in (change.old, change.new))
     old = {address_of(each): _Side(change.old, each) for each in before}
     bridges = [_Side(change.new, each) for each in source.bridge(before, after)]
     written = [(old.pop(address_of(each), None), _Side(change.new, each)) for each in after]

@@ -9,7 +9,7 @@ from pydantic import Field, PlainValidator
 from registry.fleet.records import ClusterRecord
 from registry.scheduling.placements import Placements
 from registry.schema.base import Count, Input, Model
-from registry.schema.errors import Conflict, Refusal
+from registry.schema.errors import Conflict, Forbidden, Refusal
 from registry.schema.names import DnsLabel
 from registry.schema.placement import PlacementAnswer, PlacementQuery
 from registry.schema.taints import REGISTRY_TAINTS, Toleration
@@ -87,9 +87,13 @@ def _choose(visit: Visit, request: GeneratorRequest) -> tuple[list[tuple[Cluster
     core, wanted = visit.core, request.input.parameters
     answer: PlacementAnswer
     if isinstance(wanted, PlacementReference):
-        placement = core.feature(Placements).get(wanted.namespace, wanted.placement, visit.user)
+        placement = core.feature(Placements).read(wanted.namespace, wanted.placement, visit.user)
+        if placement.is_partial:
+            raise Forbidden(f"placement {placement.key} has chosen clusters in sets that this token does not reach")
         answer, include = placement.status, placement.rules.include
     else:
+        for name in wanted.cluster_sets or ():
+            visit.user.require_set(name)
         query = wanted.replace(
             tolerations=[*wanted.tolerations, *_OWN_TAINTS_TOLERATED],
             key=wanted.key or request.application_set_name,

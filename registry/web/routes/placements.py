@@ -41,7 +41,7 @@ def install(core: Core) -> None:
         Watchable(
             PLACEMENT,
             encode=lambda record: record.to_wire().encode(),
-            visible=lambda record, user: record.visible_to(user),
+            visible=lambda record, user: record.concerns(user),
             namespace=lambda record: record.namespace,
         )
     )
@@ -55,18 +55,18 @@ async def list_all_placements(visit: Visiting, paging: Annotated[Paging, Query()
 
 @router.get(_ALL, response_model=Page[Placement], **operation("viewer", example=page_of(_PLACEMENT)))
 async def list_placements(visit: Visiting, namespace: DnsLabel, paging: Annotated[Paging, Query()]) -> Response:
-    """The placements of one namespace, less those that may use cluster sets beyond the caller's."""
+    """The placements of one namespace, less those that can use none of the caller's cluster sets."""
     return _page(visit, namespace, paging)
 
 
 @router.get(_ONE, response_model=Placement, **operation("viewer", example=_PLACEMENT, errors=(404,)))
 async def get_placement(visit: Visiting, namespace: str, name: str) -> Response:
-    """One placement, with its present decisions."""
-    record = visit.core.feature(Placements).get(namespace, name, visit.user)
+    """One placement, with its present decisions in the caller's cluster sets."""
+    record = visit.core.feature(Placements).read(namespace, name, visit.user)
     return reply(record.to_wire(), edited=record.edited)
 
 
-@router.put(_ONE, response_model=Placement, **operation("scheduler", body=_SPEC, example=_PLACEMENT, errors=(412,)))
+@router.put(_ONE, response_model=Placement, **operation("scheduler", body=_SPEC, example=_PLACEMENT, errors=(409, 412)))
 async def put_placement(
     visit: Visiting, namespace: DnsLabel, name: DnsLabel, spec: PlacementSpec, if_match: IfMatch = None
 ) -> Response:

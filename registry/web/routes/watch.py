@@ -9,6 +9,7 @@ from pydantic import Field
 
 from registry.fleet.view import Change
 from registry.identity.callers import User
+from registry.scheduling.records import PLACEMENT
 from registry.schema.base import Input, quote
 from registry.schema.errors import Invalid
 from registry.schema.events import EventType
@@ -83,7 +84,10 @@ async def _events(
             watchable = watchables[change.kind.name]
             was, now = (wanted.shows(watchable, record, visit.user) for record in (change.old, change.new))
             if was or now:
-                frames.append(_frame(watchable, change, "DELETED" if not now else "MODIFIED" if was else "ADDED"))
+                type_: EventType = "DELETED" if not now else "MODIFIED" if was else "ADDED"
+                # Only a placement can lie partly in the caller's sets.
+                sets = visit.user.cluster_sets if change.kind is PLACEMENT else None
+                frames.append(_frame(watchable, change, type_, sets))
         if keep_alive.due(sending=bool(frames)):
             frames.append(b": keep-alive\n\n")
         if frames:
@@ -91,8 +95,10 @@ async def _events(
 
 
 @lru_cache(maxsize=128)
-def _frame(watchable: Watchable[Any], change: Change[Any], type_: EventType) -> bytes:
+def _frame(watchable: Watchable[Any], change: Change[Any], type_: EventType, sets: frozenset[str] | None) -> bytes:
     """Encoded once for all watchers. What is DELETED is shown as it last was, since the caller may not see it now."""
     record = change.old.replace(revision=change.revision) if type_ == "DELETED" and change.old else change.new
+    if record and sets is not None:
+        record = record.within(sets)
     head = f'id: {change.revision}\ndata: {{"type":"{type_}","kind":"{change.kind.name}","revision":{change.revision}'
     return b'%b,"object":%b}\n\n' % (head.encode(), watchable.encode(record))
