@@ -14,6 +14,7 @@ from typing import NamedTuple
 from rich.console import Console
 
 from testbed.agent import AgentProcess
+from testbed.demo_delivery import deliver_work
 from testbed.kube import Etcd, KubeCluster
 from testbed.processes import remove_scratch, scratch_directory
 from testbed.registry import COMMAND, RegistryProcess
@@ -85,7 +86,7 @@ def join(demo: Demo) -> None:
     demo.cli("join-tokens", "create", f"--uses={len(SITES)}", "--label=env=prod", f"--save-to={token}")
     for site, cluster in demo.clusters.items():
         flags = [f"--join-token-file={token}"]
-        agent = AgentProcess(demo.registry.url, cluster.kubeconfig, name=site.name, flags=flags)
+        agent = AgentProcess(demo.registry.url, cluster.kubeconfig, name=site.name, enable=["work"], flags=flags)
         demo.echo("claims-agent", *agent.command[agent.command.index("run") :])
         demo.cleanup.enter_context(agent)
     for site in SITES:
@@ -134,6 +135,7 @@ STEPS: Sequence[Callable[[Demo], None]] = (
     list_fleet,
     place,
     taint_winner,
+    deliver_work,
 )
 
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from claims_agent.kube.api import Object
 from claims_agent.observe.node_room import group_nodes
-from claims_agent.observe.pods import Amounts, FrozenAmounts, Pod, add, freeze
+from claims_agent.observe.pods import FrozenAmounts, Pod, freeze
 from registry.schema.clusters import NodeGroup, Resources
 from registry.schema.limits import MAX_RESOURCE_NAMES, MAX_USAGE_ENTRIES
 from registry.schema.names import is_label_key
+from registry.schema.pod_requests import Amounts, add
 from registry.schema.quantities import format_resources, parse_resources
 
 _CORE_RESOURCES = ("cpu", "memory", "pods", "ephemeral-storage")
