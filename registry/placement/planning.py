@@ -19,6 +19,7 @@ from registry.schema.placement import PlacementQuery
 
 WORK = 8_000_000
 WORK_EACH = 40  # More for each candidate, as one pass over them costs more.
+RESERVE = 2  # Times that much again, only for finding a first answer under one spread rule.
 
 
 class Plan(NamedTuple):
@@ -51,7 +52,8 @@ class Planner:
         self._ends = candidates.tier_ends()
         self._packed = query.division == "Packed"
         self._goal = Goal(max(query.min_clusters, 1), query.max_clusters or NO_LIMIT, replicas_to_divide(query))
-        self._budget = Budget(WORK + WORK_EACH * len(candidates.room))
+        work = WORK + WORK_EACH * len(candidates.room)
+        self._budget = Budget(work, RESERVE * work)
         self.gave_up = False
 
     def complete(self) -> Plan | None:

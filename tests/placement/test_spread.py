@@ -6,6 +6,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from registry.placement.search import knapsack, one_rule
+from registry.placement.search.choice import choose
 from registry.placement.search.knapsack import Knapsack
 from registry.placement.search.one_rule import OneRule
 from registry.placement.search.problem import NO_LIMIT, NOBODY, Budget, Goal, Spread
@@ -28,7 +30,12 @@ def most_room(queues, rule, goal):
     return max((room for s, room in states.items() if s[0] >= rule.min_groups and s[1] >= goal.fewest), default=0)
 
 
-def test_one_rule_finds_the_last_replica_that_fits_and_not_one_more(monkeypatch):
+@pytest.mark.parametrize("as_in_a_large_fleet", [False, True])
+def test_one_rule_finds_the_last_replica_that_fits_and_not_one_more(monkeypatch, as_in_a_large_fleet):
+    if as_in_a_large_fleet:
+        monkeypatch.setattr(knapsack, "_FEW_GROUPS", 0)
+        monkeypatch.setattr(knapsack, "_CORES", (1, 2))
+        monkeypatch.setattr(one_rule, "_BANDS_TRIED_SINGLY", 1)
     settled, settle = [], Knapsack._settle
     monkeypatch.setattr(Knapsack, "_settle", lambda *args: settled.append(settle(*args)) or settled[-1])
     for seed in range(500 * ROUNDS):
@@ -48,7 +55,42 @@ def test_one_rule_finds_the_last_replica_that_fits_and_not_one_more(monkeypatch)
         if best:
             chosen = solver.find(NOBODY, goal._replace(replicas=best)).chosen
             assert rule.holds(chosen) and goal.fewest <= len(chosen) <= most and room[chosen].sum() == best, seed
-    assert {groups is None for groups in settled} == {True, False}
+    assert not as_in_a_large_fleet or {groups is None for groups in settled} == {True, False}
+
+
+@pytest.mark.parametrize(
+    ("size", "group_count", "most_room_each", "max_groups", "skew", "most"),
+    [(4000, 400, 3, 300, NO_LIMIT, 1000), (10_000, 5, 999, 3, 500, 5000), (10_000, 2000, 3, 700, 50, 3000)],
+    ids=["groups that tie", "a wide skew", "thousands of groups"],
+)
+def test_one_rule_decides_a_large_fleet_at_its_fullest(size, group_count, most_room_each, max_groups, skew, most):
+    rng = random.Random(size)
+    named = rng.choices(range(group_count), [1 / (n + 3) for n in range(group_count)], k=size)
+    groups = np.unique(named, return_inverse=True)[1] + 1
+    room = np.array([rng.randint(1, most_room_each) for _ in range(size)])
+    rule = Spread(groups, int(groups.max()), 0, max_groups, skew, among_used=True, hard=True)
+    fits, too_many = 0, int(room.sum()) + 1
+    while fits + 1 < too_many:
+        replicas = (fits + too_many) // 2
+        found = OneRule(room, rule, Budget(6_000_000)).find(NOBODY, Goal(1, most, replicas))
+        if found is None:
+            too_many = replicas
+        else:
+            assert rule.holds(found.chosen) and len(found.chosen) <= most
+            fits = int(room[found.chosen].sum())
+            assert replicas <= fits < too_many
+
+
+def test_one_rule_is_decided_even_when_earlier_searches_used_up_the_work():
+    room, groups = np.arange(1, 301), np.arange(300) % 10 + 1
+    rule = Spread(groups, 10, 0, 2, 0, among_used=True, hard=True)
+
+    def search(replicas):
+        budget = Budget(0, reserve=1_000_000)
+        return choose(room, Goal(1, 4, replicas), [rule], budget, forced=0, insisted=0, packed=False)
+
+    assert room[search(1178).chosen].tolist() == [289, 290, 299, 300]
+    assert search(1179) is None
 
 
 @pytest.fixture(scope="module")

@@ -58,7 +58,8 @@ def _thin_and_search(
         return _search(room, goal, rules, budget, forced, insisted, packed)
     if forced > goal.most:
         return None
-    kept = contenders(room, rules, goal.most, budget)
+    with budget.with_reserve():
+        kept = contenders(room, rules, goal.most, budget)
     rules = [rule.take(kept) for rule in rules]
     choice = _search(room[kept], goal, rules, budget, forced, int(kept.searchsorted(insisted)), packed)
     return None if choice is None else Choice(kept[choice.chosen], choice.rules)

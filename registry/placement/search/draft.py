@@ -4,7 +4,7 @@ So whenever the budget runs out, a valid set is in hand.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -75,7 +75,9 @@ class Draft:
     def start(self) -> bool:
         if max(self.goal.fewest, len(self._forced)) > self.goal.most:
             return False
-        with self._budget.at_most(self._budget.left * 3 // 4):  # Leave some for the caller's next resort.
+        budget = self._budget
+        reserve = nullcontext() if is_hard_problem(self.rules) else budget.with_reserve()
+        with reserve, budget.at_most(budget.left * 3 // 4):  # Leave some for the caller's next resort.
             found = self._solver.find(self._forced, self.goal)
         self.found = found or self.found
         return found is not None

@@ -27,6 +27,7 @@ from registry.placement.search.problem import (
 )
 
 _BANDS_COMPARED = 8
+_BANDS_TRIED_SINGLY = 4
 
 
 class Band(NamedTuple):
@@ -95,14 +96,16 @@ class Lineup:
         totals = self._running_room[self._starts + taken] - self._running_room[self._starts]
         return int(np.sort(totals)[-min(band.max_groups, goal.most // band.low) :].sum())
 
-    def options(self, band: Band, goal: Goal) -> Options:
-        """Every allowed way to take the front of one group's queue."""
+    def knapsack(self, band: Band, goal: Goal) -> Knapsack:
+        """Its options are every allowed way to take the front of one group's queue."""
         self._budget.spend(len(self.order) + STEP)
         groups = np.arange(len(self.sizes)).repeat(self.sizes)
         counts = self._place[self._by_group] + 1
         totals = self._running_room[1:] - self._running_room[self._starts][groups]
         allowed = (counts >= np.maximum(self.held, band.low)[groups]) & (counts <= min(band.high, goal.most))
-        return Options(groups[allowed], counts[allowed], totals[allowed])
+        options = Options(groups[allowed], counts[allowed], totals[allowed])
+        most_groups = min(band.max_groups, goal.most // band.low)
+        return Knapsack(options, self.held > 0, band.min_groups, most_groups, goal, self._budget)
 
 
 class OneRule:
@@ -122,17 +125,36 @@ class OneRule:
         picks = [chosen for band in first if (chosen := by_rank.pick(band, goal)) is not None]
         if picks and self._has_room(best := min(picks, key=np.ndarray.tolist), goal):
             return Found(best, is_best=len(first) <= _BANDS_COMPARED)
-        short_of_room = False
-        for band in chain(first, bands):
-            if short_of_room and self._lineup(forced, by_room=True).ceiling(band, goal) < goal.replicas:
-                continue
-            chosen = by_rank.pick(band, goal)
-            if chosen is not None and not self._has_room(chosen, goal):
-                short_of_room = True
-                chosen = self._find_room(self._lineup(forced, by_room=True), band, goal)
-            if chosen is not None:
-                return Found(chosen)
-        return None
+        bands = chain(first, bands)
+        chosen = self._first_in(list(islice(bands, 1)), forced, goal)
+        if chosen is None:
+            chosen = self._first_in(list(bands), forced, goal)
+        return None if chosen is None else Found(chosen)
+
+    def _first_in(self, bands: list[Band], forced: Ints, goal: Goal) -> Ints | None:
+        """A set in the first band that has one. A run of bands is passed over if the band that spans it has none."""
+        if len(bands) <= _BANDS_TRIED_SINGLY:
+            found = (self._find_in(band, forced, goal) for band in bands)
+        else:
+            lows, highs, min_groups, max_groups = zip(*bands, strict=True)
+            if not self._may_hold(Band(min(lows), max(highs), min(min_groups), max(max_groups)), forced, goal):
+                return None
+            half = len(bands) // 2
+            found = (self._first_in(run, forced, goal) for run in (bands[:half], bands[half:]))
+        return next((chosen for chosen in found if chosen is not None), None)
+
+    def _may_hold(self, band: Band, forced: Ints, goal: Goal) -> bool:
+        by_room = self._lineup(forced, by_room=True)
+        if by_room.ceiling(band, goal) < goal.replicas or (chosen := by_room.pick(band, goal)) is None:
+            return False
+        return self._has_room(chosen, goal) or by_room.knapsack(band, goal).may_be_solved()
+
+    def _find_in(self, band: Band, forced: Ints, goal: Goal) -> Ints | None:
+        chosen = self._lineup(forced, by_room=False).pick(band, goal)
+        if chosen is None or self._has_room(chosen, goal):
+            return chosen
+        by_room = self._lineup(forced, by_room=True)
+        return self._find_room(by_room, band, goal) if by_room.ceiling(band, goal) >= goal.replicas else None
 
     def _has_room(self, chosen: Ints, goal: Goal) -> bool:
         return bool(self._room[chosen].sum() >= goal.replicas)
@@ -176,6 +198,4 @@ class OneRule:
         groups_are_free = band.low == 1 and band.max_groups >= min(usable, goal.most)
         if chosen is not None or groups_are_free or usable <= band.min_groups:
             return chosen
-        options = by_room.options(band, goal)
-        most_groups = min(band.max_groups, goal.most // band.low)
-        return Knapsack(options, by_room.held > 0, band.min_groups, most_groups, goal, self._budget).solve(fill)
+        return by_room.knapsack(band, goal).solve(fill)

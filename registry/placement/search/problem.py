@@ -24,8 +24,9 @@ class OutOfWorkError(Exception):
 class Budget:
     """Work is counted, not timed, so a query gives the same answer on a busy machine."""
 
-    def __init__(self, units: int) -> None:
+    def __init__(self, units: int, reserve: int = 0) -> None:
         self.left = units
+        self._reserve = reserve
 
     def spend(self, units: int) -> None:
         if units > self.left:
@@ -40,6 +41,16 @@ class Budget:
             yield
         finally:
             self.left += held_back
+
+    @contextmanager
+    def with_reserve(self) -> Iterator[None]:
+        """For telling whether an answer exists, which must not fail because improving another used up the work."""
+        self.left += self._reserve
+        try:
+            yield
+        finally:
+            self._reserve = min(self._reserve, self.left)
+            self.left -= self._reserve
 
 
 @dataclass(frozen=True, slots=True)
