@@ -78,7 +78,7 @@ def sift(fleet: FleetColumns, query: PlacementQuery, now: datetime, sieve: Sieve
         sieve.keep(check.over(fleet), check.reason, sieve.by_facts(check.describe))
     current = _current_shares(fleet, query) if query.current else None
     taints = _sift_taints(fleet, query, now, current, sieve)
-    weight = _weights(fleet, query) if query.weights else None
+    weight = _weights(fleet, query) if query.division == "Weighted" else None
     if weight is not None:
         sieve.keep(weight > 0, "ZeroWeight", "weights gives it 0, or no entry matches it")
     for rule in query.spread:

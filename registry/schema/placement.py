@@ -164,8 +164,6 @@ class PlacementRules(Input):
             self.__dict__["division"] = "Weighted"
         if self.weights and self.division != "Weighted":
             raise ValueError(f"weights need division Weighted, not {self.division}")
-        if self.division == "Weighted" and not self.weights:
-            raise ValueError("division Weighted needs weights")
 
     def _check_minimums(self) -> None:
         if self.max_clusters is not None and self.min_clusters > self.max_clusters:

@@ -224,3 +224,9 @@ def test_a_decision_has_only_what_was_asked_for():
     included = {"labels": {"env": "prod"}, "claims": {"cloud": "aws"}, "endpoint": {"server": "https://a.test"}}
     assert json.loads(full.encode())["decisions"] == [{"cluster": "a", "replicas": 2} | included]
     assert PlacementAnswer.model_validate_json(full.encode()) == full
+
+
+@pytest.mark.parametrize("weights", [{}, {"weights": []}])
+def test_weighted_with_no_weights_is_answered_and_gives_every_cluster_zero(weights):
+    answer = ask([cluster("a"), cluster("b")], division="Weighted", replicas=3, **weights)
+    assert (answer.satisfied, answer.reason, answer.rejected) == (False, "NoEligibleClusters", {"ZeroWeight": 2})

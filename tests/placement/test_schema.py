@@ -19,7 +19,6 @@ LONG_SELECTOR = ",".join(f"k{number}" for number in range(64))
         ({"spread": [{"by": "a"}] * 9}, "at most 8"),
         ({"prefer": [{"weight": 1}]}, "exactly one of"),
         ({"prefer": [{"weight": 101, "resource": "cpu"}]}, "prefer[0].weight"),
-        ({"division": "Weighted"}, "needs weights"),
         ({"division": "Packed", "weights": [{"clusters": ["a"], "weight": 1}]}, "need division Weighted"),
         ({"weights": [{"clusters": ["a"], "weight": 2**31}]}, "weights[0].weight"),
         ({"replicas": 2**31}, "replicas"),
