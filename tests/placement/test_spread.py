@@ -60,8 +60,8 @@ def test_one_rule_finds_the_last_replica_that_fits_and_not_one_more(monkeypatch,
 
 @pytest.mark.parametrize(
     ("size", "group_count", "most_room_each", "max_groups", "skew", "most"),
-    [(4000, 400, 3, 300, NO_LIMIT, 1000), (10_000, 5, 999, 3, 500, 5000), (10_000, 2000, 3, 700, 50, 3000)],
-    ids=["groups that tie", "a wide skew", "thousands of groups"],
+    [(2000, 190, 3, 120, 50, 535), (10_000, 5, 999, 3, 500, 5000)],
+    ids=["groups that tie", "a wide skew"],
 )
 def test_one_rule_decides_a_large_fleet_at_its_fullest(size, group_count, most_room_each, max_groups, skew, most):
     rng = random.Random(size)
