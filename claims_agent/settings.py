@@ -67,7 +67,10 @@ class RunSettings(Settings):
             return AgentError("this cluster has already used this join token: give a new one")
         if self.join_token_file:
             return AgentError(f"this cluster has not joined yet, and {self.join_token_file} is missing or empty")
-        return AgentError("this cluster has not joined yet: give --join-token-file or --join-token")
+        return AgentError(
+            "this cluster has not joined yet: give --join-token-file or --join-token; "
+            "if it has lost its Secret, ask for a rejoin token"
+        )
 
 
 def parse_url(text: str) -> str:

@@ -16,7 +16,7 @@ from registry.store.replicas import forget_batches
 _PER_TRANSACTION = 200
 _CONFLICT = (
     "two live agents hold this cluster's key, as after cloning it from a backup; only the one that started last is "
-    "heard. Run 'claims-agent leave --local' on the copy, or give the original a rejoin token"
+    "heard. Run 'claims-agent leave --local' on the copy; or revoke the cluster, then give the original a rejoin token"
 )
 
 

@@ -31,6 +31,7 @@ def test_the_demo_moves_a_workload_off_a_tainted_cluster_and_cleans_up(tmp_path)
     }
     assert re.findall(r"^(\S+) +6$", output, re.MULTILINE)[:2] == ["geneva-1", "chicago-1"]
     assert re.search(r"^geneva-1 .*UntoleratedTaint", output, re.MULTILINE)
+    assert re.search(r"^tokyo-1: Deployment storefront, \d x mirror\.example\.jp/", output, re.MULTILINE)
     assert len(servers) >= 8  # The registry, etcd, three API servers and three agents.
     assert [server for server in servers if server.is_running()] == []
     assert not data_dir.exists()
