@@ -64,7 +64,7 @@ def test_a_standing_placement(api):
 def test_a_token_that_misses_part_of_the_answer_gets_an_error(api):
     declare(api.http, "a", {"name": "vault", "clusterSet": "secret"})
     team, reference = api.user("viewer", clusterSets=["default"]), {"placement": "web", "namespace": "shop"}
-    place(api.http, clusters=["a"])
+    place(api.http, replicas=1, division="Weighted", weights=[{"clusters": ["a"], "weight": 1}])
     assert [each["name"] for each in results(team, reference)] == ["a"]
     place(api.http)
     for refused in (ask(team, reference), ask(team, {"clusterSets": ["default", "secret"]})):

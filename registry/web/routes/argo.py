@@ -90,7 +90,7 @@ def _choose(visit: Visit, request: GeneratorRequest) -> tuple[list[tuple[Cluster
         placement = core.feature(Placements).read(wanted.namespace, wanted.placement, visit.user)
         if placement.is_partial:
             raise Forbidden(f"placement {placement.key} has chosen clusters in sets that this token does not reach")
-        answer, include = placement.status, placement.rules.include
+        answer, include = placement.status, placement.spec.root.get("include", [])
     else:
         for name in wanted.cluster_sets or ():
             visit.user.require_set(name)
