@@ -117,6 +117,14 @@ def test_the_python_client(registry, kubeconfig, tmp_path):
         assert decision.decisions[0].clusterProfileRef.name == "geneva"
 
 
+def test_the_python_clients_own_discovery(kubeconfig):
+    with config.new_client_from_config(str(kubeconfig)) as connection:
+        assert client.VersionApi(connection).get_code().major == "1"
+        assert client.CoreApi(connection).get_api_versions().versions == ["v1"]
+        assert [each.name for each in client.ApisApi(connection).get_api_versions().groups] == [KIND["group"]]
+        assert [each.name for each in client.CoreV1Api(connection).get_api_resources().resources] == ["namespaces"]
+
+
 def test_a_kubeconfig_for_a_limited_token_starts_in_its_set_and_can_leave_the_token_out(
     registry, kubeconfig, tmp_path, capsys
 ):

@@ -138,6 +138,17 @@ async def refuse_the_rest(visit: Visiting) -> None:
     raise NotFound(f"{quote(visit.request.scope['path'])} is not served")
 
 
+# The official Python client ends these paths with a slash.
+for _path, _endpoint in {
+    "/version/": get_kubernetes_version,
+    "/api/": discover_core_versions,
+    "/api/v1/": discover_core_resources,
+    "/apis/": discover_groups,
+    f"/apis/{GROUP}/": discover_multicluster_versions,
+    f"{_ROOT}/": discover_multicluster_resources,
+}.items():
+    router.add_api_route(_path, _endpoint, include_in_schema=False, **operation("viewer"))
+
 for _path in ("/api/v1/namespaces{rest:path}", "/apis/{rest:path}"):
     for _method in ("GET", "POST", "PUT", "PATCH", "DELETE"):
         router.add_api_route(_path, refuse_the_rest, methods=[_method], include_in_schema=False, **operation("viewer"))
