@@ -70,7 +70,10 @@ def _shortlist(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible) -
     A cluster is skipped here only when no answer could add it to the better ones, so the full search would agree.
     """
     count = query.max_clusters
-    if count is None or query.fallbacks or query.current or query.explain or query.division == "Packed":
+    if count is None or query.fallbacks or query.explain or query.division == "Packed":
+        return None
+    # Current clusters rank first, so a shortlist with a place for each has them all.
+    if query.current and (query.spread or len(query.current) > count):
         return None
     match query.spread:
         case []:

@@ -24,14 +24,27 @@ def rank(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible, top: in
     """Positions in `eligible`, best first: all of them, or only the `top`."""
     standing = _standing(fleet, query, eligible)
     rows, room = eligible.rows, eligible.room
-    if top is None or top >= len(rows) or standing is not None:
+    if top is None or top >= len(rows):
         return _sort(standing, room, _tie_breaks(fleet, rows, query.key))[:top]
-    contenders: Ints = (room >= np.partition(room, -top)[-top]).nonzero()[0]
+    contenders = _contenders(standing, room, top)
     room = room[contenders]
-    is_tied = len(room) > _FEW or len(set(room.tolist())) < len(room)
-    order: Ints = _sort(None, room, _tie_breaks(fleet, rows[contenders], query.key)) if is_tied else (~room).argsort()
+    if standing is None and len(room) <= _FEW and len(set(room.tolist())) == len(room):
+        order: Ints = (~room).argsort()
+    else:
+        ties = _tie_breaks(fleet, rows[contenders], query.key)
+        order = _sort(None if standing is None else standing[contenders], room, ties)
     order = order[:top]
     return contenders[order]
+
+
+def _contenders(standing: Ints | None, room: Ints, top: int) -> Ints:
+    """Those that some tie-break would put among the `top`."""
+    if standing is None:
+        roomiest: Ints = (room >= np.partition(room, -top)[-top]).nonzero()[0]
+        return roomiest
+    last = np.sort(standing)[top - 1]  # Quicker than partitioning, with so few distinct values.
+    ahead, level = (standing < last).nonzero()[0], (standing == last).nonzero()[0]
+    return np.concatenate([ahead, level[_contenders(None, room[level], top - len(ahead))]])
 
 
 def _tie_breaks(fleet: FleetColumns, rows: Ints, key: str) -> Ints:

@@ -230,3 +230,28 @@ def test_a_decision_has_only_what_was_asked_for():
 def test_weighted_with_no_weights_is_answered_and_gives_every_cluster_zero(weights):
     answer = ask([cluster("a"), cluster("b")], division="Weighted", replicas=3, **weights)
     assert (answer.satisfied, answer.reason, answer.rejected) == (False, "NoEligibleClusters", {"ZeroWeight": 2})
+
+
+def test_ranking_only_the_best_few_gives_the_answer_that_ranking_all_does():
+    rng = random.Random(7)
+    taints = [[], [], [], [{"key": "a", "effect": "NoSchedule"}], [{"key": "a", "effect": "PreferNoSchedule"}]]
+    fleet = fleet_of(
+        cluster(f"c{n}", {"grade": str(n % 40)}, free={"cpu": str(rng.randrange(9))}, taints=rng.choice(taints))
+        for n in range(300)
+    )
+    for _ in range(300):
+        most = rng.randint(1, 8)
+        query = {
+            "minClusters": rng.randint(0, most),
+            "maxClusters": most,
+            "replicas": rng.choice([None, most, most + rng.randrange(40)]),
+            "requests": rng.choice([{}, {"cpu": "1"}, {"cpu": "1"}]),
+            "division": rng.choice(["Capacity", "Capacity", "Duplicate"]),
+            "prefer": rng.choice(
+                [[], [{"weight": 5, "labelSelector": "grade=3"}], [{"weight": -5, "resource": "cpu"}]]
+            ),
+            "current": as_current(
+                {f"c{rng.randrange(310)}": rng.randrange(6) for _ in range(rng.randint(0, most + 1))}
+            ),
+        }
+        assert ask(fleet, **query) == ask(fleet, **query, explain=True).replace(explanation=None), query
