@@ -49,9 +49,15 @@ class Follower:
         self._on_change = on_change
         self._on_fresh_start = on_fresh_start
         self._revision: int | None = None
+        self._recovering = False
+        self._withdrawn: set[str] = set()
 
     def start(self) -> None:
         self._context.workers.repeat("follow imports", self._step)
+
+    def may_return(self, key: str) -> bool:
+        """Whether a missing service may only have been lost in a restore, since nobody was seen to withdraw it."""
+        return self._recovering and key not in self._withdrawn
 
     def _step(self) -> None:
         if self.shared is None or self._revision is None:
@@ -72,6 +78,7 @@ class Follower:
         while page.continue_:
             page = self._get(exchange.IMPORTS_PATH, {"continue": page.continue_, "minRevision": page.revision})
             shared = with_changes(shared, page)
+        self._recovering, self._withdrawn = first.recovering or page.recovering, set()
         self.shared, self._revision = shared, first.revision
         log.info("listed imports", services=len(shared))
         self._on_change()
@@ -79,9 +86,14 @@ class Follower:
     def _poll(self, shared: Mapping[str, Shared]) -> None:
         wait = exchange.MAX_WAIT_SECONDS
         changes = self._get(exchange.IMPORT_CHANGES_PATH, {"since": self._revision, "waitSeconds": wait}, wait)
+        if changes.recovering:
+            self._withdrawn |= {key for key, service in changes.services.items() if service is None}
         if changes.services or changes.slices:
             self.shared = with_changes(shared, changes)
             log.info("imports changed", services=len(changes.services), slices=len(changes.slices))
+            self._on_change()
+        if self._recovering and not changes.recovering:
+            self._recovering = False
             self._on_change()
         self._revision = changes.revision
 

@@ -50,6 +50,7 @@ class Importer:
         self._wanted: dict[str, tuple[Shared, Offer | None]] = {}
         self._installed: dict[str, Installed] = {}
         self._dirty: set[str] = set()
+        self._in_doubt: set[str] = set()
         self._failures: dict[str, str] = {}
         self._retry_at = 0.0
 
@@ -69,13 +70,17 @@ class Importer:
     def _find_dirty(self, shared: Mapping[str, Shared], offers: Mapping[str, Offer]) -> None:
         namespaces = self._namespaces.snapshot()
         wanted = {key: (each, offers.get(key)) for key, each in shared.items() if key.partition("/")[0] in namespaces}
-        self._dirty |= changed_keys(self._wanted, wanted)
+        self._dirty |= changed_keys(self._wanted, wanted) | self._in_doubt
         self._wanted = wanted
         for owned in self._installer.owned:
             self._dirty |= owned.refresh()
         if time.monotonic() >= self._retry_at:
             self._dirty |= self._failures.keys()
             self._retry_at = time.monotonic() + _RETRY_SECONDS
+        # An import that was deleted and made again would have another IP.
+        missing = (key for key in self._dirty if key not in shared or shared[key].service is None)
+        self._in_doubt = set(filter(self._follower.may_return, missing))
+        self._dirty -= self._in_doubt
 
     def _reconcile(self) -> None:
         """Services in use come first, so that their endpoints do not wait for a long run of new imports."""

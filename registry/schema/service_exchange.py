@@ -114,4 +114,6 @@ class Imports(Model):
     """By `namespace/name`."""
     slices: dict[str, Slice | None] = Field(default_factory=dict)
     """By `namespace/name/cluster/slice`."""
+    recovering: bool = False
+    """The registry may just have been restored, so a service that it lacks may be about to be published again."""
     continue_: str | None = Field(default=None, alias="continue")

@@ -40,6 +40,8 @@ class Distribution:
         self._moved: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self._changed_at: dict[str, int] = {}
         self._loaded_at: int | None = None
+        self._recovering_until = 0.0
+        core.fleet.feed.on_reload(self._notice_reload)
         core.fleet.feed.subscribe(self._notice)
 
     async def page(self, agent: Agent, after: str | None) -> Imports:
@@ -75,10 +77,11 @@ class Distribution:
     async def _poll(self, agent: Agent, cluster_set: str, since: int, deadline: float) -> Imports:
         if since > self._fleet.revision:  # It may come from a replica that is ahead.
             await self._fleet.follower.catch_up()
+        recovering = self._is_recovering()
         while True:
             keys, since = await self._read(agent, cluster_set, since)
             remaining = deadline - time.monotonic()
-            if keys or remaining <= 0 or self._fleet.feed.closed:
+            if keys or remaining <= 0 or self._fleet.feed.closed or recovering != self._is_recovering():
                 return self._present(keys, since)
             if since == self._fleet.revision:
                 with suppress(TimeoutError):
@@ -117,7 +120,15 @@ class Distribution:
             else:
                 record = self._catalog.slices.get(key)
                 slices[within_set] = record.slice if record else None
-        return Imports(revision=revision, services=services, slices=slices)
+        return Imports(revision=revision, services=services, slices=slices, recovering=self._is_recovering())
+
+    def _is_recovering(self) -> bool:
+        return self._fleet.clock.now() < self._recovering_until
+
+    def _notice_reload(self) -> None:
+        """A restore makes a running replica reload, and leaves a starting one with records but no log."""
+        if self._loaded_at is not None or 0 < self._fleet.feed.floor == self._fleet.revision:
+            self._recovering_until = self._fleet.clock.now() + self._core.presence.lease_seconds
 
     def _notice(self, changes: Sequence[Change[Any]]) -> None:
         self._loaded_at = self._loaded_at or self._fleet.revision

@@ -1,7 +1,12 @@
-"""Signed publications. A member changes only its own exports, only in order, and only within its share."""
+"""Signed publications. A member changes only its own exports, only in order, and only within its share.
+
+A large one takes several transactions. If it is cut short its number is spent, and the inventory says what was stored.
+"""
 
 import asyncio
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 from registry.fleet.records import ClusterRecord
 from registry.fleet.transaction import Transaction
@@ -13,7 +18,7 @@ from registry.schema.base import timestamp
 from registry.schema.errors import Conflict, Forbidden, Invalid
 from registry.schema.limits import KIB
 from registry.schema.service_exchange import Export, Inventory, Publication, PublicationReceipt, Slice
-from registry.services.catalog import Catalog
+from registry.services.catalog import ITEM_COST, Catalog, one_turn
 from registry.services.records import (
     EXPORT,
     PUBLISHER,
@@ -37,6 +42,28 @@ BACKDATING_SECONDS = 600
 _INLINE_BYTES = 32 * KIB
 
 
+class Edit(NamedTuple):
+    key: str
+    """The member's."""
+    is_export: bool
+    item: Export | Slice | None
+
+
+def _edits_of(publication: Publication, faults: dict[str, str]) -> list[Edit]:
+    """Removals come first, since they make room, and exports before their slices. A faulty slice is removed."""
+    edits = [
+        Edit(key, True, export)
+        for key, export in publication.exports.items()
+        if key.count("/") == 1 and key not in faults
+    ]
+    edits += [
+        Edit(key, False, None if key in faults else slice_)
+        for key, slice_ in publication.slices.items()
+        if key.count("/") == 2
+    ]
+    return sorted(edits, key=lambda edit: edit.item is not None)
+
+
 class Publishing:
     def __init__(self, core: Core) -> None:
         self._core = core
@@ -54,7 +81,12 @@ class Publishing:
             return publication, faults_of(publication)
 
         publication, faults = read() if len(message) <= _INLINE_BYTES else await asyncio.to_thread(read)
-        return await self._core.fleet.write(partial(self._store, agent, publication, faults))
+        edits, refused, is_first = _edits_of(publication, faults), dict(faults), True
+        while True:
+            done, receipt = await self._core.fleet.write(partial(self._store, agent, publication, edits, is_first))
+            edits, refused, is_first = edits[done:], refused | receipt.refused, False
+            if not edits:
+                return receipt.replace(refused=refused)
 
     def _take_inventory(self, agent: Agent) -> Inventory:
         catalog = self._catalog
@@ -70,34 +102,40 @@ class Publishing:
         return publisher.sequence if publisher and (publisher.epoch, publisher.run) == (agent.epoch, agent.run) else 0
 
     def _store(
-        self, agent: Agent, publication: Publication, faults: dict[str, str], tx: Transaction
-    ) -> PublicationReceipt:
-        cluster = self._take_turn(tx, agent, publication)
-        refused = dict(faults)
-        # Removals come first, since they make room.
-        for key, slice_ in publication.slices.items():
-            if key.count("/") == 2 and (slice_ is None or key in faults):
-                tx.delete(SLICE, stored_key(cluster, key))
-        exports = {key: each for key, each in publication.exports.items() if key.count("/") == 1 and key not in faults}
-        for key, export in sorted(exports.items(), key=lambda item: item[1] is not None):
+        self, agent: Agent, publication: Publication, edits: Sequence[Edit], is_first: bool, tx: Transaction
+    ) -> tuple[int, PublicationReceipt]:
+        """One transaction's worth of the edits, and how many that was."""
+        cluster = self._take_turn(tx, agent, publication, is_first)
+        edits, refused = one_turn(edits, partial(self._cost_of, cluster)), {}
+        for edit in edits:
             tx.settle()
-            if export is None:
-                self._catalog.withdraw(tx, stored_key(cluster, key))
-            elif lack := self._put_export(tx, cluster, stored_key(cluster, key), export):
-                refused[key] = lack
-        self._catalog.merge_again(tx, [stored_key(cluster, key) for key in exports])
-        for key, slice_ in publication.slices.items():
-            tx.settle()
-            if (
-                slice_
-                and key not in faults
-                and (lack := self._put_slice(tx, cluster, stored_key(cluster, key), slice_))
-            ):
-                refused[key] = lack
-                tx.delete(SLICE, stored_key(cluster, key))
-        return PublicationReceipt(revision=tx.revision, refused=refused)
+            if lack := self._apply(tx, cluster, edit):
+                refused[edit.key] = lack
+        self._catalog.merge_again(tx, [stored_key(cluster, edit.key) for edit in edits if edit.is_export])
+        return len(edits), PublicationReceipt(revision=tx.revision, refused=refused)
 
-    def _take_turn(self, tx: Transaction, agent: Agent, publication: Publication) -> ClusterRecord:
+    def _cost_of(self, cluster: ClusterRecord, edit: Edit) -> int:
+        key, item = stored_key(cluster, edit.key), edit.item
+        if isinstance(item, Export):
+            return self._catalog.cost_of_merge(key) + len(item.ports)
+        if isinstance(item, Slice):
+            return ITEM_COST + len(item.ports) + len(item.endpoints)
+        return self._catalog.cost_of_withdrawal(key) if edit.is_export else ITEM_COST
+
+    def _apply(self, tx: Transaction, cluster: ClusterRecord, edit: Edit) -> str | None:
+        """Says why not, if there is no room."""
+        key, item = stored_key(cluster, edit.key), edit.item
+        if isinstance(item, Export):
+            return self._put_export(tx, cluster, key, item)
+        if edit.is_export:
+            self._catalog.withdraw(tx, key)
+            return None
+        lack = self._put_slice(tx, cluster, key, item) if item else None
+        if lack or not item:
+            tx.delete(SLICE, key)
+        return lack
+
+    def _take_turn(self, tx: Transaction, agent: Agent, publication: Publication, is_first: bool) -> ClusterRecord:
         credential = self._core.reporting.require_current(agent)
         cluster = self._core.directory.clusters[agent.name]
         if cluster.membership != "Member":
@@ -107,7 +145,7 @@ class Publishing:
         if (publication.epoch, publication.run) != (credential.epoch, credential.run):
             raise Conflict(f"the publication is from epoch {publication.epoch}, not this one", code="EpochSuperseded")
         # Each is a change to the one before, so a gap is as wrong as a replay.
-        if publication.sequence != (last := self._last_sequence(agent)) + 1:
+        if publication.sequence != (last := self._last_sequence(agent)) + (1 if is_first else 0):
             raise Conflict(f"publication {publication.sequence} does not follow {last}", code="StalePublication")
         publisher = PublisherRecord(
             cluster_id=cluster.id,

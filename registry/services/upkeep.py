@@ -4,17 +4,15 @@ Expiry is only a mark on an export. The slices stay, so a source that comes back
 """
 
 from functools import partial
-from itertools import islice
 
 from registry.fleet.transaction import Transaction
 from registry.identity.agent_tokens import CredentialRecord
 from registry.membership.core import Core
-from registry.services.catalog import Catalog
+from registry.services.catalog import Catalog, one_turn
 from registry.services.records import EXPORT, PUBLISHER
+from registry.services.silences import Silences
 
 EXPIRY_LEASES = 2
-
-_PER_TRANSACTION = 50
 
 
 class Upkeep:
@@ -25,7 +23,8 @@ class Upkeep:
         self._lease = core.presence.lease_seconds
         self._live_exports = catalog.exports.group_by(lambda each: [] if each.expired else [each.cluster])
         self._expired_exports = catalog.exports.group_by(lambda each: [each.cluster] if each.expired else [])
-        self._last_mostly_silent: dict[str, float] = {}
+        self._last_shared: dict[str, float] = {}
+        """When each lost member's silence was last that of most of its set."""
         core.duties.every(core.presence.flush_seconds / 2, "services", self.check)
 
     async def check(self) -> None:
@@ -33,10 +32,9 @@ class Upkeep:
         departed = [name for name, _ in publishers.items() if self._has_departed(name)]
         lost = {name: publishers[name].cluster_set for name in self._live_exports if self._is_lost(name)}
         back = [name for name in self._expired_exports if self._is_back(name)]
-        spared = {cluster_set for cluster_set in set(lost.values()) if self._is_spared(cluster_set)}
         steps = [
             *(partial(self._remove, name) for name in departed),
-            *(partial(self._expire, name) for name, cluster_set in lost.items() if cluster_set not in spared),
+            *(partial(self._expire, name) for name in lost.keys() - self._spared(lost)),
             *(partial(self._restore, name) for name in back),
         ]
         for step in steps:
@@ -71,19 +69,20 @@ class Upkeep:
             credential and self._has_published(credential) and not self._clusters[name].condition("Unreachable")
         )
 
-    def _is_spared(self, cluster_set: str) -> bool:
-        """While most of the set is silent, and for a lease more, since its members will not all return at once."""
+    def _spared(self, lost: dict[str, str]) -> set[str]:
+        """While most of the set is silent with them, and for a lease more, since not all will return at once."""
         now = self._core.fleet.clock.now()
-        if self._core.liveness.mostly_silent(cluster_set):
-            self._last_mostly_silent[cluster_set] = now
-        return now - self._last_mostly_silent.get(cluster_set, 0) <= self._lease
+        silences = {cluster_set: Silences(self._core, cluster_set) for cluster_set in set(lost.values())}
+        self._last_shared = {name: at for name, at in self._last_shared.items() if now - at <= self._lease}
+        self._last_shared |= {name: now for name, cluster_set in lost.items() if silences[cluster_set].is_shared(name)}
+        return set(self._last_shared)
 
     # Each of these rechecks its premise, does one transaction's worth, and says whether to go on.
 
     def _remove(self, name: str, tx: Transaction) -> bool:
         if not self._has_departed(name):
             return False
-        keys = list(islice(self._catalog.exports_of.get(name, ()), _PER_TRANSACTION))
+        keys = one_turn(self._catalog.exports_of.get(name, ()), self._catalog.cost_of_withdrawal)
         for key in keys:
             self._catalog.withdraw(tx, key)
         self._catalog.merge_again(tx, keys)
@@ -98,7 +97,7 @@ class Upkeep:
         return self._is_back(name) and self._mark(tx, self._expired_exports.get(name, set()), expired=False)
 
     def _mark(self, tx: Transaction, export_keys: set[str], *, expired: bool) -> bool:
-        keys = list(islice(export_keys, _PER_TRANSACTION))
+        keys = one_turn(export_keys, self._catalog.cost_of_merge)
         for key in keys:
             tx.put(EXPORT, key, self._catalog.exports[key].replace(expired=expired))
         self._catalog.merge_again(tx, keys)

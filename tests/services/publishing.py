@@ -1,5 +1,6 @@
 """A simulated member's side of the exchange of services."""
 
+from registry.cli.main import run
 from registry.schema import jose
 from registry.schema import service_exchange as exchange
 from registry.schema.base import timestamp
@@ -67,6 +68,14 @@ def services(http, **params):
 
 def service(api, key="shop/cart"):
     return services(api.http).get(f"default/{key}")
+
+
+def back_up(api, file):
+    assert run(["backup", str(file), f"--data-dir={api.settings.data_dir}"]) == 0
+
+
+def restore(api, file):
+    assert run(["restore", str(file), f"--data-dir={api.settings.data_dir}", "--force"]) == 0
 
 
 def keep_up(api):

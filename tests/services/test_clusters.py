@@ -21,7 +21,7 @@ from testbed.registry import COMMAND
 from tests.fixtures.registry import ManualClock, ServedRegistry
 from tests.services.clusterset import PORT, UPSTREAM, Site, condition
 from tests.services.coredns import NXDOMAIN, CoreDns
-from tests.services.publishing import Publisher, keep_up, service
+from tests.services.publishing import Publisher, back_up, keep_up, restore, service
 
 LEASE = 4
 ZONE = "/api/v1/namespaces/kube-system/configmaps/clusterset-zone"
@@ -382,6 +382,38 @@ def test_both_directions_start_afresh_when_the_log_no_longer_reaches_back(sites,
     assert c.imported() == before
 
 
+def pass_time(registry, seconds):
+    seen = registry.core.presence.seen
+    for _ in range(seconds * 2 // LEASE):
+        wait_until(lambda: all(seen.get(name) == registry.clock.now() for name in "abc"), "heartbeats")
+        registry.pass_time(LEASE / 2)
+
+
+def test_an_import_newer_than_a_restored_backup_keeps_its_ip(sites, registry, tmp_path):
+    a, _, c = sites
+    a.export("10.1.0.1", name="old")
+    back_up(registry, tmp_path / "backup")
+    a.unexport("old")
+    a.export("10.1.0.2")
+    a.export(name="dropped")
+    before, _ = c.wait_for_import(), c.wait_for_import("dropped")
+    c.wait_until_clean("old")
+
+    a.agent.stop()
+    a.unexport("dropped")
+    restore(registry, tmp_path / "backup")
+    c.wait_for_import("old")
+    assert (c.imported(), c.addresses()) == (before, {"10.1.0.2"})
+    a.agent.start()
+    c.wait_until_clean("old")
+    a.put_slice("10.1.0.3")
+    c.wait_for_addresses("10.1.0.3")
+    assert c.imported("dropped")
+    pass_time(registry, LEASE)
+    c.wait_until_clean("dropped")
+    assert c.imported() == before
+
+
 def test_a_lost_source_loses_its_endpoints_and_regains_them(sites, registry):
     a, _, c = sites
     a.export("10.1.0.1")
@@ -389,10 +421,7 @@ def test_a_lost_source_loses_its_endpoints_and_regains_them(sites, registry):
     silent = Publisher(registry, "silent")
     silent.export(key, "10.9.0.1")
     c.wait_for_addresses("10.1.0.1", "10.9.0.1")
-    seen = registry.core.presence.seen
-    for _ in range(5):
-        wait_until(lambda: all(seen.get(name) == registry.clock.now() for name in "abc"), "heartbeats")
-        registry.pass_time(LEASE / 2)
+    pass_time(registry, 5 * LEASE // 2)
     keep_up(registry)
     c.wait_for_addresses("10.1.0.1")
     assert service(registry, key)["exports"][1]["expired"]

@@ -9,7 +9,7 @@ from registry.services.distribution import Distribution
 from testbed.http import checked
 from testbed.processes import wait_until
 from tests.fixtures.registry import LEASE
-from tests.services.publishing import Publisher, keep_up, service, services, slice_of
+from tests.services.publishing import Publisher, back_up, keep_up, restore, service, services, slice_of
 
 
 def wait_for_polls(api, count=1):
@@ -134,6 +134,31 @@ def test_nothing_expires_while_most_of_the_set_is_silent_or_just_after(sqlite_ap
     assert expired(sqlite_api) == set()
     pass_time(sqlite_api, LEASE, [a, b])
     assert expired(sqlite_api) == {"c"}
+
+
+def test_members_that_are_lost_one_after_another_each_expire(sqlite_api):
+    a, b, _ = members = [Publisher(sqlite_api, name) for name in "abc"]
+    for each in members:
+        each.export("shop/cart", "10.0.0.1")
+    pass_time(sqlite_api, 2 * LEASE + 4, [a, b])
+    assert expired(sqlite_api) == {"c"}
+    pass_time(sqlite_api, 2 * LEASE + 4, [a])
+    assert expired(sqlite_api) == {"b", "c"}
+
+
+def test_members_are_told_of_a_restore_for_a_lease_and_not_of_a_restart(sqlite_api, tmp_path):
+    api, a = sqlite_api, Publisher(sqlite_api, "a")
+    api.restart()
+    assert not a.imports()["recovering"]
+    back_up(api, tmp_path / "backup")
+    api.stop()
+    restore(api, tmp_path / "backup")
+    api.clock.advance(10 * LEASE)
+    api.start()
+    a.restart()
+    assert a.imports()["recovering"]
+    pass_time(api, LEASE, [a])
+    assert not a.imports()["recovering"]
 
 
 def test_the_registrys_own_outage_expires_nothing(sqlite_api):

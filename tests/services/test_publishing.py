@@ -4,6 +4,7 @@ import pytest
 
 from registry.schema import jose
 from registry.services import publishing
+from registry.services.records import SERVICE
 from testbed.http import checked
 from tests.services.publishing import HTTP, Publisher, service, services, slice_of
 
@@ -139,3 +140,25 @@ def test_a_member_has_a_bounded_share(sqlite_api, monkeypatch, limit, refused):
     b.export("shop/x", "10.1.0.1")
     assert "2 clusters" in c.publish({"shop/x": c.export_of()})["shop/x"]
     assert a.publish({"shop/z": a.export_of(), "shop/x": None}, {"shop/z/p": slice_of("10.0.0.1")}) == {}
+
+
+def test_a_publication_is_stored_in_turns_that_shrink_as_merging_gets_dearer(sqlite_api):
+    ports = [{"name": f"p{number}", "port": number} for number in range(1, 101)]
+    commits, turns = [], []
+
+    def count_merges(changes):
+        if merged := sum(change.kind is SERVICE for change in changes):
+            commits.append(merged)
+
+    sqlite_api.core.fleet.feed.subscribe(count_merges)
+    for name in "abc":
+        member = Publisher(sqlite_api, name)
+        exports = {f"shop/s{number}": member.export_of(ports=ports) for number in range(60)}
+        slices = {"shop/s0/bad": slice_of("127.0.0.1"), "shop/s59/one": slice_of("10.0.0.1"), "shop/no/one": slice_of()}
+        assert member.publish(exports, slices).keys() == {"shop/s0/bad", "shop/no/one"}
+        inventory = member.inventory()
+        assert (inventory["sequence"], inventory["digests"].keys()) == (1, {*exports, "shop/s59/one"})
+        assert sum(commits) == 60
+        turns.append(max(commits))
+        commits.clear()
+    assert 60 > turns[0] > turns[1] > turns[2]
