@@ -111,6 +111,10 @@ class AssignmentRecord(Record):
     final: bool = False
     """Its work was deleted: a new work of that name must wait for the answer."""
 
+    def next_issue(self, now: float) -> float:
+        """Never earlier than this order, even if the clock was set back: the agent would take it for a restored one."""
+        return max(now, self.issued_at)
+
 
 class ProgressRecord(Record):
     """A cluster's last answer."""

@@ -73,7 +73,8 @@ class Planner:
             elif name in generations:
                 self._order(name, generations[name], shares[name])
             elif self._has_room():
-                plan.orders[name] = present.replace(action="Remove", issued_at=self._now, taking_over_since=None)
+                issued_at = present.next_issue(self._now)
+                plan.orders[name] = present.replace(action="Remove", issued_at=issued_at, taking_over_since=None)
         return plan
 
     def _generations(self) -> Iterator[tuple[str, int]]:
@@ -139,7 +140,7 @@ class Planner:
             privileged=content.privileged,
             replicas=replicas,
             overrides=overrides,
-            issued_at=self._now,
+            issued_at=self._present[name].next_issue(self._now) if name in self._present else self._now,
             taking_over_since=since,
         )
 

@@ -62,7 +62,8 @@ def _carry_out_removal(tx: Transaction, tables: WorkTables, work: str) -> bool:
         and removal.rights.include_set(tables.clusters[assignment.cluster].cluster_set)
     ]
     for key, assignment in older[:ORDERS_PER_STEP]:
-        tx.put(ASSIGNMENT, key, assignment.replace(action=removal.action, final=True, issued_at=tx.now))
+        issued_at = assignment.next_issue(tx.now)
+        tx.put(ASSIGNMENT, key, assignment.replace(action=removal.action, final=True, issued_at=issued_at))
     if finished := len(older) <= ORDERS_PER_STEP:
         tx.delete(REMOVAL, work)
     tx.settle()

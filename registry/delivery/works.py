@@ -1,6 +1,7 @@
 """Putting, reading and deleting works."""
 
 import asyncio
+import math
 from dataclasses import dataclass
 
 import orjson
@@ -89,7 +90,7 @@ class Works:
             content = ContentRecord(
                 sealed=draft.sealed,
                 privileged=rights.privileged,
-                written_at=tx.now,
+                written_at=self._writing_time(old, tx.now),
                 manifests=len(spec.manifests),
                 scopes=scopes_of(spec),
             )
@@ -135,6 +136,13 @@ class Works:
                 alike.setdefault((replicas, overrides_for(scopes, record)), []).append(cluster)
         source = Source(namespace, name, spec, Rights.of(user).privileged)
         return await asyncio.to_thread(_preview, source, alike)
+
+    def _writing_time(self, old: WorkRecord | None, now: float) -> float:
+        """Later than the last spec's, whatever the clock says: an agent deletes nothing for a spec that seems older."""
+        if old is None:
+            return now
+        last = self._tables.contents[content_key(old.key, old.generation)].written_at
+        return max(now, math.nextafter(last, math.inf))
 
     def _draft(self, namespace: str, name: str, spec: WorkSpec, privileged: bool) -> _Draft:
         document = spec.model_dump_json(exclude_unset=True)

@@ -156,3 +156,19 @@ def test_a_new_spec_reaches_a_cluster_that_is_handing_over_only_if_it_stays(stag
     assert stage.versions() == "12---"
     stage.answer("b")
     assert stage.versions() == "x2---"
+
+
+@pytest.mark.parametrize("ending", ["deleted", "moved"])
+def test_no_order_seems_older_than_the_last_when_the_clock_is_set_back(stage, ending):
+    a = stage.workers["a"]
+    stage.desk.place(clusters=["a"])
+    stage.release(1)
+    before = a.order()
+    stage.api.clock.advance(-20)
+    stage.release(2)
+    assert a.order()["writtenAt"] > before["writtenAt"]
+    if ending == "deleted":
+        stage.desk.delete()
+    else:
+        stage.desk.place(clusters=["b"])
+    assert a.await_order(lambda order: order["action"] == "Remove")["issuedAt"] >= before["issuedAt"]
