@@ -12,6 +12,7 @@ PATIENCE_SECONDS = 600
 """An object that has been unavailable for this long is degraded, whatever its controller says."""
 
 _APPLIED = yes("AppliedManifestComplete")
+_LEFT_ALONE = yes(_APPLIED.reason, "this work did not make it, so it is used as it is; the option adopt takes it over")
 
 
 def of_object(
@@ -33,7 +34,7 @@ def of_object(
         fault = fault or f"it has not been available for over {PATIENCE_SECONDS} s"
     return ObjectOutcome(
         **named,
-        applied=_APPLIED,
+        applied=_LEFT_ALONE if entry.address in memory.foreign else _APPLIED,
         available=yes("Available", reading.message) if reading.available else no("NotAvailable", reading.message),
         degraded=yes("Failing", fault) if fault else AS_EXPECTED,
         feedback=[readings.feedback(found, rule) for rule in wanted.feedback if found and not is_secret(found)],

@@ -159,7 +159,9 @@ class WorkVisit:
         self.resources.add(item.resource)
         if item.found and not hands.owns(item.found, entry):
             self._disown(entry, inventory)
-        elif item.found and item.found["metadata"]["uid"] != entry.uid:
+            return
+        self._memory.foreign.discard(entry.address)
+        if item.found and item.found["metadata"]["uid"] != entry.uid:
             inventory.entries[entry.address] = entry.replace(uid=item.found["metadata"]["uid"])
             if entry.kind == "CustomResourceDefinition":
                 self._new_kinds_by = time.monotonic() + _NEW_KIND_SECONDS
