@@ -128,10 +128,10 @@ class Works:
     async def preview(self, namespace: str, name: str, spec: WorkSpec, user: User) -> WorkPreview:
         user.require_namespace(namespace)
         placement = self._tables.placements.get(work_key(namespace, spec.placement))
-        if placement is None or not placement.visible_to(user):
+        if placement is None or not placement.concerns(user):
             raise NotFound(f"placement: there is no placement {spec.placement} in namespace {namespace}")
         scopes, alike = scopes_of(spec), dict[tuple[int | None, tuple[int, ...]], list[str]]()
-        for cluster, replicas in sorted(placement.shares.items()):
+        for cluster, replicas in sorted(placement.within(user.cluster_sets).shares.items()):
             if record := self._tables.clusters.get(cluster):
                 alike.setdefault((replicas, overrides_for(scopes, record)), []).append(cluster)
         source = Source(namespace, name, spec, Rights.of(user).privileged)

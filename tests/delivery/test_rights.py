@@ -72,6 +72,8 @@ def test_a_work_goes_only_to_the_sets_that_its_writer_reaches(sqlite_api):
     admin.place()
     assert condition(team.put(config_map("one"))["status"], "Placed")["reason"] == "OutOfReach"
     assert a.order() is None and b.order()
+    preview = team.http.post(f"{team.root}/works/web:preview", json=team.get()["spec"])
+    assert [each["clusters"] for each in checked(preview).json()["items"]] == [["b"]]
     checked(Desk(api.user("scheduler")).try_put(config_map("all"), name="wide"))
     assert team.http.get(f"{team.root}/works/wide").status_code == 404
     assert team.try_put(config_map("one"), name="wide").status_code == 403
