@@ -11,6 +11,7 @@ from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.fleet.transaction import Transaction
 from registry.fleet.view import Change
 from registry.identity.agent_tokens import CREDENTIAL
+from registry.membership.silences import Silences
 from registry.store.replicas import forget_batches
 
 _PER_TRANSACTION = 200
@@ -32,24 +33,10 @@ class Liveness:
         self._next_pruning = 0.0
         fleet.feed.subscribe(self._notice)
 
-    def mostly_silent(self, cluster_set: str | None = None) -> bool:
-        """Whether most members with agents, and at least two, have gone quiet: more likely our fault than theirs.
-
-        Half a lease counts as quiet, so this holds before the first of a group is marked unreachable. It visits
-        every member, so ask once for a pass and not for each item.
-        """
-        members = [
-            cluster
-            for cluster in self._clusters.values()
-            if cluster.source == "Agent"
-            and cluster.membership == "Member"
-            and cluster_set in (None, cluster.cluster_set)
-        ]
-        silent = sum(
-            bool(cluster.condition("Unreachable")) or self._presence.silence(self._heard_at(cluster)) > self._lease / 2
-            for cluster in members
-        )
-        return silent >= 2 and silent > len(members) / 2
+    def silences(self, cluster_set: str | None = None) -> Silences:
+        """In one set, or the whole fleet. It visits every cluster, so ask once for a pass and not for each item."""
+        clusters = (cluster for cluster in self._clusters.values() if cluster_set in (None, cluster.cluster_set))
+        return Silences(self._presence, clusters)
 
     async def check(self) -> None:
         presence = self._presence

@@ -31,7 +31,7 @@ class FailoverGate:
     def paused(self) -> bool:
         """Judging visits every member, so it is done again only once more has been heard."""
         if self._judged_at != self._presence.horizon:
-            self._judged_at, self._paused = self._presence.horizon, self._liveness.mostly_silent()
+            self._judged_at, self._paused = self._presence.horizon, self._liveness.silences().any_shared()
         return self._paused
 
     def deadlines(self, record: PlacementRecord) -> dict[str, float]:

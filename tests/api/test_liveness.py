@@ -133,7 +133,15 @@ def test_a_rolling_update_raises_no_alarm(sqlite_api):
 def test_most_of_a_fleet_going_quiet_is_known_before_any_is_marked(sqlite_api):
     members = [sqlite_api.join(f"m{number}") for number in range(5)]
     sqlite_api.pass_time(LEASE * 0.75, alive=members[:3])
-    assert not sqlite_api.core.liveness.mostly_silent()
+    assert not sqlite_api.core.liveness.silences().any_shared()
     sqlite_api.pass_time(LEASE * 0.75, alive=members[:2])
-    assert sqlite_api.core.liveness.mostly_silent()
+    assert sqlite_api.core.liveness.silences().any_shared()
     assert health(sqlite_api, "m2") == ["Ready"]
+
+
+def test_members_that_are_lost_one_by_one_are_no_shared_silence(sqlite_api):
+    members = [sqlite_api.join(name) for name in "abc"]
+    for alive in (members[1:], members[2:]):
+        sqlite_api.pass_time(2 * LEASE, alive=alive)
+    assert health(sqlite_api, "a", "b") == ["Unreachable", "Unreachable"]
+    assert not sqlite_api.core.liveness.silences().any_shared()
