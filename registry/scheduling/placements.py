@@ -1,6 +1,6 @@
 """What callers do with standing placements: put, read, rebalance, delete."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
@@ -22,6 +22,8 @@ class Placements:
         self.by_cluster = self.table.group_by(lambda record: record.shares)
         """The keys of the placements that hold each cluster."""
         self._by_namespace = self.table.group_by(lambda record: [record.namespace])
+        self.guards: list[Callable[[str, str, User], None]] = []
+        """Each is given a namespace, a name and who would change or delete that placement, and may raise a refusal."""
 
     def read(self, namespace: str, name: str, user: User) -> PlacementRecord:
         """As much of it as the user may see. `get` gives the whole or refuses."""
@@ -54,6 +56,7 @@ class Placements:
             reach = _narrowed(team_sets, spec)
             if old is not None and (old.spec, old.cluster_sets) == (stored_spec, reach):
                 return tx.put(PLACEMENT, old.key, self._decider.reconsider(old, tx.now, tx.revision, reword=True))
+            self._ask_guards(tx, namespace, name, user)
             edited = tx.revision + 1
             if old is None:
                 self._require_room_in(namespace)
@@ -80,6 +83,7 @@ class Placements:
         def decide(tx: Transaction) -> None:
             record = self.get(namespace, name, user)
             check_if_match(if_match, record.edited)
+            self._ask_guards(tx, namespace, name, user)
             tx.delete(PLACEMENT, record.key)
             tx.audit(user.actor, "delete")
 
@@ -109,6 +113,11 @@ class Placements:
         if dry_run:
             return await self._pacer.run(user.actor, lambda: plan(self._fleet.clock.now(), self._fleet.revision)[2])
         return await self._fleet.write(decide)
+
+    def _ask_guards(self, tx: Transaction, namespace: str, name: str, user: User) -> None:
+        tx.settle()
+        for guard in self.guards:
+            guard(namespace, name, user)
 
     def _require_room_in(self, namespace: str) -> None:
         if len(self._by_namespace.get(namespace, ())) >= MAX_PER_NAMESPACE:

@@ -8,6 +8,7 @@ import pytest
 from testbed.http import checked
 from tests.delivery.harness import Desk, Worker, condition, first
 from tests.delivery.manifests import config_map, named, replace, secret
+from tests.delivery.pools.harness import pool_spec
 
 ROLE = named("rbac.authorization.k8s.io/v1", "ClusterRole", "reader")
 
@@ -116,3 +117,22 @@ def test_secrets_reach_only_writers_and_the_chosen_cluster(sqlite_api, tmp_path,
 def test_a_team_does_not_see_the_secrets_of_an_admins_work(sqlite_api):
     Desk(sqlite_api.http).put(secret("login", password="hunter2"))
     assert team_of(sqlite_api).get()["spec"]["manifests"][0]["stringData"] == {"password": "<redacted>"}
+
+
+@pytest.mark.parametrize("kind", ["works", "job-pools"])
+def test_a_team_cannot_redirect_what_is_an_admins(sqlite_api, kind):
+    admin, team = Desk(sqlite_api.http), team_of(sqlite_api)
+    body = {"manifests": [secret("login", password="hunter2")]} if kind == "works" else pool_spec(1)
+    body["placement"] = "web"
+    placement, admins = f"{team.root}/placements/web", f"{admin.root}/{kind}/admins"
+    checked(admin.http.put(admins, json=body))
+    assert team.http.put(placement, json={"clusters": ["theirs"]}).json()["code"] == "NeedsAdmin"
+    admin.place(clusters=["ours"])
+    for refused in team.http.put(placement, json={"clusters": ["theirs"]}), team.http.delete(placement):
+        assert (refused.status_code, refused.json()["code"]) == (403, "NeedsAdmin")
+    assert team.place(clusters=["ours"])["spec"] == {"clusters": ["ours"]}
+    team.place("another")
+
+    checked(team.http.put(f"{team.root}/{kind}/teams", json=body))
+    checked(admin.http.delete(admins))
+    team.place(clusters=["theirs"])

@@ -6,6 +6,7 @@ from fastapi import Query, Response
 
 from registry.delivery.dispatcher import Dispatcher
 from registry.delivery.documents import WorkDocuments, within_page
+from registry.delivery.placement_guard import PlacementGuard
 from registry.delivery.records import WORK
 from registry.delivery.tables import WorkTables
 from registry.delivery.works import Works
@@ -60,6 +61,7 @@ class Deletion(Input):
 
 def install(core: Core) -> None:
     core.feature(Dispatcher)
+    core.feature(PlacementGuard)
     core.feature(Watchables).add(
         Watchable(
             WORK,

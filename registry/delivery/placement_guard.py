@@ -1,0 +1,34 @@
+"""Whoever writes a placement decides where its works and pools run, and so where their Secrets go."""
+
+from registry.delivery.pools.records import pool_key
+from registry.delivery.pools.tables import PoolTables
+from registry.delivery.rights import Rights
+from registry.delivery.tables import WorkTables
+from registry.identity.callers import User
+from registry.membership.core import Core
+from registry.scheduling.placements import Placements
+from registry.scheduling.records import placement_key
+from registry.schema.errors import Forbidden
+
+
+class PlacementGuard:
+    """Keeps a team from redirecting what runs with an admin's rights."""
+
+    def __init__(self, core: Core) -> None:
+        self._works = core.feature(WorkTables)
+        self._pools = core.feature(PoolTables).pools
+        core.feature(Placements).guards.append(self._check)
+
+    def _check(self, namespace: str, name: str, user: User) -> None:
+        if not Rights.of(user).privileged and self._steers_an_admins(namespace, name):
+            raise Forbidden(
+                f"placement {name} says where an admin's work or job pool runs, so changing it needs an admin",
+                code="NeedsAdmin",
+            )
+
+    def _steers_an_admins(self, namespace: str, name: str) -> bool:
+        works = self._works.works_by_placement.get(placement_key(namespace, name), ())
+        return any(self._works.works[key].rights.privileged for key in works) or any(
+            pool.placement == name and pool.origin.rights.privileged and pool.phase in ("Running", "Paused")
+            for _, pool in self._pools.scan(prefix=pool_key(namespace, ""))
+        )
