@@ -76,7 +76,8 @@ class Database:
                 return result
 
         async with self._backend.write_turn:
-            return await self.on_thread(run, seconds=seconds, reserved=reserved)
+            # Whoever has SQLite's turn holds up the writer too, so it must not wait for a thread.
+            return await self.on_thread(run, seconds=seconds, reserved=reserved or not self.is_postgres)
 
     async def on_thread(
         self, work: Callable[[], T], *, seconds: float | None = OPERATION_SECONDS, reserved: bool = False

@@ -35,7 +35,7 @@ class Outlets:
     def __init__(self, tables: PoolTables, columns: FleetColumns, pool: PoolRecord, now: float) -> None:
         rules = tables.placements[pool.placement_key].rules
         taken = {field: getattr(rules, field) for field in _FILTERS_WEIGHTS_AND_TIERS}
-        query = _ANY_CLUSTER.replace(key=pool.key, **taken)
+        query = _ANY_CLUSTER.replace(key=pool.key, division="Weighted" if rules.weights else "Capacity", **taken)
         blocked = [lot.cluster for lot in tables.blocked_lots(pool)]
 
         sieve = Sieve(columns, tables.reach(pool), explain=False)
