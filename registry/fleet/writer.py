@@ -27,6 +27,9 @@ T = TypeVar("T")
 
 MAX_WAITING_WRITES = 10_000
 _DECIDING_SECONDS = 0.02
+_BUSY_TURN_SECONDS = 0.002
+_GATHERING_SECONDS = 0.05
+_FEW_WRITES = 8
 
 log = structlog.get_logger()
 
@@ -87,6 +90,8 @@ class Writer:
 
     async def _drain(self) -> None:
         while self._waiting:
+            if len(self._waiting) < _FEW_WRITES:
+                await _gather_while_busy()
             group = _Group()
             try:
                 await self._commit(group)
@@ -163,6 +168,14 @@ class Writer:
         self._log.append(connection, map(_entry_of, changes), blobs, now)
         append_notes(connection, [note for transaction in transactions for note in transaction.notes])
         return changes
+
+
+async def _gather_while_busy() -> None:
+    """A commit costs as much as several queries, so a process with no time to spare lets more writes share one."""
+    started = time.monotonic()
+    await asyncio.sleep(0)
+    if time.monotonic() - started > _BUSY_TURN_SECONDS:
+        await asyncio.sleep(_GATHERING_SECONDS)
 
 
 def _entry_of(change: Change[Any]) -> LogEntry:

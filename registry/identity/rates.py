@@ -50,6 +50,8 @@ class Pacer:
         self._waiting: Counter[str] = Counter()
 
     async def run(self, actor: str, work: Callable[[], T]) -> T:
+        # Requests that arrived together then do this step back to back, while its code is in the processor's cache.
+        await asyncio.sleep(0)
         if self._busy.wait_seconds(actor) > 0:
             await self._wait_turn(actor)
         started = time.thread_time()

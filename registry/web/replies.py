@@ -40,7 +40,10 @@ def reply(document: Model | bytes, *, status: int = 200, edited: int | None = No
 
 
 def page_of_encoded(items: list[bytes], revision: int, continue_: str | None) -> Response:
-    return reply(b'{"items":[%b],"revision":%d,"continue":%b}' % (b",".join(items), revision, orjson.dumps(continue_)))
+    parts = items.copy() or [b""]  # Joined in one pass, since copying is most of a page's cost.
+    parts[0] = b'{"items":[' + parts[0]
+    parts[-1] += b'],"revision":%d,"continue":%b}' % (revision, orjson.dumps(continue_))
+    return reply(b",".join(parts))
 
 
 def page(keyed: Iterable[tuple[str, Model]], paging: Paging, revision: int) -> Response:

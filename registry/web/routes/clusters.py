@@ -69,8 +69,9 @@ async def list_clusters(visit: Visiting, wanted: Annotated[ClusterFilter, Query(
     return await core.pacer.run(user.actor, read)
 
 
-@router.post(
+@as_route(router, ExpressRoute).post(
     "/v1/clusters:import",
+    response_model=ImportResult,
     **operation(
         "admin",
         body={"items": [{"name": "paris-1", "labels": {"env": "prod"}, "resources": {"available": {"cpu": "12"}}}]},
@@ -79,9 +80,9 @@ async def list_clusters(visit: Visiting, wanted: Annotated[ClusterFilter, Query(
         max_body=MAX_IMPORT_BODY_BYTES,
     ),
 )
-async def import_clusters(visit: Visiting, request: ClusterImport) -> ImportResult:
+async def import_clusters(visit: Visiting, request: ClusterImport) -> Response:
     """Create or update declared clusters, which have no agent. All or nothing."""
-    return await visit.core.importer.run(request, visit.user)
+    return reply(await visit.core.importer.run(request, visit.user))
 
 
 @router.get(
