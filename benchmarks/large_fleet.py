@@ -10,6 +10,7 @@ import uvloop
 
 from benchmarks.enrolment import enrol, state_of
 from benchmarks.figures import Figure, percentile
+from benchmarks.heartbeats import heartbeat_pool
 from benchmarks.simulator import Link, Member, for_each, link_to
 from benchmarks.workload import Q1, resident_mib, scratch_directory, variations
 from testbed.fleet import make_fleet
@@ -17,8 +18,8 @@ from testbed.registry import RegistryProcess
 
 _LEASE_SECONDS = 120
 _MINUTES = 5
-_SHARED_CONNECTIONS = 200
-_QUERIES_PER_SECOND = 5
+_AT_ONCE = 64
+_QUERIES_PER_SECOND = 2
 
 
 def run(scale: float) -> list[Figure]:
@@ -27,7 +28,7 @@ def run(scale: float) -> list[Figure]:
 
 
 async def _measure(registry: RegistryProcess, fleet: Sequence[dict[str, Any]], seconds: float) -> list[Figure]:
-    async with link_to(registry, _SHARED_CONNECTIONS) as link, link_to(registry, 4) as consumer:
+    async with link_to(registry, _AT_ONCE) as link, link_to(registry, 4) as consumer:
         registry.stop()
         members = [Member(link, cluster["name"]) for cluster in fleet]
         await enrol(registry.data_dir, fleet, members)
@@ -46,12 +47,14 @@ async def _measure(registry: RegistryProcess, fleet: Sequence[dict[str, Any]], s
             number = turn * 7919 % len(members)
             await members[number].report(state_of(fleet[number], change=turn + 1))
 
-        started = time.monotonic()
-        heartbeats, reports, _ = await asyncio.gather(
-            _at_rate(4 * len(members) / _LEASE_SECONDS, seconds, lambda turn: members[turn % len(members)].heartbeat()),
-            _at_rate(len(members) / 100 / 60, seconds, report),
-            _at_rate(_QUERIES_PER_SECOND, seconds, ask),
-        )
+        rate = 4 * len(members) / _LEASE_SECONDS
+        async with heartbeat_pool(registry, _AT_ONCE) as heartbeat:
+            started = time.monotonic()
+            heartbeats, reports, _ = await asyncio.gather(
+                _at_rate(rate, seconds, lambda turn: heartbeat(members[turn % len(members)])),
+                _at_rate(len(members) / 100 / 60, seconds, report),
+                _at_rate(_QUERIES_PER_SECOND, seconds, ask),
+            )
         elapsed = time.monotonic() - started
         # A report is two changes, so any more would be a change of health, even one that has since been undone.
         health_changes = await _revision(consumer) - first_revision - 2 * reports
@@ -60,7 +63,7 @@ async def _measure(registry: RegistryProcess, fleet: Sequence[dict[str, Any]], s
     started = time.monotonic()
     registry.start()
     return [
-        Figure("Heartbeats", heartbeats / elapsed, "/s"),
+        Figure("Heartbeats", heartbeats / elapsed, "/s", f"{rate:,.0f}"),
         Figure("Changes of health", health_changes, "", "none"),
         Figure("Resident memory", memory, "MiB", "under 2,048"),
         Figure("Q1 meanwhile, median", percentile(latencies, 50), "ms"),
@@ -77,7 +80,7 @@ async def _at_rate(per_second: float, seconds: float, work: Callable[[int], Awai
             await asyncio.sleep(early)
         await work(turn)
 
-    await for_each(range(count), when_due)
+    await for_each(range(count), when_due, _AT_ONCE)
     return count
 
 
