@@ -11,7 +11,7 @@ from typing import IO, Annotated
 import typer
 
 from registry.cli.server_options import DatabaseUrl, DatabaseUrlFile, DataDir, SealingKeyFile, given
-from registry.cli.terminal import note
+from registry.cli.terminal import note, progress
 
 _PIPE = "-"
 
@@ -37,7 +37,8 @@ def backup(
     if file == _PIPE and sys.stdout.isatty():
         raise typer.BadParameter("a backup is binary; redirect standard output or name a file")
     with nullcontext(sys.stdout.buffer) if file == _PIPE else backups.replacing_backup(Path(file)) as output:
-        header = asyncio.run(backups.back_up(storage, output))
+        with progress("Backing up"):
+            header = asyncio.run(backups.back_up(storage, output))
         output.flush()
     note(f"backed up revision {header.revision}; a restore also needs {storage.sealing_key}, which is not in the file")
 
@@ -61,5 +62,6 @@ def restore(
         if not source.seekable():  # It is read twice: to check it, then to load it.
             pipe, source = source, stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(pipe, source)
-        header = asyncio.run(backups.restore(storage, source, "the input" if file == _PIPE else file, force=force))
+        with progress("Restoring"):
+            header = asyncio.run(backups.restore(storage, source, "the input" if file == _PIPE else file, force=force))
     note(f"restored the backup taken at {header.taken_at.isoformat()}; repeat any revocation made since then")
