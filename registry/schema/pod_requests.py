@@ -18,40 +18,44 @@ def pod_requests(pod: dict[str, Any]) -> Amounts:
         for condition in status.get("conditions", ())
     )
 
+    def held_by(container: dict[str, Any]) -> Amounts:
+        return _while_resizing(_declared(container), statuses.get(container["name"], {}), infeasible)
+
     sidecars: Amounts = {}
     starting: Amounts = {}
     for container in spec.get("initContainers", ()):
         if container.get("restartPolicy") == "Always":
-            add(sidecars, _while_resizing(container, statuses, infeasible))
+            add(sidecars, held_by(container))
         else:
             _raise_to(starting, add(_declared(container), sidecars))
     need = sidecars
     for container in spec["containers"]:
-        add(need, _while_resizing(container, statuses, infeasible))
+        add(need, held_by(container))
     _raise_to(need, starting)
 
-    for name, amount in _amounts(spec.get("resources", {}).get("requests", {})).items():
-        if name in ("cpu", "memory") or name.startswith("hugepages-"):
-            need[name] = amount
-    return add(need, _amounts(spec.get("overhead", {})))
+    if pod_level := spec.get("resources", {}).get("requests"):
+        for name, amount in _while_resizing(clamped_amounts(pod_level), status, infeasible).items():
+            if name in ("cpu", "memory") or name.startswith("hugepages-"):
+                need[name] = amount
+    return add(need, clamped_amounts(spec.get("overhead", {})))
 
 
 def _declared(container: dict[str, Any]) -> Amounts:
     resources = container.get("resources", {})
-    return _amounts(resources.get("limits", {}) | resources.get("requests", {}))
+    return clamped_amounts(resources.get("limits", {}) | resources.get("requests", {}))
 
 
-def _while_resizing(container: dict[str, Any], statuses: Mapping[str, dict[str, Any]], infeasible: bool) -> Amounts:
-    status = statuses.get(container["name"], {})
+def _while_resizing(declared: Amounts, status: dict[str, Any], infeasible: bool) -> Amounts:
+    """For a container or a whole pod, whose statuses have the same fields."""
     if "resources" not in status:
-        return _declared(container)
-    need = {} if infeasible else _declared(container)
-    _raise_to(need, _amounts(status["resources"].get("requests", {})))
-    _raise_to(need, _amounts(status.get("allocatedResources", {})))
+        return declared
+    need = {} if infeasible else declared
+    _raise_to(need, clamped_amounts(status["resources"].get("requests", {})))
+    _raise_to(need, clamped_amounts(status.get("allocatedResources", {})))
     return need
 
 
-def _amounts(quantities: Mapping[str, str]) -> Amounts:
+def clamped_amounts(quantities: Mapping[str, str]) -> Amounts:
     amounts = {}
     for name, text in quantities.items():
         try:
