@@ -54,6 +54,8 @@ class WorkRecord(Record):
     wanted_replicas: int | None = None
     waiting: int = 0
     """Clusters for which a change is held back."""
+    unordered_since: float | None = None
+    """When a handover began to wait for a cluster that cannot be given its order yet."""
     failed: int = 0
     """Clusters that halt the rollout."""
     summary: WorkSummary = WorkSummary()

@@ -27,6 +27,7 @@ class Plan:
     failed: int = 0
     rolled_out: bool = True
     look_again_at: float = math.inf
+    unordered_since: float | None = None
 
 
 def wanted_shares(tables: WorkTables, work: WorkRecord) -> Shares:
@@ -63,7 +64,9 @@ class Planner:
         for name, generation in generations.items():
             if name not in shrinking:
                 self._order(name, generation, shares[name], taking_over=bool(shrinking))
-        held = bool(shrinking) and self._handing_over()
+        unordered = shares.keys() - self._live.keys() - plan.orders.keys()
+        unordered_since = (self._work.unordered_since or self._now) if unordered else None
+        held = bool(shrinking) and self._handing_over(unordered_since)
         for name in sorted(shrinking):
             present = self._live[name]
             if held and self._is_serving(name):
@@ -75,6 +78,8 @@ class Planner:
             elif self._has_room():
                 issued_at = present.next_issue(self._now)
                 plan.orders[name] = present.replace(action="Remove", issued_at=issued_at, taking_over_since=None)
+        if shrinking and (plan.cut_short or shrinking & plan.waiting):
+            plan.unordered_since = unordered_since
         return plan
 
     def _generations(self) -> Iterator[tuple[str, int]]:
@@ -131,7 +136,9 @@ class Planner:
         if not self._has_room():
             return
         since = live.taking_over_since if live and not self._has_arrived(name, live) else None
-        if taking_over and (live is None or _amount(replicas) > _amount(live.replicas)):
+        if taking_over and live is None:
+            since = self._work.unordered_since or self._now
+        elif taking_over and live and _amount(replicas) > _amount(live.replicas):
             since = self._now
         self._plan.orders[name] = AssignmentRecord(
             cluster=name,
@@ -148,18 +155,17 @@ class Planner:
         self._plan.cut_short = len(self._plan.orders) >= ORDERS_PER_STEP
         return not self._plan.cut_short
 
-    def _handing_over(self) -> bool:
-        """Whether a cluster that takes over is not available yet, and still has time."""
-        deadlines = [
-            assignment.taking_over_since + self._work.rollout.handover_seconds
+    def _handing_over(self, unordered_since: float | None) -> bool:
+        """Whether a cluster that takes over has no order yet or is not available yet, and still has time."""
+        starts = [
+            assignment.taking_over_since
             for name, assignment in (self._live | self._plan.orders).items()
-            if assignment.taking_over_since is not None
-            and name in self._shares
-            and not self._has_arrived(name, assignment)
+            if assignment.taking_over_since and name in self._shares and not self._has_arrived(name, assignment)
         ]
-        if (last := max(deadlines, default=0)) <= self._now:
+        deadline = max([*starts, unordered_since or -math.inf]) + self._work.rollout.handover_seconds
+        if deadline <= self._now:
             return False
-        self._look_again(last)
+        self._look_again(deadline)
         return True
 
     def _has_arrived(self, name: str, assignment: AssignmentRecord) -> bool:

@@ -84,6 +84,7 @@ def _issue_orders(tx: Transaction, tables: WorkTables, work: WorkRecord) -> tupl
         wanted_clusters=len(shares),
         wanted_replicas=sum(counted) if counted else None,
         waiting=len(plan.waiting),
+        unordered_since=plan.unordered_since,
         failed=plan.failed,
     )
     # What waited only for the rollout's end is given its order by the next step.

@@ -34,6 +34,8 @@ from registry.schema.works import Rendering, WorkPreview, WorkSpec
 
 MAX_PREVIEW_RENDERINGS = 1000
 
+_OUTLASTING_A_SPEC = ("stable", "placed_in", "unordered_since", "conditions")
+
 
 @dataclass(frozen=True)
 class _Draft:
@@ -84,7 +86,7 @@ class Works:
                 digest=draft.digest,
             )
             if old:
-                work = work.replace(stable=old.stable, placed_in=old.placed_in, conditions=old.conditions)
+                work = work.replace(**{field: getattr(old, field) for field in _OUTLASTING_A_SPEC})
             tx.put(WORK, key, summarized(self._tables, work, tx.now))
             tx.audit(user.actor, "put", f"{len(spec.manifests)} manifests for placement {spec.placement}")
             content = ContentRecord(

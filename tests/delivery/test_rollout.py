@@ -134,6 +134,49 @@ def test_a_handover_has_a_time_limit(stage):
     stage.workers["a"].await_order(lambda order: order["action"] == "Remove")
 
 
+def wait_for_a_turn(stage):
+    """No spec has been rolled out in full, and `c` has the only turn."""
+    stage.desk.place(clusters=["a", "c"])
+    stage.release(1, maxClusters=1, handoverSeconds=30)
+    stage.answer("a")
+    stage.workers["c"].await_order()
+    return "c"
+
+
+def wait_for_a_namesake_to_go(stage):
+    stage.desk.place(clusters=["b"])
+    stage.release(0)
+    stage.desk.delete()
+    stage.desk.place(clusters=["a"])
+    stage.release(1, handoverSeconds=30)
+    stage.answer("a")
+    return "b"
+
+
+@pytest.mark.parametrize("hinder", [wait_for_a_turn, wait_for_a_namesake_to_go])
+def test_the_old_cluster_waits_for_a_new_one_that_cannot_have_its_order_yet(stage, hinder):
+    unblocks = hinder(stage)
+    stage.desk.place(clusters=["b", unblocks])
+    assert stage.versions()[:2] in ("1-", "1x")
+    stage.answer(unblocks)
+    assert stage.versions()[:2] == "11"
+    stage.answer("b")
+    assert stage.versions()[:2] == "x1"
+
+
+@pytest.mark.parametrize("is_ordered", [False, True])
+def test_the_wait_for_an_order_counts_towards_the_time_limit(stage, is_ordered):
+    wait_for_a_namesake_to_go(stage)
+    stage.desk.place(clusters=["b"])
+    assert stage.versions() == "1x---"
+    stage.pass_time(29)
+    stage.release(2, handoverSeconds=30)
+    stage.answer("b" if is_ordered else "")
+    assert stage.versions()[0] == "1"
+    stage.pass_time(2)
+    stage.workers["a"].await_order(lambda order: order["action"] == "Remove")
+
+
 def test_nothing_waits_where_nothing_would_be_lost(stage):
     stage.desk.divide(a=4, b=4)
     stage.desk.put(deployment("web"))
