@@ -68,8 +68,7 @@ def summarize_slice(slice_: Object) -> LocalSlice | None:
 
 def _readiness(endpoint: Object) -> tuple[bool, bool, bool]:
     conditions = endpoint.get("conditions", {})
-    ready = conditions.get("ready", True)
-    return ready, conditions.get("serving", ready), conditions.get("terminating", False)
+    return conditions.get("ready", True), conditions.get("serving", True), conditions.get("terminating", False)
 
 
 def summarize_node(node: Object) -> ReadyNode | None:

@@ -4,7 +4,7 @@ from claims_agent.kube.errors import KubeError
 from registry.schema.errors import Refusal
 from registry.schema.work_protocol import MAX_MESSAGE_LENGTH, Finding
 
-_IMMUTABLE_WORDS = ("immutable", "updates to statefulset spec", "may not change", "cannot change")
+_IMMUTABLE_WORDS = ("immutable", "Forbidden: updates to ", "may not change", "may not be changed", "cannot change")
 
 
 def yes(reason: str, message: str = "") -> Finding:

@@ -37,8 +37,8 @@ def _namespaced_resources(kube: KubeApi) -> Iterator[Resource]:
     groups = kube.request("GET", "/apis")["groups"]
     for api_version in ("v1", *(version["groupVersion"] for group in groups for version in group["versions"])):
         group = api_version.rpartition("/")[0]
-        for each in kube.request("GET", f"/{'apis' if group else 'api'}/{api_version}")["resources"]:
-            wanted = each["namespaced"] and "list" in each["verbs"] and each["kind"] not in _DERIVED_KINDS
+        for each in kube.request("GET", f"/{'apis' if group else 'api'}/{api_version}")["resources"] or ():
+            wanted = each["namespaced"] and "list" in (each["verbs"] or ()) and each["kind"] not in _DERIVED_KINDS
             if wanted and (group, each["name"]) not in seen:
                 seen.add((group, each["name"]))
                 yield Resource(api_version, each["name"], each["kind"])

@@ -9,7 +9,15 @@ from claims_agent.kube.api import Object
 from registry.schema.work_feedback import MAX_FEEDBACK_LENGTH, FeedbackRule, FeedbackType, FeedbackValue, compile_path
 from registry.schema.work_manifests import dig, group_kind
 
-_STUCK_CONTAINERS = {"CrashLoopBackOff", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"}
+_STUCK_CONTAINERS = {
+    "CrashLoopBackOff",
+    "CreateContainerConfigError",
+    "CreateContainerError",
+    "ErrImageNeverPull",
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+}
 _TYPES: dict[type, FeedbackType] = {bool: "Boolean", int: "Integer", float: "Number", str: "String"}
 
 
@@ -122,6 +130,7 @@ _READERS: dict[tuple[str, str], Callable[[Object], Reading]] = {
     ("apps", "StatefulSet"): _stateful_set,
     ("apps", "DaemonSet"): _daemon_set,
     ("apps", "ReplicaSet"): _replica_set,
+    ("", "ReplicationController"): _replica_set,
     ("batch", "Job"): _job,
     ("", "Pod"): _pod,
     ("apiextensions.k8s.io", "CustomResourceDefinition"): _definition,

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import orjson
-
 from registry.delivery import workloads
 from registry.delivery.patching import OverrideFailed, Patcher
+from registry.delivery.scrubbing import without_clusters_fields
 from registry.schema.errors import Forbidden, Invalid
 from registry.schema.work_feedback import MAX_FEEDBACK_RULES
 from registry.schema.work_manifests import (
@@ -23,11 +22,6 @@ from registry.schema.work_protocol import WantedObject
 from registry.schema.works import Option, Override, WorkSpec
 
 MAX_PATCH_STEPS = 20_000
-
-# What `kubectl get` prints of the cluster that an object came from.
-_SERVERS_METADATA = frozenset(
-    {"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink", "ownerReferences"}
-)
 
 
 @dataclass(frozen=True)
@@ -94,13 +88,12 @@ class Source:
             self._check_rights(manifest, f"overrides[{number}]")
 
     def _prepared(self, given: Manifest) -> Manifest:
-        manifest: Manifest = orjson.loads(orjson.dumps(given))
-        manifest.pop("status", None)
-        metadata = {key: value for key, value in manifest["metadata"].items() if key not in _SERVERS_METADATA}
+        manifest = without_clusters_fields(given)
+        metadata = manifest["metadata"]
         metadata["namespace"] = metadata.get("namespace") or self.namespace
         if is_known_cluster_scoped(manifest):
             del metadata["namespace"]
-        return manifest | {"metadata": metadata}
+        return manifest
 
     @cached_property
     def _replica_target(self) -> int | None:

@@ -8,6 +8,7 @@ from registry.schema.work_manifests import Manifest, dig, group_kind
 from registry.schema.works import ImageRewrite
 
 _SCALABLE = {("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "ReplicaSet"), ("", "ReplicationController")}
+_BUILT_IN_GROUPS = ("", "apps", "batch")
 _DEFAULT_REGISTRY = "docker.io"
 
 
@@ -45,7 +46,8 @@ def label_pods(manifest: Manifest, namespace: str, placement: str) -> None:
     template = pod_template(manifest)
     if template is not None and isinstance(metadata := template.get("metadata") or {}, dict):
         labels = metadata.get("labels") or {}
-        if isinstance(labels, dict):
+        # Many a CRD's schema has no labels in its template, and server-side apply refuses an undeclared field.
+        if isinstance(labels, dict) and (labels or group_kind(manifest)[0] in _BUILT_IN_GROUPS):
             ours = {PLACEMENT_LABEL: placement, PLACEMENT_NAMESPACE_LABEL: namespace}
             template["metadata"] = metadata | {"labels": labels | ours}
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import orjson
 
 from registry.delivery.contents import Contents, overrides_for, scopes_of
+from registry.delivery.quotas import Quotas
 from registry.delivery.records import (
     CONTENT,
     REMOVAL,
@@ -51,6 +52,7 @@ class Works:
         self._core = core
         self._tables = core.feature(WorkTables)
         self._contents = core.feature(Contents)
+        self._quotas = core.feature(Quotas)
 
     def get(self, namespace: str, name: str, user: User) -> WorkRecord:
         user.require_namespace(namespace)
@@ -74,6 +76,8 @@ class Works:
             check_if_match(if_match, old.generation if old else None)
             if old and (old.digest, old.rights) == (draft.digest, rights):
                 return
+            last = self._tables.contents[content_key(key, old.generation)] if old else None
+            self._quotas.admit_work(key, len(draft.sealed) - (len(last.sealed) if last else 0))
             generation = tx.revision + 1
             work = WorkRecord(
                 namespace=namespace,
@@ -92,7 +96,7 @@ class Works:
             content = ContentRecord(
                 sealed=draft.sealed,
                 privileged=rights.privileged,
-                written_at=self._writing_time(old, tx.now),
+                written_at=_writing_time(last, tx.now),
                 manifests=len(spec.manifests),
                 scopes=scopes_of(spec),
             )
@@ -139,13 +143,6 @@ class Works:
         source = Source(namespace, name, spec, Rights.of(user).privileged)
         return await asyncio.to_thread(_preview, source, alike)
 
-    def _writing_time(self, old: WorkRecord | None, now: float) -> float:
-        """Later than the last spec's, whatever the clock says: an agent deletes nothing for a spec that seems older."""
-        if old is None:
-            return now
-        last = self._tables.contents[content_key(old.key, old.generation)].written_at
-        return max(now, math.nextafter(last, math.inf))
-
     def _draft(self, namespace: str, name: str, spec: WorkSpec, privileged: bool) -> _Draft:
         document = spec.model_dump_json(exclude_unset=True)
         refuse_redacted(document.encode(), namespace)
@@ -160,6 +157,11 @@ class Works:
         sealed = self._contents.seal(work_key(namespace, name), document.encode())
         canonical = orjson.dumps(orjson.loads(document), option=orjson.OPT_SORT_KEYS).decode()
         return _Draft(sealed, self._core.sealer.tag("work", canonical), needs_admin)
+
+
+def _writing_time(last: ContentRecord | None, now: float) -> float:
+    """Later than the last spec's, whatever the clock says: an agent deletes nothing for a spec that seems older."""
+    return max(now, math.nextafter(last.written_at, math.inf)) if last else now
 
 
 def _preview(source: Source, alike: dict[tuple[int | None, tuple[int, ...]], list[str]]) -> WorkPreview:

@@ -13,6 +13,7 @@ from registry.schema.standing import Failover
 from registry.schema.work_manifests import Manifest
 
 MAX_POOL_BYTES = 256 * KIB
+MAX_POOLS_PER_NAMESPACE = 1000
 MAX_PARALLELISM = 10_000
 PARALLELISM_WITHOUT_REQUESTS = 1000
 MAX_RETRIES = 10

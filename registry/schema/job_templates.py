@@ -50,6 +50,7 @@ class _Pod(_Part):
 class _JobSpec(_Part):
     template: _Pod
     parallelism: Count | None = None
+    completion_mode: str | None = None
     suspend: Flag | None = None
     manual_selector: Flag | None = None
     ttl_seconds_after_finished: Count | None = None
@@ -69,6 +70,8 @@ def check_template(template: Manifest) -> Manifest:
         raise ValueError(describe_invalid(error)) from None
     if spec.parallelism not in (None, 1):
         raise ValueError("spec.parallelism must be 1: each job is one pod, and the pool has a parallelism of its own")
+    if spec.completion_mode == "Indexed":
+        raise ValueError("spec.completionMode must not be Indexed: give the pool a count, and read JOB_INDEX")
     if spec.suspend:
         raise ValueError("spec.suspend must not be set: pause the pool instead")
     if spec.manual_selector:

@@ -14,6 +14,8 @@ from registry.schema.work_feedback import MAX_FEEDBACK_RULES, FeedbackRule, Feed
 from registry.schema.work_manifests import Manifest, check_manifest
 
 MAX_WORK_BYTES = 4 * MIB
+MAX_WORKS_PER_NAMESPACE = 5000
+MAX_STORED_BYTES_PER_NAMESPACE = 256 * MIB
 MAX_MANIFESTS = 500
 MAX_OVERRIDES = 128
 MAX_PATCH_OPERATIONS = 64

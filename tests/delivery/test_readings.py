@@ -14,7 +14,12 @@ WEB = deployment("web", replicas=2)
 DB = deployment("db", kind="StatefulSet", replicas=2)
 CANARY = deployment("db", kind="StatefulSet", replicas=2, updateStrategy={"rollingUpdate": {"partition": 1}})
 DAEMON = deployment("logs", kind="DaemonSet")
+LEGACY = named("v1", "ReplicationController", "old", spec={"replicas": 2})
 POD = named("v1", "Pod", "p")
+
+
+def waits(reason):
+    return {"containerStatuses": [{"state": {"waiting": {"reason": reason}}}]}
 
 
 def says(type_, status="True"):
@@ -34,6 +39,8 @@ def says(type_, status="True"):
         (CANARY, {"readyReplicas": 2, "updatedReplicas": 1}, True, None),
         (DAEMON, {"desiredNumberScheduled": 3, "updatedNumberScheduled": 3, "numberAvailable": 3}, True, None),
         (DAEMON, {"desiredNumberScheduled": 3, "updatedNumberScheduled": 3, "numberAvailable": 2}, False, None),
+        (LEGACY, {"readyReplicas": 1}, False, None),
+        (LEGACY, {"readyReplicas": 2}, True, None),
         (job("j"), {"active": 1}, False, None),
         (job("j"), {"active": 1, "ready": 1}, True, None),
         (job("j"), says("Complete"), True, None),
@@ -41,12 +48,9 @@ def says(type_, status="True"):
         (POD, {"phase": "Running"} | says("Ready"), True, None),
         (POD, {"phase": "Succeeded"}, True, None),
         (POD, {"phase": "Failed", "reason": "Evicted"}, False, "Evicted"),
-        (
-            POD,
-            {"containerStatuses": [{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]},
-            False,
-            "CrashLoopBackOff",
-        ),
+        (POD, waits("CrashLoopBackOff"), False, "CrashLoopBackOff"),
+        (POD, waits("ErrImagePull"), False, "ErrImagePull"),
+        (POD, waits("ContainerCreating"), False, None),
         (named("example.com/v1", "Deployment", "other"), {"conditions": 7}, True, None),
     ],
 )

@@ -51,6 +51,13 @@ def test_pods_are_labelled_with_the_placement_and_selectors_are_not():
     assert tick["spec"]["jobTemplate"]["spec"]["template"]["metadata"]["labels"] == pod["metadata"]["labels"] == PLACED
 
 
+def test_a_custom_resources_pods_are_labelled_only_if_its_template_has_labels():
+    labelled = deployment("web") | {"apiVersion": "example.com/v1"}
+    bare = named("example.com/v1", "App", "x", spec={"template": {"spec": pod_spec()}})
+    first, second = (each.manifest["spec"] for each in render(labelled, bare))
+    assert (first["template"]["metadata"]["labels"], second) == ({"app": "web"} | PLACED, bare["spec"])
+
+
 @pytest.mark.parametrize(
     ("image", "prefix", "expected"),
     [
@@ -100,7 +107,7 @@ DOUBLING = [{"op": "copy", "from": "/data", "path": f"/data/{n}"} for n in range
         ([config_map("a")], {"overrides": [{"patch": [{"op": "add", "path": "/x"}]}]}, "add needs a value"),
         ([config_map("a")], {"overrides": [{"patch": replace("/data/x", 1)}]}, "replace of /data/x does not fit"),
         ([config_map("a")], {"overrides": [{"patch": replace("/metadata", 1)}]}, "metadata.name is required"),
-        ([config_map("a", k="v")], {"overrides": [{"patch": DOUBLING}]}, "may add at most"),
+        ([config_map("a", k="v" * 1000)], {"overrides": [{"patch": DOUBLING}]}, "may add at most"),
         ([config_map("a")], {"replicaTarget": {"name": "a"}}, "replicaTarget: must match one"),
         ([config_map("a")], {"options": [{"feedback": [{"name": "n", "jsonPath": "$..x"}]}]}, "may have no '..'"),
         ([config_map("a")], {"options": [{"feedback": [{"name": "n", "jsonPath": "a["}]}]}, "is not a JSONPath"),

@@ -6,6 +6,7 @@ from registry.delivery.pools.records import POOL, TEMPLATE, Origin, PoolRecord, 
 from registry.delivery.pools.steering import Steering
 from registry.delivery.pools.tables import PoolTables
 from registry.delivery.pools.templates import seal_template, unseal_template
+from registry.delivery.quotas import Quotas
 from registry.delivery.rights import Rights
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
@@ -26,6 +27,7 @@ class JobPools:
         self._sealer = core.sealer
         self._tables = core.feature(PoolTables)
         self._steering = core.feature(Steering)
+        self._quotas = core.feature(Quotas)
 
     def get(self, namespace: str, name: str, user: User) -> PoolRecord:
         user.require_namespace(namespace)
@@ -59,6 +61,7 @@ class JobPools:
                 old.origin.rights.require_of(user, f"job pool {name}")
             check_if_match(if_match, old.edited if old else None)
             if old is None:
+                self._quotas.admit_pool(namespace)
                 pool = PoolRecord(origin=origin, settings=settings, created_at=timestamp(tx.now), edited=edited)
             else:
                 self._check_change(old, spec)

@@ -60,6 +60,7 @@ class Deletion(Input):
 
 
 def install(core: Core) -> None:
+    core.feature(Works)
     core.feature(Dispatcher)
     core.feature(PlacementGuard)
     core.feature(Watchables).add(
@@ -113,7 +114,7 @@ async def list_work_clusters(
 @router.put(
     _ONE,
     response_model=Work,
-    **operation("scheduler", body=_SPEC, example=_WORK, errors=(404, 412), max_body=MAX_WORK_BYTES),
+    **operation("scheduler", body=_SPEC, example=_WORK, errors=(404, 409, 412), max_body=MAX_WORK_BYTES),
 )
 async def put_work(
     visit: Visiting, namespace: DnsLabel, name: DnsLabel, spec: WorkSpec, if_match: IfMatch = None

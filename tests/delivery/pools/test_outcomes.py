@@ -9,6 +9,7 @@ from registry.delivery.pools.tables import PoolTables
 from registry.schema.job_protocol import NEWS_PATH
 from registry.schema.job_sets import JobSet
 from tests.delivery.pools.harness import POOL, Lab, Worker, counts, jobs, pool_spec
+from tests.services.publishing import back_up, restore
 
 
 def test_no_index_is_lost_or_started_twice_through_lost_replies_edits_and_restarts(lab):
@@ -187,6 +188,23 @@ def test_a_deletion_is_an_order_that_waits_for_the_cluster_and_spares_a_namesake
     assert a.sync(stopped=True) is None
     assert a.sync(succeeded=jobs(0), unfinished=jobs(1)) is None
     assert (counts(lab.status()), lab.in_flight()) == ((3, 0, 0, 0), {"a": 3})
+
+
+def test_a_restored_pool_goes_on_from_the_backup(sqlite_lab, tmp_path):
+    lab, a = sqlite_lab, sqlite_lab.join("a", cpu=2)
+    lab.place()
+    lab.put(6)
+    a.start()
+    back_up(lab.api, tmp_path / "backup")
+    a.sync(succeeded=jobs(0), unfinished=jobs(1))
+    assert a.start() == jobs(2)
+    lab.api.stop()
+    restore(lab.api, tmp_path / "backup")
+    lab.api.start()
+    a.member.open()
+    assert a.sync(unfinished=jobs(1, 2)).discard == jobs(2)
+    a.sync(unfinished=jobs(1), vanished=jobs(0))
+    assert (a.start(), lab.status()["failedIndexes"]) == (jobs(2), "0")
 
 
 def test_an_agent_waiting_on_another_replica_hears_of_offers_and_of_a_deletion(postgres, serve):

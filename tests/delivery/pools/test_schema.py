@@ -56,6 +56,7 @@ def test_requests_are_counted_as_kube_scheduler_does(pod, milli):
     ("job", "complaint"),
     [
         (template() | {"kind": "CronJob"}, "must be a Job"),
+        (template(completionMode="Indexed", completions=100), "read JOB_INDEX"),
         ({}, "spec: Field required"),
         (with_pod(containers=[]), "spec.template.spec.containers"),
         (with_pod(containers=[cpu("lots")]), "containers[0].resources.requests.cpu: 'lots' is not a quantity"),
