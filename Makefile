@@ -1,10 +1,13 @@
 # Needs Python 3.11+, make and git. Each target sets up what else it needs, in .venv/ and .tools/.
 
 PYTHON ?= python3
-WORKERS ?= 3
+WORKERS ?= 4
 BIN := .venv/bin
 
-.PHONY: help demo test lint format bench openapi
+# Modules are compiled when first used, which is far fewer than pip would compile, and then kept.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: help demo test lint format bench openapi debian-tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## /{printf "make %-8s %s\n", $$1, $$2}' Makefile
@@ -12,10 +15,9 @@ help: ## List the targets
 demo: .venv/.has-demo ## Join three real clusters and place a workload; KEEP=1 leaves them running
 	@exec $(BIN)/python -m testbed.demo $(if $(filter-out 0,$(KEEP)),--keep)
 
-test: .venv/.has-dev ## Run every test; ARGS goes to pytest
-	testbed/install-debian-tools
+test: .venv/.has-dev debian-tools ## Run every test; ARGS goes to pytest
 	$(BIN)/python -m testbed.tools
-	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) $(ARGS)
 
 lint: .venv/.has-dev ## Check style, types and layers; changes nothing
 	$(BIN)/ruff check
@@ -33,11 +35,14 @@ bench: .venv/.has-dev ## Run the benchmarks; ARGS chooses among them
 openapi: .venv/.has-dev ## Regenerate the spec in openapi/
 	$(BIN)/python -m registry.web.spec
 
+debian-tools:
+	@testbed/install-debian-tools
+
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed; name it with PYTHON=")'
 	$(PYTHON) -m venv .venv
 
 # The project with one of its extras.
 .venv/.has-%: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[$*]'
+	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt --editable '.[$*]'
 	@touch $@
