@@ -4,7 +4,7 @@ import dataclasses
 import statistics
 import time
 import tracemalloc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ from benchmarks.figures import Figure
 from benchmarks.workload import Q1, Q2, TWELVE_REGIONS, variations
 from registry.placement.columns import ClusterFacts, FleetColumns
 from registry.placement.engine import place
+from registry.placement.facts import NodeGroups
 from registry.schema.placement import PlacementQuery
 from registry.schema.quantities import parse_resources
 from registry.schema.taints import Taint
@@ -27,6 +28,7 @@ def run(scale: float) -> list[Figure]:
     return [
         Figure("Q1", small["Q1"], "ms", "about 0.3"),
         Figure("Q2", small["Q2"], "ms"),
+        Figure("Q1 with node sizes, to Q1", small["Q1 on nodes"] / small["Q1"], "x"),
         Figure("12 of 24 regions, to Q1", small["regions"] / small["Q1"], "x", "at most 10"),
         Figure("One cluster's update", small["update"], "ms"),
         Figure("Ten times the fleet: Q1", large["Q1"] / small["Q1"], "x", "at most 12"),
@@ -49,13 +51,24 @@ def _measure(size: int) -> dict[str, float]:
         if not place(columns, query, now=_NOW, revision=1).satisfied:
             raise RuntimeError(f"not satisfied: {query}")
 
-    for name, query in (("Q1", Q1), ("Q2", Q2), ("regions", TWELVE_REGIONS)):
-        figures[name] = _median_ms(ask, [PlacementQuery.model_validate(each) for each in variations(query, 300)])
+    def time_query(query: dict[str, Any]) -> float:
+        return _median_ms(ask, [PlacementQuery.model_validate(each) for each in variations(query, 300)])
+
+    figures |= {"Q1": time_query(Q1), "Q2": time_query(Q2), "regions": time_query(TWELVE_REGIONS)}
     changed = [
         dataclasses.replace(each, labels={**each.labels, "tier": "new"}, available={**each.available, "cpu": 1000})
         for each in facts[:: max(1, size // 1000)]
     ]
-    return figures | {"update": _median_ms(columns.put, changed)}
+    figures["update"] = _median_ms(columns.put, changed)
+    for each in facts:
+        columns.put(dataclasses.replace(each, node_room=_four_sizes_of_node(each.available)))
+    return figures | {"Q1 on nodes": time_query(Q1)}
+
+
+def _four_sizes_of_node(free: Mapping[str, int]) -> NodeGroups:
+    """Nodes that share out what a cluster has free, in the proportions 7:5:3:1."""
+    count = free["pods"] // 110_000 // 4 + 1
+    return [(count, {name: total * part // 16 // count for name, total in free.items()}) for part in (7, 5, 3, 1)]
 
 
 def _median_ms(work: Callable[[T], object], inputs: Sequence[T]) -> float:

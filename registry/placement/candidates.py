@@ -45,7 +45,7 @@ def line_up(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible) -> C
     order = _shortlist(fleet, query, eligible)
     if order is None:
         order = rank(fleet, query, eligible)
-    room = eligible.room[order]
+    room = eligible.room.of(order)
     usable = np.minimum(room, replicas or 1).view(np.int64)
     weight = None
     if eligible.weight is not None:
@@ -83,7 +83,7 @@ def _shortlist(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible) -
             best = best[_walk(group_codes(fleet, rule)[eligible.rows[best]].tolist(), rule, count)]
         case _:
             return None
-    return best if len(best) == count and sum(eligible.room[best].tolist()) >= replicas_to_divide(query) else None
+    return best if len(best) == count and sum(eligible.room.of(best).tolist()) >= replicas_to_divide(query) else None
 
 
 def _walk(groups: list[int], rule: SpreadRule, count: int) -> list[int]:

@@ -4,6 +4,7 @@ A change touches one row. Row numbers are reused and mean nothing: no answer may
 """
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from hashlib import blake2b
 from itertools import islice
 from typing import Literal
@@ -161,11 +162,16 @@ class FleetColumns:
         if old.kubernetes_version != new.kubernetes_version:
             self.version.change(row, parse_version(old.kubernetes_version), parse_version(new.kubernetes_version))
         if old.apis != new.apis:
-            self.apis.change(row, frozenset(old.apis) or None, frozenset(new.apis) or None)
+            self.apis.change(row, _as_set(tuple(old.apis)), _as_set(tuple(new.apis)))
         self.labels.change(row, old.labels, new.labels)
         self.claims.change(row, old.claims, new.claims)
         self.taints.change(row, old.taints, new.taints)
         self.room.change(row, old, new, before, after)
+
+
+@lru_cache(maxsize=64)
+def _as_set(apis: tuple[str, ...]) -> frozenset[str] | None:
+    return frozenset(apis) or None
 
 
 def _in_range(amounts: Mapping[str, int]) -> dict[str, int]:

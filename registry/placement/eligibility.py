@@ -13,7 +13,8 @@ import numpy as np
 from registry.placement.cells import Ints, Mask
 from registry.placement.columns import ClusterFacts, FleetColumns
 from registry.placement.filters import checks_of, tiers_of
-from registry.placement.room import PODS, UNLIMITED, needs_of
+from registry.placement.fitting import Rooms
+from registry.placement.room import PODS, needs_of
 from registry.placement.tainting import TaintEffects, Tolerations, describe_untolerated
 from registry.schema.placement import PlacementQuery, SpreadRule
 from registry.schema.quantities import format_quantity, parse_resources
@@ -33,8 +34,7 @@ class Eligible:
     """Arrays with one entry for each eligible cluster. None stands for an array that is the same for all."""
 
     rows: Ints
-    room: Ints
-    """Replicas that fit, the current share included. Unsigned, as their sum may pass 2^63."""
+    room: Rooms
     current: Ints | None
     """The current share, or `NOT_CURRENT`."""
     tier: Ints | None
@@ -159,24 +159,25 @@ def _tiers(fleet: FleetColumns, query: PlacementQuery) -> Ints:
 
 def _sift_room(
     fleet: FleetColumns, query: PlacementQuery, current: Ints | None, closed: Mask | None, sieve: Sieve
-) -> tuple[Ints, Ints]:
+) -> tuple[Ints, Rooms]:
     """The rows that are left, and the room of each."""
     rows = sieve.alive.nonzero()[0]
     requests, needed = parse_resources(query.requests), _replicas_on_each(query)
-    room: Ints = (fleet.room.fit(rows, requests) if requests else np.full(len(rows), UNLIMITED)).view(np.uint64)
+    room = Rooms(fleet.room, rows, requests)
     if current is not None:
-        held = np.maximum(current[rows], 0).view(np.uint64)
-        room = room + held if requests else room
-        room = room if closed is None else np.where(closed[rows], held, room)
-    enough = room >= needed
+        room.add_current(np.maximum(current[rows], 0), None if closed is None else closed[rows])
+    enough = room.reach(needed)
     if np.count_nonzero(enough) == len(rows):
         return rows, room
     passed = np.zeros(fleet.extent.rows, np.bool_)
     passed[rows] = enough
-    sieve.keep(
-        passed, "InsufficientRoom", lambda failed: _describe_room(fleet, failed, room[~enough], requests, needed)
-    )
-    return rows[enough], room[enough]
+
+    def describe(failed: Ints) -> list[str]:
+        return _describe_room(fleet, failed, room.of(np.flatnonzero(~enough)), requests, needed)
+
+    sieve.keep(passed, "InsufficientRoom", describe)
+    room.keep(enough)
+    return rows[enough], room
 
 
 def _describe_room(fleet: FleetColumns, rows: Ints, room: Ints, requests: Mapping[str, int], needed: int) -> list[str]:

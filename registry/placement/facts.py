@@ -9,9 +9,9 @@ from registry.schema.taints import Taint
 NodeGroups = Sequence[tuple[int, Mapping[str, int]]]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # Not frozen, which makes loading a fleet slower.
 class ClusterFacts:
-    """The fleet keeps this object to know what to undo, so its mappings and lists must never be changed."""
+    """The fleet keeps this object to know what to undo, so neither it nor what it holds may ever be changed."""
 
     name: str
     cluster_set: str

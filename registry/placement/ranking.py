@@ -11,6 +11,7 @@ import numpy as np
 from registry.placement.cells import Ints
 from registry.placement.columns import FleetColumns, stable_hash
 from registry.placement.eligibility import NOT_CURRENT, Eligible
+from registry.placement.fitting import Rooms
 from registry.schema.placement import PlacementQuery
 from registry.schema.selectors import requirements_of
 
@@ -23,11 +24,11 @@ _ODD_MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 def rank(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible, top: int | None = None) -> Ints:
     """Positions in `eligible`, best first: all of them, or only the `top`."""
     standing = _standing(fleet, query, eligible)
-    rows, room = eligible.rows, eligible.room
+    rows = eligible.rows
     if top is None or top >= len(rows):
-        return _sort(standing, room, _tie_breaks(fleet, rows, query.key))[:top]
-    contenders = _contenders(standing, room, top)
-    room = room[contenders]
+        return _sort(standing, eligible.room.of_all(), _tie_breaks(fleet, rows, query.key))[:top]
+    contenders = _contenders(standing, eligible.room, top)
+    room = eligible.room.of(contenders)
     if standing is None and len(room) <= _FEW and len(set(room.tolist())) == len(room):
         order: Ints = (~room).argsort()
     else:
@@ -37,14 +38,13 @@ def rank(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible, top: in
     return contenders[order]
 
 
-def _contenders(standing: Ints | None, room: Ints, top: int) -> Ints:
+def _contenders(standing: Ints | None, room: Rooms, top: int) -> Ints:
     """Those that some tie-break would put among the `top`."""
     if standing is None:
-        roomiest: Ints = (room >= np.partition(room, -top)[-top]).nonzero()[0]
-        return roomiest
+        return room.roomiest(top)
     last = np.sort(standing)[top - 1]  # Quicker than partitioning, with so few distinct values.
     ahead, level = (standing < last).nonzero()[0], (standing == last).nonzero()[0]
-    return np.concatenate([ahead, level[_contenders(None, room[level], top - len(ahead))]])
+    return np.concatenate([ahead, room.roomiest(top - len(ahead), level)])
 
 
 def _tie_breaks(fleet: FleetColumns, rows: Ints, key: str) -> Ints:

@@ -2,8 +2,9 @@ import random
 
 import pytest
 
+from registry.placement import fitting
 from registry.schema.quantities import MAX_MILLI
-from tests.placement.fleets import ask, cluster, fleet_of, shares
+from tests.placement.fleets import as_current, ask, cluster, fleet_of, shares
 
 MANY = 2**31 - 1
 
@@ -76,3 +77,43 @@ def test_room_is_never_overstated_wherever_reserved_pods_land():
         assert stated <= sum(min(node[name] // need[name] for name in resources) for node in nodes)
         useful += stated > 0
     assert useful > 100
+
+
+def test_bounds_on_room_change_no_answer(monkeypatch):
+    rng = random.Random(3)
+
+    def node():
+        return {name: str(rng.randrange(9)) for name in rng.sample(["cpu", "gpu", "pods"], rng.choice([2, 3, 3]))}
+
+    def some_cluster(name):
+        groups = [(rng.randrange(4), node()) for _ in range(rng.choice([0, 1, 2, 5, 32]))]
+        taints = [{"key": "closed", "effect": "NoSchedule"}] * (rng.random() < 0.1)
+        labels = {"tier": rng.choice("ab"), "zone": rng.choice("uvwxyz")}
+        free = {"cpu": str(rng.randrange(200)), "gpu": str(rng.randrange(200))}
+        return cluster(name, labels, free=free, nodes=groups if rng.random() < 0.95 else None, taints=taints)
+
+    names = [f"c{number}" for number in range(400)]
+    fleet, with_reservations = (fleet_of(map(some_cluster, names)) for _ in range(2))
+    for name in rng.sample(names, 200):
+        with_reservations.set_reserved(name, {"cpu": 1000 * rng.randrange(9), "pods": 1000 * rng.randrange(4)})
+    options = [
+        {"division": "Duplicate", "replicas": 3},
+        {"maxClusters": None},
+        {"prefer": [{"labelSelector": "tier=a", "weight": 1}]},
+        {"spread": [{"by": "zone", "minGroups": 2}]},
+        {"current": as_current(dict.fromkeys(names[:6], 2))},
+        {"explain": True},
+    ]
+    satisfied = 0
+    for _ in range(150):
+        query = {"replicas": rng.randint(1, 300), "maxClusters": rng.randint(2, 30)}
+        query["requests"] = {name: rng.randint(1, 4) for name in rng.sample(["cpu", "gpu"], rng.randint(1, 2))}
+        for option in options:
+            query |= option if rng.random() < 0.25 else {}
+        asked = rng.choice([fleet, with_reservations])
+        bounded = ask(asked, **query)
+        with monkeypatch.context() as patch:
+            patch.setattr(fitting, "_FEW", len(names))
+            assert ask(asked, **query) == bounded
+        satisfied += bounded.satisfied
+    assert satisfied > 100
