@@ -15,7 +15,7 @@ from typing import Annotated, Any, Self
 import typer
 
 from registry.cli.contexts import complete_context, load_contexts
-from registry.cli.files import STDIN, read_text
+from registry.cli.files import STDIN, read_certificates, read_text, read_token
 from registry.client.clients import Client
 from registry.client.transport import TIMEOUT_SECONDS
 from registry.schema.errors import Invalid
@@ -71,7 +71,7 @@ class Connection:
         return cls(found["registry"], found.get("token"), ca_file, found.get("system_roots", ca_file is None))
 
     def read_token(self) -> str:
-        return (read_text(self.token) if isinstance(self.token, Path) else self.token or "").strip()
+        return read_token(self.token) if isinstance(self.token, Path) else (self.token or "").strip()
 
     def client(self, timeout: float = TIMEOUT_SECONDS) -> Client:
         # A file is read for each request, so that a long watch follows a renewed token.
@@ -80,13 +80,13 @@ class Connection:
 
     def _tls(self) -> ssl.SSLContext:
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        if self.system_roots:
+        if self.system_roots and not self.url.startswith("http:"):  # They are slow to load.
             tls.load_default_certs()
         if self.ca_file:
             try:
-                tls.load_verify_locations(cadata=read_text(self.ca_file).encode("ascii", "ignore").decode())
-            except (ssl.SSLError, ValueError):
-                raise Invalid(f"{self.ca_file}: holds no PEM certificate") from None
+                tls.load_verify_locations(cadata=read_certificates(self.ca_file))
+            except ssl.SSLError:
+                raise Invalid(f"{self.ca_file}: a certificate in it is damaged") from None
         return tls
 
 

@@ -3,24 +3,34 @@
 import os
 import tempfile
 from pathlib import Path
+from typing import Annotated
 
 import typer
 import yaml
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from registry.cli.files import blame, read_documents
-from registry.schema.base import Model, quote
+from registry.cli.files import blame, read_mapping
+from registry.schema.base import Input, quote
 from registry.schema.errors import NotFound
 
 
-class Context(Model):
+def contexts_file() -> Path:
+    chosen = os.environ.get("CLUSTER_REGISTRY_CONTEXTS_FILE")
+    return Path(chosen).expanduser() if chosen else Path(typer.get_app_dir("cluster-registry"), "contexts.yaml")
+
+
+_SavedPath = Annotated[Path, AfterValidator(lambda path: contexts_file().parent.absolute() / path.expanduser())]
+"""As in a kubeconfig, a relative one starts from the file that names it."""
+
+
+class Context(Input):
     registry: str | None = None
-    token_file: Path | None = None
-    ca_file: Path | None = None
-    data_dir: Path | None = None
+    token_file: _SavedPath | None = None
+    ca_file: _SavedPath | None = None
+    data_dir: _SavedPath | None = None
 
 
-class Contexts(Model):
+class Contexts(Input):
     current: str | None = None
     contexts: dict[str, Context] = Field(default_factory=dict)
 
@@ -30,16 +40,11 @@ class Contexts(Model):
         return self.contexts[name]
 
 
-def contexts_file() -> Path:
-    chosen = os.environ.get("CLUSTER_REGISTRY_CONTEXTS_FILE")
-    return Path(chosen) if chosen else Path(typer.get_app_dir("cluster-registry"), "contexts.yaml")
-
-
 def load_contexts() -> Contexts:
     path = contexts_file()
-    documents = read_documents(path) if path.exists() else []
+    saved = read_mapping(path, may_be_empty=True) if path.exists() else {}
     with blame(path):
-        return Contexts.model_validate(documents[0]) if documents else Contexts()
+        return Contexts.model_validate(saved, by_name=False)
 
 
 def save_contexts(contexts: Contexts) -> None:

@@ -3,13 +3,28 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from registry.client.call import Call
+from registry.client import calls
+from registry.client.call import Call, Reply
 from registry.client.clients import Client
 from registry.client.errors import RegistryError
+from registry.schema.clusters import Cluster, ClusterPatch
 
 T = TypeVar("T")
 
 _ATTEMPTS = 12
+
+
+def find(client: Client, read: Call[T]) -> Reply[T] | None:
+    try:
+        return client.exchange(read)
+    except RegistryError as error:
+        if error.status != 404:
+            raise
+        return None
+
+
+def edit_cluster(client: Client, name: str, patch_for: Callable[[Cluster], ClusterPatch]) -> Cluster:
+    return update(client, calls.get_cluster(name), lambda old: calls.patch_cluster(name, patch_for(old)))
 
 
 def update(client: Client, read: Call[T], write: Callable[[T], Call[T]]) -> T:

@@ -12,14 +12,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from registry.schema.base import describe_invalid
-from registry.schema.documents import load_json, load_yaml_documents
+from registry.schema.documents import load_documents
 from registry.schema.errors import Invalid, Refusal, TooLarge
 from registry.schema.limits import MIB
 
 STDIN = Path("-")
 MAX_FILE_BYTES = 256 * MIB
 
-_STARTS_AS_JSON = re.compile(r'\s*[\[{][\s\[{]*"')
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----", re.ASCII)
 
 
 @contextmanager
@@ -34,7 +34,7 @@ def blame(source: Path | str) -> Iterator[None]:
         raise Invalid(f"{where}: {error}") from None
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, remedy: str = "save the file as UTF-8") -> str:
     with blame(path):
         with nullcontext(sys.stdin.buffer) if path == STDIN else path.expanduser().open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -44,25 +44,61 @@ def read_text(path: Path) -> str:
             return data.decode(json.detect_encoding(data))
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
-            raise Invalid(f"line {line} is not {error.encoding.upper()} text; save the file as UTF-8") from None
+            raise Invalid(f"line {line} is not {error.encoding.upper()} text; {remedy}") from None
+
+
+def read_token(path: Path) -> str:
+    words = read_text(path).split()
+    with blame(path):
+        if len(words) != 1:
+            raise Invalid(f"expected a token and nothing else, found {len(words)} words")
+    return words[0]
+
+
+def read_certificates(path: Path) -> str:
+    """Only the certificates of a PEM file, so that a key in the same file goes nowhere."""
+    bodies = _CERTIFICATE.findall(read_text(path, "certificates must be PEM, not DER"))
+    with blame(path):
+        if not bodies:
+            raise Invalid("holds no PEM certificate")
+    lines = (("-----BEGIN CERTIFICATE-----", *body.split(), "-----END CERTIFICATE-----") for body in bodies)
+    return "".join(f"{line}\n" for certificate in lines for line in certificate)
 
 
 def read_documents(path: Path) -> list[Any]:
     """The documents of a YAML or JSON file, less the empty ones."""
     text = read_text(path)
     with blame(path):
-        return [load_json(text.encode())] if _STARTS_AS_JSON.match(text) else load_yaml_documents(text.encode())
+        return load_documents(text)
 
 
-def read_mapping(path: Path) -> dict[str, Any]:
-    """A file that holds one document, of named fields."""
+def read_mapping(path: Path, *, may_be_empty: bool = False) -> dict[str, Any]:
+    """A file that holds one document of named fields, by itself or in a Kubernetes list."""
     documents = read_documents(path)
     with blame(path):
+        documents = [each for document in documents for each in unlist(document)]
+        if may_be_empty and not documents:
+            return {}
         if len(documents) != 1:
             raise Invalid(f"expected one document, found {len(documents)}")
         if not isinstance(documents[0], dict):
             raise Invalid("expected a mapping of fields")
     return documents[0]
+
+
+def is_list(document: Any) -> bool:
+    return isinstance(document, dict) and str(document.get("kind")).endswith("List") and "items" in document
+
+
+def unlist(document: Any) -> list[Any]:
+    """The items of a Kubernetes list, or else the document itself."""
+    if not is_list(document):
+        return [document]
+    if not isinstance(items := document["items"] or [], list):
+        raise Invalid("items: must be a list")
+    kind = document["kind"].removesuffix("List")  # An API server names the items' kind only here.
+    common = {"apiVersion": document.get("apiVersion"), "kind": kind} if kind else {}
+    return [common | item if isinstance(item, dict) else item for item in items]
 
 
 @contextmanager
@@ -71,6 +107,8 @@ def secret_file(path: Path | None) -> Iterator[Callable[[str], object]]:
     if path is None:
         yield lambda _: None
         return
+    if path == STDIN:
+        raise Invalid("--save-to needs a file; leave it out to print the token")
     with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         try:
             yield lambda secret: file.write(secret + "\n")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from registry.cli.connection import Connection
-from registry.cli.files import STDIN, read_text
+from registry.cli.files import STDIN, read_certificates
 from registry.client.errors import RegistryUnreachable
 from registry.client.transport import check_url
 from registry.schema.errors import Invalid
@@ -18,7 +18,7 @@ def kubeconfig_of(connection: Connection, *, embed_token: bool = True, namespace
     check_url(connection.url)
     cluster = {"server": connection.url.rstrip("/")}
     if connection.url.startswith("https:") and (ca_file := _authority(connection)):
-        cluster["certificate-authority-data"] = b64encode(read_text(ca_file).encode()).decode()
+        cluster["certificate-authority-data"] = b64encode(read_certificates(ca_file).encode()).decode()
     context = {"cluster": CONTEXT, "user": CONTEXT} | ({"namespace": namespace} if namespace else {})
     return {
         "apiVersion": "v1",

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 from pydantic import BaseModel
 
-from registry.cli.output import Columns, Format, Table, dump
+from registry.cli.output import Columns, Format, Table, dump, show_list
 from registry.cli.terminal import note, progress
 from registry.client.call import Call, Collection, ResourceT
 from registry.client.clients import Client
@@ -20,7 +20,7 @@ T = TypeVar("T")
 Watch = Annotated[bool, typer.Option("--watch", "-w", help="After listing, print each change until interrupted.")]
 
 
-def fetch_all(client: Client, listing: Call[Page[T]], plural: str) -> Page[T]:
+def show_all(client: Client, listing: Call[Page[T]], output: Format, columns: Columns[T], plural: str) -> None:
     pages = client.pages(listing)
     first = next(pages)
     items = list(first.items)
@@ -30,7 +30,7 @@ def fetch_all(client: Client, listing: Call[Page[T]], plural: str) -> Page[T]:
             for page in pages:
                 items += page.items
                 advance(len(page.items))
-    return first.replace(items=items, continue_=None)
+    show_list(first.replace(items=items, continue_=None), output, columns, plural)
 
 
 def follow(client: Client, collection: Collection[ResourceT], output: Format, columns: Columns[ResourceT]) -> None:

@@ -1,7 +1,7 @@
-"""Finds the commands, runs one, and turns each failure that a user can cause into one line on stderr."""
+"""Runs one command, and turns each failure that a user can cause into one line on stderr."""
 
-import importlib
-import pkgutil
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from registry.cli import commands
+from registry.cli.commands import LazyCommands
 from registry.cli.connection import with_connection_flags
 from registry.cli.terminal import note, say
 from registry.client.errors import RegistryError, VerificationError
@@ -22,13 +22,15 @@ MISUSED = 2
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Loading modules makes many objects and little garbage.
+    atexit.register(gc.freeze)  # Or Python would collect among all of them on its way out.
     sys.exit(run(sys.argv[1:]))
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command line and give its exit code."""
     try:
-        code = build_app()(list(arguments) or ["--help"], prog_name=PROGRAM, standalone_mode=False)
+        code = _build_app()(list(arguments) or ["--help"], prog_name=PROGRAM, standalone_mode=False)
     except typer.Abort:
         return _fail("aborted")
     except typer.TyperException as error:
@@ -44,13 +46,14 @@ def run(arguments: Sequence[str]) -> int:
     return code if isinstance(code, int) else 0
 
 
-def build_app() -> typer.Typer:
+def _build_app() -> typer.Typer:
     app = typer.Typer(
-        pretty_exceptions_enable=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
+        cls=LazyCommands,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_root)
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
     return app
 
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from registry.cli.files import STDIN, blame, read_documents
+from pydantic import TypeAdapter
+
+from registry.cli.files import STDIN, blame, is_list, read_documents, unlist
 from registry.cli.terminal import note
 from registry.schema.errors import Invalid
 from registry.schema.work_manifests import Manifest, check_manifest, dig, title
@@ -14,6 +16,8 @@ from registry.schema.works import WorkSpec
 _SUFFIXES = (".yaml", ".yml", ".json")
 _SPEC_FIELDS = {each.alias for each in WorkSpec.model_fields.values()}
 _INSTALL_HOOKS = {"pre-install", "post-install", "pre-upgrade", "post-upgrade", "crd-install"}
+_METADATA_PATHS = ("metadata", "spec.template.metadata", "spec.jobTemplate.spec.template.metadata")
+_TEXTS = TypeAdapter(dict[str, str | None])
 
 
 @dataclass
@@ -27,11 +31,12 @@ class WorkFiles:
             raise Invalid("expected a Kubernetes object, or the fields of a work")
         if "kind" not in document and document.keys() & _SPEC_FIELDS:
             self._add_settings(document)
-        elif str(document.get("kind")).endswith("List") and "items" in document:
-            self._add_each(document["items"], "items")
+        elif is_list(document):
+            self._add_each(unlist(document), "items")
         elif _is_for_another_time(check_manifest(document)):
             note(f"warning: left out {title(document)}, a Helm hook that is not for installing")
         else:
+            _check_labels(document)
             self.manifests.append(document)
 
     def _add_settings(self, document: dict[str, Any]) -> None:
@@ -68,10 +73,24 @@ def read_work_files(paths: Sequence[Path]) -> WorkFiles:
 def _files(paths: Sequence[Path]) -> Iterator[Path]:
     for path in paths:
         if path != STDIN and path.expanduser().is_dir():
-            inside = sorted(path.expanduser().rglob("*"))
-            yield from (each for each in inside if each.suffix.lower() in _SUFFIXES and not each.name.startswith("."))
+            yield from _files(sorted(filter(_is_wanted, path.expanduser().iterdir())))
         else:
             yield path
+
+
+def _is_wanted(path: Path) -> bool:
+    """Hidden entries are other tools' own, such as .github, or the second copy in a mounted ConfigMap."""
+    if path.name.startswith("."):
+        return False
+    return not path.is_symlink() if path.is_dir() else path.suffix.lower() in _SUFFIXES
+
+
+def _check_labels(manifest: Manifest) -> None:
+    """Every cluster would refuse an unquoted `1.30` or `no`, but only after the work was stored."""
+    for path in (f"{metadata}.{part}" for metadata in _METADATA_PATHS for part in ("labels", "annotations")):
+        if isinstance(values := dig(manifest, *path.split(".")), dict):
+            with blame(path):
+                _TEXTS.validate_python(values)
 
 
 def _is_for_another_time(manifest: Manifest) -> bool:

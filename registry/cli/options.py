@@ -3,11 +3,12 @@
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from registry.cli.connection import Connection
+from registry.cli.syntax import parse_duration
 from registry.client import calls
 from registry.client.errors import RegistryError
 from registry.schema.errors import Refusal
@@ -15,6 +16,7 @@ from registry.schema.names import is_dns_label
 
 _COMPLETION_TIMEOUT_SECONDS = 2
 _COMPLETION_CLUSTERS = 5000
+_NAMESPACE_VARIABLE = "CLUSTER_REGISTRY_NAMESPACE"
 
 
 def complete_cluster(invocation: typer.Context, incomplete: str) -> list[str]:
@@ -33,6 +35,21 @@ def complete_cluster(invocation: typer.Context, incomplete: str) -> list[str]:
     return []
 
 
+def duration_option(meaning: str) -> Any:
+    """Gives seconds."""
+    return typer.Option(parser=lambda given: parse_duration(str(given)), metavar="DURATION", help=meaning)
+
+
+def namespace_option(meaning: str | None = None) -> Any:
+    return typer.Option("--namespace", "-n", metavar="NAME", envvar=_NAMESPACE_VARIABLE, help=meaning)
+
+
+Name = Annotated[str, typer.Argument(metavar="NAME")]
+Namespace = Annotated[str, namespace_option()]
+NamespaceFilter = Annotated[str | None, namespace_option("Default: all that you may see.")]
+AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="All, even if a namespace is chosen.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would move.")]
+Timeout = Annotated[int | None, duration_option("How long to wait, such as 90s or 1h.")]
 ClusterName = Annotated[str, typer.Argument(metavar="CLUSTER", autocompletion=complete_cluster)]
 ClusterNames = Annotated[list[str], typer.Argument(metavar="CLUSTER", autocompletion=complete_cluster)]
 Selector = Annotated[str | None, typer.Option("--selector", "-l", help="Labels, such as 'env=prod,tier in (a,b)'.")]

@@ -1,11 +1,15 @@
 """A placement's answer, for people."""
 
+from collections.abc import Sequence
+
 from registry.cli.output import Columns, Table
 from registry.cli.terminal import note, say
 from registry.schema.placement import Decision, PlacementAnswer, Verdict
 
 UNSATISFIED = 3
 """The exit code for a valid query that the fleet cannot meet."""
+
+_SHOWN = 4
 
 _DECISION_COLUMNS: Columns[Decision] = {
     "CLUSTER": lambda decision: decision.cluster,
@@ -21,6 +25,12 @@ _VERDICT_COLUMNS: Columns[Verdict] = {
     "REASON": lambda verdict: verdict.reason,
     "MESSAGE": lambda verdict: verdict.message,
 }
+
+
+def summarize(decisions: Sequence[Decision]) -> list[str]:
+    """The first few, for one cell of a table."""
+    words = [f"{each.cluster}={each.replicas}" if each.replicas else each.cluster for each in decisions[:_SHOWN]]
+    return [*words, f"+{len(decisions) - _SHOWN}"] if len(decisions) > _SHOWN else words
 
 
 def print_answer(answer: PlacementAnswer) -> None:

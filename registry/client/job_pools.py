@@ -15,8 +15,9 @@ def list_job_pools(namespace: str | None = None, *, brief: bool = False) -> Call
 
 def job_pools(namespace: str | None = None) -> Collection[JobPool]:
     """For a cache. As in watch events, the pools are brief."""
-    filters = {"namespace": namespace} if namespace else {}
-    return Collection("JobPool", JobPool.model_validate, list_job_pools(namespace, brief=True), filters)
+    return Collection(
+        "JobPool", JobPool.model_validate, list_job_pools(namespace, brief=True), {"namespace": namespace}
+    )
 
 
 def get_job_pool(namespace: str, name: str, *, brief: bool = False) -> Call[JobPool]:

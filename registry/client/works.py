@@ -15,8 +15,7 @@ def list_works(namespace: str | None = None, *, clusters: bool = True) -> Call[P
 
 def works(namespace: str | None = None) -> Collection[Work]:
     """For a cache. As in watch events, statuses have no `clusters`."""
-    filters = {"namespace": namespace} if namespace else {}
-    return Collection("Work", Work.model_validate, list_works(namespace, clusters=False), filters)
+    return Collection("Work", Work.model_validate, list_works(namespace, clusters=False), {"namespace": namespace})
 
 
 def get_work(namespace: str, name: str, *, clusters: bool = True) -> Call[Work]:

@@ -1,6 +1,9 @@
 """The one place where JSON and YAML text becomes plain data, within limits on nesting and aliases."""
 
 import codecs
+import json
+import re
+from collections import Counter
 from collections.abc import Hashable
 from typing import Any
 
@@ -12,6 +15,13 @@ from registry.schema.errors import Invalid
 from registry.schema.limits import MAX_NESTING, MAX_YAML_ALIAS_NODES
 
 _TOO_DEEP = f"the document is nested more than {MAX_NESTING} levels deep"
+_STARTS_AS_JSON = re.compile(r'\s*[\[{][\s\[{]*"')
+_BETWEEN_JSON_DOCUMENTS = re.compile(r"\s+|---")
+
+
+def load_documents(text: str) -> list[Any]:
+    """Every document of a file that a person saved, in JSON or YAML."""
+    return _load_json_documents(text) if _STARTS_AS_JSON.match(text) else load_yaml_documents(text.encode())
 
 
 def load_json(data: bytes) -> Any:
@@ -25,10 +35,12 @@ def load_json(data: bytes) -> Any:
 
 
 def load_yaml_documents(data: bytes) -> list[Any]:
-    """Every document of a YAML (or JSON) stream, less the empty ones. Scalars are read as kubectl reads them."""
+    """Every document of a YAML (or JSON) stream, less the empty ones."""
     try:
         _check_yaml_size(data)
         return [document for document in yaml.load_all(data, _Loader) if document is not None]
+    except yaml.MarkedYAMLError as error:
+        raise Invalid(f"not valid YAML: {_describe_yaml_fault(error)}", code="Malformed") from None
     except (yaml.YAMLError, ValueError) as error:
         raise Invalid(f"not valid YAML: {' '.join(str(error).split())}", code="Malformed") from None
 
@@ -38,6 +50,37 @@ def load_yaml(data: bytes) -> Any:
     if len(documents) != 1:
         raise Invalid(f"expected one YAML document, found {len(documents)}", code="Malformed")
     return documents[0]
+
+
+def _load_json_documents(text: str) -> list[Any]:
+    """One after another, as jq prints them. orjson can neither find where one ends nor see a repeated key."""
+    scanner, documents, start = json.JSONDecoder(object_pairs_hook=_refuse_repeats), [], 0
+    while start < len(text):
+        if gap := _BETWEEN_JSON_DOCUMENTS.match(text, start):
+            start = gap.end()
+            continue
+        try:
+            _, end = scanner.raw_decode(text, start)
+        except RecursionError:
+            raise Invalid(_TOO_DEEP, code="Malformed") from None
+        except ValueError as error:
+            raise Invalid(f"not valid JSON: {error}", code="Malformed") from None
+        documents.append(load_json(text[start:end].encode()))
+        start = end
+    return documents
+
+
+def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"key {quote(key)} is given twice")
+
+
+def _describe_yaml_fault(error: yaml.MarkedYAMLError) -> str:
+    mark = error.problem_mark
+    place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+    within = f" {error.context} from line {error.context_mark.line + 1}" if error.context and error.context_mark else ""
+    return f"{place}{error.problem}{within}; indent with spaces, and put text that has symbols in quotes"
 
 
 def _check_json_depth(document: Any) -> None:
@@ -68,6 +111,8 @@ def _check_yaml_size(data: bytes) -> None:
             height = below + 1
             anchored[anchor] = nodes, height
         elif isinstance(event, yaml.ScalarEvent):
+            if event.tag == "!" and not event.style:  # The selector `! gpu` would be read as its opposite.
+                raise ValueError(f"YAML drops the ! before {quote(event.value)}; put the value in quotes")
             nodes = 1 + len(event.value) // 64
             anchored[event.anchor] = nodes, 0
         elif isinstance(event, yaml.AliasEvent):
@@ -100,7 +145,7 @@ class _Loader(yaml.CSafeLoader):
         return {key.value: self.construct_object(value, deep) for key, value in node.value}
 
     def refuse_tag(self, node: yaml.Node) -> None:
-        raise ValueError(f"line {node.start_mark.line + 1}: tag {quote(node.tag)} is not supported")
+        raise ValueError(f"line {node.start_mark.line + 1}: tag {quote(node.tag)} is not supported; put text in quotes")
 
     def construct_yaml_bool(self, node: yaml.ScalarNode) -> bool:
         if str(node.value).lower() not in self.bool_values:
@@ -117,6 +162,9 @@ class _Loader(yaml.CSafeLoader):
         return number
 
 
+# File modes, as kubectl reads them.
+_Loader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"0o[0-7]+$"), "0")  # type: ignore[no-untyped-call]
+_Loader.add_constructor(None, _Loader.refuse_tag)  # type: ignore[arg-type]
 for _tags, _construct in (
     (("timestamp", "value", "binary", "merge"), _Loader.construct_scalar),
     (("int", "float"), _Loader.construct_number),

@@ -59,6 +59,12 @@ def test_a_contexts_token_goes_to_no_other_registry(offline, monkeypatch, tmp_pa
     assert (chosen.url, chosen.token) == ("https://prod.example", token)
 
 
+def test_a_variable_that_hides_the_chosen_context_is_named(offline, monkeypatch):
+    assert offline("contexts", "set", "prod", "--registry", "https://prod.example").err == ""
+    monkeypatch.setenv("CLUSTER_REGISTRY_DATA_DIR", "data")
+    assert "CLUSTER_REGISTRY_DATA_DIR is set" in offline("contexts", "use", "prod").err
+
+
 def test_an_unknown_certificate_authority_names_the_remedy(offline, server):
     assert "--ca-file" in offline.error("whoami", "--registry", server.url)
 
@@ -67,6 +73,8 @@ def test_an_unknown_certificate_authority_names_the_remedy(offline, server):
     ("line", "code", "cause"),
     [
         ("clusters lst", 2, "No such command 'lst'"),
+        ("clustres list", 2, "Did you mean 'clusters'"),
+        ("tokens create a --registry http://127.0.0.1:1 --save-to -", 1, "leave it out to print"),
         ("clusters label a", 2, "Missing argument"),
         ("clusters list -o xml", 2, "'xml'"),
         ("place --replicas many", 2, "'--replicas': Input should be a valid integer"),
@@ -111,8 +119,13 @@ def test_progress_is_drawn_on_a_terminal_and_stays_out_of_the_result(cli):
     assert b"2/2" in drawn
 
 
-def test_client_commands_load_none_of_the_servers_packages():
-    program = "import sys; from registry.cli.main import run; run(['--help']); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", program], env=checkout_env(), text=True).split()
-    assert "registry.cli.commands.place" in loaded
-    assert {"fastapi", "sqlalchemy", "numpy", "kubernetes", "uvicorn"}.isdisjoint(loaded)
+@pytest.mark.parametrize(
+    ("line", "needed", "needless"),
+    [("--help", "place", ()), ("clusters list --registry http://127.0.0.1:1", "clusters", ("registry.schema.works",))],
+)
+def test_light_commands_load_none_of_the_servers_packages(line, needed, needless):
+    program = "import sys; from registry.cli.main import run; run(sys.argv[1:]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program, *line.split()], env=checkout_env(), text=True)
+    assert f"registry.cli.commands.{needed}" in loaded.split()
+    heavy = {"fastapi", "sqlalchemy", "numpy", "kubernetes", "uvicorn", "cryptography", *needless}
+    assert heavy.isdisjoint(loaded.split())

@@ -34,8 +34,9 @@ def test_a_placements_life(scene, cli, tmp_path):
     assert "NoEligibleClusters" in cli("placements", "put", "web", "-f", spec, code=3).err
     scene.clusters("a", cpu="8")
     assert scene.get()["spec"] == {"replicas": 4, "requests": {"cpu": 1}}
-    assert rows(cli("placements", "get", "web")) == [["a", "4"]]
+    assert rows(cli("placements", "describe", "web")) == [["a", "4"]]
     assert rows(cli("placements", "list", "-A"))[0][:4] == ["shop", "web", "yes", "a=4"]
+    assert rows(cli("placements", "list"))[0][:2] == ["shop", "web"]
     assert json.loads(cli("placements", "list", "-n", "other", "-o", "json").out)["items"] == []
 
     scene.clusters("b", cpu="8")
@@ -46,8 +47,8 @@ def test_a_placements_life(scene, cli, tmp_path):
 
     spec.write_text("replica: 4\n")
     assert f"{spec}: replica: unknown field" in cli("placements", "put", "web", "-f", spec, code=1).err
-    cli("placements", "delete", "web")
-    assert "no placement 'web'" in cli("placements", "get", "web", code=1).err
+    cli("placements", "remove", "web")
+    assert "no placement 'web'" in cli("placements", "describe", "web", code=1).err
 
 
 def test_drain_shows_what_would_move_and_then_follows_it(scene, cli):
@@ -69,7 +70,7 @@ def test_drain_waits_for_a_limited_toleration_and_not_for_an_endless_one(scene, 
     scene.put("stays", tolerations=[toleration])
     scene.put(replicas=1, tolerations=[toleration | {"tolerationSeconds": 3}])
     scene.clusters("b")
-    printed = cli("drain", "a", "--timeout", "0", code=1)
+    printed = cli("drain", "a", "--timeout", "0m", code=1)
     assert rows(printed)[0][:2] == ["shop/stays", "never"]
     assert "still leaving after 0 s: 1" in printed.err
     scene.api.pass_time(3)

@@ -1,4 +1,33 @@
 """Each module here has `register(app: typer.Typer)`, which adds its commands.
 
-Every run imports them all, so a command that needs the server's packages imports those inside its function.
+A run imports only the module that is named like its command, if there is one. `--help` imports them all, so a command
+that needs the server's packages imports those inside its function.
 """
+
+import pkgutil
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+_MODULES = [module.name for module in pkgutil.iter_modules(__path__)]
+
+
+class LazyCommands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        self._load(_MODULES)
+        return sorted(self.commands)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in self.commands:
+            module = cmd_name.replace("-", "_")
+            self._load([module] if module in _MODULES else _MODULES)
+        return self.commands.get(cmd_name)
+
+    def _load(self, modules: Iterable[str]) -> None:
+        app = typer.Typer(rich_markup_mode=None)
+        for module in modules:
+            import_module(f"{__name__}.{module}").register(app)
+        self.commands.update(typer.main.get_group(app).commands)

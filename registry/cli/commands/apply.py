@@ -5,18 +5,18 @@ from typing import Annotated, Any
 
 import typer
 
-from registry.cli.commands.works import DEFAULT_WAIT_SECONDS, Timeout, WorkName, wait_for
+from registry.cli.commands.works import DEFAULT_WAIT_SECONDS, Goal, wait_for
 from registry.cli.connection import connected
+from registry.cli.editing import find
 from registry.cli.manifest_files import read_work_files
+from registry.cli.options import Name, Timeout, namespace_option
 from registry.cli.output import Format, Output, dump, show, show_done
 from registry.cli.terminal import note, say
 from registry.client import works
-from registry.client.call import Reply
 from registry.client.clients import Client
-from registry.client.errors import RegistryError
 from registry.schema.errors import Invalid
 from registry.schema.work_manifests import Manifest
-from registry.schema.works import Work, WorkPreview, WorkSpec
+from registry.schema.works import WorkPreview, WorkSpec
 
 
 def register(app: typer.Typer) -> None:
@@ -26,32 +26,25 @@ def register(app: typer.Typer) -> None:
 @connected
 def apply(
     client: Client,
-    name: WorkName,
+    name: Name,
     files: Annotated[
         list[Path], typer.Option("--filename", "-f", metavar="FILE", help="A file, a directory or -. Repeatable.")
     ],
-    namespace: Annotated[
-        str | None,
-        typer.Option(
-            "--namespace",
-            "-n",
-            envvar="CLUSTER_REGISTRY_NAMESPACE",
-            help="Default: the one that the manifests name, else default.",
-        ),
-    ] = None,
+    namespace: Annotated[str | None, namespace_option("Default: the manifests' own, else default.")] = None,
     placement: Annotated[str | None, typer.Option(help="Default: the work's present one, else NAME.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what each cluster would get.")] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Wait until it is available everywhere.")] = False,
     timeout: Timeout = DEFAULT_WAIT_SECONDS,
     output: Output = Format.TABLE,
 ) -> None:
-    """Create or replace a work from what kubectl, Helm or Kustomize print.
+    """Create or replace a work from manifests.
 
-    A document with the other fields of a work (overrides, options, rollout) replaces those; without one they are kept.
+    It reads what kubectl, Helm and Kustomize print. A document with the other fields of a work (overrides, options,
+    rollout) replaces those; without one they are kept.
     """
     given = read_work_files(files)
     namespace = namespace or _namespace_of(given.manifests)
-    old = _find(client, namespace, name)
+    old = find(client, works.get_work(namespace, name, clusters=False))
     kept: dict[str, Any] = old.value.spec if old else {}
     fields = {"placement": kept.get("placement", name)} | (kept if given.settings is None else given.settings)
     fields |= {"manifests": given.manifests} | ({"placement": placement} if placement else {})
@@ -65,7 +58,7 @@ def apply(
         if condition.type == "Placed" and condition.status != "True":
             note(f"warning: {condition.message}")
     if wait:
-        work = wait_for(client, namespace, name, "Available", timeout)
+        work = wait_for(client, namespace, name, Goal.AVAILABLE, timeout)
     show_done(work, output, f"work {namespace}/{name} {verb}{' and available' if wait else ''}")
 
 
@@ -74,15 +67,6 @@ def _namespace_of(manifests: list[Manifest]) -> str:
     if len(named) > 1:
         raise Invalid(f"the manifests name the namespaces {', '.join(named)}; give the work's own with --namespace")
     return named[0] if named else "default"
-
-
-def _find(client: Client, namespace: str, name: str) -> Reply[Work] | None:
-    try:
-        return client.exchange(works.get_work(namespace, name, clusters=False))
-    except RegistryError as error:
-        if error.status != 404:
-            raise
-        return None
 
 
 def _show_preview(preview: WorkPreview, output: Format) -> None:

@@ -5,18 +5,16 @@ from typing import Annotated
 import typer
 
 from registry.cli.connection import connected
-from registry.cli.editing import update
+from registry.cli.editing import find, update
 from registry.cli.listing import Watch, follow
+from registry.cli.options import Name
 from registry.cli.output import Columns, Format, Output, print_fields, show, show_done, show_list
 from registry.cli.syntax import parse_pairs, split_commas
 from registry.cli.terminal import say
 from registry.client import calls
 from registry.client.call import Call
 from registry.client.clients import Client
-from registry.client.errors import RegistryError
 from registry.schema.clusters import ClusterSet, ClusterSetSpec
-
-Name = Annotated[str, typer.Argument(metavar="NAME")]
 
 COLUMNS: Columns[ClusterSet] = {
     "NAME": lambda cluster_set: cluster_set.name,
@@ -67,11 +65,9 @@ def set_cluster_set(
         spec = ClusterSetSpec(description=old.description if description is None else description, labels=merged)
         return calls.put_cluster_set(name, spec)
 
-    try:
+    if find(client, calls.get_cluster_set(name)):
         show_done(update(client, calls.get_cluster_set(name), put), output, f"cluster set {name} updated")
-    except RegistryError as error:
-        if error.status != 404:
-            raise
+    else:
         show_done(client.send(put(ClusterSetSpec())), output, f"cluster set {name} created")
 
 

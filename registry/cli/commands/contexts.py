@@ -1,11 +1,12 @@
 """`contexts`: saved ways to reach registries."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from registry.cli.connection import with_connection_flags
+from registry.cli.connection import VARIABLES, with_connection_flags
 from registry.cli.contexts import Context, complete_context, load_contexts, save_contexts
 from registry.cli.files import STDIN, blame
 from registry.cli.output import Columns, Format, Output, Table, show
@@ -41,6 +42,8 @@ def set_context(flags: dict[str, Any], name: Name) -> None:
     current = saved.current if saved.contexts else name
     save_contexts(saved.replace(current=current, contexts=saved.contexts | {name: context}))
     say(f"context {name} saved{' and in use' if current == name else ''}")
+    if current == name:
+        _warn_of_variables()
 
 
 def _lasting(value: str | Path) -> str | Path:
@@ -59,6 +62,12 @@ def use(name: Name) -> None:
     saved.named(name)
     save_contexts(saved.replace(current=name))
     say(f"context {name} in use")
+    _warn_of_variables()
+
+
+def _warn_of_variables() -> None:
+    for variable in filter(os.environ.get, VARIABLES.values()):
+        note(f"warning: {variable} is set, and comes before the current context")
 
 
 def list_contexts(output: Output = Format.TABLE) -> None:

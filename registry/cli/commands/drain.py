@@ -1,28 +1,24 @@
 """`drain` and `undrain`: a NoExecute taint, with a preview before it and progress after it."""
 
-import time
 from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from registry.cli.commands.placements import DryRun, summarize
 from registry.cli.connection import connected
-from registry.cli.editing import update
-from registry.cli.options import ClusterName
+from registry.cli.editing import edit_cluster, find
+from registry.cli.options import ClusterName, DryRun, Timeout
 from registry.cli.output import Columns, Format, Output, Table, show, show_done
-from registry.cli.placement_output import UNSATISFIED
+from registry.cli.placement_output import UNSATISFIED, summarize
 from registry.cli.terminal import note
-from registry.client import calls, placements
+from registry.cli.waiting import readings
+from registry.client import placements
 from registry.client.clients import Client
-from registry.client.errors import RegistryError
 from registry.schema.clusters import Cluster, ClusterPatch
 from registry.schema.errors import Conflict
 from registry.schema.placement import Decision
 from registry.schema.standing import DRAIN_TAINT, DrainPreview, Eviction, is_drain
 from registry.schema.taints import Taint
-
-_POLL_SECONDS = 0.5
 
 _COLUMNS: Columns[Eviction] = {
     "PLACEMENT": lambda eviction: _key(eviction),
@@ -44,11 +40,12 @@ def drain(
     name: ClusterName,
     dry_run: DryRun = False,
     wait: Annotated[bool, typer.Option(help="Follow the placements until they have left.")] = True,
-    timeout: Annotated[float | None, typer.Option(min=0, metavar="SECONDS", help="Stop following after this.")] = None,
+    timeout: Timeout = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Show what would move off a cluster, taint it drain:NoExecute, and follow the move.
+    """Move the placements off a cluster.
 
+    It shows what would move, taints the cluster drain:NoExecute, and follows the move.
     Exits with 3 when a placement is left unsatisfied.
     """
     preview = client.send(placements.preview_drain(name))
@@ -71,17 +68,18 @@ def undrain(client: Client, name: ClusterName, output: Output = Format.TABLE) ->
 
 
 def _edit_taints(client: Client, name: str, change: Callable[[list[Taint]], list[Taint]]) -> Cluster:
-    return update(
-        client, calls.get_cluster(name), lambda old: calls.patch_cluster(name, ClusterPatch(taints=change(old.taints)))
-    )
+    return edit_cluster(client, name, lambda old: ClusterPatch(taints=change(old.taints)))
 
 
-def _follow(client: Client, cluster: Cluster, preview: DrainPreview, timeout: float | None) -> bool:
+def _follow(client: Client, cluster: Cluster, first: DrainPreview, seconds: int | None) -> bool:
     """Until all that can leave have left. Gives whether each of them was still satisfied."""
-    started, satisfied = time.monotonic(), True
-    leaving = {_key(each): each for each in preview.evictions if each.leaves_at}
-    while True:
-        preview = client.send(placements.preview_drain(cluster.name, min_revision=cluster.revision))
+
+    def read() -> tuple[DrainPreview, Cluster]:
+        evictions = client.send(placements.preview_drain(cluster.name, min_revision=cluster.revision))
+        return evictions, client.get_cluster(cluster.name, min_revision=cluster.revision)
+
+    leaving, satisfied = {_key(each): each for each in first.evictions if each.leaves_at}, True
+    for preview, now in readings(read, seconds):
         listed = {_key(each): each for each in preview.evictions}
         for key in sorted(leaving.keys() - listed.keys()):
             satisfied &= _report(client, leaving[key], preview.revision)
@@ -90,21 +88,17 @@ def _follow(client: Client, cluster: Cluster, preview: DrainPreview, timeout: fl
             staying = len(listed) + preview.unlisted
             note(f"cluster {cluster.name} drained" + (f"; placements still on it: {staying}" if staying else ""))
             return satisfied
-        if timeout is not None and time.monotonic() - started >= timeout:
-            raise Conflict(f"placements still leaving after {timeout:g} s: {len(leaving)}; the drain goes on")
-        time.sleep(_POLL_SECONDS)
-        if not any(map(is_drain, client.get_cluster(cluster.name, min_revision=cluster.revision).taints)):
+        if not any(map(is_drain, now.taints)):
             raise Conflict(f"cluster {cluster.name} was undrained meanwhile")
+    raise Conflict(f"placements still leaving after {seconds} s: {len(leaving)}; the drain goes on")
 
 
 def _report(client: Client, eviction: Eviction, revision: int) -> bool:
-    try:
-        status = client.send(placements.get_placement(eviction.namespace, eviction.name, min_revision=revision)).status
-    except RegistryError as error:
-        if error.status != 404:
-            raise
-        note(f"{_key(eviction)} was deleted")
+    found = find(client, placements.get_placement(eviction.namespace, eviction.name, min_revision=revision))
+    if found is None:
+        note(f"{_key(eviction)} was removed")
         return True
+    status = found.value.status
     where = ",".join(summarize(status.decisions)) or "no cluster"
     note(f"{_key(eviction)} is now on {where}" + ("" if status.satisfied else f"; not satisfied: {status.message}"))
     return status.satisfied

@@ -1,30 +1,25 @@
 """`job-pools`: many run-once jobs from one template, across clusters."""
 
-import math
-import time
 from operator import attrgetter
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from registry.cli.commands.placements import Name, Namespace
 from registry.cli.connection import connected
 from registry.cli.files import blame, read_mapping
-from registry.cli.listing import Watch, fetch_all, follow
-from registry.cli.output import Columns, Format, Output, Table, age, print_fields, show, show_done, show_list
+from registry.cli.listing import Watch, follow, show_all
+from registry.cli.options import AllNamespaces, Name, Namespace, NamespaceFilter, Timeout, duration_option
+from registry.cli.output import Columns, Format, Output, Table, age, print_fields, show, show_done
 from registry.cli.terminal import note, progress, say
+from registry.cli.waiting import readings
 from registry.client import job_pools as calls
 from registry.client.clients import Client
-from registry.client.errors import RegistryError
 from registry.schema.errors import Conflict
 from registry.schema.job_pools import ClusterJobs, JobFailure, JobPool, JobPoolSpec
 
-_POLL_SECONDS = 0.5
-
-Timeout = Annotated[float | None, typer.Option(min=0, metavar="SECONDS", help="How long to wait. Default: no limit.")]
-
 COLUMNS: Columns[JobPool] = {
+    "NAMESPACE": lambda pool: pool.namespace,
     "NAME": lambda pool: pool.name,
     "PLACEMENT": lambda pool: pool.spec["placement"],
     "PHASE": lambda pool: pool.status.phase,
@@ -42,7 +37,7 @@ _CLUSTER_COLUMNS: Columns[ClusterJobs] = {
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Run many jobs from one template, wherever there is room.", no_args_is_help=True)
+    group = typer.Typer(help="Run many jobs, wherever there is room.", no_args_is_help=True)
     group.command("list")(list_pools)
     for command in (run, describe, wait, pause, resume, cancel, remove):
         group.command()(command)
@@ -60,7 +55,7 @@ def run(
     parallelism: Annotated[int | None, typer.Option(help="The most jobs at once, on all clusters.")] = None,
     retries: Annotated[int | None, typer.Option(help="More tries for an index whose Job failed.")] = None,
     failover_after: Annotated[
-        int | None, typer.Option(metavar="SECONDS", help="Run an unreachable cluster's jobs again elsewhere.")
+        int | None, duration_option("Run a cluster's jobs again elsewhere once it is unreachable this long.")
     ] = None,
     until_ended: Annotated[bool, typer.Option("--wait", help="Show progress until the pool ends.")] = False,
     timeout: Timeout = None,
@@ -78,7 +73,8 @@ def run(
     }
     given = {field: value for field, value in options.items() if value is not None}
     with blame(file):
-        spec = JobPoolSpec.model_validate(({"template": document} if "spec" in document else document) | given)
+        fields = {"template": document} if document.keys() & {"kind", "spec"} else document
+        spec = JobPoolSpec.model_validate(fields | given, by_name=False)
     pool = client.send(calls.put_job_pool(namespace, name, spec))
     if until_ended:
         _finish(_wait_for(client, namespace, name, timeout), output)
@@ -90,19 +86,18 @@ def run(
 @connected
 def list_pools(
     client: Client,
-    namespace: Namespace = "default",
-    everywhere: Annotated[bool, typer.Option("--all-namespaces", "-A")] = False,
+    namespace: NamespaceFilter = None,
+    everywhere: AllNamespaces = False,
     watch: Watch = False,
     output: Output = Format.TABLE,
 ) -> None:
     """List job pools."""
-    within = None if everywhere else namespace
-    columns: Columns[JobPool] = {"NAMESPACE": attrgetter("namespace"), **COLUMNS} if everywhere else COLUMNS
+    namespace = None if everywhere else namespace
     if watch:
-        follow(client, calls.job_pools(within), output, columns)
+        follow(client, calls.job_pools(namespace), output, COLUMNS)
     else:
-        listing = calls.list_job_pools(within, brief=output is Format.TABLE)
-        show_list(fetch_all(client, listing, "job pools"), output, columns, "job pools")
+        listing = calls.list_job_pools(namespace, brief=output is Format.TABLE)
+        show_all(client, listing, output, COLUMNS, "job pools")
 
 
 @connected
@@ -148,25 +143,17 @@ def remove(client: Client, name: Name, namespace: Namespace = "default") -> None
     say(f"job pool {namespace}/{name} removed")
 
 
-def _wait_for(client: Client, namespace: str, name: str, seconds: float | None) -> JobPool:
-    """It outlasts the registry's outages, since a pool may run for days."""
-    deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+def _wait_for(client: Client, namespace: str, name: str, seconds: int | None) -> JobPool:
     call = calls.get_job_pool(namespace, name, brief=True)
-    pool, shown, warned = client.send(call), 0, None
-    with progress(f"Jobs of {name}", pool.spec["count"]) as advance:
-        while not pool.status.ended:
+    with progress(f"Jobs of {name}", client.send(call).spec["count"]) as advance:
+        shown, warned = 0, None
+        for pool in readings(lambda: client.send(call), seconds):
+            if pool.status.ended:
+                return client.send(calls.get_job_pool(namespace, name))
             done = pool.status.succeeded + pool.status.failed + pool.status.cancelled
             advance(done - shown)
             shown, warned = done, _warn(pool, warned)
-            if time.monotonic() >= deadline:
-                raise Conflict(f"after {seconds:g} s, {_summary(pool)}")
-            time.sleep(_POLL_SECONDS)
-            try:
-                pool = client.send(call)
-            except RegistryError as error:
-                if not error.transient:
-                    raise
-    return client.send(calls.get_job_pool(namespace, name))
+    raise Conflict(f"after {seconds} s, {_summary(pool)}")
 
 
 def _warn(pool: JobPool, last_reason: str | None) -> str | None:

@@ -8,9 +8,9 @@ import typer
 
 from registry.cli.connection import connected
 from registry.cli.files import blame, secret_file
-from registry.cli.options import Labels, SaveTo
+from registry.cli.options import Labels, SaveTo, duration_option
 from registry.cli.output import Columns, Format, Output, cell, dump, show_list
-from registry.cli.syntax import parse_duration, parse_pairs, split_commas
+from registry.cli.syntax import parse_pairs, split_commas
 from registry.cli.terminal import note, say
 from registry.client.clients import Client
 from registry.schema.access import IssuedJoinToken, JoinToken, JoinTokenRequest
@@ -42,7 +42,7 @@ def create(
     labels: Labels = None,
     auto_approve: Annotated[bool, typer.Option("--auto-approve", help="Admit with no `clusters approve`.")] = False,
     uses: Annotated[int, typer.Option(help="How many clusters may join with it.")] = 1,
-    ttl: Annotated[str, typer.Option(metavar="DURATION", help="How long it can be used.")] = "24h",
+    ttl: Annotated[int, duration_option("How long it can be used, such as 90m or 7d.")] = 86400,
     rejoin: Annotated[
         str | None, typer.Option(metavar="CLUSTER", help="Take over a member that lost its key, or a declared cluster.")
     ] = None,
@@ -58,7 +58,7 @@ def create(
         labels=parse_pairs(split_commas(labels)),
         auto_approve=auto_approve,
         uses=uses,
-        ttl_seconds=parse_duration(ttl),
+        ttl_seconds=ttl,
         rejoin=rejoin,
         **({} if cluster_set is None else {"cluster_set": cluster_set}),
     )

@@ -3,10 +3,10 @@
 from typing import Annotated, Any
 
 import typer
-import yaml
 
 from registry.cli.connection import Connection, with_connection_flags
 from registry.cli.kube_access import kubeconfig_of, with_token_read
+from registry.cli.output import Format, dump
 from registry.schema.errors import Invalid
 from registry.schema.names import DEFAULT_CLUSTER_SET
 
@@ -20,12 +20,14 @@ def kubeconfig(
     flags: dict[str, Any],
     embed_token: Annotated[bool, typer.Option(help="Put the token in the kubeconfig, or only its file's path.")] = True,
 ) -> None:
-    """Print a kubeconfig for reading ClusterProfiles and PlacementDecisions with this command's token."""
+    """Print a kubeconfig for the registry.
+
+    It reads ClusterProfiles and PlacementDecisions with this command's token.
+    """
     connection = with_token_read(Connection.resolve(flags))
     with connection.client() as client:
         sets = client.whoami().cluster_sets
     if not connection.url.startswith("https:"):
         raise Invalid("kubectl sends no token over plain http; give the registry's https URL in --registry")
     namespace = min(sets) if sets and DEFAULT_CLUSTER_SET not in sets else None
-    document = kubeconfig_of(connection, embed_token=embed_token, namespace=namespace)
-    typer.echo(yaml.safe_dump(document, sort_keys=False), nl=False)
+    dump(kubeconfig_of(connection, embed_token=embed_token, namespace=namespace), Format.YAML)

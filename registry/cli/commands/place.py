@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -105,7 +106,7 @@ def _query(file: Path | None, given: dict[str, Any]) -> PlacementQuery:
     if file is None:
         return PlacementQuery.model_validate(given)
     written = read_mapping(file)
-    with blame(f"{file} with these flags" if given.keys() - {"explain"} else file):
+    with blame(file), blame("with these flags") if given.keys() - {"explain"} else nullcontext():
         return PlacementQuery.model_validate(written | given, by_name=False)
 
 

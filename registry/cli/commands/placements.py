@@ -1,6 +1,5 @@
 """`placements`: queries that the registry keeps true."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -8,35 +7,29 @@ import typer
 
 from registry.cli.connection import connected
 from registry.cli.files import blame, read_mapping
-from registry.cli.listing import Watch, fetch_all, follow
-from registry.cli.output import Columns, Format, Output, Table, age, show, show_list
-from registry.cli.placement_output import UNSATISFIED, print_answer
+from registry.cli.listing import Watch, follow, show_all
+from registry.cli.options import AllNamespaces, DryRun, Name, Namespace, NamespaceFilter
+from registry.cli.output import Columns, Format, Output, Table, age, show
+from registry.cli.placement_output import UNSATISFIED, print_answer, summarize
 from registry.cli.terminal import note, say
 from registry.client import placements as calls
 from registry.client.clients import Client
-from registry.schema.placement import Decision
 from registry.schema.standing import DEGRADED, Move, Placement, PlacementSpec
 
-Name = Annotated[str, typer.Argument(metavar="NAME")]
-Namespace = Annotated[str, typer.Option("--namespace", "-n", envvar="CLUSTER_REGISTRY_NAMESPACE")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would move.")]
-
-_SHOWN = 4
-
 COLUMNS: Columns[Placement] = {
+    "NAMESPACE": lambda placement: placement.namespace,
     "NAME": lambda placement: placement.name,
     "SATISFIED": lambda placement: placement.status.satisfied,
     "CLUSTERS": lambda placement: summarize(placement.status.decisions),
     "PROBLEM": lambda placement: (placement.status.condition(DEGRADED) or placement.status).reason,
     "AGE": lambda placement: age(placement.created_at),
 }
-_WITH_NAMESPACE: Columns[Placement] = {"NAMESPACE": lambda placement: placement.namespace, **COLUMNS}
 
 
 def register(app: typer.Typer) -> None:
     group = typer.Typer(help="Keep workloads placed as the fleet changes.", no_args_is_help=True)
     group.command("list")(list_placements)
-    for command in (put, get, rebalance, delete):
+    for command in (put, describe, rebalance, remove):
         group.command()(command)
     app.add_typer(group, name="placements")
 
@@ -44,18 +37,17 @@ def register(app: typer.Typer) -> None:
 @connected
 def list_placements(
     client: Client,
-    namespace: Namespace = "default",
-    everywhere: Annotated[bool, typer.Option("--all-namespaces", "-A")] = False,
+    namespace: NamespaceFilter = None,
+    everywhere: AllNamespaces = False,
     watch: Watch = False,
     output: Output = Format.TABLE,
 ) -> None:
     """List standing placements."""
     collection = calls.placements(None if everywhere else namespace)
-    columns = _WITH_NAMESPACE if everywhere else COLUMNS
     if watch:
-        follow(client, collection, output, columns)
+        follow(client, collection, output, COLUMNS)
     else:
-        show_list(fetch_all(client, collection.listing, "placements"), output, columns, "placements")
+        show_all(client, collection.listing, output, COLUMNS, "placements")
 
 
 @connected
@@ -80,7 +72,7 @@ def put(
 
 
 @connected
-def get(client: Client, name: Name, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
+def describe(client: Client, name: Name, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
     """Show where a placement is now."""
     placement = client.send(calls.get_placement(namespace, name))
     show(placement, output, lambda: _print_status(placement))
@@ -101,15 +93,10 @@ def rebalance(
 
 
 @connected
-def delete(client: Client, name: Name, namespace: Namespace = "default") -> None:
-    """Delete a placement and free its room."""
+def remove(client: Client, name: Name, namespace: Namespace = "default") -> None:
+    """Remove a placement and free its room."""
     client.send(calls.delete_placement(namespace, name))
-    say(f"placement {namespace}/{name} deleted")
-
-
-def summarize(decisions: Sequence[Decision]) -> list[str]:
-    words = [f"{each.cluster}={each.replicas}" if each.replicas else each.cluster for each in decisions[:_SHOWN]]
-    return [*words, f"+{len(decisions) - _SHOWN}"] if len(decisions) > _SHOWN else words
+    say(f"placement {namespace}/{name} removed")
 
 
 def _print_status(placement: Placement) -> None:

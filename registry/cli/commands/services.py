@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from registry.cli.connection import connected
-from registry.cli.listing import Watch, fetch_all, follow
-from registry.cli.options import complete_cluster
-from registry.cli.output import Columns, Format, Output, Table, print_fields, show, show_list
+from registry.cli.listing import Watch, follow, show_all
+from registry.cli.options import AllNamespaces, Name, Namespace, NamespaceFilter, complete_cluster
+from registry.cli.output import Columns, Format, Output, Table, print_fields, show
 from registry.cli.terminal import say
 from registry.client import services as calls
 from registry.client.clients import Client
@@ -42,7 +42,8 @@ def register(app: typer.Typer) -> None:
 @connected
 def list_services(
     client: Client,
-    namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="By default, all.")] = None,
+    namespace: NamespaceFilter = None,
+    everywhere: AllNamespaces = False,
     cluster_set: Annotated[str | None, typer.Option(help="By default, all.")] = None,
     cluster: Annotated[str | None, typer.Option(help="Only what it exports.", autocompletion=complete_cluster)] = None,
     conflicts: Annotated[bool, typer.Option("--conflicts", help="Only where exports disagree.")] = False,
@@ -50,19 +51,20 @@ def list_services(
     output: Output = Format.TABLE,
 ) -> None:
     """List exported services."""
+    namespace = None if everywhere else namespace
     wanted = calls.services(cluster_set=cluster_set, namespace=namespace, cluster=cluster, conflicted=conflicts or None)
     if watch:
         follow(client, wanted, output, COLUMNS)
     else:
         columns = {**COLUMNS, "READY": lambda service: _readiness(list(service.exports))}
-        show_list(fetch_all(client, wanted.listing, "services"), output, columns, "services")
+        show_all(client, wanted.listing, output, columns, "services")
 
 
 @connected
 def describe(
     client: Client,
-    name: Annotated[str, typer.Argument(metavar="NAME")],
-    namespace: Annotated[str, typer.Option("--namespace", "-n")] = "default",
+    name: Name,
+    namespace: Namespace = "default",
     cluster_set: str = DEFAULT_CLUSTER_SET,
     output: Output = Format.TABLE,
 ) -> None:

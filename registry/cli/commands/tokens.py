@@ -1,4 +1,4 @@
-"""`tokens` and `whoami`: access to the API."""
+"""`tokens`: access to the API."""
 
 from typing import Annotated
 
@@ -6,9 +6,9 @@ import typer
 
 from registry.cli.connection import connected
 from registry.cli.files import secret_file
-from registry.cli.options import SaveTo
-from registry.cli.output import Columns, Format, Output, dump, print_fields, show, show_list
-from registry.cli.syntax import parse_duration, split_commas
+from registry.cli.options import SaveTo, duration_option
+from registry.cli.output import Columns, Format, Output, dump, show_list
+from registry.cli.syntax import split_commas
 from registry.cli.terminal import note, say
 from registry.client.clients import Client
 from registry.schema.access import Role, Token, TokenRequest
@@ -17,8 +17,8 @@ COLUMNS: Columns[Token] = {
     "ID": lambda token: token.id,
     "NAME": lambda token: token.name,
     "ROLE": lambda token: token.role,
-    "SETS": lambda token: _scope(token.cluster_sets),
-    "NAMESPACES": lambda token: _scope(token.namespaces),
+    "SETS": lambda token: scope(token.cluster_sets),
+    "NAMESPACES": lambda token: scope(token.namespaces),
     "CREATED": lambda token: token.created_at,
     "EXPIRES": lambda token: token.expires_at,
 }
@@ -30,7 +30,6 @@ def register(app: typer.Typer) -> None:
     group.command("list")(list_tokens)
     group.command()(revoke)
     app.add_typer(group, name="tokens")
-    app.command()(whoami)
 
 
 @connected
@@ -44,7 +43,7 @@ def create(
     namespaces: Annotated[
         list[str] | None, typer.Option("--namespace", "-n", help="Limit it to these namespaces. Repeatable.")
     ] = None,
-    ttl: Annotated[str | None, typer.Option(metavar="DURATION", help="By default it lasts until revoked.")] = None,
+    ttl: Annotated[int | None, duration_option("By default it lasts until revoked.")] = None,
     save_to: SaveTo = None,
     output: Output = Format.TABLE,
 ) -> None:
@@ -54,7 +53,7 @@ def create(
         role=role,
         cluster_sets=split_commas(cluster_sets) or None,
         namespaces=split_commas(namespaces) or None,
-        ttl_seconds=None if ttl is None else parse_duration(ttl),
+        ttl_seconds=ttl,
     )
     with secret_file(save_to) as save:
         issued = client.create_token(request)
@@ -81,19 +80,5 @@ def revoke(client: Client, token_id: Annotated[str, typer.Argument(metavar="ID")
     say(f"token {token_id} revoked")
 
 
-@connected
-def whoami(client: Client, output: Output = Format.TABLE) -> None:
-    """Show who the registry takes you to be."""
-    identity = client.whoami()
-    fields = {
-        "Registry": client.url,
-        "Name": identity.name,
-        "Role": identity.role,
-        "Cluster sets": _scope(identity.cluster_sets),
-        "Namespaces": _scope(identity.namespaces),
-    }
-    show(identity, output, lambda: print_fields(fields))
-
-
-def _scope(names: list[str] | None) -> list[str] | str:
+def scope(names: list[str] | None) -> list[str] | str:
     return "*" if names is None else names

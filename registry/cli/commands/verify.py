@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from registry.cli.connection import Connection, with_connection_flags
-from registry.cli.files import blame, read_mapping, read_text
+from registry.cli.files import blame, read_mapping, read_token
 from registry.cli.options import complete_cluster
 from registry.cli.output import Format, Output, print_fields, show
 from registry.client.clients import Client
@@ -31,7 +31,7 @@ def verify(
     ] = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Check a cluster's identity token, or the signature on its last report."""
+    """Check an identity token, or a member's last report."""
     from registry.client.verification import verify_identity  # Loads the cryptography.
 
     if report is not None and not (file or audience or issuer or jwks):
@@ -50,7 +50,7 @@ def verify(
         key_set = read_mapping(jwks)
         with blame(jwks):
             keys = KeySet.model_validate(key_set)
-    document = verify_identity(read_text(file), issuer, audience, keys)
+    document = verify_identity(read_token(file), issuer, audience, keys)
     show(document, output, lambda: _print_identity(document))
 
 

@@ -1,29 +1,24 @@
 """`works`: how manifests fare on their clusters. `apply` makes them."""
 
-import time
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from registry.cli.commands.placements import Namespace
 from registry.cli.connection import connected
-from registry.cli.listing import Watch, fetch_all, follow
-from registry.cli.output import Columns, Format, Output, Table, age, print_fields, show, show_list
+from registry.cli.listing import Watch, follow, show_all
+from registry.cli.options import AllNamespaces, Name, Namespace, NamespaceFilter, Timeout
+from registry.cli.output import Columns, Format, Output, Table, age, print_fields, show
 from registry.cli.terminal import progress, say
+from registry.cli.waiting import readings
 from registry.client import works
 from registry.client.clients import Client
-from registry.client.errors import RegistryError
 from registry.schema.clusters import Condition
 from registry.schema.errors import Conflict
 from registry.schema.works import ClusterWorkStatus, Work
 
 DEFAULT_WAIT_SECONDS = 600
-_POLL_SECONDS = 0.25
-
-WorkName = Annotated[str, typer.Argument(metavar="NAME")]
-Timeout = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="How long to wait.")]
 
 
 class Goal(StrEnum):
@@ -68,7 +63,7 @@ CLUSTER_COLUMNS: Columns[ClusterWorkStatus] = {
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="See and remove works. `apply` creates them.", no_args_is_help=True)
+    group = typer.Typer(help="Follow and remove the works that `apply` creates.", no_args_is_help=True)
     group.command("list")(list_works)
     for command in (describe, wait, remove):
         group.command()(command)
@@ -78,20 +73,22 @@ def register(app: typer.Typer) -> None:
 @connected
 def list_works(
     client: Client,
-    namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="Default: all.")] = None,
+    namespace: NamespaceFilter = None,
+    everywhere: AllNamespaces = False,
     watch: Watch = False,
     output: Output = Format.TABLE,
 ) -> None:
     """List works."""
+    namespace = None if everywhere else namespace
     if watch:
         follow(client, works.works(namespace), output, COLUMNS)
     else:
         listing = works.list_works(namespace, clusters=output is not Format.TABLE)
-        show_list(fetch_all(client, listing, "works"), output, COLUMNS, "works")
+        show_all(client, listing, output, COLUMNS, "works")
 
 
 @connected
-def describe(client: Client, name: WorkName, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
+def describe(client: Client, name: Name, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
     """Show a work, and how it fares on each cluster."""
     work = client.send(works.get_work(namespace, name))
     if work.status.clusters_continue:
@@ -103,7 +100,7 @@ def describe(client: Client, name: WorkName, namespace: Namespace = "default", o
 @connected
 def wait(
     client: Client,
-    name: WorkName,
+    name: Name,
     namespace: Namespace = "default",
     goal: Annotated[Goal, typer.Option("--for", case_sensitive=False)] = Goal.AVAILABLE,
     timeout: Timeout = DEFAULT_WAIT_SECONDS,
@@ -116,7 +113,7 @@ def wait(
 @connected
 def remove(
     client: Client,
-    name: WorkName,
+    name: Name,
     namespace: Namespace = "default",
     orphan: Annotated[bool, typer.Option("--orphan", help="Leave its objects on the clusters.")] = False,
 ) -> None:
@@ -125,29 +122,21 @@ def remove(
     say(f"work {namespace}/{name} removed{'; its objects stay' if orphan else ''}")
 
 
-def wait_for(client: Client, namespace: str, name: str, goal: str, seconds: float) -> Work:
-    deadline, cause, shown = time.monotonic() + seconds, "", 0
+def wait_for(client: Client, namespace: str, name: str, goal: Goal, seconds: int | None) -> Work:
+    call = works.get_work(namespace, name, clusters=False)
     advice = f"see `cluster-registry works describe {name} -n {namespace}`"
     with progress(f"Clusters where {name} is {goal.lower()}") as advance:
-        while True:
-            try:
-                work = client.send(works.get_work(namespace, name, clusters=False))
-            except RegistryError as error:
-                if not error.transient:
-                    raise
-                cause = str(error)
-            else:
-                reached, progressing = (_condition(work.status.conditions, each) for each in (goal, "Progressing"))
-                if reached.status == "True":
-                    return work
-                if progressing.reason == "RolloutHalted":
-                    raise Conflict(f"the rollout halted: {progressing.message}; {advice}")
-                done = getattr(work.status.summary, goal.lower())
-                advance(done - shown)
-                cause, shown = reached.message, done
-            if time.monotonic() >= deadline:
-                raise Conflict(f"work {namespace}/{name} is not {goal.lower()} after {seconds:g} s: {cause}; {advice}")
-            time.sleep(_POLL_SECONDS)
+        shown = 0
+        for work in readings(lambda: client.send(call), seconds):
+            reached, progressing = (_condition(work.status.conditions, each) for each in (goal, "Progressing"))
+            if reached.status == "True":
+                return work
+            if progressing.reason == "RolloutHalted":
+                raise Conflict(f"the rollout halted: {progressing.message}; {advice}")
+            done = getattr(work.status.summary, goal.lower())
+            advance(done - shown)
+            shown = done
+    raise Conflict(f"work {namespace}/{name} is not {goal.lower()} after {seconds} s: {reached.message}; {advice}")
 
 
 def _print(work: Work) -> None:

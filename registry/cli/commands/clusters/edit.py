@@ -1,30 +1,26 @@
 """What an admin says of a cluster: labels, annotations, taints and the endpoint."""
 
-import base64
-import re
-from collections.abc import Callable, Mapping
+from base64 import b64encode
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from registry.cli.connection import connected
-from registry.cli.editing import update
-from registry.cli.files import read_text
+from registry.cli.editing import edit_cluster
+from registry.cli.files import read_certificates
 from registry.cli.options import ClusterName
 from registry.cli.output import Format, Output, show_done
 from registry.cli.syntax import TaintEdit, parse_pairs
 from registry.cli.terminal import note
-from registry.client import calls
 from registry.client.clients import Client
 from registry.schema.base import quote
-from registry.schema.clusters import Cluster, ClusterPatch, Endpoint, EndpointPatch
-from registry.schema.errors import Conflict, Invalid
+from registry.schema.clusters import ClusterPatch, Endpoint, EndpointPatch
+from registry.schema.errors import Conflict
 
 Pairs = Annotated[list[str], typer.Argument(metavar="KEY=VALUE|KEY-")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Allow replacing a value.")]
-
-_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----", re.ASCII)
 
 
 @connected
@@ -33,7 +29,9 @@ def label(
 ) -> None:
     """Set labels with KEY=VALUE, and remove them with KEY-."""
     changes = parse_pairs(pairs, removals=True)
-    cluster = _edit(client, name, lambda old: ClusterPatch(labels=_checked("label", old.labels, changes, overwrite)))
+    cluster = edit_cluster(
+        client, name, lambda old: ClusterPatch(labels=_checked("label", old.labels, changes, overwrite))
+    )
     for key, value in changes.items():
         if value is None and key in cluster.labels:
             note(f"warning: the cluster itself reports {key}={cluster.labels[key]}, which stays")
@@ -46,7 +44,7 @@ def annotate(
 ) -> None:
     """Set annotations with KEY=VALUE, and remove them with KEY-."""
     changes = parse_pairs(pairs, removals=True)
-    cluster = _edit(
+    cluster = edit_cluster(
         client, name, lambda old: ClusterPatch(annotations=_checked("annotation", old.annotations, changes, overwrite))
     )
     show_done(cluster, output, f"cluster {name} annotated")
@@ -62,7 +60,7 @@ def taint(
 ) -> None:
     """Add taints with KEY[=VALUE]:EFFECT, and remove them with KEY:EFFECT- or KEY-."""
     edit = TaintEdit.parse(taints)
-    cluster = _edit(client, name, lambda old: ClusterPatch(taints=edit.apply(old.taints, overwrite=overwrite)))
+    cluster = edit_cluster(client, name, lambda old: ClusterPatch(taints=edit.apply(old.taints, overwrite=overwrite)))
     show_done(cluster, output, f"cluster {name} {'tainted' if edit.additions else 'untainted'}")
 
 
@@ -80,14 +78,10 @@ def endpoint(
         raise typer.BadParameter("give either the API server's URL or --clear")
     patch = None
     if server is not None:
-        data = _certificates(certificate_authority) if certificate_authority else None
+        data = b64encode(read_certificates(certificate_authority).encode()).decode() if certificate_authority else None
         patch = EndpointPatch(**dict(Endpoint(server=server, certificate_authority_data=data)))
     cluster = client.patch_cluster(name, ClusterPatch(endpoint=patch))
     show_done(cluster, output, f"cluster {name} endpoint {'cleared' if clear else 'set'}")
-
-
-def _edit(client: Client, name: str, patch_for: Callable[[Cluster], ClusterPatch]) -> Cluster:
-    return update(client, calls.get_cluster(name), lambda old: calls.patch_cluster(name, patch_for(old)))
 
 
 def _checked(
@@ -99,11 +93,3 @@ def _checked(
         elif value is not None and old.get(key, value) != value and not overwrite:
             raise Conflict(f"{noun} {quote(key)} is already {quote(old[key])}; give --overwrite to replace it")
     return changes
-
-
-def _certificates(path: Path) -> str:
-    """Only the certificates, so that a key in the same file is not published."""
-    certificates = _CERTIFICATE.findall(read_text(path).replace("\r\n", "\n"))
-    if not certificates:
-        raise Invalid(f"{path}: holds no PEM certificate")
-    return base64.b64encode("".join(f"{pem}\n" for pem in certificates).encode()).decode()

@@ -5,9 +5,8 @@ from typing import Annotated
 import typer
 
 from registry.cli.connection import connected
-from registry.cli.options import ClusterName, ClusterNames
+from registry.cli.options import ClusterName, ClusterNames, duration_option
 from registry.cli.output import Format, Output, show_done
-from registry.cli.syntax import parse_duration
 from registry.cli.terminal import say
 from registry.client.clients import Client
 
@@ -39,11 +38,11 @@ def identity(
     client: Client,
     name: ClusterName,
     audience: Annotated[str, typer.Option(help="Who is to accept the token.")],
-    ttl: Annotated[str | None, typer.Option(metavar="DURATION", help="How long it holds; by default 10m.")] = None,
+    ttl: Annotated[int | None, duration_option("How long it holds; by default 10m.")] = None,
     output: Output = Format.TABLE,
 ) -> None:
     """Print a signed identity token for a member."""
-    issued = client.get_identity(name, audience, ttl_seconds=None if ttl is None else parse_duration(ttl))
+    issued = client.get_identity(name, audience, ttl_seconds=ttl)
     show_done(issued, output, issued.token)
 
 

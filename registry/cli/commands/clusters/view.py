@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from registry.cli.connection import connected
-from registry.cli.listing import Watch, fetch_all, follow
+from registry.cli.listing import Watch, follow, show_all
 from registry.cli.options import ClaimSelector, ClusterName, Selector
-from registry.cli.output import Columns, Format, Output, Table, age, print_fields, show, show_list
+from registry.cli.output import Columns, Format, Output, Table, age, print_fields, show
 from registry.cli.syntax import split_commas
 from registry.cli.terminal import say
 from registry.client import calls
@@ -89,7 +89,7 @@ def list_clusters(
     if watch:
         follow(client, clusters, output, columns)
     else:
-        show_list(fetch_all(client, clusters.listing, "clusters"), output, columns, "clusters")
+        show_all(client, clusters.listing, output, columns, "clusters")
 
 
 @connected

@@ -1,0 +1,31 @@
+"""Asking the registry again and again, for commands that wait. What they wait for may take days."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from registry.cli.terminal import note
+from registry.client.errors import RegistryError
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.25
+
+
+def readings(read: Callable[[], T], seconds: int | None) -> Iterator[T]:
+    """Fresh results until the time is up, and at least one. After the first, an outage is said once and waited out."""
+    started, reachable = time.monotonic(), True
+    yield read()
+    while seconds is None or time.monotonic() - started < seconds:
+        time.sleep(_POLL_SECONDS)
+        try:
+            result = read()
+        except RegistryError as error:
+            if not error.transient:
+                raise
+            if reachable:
+                note(f"warning: {error}; still waiting")
+            reachable = False
+        else:
+            reachable = True
+            yield result
