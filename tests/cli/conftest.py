@@ -45,8 +45,9 @@ class Command:
         return line
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def server(tmp_path_factory):
+    """One for all these tests, in whatever order their files run, so each uses names of its own."""
     with RegistryProcess(tmp_path_factory.mktemp("registry")) as process:
         yield process
 

@@ -1,19 +1,21 @@
+from contextlib import closing
+
 import pytest
 
 from registry.client import Client
-from testbed.registry import RegistryProcess
 from tests.client.scripted import ScriptedServer
+from tests.fixtures.registry import ManualClock, ServedRegistry
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with RegistryProcess(tmp_path_factory.mktemp("registry")) as process:
-        yield process
+    with closing(ServedRegistry(tmp_path_factory.mktemp("registry") / "data", ManualClock())) as registry:
+        yield registry
 
 
 @pytest.fixture
 def admin(server):
-    with Client(server.url, server.admin_token, ca=server.ca_file) as client:
+    with Client(server.url, server.admin_token) as client:
         yield client
 
 

@@ -34,6 +34,11 @@ class ScriptedServer(ThreadingHTTPServer):
         body = "".join(f"id: {event['revision']}\ndata: {json.dumps(event)}\n\n: keep-alive\n\n" for event in events)
         self.reply(200, body, stall=stall, Content_Type="text/event-stream")
 
+    def cut(self, event):
+        """Half of the event, and then the end of the connection, as when the server is killed."""
+        body = f"data: {json.dumps(event)}\n\n"
+        self.reply(200, body[: len(body) // 2], Content_Type="text/event-stream", Content_Length=str(len(body)))
+
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):

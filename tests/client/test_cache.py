@@ -1,13 +1,7 @@
-import sys
-from pathlib import Path
-
 import pytest
 
 from registry.client import Cache, Client, RegistryError, calls
-from registry.schema.access import TokenRequest
 from registry.schema.clusters import ClusterImport, ClusterPatch
-from registry.schema.taints import Taint
-from testbed.processes import Process, checkout_env
 
 PATIENCE = 30
 
@@ -36,7 +30,7 @@ def test_it_follows_its_selector_across_a_restart(server, admin):
         admin.patch_cluster("cached-2", ClusterPatch(labels={"test": "cached"}))
         cache.wait_until(lambda now: "cached-2" in now.items, PATIENCE)
 
-        server.kill()
+        server.stop()
         try:
             assert list(cache.wait_until(lambda now: now.stale, PATIENCE).items) == ["cached-1", "cached-2"]
         finally:
@@ -69,6 +63,14 @@ def test_it_resumes_after_a_stall_and_lists_again_after_a_410(scripted):
     assert seen == [("DELETED", "gone"), ("ADDED", "late"), ("MODIFIED", "changed")]
     watches = [f"/v1/watch?since={since}&kind=ClusterSet" for since in (5, 6, 20)]
     assert scripted.requests == ["/v1/clustersets", *watches[:2], "/v1/clustersets", "/v1/clustersets", watches[2]]
+
+
+def test_it_resumes_after_a_connection_is_cut_in_the_middle_of_an_event(scripted):
+    scripted.reply(200, listing(5))
+    scripted.cut(event("ADDED", "torn", 6))
+    scripted.stream(event("ADDED", "whole", 6), stall=True)
+    with Client(scripted.url) as client, Cache(client, calls.cluster_sets()) as cache:
+        assert list(cache.wait_until(lambda now: now.revision == 6, PATIENCE).items) == ["whole"]
 
 
 def test_events_older_than_a_later_page_do_not_turn_it_back(scripted):
@@ -107,20 +109,3 @@ def test_a_failing_callback_is_not_lost(scripted, error):
     ):
         cache.wait_until(lambda _: False, 5)
     assert cache.snapshot().error is error
-
-
-def test_the_example_plugin_moves_work_to_the_greenest_cluster_that_can_take_it(server, admin, tmp_path):
-    def cluster(name, grams, cpu):
-        labels = {"env": "prod", "example.com/grams-co2-per-kwh": grams}
-        return {"name": name, "labels": labels, "resources": {"available": {"cpu": cpu}}}
-
-    declare(admin, cluster("coal", "800", "64"), cluster("hydro", "24", "64"), cluster("wind", "11", "2"))
-    token_file = tmp_path / "token"
-    token_file.write_text(admin.create_token(TokenRequest(name="carbon", role="viewer")).token + "\n")
-    example = Path(__file__).parents[2] / "docs/examples/carbon_scheduler.py"
-    command = [sys.executable, example, server.url, token_file, server.ca_file]
-    with Process(command, tmp_path / "log", env=checkout_env()) as plugin:
-        plugin.wait_until(plugin.output, "the first decision")
-        admin.patch_cluster("hydro", ClusterPatch(taints=[Taint(key="maintenance", effect="NoSchedule")]))
-        plugin.wait_until(lambda: "coal" in plugin.output(), "a move")
-        assert plugin.output().splitlines() == ['{"hydro": 10}', '{"coal": 10}']

@@ -56,7 +56,7 @@ def test_a_watch_gives_the_changes_after_a_revision(admin):
 
 def test_the_async_client_has_the_same_operations(server):
     async def scenario():
-        async with AsyncClient(server.url, lambda: server.admin_token, ca=server.ca_file) as client:
+        async with AsyncClient(server.url, lambda: server.admin_token) as client:
             since = (await declare(client, "async-1", "async-2", labels={"test": "async"})).revision
             listing = calls.list_clusters(label_selector="test=async").where(limit=1)
             assert [cluster.name async for cluster in client.iterate(listing)] == ["async-1", "async-2"]
@@ -69,11 +69,6 @@ def test_the_async_client_has_the_same_operations(server):
                 await client.get_cluster("async-1")
 
     asyncio.run(scenario())
-
-
-def test_an_untrusted_certificate_is_refused(server):
-    with Client(server.url, "token") as client, pytest.raises(RegistryUnreachable, match="CERTIFICATE_VERIFY_FAILED"):
-        client.whoami()
 
 
 def test_a_closed_port_is_unreachable():

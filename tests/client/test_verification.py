@@ -33,7 +33,7 @@ def encoded(document):
 
 def test_a_token_verifies_offline_and_online_with_no_credentials(server, admin, token):
     offline = verify_identity(token, server.url, AUDIENCE, server.http.get("/v1/jwks").json())
-    with Client(server.url, ca=server.ca_file) as anonymous:
+    with Client(server.url) as anonymous:
         assert anonymous.verify_identity(token, server.url, AUDIENCE) == offline
     assert (offline.sub, offline.claims["owner"]) == ("cluster:default:proven-id", "proven")
 

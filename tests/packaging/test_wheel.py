@@ -43,9 +43,9 @@ def scripts(wheel, tmp_path_factory):
     # A directory named in a .pth file has its own .pth files ignored, so an editable install stays out of sight.
     [packages] = prefix.glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
-    for package in PACKAGES:
-        found = subprocess.check_output([python, "-I", "-c", f"import {package}; print({package}.__file__)"], text=True)
-        assert Path(found.strip()).is_relative_to(prefix)
+    program = f"from importlib.util import find_spec; print(*(find_spec(name).origin for name in {PACKAGES}))"
+    for found in subprocess.check_output([python, "-I", "-c", program], text=True).split():
+        assert Path(found).is_relative_to(prefix)
     return prefix / "bin"
 
 
