@@ -25,7 +25,16 @@ class AuditNote(NamedTuple):
 
 def append_notes(connection: Connection, notes: Sequence[AuditNote]) -> None:
     for start in range(0, len(notes), _NOTES_AT_ONCE):
-        connection.execute(AUDIT.insert(), [note._asdict() for note in notes[start : start + _NOTES_AT_ONCE]])
+        connection.execute(AUDIT.insert(), [_row(note) for note in notes[start : start + _NOTES_AT_ONCE]])
+
+
+def _row(note: AuditNote) -> dict[str, object]:
+    return note._asdict() | {"actor": _storable(note.actor), "detail": _storable(note.detail)}
+
+
+def _storable(text: str) -> str:
+    """Neither database takes a lone surrogate. SQLite takes a NUL, but its backups must load into PostgreSQL too."""
+    return text.replace("\0", "\\x00").encode(errors="backslashreplace").decode()
 
 
 def read_trail(connection: Connection, equal: Mapping[str, str], *, before: int | None, limit: int) -> list[AuditEntry]:

@@ -1,7 +1,7 @@
 """All that differs between SQLite and PostgreSQL."""
 
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Protocol
 
 from sqlalchemy import Connection, Engine, Table
@@ -13,10 +13,15 @@ Insert = postgresql.Insert | sqlite.Insert
 class Backend(Protocol):
     engine: Engine
     write_turn: AbstractAsyncContextManager[object]
+    """Taken on the event loop, around each write."""
+    single_writer: bool
     time_query: str
 
     def prepare(self) -> None:
         """Whatever must come before the first transaction."""
+
+    def write_lock(self) -> AbstractContextManager[object]:
+        """Taken on the SQL thread, around each write."""
 
     def begin(self, connection: Connection, *, write: bool) -> None: ...
 

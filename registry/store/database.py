@@ -7,9 +7,10 @@ begins and ends within one call on one thread, so a caller that times out or is 
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TypeVar
 
-from sqlalchemy import URL, Connection, Table, exc, make_url
+from sqlalchemy import Connection, Table, exc
 
 from registry.schema.errors import Invalid, Unavailable
 from registry.store.backend import Backend, Insert
@@ -24,15 +25,15 @@ _RESERVED_THREADS = 3
 
 
 class Database:
-    def __init__(self, url: str | URL) -> None:
-        self._backend = _backend_for(url)
+    def __init__(self, place: Path | str) -> None:
+        """A SQLite file, or a PostgreSQL URL."""
+        self._backend = _backend_for(place)
         self.engine = self._backend.engine
-        self.is_postgres = not isinstance(self._backend, Sqlite)
         self._shared = ThreadPoolExecutor(_SHARED_THREADS, thread_name_prefix="sql")
         self._reserved = ThreadPoolExecutor(_RESERVED_THREADS, thread_name_prefix="sql-reserved")
 
     async def prepare(self) -> None:
-        await self.on_thread(self._backend.prepare)
+        await self._on_thread(self._backend.prepare)
 
     def close(self) -> None:
         for threads in (self._shared, self._reserved):
@@ -62,7 +63,7 @@ class Database:
             with self.begin_read() as connection:
                 return work(connection)
 
-        return await self.on_thread(run, seconds=seconds, reserved=reserved)
+        return await self._on_thread(run, seconds=seconds, reserved=reserved)
 
     async def write(
         self, work: Callable[[Connection], T], *, seconds: float | None = OPERATION_SECONDS, reserved: bool = False
@@ -70,16 +71,16 @@ class Database:
         """One transaction. Objects are written through `Fleet.write`, which also keeps the change log."""
 
         def run() -> T:
-            with self.begin_write() as connection:
+            with self._backend.write_lock(), self.begin_write() as connection:
                 result = work(connection)
                 connection.commit()
                 return result
 
         async with self._backend.write_turn:
             # Whoever has SQLite's turn holds up the writer too, so it must not wait for a thread.
-            return await self.on_thread(run, seconds=seconds, reserved=reserved or not self.is_postgres)
+            return await self._on_thread(run, seconds=seconds, reserved=reserved or self._backend.single_writer)
 
-    async def on_thread(
+    async def _on_thread(
         self, work: Callable[[], T], *, seconds: float | None = OPERATION_SECONDS, reserved: bool = False
     ) -> T:
         """Reserved threads are for the follower, the writer and presence, so that no rush of requests stops them."""
@@ -133,16 +134,12 @@ class DatabaseUnavailable(Unavailable):
         self.cause = cause
 
 
-def _backend_for(url: str | URL) -> Backend:
-    try:
-        parsed = make_url(url)
-    except (exc.ArgumentError, ValueError):
-        raise Invalid("the database URL is malformed: expected postgresql://USER@HOST/NAME") from None
-    name, connections = parsed.get_backend_name(), _SHARED_THREADS + _RESERVED_THREADS
-    if name == "sqlite":
-        return Sqlite(parsed, connections)
-    if name not in ("postgresql", "postgres"):
-        raise Invalid(f"the database URL must start with postgresql:// or sqlite://, not {name}://")
+def _backend_for(place: Path | str) -> Backend:
+    connections = _SHARED_THREADS + _RESERVED_THREADS
+    if isinstance(place, Path):
+        return Sqlite(place, connections)
+    if place.startswith("sqlite:///"):
+        return Sqlite(Path(place.removeprefix("sqlite:///")), connections)
     from registry.store.postgres import Postgres  # Its driver costs a SQLite registry no memory.
 
-    return Postgres(parsed, connections)
+    return Postgres(place, connections)

@@ -4,13 +4,16 @@ import asyncio
 import secrets
 import time
 from collections.abc import AsyncIterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import psycopg
-from sqlalchemy import URL, Connection, Table, create_engine, exc, text
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import Connection, Table, create_engine, event, exc, text
 from sqlalchemy.dialects import postgresql
+from sqlalchemy.engine import ExceptionContext
 
+from registry.schema.errors import Invalid
 from registry.store.backend import Backend, Insert
 from registry.store.patience import PATIENCE, patience
 
@@ -21,6 +24,7 @@ _RELISTEN_SECONDS = 60
 
 _CONNECT_DEFAULTS = {
     "application_name": "cluster-registry",
+    "client_encoding": "utf8",
     "target_session_attrs": "read-write",
     "connect_timeout": "5",
     "tcp_user_timeout": "10000",
@@ -38,30 +42,38 @@ _SESSION = """
 """
 _READ = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _WRITE = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
-_UNHURRIED = "; SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '10min'"
+_UNHURRIED = """;
+    SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '10min'
+"""
 # A session that is cut off in the middle of a batch of statements does not count as idle. New in PostgreSQL 17.
-_BOUNDED = "; SET LOCAL transaction_timeout = '30s'"
+_TRANSACTION_TIMEOUT = "; SET LOCAL transaction_timeout = '{}s'"
+_WRITE_SECONDS = 30
 
 
 class Postgres(Backend):
     time_query = "SELECT extract(epoch FROM clock_timestamp())"
+    single_writer = False
 
-    def __init__(self, url: URL, connections: int) -> None:
-        url = url.set(drivername="postgresql+psycopg", query=_CONNECT_DEFAULTS | dict(url.query))
-        self.engine = create_engine(url, creator=self._connect, pool_size=connections, hide_parameters=True)
+    def __init__(self, url: str, connections: int) -> None:
+        self._options = _CONNECT_DEFAULTS | _parse(url)
+        self.engine = create_engine(
+            "postgresql+psycopg://", creator=self._connect, pool_size=connections, hide_parameters=True
+        )
+        event.listen(self.engine, "handle_error", _leave_if_read_only)
         self.write_turn = nullcontext()
-        self._options: dict[str, Any] = dict(self.engine.dialect.create_connect_args(url)[1])
         self._sender = secrets.token_hex(8)
 
     def prepare(self) -> None:
         """There is nothing to do."""
 
+    def write_lock(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
     def begin(self, connection: Connection, *, write: bool) -> None:
-        statement = _WRITE if write else _READ
-        if PATIENCE.get() is None:
-            statement += _UNHURRIED
-        elif write and (connection.dialect.server_version_info or ()) >= (17,):
-            statement += _BOUNDED
+        unhurried = PATIENCE.get() is None
+        statement = (_WRITE if write else _READ) + (_UNHURRIED if unhurried else "")
+        if (write or unhurried) and (connection.dialect.server_version_info or ()) >= (17,):
+            statement += _TRANSACTION_TIMEOUT.format(0 if unhurried else _WRITE_SECONDS)
         try:
             with patience(_BEGIN_SECONDS):
                 connection.exec_driver_sql(statement)
@@ -102,6 +114,26 @@ class Postgres(Backend):
             connection.close()
             raise
         return connection
+
+
+def _parse(url: str) -> dict[str, Any]:
+    """As libpq reads it. Its own complaints quote the URL, or the part of a password that it took for a host."""
+    try:
+        options = conninfo_to_dict(url) if url.startswith(("postgresql://", "postgres://")) else None
+    except (psycopg.Error, UnicodeError):
+        options = None
+    if options is None or any("@" in str(options.get(part)) for part in ("host", "port", "dbname")):
+        raise Invalid(
+            "the database URL is malformed: expected postgresql://USER:PASSWORD@HOST/NAME?PARAMETER=VALUE, "
+            "with libpq's parameters, and with any of @ / % in the password written as %40 %2F %25"
+        )
+    return options
+
+
+def _leave_if_read_only(context: ExceptionContext) -> None:
+    """A primary that was demoted may keep its sessions. Only a new connection looks for the server that took over."""
+    if isinstance(context.original_exception, psycopg.errors.ReadOnlySqlTransaction):
+        context.is_disconnect = True
 
 
 class _ImpatientConnection(psycopg.Connection[Any]):

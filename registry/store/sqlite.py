@@ -1,22 +1,33 @@
 """SQLite in WAL mode, for the processes of one machine."""
 
 import asyncio
+import fcntl
 import sqlite3
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from sqlalchemy import URL, Connection, Table, create_engine, event, exc
 from sqlalchemy.dialects import sqlite
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_random
 
 from registry.store.backend import Backend, Insert
+from registry.store.files import open_directory
+
+_BUSY_SECONDS = 20
 
 
 class Sqlite(Backend):
     time_query = "SELECT (julianday('now') - 2440587.5) * 86400"
+    single_writer = True
 
-    def __init__(self, url: URL, connections: int) -> None:
+    def __init__(self, file: Path, connections: int) -> None:
+        self._directory = file.parent
         self.engine = create_engine(
-            url, connect_args={"timeout": 20, "isolation_level": None}, pool_size=connections, hide_parameters=True
+            URL.create("sqlite", database=str(file)),
+            connect_args={"timeout": _BUSY_SECONDS, "isolation_level": None},
+            pool_size=connections,
+            hide_parameters=True,
         )
         event.listen(self.engine, "connect", _configure)
         # SQLAlchemy takes a failed commit for ended, but SQLite may keep it open, and the write lock with it.
@@ -34,6 +45,15 @@ class Sqlite(Backend):
     def prepare(self) -> None:
         with self.engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+
+    @contextmanager
+    def write_lock(self) -> Iterator[None]:
+        """A commit may checkpoint after it has let go of SQLite's own lock. Before SQLite 3.51.3, another connection's
+        write at that moment can be lost ("the WAL-reset bug"), so this lock outlasts the commit.
+        """
+        with open_directory(self._directory) as directory:
+            _lock(directory)
+            yield
 
     def begin(self, connection: Connection, *, write: bool) -> None:
         # SQLite cannot wait for the write lock once a transaction has read, so it is taken first.
@@ -53,6 +73,19 @@ class Sqlite(Backend):
         yield
 
 
+@retry(
+    retry=retry_if_exception_type(TimeoutError),
+    wait=wait_random(0, 0.01),
+    stop=stop_after_delay(_BUSY_SECONDS),
+    reraise=True,
+)
+def _lock(descriptor: int) -> None:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise TimeoutError(f"another process has been writing to it for {_BUSY_SECONDS} s") from None
+
+
 def _configure(connection: sqlite3.Connection, _: object) -> None:
-    # FULL, because in WAL mode anything less can lose an acknowledged write to a power cut.
-    connection.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864;")
+    # In WAL mode anything less than FULL can lose an acknowledged write to a power cut, as can plain fsync on macOS.
+    connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864;")
