@@ -29,7 +29,7 @@ def decode_entries(view: View, entries: Sequence[LogEntry], *, with_old: bool) -
     changes = []
     for revision, kind_name, key, before, after in entries:
         if (table := view.tables.get(kind_name)) is not None:
-            decode = table.kind.model.model_validate_json
+            decode = table.kind.decode
             old = decode(before) if before and with_old else None
             size = len(before or b"") + len(after or b"")
             changes.append(Change(revision, table.kind, key, old, decode(after) if after else None, size))

@@ -14,7 +14,6 @@ from registry.fleet.view import Change, Record, View
 from registry.schema.errors import Unavailable
 from registry.store.database import Database, DatabaseUnavailable
 from registry.store.log import (
-    Address,
     Mark,
     read_entries,
     read_mark,
@@ -29,6 +28,11 @@ MAX_LAG_SECONDS = 5
 _POLL_SECONDS = 0.2
 _LAST_TRY_TURNS = 15
 _LOAD_SECONDS = 600
+_MAX_REPLAY = 100_000
+"""A view that lacks more changes than this is loaded whole, since they would all be in memory at once."""
+
+Snapshot = dict[str, dict[str, Record]]
+"""Every record, by kind and key."""
 
 log = structlog.get_logger()
 
@@ -41,7 +45,7 @@ class Update:
     floor: int
     asked_at: float
     changes: list[Change[Any]]
-    snapshot: dict[Address, Record] | None = None
+    snapshot: Snapshot | None = None
 
 
 class WentBack(DatabaseUnavailable):
@@ -103,14 +107,12 @@ class Follower:
         if position.revision == have.revision:
             return Update(have, position.floor, asked_at, [])
         head = read_mark(connection, position.revision)
-        if have.revision and position.floor <= have.revision:
+        if have.revision and have.revision >= max(position.floor, position.revision - _MAX_REPLAY):
             entries = read_entries(connection, have.revision)
             return Update(head, position.floor, asked_at, decode_entries(self._view, entries, with_old=False))
-        tables = self._view.tables
         snapshot = {
-            (kind, key): tables[kind].kind.model.model_validate_json(document)
-            for kind, key, document in read_objects(connection)
-            if kind in tables
+            name: {key: table.kind.decode(document) for key, document in read_objects(connection, name)}
+            for name, table in self._view.tables.items()
         }
         return Update(head, position.floor, asked_at, [], snapshot)
 
@@ -121,25 +123,25 @@ class Follower:
             changes = [change for change in update.changes if change.revision > self._view.revision]
             if update.snapshot is not None:
                 changes = self._difference(update.snapshot, update.mark.revision)
-            for change in changes:
-                change.old = self._view.tables[change.kind.name].get(change.key)
-                self._view.apply([change])
+            self._view.apply(changes)
             self._view.revision, self._mark = update.mark.revision, update.mark
             self._feed.publish(changes, reloaded=update.snapshot is not None)
         self._synced_at = max(self._synced_at, update.asked_at)
 
-    def _difference(self, snapshot: dict[Address, Record], revision: int) -> list[Change[Any]]:
+    def _difference(self, snapshot: Snapshot, revision: int) -> list[Change[Any]]:
+        """Removals come first, so that what was unique to a removed record is free for another."""
         tables = self._view.tables
         removed = [
-            Change(revision, table.kind, key, None, None)
-            for kind, table in tables.items()
-            for key, _ in table.items()
-            if (kind, key) not in snapshot
+            Change(revision, table.kind, key, record, None)
+            for name, table in tables.items()
+            for key, record in table.items()
+            if key not in snapshot[name]
         ]
         return removed + [
-            Change(revision, tables[kind].kind, key, None, record)
-            for (kind, key), record in snapshot.items()
-            if tables[kind].get(key) != record
+            Change(revision, table.kind, key, None, record)
+            for name, table in tables.items()
+            for key, record in snapshot[name].items()
+            if key not in table or table[key] != record
         ]
 
     def _shared_read(self) -> asyncio.Task[None]:

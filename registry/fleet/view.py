@@ -31,6 +31,10 @@ class Kind(Generic[RecordT]):
     name: str
     model: type[RecordT]
 
+    def decode(self, document: bytes) -> RecordT:
+        record: RecordT = self.model.__pydantic_validator__.validate_json(document)
+        return record
+
 
 @dataclass(slots=True, eq=False)
 class Change(Generic[RecordT]):
@@ -139,8 +143,11 @@ class View:
         return self.tables[kind.name]
 
     def apply(self, changes: Iterable[Change[Any]]) -> None:
+        """Each change's `old` becomes the record that it replaced here."""
         for change in changes:
-            self.tables[change.kind.name]._set(change.key, change.new)
+            table = self.tables[change.kind.name]
+            change.old = table.get(change.key)
+            table._set(change.key, change.new)
 
     def revert(self, changes: list[Change[Any]]) -> None:
         for change in reversed(changes):

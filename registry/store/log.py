@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, bindparam, select
@@ -15,6 +15,7 @@ Address = tuple[str, str]
 
 _COMPACTION_STEP = 20_000
 _ENTRIES_AT_ONCE = 500
+_OBJECTS_AT_ONCE = 500
 
 _WRITTEN_AT = select(CHANGES.c.at).where(CHANGES.c.revision == bindparam("at_revision"))
 _POSITION = select(COUNTER.c.revision, COUNTER.c.floor, COUNTER.c.sealing_check, _WRITTEN_AT.scalar_subquery())
@@ -121,9 +122,10 @@ def read_entries(
     return [LogEntry(*row) for row in connection.execute(query.order_by(CHANGES.c.revision).limit(limit))]
 
 
-def read_objects(connection: Connection) -> Iterator[tuple[str, str, bytes]]:
-    query = select(OBJECTS.c.kind, OBJECTS.c.key, OBJECTS.c.document).execution_options(yield_per=2000)
-    return iter(connection.execute(query))
+def read_objects(connection: Connection, kind: str) -> Iterator[tuple[str, bytes]]:
+    """Each key and its document."""
+    query = select(OBJECTS.c.key, OBJECTS.c.document).where(OBJECTS.c.kind == kind)
+    return chain.from_iterable(connection.execute(query.execution_options(yield_per=_OBJECTS_AT_ONCE)).partitions())
 
 
 def read_blobs(connection: Connection, kind: str, keys: Collection[str]) -> dict[str, bytes]:

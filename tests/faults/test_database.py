@@ -161,3 +161,19 @@ def test_the_members_of_a_replica_that_is_shutting_down_are_not_blamed(sqlite_ap
     api.on_loop(lambda: asyncio.sleep(0, api.core.fleet.feed.close()))
     api.pass_time(2 * LEASE)
     assert api.cluster("a")["health"] == "Ready"
+
+
+def test_a_view_that_is_far_behind_is_loaded_whole(sqlite_api, monkeypatch):
+    monkeypatch.setattr(follower, "_MAX_REPLAY", 2)
+    behind, reloads = Fleet(sqlite_api.core.fleet.database, Clock()), []
+    sets = behind.table(CLUSTER_SET)
+    sqlite_api.add_set("removed")
+    sqlite_api.on_loop(behind.follower.catch_up)
+    behind.feed.on_reload(lambda: reloads.append(list(sets.scan())))
+    sqlite_api.add_set("a")
+    sqlite_api.on_loop(behind.follower.catch_up)
+    sqlite_api.http.delete("/v1/clustersets/removed")
+    sqlite_api.add_set("b")
+    sqlite_api.add_set("c")
+    sqlite_api.on_loop(behind.follower.catch_up)
+    assert [[key for key, _ in loaded] for loaded in reloads] == [["a", "b", "c", "default"]]
