@@ -1,19 +1,21 @@
 """Opens what a registry stores, and keeps the files that it leaves for its admin."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
 from pathlib import Path
 
-import sqlalchemy
+from sqlalchemy import Connection
 
 from registry.fleet.clock import Clock
 from registry.fleet.fleet import Fleet
 from registry.identity.api_tokens import ApiTokens
-from registry.identity.sealing import Sealer, open_sealer
-from registry.schema.errors import NotFound
+from registry.identity.sealing import Sealer, open_sealer, read_sealer
+from registry.schema.errors import Conflict, NotFound
+from registry.store.contents import holds_data
 from registry.store.database import Database, DatabaseUnavailable
+from registry.store.files import replacing
 from registry.store.schema_upgrade import upgrade_schema
+from registry.store.sealing_check import read_sealing_check
 from registry.web.settings import Storage
 
 ADMIN_TOKEN = "admin.token"
@@ -31,8 +33,7 @@ def connect(storage: Storage) -> Database:
     storage.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not storage.sqlite_file.exists():
         storage.sqlite_file.touch(mode=0o600)
-    # Not as text, in which a ? or % in the path would mean something else.
-    return Database(sqlalchemy.URL.create("sqlite", database=str(storage.sqlite_file)))
+    return Database(storage.sqlite_file)
 
 
 @contextmanager
@@ -57,19 +58,49 @@ async def open_storage(storage: Storage) -> tuple[Database, Sealer]:
         raise
 
 
-async def replace_admin_token(storage: Storage) -> Path:
+@asynccontextmanager
+async def existing_registry(storage: Storage, failure: str) -> AsyncIterator[tuple[Database, Sealer]]:
+    """For commands that must make and migrate nothing when a flag is mistyped or forgotten."""
+    if in_own_file(storage) and not storage.sqlite_file.exists():
+        raise NotFound(f"there is no registry here: {storage.sqlite_file} does not exist; for PostgreSQL, give its URL")
+    sealer = existing_sealer(storage)
+
+    def check(connection: Connection) -> None:
+        if not holds_data(connection):
+            raise NotFound("the database holds no registry")
+        check_sealed_with(storage, sealer, read_sealing_check(connection), "this database")
+
+    with closing(connect(storage)) as database, naming_the_cause(failure):
+        await database.read(check)
+        yield database, sealer
+
+
+def existing_sealer(storage: Storage) -> Sealer:
     if not storage.sealing_key.exists():
-        raise NotFound(f"there is no registry here: {storage.sealing_key} does not exist")
-    database, sealer = await open_storage(storage)
-    try:
-        fleet = Fleet(database, Clock())
-        tokens = ApiTokens(fleet, sealer)
-        await fleet.follower.catch_up()
-        await tokens.ensure_bootstrap_token(replace=True)
-        publish_admin_token(storage, tokens)
-    finally:
-        database.close()
+        raise NotFound(f"the registry's sealing key is not at {storage.sealing_key}; pass it with --sealing-key-file")
+    return read_sealer(storage.sealing_key)
+
+
+def check_sealed_with(storage: Storage, sealer: Sealer, check: str | None, sealed: str) -> None:
+    if check != sealer.check:
+        raise Conflict(
+            f"{storage.sealing_key} is not the key that {sealed} was sealed with; pass it with --sealing-key-file"
+        )
+
+
+async def replace_admin_token(storage: Storage) -> Path:
+    async with existing_registry(storage, "cannot reset the admin token") as (database, sealer):
+        await upgrade_schema(database)
+        await write_admin_token(storage, database, sealer, replace=True)
     return storage.data_dir / ADMIN_TOKEN
+
+
+async def write_admin_token(storage: Storage, database: Database, sealer: Sealer, *, replace: bool = False) -> None:
+    """Leave a token in the data directory that this database takes, whether or not it is being served."""
+    storage.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    tokens = ApiTokens(Fleet(database, Clock()), sealer)
+    await tokens.ensure_bootstrap_token(replace=replace)
+    publish_admin_token(storage, tokens)
 
 
 def publish_admin_token(storage: Storage, tokens: ApiTokens) -> None:
@@ -81,8 +112,5 @@ def publish_file(path: Path, content: str, mode: int) -> None:
     """Replace a file whole, so that a reader never sees half. One that is already right is left alone."""
     if path.exists() and path.read_bytes() == content.encode() and path.stat().st_mode & 0o777 == mode:
         return
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        draft = Path(scratch, path.name)
-        draft.write_text(content)
-        draft.chmod(mode)
-        draft.replace(path)
+    with replacing(path, mode) as output:
+        output.write(content.encode())

@@ -11,6 +11,7 @@ import pytest
 
 from registry.cli.main import run
 from registry.client import Cache, Client, calls
+from registry.fleet.records import CLUSTER_SET, ClusterSetRecord
 from testbed.agent import AgentProcess
 from testbed.http import checked
 from testbed.processes import wait_until
@@ -44,11 +45,17 @@ def everything(api):
     return stored, [entry for entry in audit if entry["action"] != "restore"], report
 
 
+def audit_odd_text(tx):
+    tx.put(CLUSTER_SET, "odd", ClusterSetRecord(name="odd"))
+    tx.audit("oidc:\0", "create", "\0 \ud800")
+
+
 def test_a_registry_moves_from_sqlite_to_postgresql_and_back(serve, postgres, command, file, tmp_path):
     api = serve()
     member = api.join("member", {"claims": {"city": "Zürich"}})
     api.declare("declared", labels={"env": "prod"})
     api.user("viewer")
+    api.on_loop(lambda: api.core.fleet.write(audit_odd_text))
     original, key = everything(api), api.settings.sealing_key
     source = None
     for name, target in (("on postgresql", postgres.create_database()), ("on sqlite? 100%", None)):
@@ -164,6 +171,30 @@ def test_a_backup_that_is_refused_leaves_the_last_one(sqlite_api, postgres, comm
     with closing(sqlite3.connect(data_dir / "registry.db", timeout=20)) as database, database:
         database.execute("UPDATE alembic_version SET version_num = '9999'")
     assert "newer release" in command("backup", file, data_dir)[1]
+
+
+def test_a_restore_leaves_an_admin_token_that_works(sqlite_api, command, file):
+    api, token_file = sqlite_api, sqlite_api.settings.data_dir / "admin.token"
+    [admin] = api.http.get("/v1/tokens").json()["items"]
+    checked(api.user("admin").delete(f"/v1/tokens/{admin['id']}"))
+    command("backup", file, api.settings.data_dir)
+    assert run(["reset-admin-token", f"--data-dir={api.settings.data_dir}"]) == 0
+    since_the_backup = token_file.read_text()
+
+    assert command("restore", file, api.settings.data_dir, "--force")[0] == 0
+    assert token_file.read_text() != since_the_backup
+    admin = api.client(token_file.read_text().strip())
+    wait_until(lambda: admin.get("/v1/tokens").is_success, "the token to be taken")
+
+
+def test_the_admin_token_is_not_reset_in_a_database_that_holds_no_registry(postgres, serve, capsys):
+    api = serve(database_url=postgres.create_database())
+    data_dir = api.settings.data_dir
+    for flags, cause in [([], "give its URL"), ([f"--database-url={postgres.create_database()}"], "holds no registry")]:
+        assert run(["reset-admin-token", f"--data-dir={data_dir}", *flags]) == 1
+        assert cause in capsys.readouterr().err
+    assert (data_dir / "admin.token").read_text().strip() == api.admin_token
+    assert not api.settings.sqlite_file.exists()
 
 
 def test_a_real_agent_and_a_cache_resume_after_the_database_is_lost(kube, tmp_path, cleanup):

@@ -54,6 +54,7 @@ def restore(
 ) -> None:
     """Load a backup into SQLite or PostgreSQL. Running replicas reload, and agents resume by themselves."""
     from registry.web import backups
+    from registry.web.data_dir import in_own_file
     from registry.web.settings import Storage
 
     storage = Storage.model_validate(given(context))
@@ -64,4 +65,5 @@ def restore(
             shutil.copyfileobj(pipe, source)
         with progress("Restoring"):
             header = asyncio.run(backups.restore(storage, source, "the input" if file == _PIPE else file, force=force))
-    note(f"restored the backup taken at {header.taken_at.isoformat()}; repeat any revocation made since then")
+    target = storage.sqlite_file if in_own_file(storage) else "PostgreSQL"
+    note(f"restored the backup of {header.taken_at.isoformat()} into {target}; repeat any revocation made since then")
