@@ -49,12 +49,19 @@ class FleetColumns:
         self.labels = TextTable(extent)
         self.claims = TextTable(extent)
         self.taints = TaintColumns(extent)
-        self.room = RoomColumns(extent, self.row_of)
+        self._room = RoomColumns(extent, self.row_of)
         self._reservations: dict[str, Reservation] = {}
+        self._outdated: dict[str, Reservation] = {}
+        """What `_room` still holds for the clusters whose reservation has changed."""
         self._vacant_rows: list[int] = []
 
     def __len__(self) -> int:
         return len(self.row_of)
+
+    @property
+    def room(self) -> RoomColumns:
+        self._write_reservations()
+        return self._room
 
     def get(self, name: str) -> ClusterFacts | None:
         row = self.row_of.get(name)
@@ -62,6 +69,7 @@ class FleetColumns:
 
     def put(self, facts: ClusterFacts) -> None:
         """Add a cluster, or replace the one of that name."""
+        self._write_reservations()
         after = self._reservations.get(facts.name, NO_RESERVATION)
         row = self.row_of.get(facts.name)
         if row is None:
@@ -71,6 +79,7 @@ class FleetColumns:
 
     def remove(self, name: str) -> None:
         """Does nothing if there is no such cluster."""
+        self._write_reservations()
         row = self.row_of.pop(name, None)
         if row is not None:
             self._change(row, _VACANT, self._reservations.get(name, NO_RESERVATION), NO_RESERVATION)
@@ -86,12 +95,10 @@ class FleetColumns:
         the most that any one of them requests as `largest_pod`, and replicas of the same size lose nothing by that.
         """
         before = self._reservations.pop(name, NO_RESERVATION)
-        after = NO_RESERVATION
         if total := _in_range(amounts):
-            after = self._reservations[name] = Reservation(total, _in_range(largest_pod or {}))
-        row = self.row_of.get(name)
-        if row is not None:
-            self.room.change(row, self.facts[row], self.facts[row], before, after)
+            self._reservations[name] = Reservation(total, _in_range(largest_pod or {}))
+        if name in self.row_of:
+            self._outdated.setdefault(name, before)
 
     def select(
         self,
@@ -142,6 +149,14 @@ class FleetColumns:
         names = self.names
         return [names[row] for row in rows.tolist()]
 
+    def _write_reservations(self) -> None:
+        """Put off until now, since a transaction sets a reservation, takes it back, and sets it again on commit."""
+        while self._outdated:
+            name, before = self._outdated.popitem()
+            if (after := self._reservations.get(name, NO_RESERVATION)) != before:
+                row = self.row_of[name]
+                self._room.change(row, self.facts[row], self.facts[row], before, after)
+
     def _take_row(self, name: str) -> int:
         if not self._vacant_rows:
             self._vacant_rows.append(self.extent.rows)
@@ -166,7 +181,7 @@ class FleetColumns:
         self.labels.change(row, old.labels, new.labels)
         self.claims.change(row, old.claims, new.claims)
         self.taints.change(row, old.taints, new.taints)
-        self.room.change(row, old, new, before, after)
+        self._room.change(row, old, new, before, after)
 
 
 @lru_cache(maxsize=64)

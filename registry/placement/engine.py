@@ -7,13 +7,14 @@ from typing import Any
 from registry.placement.candidates import Candidates, line_up
 from registry.placement.columns import FleetColumns
 from registry.placement.eligibility import Sieve, sift
-from registry.placement.explaining import diagnose, explanation, judge_candidates, missed_spread
+from registry.placement.explaining import GAVE_UP, diagnose, explanation, judge_candidates, missed_spread
 from registry.placement.filters import admits
 from registry.placement.planning import NO_PLAN, Plan, Planner
 from registry.placement.tainting import toleration_ends
+from registry.schema.errors import Invalid
 from registry.schema.placement import Decision, PlacementAnswer, PlacementQuery
 
-__all__ = ["admits", "place", "toleration_ends"]
+__all__ = ["admits", "place", "require_settled", "toleration_ends"]
 
 
 def place(
@@ -45,6 +46,17 @@ def place(
     if query.explain:
         answer["explanation"] = explanation(fleet, [*sieve.verdicts, *judge_candidates(query, candidates, plan)])
     return PlacementAnswer.model_validate(answer)
+
+
+def require_settled(query: PlacementQuery, answer: PlacementAnswer) -> PlacementAnswer:
+    """Under one spread rule, callers take `satisfied: false` as proof that no answer exists."""
+    if answer.reason == GAVE_UP and len(query.spread) == 1 and not query.allow_partial:
+        raise Invalid(
+            "spread: whether this can be met was not settled within the search's limit; "
+            "lower replicas, raise maxClusters or maxGroups, or set allowPartial",
+            code=GAVE_UP,
+        )
+    return answer
 
 
 def _nothing_will_do(query: PlacementQuery) -> bool:

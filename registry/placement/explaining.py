@@ -14,6 +14,7 @@ from registry.placement.planning import Plan
 from registry.schema.placement import PlacementQuery, SpreadRule, Verdict
 
 SELECTED = "Selected"
+GAVE_UP = "SearchLimitReached"
 
 
 def diagnose(
@@ -52,7 +53,7 @@ def _blame_spread(query: PlacementQuery, candidates: Candidates, widen: str, gav
     bounds = {"minClusters": query.min_clusters, "maxClusters": query.max_clusters, "replicas": query.replicas}
     terms = f"spread {rules} together with {_listed(bounds)}"
     if gave_up:
-        return "SearchLimitReached", (
+        return GAVE_UP, (
             f"the search reached its limit before it could meet {terms}, though an answer may exist; "
             "use fewer or looser spread rules, or narrow the selectors"
         )

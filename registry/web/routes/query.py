@@ -4,7 +4,7 @@ import time
 
 from fastapi import Response
 
-from registry.schema.errors import Invalid
+from registry.placement.engine import require_settled
 from registry.schema.placement import PlacementAnswer, PlacementQuery
 from registry.web.guard import ExpressRoute, guarded_router
 from registry.web.metrics import Metrics
@@ -14,7 +14,6 @@ from registry.web.visit import Visiting
 
 router = guarded_router("Placement", ExpressRoute)
 
-_GAVE_UP = "SearchLimitReached"
 _QUERY = {"labelSelector": "env=prod", "maxClusters": 2, "replicas": 100, "requests": {"cpu": "500m"}}
 _ANSWER = {
     "revision": 41,
@@ -36,13 +35,6 @@ async def query_placement(visit: Visiting, query: PlacementQuery) -> Response:
         started = time.perf_counter()
         placed = core.directory.place(query, user.cluster_sets)
         core.feature(Metrics).query_seconds.observe(time.perf_counter() - started)
-        if placed.reason == _GAVE_UP and len(query.spread) == 1 and not query.allow_partial:
-            # Under one rule, callers take `satisfied: false` as proof that no answer exists.
-            raise Invalid(
-                "spread: whether this can be met was not settled within the search's limit; "
-                "lower replicas, raise maxClusters or maxGroups, or set allowPartial",
-                code=_GAVE_UP,
-            )
-        return reply(placed)
+        return reply(require_settled(query, placed))
 
     return await core.pacer.run(user.actor, answer)
