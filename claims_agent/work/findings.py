@@ -23,7 +23,7 @@ def is_passing(error: KubeError) -> bool:
     return error.status in (0, 401, 429)
 
 
-def failure(error: KubeError | Refusal, *, secret: bool = False) -> Finding:
+def failure(error: KubeError | Refusal, *, privileged: bool, secret: bool = False) -> Finding:
     """The API server quotes the values that it refuses, so its words about a Secret are not passed on."""
     if isinstance(error, Refusal):
         return no(error.code, error.detail)
@@ -31,10 +31,17 @@ def failure(error: KubeError | Refusal, *, secret: bool = False) -> Finding:
         advice = "an immutable field would change; give the object a new name, or delete it on the cluster"
         return no("ImmutableField", advice if secret else f"{advice}: {error.message}")
     reason = "Forbidden" if error.status == 403 else "AppliedManifestFailed"
-    if secret and not _is_about_access(error):
+    if secret and not (error.status == 404 or _lacks_rights(error)):
         return no(reason, f"the API server answered {error.status}; its message may quote the Secret and is withheld")
-    return no(reason, error.message)
+    return no(reason, error.message + remedy(error, privileged=privileged))
 
 
-def _is_about_access(error: KubeError) -> bool:
-    return error.status == 404 or (error.status == 403 and "cannot " in error.message and "User " in error.message)
+def remedy(error: KubeError | Refusal, *, privileged: bool) -> str:
+    """To follow the error's own words."""
+    if privileged and isinstance(error, KubeError) and _lacks_rights(error):
+        return "; what an admin wrote runs with the agent's own rights: set features.work.adminWorks=true in its chart"
+    return ""
+
+
+def _lacks_rights(error: KubeError) -> bool:
+    return error.status == 403 and "cannot " in error.message and "User " in error.message

@@ -67,7 +67,7 @@ class WorkVisit:
             inventory = self._inventories.read(order.key)
             return self._apply(inventory) if order.action == "Apply" else self._remove(inventory)
         except (KubeError, Refusal) as error:
-            return verdicts.of_work(order, [], _judged(error))
+            return verdicts.of_work(order, [], self._judged(error))
 
     def _hands(self) -> Hands:
         context, order = self._context, self._order
@@ -116,7 +116,7 @@ class WorkVisit:
             entry = item.entry.replace(resource=resource.plural, namespace=namespace)
             still_foreign = entry.address in self._memory.foreign and hands.kube.get(resource, entry.name, namespace)
         except (KubeError, Refusal) as error:
-            item.problem = _judged(error)
+            item.problem = self._judged(error)
             return
         known = inventory.entries.get(entry.address)
         item.resource, item.entry = resource, entry.replace(uid=known.uid) if known else entry
@@ -152,7 +152,7 @@ class WorkVisit:
                 ensure_namespace(hands.kube, entry.namespace)
                 item.found = hands.apply(item.resource, entry, item.wanted, may_create=not ran)
         except (KubeError, Refusal) as error:
-            item.problem = _judged(error, secret=is_secret(manifest))
+            item.problem = self._judged(error, secret=is_secret(manifest))
             if isinstance(error, Refusal):
                 self._disown(entry, inventory)
             return
@@ -175,13 +175,18 @@ class WorkVisit:
                 if resource := self._discovery.find_in_any_version(entry.group, entry.version, entry.kind):
                     hands.release(resource, entry, orphan=orphan, own_kube=self._context.kube)
             except KubeError as error:
-                cause = _judged(error, secret=entry.kind == "Secret").message
+                cause = self._judged(error, secret=entry.kind == "Secret").message
                 # Orphaning is the way out for a work that has lost its rights, and an entry with no uid was refused.
                 if not orphan and (entry.uid or error.status != 403):
                     problem = problem or no("RemovalFailed", f"{entry.kind} {entry.name}: {cause}")
                     continue
             del inventory.entries[entry.address]
         return problem
+
+    def _judged(self, error: KubeError | Refusal, *, secret: bool = False) -> Finding:
+        if isinstance(error, KubeError) and is_passing(error):
+            raise error
+        return failure(error, privileged=self._order.privileged, secret=secret)
 
     def _outcome(self, item: _Item) -> ObjectOutcome:
         return verdicts.of_object(item.entry, item.wanted, item.found, item.problem, self._memory, time.monotonic())
@@ -198,9 +203,3 @@ def _unwanted(inventory: Inventory, items: list[_Item]) -> list[Entry]:
     wanted = {item.entry.address for item in items}
     wanted |= {item.entry.replace(namespace="").address for item in items if item.resource is None}
     return [entry for address, entry in inventory.entries.items() if address not in wanted]
-
-
-def _judged(error: KubeError | Refusal, *, secret: bool = False) -> Finding:
-    if isinstance(error, KubeError) and is_passing(error):
-        raise error
-    return failure(error, secret=secret)

@@ -13,6 +13,7 @@ import structlog
 from claims_agent.features import FeatureContext
 from claims_agent.kube.api import Object
 from claims_agent.kube.errors import KubeError
+from claims_agent.work.findings import remedy
 from claims_agent.work.jobs.hands import Hands
 from claims_agent.work.jobs.stock import Jobs, PoolAddress, Stock
 from registry.client.agent_connection import read_reply
@@ -145,7 +146,8 @@ class Foreman:
             pool.problem = None
         except (KubeError, Refusal) as error:
             worked = False
-            pool.problem, pool.retry_at = str(error)[:MAX_MESSAGE_LENGTH], time.monotonic() + _RETRY_SECONDS
+            problem = f"{error}{remedy(error, privileged=pool.order.privileged)}"
+            pool.problem, pool.retry_at = problem[:MAX_MESSAGE_LENGTH], time.monotonic() + _RETRY_SECONDS
             if pool.problem != before:
                 log.warning("jobs refused", pool=f"{pool.order.namespace}/{pool.order.name}", error=str(error))
         return worked or pool.problem != before
