@@ -27,6 +27,10 @@ class Agenda:
             self._order.add((priority, key))
             self._filled.set()
 
+    @property
+    def first_priority(self) -> Priority:
+        return self._order[0][0]
+
     def pop(self) -> str:
         _, key = self._order.pop(0)
         del self._priorities[key]

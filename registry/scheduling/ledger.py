@@ -4,10 +4,11 @@ Free is the reported `available`, less each owner's excess over the usage that t
 here is stored: every replica derives the same ledger from the same records.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TypeVar
 
 from registry.fleet.records import ClusterRecord
 from registry.membership.core import Core
@@ -17,6 +18,7 @@ from registry.schema.quantities import parse_resources
 
 Amounts = dict[str, int]
 _Size = tuple[tuple[str, int], ...]
+KeyT = TypeVar("KeyT")
 
 
 @dataclass(slots=True)
@@ -33,24 +35,45 @@ class _Book:
     """One cluster's accounts and their sums, kept so that a change costs the same however many there are."""
 
     accounts: dict[str, _Account] = field(default_factory=dict)
-    excess: Counter[str] = field(default_factory=Counter)
-    unseen_sizes: Counter[_Size] = field(default_factory=Counter)
+    excess: Amounts = field(default_factory=dict)
+    unseen_sizes: dict[_Size, int] = field(default_factory=dict)
+    largest_pod: Amounts = field(default_factory=dict)
+    """Among those sizes."""
 
     def settle(self, account: _Account, used: Amounts) -> None:
-        self.excess.subtract(account.excess)
-        self.unseen_sizes.subtract(account.unseen_sizes)
         reserved: Amounts = {}
         for size, count in account.pods.items():
             for resource, need in size:
                 reserved[resource] = reserved.get(resource, 0) + need * count
-        account.excess = {name: over for name, amount in reserved.items() if (over := amount - used.get(name, 0)) > 0}
-        account.unseen_sizes = tuple(account.pods) if account.excess else ()
-        self.excess.update(account.excess)
-        self.unseen_sizes.update(account.unseen_sizes)
+        excess = {name: over for name, amount in reserved.items() if (over := amount - used.get(name, 0)) > 0}
+        for name in excess.keys() | account.excess.keys():
+            _adjust(self.excess, name, excess.get(name, 0) - account.excess.get(name, 0))
+        sizes = tuple(account.pods) if excess else ()
+        if sizes != account.unseen_sizes:
+            self._replace_sizes(account.unseen_sizes, sizes)
+        account.excess, account.unseen_sizes = excess, sizes
 
-    def largest_pod(self) -> Amounts:
-        self.unseen_sizes = +self.unseen_sizes
-        return dict(sorted(need for size in self.unseen_sizes for need in size))
+    def _replace_sizes(self, old: tuple[_Size, ...], new: tuple[_Size, ...]) -> None:
+        came = [size for size in new if _adjust(self.unseen_sizes, size, 1) == 1]
+        went = [size for size in old if not _adjust(self.unseen_sizes, size, -1)]
+        if came or went:
+            self.largest_pod = dict(sorted(need for size in self.unseen_sizes for need in size))
+
+
+def _adjust(counts: dict[KeyT, int], key: KeyT, change: int) -> int:
+    """Gives the new count. One of zero has no entry."""
+    if total := counts.pop(key, 0) + change:
+        counts[key] = total
+    return total
+
+
+def _size_of(requests: Mapping[str, int]) -> _Size:
+    return tuple(sorted(needs_of(requests).items()))
+
+
+@lru_cache(maxsize=1024)
+def _size_of_quantities(requests: tuple[tuple[str, str], ...]) -> _Size:
+    return _size_of(parse_resources(dict(requests)))
 
 
 class Ledger:
@@ -68,30 +91,20 @@ class Ledger:
 
         Call it from a table's index. The owner is the placement that the pods are labelled with, as `namespace/name`.
         """
-        if not count:
-            return
-        book = self._books.get(cluster) or self._books.setdefault(cluster, _Book())
-        account = book.accounts.setdefault(owner, _Account())
-        size = tuple(sorted(needs_of(requests).items()))
-        if total := account.pods.pop(size, 0) + count:
-            account.pods[size] = total
-        book.settle(account, self.usage(owner, cluster))
-        if not account.pods:
-            del book.accounts[owner]
-        if count < 0:
-            self.released.add(cluster)
-        self.publish(cluster)
+        if count:
+            self._add(owner, cluster, _size_of(requests), count)
 
     def replace(self, old: PlacementRecord | None, new: PlacementRecord | None) -> None:
         """Move a placement's reservation from one of its versions to another."""
-        before, after = (record.shares if record and record.reserving else {} for record in (old, new))
+        before = old.shares if old and old.reserving else {}
+        after = new.shares if new and new.reserving else {}
         same_size = old is not None and new is not None and old.sized_for == new.sized_for
         for record, shares, others, sign in ((old, before, after, -1), (new, after, before, 1)):
             if record is not None and shares:
-                owner, requests = record.key, parse_resources(record.sized_for)
+                owner, size = record.key, _size_of_quantities(tuple(record.sized_for.items()))
                 for cluster, share in shares.items():
-                    unchanged = (others.get(cluster) or 0) if same_size else 0
-                    self.add(owner, cluster, requests, sign * max((share or 0) - unchanged, 0))
+                    if (count := (share or 0) - ((others.get(cluster) or 0) if same_size else 0)) > 0:
+                        self._add(owner, cluster, size, sign * count)
 
     @contextmanager
     def supposing(self, moves: Sequence[tuple[PlacementRecord, PlacementRecord | None]]) -> Iterator[None]:
@@ -109,7 +122,7 @@ class Ledger:
     def usage(self, owner: str, cluster: str) -> Amounts:
         """What the cluster's last report shows for the pods that are labelled with this owner."""
         record = self._clusters.get(cluster)
-        return parse_resources(record.usage.get(owner, {})) if record else {}
+        return parse_resources(record.usage[owner]) if record and owner in record.usage else {}
 
     def excess(self, cluster: str) -> Mapping[str, int]:
         """All that is reserved on a cluster and not yet seen in its report."""
@@ -118,10 +131,21 @@ class Ledger:
     def publish(self, cluster: str) -> None:
         book = self._books.get(cluster)
         if book and book.accounts:
-            self._columns.set_reserved(cluster, book.excess, book.largest_pod())
+            self._columns.set_reserved(cluster, book.excess, book.largest_pod)
         else:
             self._books.pop(cluster, None)
             self._columns.set_reserved(cluster, {})
+
+    def _add(self, owner: str, cluster: str, size: _Size, count: int) -> None:
+        book = self._books.get(cluster) or self._books.setdefault(cluster, _Book())
+        account = book.accounts.get(owner) or book.accounts.setdefault(owner, _Account())
+        _adjust(account.pods, size, count)
+        book.settle(account, self.usage(owner, cluster))
+        if not account.pods:
+            del book.accounts[owner]
+        if count < 0:
+            self.released.add(cluster)
+        self.publish(cluster)
 
     def _follow_usage(self, cluster: str, old: ClusterRecord | None, new: ClusterRecord | None) -> None:
         before, after = (record.usage if record else {} for record in (old, new))

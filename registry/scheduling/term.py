@@ -29,6 +29,8 @@ from registry.scheduling.records import PLACEMENT, PlacementRecord
 from registry.schema.standing import DEGRADED
 
 _TURN_SECONDS = 0.015
+_DISPLACED_TURN_SECONDS = 0.04
+"""Each turn ends in a commit, so work that has lost its place gets longer ones, and queries wait a little more."""
 _TICK_SECONDS = 0.1
 _REWORD_SECONDS = 5
 _REWORDED_AT_ONCE = 100
@@ -125,8 +127,8 @@ class Term:
                 self._enqueue(record, _ROUTINE)
 
     def _take_turn(self, tx: Transaction) -> None:
-        deadline = time.monotonic() + _TURN_SECONDS
-        while self.agenda and time.monotonic() < deadline:
+        started = time.monotonic()
+        while self.agenda and time.monotonic() - started < _turn_seconds(self.agenda.first_priority):
             key = self.agenda.pop()
             reword = key in self._rewording
             self._rewording.discard(key)
@@ -182,6 +184,10 @@ class Term:
 
     def _enqueue(self, record: PlacementRecord, urgency: int) -> None:
         self.agenda.add(record.key, _priority(record, urgency))
+
+
+def _turn_seconds(priority: Priority) -> float:
+    return _DISPLACED_TURN_SECONDS if priority[0] == _DISPLACED else _TURN_SECONDS
 
 
 def _priority(record: PlacementRecord, urgency: int) -> Priority:
