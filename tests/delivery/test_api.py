@@ -136,10 +136,11 @@ def test_manifests_are_stored_once_and_an_answer_writes_one_record(sqlite_api):
     checked(api.http.post("/v1/clusters:import", json={"items": [{"name": f"c-{n}"} for n in range(999)]}))
     desk.place()
     desk.put(config_map("one", text="x" * 10_000))
-    desk.until(lambda status: status["summary"]["updated"] == 1000)
-    desk.put(config_map("one", text="y" * 10_000))
-    desk.until(lambda status: status["summary"]["updated"] == 1000)
     tables = api.core.feature(WorkTables)
+    wait_until(lambda: tables.works["shop/web"].summary.updated == 1000, "every order")
+    desk.put(config_map("one", text="y" * 10_000))
+    wait_until(lambda: tables.works["shop/web"].summary.updated == 1000, "every new order")
+    assert len(desk.status()["clusters"]) == 1000
     wait_until(lambda: len(tables.contents) == 1, "the old spec to go")
     assert max(len(each.encode()) for each in tables.assignments.values()) < 300
     before = api.core.fleet.revision

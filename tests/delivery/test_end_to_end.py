@@ -1,9 +1,14 @@
-"""Works on two real clusters. East's agent has only what its chart grants, and both run the workload controllers."""
+"""Works and job pools on two real clusters. The last two tests take the registry's data away, so order matters there.
+
+Both run the Deployment controllers. East's agent has only what its chart grants, and the test ends its Jobs. West runs
+the real Job controller, and the test ends its pods.
+"""
 
 import json
 import shutil
-from contextlib import ExitStack
-from dataclasses import dataclass
+import sqlite3
+from collections import Counter
+from contextlib import ExitStack, closing
 
 import pytest
 import yaml
@@ -11,53 +16,16 @@ import yaml
 from testbed import charts
 from testbed.agent import AgentProcess
 from testbed.http import checked
-from testbed.kube import KubeCluster
+from testbed.processes import wait_until
 from testbed.registry import RegistryProcess
-from tests.delivery.harness import Desk, condition, holds
-from tests.delivery.manifests import config_map, definition, deployment, job, named, replace, secret
+from tests.cli.conftest import Command
+from tests.delivery.harness import condition, holds
+from tests.delivery.manifests import config_map, definition, deployment, job, named, pod_spec, replace, secret
+from tests.delivery.pools.harness import counts, pool_spec, template
+from tests.delivery.sites import Fleet, Site, index_of, install_chart
 
-WORK = {"enabled": True}
 INVENTORIES = "/apis/multicluster.x-k8s.io/v1alpha1/appliedworks"
-
-
-@dataclass
-class Site:
-    kube: KubeCluster
-    agent: AgentProcess
-
-    def find(self, manifest, namespace):
-        return self.kube.api.find(self.path(manifest, namespace))
-
-    def path(self, manifest, namespace):
-        return self.kube.api.path_of(manifest | {"metadata": {"namespace": namespace} | manifest["metadata"]})
-
-    def until(self, test, what):
-        return self.agent.wait_until(test, what)
-
-    def start_pods(self, namespace, count):
-        """As a kubelet would."""
-        path = f"/api/v1/namespaces/{namespace}/pods"
-        pods = self.until(lambda: len(found := self.kube.api.items(path)) == count and found, f"{count} pods")
-        for pod in pods:
-            ready = {"type": "Ready", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}
-            self.kube.api.set_status(f"{path}/{pod['metadata']['name']}", {"phase": "Running", "conditions": [ready]})
-        return pods
-
-
-@dataclass
-class Fleet:
-    registry: RegistryProcess
-    east: Site
-    west: Site
-
-    def desk(self, namespace, *clusters, team=False):
-        http = self.registry.http
-        if team:
-            body = {"name": namespace, "role": "scheduler", "namespaces": [namespace]}
-            http = self.registry.client(checked(http.post("/v1/tokens", json=body)).json()["token"])
-        desk = Desk(http, namespace, [self.east.agent, self.west.agent, self.registry])
-        desk.place(clusters=clusters or ["east"], tolerations=[{"operator": "Exists"}])
-        return desk
+IN_CHARTS_NAMESPACE = [f"--namespace={charts.NAMESPACE}"]
 
 
 @pytest.fixture(scope="module")
@@ -65,13 +33,19 @@ def fleet(new_clusters, tmp_path_factory):
     with ExitStack() as stack:
         registry = stack.enter_context(RegistryProcess(tmp_path_factory.mktemp("delivery")))
         east, west = new_clusters(2)
-        chart = charts.install_agent_chart(east, registry.url, {"features": {"work": WORK}})
         sites = []
-        for name, kube, kubeconfig, flags in (
-            ("east", east, chart, [f"--namespace={charts.NAMESPACE}"]),
-            ("west", west, west.kubeconfig, []),
+        for name, kube, kubeconfig, flags, controller in (
+            (
+                "east",
+                east,
+                install_chart(east, registry, admin_works=True),
+                IN_CHARTS_NAMESPACE,
+                "clusterrole-aggregation",
+            ),
+            ("west", west, west.kubeconfig, [], "job"),
         ):
-            kube.start_controllers("deployment", "replicaset", "clusterrole-aggregation", "garbagecollector")
+            kube.start_controllers("deployment", "replicaset", controller)
+            kube.api.add_node("node", {"cpu": "3"})
             token = registry.join_token(autoApprove=True, labels={"site": name})
             agent = AgentProcess(registry.url, kubeconfig, join_token=token, name=name, enable=["work"], flags=flags)
             sites.append(Site(kube, stack.enter_context(agent)))
@@ -82,6 +56,11 @@ def fleet(new_clusters, tmp_path_factory):
 
 def reasons(status):
     return [condition(each, "Applied")["reason"] for each in status["clusters"][0]["manifestConditions"]]
+
+
+def copy_database(source, target):
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)
 
 
 def test_shares_and_overrides_arrive_and_a_move_is_made_before_it_is_broken(fleet):
@@ -172,6 +151,40 @@ def test_a_manifest_that_fails_is_named_and_the_rest_proceed(fleet):
     assert [(each["metadata"]["name"], each["data"]) for each in left] == [("taken", {"k": "first"})]
 
 
+def test_what_only_the_cluster_may_set_is_not_fought_over(fleet):
+    east, desk, web = fleet.east, fleet.desk("printed"), deployment("web", replicas=0)
+    web["metadata"]["annotations"] = {"deployment.kubernetes.io/revision": "7"}
+    selectors = [{"matchLabels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}}]
+    role = named("rbac.authorization.k8s.io/v1", "ClusterRole", "gathered", rules=[])
+    desk.put(web, role | {"aggregationRule": {"clusterRoleSelectors": selectors}})
+    desk.until_true("Available")
+    east.until(lambda: east.find(role, None).get("rules"), "the rules to be gathered")
+    desk.put(*desk.get()["spec"]["manifests"], config_map("marker"))
+    desk.until_true("Applied")
+    for manifest, field in ((web, "revision"), (role, "f:rules")):
+        managers = east.find(manifest, "printed")["metadata"]["managedFields"]
+        assert [each["manager"] for each in managers if field in json.dumps(each["fieldsV1"])] in (
+            ["kube-controller-manager"],
+            ["clusterrole-aggregation-controller"],
+        )
+
+
+def test_each_way_of_saying_immutable_is_known(fleet):
+    def manifests(number):
+        return (
+            named("scheduling.k8s.io/v1", "PriorityClass", "urgent", value=number),
+            named("storage.k8s.io/v1", "StorageClass", "fast", provisioner=f"example.com/v{number}"),
+            deployment("db", kind="StatefulSet", podManagementPolicy=("OrderedReady", "Parallel")[number]),
+            named("v1", "Pod", "one", spec=pod_spec(hostname=f"host-{number}")),
+        )
+
+    desk = fleet.desk("fixed")
+    desk.put(*manifests(0))
+    desk.until_true("Applied")
+    desk.put(*manifests(1))
+    assert reasons(desk.until_true("Degraded")) == ["ImmutableField"] * 4
+
+
 def test_definitions_go_first_and_containers_of_other_peoples_objects_stay(fleet):
     east, desk = fleet.east, fleet.desk("kinds")
     widget, spaces = (
@@ -220,27 +233,6 @@ def test_a_team_has_only_what_the_members_admin_grants_it(fleet):
     agents = fleet.desk(charts.NAMESPACE, team=True)
     agents.put(config_map("one"))
     assert condition(agents.until_true("Degraded")["clusters"][0], "Applied")["reason"] == "NeedsAdmin"
-
-
-def test_a_cluster_may_take_only_the_works_of_teams(fleet):
-    east, team, admin = fleet.east, fleet.desk("narrow", team=True), fleet.desk("narrow")
-    east.kube.api.add_namespace("narrow")
-    east.kube.kubectl(
-        "create", "rolebinding", "w", "--clusterrole=edit", "--serviceaccount=narrow:default", "-n=narrow"
-    )
-    charts.install_agent_chart(east.kube, fleet.registry.url, {"features": {"work": WORK | {"adminWorks": False}}})
-    try:
-        admin.put(config_map("admins"), name="admins")
-        team.put(secret("login", user="u", password="p"))
-        team.until_true("Applied")
-        team.put(secret("login", user="u"))
-        team.until_true("Applied")
-        assert list(east.find(secret("login"), "narrow")["data"]) == ["user"]
-        assert reasons(admin.until_true("Degraded", "admins")) == ["Forbidden"]
-        team.delete()
-        east.until(lambda: not east.kube.api.find(f"{INVENTORIES}/narrow.web"), "the removal")
-    finally:
-        charts.install_agent_chart(east.kube, fleet.registry.url, {"features": {"work": WORK}})
 
 
 def test_any_text_arrives_as_it_was_written(fleet):
@@ -302,6 +294,141 @@ def test_an_agent_that_was_away_removes_exactly_what_it_is_told_to(fleet):
     }  # fmt: skip
 
 
+def test_an_admin_runs_watches_and_cancels_pools_from_the_command_line(fleet, tmp_path, capsys, monkeypatch):
+    west, command = fleet.west, Command(capsys, monkeypatch)
+    for name, value in fleet.registry.cli_env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("CLUSTER_REGISTRY_CONTEXTS_FILE", str(tmp_path / "contexts.yaml"))
+
+    def cli(*arguments, **options):
+        return command("job-pools", *arguments, "-n", "ops", **options)
+
+    fleet.place("ops", "west")
+    printed = west.kube.kubectl("create", "job", "x", "--image=solver:1", "--dry-run=client", "-o", "yaml").stdout
+    job = yaml.safe_load(printed)
+    job["spec"]["ttlSecondsAfterFinished"] = 3600
+    file = tmp_path / "job.yaml"
+    file.write_text(yaml.safe_dump(job))
+    assert "2 pending" in cli("run", "sweep", "-f", file, "--placement=batch", "--count=2").out
+    assert "ttlSecondsAfterFinished" not in west.running("ops", 2)[0]["spec"]
+    for pod in west.pods("ops", 2):
+        west.end_pod(pod)
+    assert cli("wait", "sweep").out == "job pool ops/sweep is Succeeded: 2 succeeded\n"
+    wait_until(
+        lambda: [each["spec"].get("ttlSecondsAfterFinished") for each in west.jobs("ops")] == [3600] * 2,
+        "the finished Jobs to be left to expire",
+    )
+
+    cli("run", "more", "-f", "-", stdin=json.dumps(pool_spec(50)))
+    west.running("ops", 5)
+    cli("cancel", "more")
+    assert "Cancelled: 50 cancelled" in cli("wait", "more", code=1).err
+    assert len(west.jobs("ops")) == 2
+
+
+@pytest.fixture(scope="class")
+def no_admin_works(fleet):
+    fleet.set_admin_works(False)
+    yield
+    fleet.set_admin_works(True)
+
+
+@pytest.mark.usefixtures("no_admin_works")
+class TestWithOnlyTheRightsForTeams:
+    def test_a_cluster_may_take_only_the_works_of_teams(self, fleet):
+        east, team, admin = fleet.east, fleet.desk("narrow", team=True), fleet.desk("narrow")
+        east.kube.api.add_namespace("narrow")
+        east.kube.kubectl(
+            "create", "rolebinding", "w", "--clusterrole=edit", "--serviceaccount=narrow:default", "-n=narrow"
+        )
+        admin.put(config_map("admins"), name="admins")
+        team.put(secret("login", user="u", password="p"))
+        team.until_true("Applied")
+        team.put(secret("login", user="u"))
+        team.until_true("Applied")
+        assert list(east.find(secret("login"), "narrow")["data"]) == ["user"]
+        refused = admin.until_true("Degraded", "admins")
+        assert reasons(refused) == ["Forbidden"]
+        assert "adminWorks=true" in condition(refused["clusters"][0], "Applied")["message"]
+        team.delete()
+        east.until(lambda: not east.kube.api.find(f"{INVENTORIES}/narrow.web"), "the removal")
+
+    def test_a_teams_pool_runs_each_index_once_across_a_redirect_and_restarts(self, fleet):
+        east, west = fleet.east, fleet.west
+        for site in (east, west):
+            site.kube.api.add_namespace("lab")
+        job = template({"cpu": "1"})
+        job["spec"]["template"]["spec"]["initContainers"] = [{"name": "fetch", "image": "fetcher:1"}]
+        fleet.place("lab", "east")
+        fleet.put_as_team("lab", pool_spec(8, template=job, retries=1))
+        refused = fleet.until("lab", lambda status: status["reason"] == "JobsRefused")
+        assert "system:serviceaccount:lab:default" in refused["clusters"][0]["problem"]
+        assert (counts(refused), east.jobs("lab")) == ((8, 0, 0, 0), [])
+
+        for site in (east, west):
+            site.admit_team("lab")
+        first, second, third = east.running("lab", 3)
+        fleet.place("lab", "west")
+        pods = west.pods("lab", 3)
+        for pod in pods:
+            for container in pod["spec"]["initContainers"] + pod["spec"]["containers"]:
+                assert container["env"][0] == {"name": "JOB_INDEX", "value": str(index_of(pod))}
+
+        binding = {"metadata": {"name": pods[0]["metadata"]["name"]}, "target": {"name": "node"}}
+        checked(
+            west.kube.api.http.post(f"/api/v1/namespaces/lab/pods/{binding['metadata']['name']}/binding", json=binding)
+        )
+        wait_until(
+            lambda: fleet.registry.cluster("west")["resources"]["available"]["cpu"] == "2", "the pod to be reported"
+        )
+        fleet.until("lab", lambda status: counts(status) == (2, 6, 0, 0))
+
+        fleet.registry.kill()
+        east.end(first)
+        east.end(second, failed=True)
+        east.kube.api.delete(east.job_path(third))
+        east.agent.stop()
+        assert len(east.jobs("lab")) == 2
+        east.agent.start()
+        fleet.registry.start()
+        status = fleet.until("lab", lambda status: counts(status) == (3, 3, 1, 1))
+        assert (status["failedIndexes"], status["retried"]) == ("2", 1)
+
+        for pod in pods:
+            west.end_pod(pod)
+        fleet.until("lab", lambda status: counts(status) == (0, 3, 4, 1))
+        for pod in west.pods("lab", 3):
+            west.end_pod(pod)
+        status = fleet.until("lab", lambda status: status["phase"] == "Failed")
+        assert [counts(each) for each in status["clusters"]] == [(0, 0, 1, 1), (0, 0, 6, 0)]
+        ran_in_west = west.kube.api.items("/api/v1/namespaces/lab/pods")
+        assert Counter(map(index_of, ran_in_west)) == Counter([1, 3, 4, 5, 6, 7])
+        wait_until(lambda: not east.jobs("lab") and not west.jobs("lab"), "the finished Jobs to be deleted")
+
+    def test_deleting_a_pool_deletes_its_jobs_and_a_registry_that_forgot_it_deletes_nothing(self, fleet, tmp_path):
+        east, registry = fleet.east, fleet.registry
+        for namespace in ("gone", "forgotten"):
+            east.kube.api.add_namespace(namespace)
+            east.admit_team(namespace)
+            fleet.place(namespace, "east")
+        database, before_any_pool = registry.data_dir / "registry.db", tmp_path / "backup.db"
+        copy_database(database, before_any_pool)
+        fleet.put_as_team("forgotten", pool_spec(2, template=template()))
+        finished, _ = east.running("forgotten", 2)
+
+        registry.stop()
+        copy_database(before_any_pool, database)
+        east.end(finished)
+        registry.start()
+        assert registry.http.get("/v1/namespaces/forgotten/job-pools").json()["items"] == []
+
+        fleet.put_as_team("gone", pool_spec(2, template=template()))
+        east.running("gone", 2)
+        checked(registry.http.delete("/v1/namespaces/gone/job-pools/sweep"))
+        east.agent.wait_until(lambda: not east.jobs("gone"), "the deleted pool's Jobs to go")
+        assert len(east.jobs("forgotten")) == 2
+
+
 def test_neither_an_older_registry_nor_leaving_deletes_anything(fleet, tmp_path):
     registry, west, desk = fleet.registry, fleet.west, fleet.desk("restore", "west")
     for name in ("web", "again"):
@@ -331,3 +458,38 @@ def test_neither_an_older_registry_nor_leaving_deletes_anything(fleet, tmp_path)
     west.agent.leave()
     names = [each["metadata"]["name"] for each in west.kube.api.items("/api/v1/namespaces/restore/configmaps")]
     assert names == ["again-new", "marker", "unknown-new", "web-new", "web-old"]
+
+
+def test_an_empty_registry_deletes_nothing(fleet):
+    registry, kube = fleet.registry, fleet.east.kube
+
+    def start_pool(name, job):
+        checked(desk.http.put(f"{desk.root}/job-pools/{name}", json=pool_spec(1, placement="web", template=job)))
+
+    def running_jobs(count):
+        jobs = fleet.east.running("empty", count)
+        return {job["metadata"]["name"].partition("-")[0]: job["metadata"]["uid"] for job in jobs}
+
+    desk = fleet.desk("empty")
+    desk.put(config_map("kept"))
+    start_pool("nameless", {"spec": template()["spec"]})
+    start_pool("usual", template(parallelism=1, completions=1) | {"metadata": {"generateName": "run-"}})
+    desk.until_true("Applied")
+    jobs = running_jobs(2)
+    registry.kill()
+    fleet.east.agent.stop()
+    shutil.rmtree(registry.data_dir)
+    registry.start()
+
+    options = {"join_token": registry.join_token(autoApprove=True), "enable": ["work"], "flags": IN_CHARTS_NAMESPACE}
+    with AgentProcess(registry.url, kube.kubeconfig, name="east", **options) as fleet.east.agent:
+        registry.wait_for_cluster("east", health="Ready")
+        desk = fleet.desk("empty")
+        desk.put(config_map("marker"), named("v1", "Namespace", "empty"), name="marker")
+        start_pool("marker", template())
+        made, found = desk.until_true("Applied", "marker")["clusters"][0]["manifestConditions"]
+        assert jobs.items() < running_jobs(3).items()
+    maps = kube.api.items("/api/v1/namespaces/empty/configmaps")
+    assert [each["metadata"]["name"] for each in maps] == ["kept", "marker"]
+    assert kube.api.find(f"{INVENTORIES}/empty.web")
+    assert not condition(made, "Applied")["message"] and "used as it is" in condition(found, "Applied")["message"]

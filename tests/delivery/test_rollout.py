@@ -10,9 +10,9 @@ from tests.delivery.manifests import config_map, deployment
 
 
 class Stage:
-    def __init__(self, api):
+    def __init__(self, api, names="abc"):
         self.api, self.desk = api, Desk(api.http)
-        self.workers = {name: Worker(api.join(name)) for name in "abcde"}
+        self.workers = {name: Worker(api.join(name)) for name in names}
 
     def given(self, read):
         """What each cluster is told once nothing more is to come, by name; `-` where it is told nothing."""
@@ -37,7 +37,7 @@ class Stage:
         for name in names:
             self.workers[name].answer(**fields)
 
-    def pass_time(self, seconds, alive="abcde"):
+    def pass_time(self, seconds, alive="abc"):
         self.api.pass_time(seconds, alive=[self.workers[name].member for name in alive])
 
 
@@ -47,7 +47,7 @@ def stage(sqlite_api):
 
 
 def test_a_rollout_takes_turns_and_halts_while_a_cluster_fails(api):
-    stage = Stage(api)
+    stage = Stage(api, "abcde")
     stage.desk.place(clusters=list("abcd"))
     stage.release(1)
     stage.answer("abcd")
@@ -78,20 +78,20 @@ def test_a_cluster_that_takes_too_long_halts_the_rollout(stage):
     stage.desk.place()
     stage.release(1, maxClusters=1, timeoutSeconds=20)
     stage.pass_time(19)
-    assert stage.versions() == "1----" and condition(stage.desk.status(), "Progressing")["reason"] == "RollingOut"
+    assert stage.versions() == "1--" and condition(stage.desk.status(), "Progressing")["reason"] == "RollingOut"
     stage.pass_time(2)
     stage.desk.until_reason("Progressing", "RolloutHalted")
     stage.answer("a")
-    assert stage.versions() == "11---"
+    assert stage.versions() == "11-"
 
 
 def test_failures_within_the_allowance_do_not_halt_it(stage):
     stage.desk.place()
     stage.release(1, maxClusters=1, maxFailures=1)
     stage.answer("a", applied=False)
-    assert stage.versions() == "11---"
+    assert stage.versions() == "11-"
     stage.answer("b", applied=False)
-    assert stage.versions() == "11---"
+    assert stage.versions() == "11-"
 
 
 def test_an_unreachable_cluster_takes_no_turn_and_catches_up(stage):
@@ -99,11 +99,11 @@ def test_an_unreachable_cluster_takes_no_turn_and_catches_up(stage):
     stage.release(1)
     stage.pass_time(45, alive="bc")
     stage.release(2, maxClusters=1)
-    assert stage.versions() == "121--"
+    assert stage.versions() == "121"
     stage.answer("b")
-    assert stage.versions() == "122--"
+    assert stage.versions() == "122"
     stage.answer("c")
-    assert stage.versions() == "222--"
+    assert stage.versions() == "222"
 
 
 def test_the_old_cluster_waits_for_the_new_one(api):
@@ -113,13 +113,13 @@ def test_the_old_cluster_waits_for_the_new_one(api):
     stage.answer("ab")
     stage.desk.divide(b=1, c=5)
     checked(api.http.post(f"{stage.desk.root}/placements/web:rebalance", json={}))
-    assert stage.shares() == "425--"
+    assert stage.shares() == "425"
     stage.answer("c", available=False)
     status = stage.desk.until_reason("Progressing", "HandingOver")
-    assert stage.shares() == "425--" and condition(status, "Available")["status"] == "False"
+    assert stage.shares() == "425" and condition(status, "Available")["status"] == "False"
     stage.answer("c")
     stage.workers["a"].await_order(lambda order: order["action"] == "Remove")
-    assert stage.shares() == "x15--"
+    assert stage.shares() == "x15"
 
 
 def test_a_handover_has_a_time_limit(stage):
@@ -127,9 +127,9 @@ def test_a_handover_has_a_time_limit(stage):
     stage.desk.put(deployment("web"), rollout={"handoverSeconds": 30})
     stage.answer("a")
     stage.desk.divide(b=4)
-    assert stage.shares() == "44---"
+    assert stage.shares() == "44-"
     stage.pass_time(29)
-    assert stage.shares() == "44---"
+    assert stage.shares() == "44-"
     stage.pass_time(2)
     stage.workers["a"].await_order(lambda order: order["action"] == "Remove")
 
@@ -168,7 +168,7 @@ def test_the_old_cluster_waits_for_a_new_one_that_cannot_have_its_order_yet(stag
 def test_the_wait_for_an_order_counts_towards_the_time_limit(stage, is_ordered):
     wait_for_a_namesake_to_go(stage)
     stage.desk.place(clusters=["b"])
-    assert stage.versions() == "1x---"
+    assert stage.versions() == "1x-"
     stage.pass_time(29)
     stage.release(2, handoverSeconds=30)
     stage.answer("b" if is_ordered else "")
@@ -182,11 +182,11 @@ def test_nothing_waits_where_nothing_would_be_lost(stage):
     stage.desk.put(deployment("web"))
     stage.answer("a")
     stage.desk.divide(a=2, b=2)
-    assert stage.shares() == "22---", "no share moved"
+    assert stage.shares() == "22-", "no share moved"
     stage.desk.divide(a=2, c=2)
-    assert stage.shares() == "2x2--", "b never served"
+    assert stage.shares() == "2x2", "b never served"
     stage.desk.divide(a=2, b=2)
-    assert stage.shares() == "22x--", "an order to remove is called off"
+    assert stage.shares() == "22x", "an order to remove is called off"
 
 
 def test_a_new_spec_reaches_a_cluster_that_is_handing_over_only_if_it_stays(stage):
@@ -194,11 +194,11 @@ def test_a_new_spec_reaches_a_cluster_that_is_handing_over_only_if_it_stays(stag
     stage.release(1)
     stage.answer("a")
     stage.desk.place(clusters=["b"])
-    assert stage.versions() == "11---"
+    assert stage.versions() == "11-"
     stage.release(2)
-    assert stage.versions() == "12---"
+    assert stage.versions() == "12-"
     stage.answer("b")
-    assert stage.versions() == "x2---"
+    assert stage.versions() == "x2-"
 
 
 @pytest.mark.parametrize("ending", ["deleted", "moved"])

@@ -16,8 +16,8 @@ from testbed import charts
 from testbed.agent import AgentProcess
 from testbed.http import checked
 from testbed.kube_api import NODES
-from testbed.processes import checkout_env, run, wait_until
-from testbed.registry import COMMAND
+from testbed.processes import wait_until
+from tests.cli.conftest import Command
 from tests.fixtures.registry import ManualClock, ServedRegistry
 from tests.services.clusterset import PORT, UPSTREAM, Site, condition
 from tests.services.coredns import NXDOMAIN, CoreDns
@@ -138,7 +138,7 @@ def test_an_export_says_why_it_is_not_valid(sites):
     assert "NodePort" in b.wait_for_export("Valid", "False", "InvalidServiceType")
 
 
-def test_every_exporter_hears_of_a_conflict_and_the_type_follows_the_oldest(sites, registry):
+def test_every_exporter_hears_of_a_conflict_and_the_type_follows_the_oldest(sites, registry, capsys, monkeypatch):
     a, b, c = sites
     a.export("10.1.0.1", clusterIP="None", selector={"app": "web"})
     b.export("10.2.0.1", sessionAffinity="ClientIP")
@@ -149,10 +149,12 @@ def test_every_exporter_hears_of_a_conflict_and_the_type_follows_the_oldest(site
         site.wait_for_addresses("10.1.0.1", "10.2.0.1")
         assert site.made("services") == []
 
-    env = checkout_env() | {"CLUSTER_REGISTRY_URL": registry.url, "CLUSTER_REGISTRY_TOKEN": registry.admin_token}
-    row = run(*COMMAND, "services", "list", "--conflicts", "-n", a.namespace, env=env).stdout.splitlines()[1].split()
+    monkeypatch.setenv("CLUSTER_REGISTRY_URL", registry.url)
+    monkeypatch.setenv("CLUSTER_REGISTRY_TOKEN", registry.admin_token)
+    command = Command(capsys, monkeypatch)
+    row = command("services", "list", "--conflicts", "-n", a.namespace).out.splitlines()[1].split()
     assert row[2:] == ["web", "Headless", "http:80/TCP", "a,b", "TypeConflict,SessionAffinityConflict", "2/2"]
-    assert "differ in type" in run(*COMMAND, "services", "describe", "web", "-n", a.namespace, env=env).stdout
+    assert "differ in type" in command("services", "describe", "web", "-n", a.namespace).out
 
     a.unexport()
     b.wait_for_export("Conflict", "False", "NoConflicts")

@@ -8,8 +8,20 @@ from registry.services import distribution
 from registry.services.distribution import Distribution
 from testbed.http import checked
 from testbed.processes import wait_until
-from tests.fixtures.registry import LEASE
 from tests.services.publishing import Publisher, back_up, keep_up, restore, service, services, slice_of
+
+LEASE = 16
+"""Short, since time passes 4 seconds at a step."""
+
+
+@pytest.fixture
+def api(database_url, serve):
+    return serve(database_url=database_url, lease_seconds=LEASE)
+
+
+@pytest.fixture
+def sqlite_api(serve):
+    return serve(lease_seconds=LEASE)
 
 
 def wait_for_polls(api, count=1):
@@ -27,7 +39,7 @@ def expired(api):
 
 
 def test_one_endpoints_change_is_one_slice_and_wakes_a_poll_on_another_replica(api, serve, database_url):
-    replica = serve(database_url=database_url)
+    replica = serve(database_url=database_url, lease_seconds=LEASE)
     a, b = Publisher(api, "a"), Publisher(api, "b")
     a.publish({"shop/cart": a.export_of()}, {f"shop/cart/s{n}": slice_of(f"10.0.0.{n}") for n in range(1, 6)})
     since = b.imports()["revision"]

@@ -11,6 +11,7 @@ from claims_agent.services.publisher import Publisher
 from claims_agent.services.summaries import LocalSlice, ReadyNode
 from claims_agent.workers import Stop, Workers
 from registry.schema import jose
+from registry.services.catalog import Catalog
 from testbed.http import checked
 from testbed.processes import wait_until
 from tests.services.publishing import services
@@ -62,7 +63,10 @@ def test_the_agent_splits_what_one_publication_cannot_hold(sqlite_api, context):
     def endpoints():
         return sum(each["exports"][0]["endpoints"] for each in services(sqlite_api.http).values())
 
-    wait_until(lambda: endpoints() == 6120, "everything to be published")
+    catalog = sqlite_api.core.feature(Catalog)
+    wait_until(lambda: len(catalog.slices) == 126, "everything to be published")
+    assert endpoints() == 6120
     exporter.offers = {}
     due.set()
-    wait_until(lambda: not services(sqlite_api.http), "everything to be withdrawn")
+    wait_until(lambda: not catalog.services, "everything to be withdrawn")
+    assert not services(sqlite_api.http)
