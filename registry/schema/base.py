@@ -3,8 +3,21 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, Self, TypeVar
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
+    ValidationError,
+)
 from pydantic.alias_generators import to_camel
+from pydantic_core import CoreSchema
+
+from registry.schema.field_docs import field_docs
+from registry.schema.first_fault import stop_at_first_fault
 
 
 class Model(BaseModel):
@@ -15,15 +28,36 @@ class Model(BaseModel):
         validate_by_name=True,
         serialize_by_alias=True,
         frozen=True,
-        use_attribute_docstrings=True,
         hide_input_in_errors=True,
     )
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: type[BaseModel], handler: GetCoreSchemaHandler, /) -> CoreSchema:
+        schema = handler(source)
+        if not cls.__pydantic_complete__:
+            stop_at_first_fault(handler.resolve_ref_schema(schema))
+        return schema
 
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
     def encode(self) -> bytes:
         return self.__pydantic_serializer__.to_json(self)
+
+    @classmethod
+    def field_descriptions(cls) -> dict[str, str]:
+        """Each field's docstring, by its name on the wire."""
+        docs = field_docs(cls)
+        return {field.alias or name: docs[name] for name, field in cls.model_fields.items() if name in docs}
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        schema = handler(core_schema)
+        properties = handler.resolve_ref_schema(schema).get("properties", {})
+        for name, text in cls.field_descriptions().items():
+            if name in properties:
+                properties[name]["description"] = text
+        return schema
 
 
 class Input(Model):

@@ -9,6 +9,7 @@ from joserfc.jwk import ECKey
 from pydantic import ValidationError
 
 from registry.schema.base import Model, describe_invalid
+from registry.schema.breadth import SMALL_BYTES, check_breadth
 from registry.schema.errors import Invalid, Unauthenticated
 from registry.schema.limits import MAX_REPORT_BODY_BYTES
 
@@ -16,7 +17,8 @@ ALGORITHM = "ES256"
 Jwk = dict[str, Any]
 PayloadT = TypeVar("PayloadT", bound=Model)
 
-_RULES = jws.JWSRegistry(algorithms=[ALGORITHM])
+# RFC 7515, 4: a header parameter that is not understood is ignored, unless `crit` names it.
+_RULES = jws.JWSRegistry(algorithms=[ALGORITHM], strict_check_header=False)
 _RULES.max_payload_length = MAX_REPORT_BODY_BYTES
 _FAULTS = (JoseError, ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
@@ -39,7 +41,7 @@ def import_public_key(jwk: Jwk) -> ECKey:
         key = ECKey.import_key({name: jwk[name] for name in ("kty", "crv", "x", "y")})
     except _FAULTS:
         raise BadSignature("the key is not a P-256 JWK") from None
-    if key.curve_name != "P-256":
+    if (jwk["kty"], key.curve_name) != ("EC", "P-256"):
         raise BadSignature("the key is not a P-256 JWK")
     # Through the raw key, so that one key has one spelling and so one thumbprint.
     return ECKey.import_key(key.public_key)
@@ -65,9 +67,14 @@ def verify(message: str, key: ECKey, message_type: str, model: type[PayloadT]) -
         parsed = jws.deserialize_compact(message, key, registry=_RULES)
     except _FAULTS:
         raise BadSignature("the signature does not match the key") from None
-    if parsed.headers().get("typ") != message_type:
+    # RFC 7515, 4.1.9: it is a media type, with the prefix optional.
+    if str(parsed.headers().get("typ")).lower().removeprefix("application/") != message_type.lower():
         raise BadSignature(f"the message is not of type {message_type}")
     try:
+        if len(parsed.payload) > SMALL_BYTES:
+            check_breadth(orjson.loads(parsed.payload))
         return model.model_validate_json(parsed.payload)
     except ValidationError as error:
         raise Invalid(describe_invalid(error)) from None
+    except orjson.JSONDecodeError as error:
+        raise Invalid(f"the signed payload is not valid JSON: {error}", code="Malformed") from None

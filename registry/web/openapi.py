@@ -4,7 +4,9 @@ from typing import Any
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
+from fastapi.routing import APIRoute
 
+from registry.schema.base import Model
 from registry.schema.errors import Problem
 from registry.web.inputs import MIN_REVISION
 from registry.web.replies import JSON
@@ -38,4 +40,18 @@ def build_spec(app: FastAPI) -> dict[str, Any]:
                 operation.setdefault("parameters", []).append(_MIN_REVISION)
             if content := operation.get("requestBody", {}).get("content"):
                 content["application/yaml"] = {"schema": content[JSON]["schema"]}
+    for route in app.routes:
+        if isinstance(route, APIRoute) and route.include_in_schema:
+            for method in route.methods or ():
+                _describe_query(route, spec["paths"][route.path_format][method.lower()])
     return spec
+
+
+def _describe_query(route: APIRoute, operation: dict[str, Any]) -> None:
+    """FastAPI takes a model of query parameters apart without asking it for its schema."""
+    for model in (each.field_info.annotation for each in route.dependant.query_params):
+        if isinstance(model, type) and issubclass(model, Model):
+            descriptions = model.field_descriptions()
+            for parameter in operation["parameters"]:
+                if parameter["in"] == "query" and (text := descriptions.get(parameter["name"])):
+                    parameter["description"] = parameter["schema"]["description"] = text
