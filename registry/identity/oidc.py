@@ -3,27 +3,31 @@
 import asyncio
 import ssl
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
 import orjson
 import structlog
 from joserfc import jws, jwt
 from joserfc.errors import JoseError
-from joserfc.jwk import KeySet
+from joserfc.jwk import ECKey, JWKRegistry, Key, KeySet, RSAKey
 from pydantic import Field
 
 from registry.fleet.clock import Clock
 from registry.identity.callers import User, limit_to
 from registry.schema.access import Grant
-from registry.schema.base import Input
+from registry.schema.base import Input, quote
 from registry.schema.errors import Forbidden, Unauthenticated, Unavailable
 
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
 _KEYS_SECONDS = 600
 _REFETCH_SECONDS = 5
 _LEEWAY_SECONDS = 30
+_MIN_RSA_BITS = 2048
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 log = structlog.get_logger()
 
@@ -74,8 +78,10 @@ class OutsideIssuer:
         try:
             claims = jwt.decode(bearer, keys, registry=self._rules).claims
             jwt.JWTClaimsRegistry(now=int(self._clock.now()), leeway=_LEEWAY_SECONDS, **required).validate(claims)
-        except (JoseError, ValueError, TypeError) as error:
-            raise Unauthenticated(f"the OIDC token was refused: {getattr(error, 'error', 'malformed')}") from None
+        except JoseError as error:
+            raise Unauthenticated(f"the OIDC token was refused: {quote(str(error))}") from None
+        except (ValueError, TypeError):
+            raise Unauthenticated("the OIDC token is malformed") from None
         return self._user(claims)
 
     def _peek(self, bearer: str) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -87,9 +93,9 @@ class OutsideIssuer:
             raise Unauthenticated("the token is not a JWT") from None
 
     def _user(self, claims: dict[str, Any]) -> User:
-        name, groups = str(claims[self._options.username_claim]), claims.get(self._options.groups_claim)
-        if not name.isprintable():
-            raise Unauthenticated("the OIDC token's user name holds control characters")
+        name, groups = claims[self._options.username_claim], claims.get(self._options.groups_claim)
+        if not (isinstance(name, str) and name.isprintable()):
+            raise Unauthenticated("the OIDC token's user name is not printable text")
         if self._options.username_claim == "email" and claims.get("email_verified", True) is not True:
             raise Unauthenticated("the OIDC token's email is not verified")
         for rule in self._options.roles:
@@ -122,8 +128,27 @@ class OutsideIssuer:
                 configuration = (await http.get(discovery)).raise_for_status().json()
                 if configuration["issuer"] != self._options.issuer:
                     raise ValueError(f"its discovery document names the issuer {configuration['issuer']}")
-                self._keys = KeySet.import_key_set(
-                    (await http.get(configuration["jwks_uri"])).raise_for_status().json()
-                )
-        except (httpx.HTTPError, JoseError, ValueError, KeyError, TypeError) as error:
+                if not is_safe_to_fetch(keys_url := str(configuration["jwks_uri"])):
+                    raise ValueError(f"its jwks_uri {keys_url} is not https")
+                self._keys = _usable_keys((await http.get(keys_url)).raise_for_status().json()["keys"])
+        except (httpx.HTTPError, httpx.InvalidURL, ValueError, KeyError, TypeError) as error:
             log.warning("could not fetch the OIDC issuer's keys", cause=repr(error))
+
+
+def is_safe_to_fetch(url: str) -> bool:
+    """Whoever can alter the issuer's keys on their way can sign in as anyone."""
+    parts = urlsplit(url)
+    return parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in _LOOPBACK)
+
+
+def _usable_keys(published: list[Any]) -> KeySet:
+    """A key that cannot be used is passed over (RFC 7517, 5), as is one too short to trust (RFC 7518, 3.3)."""
+    keys: list[Key] = []
+    for jwk in published:
+        with suppress(JoseError, ValueError, KeyError, TypeError):
+            key = JWKRegistry.import_key(dict(jwk))
+            if isinstance(key, ECKey) or (isinstance(key, RSAKey) and key.public_key.key_size >= _MIN_RSA_BITS):
+                keys.append(key)
+    if not keys:
+        raise ValueError(f"it publishes no ECDSA key and no RSA key of {_MIN_RSA_BITS} bits or more")
+    return KeySet(keys)

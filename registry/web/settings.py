@@ -1,5 +1,6 @@
 """What `serve` is told."""
 
+import re
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
@@ -7,12 +8,13 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 
 from registry.identity.certificates import split_certificates
-from registry.identity.oidc import OidcOptions, RoleMap
+from registry.identity.oidc import GroupRole, OidcOptions, RoleMap, is_safe_to_fetch
 from registry.membership.core import CoreOptions
 from registry.schema.base import quote
 from registry.schema.documents import load_yaml
 from registry.schema.errors import Invalid
 from registry.schema.names import REGION_LABEL, RESERVED_PREFIX, ZONE_LABEL, LabelKey
+from registry.web.inputs import validate
 
 
 def _flag(field: str) -> str:
@@ -84,7 +86,7 @@ class Settings(Storage):
     @classmethod
     def _check_url(cls, url: str | None) -> str | None:
         parts = urlsplit(url or "https://unset")
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.username:
+        if parts.scheme not in ("http", "https") or not parts.hostname or re.search(r"[?#\s]|//[^/]*@", url or ""):
             raise ValueError("must be a plain URL such as https://registry.example.com")
         return url
 
@@ -98,6 +100,8 @@ class Settings(Storage):
             raise ValueError("--oidc-issuer, --oidc-audience and --oidc-roles-file go together")
         if self.oidc_issuer and self.oidc_issuer.rstrip("/") == self.url:
             raise ValueError("--oidc-issuer cannot be this registry: its identity documents are not access tokens")
+        if self.oidc_issuer and not is_safe_to_fetch(self.oidc_issuer):
+            raise ValueError("--oidc-issuer must be an https URL, unless it is on this machine")
         if any(key.startswith(RESERVED_PREFIX) for key in self.reportable_label):
             raise ValueError(f"--reportable-label: keys that start with {RESERVED_PREFIX} are reserved")
         return self
@@ -139,11 +143,18 @@ class Settings(Storage):
         return OidcOptions(
             issuer=self.oidc_issuer,
             audience=self.oidc_audience,
-            roles=RoleMap.model_validate(load_yaml(self.oidc_roles_file.read_bytes()), by_name=False).roles,
+            roles=_roles(self.oidc_roles_file),
             username_claim=self.oidc_username_claim,
             groups_claim=self.oidc_groups_claim,
             certificates="".join(_certificates(self.oidc_ca_file)) or None,
         )
+
+
+def _roles(path: Path) -> list[GroupRole]:
+    try:
+        return validate(RoleMap, load_yaml(path.read_bytes())).roles
+    except Invalid as refusal:
+        raise Invalid(f"{path}: {refusal.detail}") from None
 
 
 def _certificates(path: Path | None) -> list[str]:

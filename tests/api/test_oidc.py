@@ -8,7 +8,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from joserfc import jwt
-from joserfc.jwk import KeySet, OctKey, RSAKey
+from joserfc.jwk import OctKey, RSAKey
+
+from registry.identity import oidc
+from registry.schema.errors import Invalid
+from registry.web.settings import Settings
 
 ROLES = """
 roles:
@@ -24,6 +28,7 @@ class Issuer(ThreadingHTTPServer):
         self.key = RSAKey.generate_key(2048, auto_kid=True)
         self.requests = 0
         self.delay = 0
+        self.other_keys = []
 
     def token(self, now, key=None, algorithm="RS256", header=(), **claims):
         defaults = {"iss": self.url, "aud": ["registry"], "sub": "user-1", "exp": int(now) + 60, "groups": ["shop"]}
@@ -39,7 +44,7 @@ class Documents(BaseHTTPRequestHandler):
         discovery = {"issuer": self.server.url, "jwks_uri": f"{self.server.url}/keys"}
         self.send_response(200)
         self.end_headers()
-        keys = KeySet([self.server.key]).as_dict(private=False)
+        keys = {"keys": [*self.server.other_keys, self.server.key.as_dict(private=False)]}
         self.wfile.write(json.dumps(keys if self.path == "/keys" else discovery).encode())
 
 
@@ -86,6 +91,7 @@ def test_bad_tokens_are_refused_without_flooding_the_issuer(api, issuer):
         issuer.token(now, key=RSAKey.generate_key(2048)),
         issuer.token(now, key=RSAKey.generate_key(2048, auto_kid=True)),
         issuer.token(now, key=OctKey.generate_key(256), algorithm="HS256"),
+        issuer.token(now, sub=""),
         "a.b.c",
         "MQ.MQ.MQ",
         "W10.W10.",
@@ -116,3 +122,40 @@ def test_requests_that_bring_a_new_key_together_all_wait_for_it(api, issuer):
 
 def test_a_header_may_hold_the_issuers_certificate(api, issuer):
     assert who(api, issuer.token(api.clock.now(), header={"x5c": ["A" * 1500]})).status_code == 200
+
+
+@pytest.mark.filterwarnings("ignore:Key size")
+def test_a_key_that_is_unknown_broken_or_short_is_passed_over(api, issuer):
+    short = RSAKey.generate_key(1024, auto_kid=True)
+    unusable = [{"kty": "AKP"}, {"kty": "EC", "crv": "P-999", "x": "AA", "y": "AA"}, {"kty": "RSA"}, None]
+    issuer.other_keys = [*unusable, short.as_dict(private=False)]
+    assert [who(api, issuer.token(api.clock.now(), key)).status_code for key in (issuer.key, short)] == [200, 401]
+
+
+def test_keys_are_not_fetched_over_a_network_in_the_clear(api, issuer, monkeypatch):
+    # From here on, the address in its jwks_uri does not count as this machine's.
+    monkeypatch.setattr(oidc, "_LOOPBACK", ("localhost",))
+    assert who(api, issuer.token(api.clock.now())).json()["code"] == "IssuerUnavailable"
+    assert issuer.requests == 1
+
+
+def options_from(tmp_path, roles=None, issuer="https://login.example.com"):
+    (path := tmp_path / "roles.yaml").write_bytes(ROLES.encode() if roles is None else roles)
+    settings = Settings(data_dir=tmp_path, oidc_issuer=issuer, oidc_audience="registry", oidc_roles_file=path)
+    return settings.core_options().oidc
+
+
+@pytest.mark.parametrize(
+    "issuer", ["http://login.example.com", "https://a.example#b", "https://a.example?", "a.example"]
+)
+def test_an_issuer_is_a_plain_https_url(tmp_path, issuer):
+    with pytest.raises(ValueError, match=r"https"):
+        options_from(tmp_path, issuer=issuer)
+
+
+def test_the_roles_file_as_people_save_it(tmp_path):
+    for saved in (ROLES.replace("\n", "\r\n").encode("utf-8-sig"), ROLES.encode("utf-16"), f"---{ROLES}---".encode()):
+        assert options_from(tmp_path, saved) == options_from(tmp_path)
+    for text, cause in [(b"", "found 0"), (b"roles: [{group: 1001, role: admin}]", r"roles\[0\].group: .* quotes")]:
+        with pytest.raises(Invalid, match=f"roles.yaml: .*{cause}"):
+            options_from(tmp_path, text)
