@@ -90,6 +90,10 @@ class ListOptions(GetOptions):
             raise ValueError("sendInitialEvents needs watch=true and resourceVersionMatch=NotOlderThan")
         if self.resource_version_match == "Exact" and (self.watch or not self.resource_version):
             raise ValueError("resourceVersionMatch=Exact is for a list with a resourceVersion other than 0")
+        if self.resource_version_match and (self.send_initial_events if self.watch else self.resource_version) is None:
+            raise ValueError("resourceVersionMatch needs resourceVersion in a list, and sendInitialEvents in a watch")
+        if self.continue_ and (self.resource_version_match or (self.resource_version and not self.watch)):
+            raise ValueError("continue holds its own version: give no resourceVersion or resourceVersionMatch with it")
         return self
 
     def selection(self, namespace: str | None) -> Selection:

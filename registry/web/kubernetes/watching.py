@@ -67,7 +67,7 @@ class _Watch:
         async for lines in in_turns(self._visit, self._additions(initial)):
             yield b"".join(lines)
         initial.clear()
-        if self._options.send_initial_events:
+        if self._options.send_initial_events and self._options.allow_watch_bookmarks:
             yield self._bookmark(version, _INITIAL_EVENTS_END)
         keep_alive = KeepAlive()
         keep_alive.due(sending=True)
