@@ -1,36 +1,70 @@
-"""Each operation's own example, with every value in turn replaced by one that tends to break servers."""
+"""A request that each operation accepts, with every key and value in turn replaced by one that tends to break servers.
+
+Where a message is signed, both the envelope and what is signed get this treatment.
+"""
 
 import json
-import re
+
+from tests.api.scene import Scene
 
 HOLE = "<hole>"
-VALUES = ['"a\\u0000"', '"\\ud800"', "1e400", str(2**63), "-1", "[" * 900 + "]" * 900, f'"{"x" * 9000}"', "null", "{}"]
+TEXTS = ['"a\\u0000"', '"\\ud800"', f'"{"x" * 9000}"']
+VALUES = [*TEXTS, "1e400", str(2**63), "-1", "[" * 900 + "]" * 900, "null", "{}"]
+IN_URLS = ["a%00%ff", "%ed%a0%80", "9" * 5000]
 
 
 def with_each_hole(document):
-    yield HOLE
+    """Each is given with what can fill it."""
+    yield HOLE, VALUES
     if isinstance(document, dict):
+        if document:
+            yield document | {HOLE: next(iter(document.values()))}, TEXTS
         for key, value in document.items():
-            yield from (document | {key: holed} for holed in with_each_hole(value))
+            yield from ((document | {key: holed}, fillings) for holed, fillings in with_each_hole(value))
     elif isinstance(document, list) and document:
-        yield from ([holed, *document[1:]] for holed in with_each_hole(document[0]))
+        yield from (([holed, *document[1:]], fillings) for holed, fillings in with_each_hole(document[0]))
+
+
+def spoiled(document):
+    for holed, fillings in with_each_hole(document):
+        yield from ((holed, filling) for filling in fillings)
+
+
+def filled(holed, filling):
+    return json.dumps(holed).replace(f'"{HOLE}"', filling)
+
+
+def bodies_for(scene, name):
+    first = scene.message(name)
+    if first.document is None:
+        return
+    yield from (filled(*each) for each in spoiled(json.loads(first.body)))
+    if first.body_of is not str:
+        for number in range(len(list(spoiled(first.document)))):
+            fresh = scene.message(name)
+            yield fresh.body_of(filled(*list(spoiled(fresh.document))[number]))
+
+
+def requests_for(scene, name):
+    url, path, parameters = scene.url(name), name.split()[1], scene.path_parameters(name)
+    yield from ((url, body) for body in bodies_for(scene, name))
+    for parameter in scene.operations[name].get("parameters", ()):
+        for text in IN_URLS:
+            if parameter["in"] == "path":
+                yield path.format(**parameters | {parameter["name"]: text}), scene.message(name).body
+            elif parameter["in"] == "query":
+                query = scene.query(name) | {parameter["name"]: text}
+                yield url + "?" + "&".join(f"{key}={value}" for key, value in query.items()), None
 
 
 def test_no_value_causes_a_server_error(api):
-    member, sent = api.join("geneva-1"), 0
-    for path, operations in api.http.get("/openapi.json").json()["paths"].items():
-        client = member.http if path.startswith("/v1/agent/") else api.http
-        for method, operation in operations.items():
-            url = re.sub(r"\{.*?\}", "geneva-1", path)
-            example = operation.get("requestBody", {}).get("content", {}).get("application/json", {}).get("example")
-            requests = [(url.replace("geneva-1", "a%00%ff"), json.dumps(example), {})] if "{" in path else []
-            for holed in with_each_hole(example) if example else ():
-                requests += [(url, json.dumps(holed).replace(f'"{HOLE}"', value), {}) for value in VALUES]
-            for parameter in operation.get("parameters", ()):
-                if parameter["in"] == "query":
-                    requests += [(url, "", {parameter["name"]: value}) for value in ("a\0", "9" * 5000)]
-            for target, body, params in requests:
-                with client.stream(method, target, content=body, params=params) as response:
-                    assert response.status_code < 500, (method, target, body[:300], params)
-                sent += 1
-    assert sent > 500
+    scene, sent = Scene(api), 0
+    for name in scene.operations:
+        for url, body in requests_for(scene, name):
+            response = scene.client(name).request(name.split()[0], url, content=body)
+            assert response.status_code < 500, (name, url[:200], (body or "")[:300])
+            sent += 1
+    assert sent > 2000
+    # What was accepted can be loaded again.
+    api.restart()
+    assert api.http.get("/v1/clusters").status_code == 200
