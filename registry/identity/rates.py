@@ -3,8 +3,10 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from registry.schema.errors import TooManyRequests
 
@@ -12,6 +14,7 @@ T = TypeVar("T")
 
 MAX_WAITING_TURNS = 64
 _CHEAP_SECONDS = 0.005
+_SLICE_SECONDS = 0.02
 _SWEEP_AT = 4096
 
 
@@ -43,30 +46,60 @@ class Budgets:
 
 
 class Pacer:
-    """Keeps a caller's expensive work to half of the event loop's time, so heartbeats get in between."""
+    """Shares the event loop among callers, so that heartbeats get in between whatever one of them asks for."""
 
     def __init__(self) -> None:
         self._busy = Budgets(per_second=0.5, burst=0.25)
+        self._spent_this_turn: dict[str, float] = {}
         self._waiting: Counter[str] = Counter()
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def run(self, actor: str, work: Callable[[], T]) -> T:
+        """Keeps a caller's expensive work to half of the time, and its cheap work to a slice of each turn."""
         # Requests that arrived together then do this step back to back, while its code is in the processor's cache.
         await asyncio.sleep(0)
+        while self._spent_this_turn.get(actor, 0) > _SLICE_SECONDS:
+            await asyncio.sleep(0)
         if self._busy.wait_seconds(actor) > 0:
-            await self._wait_turn(actor)
+            with self._queued(actor):
+                while (seconds := self._busy.wait_seconds(actor)) > 0:
+                    await asyncio.sleep(seconds)
         started = time.thread_time()
         try:
             return work()
         finally:
-            if (spent := time.thread_time() - started) > _CHEAP_SECONDS:
+            spent = time.thread_time() - started
+            self._count(actor, spent)
+            if spent > _CHEAP_SECONDS:
                 self._busy.charge(actor, spent)
 
-    async def _wait_turn(self, actor: str) -> None:
+    async def interleave(self, actor: str, work: Callable[[], T]) -> T:
+        """For a watch, which is never refused or held back while the loop is idle."""
+        while self._spent_this_turn.get(actor, 0) > _SLICE_SECONDS:
+            await asyncio.sleep(0)
+        started = time.thread_time()
+        try:
+            return work()
+        finally:
+            self._count(actor, time.thread_time() - started)
+
+    async def singly(self, actor: str, work: Callable[[], Awaitable[T]]) -> T:
+        """One at a time for each caller, for work that holds a thread or much memory."""
+        with self._queued(actor):
+            async with self._locks.setdefault(actor, asyncio.Lock()):
+                return await work()
+
+    def _count(self, actor: str, seconds: float) -> None:
+        if not self._spent_this_turn:
+            asyncio.get_running_loop().call_soon(self._spent_this_turn.clear)
+        self._spent_this_turn[actor] = self._spent_this_turn.get(actor, 0) + seconds
+
+    @contextmanager
+    def _queued(self, actor: str) -> Iterator[None]:
         if self._waiting[actor] >= MAX_WAITING_TURNS:
             raise TooManyRequests(f"{MAX_WAITING_TURNS} expensive requests from this caller are already waiting")
         self._waiting[actor] += 1
         try:
-            while (seconds := self._busy.wait_seconds(actor)) > 0:
-                await asyncio.sleep(seconds)
+            yield
         finally:
             self._waiting -= Counter([actor])

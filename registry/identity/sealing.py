@@ -24,7 +24,7 @@ class Sealer:
     def __init__(self, secret: bytes) -> None:
         material = HKDF(SHA256(), 64, salt=None, info=b"cluster-registry sealing v1").derive(secret)
         self._cipher = AESGCM(material[:32])
-        self._tag_key = material[32:]
+        self._tagger = hmac.new(material[32:], digestmod="sha256")
 
     @property
     def check(self) -> str:
@@ -41,8 +41,9 @@ class Sealer:
 
     def tag(self, purpose: str, text: str) -> str:
         """A keyed digest that only this registry's replicas can make."""
-        digest = hmac.digest(self._tag_key, f"{purpose}\n{text}".encode(), "sha256")
-        return base64.urlsafe_b64encode(digest).rstrip(b"=").decode()
+        tagger = self._tagger.copy()  # Half the cost of keying a new one, on every heartbeat.
+        tagger.update(f"{purpose}\n{text}".encode())
+        return base64.urlsafe_b64encode(tagger.digest()).rstrip(b"=").decode()
 
     def stamp(self, purpose: str, text: str) -> str:
         return f"{text}.{self.tag(purpose, text)}"

@@ -3,15 +3,14 @@
 import asyncio
 from typing import cast
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from registry.web.patience import ImpatientProtocol
 
 _LINGER_SECONDS = 1
 
 
-class Connection(HttpToolsProtocol):
+class Connection(ImpatientProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._socket = transport
         self.transport = cast(asyncio.Transport, _Corked(transport, self.loop))
 
     def shutdown(self) -> None:

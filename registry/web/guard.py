@@ -26,6 +26,7 @@ from registry.web.replies import JSON, problem_response
 from registry.web.visit import Visit
 
 _BYTES_PER_REQUEST = 16 * KIB
+_STRANGERS = "anyone"
 _NEEDS: dict[Access, str] = {
     "agent": "a cluster's access token",
     "member": "the access token of an approved cluster",
@@ -132,6 +133,12 @@ class GuardedRoute(APIRoute):
         return query.model
 
     async def _body(self, visit: Visit) -> BaseModel:
+        if inputs.is_heavy(visit, self.body_limit):
+            actor = visit.caller.actor if visit.caller else _STRANGERS
+            return await visit.core.pacer.singly(actor, lambda: self._read_body(visit))
+        return await self._read_body(visit)
+
+    async def _read_body(self, visit: Visit) -> BaseModel:
         raw = await inputs.read_body(visit.request.receive, int(visit.header(b"content-length") or 0), self.body_limit)
         if len(raw) > _BYTES_PER_REQUEST:
             self._spend(visit.core, visit.caller, len(raw) / _BYTES_PER_REQUEST)

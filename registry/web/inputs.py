@@ -10,17 +10,15 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import Receive
 
 from registry.schema.base import describe_invalid, quote
+from registry.schema.breadth import SMALL_BYTES, check_breadth
 from registry.schema.documents import load_json, load_yaml
 from registry.schema.errors import Invalid, TooLarge
-from registry.schema.limits import KIB, MAX_YAML_BODY_BYTES
+from registry.schema.limits import MAX_YAML_BODY_BYTES
+from registry.web.visit import Visit
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 MIN_REVISION = "minRevision"
-
-# Past these sizes a body is parsed on a thread, so that heartbeats are answered meanwhile.
-_INLINE_JSON_BYTES = 64 * KIB
-_INLINE_YAML_BYTES = 4 * KIB
 
 
 class ParsedQuery(NamedTuple):
@@ -67,6 +65,16 @@ def validate(model: type[ModelT], document: Any) -> ModelT:
         raise Invalid(describe_invalid(error)) from None
 
 
+def is_heavy(visit: Visit, limit: int) -> bool:
+    """Whether the body may take much memory or time, by its headers. One that is past the limit is never read."""
+    size = limit if visit.header(b"transfer-encoding") else int(visit.header(b"content-length") or 0)
+    return size <= limit and (size > SMALL_BYTES or _is_yaml(visit.header(b"content-type")))
+
+
+def _is_yaml(content_type: str) -> bool:
+    return content_type.partition(";")[0].strip().lower().endswith("yaml")
+
+
 async def read_body(receive: Receive, declared_size: int, limit: int) -> bytes:
     chunks, size, more = [], 0, True
     while more and max(size, declared_size) <= limit:
@@ -81,7 +89,7 @@ async def read_body(receive: Receive, declared_size: int, limit: int) -> bytes:
 
 
 async def parse_body(model: type[ModelT], body: bytes, content_type: str) -> ModelT:
-    is_yaml = content_type.partition(";")[0].strip().lower().endswith("yaml")
+    is_yaml, is_large = _is_yaml(content_type), len(body) > SMALL_BYTES
     if is_yaml and len(body) > MAX_YAML_BODY_BYTES:
         raise TooLarge(f"a YAML body may have at most {MAX_YAML_BODY_BYTES} bytes; send it as JSON")
 
@@ -89,8 +97,9 @@ async def parse_body(model: type[ModelT], body: bytes, content_type: str) -> Mod
         document = (load_yaml if is_yaml else load_json)(body) if body else {}
         if not isinstance(document, dict):
             raise Invalid("the body must be an object")
+        if is_large:
+            check_breadth(document)
         return validate(model, document)
 
-    if len(body) > (_INLINE_YAML_BYTES if is_yaml else _INLINE_JSON_BYTES):
-        return await asyncio.to_thread(parse)
-    return parse()
+    # On a thread, so that heartbeats are answered meanwhile.
+    return await asyncio.to_thread(parse) if is_yaml or is_large else parse()

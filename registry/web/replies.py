@@ -57,7 +57,7 @@ def problem_of(status: int, code: str, detail: str) -> Problem:
 
 def refusal_headers(status: int) -> dict[str, str]:
     if status == HTTPStatus.UNAUTHORIZED:
-        return {"WWW-Authenticate": "Bearer"}
+        return {"WWW-Authenticate": 'Bearer realm="cluster-registry"'}
     return {"Retry-After": "1"} if status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE) else {}
 
 

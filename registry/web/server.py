@@ -3,11 +3,12 @@
 import asyncio
 import gc
 import multiprocessing
+import resource
 import signal
 import socket
 import ssl
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from types import FrameType
 
@@ -39,6 +40,7 @@ def serve(settings: Settings) -> None:
     # Whatever can be wrong with the settings fails here, as one line, and not in a worker.
     settings.core_options()
     ServerCertificate(settings).load_files()
+    _allow_many_connections()
     listener = _bind(settings)
     asyncio.run(open_storage(settings))[0].close()
 
@@ -87,6 +89,13 @@ class _Supervisor(Multiprocess):
         super().terminate_all()
 
 
+def _allow_many_connections() -> None:
+    """Each member and each watch holds a socket, and a shell or systemd commonly starts a process with 1,024."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS names no ceiling, and refuses "unlimited".
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
 def _bind(settings: Settings) -> socket.socket:
     """Bound but not yet listening, so that clients are refused, not left waiting, until the view is loaded."""
     listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
@@ -121,7 +130,6 @@ class _Worker:
         # The view is millions of objects with no cycles: collecting among them would only stall the loop.
         gc.disable()
         async with running_core(self._settings, self._certificate, Clock(), self._crash) as core:
-            gc.collect(1)
             gc.freeze()
             gc.set_threshold(20_000, 20, 100)
             gc.enable()

@@ -5,21 +5,18 @@ import ssl
 import httpx
 import pytest
 
+from registry.cli.main import run as command
 from registry.identity import certificates
 from registry.schema import jose
 from registry.schema.trust import JoinTokenText, TrustBundle
-from testbed.processes import checkout_env, run
-from testbed.registry import COMMAND, RegistryProcess
+from testbed.processes import free_port
+from testbed.registry import RegistryProcess
 
 
 @pytest.fixture(scope="module")
 def registry(tmp_path_factory):
     with RegistryProcess(tmp_path_factory.mktemp("serve"), flags=["--workers=2"]) as process:
         yield process
-
-
-def command(*arguments):
-    return run(*COMMAND, *arguments, check=False, env=checkout_env())
 
 
 def presented(registry):
@@ -46,24 +43,24 @@ def test_the_ca_is_replaced_in_the_running_listener(registry):
 
 def test_a_lost_admin_token_is_replaced_from_the_data_directory(registry):
     old = registry.admin_token
-    assert command("reset-admin-token", f"--data-dir={registry.data_dir}").returncode == 0
+    assert command(["reset-admin-token", f"--data-dir={registry.data_dir}"]) == 0
     registry.wait_until(lambda: registry.client(old).get("/v1/whoami").status_code == 401, "the old token to end")
     assert registry.client(registry.admin_token).get("/v1/whoami").json()["role"] == "admin"
     assert old not in registry.output()
 
 
-def test_it_refuses_to_start_with_one_line_that_names_the_cause(registry, tmp_path):
+def test_it_refuses_to_start_with_one_line_that_names_the_cause(registry, tmp_path, capsys):
     (tmp_path / "wrong.key").write_text("x" * 40)
-    database = f"--database-url=sqlite:///{registry.data_dir}/registry.db"
+    sealed = f"--data-dir={registry.data_dir}"
     for flags, cause in [
         ([f"--listen=127.0.0.1:{registry.port}"], "cannot listen on"),
         (["--listen=nonsense"], "--listen: 'nonsense' is not HOST:PORT"),
-        ([database], "its sealing key is not at"),
-        ([database, f"--sealing-key-file={tmp_path}/wrong.key"], "is not the key that this database was sealed with"),
+        ([sealed, f"--sealing-key-file={tmp_path}/absent.key"], "its sealing key is not at"),
+        ([sealed, f"--sealing-key-file={tmp_path}/wrong.key"], "is not the key that this database was sealed with"),
     ]:
-        unused = RegistryProcess(tmp_path).port
-        result = command("serve", f"--data-dir={tmp_path}/data", f"--listen=127.0.0.1:{unused}", *flags)
-        assert (result.returncode, result.stderr.count("\n"), cause in result.stderr) == (1, 1, True), result.stderr
+        status = command(["serve", f"--data-dir={tmp_path}/data", f"--listen=127.0.0.1:{free_port()}", *flags])
+        said = capsys.readouterr().err
+        assert (status, said.count("\n"), cause in said) == (1, 1, True), said
 
 
 def test_a_users_own_certificate_is_served_vouched_for_and_renewed(tmp_path):

@@ -1,7 +1,7 @@
 """The change log as server-sent events."""
 
 from collections.abc import AsyncGenerator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Annotated, Any
 
 from fastapi import Header, Query, Response
@@ -77,17 +77,22 @@ async def watch(
 async def _events(
     visit: Visit, wanted: WatchFilter, since: int, watchables: dict[str, Watchable[Any]]
 ) -> AsyncGenerator[bytes]:
-    keep_alive = KeepAlive()
-    async for changes, _ in follow(visit, since, watchables):
+    user, keep_alive = visit.user, KeepAlive()
+
+    def frames_for(changes: list[Change[Any]]) -> list[bytes]:
         frames = []
         for change in changes:
             watchable = watchables[change.kind.name]
-            was, now = (wanted.shows(watchable, record, visit.user) for record in (change.old, change.new))
+            was, now = (wanted.shows(watchable, record, user) for record in (change.old, change.new))
             if was or now:
                 type_: EventType = "DELETED" if not now else "MODIFIED" if was else "ADDED"
                 # Only a placement can lie partly in the caller's sets.
-                sets = visit.user.cluster_sets if change.kind is PLACEMENT else None
+                sets = user.cluster_sets if change.kind is PLACEMENT else None
                 frames.append(_frame(watchable, change, type_, sets))
+        return frames
+
+    async for changes, _ in follow(visit, since, watchables):
+        frames = await visit.core.pacer.interleave(user.actor, partial(frames_for, changes)) if changes else []
         if keep_alive.due(sending=bool(frames)):
             frames.append(b": keep-alive\n\n")
         if frames:
