@@ -37,7 +37,14 @@ def complete_cluster(invocation: typer.Context, incomplete: str) -> list[str]:
 
 def duration_option(meaning: str) -> Any:
     """Gives seconds."""
-    return typer.Option(parser=lambda given: parse_duration(str(given)), metavar="DURATION", help=meaning)
+
+    def seconds(given: object) -> int:
+        try:
+            return parse_duration(str(given))
+        except Refusal as refusal:
+            raise typer.BadParameter(refusal.detail) from None
+
+    return typer.Option(parser=seconds, metavar="DURATION", help=meaning)
 
 
 def namespace_option(meaning: str | None = None) -> Any:

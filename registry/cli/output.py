@@ -59,7 +59,7 @@ class _Dumper(yaml.CSafeDumper):
     """Also quotes the text that only kubectl would read as a boolean or number, such as `y` or the commit `12e3456`."""
 
 
-_Dumper.add_implicit_resolver(  # type: ignore[no-untyped-call]
+_Dumper.add_implicit_resolver(
     "!ambiguous", re.compile(r"([yYnN]|[-+]?(0[oOXB]\w+|\.?[0-9][0-9_]*(\.[0-9_]*)?([eE][-+]?[0-9]+)?))$"), None
 )
 

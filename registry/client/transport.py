@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 
 import httpx
 from pydantic import ValidationError
+from pydantic_core import PydanticSerializationError
 
 from registry.client.call import parameters
 from registry.client.errors import RegistryError, RegistryUnreachable
@@ -43,13 +44,18 @@ class Target:
 
     def http_options(self) -> dict[str, Any]:
         check_url(self.url)
-        verify = ssl.create_default_context(cafile=self.ca) if isinstance(self.ca, str | Path) else self.ca
         return {
             "base_url": self.url,
             "auth": None if self.token is None else _Bearer(self.token),
-            "verify": verify or True,
+            "verify": self._trust(),
             "timeout": httpx.Timeout(self.timeout, connect=min(self.timeout, 10)),
         }
+
+    def _trust(self) -> ssl.SSLContext | bool:
+        if isinstance(self.ca, str | Path):
+            return ssl.create_default_context(cafile=self.ca)
+        # Plain HTTP has no use for the public CAs, which are slow to load.
+        return self.ca or (ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if self.url.startswith("http:") else True)
 
     def watch_options(self, since: int, filters: WatchFilters) -> dict[str, Any]:
         return {
@@ -92,6 +98,8 @@ def registry_errors() -> Iterator[None]:
         raise RegistryUnreachable.because(error) from error
     except httpx.InvalidURL as error:
         raise RegistryError(422, "Invalid", str(error)) from None
+    except (UnicodeEncodeError, PydanticSerializationError) as error:
+        raise RegistryError(422, "Invalid", f"the request cannot be written as UTF-8 JSON: {error}") from None
     except ValidationError as error:
         detail = f"the reply is not a registry's: {describe_invalid(error)}"
         raise RegistryError(200, "UnexpectedReply", detail) from None

@@ -21,6 +21,7 @@ _BETWEEN_JSON_DOCUMENTS = re.compile(r"\s+|---")
 
 def load_documents(text: str) -> list[Any]:
     """Every document of a file that a person saved, in JSON or YAML."""
+    text = text.replace("\n\ufeff", "\n")  # Files joined by `cat` keep their byte-order marks.
     return _load_json_documents(text) if _STARTS_AS_JSON.match(text) else load_yaml_documents(text.encode())
 
 
@@ -163,8 +164,8 @@ class _Loader(yaml.CSafeLoader):
 
 
 # File modes, as kubectl reads them.
-_Loader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"0o[0-7]+$"), "0")  # type: ignore[no-untyped-call]
-_Loader.add_constructor(None, _Loader.refuse_tag)  # type: ignore[arg-type]
+_Loader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"0o[0-7]+$"), "0")
+_Loader.add_constructor(None, _Loader.refuse_tag)
 for _tags, _construct in (
     (("timestamp", "value", "binary", "merge"), _Loader.construct_scalar),
     (("int", "float"), _Loader.construct_number),

@@ -79,6 +79,7 @@ def test_a_taint_added_by_someone_else_meanwhile_is_kept(cli, server, declare, m
         ("taint", "ok:NoSchedule missing-", "no taint 'missing'"),
         ("taint", "a:NoSchedule a-", "both added and removed"),
         ("taint", "cluster-registry/unreachable-", "only the registry"),
+        ("annotate", "a=\udcff", "UTF-8"),
         ("endpoint", "http://plain.example", "server"),
     ],
 )

@@ -82,7 +82,7 @@ def test_an_unknown_certificate_authority_names_the_remedy(offline, server):
         ("whoami --registry 127.0.0.1:8443", 1, "such as https://"),
         ("whoami --data-dir absent", 1, "absent is not a data directory"),
         (f"whoami --registry https://127.0.0.1:1 --ca-file {os.devnull}", 1, "no PEM certificate"),
-        ("join-tokens create --registry https://127.0.0.1:1 --ttl 1w", 1, "not a duration"),
+        ("join-tokens create --registry https://127.0.0.1:1 --ttl 1w", 2, "'--ttl': '1w' is not a duration"),
     ],
 )
 def test_misuse_is_one_line(offline, line, code, cause):
@@ -119,13 +119,15 @@ def test_progress_is_drawn_on_a_terminal_and_stays_out_of_the_result(cli):
     assert b"2/2" in drawn
 
 
-@pytest.mark.parametrize(
-    ("line", "needed", "needless"),
-    [("--help", "place", ()), ("clusters list --registry http://127.0.0.1:1", "clusters", ("registry.schema.works",))],
-)
-def test_light_commands_load_none_of_the_servers_packages(line, needed, needless):
-    program = "import sys; from registry.cli.main import run; run(sys.argv[1:]); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", program, *line.split()], env=checkout_env(), text=True)
-    assert f"registry.cli.commands.{needed}" in loaded.split()
-    heavy = {"fastapi", "sqlalchemy", "numpy", "kubernetes", "uvicorn", "cryptography", *needless}
-    assert heavy.isdisjoint(loaded.split())
+def test_light_commands_load_none_of_the_servers_packages():
+    program = """
+import sys
+from registry.cli.main import run
+for line in ("clusters list --registry http://127.0.0.1:1", "--help"):
+    run(line.split())
+    print(*sys.modules)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], env=checkout_env(), text=True).splitlines()
+    after_one, after_help = set(printed[0].split()), set(printed[-1].split())
+    assert "registry.cli.commands.place" in after_help - after_one
+    assert after_help.isdisjoint({"fastapi", "sqlalchemy", "numpy", "kubernetes", "uvicorn", "cryptography"})

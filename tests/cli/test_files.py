@@ -35,6 +35,10 @@ def test_json_documents_may_follow_one_another(saved, between):
     assert read_documents(saved(f'{{"a": 1}}{between}{{"b": "---"}}\n')) == [{"a": 1}, {"b": "---"}]
 
 
+def test_files_with_byte_order_marks_may_be_joined(saved):
+    assert read_documents(saved("---\r\na: 1\r\n".encode("utf-8-sig") * 2)) == [{"a": 1}] * 2
+
+
 def test_scalars_keep_their_meaning(saved):
     read = read_mapping(saved("{mode: 0o644, old: 0644, time: 12:30, day: 2026-01-02, commit: 12e3456, on: y}"))
     assert read == {"mode": 420, "old": 420, "time": "12:30", "day": "2026-01-02", "commit": "12e3456", "on": "y"}

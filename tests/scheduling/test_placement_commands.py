@@ -45,6 +45,9 @@ def test_a_placements_life(scene, cli, tmp_path):
     cli("placements", "rebalance", "web")
     assert scene.shares() == {"a": 2, "b": 2}
 
+    spec.write_text(cli("placements", "describe", "web", "-o", "yaml").out.replace("replicas: 4", "replicas: 6"))
+    assert rows(cli("placements", "put", "web", "-f", spec))[0][1] == "3"
+
     spec.write_text("replica: 4\n")
     assert f"{spec}: replica: unknown field" in cli("placements", "put", "web", "-f", spec, code=1).err
     cli("placements", "remove", "web")

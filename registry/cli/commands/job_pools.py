@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from registry.cli.connection import connected
-from registry.cli.files import blame, read_mapping
+from registry.cli.files import blame, read_spec
 from registry.cli.listing import Watch, follow, show_all
 from registry.cli.options import AllNamespaces, Name, Namespace, NamespaceFilter, Timeout, duration_option
 from registry.cli.output import Columns, Format, Output, Table, age, print_fields, show, show_done
@@ -62,7 +62,7 @@ def run(
     output: Output = Format.TABLE,
 ) -> None:
     """Start a job pool, or change a running one. Options override the file."""
-    document = read_mapping(file)
+    document = read_spec(file)
     failover = None if failover_after is None else {"afterSeconds": failover_after}
     options = {
         "placement": placement,
@@ -72,9 +72,12 @@ def run(
         "failover": failover,
     }
     given = {field: value for field, value in options.items() if value is not None}
+    if document.keys() & {"kind", "spec"}:
+        if placement is None or count is None:
+            raise typer.BadParameter("the file holds only a Job, so give --placement and --count")
+        document = {"template": document}
     with blame(file):
-        fields = {"template": document} if document.keys() & {"kind", "spec"} else document
-        spec = JobPoolSpec.model_validate(fields | given, by_name=False)
+        spec = JobPoolSpec.model_validate(document | given, by_name=False)
     pool = client.send(calls.put_job_pool(namespace, name, spec))
     if until_ended:
         _finish(_wait_for(client, namespace, name, timeout), output)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from registry.cli.connection import connected
-from registry.cli.files import blame, read_mapping
+from registry.cli.files import blame, read_spec
 from registry.cli.listing import Watch, follow, show_all
 from registry.cli.options import AllNamespaces, DryRun, Name, Namespace, NamespaceFilter
 from registry.cli.output import Columns, Format, Output, Table, age, show
@@ -62,7 +62,7 @@ def put(
 
     Exits with 3 when it is stored but cannot be met yet.
     """
-    spec = read_mapping(file)
+    spec = read_spec(file)
     with blame(file):
         PlacementSpec.model_validate(spec, by_name=False)
     placement = client.send(calls.put_placement(namespace, name, spec))

@@ -23,14 +23,15 @@ def cli(sqlite_lab, capsys, monkeypatch, tmp_path):
 def test_a_pool_is_run_inspected_paused_and_removed(sqlite_lab, cli):
     lab, job = sqlite_lab, yaml.safe_dump(template({"cpu": "1"}))
     a = lab.join("a", cpu=2)
-    assert (
-        "count: Field required" in cli("job-pools", "run", "sweep", "-f", "-", "--placement=x", stdin=job, code=1).err
-    )
+    assert "and --count" in cli.error("job-pools", "run", "sweep", "-f", "-", "--placement=x", stdin=job, code=2)
     started = cli("job-pools", "run", "sweep", "-f", "-", "--placement=batch", "--count=3", stdin=job)
     assert "warning: there is no placement batch" in started.err
 
     lab.place()
-    lab.uid = cli.json("job-pools", "describe", "sweep")["uid"]
+    described = cli("job-pools", "describe", "sweep", "-o", "yaml").out
+    changed = cli.json("job-pools", "run", "sweep", "-f", "-", "--failover-after=5m", stdin=described)
+    assert changed["spec"] == yaml.safe_load(described)["spec"] | {"failover": {"afterSeconds": 300}}
+    lab.uid = changed["uid"]
     a.start()
     a.sync(failed=jobs(1), failure={"index": 1, "attempt": 1, "reason": "Oops", "message": "\x1b[2J"})
     assert "is Paused: 1 pending, 1 running, 1 failed" in cli("job-pools", "pause", "sweep").out
