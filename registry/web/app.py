@@ -2,25 +2,30 @@
 
 import importlib
 import pkgutil
+import threading
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from functools import cache, partial
+from functools import cache
 from http import HTTPStatus
 from types import ModuleType
 from typing import cast
 
+import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 
 from registry.membership.core import Core
 from registry.schema.base import quote
 from registry.web import routes
 from registry.web.guard import GuardedRoute
 from registry.web.openapi import DESCRIPTION, build_spec
-from registry.web.replies import PROBLEM_JSON, problem_of
+from registry.web.replies import JSON, PROBLEM_JSON, problem_of
 
 API_VERSION = "1"
+
+_MAKING_SPEC = threading.Lock()
 
 
 @cache
@@ -55,8 +60,19 @@ def create_app(lifespan: Callable[[FastAPI], AbstractAsyncContextManager[None]] 
         redirect_slashes=False,
         exception_handlers={HTTPException: _no_route, Exception: internal_error},
     )
-    app.openapi = cache(partial(build_spec, app))  # type: ignore[method-assign]
+    app.router.routes.insert(0, Route("/openapi.json", _serve_spec, include_in_schema=False))  # Ahead of FastAPI's.
     return app
+
+
+@cache
+def spec_document() -> bytes:
+    return orjson.dumps(build_spec(create_app()))
+
+
+def _serve_spec(_: Request) -> Response:
+    """Anyone may ask, so it is made once, and on a thread."""
+    with _MAKING_SPEC:
+        return Response(spec_document(), media_type=JSON)
 
 
 async def _no_route(request: Request, error: Exception) -> Response:

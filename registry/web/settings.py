@@ -39,9 +39,10 @@ class Storage(BaseModel):
 
     @property
     def database(self) -> str:
+        """The URL that was given. Without one, the database is `sqlite_file`."""
         if self.database_url_file:
             return self.database_url_file.read_text(encoding="utf-8-sig").strip()
-        return self.database_url.get_secret_value() if self.database_url else f"sqlite:///{self.sqlite_file}"
+        return self.database_url.get_secret_value() if self.database_url else ""
 
     @property
     def sqlite_file(self) -> Path:

@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-from registry.web.app import create_app
+from registry.web.app import spec_document
 
 
 def render_spec() -> str:
-    return json.dumps(create_app().openapi(), indent=1, sort_keys=True) + "\n"
+    return json.dumps(json.loads(spec_document()), indent=1, sort_keys=True) + "\n"
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import json
 import re
 
 from registry.identity.rates import Budgets
-from registry.web.app import create_app
+from registry.web.app import spec_document
 from tests.fixtures.member import SimulatedMember
 
 ROLES = ["viewer", "scheduler", "admin", "owner"]
@@ -50,7 +50,7 @@ def test_every_route_with_every_kind_of_caller(sqlite_api):
         "owner": api.user("admin"),
     }
     operations = [
-        f"{method.upper()} {path}" for path, item in create_app().openapi()["paths"].items() for method in item
+        f"{method.upper()} {path}" for path, item in json.loads(spec_document())["paths"].items() for method in item
     ]
     for operation in sorted(operations, key=lambda operation: operation.endswith("/leave")):
         rule = next((who for pattern, who in RULES if re.fullmatch(pattern, operation)), None)

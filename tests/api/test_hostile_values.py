@@ -4,6 +4,8 @@ Where a message is signed, both the envelope and what is signed get this treatme
 """
 
 import json
+from contextlib import closing
+from http.client import HTTPConnection
 
 from tests.api.scene import Scene
 
@@ -59,11 +61,16 @@ def requests_for(scene, name):
 
 def test_no_value_causes_a_server_error(api):
     scene, sent = Scene(api), 0
-    for name in scene.operations:
-        for url, body in requests_for(scene, name):
-            response = scene.client(name).request(name.split()[0], url, content=body)
-            assert response.status_code < 500, (name, url[:200], (body or "")[:300])
-            sent += 1
+    with closing(HTTPConnection(api.settings.listen)) as connection:  # It costs a fraction of what httpx does.
+        for name in scene.operations:
+            headers = {"Authorization": scene.client(name).headers["Authorization"]}
+            for url, body in requests_for(scene, name):
+                connection.request(name.split()[0], url, body, headers)
+                response = connection.getresponse()
+                answer = response.read()
+                # A 429 would mean that the value was never looked at.
+                assert response.status < 500 and response.status != 429, (name, url[:200], (body or "")[:300], answer)
+                sent += 1
     assert sent > 2000
     # What was accepted can be loaded again.
     api.restart()
