@@ -1,4 +1,5 @@
-"""Small populated databases from past releases, each with a backup of it and the answers that it gave.
+"""What past releases stored: a small populated database, its data directory, a backup of it and a member's Secret,
+with the answers that it gave. Every key and token in them was made for the purpose and guards nothing.
 
 `python -m tests.compatibility.dumps` writes this release's. Once a release is out, its files are never written again.
 """
@@ -16,19 +17,25 @@ from pathlib import Path
 
 from sqlalchemy import select
 
+from claims_agent.membership.keyring import new_key
+from claims_agent.membership.state import Member, State, StateStore
+from registry.client.agent_connection import Anchor, advance
 from registry.schema import jose
 from registry.schema.service_exchange import EXPORTS_PATH, PUBLICATION_TYPE, Publication
+from registry.schema.trust import JoinTokenText
 from registry.store.tables import OBJECTS
 from registry.web.backups import back_up
 from testbed.http import checked
+from testbed.kube import Etcd
 from testbed.postgres import Postgres
 from testbed.processes import run, wait_until
 from testbed.tools import CHECKOUT, binary
+from tests.agent.harness import SECRET, connect
 from tests.delivery.harness import Desk, Worker
 from tests.fixtures.registry import ManualClock, ServedRegistry
 
 DUMPS = Path(__file__).with_name("databases")
-SEALING_KEY = "the public sealing key of the compatibility dumps"
+RELEASE = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
 
 _PASSING_KINDS = {"WorkRemoval"}
 """Never there in a registry at rest."""
@@ -39,7 +46,7 @@ _PATHS = [
 ]
 
 
-def stored_objects(api):
+def _stored_objects(api):
     with api.core.fleet.database.begin_read() as connection:
         return [(kind, key, json.loads(document)) for kind, key, document in connection.execute(select(OBJECTS))]
 
@@ -54,9 +61,6 @@ def _populate(api):
     checked(api.http.post("/v1/clusters/revoked:revoke"))
     api.add_set("edge")
     api.declare("declared", clusterSet="edge", taints=[{"key": "gpu", "effect": "NoSchedule"}])
-    api.user("scheduler", clusterSets=["default"], namespaces=["shop"])
-    api.join_token(uses=5)
-    checked(api.http.post("/v1/keys:rotate", json={"purpose": "root"}))
 
     desk = Desk(api.http)
     desk.place(labelSelector="env=prod", replicas=2, requests={"cpu": "500m"})
@@ -82,22 +86,45 @@ def _populate(api):
     return member
 
 
-def _capture(directory, database_url):
-    (directory / "sealing.key").write_text(SEALING_KEY)
+def _agent_secret(kube, api, member, join_token):
+    """As in the middle of a key rotation."""
+    token = JoinTokenText.parse(join_token)
+    state = State(
+        registry=api.url,
+        anchor=advance(Anchor(pin=token.pin), api.http.get("/v1/trust-bundle").content),
+        member=Member(name=member.name, id=member.id, cluster_set="default"),
+        key=member.key.as_pem(private=True).decode(),
+        key_since=api.clock.now(),
+        next_key=new_key(),
+        previous_keys=[new_key()],
+        used_tokens=[token.id],
+    )
+    kube.api.add_namespace("cluster-registry")
+    StateStore(connect(kube.kubeconfig), "cluster-registry").update(lambda _: state)
+    secret = kube.api.get(SECRET)
+    return secret | {"metadata": {key: secret["metadata"][key] for key in ("name", "namespace")}}
+
+
+def _bearer(client):
+    return client.headers["Authorization"].removeprefix("Bearer ")
+
+
+def _capture(directory, database_url, kube):
     with closing(ServedRegistry(directory, ManualClock(), database_url=database_url)) as api:
-        member = _populate(api)
+        member, join_token = _populate(api), api.join_token(uses=5)
+        team = api.user("scheduler", clusterSets=["default"], namespaces=["shop"])
+        secret = _agent_secret(kube, api, member, join_token)
+        checked(api.http.post("/v1/keys:rotate", json={"purpose": "root"}))
+        wait_until(lambda: (directory / "ca.crt").read_text() == "".join(api.core.trust.certificates), "ca.crt")
         revisions = []
         wait_until(
             lambda: revisions.append(api.core.fleet.revision) or revisions[-20:].count(revisions[-1]) == 20, "rest"
         )
-        if (
-            missing := api.core.fleet._view.tables.keys()
-            - _PASSING_KINDS
-            - {kind for kind, _, _ in stored_objects(api)}
-        ):
+        stored_kinds = {kind for kind, _, _ in _stored_objects(api)}
+        if missing := api.core.fleet._view.tables.keys() - _PASSING_KINDS - stored_kinds:
             raise SystemExit(f"add to _populate something that stores: {', '.join(sorted(missing))}")
         answers = {path: checked(api.http.get(f"/v1/{path}")).json() for path in _PATHS}
-        objects, orders = stored_objects(api), Worker(member).poll()["items"]
+        objects, orders = _stored_objects(api), Worker(member).poll()["items"]
     asyncio.run(back_up(api.settings, backup := io.BytesIO()))
     return {
         "time": api.clock.now(),
@@ -106,8 +133,9 @@ def _capture(directory, database_url):
         "objects": objects,
         "answers": answers,
         "orders": orders,
-        "member": member.http.headers["Authorization"].removeprefix("Bearer "),
-        "admin": api.admin_token,
+        "files": {file.name: file.read_text() for file in directory.iterdir() if ".db" not in file.name},
+        "secret": secret,
+        "tokens": {"member": _bearer(member.http), "team": _bearer(team), "join": join_token},
     }
 
 
@@ -122,13 +150,11 @@ def _postgresql_dump(url):
 
 
 def main():
-    release = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
-    DUMPS.mkdir(exist_ok=True)
-    with Postgres() as postgres:
+    with tempfile.TemporaryDirectory() as scratch, Postgres() as postgres, Etcd(Path(scratch)) as etcd:
+        kube = etcd.start_cluster()
         for database, url in (("sqlite", None), ("postgresql", postgres.create_database())):
-            with tempfile.TemporaryDirectory() as directory:
-                dump = json.dumps(_capture(Path(directory), url)).encode()
-            (DUMPS / f"{release}-{database}.json.gz").write_bytes(gzip.compress(dump, mtime=0))
+            dump = json.dumps(_capture(Path(scratch, database), url, kube)).encode()
+            (DUMPS / f"{RELEASE}-{database}.json.gz").write_bytes(gzip.compress(dump, mtime=0))
 
 
 if __name__ == "__main__":

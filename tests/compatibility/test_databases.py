@@ -6,14 +6,22 @@ import gzip
 import io
 import json
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
+from functools import partial
 
 import psycopg
 import pytest
 
+from claims_agent.membership.keyring import Keyring
+from claims_agent.membership.state import StateStore
+from registry.cli.main import run
+from registry.client.agent_connection import advance
 from registry.web.backups import restore
 from registry.web.settings import Storage
-from tests.compatibility.dumps import DUMPS, SEALING_KEY
+from testbed.http import checked
+from tests.agent.harness import connect
+from tests.compatibility.dumps import DUMPS, RELEASE
+from tests.fixtures.member import SimulatedMember
 from tests.fixtures.registry import ManualClock, ServedRegistry
 
 FILES = sorted(DUMPS.glob("*.json.gz"))
@@ -28,43 +36,91 @@ def as_before(now, before):
     return now
 
 
-def test_there_is_a_dump_of_each_kind_of_database():
-    assert {file.name.rpartition("-")[2] for file in FILES} == {"sqlite.json.gz", "postgresql.json.gz"}
+def read_dump(file):
+    return json.loads(gzip.decompress(file.read_bytes()))
 
 
-@pytest.mark.parametrize("way", ["upgraded", "restored"])
-@pytest.mark.parametrize("file", FILES, ids=lambda file: file.name)
-def test_everything_is_read_back(file, way, tmp_path, request):
-    dump, url = json.loads(gzip.decompress(file.read_bytes())), None
-    (tmp_path / "sealing.key").write_text(SEALING_KEY)
-    if way == "restored":
-        backup = io.BytesIO(base64.b64decode(dump["backup"]))
-        asyncio.run(restore(Storage(data_dir=tmp_path), backup, file.name, force=False))
-    elif "postgresql" in file.name:
-        url = request.getfixturevalue("postgres").create_database()
-        with psycopg.connect(url) as database:
-            database.execute(dump["sql"])
-    else:
-        with closing(sqlite3.connect(tmp_path / "registry.db")) as database:
-            database.executescript(dump["sql"])
+def write_files(directory, files):
+    for name, content in files.items():
+        (directory / name).write_text(content)
 
+
+@contextmanager
+def upgraded(dump, directory, url=None):
+    write_files(directory, dump["files"])
+    with psycopg.connect(url) if url else closing(sqlite3.connect(directory / "registry.db")) as database:
+        (database.execute if url else database.executescript)(dump["sql"])
+    with served(dump, directory, url) as api:
+        yield api
+
+
+def restored(dump, directory, url=None):
+    write_files(directory, {"sealing.key": dump["files"]["sealing.key"]})
+    backup = io.BytesIO(base64.b64decode(dump["backup"]))
+    asyncio.run(restore(Storage(data_dir=directory, database_url=url), backup, "the backup", force=False))
+    return served(dump, directory, url)
+
+
+def served(dump, directory, url):
     clock = ManualClock()
     clock.time = dump["time"]
-    with closing(ServedRegistry(tmp_path, clock, database_url=url)) as api:
-        assert api.admin_token == dump["admin"]
+    return closing(ServedRegistry(directory, clock, database_url=url))
+
+
+def test_this_release_has_a_dump_of_each_kind_of_database():
+    assert {f"{RELEASE}-sqlite.json.gz", f"{RELEASE}-postgresql.json.gz"} <= {file.name for file in FILES}
+
+
+@pytest.mark.parametrize("way", [upgraded, restored])
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.name)
+def test_everything_is_read_back(file, way, tmp_path, postgres):
+    dump, url = read_dump(file), postgres.create_database() if "postgresql" in file.name else None
+    with way(dump, tmp_path, url) as api:
+        files = dump["files"] | {"url": f"{api.url}\n"}
+        assert {name: (tmp_path / name).read_text() for name in files} == files
         for kind, key, document in dump["objects"]:
             record = api.core.fleet._view.tables[kind][key]
             assert as_before(json.loads(record.encode()), document) == document, (kind, key)
         for path, before in dump["answers"].items():
             now = api.http.get(f"/v1/{path}").json()
-            if way == "restored" and "items" in before:
+            if way is restored and "items" in before:
                 before.pop("revision", None)
                 now["items"] = [item for item in now["items"] if item.get("action") != "restore"]
             assert as_before(now, before) == before, path
+        if way is upgraded:
+            assert set(range(1, dump["answers"]["clusters"]["revision"] + 1)) <= set(revisions_in_the_log(api))
 
-        member = api.client(dump["member"])
+        member = api.client(dump["tokens"]["member"])
         assert member.post("/v1/agent/heartbeat").json()["standing"] == "Current"
         orders = member.get("/v1/agent/works").json()["items"]
         assert as_before(orders, dump["orders"]) == dump["orders"]
-        assert api.http.get("/v1/clusters/member/identity?audience=x").is_success
-        api.declare("after-the-upgrade")
+        checked(api.http.get("/v1/clusters/member/identity?audience=x"))
+        checked(api.client(dump["tokens"]["team"]).put("/v1/namespaces/shop/placements/new", json={}))
+        checked(SimulatedMember(api, "new").try_join(dump["tokens"]["join"]))
+        assert run(["clusters", "list", f"--data-dir={tmp_path}"]) == 0
+
+
+def revisions_in_the_log(api):
+    fleet, revisions, since = api.core.fleet, [], 0
+    while since < fleet.revision:
+        changes, since = api.on_loop(partial(fleet.feed.read, since, fleet._view.tables.keys()))
+        revisions += [change.revision for change in changes]
+    return revisions
+
+
+@pytest.mark.parametrize("file", [file for file in FILES if "sqlite" in file.name], ids=lambda file: file.name)
+def test_an_agent_goes_on_from_its_secret(file, tmp_path, kube):
+    dump = read_dump(file)
+    secret = dump["secret"]
+    kube.api.add_namespace(secret["metadata"]["namespace"])
+    kube.api.create(secret)
+    store = StateStore(connect(kube.kubeconfig), secret["metadata"]["namespace"])
+    state, before = store.load(), json.loads(base64.b64decode(secret["data"]["state.json"]))
+    assert as_before(json.loads(state.encode()), before) == before
+    assert not state.model_extra, "these fields are carried along, but no longer understood"
+
+    with upgraded(dump, tmp_path) as api:
+        # The root was rotated after the Secret was written.
+        assert advance(state.anchor, api.http.get("/v1/trust-bundle").content).pin != state.anchor.pin
+        member = SimulatedMember(api, state.member.name, state.member.id, Keyring(store).read(state.key))
+        assert member.open().heartbeat()["standing"] == "Current"
