@@ -1,9 +1,10 @@
 from contextlib import ExitStack, closing
+from functools import partial
 
 import pytest
 
-from testbed.registry import RegistryProcess
 from tests.faults.proxy import FaultyProxy
+from tests.faults.replicas import start_together
 from tests.faults.traffic import Traffic
 
 
@@ -15,32 +16,20 @@ def cleanup():
 
 @pytest.fixture
 def start_replicas(tmp_path, cleanup):
-    """One process for each database URL (None is SQLite), all started at once on one data directory."""
-
-    def start(*database_urls, lease_seconds=None, flags=()):
-        flags = ["--plain-http", *flags]
-        replicas = [
-            RegistryProcess(tmp_path, database_url=url, lease_seconds=lease_seconds, flags=flags)
-            for url in database_urls
-        ]
-        for replica in replicas:
-            cleanup.enter_context(replica.launch())
-        return [replica.wait_ready() for replica in replicas]
-
-    return start
+    return partial(start_together, cleanup, tmp_path)
 
 
 @pytest.fixture
 def start_traffic(cleanup):
-    def start(replicas):
-        traffic = Traffic(replicas)
+    def start(replicas, **options):
+        traffic = Traffic(replicas, **options)
         cleanup.callback(traffic.stop)
         return traffic.start()
 
     return start
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def proxy(postgres):
     with closing(FaultyProxy(postgres)) as proxy:
         yield proxy

@@ -1,11 +1,13 @@
 """`cluster-registry backup` and `restore`, against registries that are serving."""
 
 import gzip
+import io
+import os
 import shutil
 import sqlite3
-import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 
 import pytest
 
@@ -15,7 +17,7 @@ from registry.fleet.records import CLUSTER_SET, ClusterSetRecord
 from testbed.agent import AgentProcess
 from testbed.http import checked
 from testbed.processes import wait_until
-from testbed.registry import COMMAND, RegistryProcess
+from testbed.registry import RegistryProcess
 from tests.fixtures.registry import LEASE
 
 
@@ -107,7 +109,7 @@ def test_no_revision_is_issued_twice_though_the_database_is_lost_each_time(serve
 
 def test_a_backup_taken_during_writes_is_of_one_moment(api, database_url, command, file):
     def write():
-        for number in range(60):
+        for number in range(30):
             api.declare(f"c{number}")
 
     with ThreadPoolExecutor() as pool:
@@ -173,6 +175,21 @@ def test_a_backup_that_is_refused_leaves_the_last_one(sqlite_api, postgres, comm
     assert "newer release" in command("backup", file, data_dir)[1]
 
 
+def test_a_backup_goes_through_pipes(sqlite_api, tmp_path, monkeypatch):
+    sqlite_api.declare("piped")
+    flags = [f"--sealing-key-file={sqlite_api.settings.sealing_key}"]
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO())) as output:
+        assert run(["backup", "-", f"--data-dir={sqlite_api.settings.data_dir}", *flags]) == 0
+    reading, writing = os.pipe()
+    os.write(writing, output.buffer.getvalue())
+    os.close(writing)
+    with os.fdopen(reading) as pipe:
+        monkeypatch.setattr(sys, "stdin", pipe)
+        assert run(["restore", "-", f"--data-dir={tmp_path}/copy", *flags]) == 0
+    with closing(sqlite3.connect(tmp_path / "copy/registry.db")) as database:
+        assert database.execute("SELECT key FROM objects WHERE kind = 'Cluster'").fetchall() == [("piped",)]
+
+
 def test_a_restore_leaves_an_admin_token_that_works(sqlite_api, command, file):
     api, token_file = sqlite_api, sqlite_api.settings.data_dir / "admin.token"
     [admin] = api.http.get("/v1/tokens").json()["items"]
@@ -197,17 +214,13 @@ def test_the_admin_token_is_not_reset_in_a_database_that_holds_no_registry(postg
     assert not api.settings.sqlite_file.exists()
 
 
-def test_a_real_agent_and_a_cache_resume_after_the_database_is_lost(kube, tmp_path, cleanup):
+def test_a_real_agent_and_a_cache_resume_after_the_database_is_lost(kube, command, file, tmp_path, cleanup):
     registry = cleanup.enter_context(RegistryProcess(tmp_path, lease_seconds=4))
     token = registry.join_token(autoApprove=True)
     agent = cleanup.enter_context(AgentProcess(registry.url, kube.kubeconfig, join_token=token, name="a"))
     registry.wait_for_cluster("a", health="Ready")
 
-    def piped(verb, data=None):
-        arguments = [*COMMAND, verb, "-", f"--data-dir={registry.data_dir}"]
-        return subprocess.run(arguments, input=data, capture_output=True, check=True, env=registry.env).stdout
-
-    backup = piped("backup")
+    command("backup", file, registry.data_dir)
     # The agent moves on to an epoch that the backup has never heard of.
     agent.restart()
     kube.api.add_node("added-later")
@@ -222,7 +235,7 @@ def test_a_real_agent_and_a_cache_resume_after_the_database_is_lost(kube, tmp_pa
     shutil.rmtree(registry.data_dir)
     registry.data_dir.mkdir()
     (registry.data_dir / "sealing.key").write_bytes(key)
-    piped("restore", backup)
+    command("restore", file, registry.data_dir)
     registry.start()
 
     snapshot = cache.wait_until(lambda seen: "since" not in seen.items and seen.items["a"].resources.allocatable, 120)

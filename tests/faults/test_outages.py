@@ -6,11 +6,15 @@ partial answer as a success, and a member that really died is noticed.
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
+
+import pytest
 
 from testbed.http import checked
 from testbed.processes import wait_until
 from tests.faults.disk import SmallDisk
+from tests.faults.replicas import check_one_registry, start_together
+from tests.faults.traffic import WRITE_PAUSE
 
 LEASE = 3
 
@@ -19,22 +23,38 @@ def leads(replica):
     return "cluster_registry_leading 1.0" in checked(replica.http.get("/metrics")).text
 
 
-def test_the_leading_replica_is_killed_in_the_middle_of_writes(postgres, start_replicas, start_traffic):
+@pytest.fixture(scope="module")
+def shared_pair(postgres, proxy, tmp_path_factory):
     url = postgres.create_database()
-    replicas = start_replicas(url, url, lease_seconds=LEASE)
-    traffic = start_traffic(replicas)
+    with ExitStack() as stack:
+        yield start_together(stack, tmp_path_factory.mktemp("pair"), proxy.through(url), url, lease_seconds=LEASE)
+
+
+@pytest.fixture
+def replicas(shared_pair):
+    """Two on PostgreSQL. The first reaches it through the proxy."""
+    return [replica.wait_ready() if replica.running else replica.start() for replica in shared_pair]
+
+
+def test_replicas_that_start_together_on_postgresql_are_one_registry(replicas):
+    check_one_registry(*replicas)
+
+
+def test_the_leading_replica_is_killed_in_the_middle_of_writes(replicas, start_traffic):
+    traffic = start_traffic(replicas, write_pause=0.03)
     leader = wait_until(lambda: next(filter(leads, replicas), None), "a leader")
     [successor] = set(replicas) - {leader}
 
     leader.kill()
+    traffic.write_pause = WRITE_PAUSE
     traffic.kill_a_member()
     successor.wait_until(lambda: leads(successor), "the duties to fail over")
     leader.start()
     traffic.check_promises(LEASE)
 
 
-def test_postgresql_restarts_and_then_crashes(postgres, start_replicas, start_traffic):
-    traffic = start_traffic(start_replicas(postgres.create_database(), lease_seconds=LEASE))
+def test_postgresql_restarts_and_then_crashes(postgres, replicas, start_traffic):
+    traffic = start_traffic(replicas)
     for end in (postgres.stop, postgres.crash):
         end()
         try:
@@ -46,10 +66,8 @@ def test_postgresql_restarts_and_then_crashes(postgres, start_replicas, start_tr
     traffic.check_promises(LEASE)
 
 
-def test_a_replica_is_cut_off_while_it_holds_the_write_lock(postgres, proxy, start_replicas, start_traffic):
-    url = postgres.create_database()
-    cut_off, other = start_replicas(proxy.through(url), url, lease_seconds=LEASE)
-    traffic = start_traffic([cut_off, other])
+def test_a_replica_is_cut_off_while_it_holds_the_write_lock(proxy, replicas, start_traffic):
+    cut_off, traffic = replicas[0], start_traffic(replicas)
 
     proxy.stall_after(b"swallowed")
     with ThreadPoolExecutor() as pool:

@@ -8,9 +8,8 @@ from contextlib import closing
 
 import psycopg
 
-from testbed.http import checked
 from testbed.processes import wait_until
-from tests.fixtures.member import SimulatedMember
+from tests.faults.replicas import check_one_registry
 
 
 def refuses_connections(registry):
@@ -18,21 +17,16 @@ def refuses_connections(registry):
         return probe.connect_ex(("127.0.0.1", registry.port)) != 0
 
 
-def test_replicas_that_start_together_are_one_registry(database_url, start_replicas):
-    first, second = start_replicas(database_url, database_url)
-    keys = [checked(replica.http.get("/v1/keys")).json()["items"] for replica in (first, second)]
-    assert keys[0] == keys[1]
-    assert sorted(key["purpose"] for key in keys[0]) == ["ca", "root", "signing"]
+def test_replicas_on_sqlite_start_as_one_registry_and_exit_when_they_cannot_follow_its_log(start_replicas):
+    replicas = start_replicas(None, None)
+    check_one_registry(*replicas)
 
-    member = SimulatedMember(first, "a")
-    checked(member.try_join(first.join_token(autoApprove=True)))
-    member.open().report()
-    second.wait_for_cluster("a", health="Ready")
-    member.http.base_url = second.url
-    assert member.heartbeat()["standing"] == "Current"
-
-    checked(first.http.post("/v1/clusters/a:revoke"))
-    second.wait_until(lambda: member.http.post("/v1/agent/heartbeat").json().get("code") == "Revoked", "the revocation")
+    with closing(sqlite3.connect(replicas[0].data_dir / "registry.db", timeout=20)) as database, database:
+        database.execute("UPDATE counter SET revision = revision + 1")
+        database.execute("INSERT INTO changes SELECT revision, 0, 'Cluster', 'a', NULL, x'7b7d' FROM counter")
+    for replica in replicas:
+        assert replica.wait() == 1
+        assert "a background task died" in replica.output()
 
 
 def test_sigterm_ends_watches_and_finishes_writes(postgres, start_replicas):
@@ -66,12 +60,3 @@ def test_workers_do_not_outlive_their_supervisor(start_replicas):
     registry.send_signal(signal.SIGKILL)
     wait_until(lambda: registry.output().count('"stopped"') == 2, "the workers to stop", logs=[registry])
     assert refuses_connections(registry)
-
-
-def test_a_process_that_can_no_longer_follow_the_log_exits(start_replicas):
-    [registry] = start_replicas(None)
-    with closing(sqlite3.connect(registry.data_dir / "registry.db", timeout=20)) as database, database:
-        database.execute("UPDATE counter SET revision = revision + 1")
-        database.execute("INSERT INTO changes SELECT revision, 0, 'Cluster', 'a', NULL, x'7b7d' FROM counter")
-    assert registry.wait() == 1
-    assert "a background task died" in registry.output()

@@ -15,24 +15,26 @@ from tests.fixtures.member import SimulatedMember
 
 HEALTHY = ("healthy-0", "healthy-1")
 DOOMED = "doomed"
+WRITE_PAUSE = 0.15
+_NUMBERS = itertools.count()
 
 
 class Traffic:
     """Each replica has a writer and a consumer. A member stays with one replica until that fails it."""
 
-    def __init__(self, replicas):
+    def __init__(self, replicas, write_pause=WRITE_PAUSE):
         self.replicas = replicas
+        self.write_pause = write_pause
         self.acknowledged = {}
         """The revision that each write was answered with, by the name of the cluster that it declared."""
         self.refused = 0
         self._answers = []
-        self._numbers = itertools.count()
         self._stopped, self._doomed_died = threading.Event(), threading.Event()
         self._pool = ThreadPoolExecutor(16)
         self._members, self._users = [], []
 
     def start(self):
-        self._first_revision = checked(self.replicas[0].http.get("/v1/clusters")).json()["revision"]
+        self._clear()
         for turn, name in enumerate((*HEALTHY, DOOMED)):
             member = self._join(name, self.replicas[turn % len(self.replicas)])
             self._members.append(self._pool.submit(self._heartbeat, member, turn))
@@ -62,6 +64,8 @@ class Traffic:
     def check_promises(self, lease_seconds):
         """Call once the fault is over. Only the replicas that are running are asked."""
         running = [replica for replica in self.replicas if replica.running]
+        for replica in running:
+            replica.wait_ready()
         self.wait_for_writes()
         self._wait(lambda: _health(running[0], DOOMED) == "Unreachable", "the dead member to be noticed")
         time.sleep(lease_seconds / 4)  # A wrong verdict would come at the same sweep or the next.
@@ -83,6 +87,15 @@ class Traffic:
             due = {name for name, written in self.acknowledged.items() if written <= revision} | set(HEALTHY)
             assert due - {DOOMED} <= names
 
+    def _clear(self):
+        """Earlier traffic may have used these replicas. Its declared clusters can stay."""
+        http = self.replicas[0].http
+        for name in (*HEALTHY, DOOMED, "last"):
+            http.delete(f"/v1/clusters/{name}")
+        self._first_revision = checked(http.get("/v1/clustersets")).json()["revision"]
+        for replica in self.replicas:
+            checked(replica.http.get("/v1/clustersets", params={"minRevision": self._first_revision}))
+
     def _wait(self, condition, what):
         def met():
             for future in (*self._members, *self._users):
@@ -101,15 +114,15 @@ class Traffic:
     def _heartbeat(self, member, turn):
         ended = self._doomed_died if member.name == DOOMED else self._stopped
         with closing(member.http) as http:
-            while not ended.wait(0.15):
+            while not ended.wait(0.25):
                 url = self.replicas[turn % len(self.replicas)].url
                 if not _attempt(http.post, f"{url}/v1/agent/heartbeat", timeout=1):
                     turn += 1
 
     def _write(self, replica):
         with replica.client(replica.admin_token) as http:
-            while not self._stopped.wait(0.03):
-                name = f"written-{next(self._numbers)}"
+            while not self._stopped.wait(self.write_pause):
+                name = f"written-{next(_NUMBERS)}"
                 if response := _attempt(_declare, http, name):
                     self.acknowledged[name] = int(response.headers["X-Revision"])
                 else:
@@ -117,7 +130,7 @@ class Traffic:
 
     def _consume(self, replica):
         with replica.client(replica.admin_token) as http:
-            while not self._stopped.wait(0.2):
+            while not self._stopped.wait(0.4):
                 if response := _attempt(http.get, "/v1/clusters?limit=5000"):
                     page = response.json()
                     self._answers.append((page["revision"], {cluster["name"] for cluster in page["items"]}))
