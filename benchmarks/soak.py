@@ -35,7 +35,7 @@ _SHORTEST_MINUTES = 3
 
 _DATABASE_SAMPLE = """
     SELECT (SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()),
-           (SELECT count(*) FROM replicas) + (SELECT count(*) FROM heartbeat_batches),
+           (SELECT count(*) FROM replicas), (SELECT count(*) FROM heartbeat_batches),
            count(*), coalesce(extract(epoch FROM now())::float - min(at), 0)
     FROM changes
 """
@@ -45,7 +45,8 @@ class Sample(NamedTuple):
     resident_mib: float
     descriptors: int
     connections: int
-    presence_rows: int
+    replicas: int
+    heartbeat_batches: int
     log_entries: int
     log_seconds: float
 
@@ -128,18 +129,19 @@ async def _soak(steady: RegistryProcess, victim: RegistryProcess, url: str, seco
     ):
         traffic = Traffic(first, second, await issue_join_token(first, 1_000_000))
         await traffic.compare()
+        beating = asyncio.create_task(traffic.keep_beating(_LEASE_SECONDS / 4))
         for _ in range(MEMBERS):
             await traffic.join()
         end = time.monotonic() + seconds
         await asyncio.gather(
             repeat(0.08, change_members),
             repeat(0.5, place),
-            repeat(_LEASE_SECONDS / 4, traffic.heartbeat),
             repeat(_UP_SECONDS, restart),
             repeat(3, sample),
         )
         await traffic.compare()
         missed = await watcher.missed(traffic.acknowledged)
+        beating.cancel()
 
     errors = [line for line in (steady.output() + victim.output()).splitlines() if _is_error(line)]
     for fault in (*traffic.departures, *(f"the watcher missed {fact}" for fact in missed), *errors):
@@ -181,7 +183,8 @@ def _growth(samples: list[Sample]) -> list[Figure]:
         _at_most("Growth in open files and sockets", late.descriptors - early.descriptors, "", 4),
         _at_most("Growth in database connections", late.connections - early.connections, "", 3),
         _at_most("Most database connections", most.connections, "", 20),
-        _at_most("Growth in rows of heartbeats and replicas", late.presence_rows - early.presence_rows, "", 10),
+        _at_most("Most replicas on record", most.replicas, "", 3),
+        _at_most("Growth in stored batches of heartbeats", late.heartbeat_batches - early.heartbeat_batches, "", 30),
         Figure("Most entries in the log", most.log_entries, ""),
         # Compaction runs every half of the retention.
         _at_most("Age of the log's oldest entry", most.log_seconds, "s", 2 * _LOG_SECONDS),

@@ -44,6 +44,7 @@ class Traffic:
         """Each join past the fleet's size replaces its oldest member."""
         member = Member(self._either(), f"member-{next(self._numbers)}")
         if await self._change(member.link, ("clusters", member.name, 0), member.join(self._join_token)):
+            await self._catch_up(self._other_than(member.link))
             self._members[member.name] = member
             await self._report(member)
         else:
@@ -68,16 +69,23 @@ class Traffic:
                 if read[0]["spec"]["replicas"] != number:
                     self.departures.append(f"{name} was set to {number}, and the other replica has {read[0]['spec']}")
 
-    async def heartbeat(self) -> None:
+    async def keep_beating(self, seconds: float) -> None:
         """As an agent does, a member turns to the other replica when one fails."""
 
-        async def beat(member: Member) -> None:
+        async def beat(member: Member, link: Link) -> None:
+            try:
+                await link.call("POST", "/v1/agent/heartbeat", token=member.access_token)
+            except RuntimeError:
+                if member.name in self._members:  # Or else it was removed meanwhile.
+                    raise
+
+        async def beat_somewhere(member: Member) -> None:
             for link in (self._either(), self._steady):
-                if await self._try(link, link.call("POST", "/v1/agent/heartbeat", token=member.access_token)):
+                if await self._try(link, beat(member, link)):
                     return
 
-        # The oldest may be removed, and the newest unknown to the other replica, while their heartbeats are under way.
-        await asyncio.gather(*map(beat, list(self._members.values())[2:-1]))
+        while True:
+            await asyncio.gather(asyncio.sleep(seconds), *map(beat_somewhere, self._members.values()))
 
     async def compare(self) -> None:
         """Hold both replicas against the model. No write may be under way."""
@@ -132,9 +140,12 @@ class Traffic:
 
     async def _catch_up(self, link: Link) -> None:
         """Agents retry what one replica has not heard of yet, and these members do not."""
-        other = self._victim if link is self._steady else self._steady
+        other = self._other_than(link)
         if head := await self._try(other, other.as_admin("GET", "/v1/clustersets")):
             await self._try(link, link.as_admin("GET", f"/v1/clustersets?minRevision={head[0]['revision']}"))
+
+    def _other_than(self, link: Link) -> Link:
+        return self._victim if link is self._steady else self._steady
 
     def _either(self) -> Link:
         return random.choice([self._steady, self._victim])
