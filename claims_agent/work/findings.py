@@ -1,21 +1,10 @@
-"""Verdicts, in the Work API's words."""
+"""What an error means for a work, in the Work API's words."""
 
 from claims_agent.kube.errors import KubeError
 from registry.schema.errors import Refusal
-from registry.schema.work_protocol import MAX_MESSAGE_LENGTH, Finding
+from registry.schema.work_protocol import Finding, no
 
 _IMMUTABLE_WORDS = ("immutable", "Forbidden: updates to ", "may not change", "may not be changed", "cannot change")
-
-
-def yes(reason: str, message: str = "") -> Finding:
-    return Finding(status="True", reason=reason, message=message[:MAX_MESSAGE_LENGTH])
-
-
-def no(reason: str, message: str = "") -> Finding:
-    return Finding(status="False", reason=reason, message=message[:MAX_MESSAGE_LENGTH])
-
-
-AS_EXPECTED = no("AsExpected")
 
 
 def is_passing(error: KubeError) -> bool:

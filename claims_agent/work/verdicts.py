@@ -2,15 +2,15 @@
 
 from claims_agent.kube.api import Object
 from claims_agent.work import readings
-from claims_agent.work.findings import AS_EXPECTED, no, yes
 from claims_agent.work.inventory import Entry
 from claims_agent.work.objects import Memory
 from registry.schema.work_manifests import is_secret
-from registry.schema.work_protocol import Finding, ObjectOutcome, Order, Outcome, WantedObject
+from registry.schema.work_protocol import Finding, ObjectOutcome, Order, Outcome, WantedObject, no, yes
 
 PATIENCE_SECONDS = 600
 """An object that has been unavailable for this long is degraded, whatever its controller says."""
 
+_AS_EXPECTED = no("AsExpected")
 _APPLIED = yes("AppliedManifestComplete")
 _LEFT_ALONE = yes(_APPLIED.reason, "this work did not make it, so it is used as it is; the option adopt takes it over")
 
@@ -36,7 +36,7 @@ def of_object(
         **named,
         applied=_LEFT_ALONE if entry.address in memory.foreign else _APPLIED,
         available=yes("Available", reading.message) if reading.available else no("NotAvailable", reading.message),
-        degraded=yes("Failing", fault) if fault else AS_EXPECTED,
+        degraded=yes("Failing", fault) if fault else _AS_EXPECTED,
         feedback=[readings.feedback(found, rule) for rule in wanted.feedback if found and not is_secret(found)],
     )
 
@@ -56,7 +56,7 @@ def of_work(
     if failed:
         ailing = yes(failed.reason, failed.message)
     else:
-        ailing = yes("Failing", _first_of(degraded)) if degraded else AS_EXPECTED
+        ailing = yes("Failing", _first_of(degraded)) if degraded else _AS_EXPECTED
     return Outcome(
         namespace=order.namespace,
         name=order.name,

@@ -12,13 +12,13 @@ from claims_agent.kube.errors import KubeError
 from claims_agent.kube.install import ensure_namespace
 from claims_agent.work import verdicts
 from claims_agent.work.discovery import Discovery
-from claims_agent.work.findings import failure, is_passing, no
+from claims_agent.work.findings import failure, is_passing
 from claims_agent.work.inventory import Entry, Inventories, Inventory
 from claims_agent.work.objects import Hands, Memory
 from claims_agent.work.rights import acting_for_team
 from registry.schema.errors import NotFound, Refusal
 from registry.schema.work_manifests import check_team_manifest, dig, group_kind, is_secret
-from registry.schema.work_protocol import Finding, ObjectOutcome, Order, Outcome, WantedObject
+from registry.schema.work_protocol import Finding, ObjectOutcome, Order, Outcome, WantedObject, no
 
 # What others depend on is applied first and removed last. Other kinds follow, in the work's own order.
 _STAGES = (

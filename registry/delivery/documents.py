@@ -12,7 +12,7 @@ from registry.delivery.tables import WorkTables
 from registry.identity.callers import User
 from registry.membership.core import Core
 from registry.schema.clusters import Condition
-from registry.schema.limits import MAX_PAGE_BYTES
+from registry.schema.pages import within_page
 from registry.schema.work_protocol import Finding
 
 CONDITIONS = TypeAdapter(list[Condition])
@@ -64,18 +64,6 @@ class WorkDocuments:
                 "manifestConditions": orjson.Fragment(answer.manifest_conditions) if answer else [],
             }
         )
-
-
-def within_page(keyed: Iterator[tuple[str, bytes]], limit: int | None = None) -> tuple[list[bytes], str | None]:
-    """As many documents as a page may hold, and the key to go on after."""
-    documents: list[bytes] = []
-    size, last = 0, None
-    for key, document in keyed:
-        if documents and (len(documents) == limit or size + len(document) > MAX_PAGE_BYTES):
-            return documents, last
-        documents.append(document)
-        size, last = size + len(document), key
-    return documents, None
 
 
 def _encode(work: WorkRecord, spec: bytes, clusters: list[bytes], continue_: str | None) -> bytes:

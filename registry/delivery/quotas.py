@@ -14,7 +14,7 @@ from registry.membership.core import Core
 from registry.schema.errors import Conflict
 from registry.schema.job_pools import MAX_POOLS_PER_NAMESPACE
 from registry.schema.limits import MIB
-from registry.schema.works import MAX_STORED_BYTES_PER_NAMESPACE, MAX_WORKS_PER_NAMESPACE
+from registry.schema.works import MAX_BYTES_PER_NAMESPACE, MAX_WORKS_PER_NAMESPACE
 
 
 class _Census:
@@ -57,14 +57,14 @@ class Quotas:
         table(CONTENT).index(self._weigh)
 
     def admit_work(self, key: str, growth: int) -> None:
-        """`growth` is by how much its sealed spec is longer than the one that it replaces."""
+        """`growth` is by how much its spec is longer than the one that it replaces."""
         namespace = _namespace_of(key)
         works = self._works.of(namespace)
         if key not in works and len(works) >= MAX_WORKS_PER_NAMESPACE:
             raise Conflict(_full(namespace, f"{MAX_WORKS_PER_NAMESPACE} works"), code="TooManyWorks")
-        if growth > 0 and self._bytes[namespace] + growth > MAX_STORED_BYTES_PER_NAMESPACE:
+        if growth > 0 and self._bytes[namespace] + growth > MAX_BYTES_PER_NAMESPACE:
             raise Conflict(
-                f"the works of namespace {namespace} would take over {MAX_STORED_BYTES_PER_NAMESPACE // MIB} MiB, "
+                f"the works of namespace {namespace} would take over {MAX_BYTES_PER_NAMESPACE // MIB} MiB, "
                 "which is the limit; delete some, or use another namespace",
                 code="TooManyWorks",
             )
@@ -75,7 +75,7 @@ class Quotas:
 
     def _weigh(self, key: str, old: ContentRecord | None, new: ContentRecord | None) -> None:
         namespace = _namespace_of(key)
-        self._bytes[namespace] += (len(new.sealed) if new else 0) - (len(old.sealed) if old else 0)
+        self._bytes[namespace] += (new.size if new else 0) - (old.size if old else 0)
         if not self._bytes[namespace]:
             del self._bytes[namespace]
 

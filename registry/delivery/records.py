@@ -9,6 +9,7 @@ from datetime import datetime
 from registry.delivery.rights import ClusterSets, Rights, reaches
 from registry.fleet.view import Kind, Record
 from registry.identity.callers import User
+from registry.scheduling.records import placement_key
 from registry.schema.base import Model
 from registry.schema.clusters import Condition
 from registry.schema.work_protocol import Action
@@ -67,7 +68,7 @@ class WorkRecord(Record):
 
     @property
     def placement_key(self) -> str:
-        return work_key(self.namespace, self.placement)
+        return placement_key(self.namespace, self.placement)
 
     def visible_to(self, user: User) -> bool:
         return user.sees_namespace(self.namespace) and (
@@ -84,6 +85,8 @@ class Scope(Model):
 
 class ContentRecord(Record):
     sealed: str
+    size: int = 0
+    """Of the spec as JSON, which is about what an agent is sent, however well it compresses here."""
     privileged: bool
     written_at: float
     manifests: int

@@ -6,7 +6,7 @@ from registry.delivery.records import WorkRecord
 from registry.delivery.tables import WorkTables
 from registry.schema.base import timestamp
 from registry.schema.clusters import Condition
-from registry.schema.work_protocol import Finding
+from registry.schema.work_protocol import Finding, no, yes
 from registry.schema.works import WorkSummary
 
 
@@ -39,8 +39,8 @@ def summarized(tables: WorkTables, work: WorkRecord, now: float) -> WorkRecord:
     )
     findings = _findings(work, summary, tally["refused", generation])
     if (placement := tables.placements.get(work.placement_key)) and placement.revision != work.placed_at:
-        behind = _no("Pending", "the clusters have yet to be given the latest change")
-        findings |= {"Applied": behind, "Available": behind, "Progressing": _yes("Applying")}
+        behind = no("Pending", "the clusters have yet to be given the latest change")
+        findings |= {"Applied": behind, "Available": behind, "Progressing": yes("Applying")}
     elif trouble := _placement_trouble(tables, work):
         findings["Placed"] = trouble
         if not summary.clusters:
@@ -55,47 +55,39 @@ def _findings(work: WorkRecord, summary: WorkSummary, refused: int) -> dict[str,
     # During a handover a cluster that is on its way out still counts, and must not stand in for a new one.
     everywhere = max(summary.clusters, summary.updated)
     if refused:
-        applied = _no("AppliedWorkFailed", on(refused, "failed"))
+        applied = no("AppliedWorkFailed", on(refused, "failed"))
     elif summary.applied < everywhere:
-        applied = _no("Pending", on(summary.applied, "applied"))
+        applied = no("Pending", on(summary.applied, "applied"))
     else:
-        applied = _yes("AppliedWorkComplete")
+        applied = yes("AppliedWorkComplete")
     return {
         "Applied": applied,
-        "Available": _no("NotAvailable", on(summary.available, "available"))
+        "Available": no("NotAvailable", on(summary.available, "available"))
         if summary.available < everywhere
-        else _yes("Available"),
-        "Degraded": _yes("Degraded", on(summary.degraded, "degraded")) if summary.degraded else _no("AsExpected"),
+        else yes("Available"),
+        "Degraded": yes("Degraded", on(summary.degraded, "degraded")) if summary.degraded else no("AsExpected"),
         "Progressing": _progressing(work, summary, settled=summary.available + summary.degraded >= everywhere),
-        "Placed": _yes("Placed"),
+        "Placed": yes("Placed"),
     }
 
 
 def _progressing(work: WorkRecord, summary: WorkSummary, *, settled: bool) -> Finding:
     if work.failed > work.rollout.max_failures:
-        return _no("RolloutHalted", f"{work.failed} failed or ran out of time, and {work.waiting} are held back")
+        return no("RolloutHalted", f"{work.failed} failed or ran out of time, and {work.waiting} are held back")
     if work.waiting:
         reason = "RollingOut" if work.stable != work.generation else "HandingOver"
-        return _yes(reason, f"a change is held back for {work.waiting} of the clusters")
+        return yes(reason, f"a change is held back for {work.waiting} of the clusters")
     if summary.removing:
-        return _yes("Removing", f"{summary.removing} of the clusters have yet to remove it")
-    return _no("Complete") if settled else _yes("Applying")
+        return yes("Removing", f"{summary.removing} of the clusters have yet to remove it")
+    return no("Complete") if settled else yes("Applying")
 
 
 def _placement_trouble(tables: WorkTables, work: WorkRecord) -> Finding | None:
     placement = tables.placements.get(work.placement_key)
     if placement is None:
-        return _no("PlacementNotFound", f"there is no placement {work.placement} in this namespace")
+        return no("PlacementNotFound", f"there is no placement {work.placement} in this namespace")
     if not placement.status.satisfied:
-        return _no("PlacementUnsatisfied", f"placement {work.placement} cannot be met: {placement.status.reason}")
+        return no("PlacementUnsatisfied", f"placement {work.placement} cannot be met: {placement.status.reason}")
     if work.wanted_clusters < len(placement.status.decisions) and work.rights.cluster_sets is not None:
-        return _no("OutOfReach", "the placement chose clusters in sets that this work's writer does not reach")
+        return no("OutOfReach", "the placement chose clusters in sets that this work's writer does not reach")
     return None
-
-
-def _yes(reason: str, message: str = "") -> Finding:
-    return Finding(status="True", reason=reason, message=message)
-
-
-def _no(reason: str, message: str = "") -> Finding:
-    return Finding(status="False", reason=reason, message=message)

@@ -28,6 +28,7 @@ from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
 from registry.membership.core import Core
+from registry.scheduling.records import placement_key
 from registry.schema.base import quote, timestamp
 from registry.schema.errors import Forbidden, NotFound, Refusal, TooLarge
 from registry.schema.limits import MAX_PAGE_BYTES
@@ -43,6 +44,7 @@ class _Draft:
     """All that can be worked out about a spec before the write lock is taken."""
 
     sealed: str
+    size: int
     digest: str
     needs_admin: bool
 
@@ -77,7 +79,7 @@ class Works:
             if old and (old.digest, old.rights) == (draft.digest, rights):
                 return
             last = self._tables.contents[content_key(key, old.generation)] if old else None
-            self._quotas.admit_work(key, len(draft.sealed) - (len(last.sealed) if last else 0))
+            self._quotas.admit_work(key, draft.size - (last.size if last else 0))
             generation = tx.revision + 1
             work = WorkRecord(
                 namespace=namespace,
@@ -95,6 +97,7 @@ class Works:
             tx.audit(user.actor, "put", f"{len(spec.manifests)} manifests for placement {spec.placement}")
             content = ContentRecord(
                 sealed=draft.sealed,
+                size=draft.size,
                 privileged=rights.privileged,
                 written_at=_writing_time(last, tx.now),
                 manifests=len(spec.manifests),
@@ -133,7 +136,7 @@ class Works:
 
     async def preview(self, namespace: str, name: str, spec: WorkSpec, user: User) -> WorkPreview:
         user.require_namespace(namespace)
-        placement = self._tables.placements.get(work_key(namespace, spec.placement))
+        placement = self._tables.placements.get(placement_key(namespace, spec.placement))
         if placement is None or not placement.concerns(user):
             raise NotFound(f"placement: there is no placement {spec.placement} in namespace {namespace}")
         scopes, alike = scopes_of(spec), dict[tuple[int | None, tuple[int, ...]], list[str]]()
@@ -144,8 +147,8 @@ class Works:
         return await asyncio.to_thread(_preview, source, alike)
 
     def _draft(self, namespace: str, name: str, spec: WorkSpec, privileged: bool) -> _Draft:
-        document = spec.model_dump_json(exclude_unset=True)
-        refuse_redacted(document.encode(), namespace)
+        document = spec.model_dump_json(exclude_unset=True).encode()
+        refuse_redacted(document, namespace)
         needs_admin = False
         try:
             Source(namespace, name, spec, privileged=False).check()
@@ -154,9 +157,9 @@ class Works:
                 raise
             needs_admin = True
             Source(namespace, name, spec, privileged=True).check()
-        sealed = self._contents.seal(work_key(namespace, name), document.encode())
+        sealed = self._contents.seal(work_key(namespace, name), document)
         canonical = orjson.dumps(orjson.loads(document), option=orjson.OPT_SORT_KEYS).decode()
-        return _Draft(sealed, self._core.sealer.tag("work", canonical), needs_admin)
+        return _Draft(sealed, len(document), self._core.sealer.tag("work", canonical), needs_admin)
 
 
 def _writing_time(last: ContentRecord | None, now: float) -> float:

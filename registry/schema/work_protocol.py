@@ -75,6 +75,14 @@ class Finding(Model):
         return self.status == "True"
 
 
+def yes(reason: str, message: str = "") -> Finding:
+    return Finding(status="True", reason=reason, message=message[:MAX_MESSAGE_LENGTH])
+
+
+def no(reason: str, message: str = "") -> Finding:
+    return Finding(status="False", reason=reason, message=message[:MAX_MESSAGE_LENGTH])
+
+
 class Findings(Model):
     applied: Finding
     available: Finding

@@ -15,7 +15,7 @@ from registry.schema.work_manifests import Manifest, check_manifest
 
 MAX_WORK_BYTES = 4 * MIB
 MAX_WORKS_PER_NAMESPACE = 5000
-MAX_STORED_BYTES_PER_NAMESPACE = 256 * MIB
+MAX_BYTES_PER_NAMESPACE = 256 * MIB
 MAX_MANIFESTS = 500
 MAX_OVERRIDES = 128
 MAX_PATCH_OPERATIONS = 64
@@ -78,9 +78,10 @@ class Override(Input):
     """For each container's image, the first that matches."""
 
 
-class Handling(Input):
-    """How the agent treats an object."""
+class Option(Input):
+    """How the agent treats some objects. All that match a manifest add up."""
 
+    target: Target = Target()
     ignore_fields: list[Pointer] = Field(default=[], max_length=32)
     """Set when the object is created and left alone afterwards, such as `/spec/replicas`."""
     create_only: Flag = False
@@ -89,12 +90,6 @@ class Handling(Input):
     orphan: Flag = False
     """Leave the object on the cluster when it is no longer wanted."""
     feedback: list[FeedbackRule] = Field(default=[], max_length=MAX_FEEDBACK_RULES)
-
-
-class Option(Handling):
-    """All that match a manifest add up."""
-
-    target: Target = Target()
 
 
 class Rollout(Input):
@@ -164,7 +159,7 @@ class WorkSummary(Model):
 
 class WorkStatus(Model):
     conditions: list[Condition]
-    """Applied, Available, Degraded and Progressing, for the fleet."""
+    """Applied, Available, Degraded, Progressing and Placed, for the fleet."""
     summary: WorkSummary
     clusters: list[ClusterWorkStatus] = Field(default_factory=list)
     """Empty in watch events, and where `clusters=false` was asked for."""

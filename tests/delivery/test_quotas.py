@@ -1,7 +1,5 @@
 """One namespace cannot fill the registry's memory with works or pools, nor with orders to remove them."""
 
-import secrets
-
 from registry.delivery import quotas
 from tests.delivery.harness import Desk, Worker
 from tests.delivery.manifests import config_map
@@ -30,13 +28,13 @@ def test_a_deleted_work_counts_until_its_clusters_have_removed_it(sqlite_api, mo
 
 
 def test_the_specs_of_a_namespace_are_bounded_in_size_and_may_always_shrink(sqlite_api, monkeypatch):
-    desk, large = Desk(sqlite_api.http), config_map("large", text=secrets.token_urlsafe(3000))
-    monkeypatch.setattr(quotas, "MAX_STORED_BYTES_PER_NAMESPACE", 7000)
+    desk, large = Desk(sqlite_api.http), config_map("large", text="x" * 4000)
+    monkeypatch.setattr(quotas, "MAX_BYTES_PER_NAMESPACE", 7000)
     desk.put(large, name="one")
     assert refusal(desk.try_put(large, name="two")) == (409, "TooManyWorks")
     desk.delete("one")
     desk.put(large, name="two")
-    monkeypatch.setattr(quotas, "MAX_STORED_BYTES_PER_NAMESPACE", 1)
+    monkeypatch.setattr(quotas, "MAX_BYTES_PER_NAMESPACE", 1)
     desk.put(config_map("small"), name="two")
 
 

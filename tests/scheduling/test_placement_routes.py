@@ -3,7 +3,7 @@ import json
 import pytest
 
 from registry.scheduling import placements
-from registry.web.routes import placements as routes
+from registry.schema import pages
 
 
 def test_a_put_is_answered_with_its_status_and_outlasts_a_restart(stored_scene):
@@ -63,7 +63,7 @@ def test_the_etag_follows_the_spec_and_not_the_decisions(scene):
 
 @pytest.mark.parametrize("page_bytes", [1, 10**6])
 def test_lists_are_paged_within_and_across_namespaces(scene, monkeypatch, page_bytes):
-    monkeypatch.setattr(routes, "MAX_PAGE_BYTES", page_bytes)
+    monkeypatch.setattr(pages, "MAX_PAGE_BYTES", page_bytes)
     keys = ["shop-2/x", "shop/a", "shop/b", "shop/c"]
     for key in reversed(keys):
         scene.http.put("/v1/namespaces/{}/placements/{}".format(*key.split("/")), json={})

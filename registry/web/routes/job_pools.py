@@ -1,10 +1,10 @@
 """Job pools."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from fastapi import Query, Response
 
-from registry.delivery.documents import within_page
 from registry.delivery.pools.dispatcher import PoolDispatcher
 from registry.delivery.pools.documents import in_brief, in_full
 from registry.delivery.pools.pools import JobPools
@@ -17,7 +17,8 @@ from registry.schema.names import DnsLabel
 from registry.web.examples import TIME, page_of
 from registry.web.guard import guarded_router
 from registry.web.operations import operation
-from registry.web.replies import Paging, page_of_encoded, reply
+from registry.web.paced_pages import paced_page
+from registry.web.replies import Paging, reply
 from registry.web.visit import IfMatch, Visit, Visiting
 from registry.web.watchable import Watchable, Watchables
 
@@ -135,12 +136,8 @@ def _document(visit: Visit, pool: PoolRecord, view: PoolView) -> bytes:
 
 
 async def _list(visit: Visit, prefix: str, listing: PoolListing) -> Response:
-    core, user = visit.core, visit.user
+    def documents() -> Iterator[tuple[str, bytes]]:
+        pools = visit.core.feature(PoolTables).pools.scan(prefix=prefix, after=listing.continue_)
+        return ((key, _document(visit, pool, listing)) for key, pool in pools if pool.visible_to(visit.user))
 
-    def read() -> Response:
-        pools = core.feature(PoolTables).pools.scan(prefix=prefix, after=listing.continue_)
-        documents = ((key, _document(visit, pool, listing)) for key, pool in pools if pool.visible_to(user))
-        items, continue_ = within_page(documents, listing.limit)
-        return page_of_encoded(items, core.fleet.revision, continue_)
-
-    return await core.pacer.run(user.actor, read)
+    return await paced_page(visit, listing, documents)

@@ -1,5 +1,6 @@
 """Standing placements."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from fastapi import Query, Response
@@ -10,14 +11,14 @@ from registry.scheduling.placements import Placements
 from registry.scheduling.records import PLACEMENT
 from registry.scheduling.scheduler import Scheduler
 from registry.schema.base import Page
-from registry.schema.limits import MAX_PAGE_BYTES
 from registry.schema.names import DnsLabel
 from registry.schema.standing import DrainPreview, Move, Placement, PlacementSpec, RebalanceRequest
-from registry.web.examples import page_of
+from registry.web.examples import TIME, page_of
 from registry.web.guard import guarded_router
 from registry.web.operations import operation
-from registry.web.replies import Paging, page_of_encoded, reply
-from registry.web.visit import IfMatch, Visiting
+from registry.web.paced_pages import paced_page
+from registry.web.replies import Paging, reply
+from registry.web.visit import IfMatch, Visit, Visiting
 from registry.web.watchable import Watchable, Watchables
 
 router = guarded_router("Standing placements")
@@ -25,14 +26,13 @@ router = guarded_router("Standing placements")
 _ALL = "/v1/namespaces/{namespace}/placements"
 _ONE = _ALL + "/{name}"
 
-_TIME = "2026-01-01T00:00:00Z"
 _NAMED = {"name": "web", "namespace": "shop"}
 _SPEC = {"labelSelector": "env=prod", "replicas": 100, "requests": {"cpu": "500m"}, "failover": {"afterSeconds": 300}}
 _DECISIONS = [{"cluster": "geneva-1", "replicas": 60}, {"cluster": "chicago-2", "replicas": 40}]
 _STATUS = {"revision": 41, "satisfied": True, "decisions": _DECISIONS, "rejected": {"LabelMismatch": 6480}}
-_PLACEMENT = {**_NAMED, "spec": _SPEC, "status": _STATUS, "createdAt": _TIME, "revision": 42}
+_PLACEMENT = {**_NAMED, "spec": _SPEC, "status": _STATUS, "createdAt": TIME, "revision": 42}
 _MOVE = {**_NAMED, "before": [{"cluster": "paris-1", "replicas": 100}], "after": _DECISIONS, "satisfied": True}
-_PREVIEW = {"cluster": "paris-1", "revision": 42, "evictions": [{**_MOVE, "leavesAt": _TIME}], "unlisted": 0}
+_PREVIEW = {"cluster": "paris-1", "revision": 42, "evictions": [{**_MOVE, "leavesAt": TIME}], "unlisted": 0}
 
 
 def install(core: Core) -> None:
@@ -50,13 +50,13 @@ def install(core: Core) -> None:
 @router.get("/v1/placements", response_model=Page[Placement], **operation("viewer", example=page_of(_PLACEMENT)))
 async def list_all_placements(visit: Visiting, paging: Annotated[Paging, Query()]) -> Response:
     """The placements that the caller may see, by namespace and then by name."""
-    return _page(visit, None, paging)
+    return await _list(visit, None, paging)
 
 
 @router.get(_ALL, response_model=Page[Placement], **operation("viewer", example=page_of(_PLACEMENT)))
 async def list_placements(visit: Visiting, namespace: DnsLabel, paging: Annotated[Paging, Query()]) -> Response:
     """The placements of one namespace, less those that can use none of the caller's cluster sets."""
-    return _page(visit, namespace, paging)
+    return await _list(visit, namespace, paging)
 
 
 @router.get(_ONE, response_model=Placement, **operation("viewer", example=_PLACEMENT, errors=(404,)))
@@ -104,13 +104,9 @@ async def preview_drain(visit: Visiting, name: str) -> Response:
     return reply(await visit.core.feature(DrainPreviews).preview(name, visit.user))
 
 
-def _page(visit: Visiting, namespace: str | None, paging: Paging) -> Response:
-    """One placement can name every cluster, so a page also ends at a size."""
-    records, continue_ = paging.cut(visit.core.feature(Placements).scan(namespace, paging.continue_, visit.user))
-    items, size = [], 0
-    for record in records:
-        items.append(record.to_wire().encode())
-        if (size := size + len(items[-1])) > MAX_PAGE_BYTES and record is not records[-1]:
-            continue_ = record.key
-            break
-    return page_of_encoded(items, visit.core.fleet.revision, continue_)
+async def _list(visit: Visit, namespace: str | None, paging: Paging) -> Response:
+    def documents() -> Iterator[tuple[str, bytes]]:
+        records = visit.core.feature(Placements).scan(namespace, paging.continue_, visit.user)
+        return ((key, record.to_wire().encode()) for key, record in records)
+
+    return await paced_page(visit, paging, documents)

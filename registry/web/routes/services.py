@@ -1,5 +1,6 @@
 """Multi-cluster services: who exports what."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from fastapi import Query, Response
@@ -13,7 +14,8 @@ from registry.services.records import SERVICE, ServiceRecord
 from registry.web.examples import CLUSTER_ID, TIME, page_of
 from registry.web.guard import guarded_router
 from registry.web.operations import operation
-from registry.web.replies import Paging, page_of_encoded, reply
+from registry.web.paced_pages import paced_page
+from registry.web.replies import Paging, reply
 from registry.web.visit import Visiting
 from registry.web.watchable import Watchable, Watchables
 
@@ -60,13 +62,11 @@ async def list_services(visit: Visiting, wanted: Annotated[ServiceFilter, Query(
     """Exported services with their exporters and conflicts, by cluster set, namespace and name."""
     catalog = visit.core.feature(Catalog)
 
-    def answer() -> Response:
+    def documents() -> Iterator[tuple[str, bytes]]:
         visible = catalog.visible(visit.user, f"{wanted.cluster_set}/" if wanted.cluster_set else "", wanted.continue_)
-        services, continue_ = wanted.cut((key, each) for key, each in visible if wanted.shows(each))
-        documents = [catalog.with_counts(each).encode() for each in services]
-        return page_of_encoded(documents, visit.core.fleet.revision, continue_)
+        return ((key, catalog.with_counts(each).encode()) for key, each in visible if wanted.shows(each))
 
-    return await visit.core.pacer.run(visit.user.actor, answer)
+    return await paced_page(visit, wanted, documents)
 
 
 @router.get(

@@ -1,11 +1,12 @@
 """Works."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from fastapi import Query, Response
 
 from registry.delivery.dispatcher import Dispatcher
-from registry.delivery.documents import WorkDocuments, within_page
+from registry.delivery.documents import WorkDocuments
 from registry.delivery.placement_guard import PlacementGuard
 from registry.delivery.records import WORK
 from registry.delivery.tables import WorkTables
@@ -17,7 +18,8 @@ from registry.schema.works import MAX_WORK_BYTES, ClusterWorkStatus, Work, WorkP
 from registry.web.examples import TIME, page_of
 from registry.web.guard import guarded_router
 from registry.web.operations import operation
-from registry.web.replies import Paging, page_of_encoded, reply
+from registry.web.paced_pages import paced_page
+from registry.web.replies import Paging, reply
 from registry.web.visit import IfMatch, Visit, Visiting
 from registry.web.watchable import Watchable, Watchables
 
@@ -105,10 +107,12 @@ async def list_work_clusters(
     visit: Visiting, namespace: str, name: str, paging: Annotated[Paging, Query()]
 ) -> Response:
     """A work's `status.clusters`, a page at a time."""
-    work = visit.core.feature(Works).get(namespace, name, visit.user)
-    clusters = visit.core.feature(WorkDocuments).clusters(work, visit.user, paging.continue_)
-    items, continue_ = within_page(clusters, paging.limit)
-    return page_of_encoded(items, visit.core.fleet.revision, continue_)
+
+    def documents() -> Iterator[tuple[str, bytes]]:
+        work = visit.core.feature(Works).get(namespace, name, visit.user)
+        return visit.core.feature(WorkDocuments).clusters(work, visit.user, paging.continue_)
+
+    return await paced_page(visit, paging, documents)
 
 
 @router.put(
@@ -151,13 +155,9 @@ async def delete_work(
 async def _list(visit: Visit, prefix: str, listing: WorkListing) -> Response:
     core, user = visit.core, visit.user
 
-    def read() -> Response:
-        documents = (
-            (key, core.feature(WorkDocuments).for_user(work, user, with_clusters=listing.clusters))
-            for key, work in core.feature(WorkTables).works.scan(prefix=prefix, after=listing.continue_)
-            if work.visible_to(user)
-        )
-        items, continue_ = within_page(documents, listing.limit)
-        return page_of_encoded(items, core.fleet.revision, continue_)
+    def documents() -> Iterator[tuple[str, bytes]]:
+        for key, work in core.feature(WorkTables).works.scan(prefix=prefix, after=listing.continue_):
+            if work.visible_to(user):
+                yield key, core.feature(WorkDocuments).for_user(work, user, with_clusters=listing.clusters)
 
-    return await core.pacer.run(user.actor, read)
+    return await paced_page(visit, listing, documents)

@@ -1,0 +1,17 @@
+"""Pages of documents that vary so much in size that a count alone would not bound a reply."""
+
+from collections.abc import Iterator
+
+from registry.schema.limits import MAX_PAGE_BYTES
+
+
+def within_page(keyed: Iterator[tuple[str, bytes]], limit: int | None = None) -> tuple[list[bytes], str | None]:
+    """As many documents as a page may hold, and the key to go on after."""
+    documents: list[bytes] = []
+    size, last = 0, None
+    for key, document in keyed:
+        if documents and (len(documents) == limit or size + len(document) > MAX_PAGE_BYTES):
+            return documents, last
+        documents.append(document)
+        size, last = size + len(document), key
+    return documents, None
