@@ -80,6 +80,14 @@ def test_what_kubectl_get_adds_is_left_out():
     assert render(printed)[0].manifest == config_map("one", "shop")
 
 
+def test_what_a_controller_owns_is_left_out():
+    web, plain = deployment("web"), named("rbac.authorization.k8s.io/v1", "ClusterRole", "plain", rules=[])
+    web["metadata"]["annotations"] = {"deployment.kubernetes.io/revision": "7", "owner": "shop"}
+    gathered = plain | {"metadata": {"name": "gathered"}, "aggregationRule": {"clusterRoleSelectors": [{}]}}
+    web, plain, gathered = (each.manifest for each in render(web, plain, gathered))
+    assert (web["metadata"]["annotations"], "rules" in plain, "rules" in gathered) == ({"owner": "shop"}, True, False)
+
+
 def test_options_add_up_and_an_autoscaler_in_the_work_owns_the_replicas():
     target = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}}
     autoscaler = named("autoscaling/v2", "HorizontalPodAutoscaler", "web", spec=target)
