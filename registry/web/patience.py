@@ -59,6 +59,10 @@ class ImpatientProtocol(HttpToolsProtocol):
         if self._unparsed > MAX_HEAD_BYTES and self._head_size() > MAX_HEAD_BYTES:
             self._refuse(*_HEAD_TOO_LARGE)
             raise ConnectionAbortedError
+        if self.parser.should_upgrade() and self._has_body():
+            # The parser would skip the body, and the request would be carried out as if it were empty.
+            self._refuse(400, "BadRequest", "a request with a body cannot offer an Upgrade; use HTTP/1.1 alone")
+            raise ConnectionAbortedError
         self._unparsed = 0
         super().on_headers_complete()
 
@@ -91,6 +95,10 @@ class ImpatientProtocol(HttpToolsProtocol):
         super().resume_writing()
         if self._departure:
             self._departure.cancel()
+
+    def _has_body(self) -> bool:
+        fields = dict(self.headers)
+        return b"transfer-encoding" in fields or int(fields.get(b"content-length", 0)) > 0
 
     def _head_size(self) -> int:
         return len(self.url) + sum(len(name) + len(value) + len(": \r\n") for name, value in self.headers)

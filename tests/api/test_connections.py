@@ -85,3 +85,13 @@ def test_a_reply_that_is_not_read_is_dropped(api, hurried):
         reader.sendall(head("GET /v1/clusters", api.admin_token))
         wait_until(lambda: connection not in open_connections, "the reader to be dropped")
         assert reader.recv(15) == b"HTTP/1.1 200 OK"
+
+
+def test_an_offer_to_upgrade_never_costs_a_request_its_body(api):
+    # As Java's client and `curl --http2` make over plain HTTP. Read as empty, this would choose every cluster.
+    offer, body = {"Connection": "Upgrade, close", "Upgrade": "h2c"}, b'{"labelSelector": "env=prod"}'
+    put = head("PUT /v1/namespaces/shop/placements/web", api.admin_token, Content_Length=len(body), **offer)
+    reply = exchange(api, put + body)
+    assert api.http.get("/v1/placements").json()["items"] == []
+    assert problem_in(reply) == (400, "BadRequest")
+    assert b"200 OK" in exchange(api, head("GET /healthz", **offer))
