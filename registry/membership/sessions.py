@@ -43,9 +43,10 @@ class Sessions:
         name = self._tokens.holder_of(thumbprint).name
         key = jose.import_public_key(self._credentials[name].public_key)
         statement = jose.verify(request.proof, key, protocol.SESSION_TYPE, protocol.SessionStatement)
+        # Checked before the nonce, which is a write, and charged after, so that a replay uses up none of the budget.
+        self._openings.spend(name, "sessions for this cluster", 0)
         await self._tokens.spend_nonce(statement.nonce)
-        # After the nonce, so that replaying a member's request cannot use up its budget.
-        self._openings.spend(name, "sessions for this cluster")
+        self._openings.charge(name)
         run = statement.run or ""
 
         def open_epoch(tx: Transaction) -> int:
