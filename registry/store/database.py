@@ -138,8 +138,6 @@ def _backend_for(place: Path | str) -> Backend:
     connections = _SHARED_THREADS + _RESERVED_THREADS
     if isinstance(place, Path):
         return Sqlite(place, connections)
-    if place.startswith("sqlite:///"):
-        return Sqlite(Path(place.removeprefix("sqlite:///")), connections)
     from registry.store.postgres import Postgres  # Its driver costs a SQLite registry no memory.
 
     return Postgres(place, connections)
