@@ -6,21 +6,21 @@ A feature may also have `clean_up(api)`, which is called when the cluster leaves
 """
 
 import importlib
-import importlib.util
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib.resources.abc import Traversable
+from types import ModuleType
 from typing import Any
 
 import httpx
 import structlog
 
-from claims_agent.errors import AgentError, Stopped
+from claims_agent.errors import Stopped
+from claims_agent.flags import FEATURES
 from claims_agent.kube.api import KubeApi
 from claims_agent.kube.install import ensure_crd
 from claims_agent.membership.state import Member
-from claims_agent.settings import FEATURES
 from claims_agent.workers import Stop, Workers
 from registry.client.agent import AgentSession
 from registry.client.agent_connection import TIMEOUT_SECONDS
@@ -79,25 +79,16 @@ class FeatureContext:
         return ensure_crd(self.kube, manifest, self.stop)
 
 
-def _is_installed(name: str) -> bool:
-    return importlib.util.find_spec(f"claims_agent.{name}") is not None
-
-
 def clean_up(api: KubeApi) -> None:
     """Let each feature, enabled or not, remove what must not outlast membership. It may be called more than once."""
-    for name in filter(_is_installed, FEATURES):
-        if hook := getattr(importlib.import_module(f"claims_agent.{name}"), "clean_up", None):
+    for name in FEATURES:
+        if hook := getattr(_module(name), "clean_up", None):
             hook(api)
 
 
-def check_installed(name: str) -> None:
-    if not _is_installed(name):
-        raise AgentError(f"this build of the agent lacks the feature {name}: take it out of --enable")
-
-
-def load(name: str) -> Callable[[FeatureContext], object]:
-    run: Callable[[FeatureContext], object] = importlib.import_module(f"claims_agent.{name}").run
-    return run
+def _module(name: str) -> ModuleType:
+    """Imported on first use, so that a feature that is off takes no memory."""
+    return importlib.import_module(f"claims_agent.{name}")
 
 
 class FeatureFailed(Exception):
@@ -105,17 +96,10 @@ class FeatureFailed(Exception):
 
 
 class Features:
-    def __init__(
-        self,
-        names: tuple[str, ...],
-        new_context: Callable[[Stop], FeatureContext],
-        stop: Stop,
-        load: Callable[[str], Callable[[FeatureContext], object]] = load,
-    ) -> None:
+    def __init__(self, names: tuple[str, ...], new_context: Callable[[Stop], FeatureContext], stop: Stop) -> None:
         self._names = names
         self._new_context = new_context
         self._stop = stop
-        self._load = load
         self._epoch: int | None = None
         self._running = Stop(stop)
 
@@ -135,7 +119,7 @@ class Features:
         context, started = self._new_context(Stop(stop)), time.monotonic()
         try:
             with suppress(Stopped):
-                self._load(name)(context)
+                _module(name).run(context)
             context.stop.set()
             context.workers.wait()
             stop.check()

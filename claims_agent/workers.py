@@ -1,5 +1,6 @@
 """Threads, stop signals, and the agent's one retry policy."""
 
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -39,6 +40,11 @@ class Stop(threading.Event):
             callback()
         if self._parent:
             self._parent._remove(self.set)
+
+    def set_on_signals(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            # On another thread, since the interrupted one may hold the lock.
+            signal.signal(number, lambda *_: threading.Thread(target=self.set).start())
 
     @contextmanager
     def calling(self, callback: Callable[[], object]) -> Iterator[None]:

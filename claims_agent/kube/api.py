@@ -5,12 +5,15 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import quote, urlencode
 
 import orjson
+import tenacity
 import urllib3
 
+from claims_agent.kube.configuration import ConfigurationSource
 from claims_agent.kube.errors import KubeError
 from claims_agent.kube.transport import Transport
 from claims_agent.workers import Stop
@@ -62,6 +65,11 @@ class KubeApi:
     transport: Transport
     timeout: float = 10.0
     headers: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def connect(cls, kubeconfig: Path | None, context: str | None = None) -> Self:
+        """Raises `AgentError` for a configuration that cannot be used. Nothing is sent yet."""
+        return cls(Transport(ConfigurationSource(kubeconfig, context).load))
 
     def impersonating(self, user: str) -> Self:
         """The same API as another user, such as `system:serviceaccount:NAMESPACE:NAME`."""
@@ -161,8 +169,18 @@ class KubeApi:
         body: object = None,
         content_type: str = "application/json",
     ) -> Object:
-        with self._open(method, path, params, body, content_type) as response:
-            return _parse(response.read())
+        """A 429 is waited out within the timeout, so that one does not cost a long list all its pages."""
+
+        def attempt() -> Object:
+            with self._open(method, path, params, body, content_type) as response:
+                return _parse(response.read())
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception(lambda error: _throttled_for(error) > 0),
+            wait=lambda state: _throttled_for(state.outcome.exception() if state.outcome else None),
+            stop=tenacity.stop_before_delay(self.timeout),
+            reraise=True,
+        )(attempt)
 
     def _unless_missing(self, method: str, path: str, body: object = None) -> Object | None:
         try:
@@ -189,10 +207,16 @@ class KubeApi:
                 method, path + (query and f"?{query}"), content, headers, self.timeout
             ) as response:
                 if response.status >= 300:
-                    raise KubeError.from_reply(response.status, response.read())
+                    raise KubeError.from_reply(
+                        response.status, response.read(), response.headers.get("Retry-After", "")
+                    )
                 yield response
         except (urllib3.exceptions.HTTPError, OSError, orjson.JSONDecodeError) as error:
             raise KubeError(0, f"cannot reach the API server: {error}") from None
+
+
+def _throttled_for(error: BaseException | None) -> float:
+    return (error.retry_after or 0) if isinstance(error, KubeError) and error.status == 429 else 0
 
 
 def _encode(body: object, content_type: str) -> bytes:

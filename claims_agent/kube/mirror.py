@@ -68,26 +68,25 @@ class Mirror(Generic[SummaryT]):
         if self.resource and self._resource_version:
             self._watch(self.resource, stop)
             return
-        try:
-            self._list(stop)
-        except KubeError as error:
-            if not self._optional or error.status not in (403, 404):
-                raise
-            self._confirm_absent(stop)
-
-    def _confirm_absent(self, stop: Stop) -> None:
-        """An API server that is starting refuses kinds that it will soon serve, so ask again once it is ready."""
-        if self.resource or not self.synced.is_set():
+        refusal = self._try_list(stop)
+        if refusal and (self.resource or not self.synced.is_set()):
+            # An API server that is starting refuses kinds that it will soon serve, so ask again once it is ready.
             self._api.check_ready()
+            if refusal := self._try_list(stop):
+                log.info("kind unavailable", kind=self._versions[0].kind, error=str(refusal))
+                self._replace(None, {}, None)
+        if refusal:
+            stop.sleep(_FORBIDDEN_SECONDS if refusal.status == 403 else _ABSENT_SECONDS)
+
+    def _try_list(self, stop: Stop) -> KubeError | None:
+        """Gives the refusal, for an optional kind that is not served or may not be read."""
         try:
             self._list(stop)
         except KubeError as error:
-            if error.status not in (403, 404):
-                raise
-            if self.resource or not self.synced.is_set():
-                log.info("kind unavailable", kind=self._versions[0].kind, error=str(error))
-                self._replace(None, {}, None)
-            stop.sleep(_FORBIDDEN_SECONDS if error.status == 403 else _ABSENT_SECONDS)
+            if self._optional and error.status in (403, 404):
+                return error
+            raise
+        return None
 
     def _list(self, stop: Stop) -> None:
         for resource in self._versions:

@@ -27,7 +27,8 @@ _REMEDIES = {
     "RejoinMismatch": "use the token in the cluster that it was made for, with that member's name and id claim",
     protocol.REVOKED: "ask an admin of the registry for a rejoin token",
     protocol.UNKNOWN_MEMBER: (
-        "the cluster was removed, its key was replaced, or the registry was restored to before it joined; "
+        "the cluster was removed, or restored to before its last key rotation, or another agent rejoined as it, "
+        "or the registry was restored to before it joined; "
         f"{_NEW_TOKEN}, or for a rejoin token if the cluster is still listed"
     ),
 }

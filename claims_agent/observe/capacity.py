@@ -11,8 +11,8 @@ from claims_agent.observe.pods import FrozenAmounts, Pod, freeze
 from registry.schema.clusters import NodeGroup, Resources
 from registry.schema.limits import MAX_RESOURCE_NAMES, MAX_USAGE_ENTRIES
 from registry.schema.names import is_label_key
-from registry.schema.pod_requests import Amounts, add
-from registry.schema.quantities import format_resources, parse_resources
+from registry.schema.pod_requests import Amounts, add, clamped_amounts
+from registry.schema.quantities import format_resources
 
 _CORE_RESOURCES = ("cpu", "memory", "pods", "ephemeral-storage")
 
@@ -40,7 +40,7 @@ def summarize_node(node: Object, label_keys: Collection[str]) -> Node:
         or any(taint["effect"] in ("NoSchedule", "NoExecute") for taint in spec.get("taints", ()))
         or any(each["type"] == "Ready" and each["status"] != "True" for each in status.get("conditions", ()))
     )
-    allocatable = freeze(parse_resources(status.get("allocatable", {})))
+    allocatable = freeze(clamped_amounts(status.get("allocatable", {})))
     return Node(not unusable, allocatable, {key: labels[key] for key in label_keys if key in labels})
 
 

@@ -4,10 +4,10 @@ import ssl
 import threading
 from collections.abc import Mapping
 from typing import Any, TypeVar
-from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
+from registry.client.agent_proxy import proxy_for
 from registry.client.errors import RegistryError, RegistryUnreachable, raise_for_problem, unexpected_reply
 from registry.schema.base import Model
 from registry.schema.errors import Refusal
@@ -152,13 +152,13 @@ class AgentConnection:
 
     def _proxy(self) -> httpx.Proxy | None:
         """Read here, not by httpx, so that a proxy which itself speaks TLS is trusted by the extra CA."""
-        url = httpx.URL(self.url)
-        address = getproxies().get(url.scheme)
-        if not address or proxy_bypass(url.netloc.decode()):
-            return None
-        if not address.startswith("https://"):
-            return httpx.Proxy(address if "://" in address else f"http://{address}")
-        return httpx.Proxy(address, ssl_context=self._tls(Trust(certificates=[], system_roots=True, issued_at=0)))
+        try:
+            proxy = proxy_for(self.url)
+        except ValueError as error:
+            raise RegistryUnreachable(f"cannot reach {self.url}: {error}") from None
+        if proxy and proxy.url.scheme == "https":
+            proxy.ssl_context = self._tls(Trust(certificates=[], system_roots=True, issued_at=0))
+        return proxy
 
 
 def _is_certificate_fault(error: BaseException | None) -> bool:

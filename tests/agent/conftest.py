@@ -1,7 +1,10 @@
 import os
+from subprocess import CompletedProcess
 
 import pytest
+import structlog
 
+from claims_agent.main import run_command
 from testbed.registry import RegistryProcess
 from tests.agent.harness import LEASE_SECONDS, Agents
 
@@ -14,7 +17,7 @@ def plain_environment(monkeypatch):
             monkeypatch.delenv(name)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def shared_registry(tmp_path_factory):
     with RegistryProcess(tmp_path_factory.mktemp("registry"), lease_seconds=LEASE_SECONDS) as registry:
         yield registry
@@ -28,6 +31,24 @@ def registry(shared_registry):
     for cluster in shared_registry.http.get("/v1/clusters").json()["items"]:
         shared_registry.http.delete(f"/v1/clusters/{cluster['name']}").raise_for_status()
     return shared_registry
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs `claims-agent` in this process."""
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+
+    def command(*arguments):
+        logging = structlog.get_config()
+        capsys.readouterr()
+        try:
+            code = run_command([str(each) for each in arguments])
+        finally:
+            structlog.configure(**logging)
+        return CompletedProcess(arguments, code, *capsys.readouterr())
+
+    return command
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -11,14 +10,13 @@ import pytest
 from claims_agent.agent import Agent
 from claims_agent.errors import AgentError
 from claims_agent.kube.api import KubeApi
-from claims_agent.kube.transport import Transport, load_configuration
 from claims_agent.membership.commands import Commands
 from claims_agent.observe.claims import install_claim_kinds
 from claims_agent.settings import RunSettings, Settings
 from claims_agent.workers import Stop
 from registry.schema.trust import JoinTokenText
 from testbed.agent import AgentProcess
-from testbed.processes import checkout_env, run, wait_until
+from testbed.processes import wait_until
 
 LEASE_SECONDS = 3
 PATIENCE = 60
@@ -32,12 +30,7 @@ def until(condition, what):
     return wait_until(condition, what, PATIENCE)
 
 
-def connect(kubeconfig):
-    return KubeApi(Transport(lambda: load_configuration(kubeconfig)))
-
-
-def command(*arguments, env=None):
-    return run(sys.executable, "-m", "claims_agent", *arguments, check=False, env=checkout_env() | (env or {}))
+connect = KubeApi.connect
 
 
 def commands(kube):

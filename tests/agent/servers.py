@@ -12,6 +12,18 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 
+def kubeconfig(directory, url, user=None, name="c", **cluster):
+    path = directory / f"{name}.kubeconfig"
+    config = {
+        "current-context": name,
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        "clusters": [{"name": name, "cluster": {"server": url} | cluster}],
+        "users": [{"name": name, "user": user or {"token": "t"}}],
+    }
+    path.write_text(json.dumps(config))
+    return path
+
+
 def make_tls(directory, name, address="127.0.0.1"):
     """A server context and its CA's file. Like an old cluster's, the certificates have no key identifiers."""
     ca_key, key, now = (
@@ -53,10 +65,11 @@ class Handler(BaseHTTPRequestHandler):
 
     do_POST = do_CONNECT = do_GET
 
-    def reply(self, body, status=200):
+    def reply(self, body, status=200, headers=None):
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
+        for name, value in {"Content-Length": str(len(body)), **(headers or {})}.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
 

@@ -9,7 +9,7 @@ from claims_agent.observe.node_room import group_nodes
 from claims_agent.observe.pods import pod_requests, summarize_pod
 from registry.schema.limits import MAX_NODE_GROUPS, MAX_RESOURCE_NAMES
 from registry.schema.names import PLACEMENT_LABEL, PLACEMENT_NAMESPACE_LABEL, REGION_LABEL, ZONE_LABEL
-from registry.schema.quantities import parse_resources
+from registry.schema.quantities import MAX_MILLI, parse_resources
 
 
 def app(cpu, name="app"):
@@ -28,6 +28,11 @@ def pod(cpu="100m", node="n", labels=None, status=None, **spec):
 def resizing(actual, allocated, reason="Deferred"):
     container = app(actual) | {"allocatedResources": {"cpu": allocated}}
     return {"containerStatuses": [container], "conditions": [{"type": "PodResizePending", "reason": reason}]}
+
+
+def pod_resizing(actual, allocated, reason="Deferred"):
+    status = resizing(actual, allocated, reason)
+    return status.pop("containerStatuses")[0] | status
 
 
 def node(allocatable=None, ready="True", labels=None, **spec):
@@ -51,6 +56,9 @@ def node(allocatable=None, ready="True", labels=None, **spec):
         (pod(containers=[{"name": "app"}]), 0),
         (pod(resources={"requests": {"cpu": "700m"}}, overhead={"cpu": "50m"}), 750),
         (pod(resources={"requests": {"memory": "1Gi"}}), 100),
+        (pod(resources={"requests": {"cpu": "700m"}}, status=pod_resizing("1", "900m")), 1000),
+        (pod(resources={"requests": {"cpu": "2"}}, status=pod_resizing("1", "1")), 2000),
+        (pod(resources={"requests": {"cpu": "2"}}, status=pod_resizing("1", "1", "Infeasible")), 1000),
         (pod("100m", status=resizing("300m", "200m")), 300),
         (pod("100m", status=resizing("200m", "400m")), 400),
         (pod("900m", status=resizing("200m", "200m")), 900),
@@ -86,6 +94,11 @@ def test_only_nodes_that_an_ordinary_pod_could_use_count():
 
 def test_an_overfull_node_takes_nothing_from_the_others():
     assert measure({"n": node(), "m": node()}, [summarize_pod(pod("9"))]).resources.available["cpu"] == "4"
+
+
+def test_a_node_that_offers_more_than_can_be_held_stops_no_report():
+    available = measure({"n": node({"cpu": "1", "memory": "9" * 70})}, []).resources.available
+    assert parse_resources(available) == {"cpu": 1000, "memory": MAX_MILLI}
 
 
 def test_usage_is_by_placement():

@@ -1,36 +1,30 @@
 """Bad input gets one line that names the cause, and files work as people really save them."""
 
 import base64
-import os
 import sys
 
 import pytest
-import structlog
 
 from claims_agent.errors import AgentError
-from claims_agent.main import main
-from claims_agent.settings import RunSettings, read_ca
+from claims_agent.flags import read_ca
+from claims_agent.settings import RunSettings
+from testbed.agent import COMMAND
 from testbed.processes import checkout_env, run
-from tests.agent.harness import SECRET, command, restore_secret
+from tests.agent.harness import SECRET, restore_secret
 from tests.agent.servers import make_tls
 
 TOKEN = f"crj1.{'0' * 16}.{'s' * 43}.{'p' * 43}"
 
 
 @pytest.fixture
-def refusal(kube, monkeypatch):
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-    monkeypatch.setattr(os, "environ", os.environ.copy())
+def refusal(kube, command):
+    def refusal(verb, *flags, code=1):
+        ended = command(verb, f"--kubeconfig={kube.kubeconfig}", *flags)
+        (line,) = ended.stderr.splitlines()
+        assert (ended.returncode, line[:7]) == (code, "error: ")
+        return line
 
-    def refusal(verb, *flags):
-        monkeypatch.setattr(sys, "argv", ["claims-agent", verb, f"--kubeconfig={kube.kubeconfig}", *map(str, flags)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        assert "\n" not in ended.value.code
-        return ended.value.code
-
-    yield refusal
-    structlog.reset_defaults()
+    return refusal
 
 
 def test_bad_flags_are_named_and_change_nothing(refusal, registry, kube, tmp_path):
@@ -43,7 +37,9 @@ def test_bad_flags_are_named_and_change_nothing(refusal, registry, kube, tmp_pat
         (["run", url, f"--join-token={TOKEN[:-1]}"], "--join-token: the join token is malformed"),
         (["run", url, f"--join-token={TOKEN}", f"--join-token-file={garbage}"], "not both"),
         (["run", url, f"--join-token-file={garbage}"], "must hold one join token"),
-        (["run", url, f"--join-token-file={tmp_path}"], "cannot read --join-token-file"),
+        (["run", url, f"--join-token-file={tmp_path}"], "--join-token-file: cannot read"),
+        (["run", url, "--join-token-file=/dev/zero"], "larger than 1 MiB"),
+        (["run", url, f"--join-token-file={TOKEN}"], "this is the token itself"),
         (["run", url, f"--join-token-file={tmp_path / 'none'}"], "is missing or empty"),
         (["run", url, "--name=Geneva"], "--name: 'Geneva' is not a DNS label"),
         (["run", url, "--enable=work,wrok"], "'wrok' is not a feature"),
@@ -69,6 +65,30 @@ def test_bad_flags_are_named_and_change_nothing(refusal, registry, kube, tmp_pat
     assert kube.api.find(SECRET) is None
 
 
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["run", "--nmae=a"], "No such option"),
+        (["run", "--key-days=soon"], "--key-days"),
+        (["run", "--log-level=loud"], "'debug', 'info'"),
+        (["leave", "now"], "claims-agent leave --help"),
+        (["join"], "No such command"),
+    ],
+)
+def test_misuse_is_one_line_too(command, arguments, cause):
+    ended = command(*arguments)
+    (line,) = ended.stderr.splitlines()
+    assert (ended.returncode, line[:7]) == (2, "error: ")
+    assert cause in line
+
+
+def test_help_and_version(command, monkeypatch):
+    monkeypatch.setattr("claims_agent.main.version", {"cluster-registry": "1.2.3"}.get)
+    for arguments, words in [([], "rotate-key"), (["run", "-h"], "--join-token-file"), (["--version"], "1.2.3")]:
+        ended = command(*arguments)
+        assert (ended.returncode, words in ended.stdout) == (0, True)
+
+
 @pytest.mark.parametrize("content", [b'{"version": 2, "key": "hunter2"}', b"hunter2"])
 def test_a_state_that_cannot_be_read_is_left_alone(refusal, kube, content):
     data = {"state.json": base64.b64encode(content).decode()}
@@ -79,12 +99,12 @@ def test_a_state_that_cannot_be_read_is_left_alone(refusal, kube, content):
     assert kube.api.get(SECRET)["data"] == data
 
 
-def test_a_join_refused_for_good_exits_with_cause_and_remedy(agents, kube, tmp_path):
+def test_a_join_refused_for_good_exits_with_cause_and_remedy_and_a_piped_token_is_read_once(agents, kube):
     token = agents.token()
     agents.registry.http.delete(f"/v1/join-tokens/{token.split('.')[1]}").raise_for_status()
-    (tmp_path / "token").write_text(token + "\n")
-    env = {"CLAIMS_AGENT_REGISTRY": agents.registry.url, "CLAIMS_AGENT_JOIN_TOKEN_FILE": str(tmp_path / "token")}
-    ended = command("run", "--kubeconfig", kube.kubeconfig, "--log-level=error", env=env)
+    env = checkout_env() | {"CLAIMS_AGENT_REGISTRY": agents.registry.url, "CLAIMS_AGENT_JOIN_TOKEN_FILE": "-"}
+    flags = f"--kubeconfig={kube.kubeconfig}", "--log-level=ERROR"
+    ended = run(*COMMAND, "run", *flags, stdin=token + "\n", check=False, env=env)
     (line,) = ended.stderr.splitlines()
     assert ended.returncode == 1
     assert "JoinTokenInvalid" in line

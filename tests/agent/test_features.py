@@ -67,8 +67,8 @@ def test_a_failing_feature_is_restarted_and_stops_nothing_else(agents, install):
 
 def test_features_clean_up_on_leaving_and_revocation_but_not_for_an_unknown_key(agents, kube, monkeypatch):
     calls = []
-    monkeypatch.setattr("claims_agent.features.FEATURES", ("trial", "absent"))
-    monkeypatch.setitem(sys.modules, "claims_agent.trial", SimpleNamespace(__spec__=True, clean_up=calls.append))
+    monkeypatch.setattr("claims_agent.features.FEATURES", ("trial", "work"))
+    monkeypatch.setitem(sys.modules, "claims_agent.trial", SimpleNamespace(clean_up=calls.append))
     agents.join().stop()
     agents.registry.http.delete("/v1/clusters/a").raise_for_status()
     agents.start().refusal()

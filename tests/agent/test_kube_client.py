@@ -1,13 +1,11 @@
 """The Kubernetes layer: on a real API server, and on mocks for stalls, expiry, credentials and odd certificates."""
 
-import json
-import ssl
 import threading
 from datetime import timedelta
+from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from kubernetes.config import incluster_config
 
 from claims_agent.kube import api as kube_api
 from claims_agent.kube.api import NAMESPACES, NODES, SECRETS, Resource
@@ -16,7 +14,7 @@ from claims_agent.kube.errors import KubeError
 from claims_agent.kube.mirror import Mirror
 from claims_agent.workers import Stop, Workers
 from tests.agent.harness import LEASE, PATIENCE, connect, until
-from tests.agent.servers import Server, make_tls
+from tests.agent.servers import Server, kubeconfig
 
 
 @pytest.fixture
@@ -24,18 +22,6 @@ def workers():
     workers = Workers(Stop())
     yield workers
     workers.stop.set()
-
-
-def kubeconfig(directory, url, user=None, **cluster):
-    path = directory / "kubeconfig"
-    config = {
-        "current-context": "c",
-        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
-        "clusters": [{"name": "c", "cluster": {"server": url} | cluster}],
-        "users": [{"name": "u", "user": user or {"token": "t"}}],
-    }
-    path.write_text(json.dumps(config))
-    return path
 
 
 def page(*names, more=None):
@@ -134,59 +120,29 @@ def test_stopping_ends_a_watch_at_once(tmp_path):
         assert ended.wait(PATIENCE)
 
 
-@pytest.mark.parametrize("in_cluster", [True, False])
-def test_the_token_on_the_wire_follows_its_file(tmp_path, monkeypatch, in_cluster):
-    token, (tls, ca_file), accepted = tmp_path / "token", make_tls(tmp_path, "ca"), []
-
-    def answer(request):
-        scheme, _, sent = request.headers["Authorization"].partition(" ")
-        good = scheme.lower() == "bearer" and sent == token.read_text().strip()
-        accepted.extend([sent] * good)
-        request.reply({}, 200 if good else 401)
-
-    with Server(answer, tls) as server, Server(lambda request: request.reply({}, 502)) as proxy:
-        token.write_text("first\n")
-        path = kubeconfig(tmp_path, server.url, {"tokenFile": str(token)}, **{"certificate-authority": str(ca_file)})
-        monkeypatch.setenv("HTTPS_PROXY", proxy.url)
-        if in_cluster:
-            monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(token))
-            monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(ca_file))
-            monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
-            monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(server.server_port))
-        else:
-            monkeypatch.setenv("NO_PROXY", "example.invalid, 127.0.0.0/8")
-        api = connect(None if in_cluster else path)
-        api.check_ready()
-        token.write_text("second")
-        api.check_ready()
-    assert accepted == ["first", "second"]
+def throttle(seconds):
+    """As priority and fairness does: the body is no Status, and only the header has the wait."""
+    return lambda request: request.reply(b"Too many requests, please try again later.", 429, {"Retry-After": seconds})
 
 
-@pytest.fixture
-def strict_by_default(monkeypatch):
-    """As from Python 3.13 on."""
-    create = ssl.create_default_context
+def test_a_throttled_list_waits_and_keeps_its_pages(tmp_path, monkeypatch):
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=(waits := []).append))
+    server, queries = script(page("a", more="1"), throttle("2"), page("b"), throttle("3600"))
+    with server:
+        api = connect(kubeconfig(tmp_path, server.url))
+        assert [each["metadata"]["name"] for each in api.list(NODES)] == ["a", "b"]
+        with pytest.raises(KubeError, match="Too many requests") as error:
+            api.get(NODES, "a")
+    assert ([query.get("continue") for query in queries[:3]], waits) == ([None, "1", "1"], [2])
+    assert error.value.retry_after == 3600
 
-    def create_strict(**options):
-        context = create(**options)
-        context.verify_flags |= ssl.VERIFY_X509_STRICT
-        return context
 
-    monkeypatch.setattr(ssl, "create_default_context", create_strict)
-
-
-@pytest.mark.usefixtures("strict_by_default")
-def test_a_legacy_ca_works_but_a_wrong_ca_or_host_does_not(tmp_path):
-    def check(tls, ca_file):
-        with Server(lambda request: request.reply({}), tls) as server:
-            connect(kubeconfig(tmp_path, server.url, **{"certificate-authority": str(ca_file)})).check_ready()
-
-    legacy, elsewhere = make_tls(tmp_path, "legacy"), make_tls(tmp_path, "elsewhere", address="127.0.0.2")
-    check(*legacy)
-    with pytest.raises(KubeError, match="unable to get local issuer"):
-        check(legacy[0], elsewhere[1])
-    with pytest.raises(KubeError, match="mismatch"):
-        check(*elsewhere)
+def test_a_bookmark_moves_the_next_watch_on(tmp_path, workers):
+    server, queries = script(page("a"), {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "9"}}})
+    with server:
+        mirror = mirror_of(server, tmp_path, workers)
+        until(lambda: len(queries) >= 3, "a second watch")
+    assert (queries[2]["resourceVersion"], mirror.snapshot()) == ("9", {"a": True})
 
 
 def test_any_kind_can_be_found_written_paged_and_deleted(kube, monkeypatch):

@@ -13,7 +13,6 @@ from tests.agent.harness import (
     PROPERTIES,
     SECRET,
     add_claim_kinds,
-    command,
     commands,
     connect,
     held,
@@ -114,6 +113,17 @@ def test_a_lost_secret_needs_a_rejoin_token_which_keeps_the_record_and_ends_the_
     assert "UnknownMember" in agents.start().refusal()
 
 
+def test_a_cluster_restored_to_before_its_last_rotation_returns_by_a_rejoin_token(agents, kube):
+    agents.join(agents.token(labels={"env": "prod"})).stop()
+    backup = kube.api.get(SECRET)
+    commands(kube).rotate_key()
+    restore_secret(kube, backup)
+    refusal = agents.start().refusal()
+    assert all(part in refusal for part in ("restored to before its last key rotation", "rejoin token"))
+    agents.start(agents.token(rejoin="a"))
+    assert agents.expect_live()["labels"] == {"env": "prod"}
+
+
 def test_restarts_leave_one_member_and_one_key(agents):
     token = agents.token()
     agents.join(token).stop()
@@ -143,7 +153,7 @@ def test_an_ousted_cluster_drops_its_set_and_returns_only_with_another_token(age
     assert agents.expect_live()["membership"] == "Member"
 
 
-def test_a_cluster_leaves_and_joins_another_set(agents, kube):
+def test_a_cluster_leaves_and_joins_another_set(agents, kube, command):
     token = agents.token(uses=5)
     agent = agents.join(token)
     left = command("leave", "--kubeconfig", kube.kubeconfig)
@@ -158,7 +168,7 @@ def test_a_cluster_leaves_and_joins_another_set(agents, kube):
     assert agents.registry.cluster("a")["claims"]["clusterset.k8s.io"] == "edge"
 
 
-def test_a_clone_raises_a_conflict_and_leaves_it_by_taking_a_new_id(agents, kube, other):
+def test_a_clone_raises_a_conflict_and_leaves_it_by_taking_a_new_id(agents, kube, other, command):
     agents.join()
     add_claim_kinds(other)
     restore_secret(other, kube.api.get(SECRET))
@@ -184,7 +194,7 @@ def thumbprint_in(kube):
     return Keyring(StateStore(connect(kube.kubeconfig), "")).read(stored_state(kube)["key"]).thumbprint()
 
 
-def test_the_key_is_rotated_under_a_running_agent(agents, kube):
+def test_the_key_is_rotated_under_a_running_agent(agents, kube, command):
     agent = agents.join()
     rotated = command("rotate-key", "--kubeconfig", kube.kubeconfig)
     key = agents.expect_live()["keyThumbprint"]

@@ -3,6 +3,7 @@
 import pytest
 
 from registry.client.agent_connection import AgentConnection, Anchor, UntrustedRegistry, advance
+from registry.client.agent_proxy import proxy_for
 from registry.client.errors import RegistryUnreachable
 from registry.schema.limits import MAX_BODY_BYTES
 from registry.schema.trust import JoinTokenText
@@ -41,6 +42,32 @@ def test_an_intercepting_proxy_sees_nothing_unless_its_ca_is_given(registry, pro
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     assert AgentConnection(registry.url, anchor).request("GET", "/v1/agent/challenge").json()["nonce"]
     assert set(proxy.paths) == {"/v1/trust-bundle"}
+
+
+@pytest.mark.parametrize(
+    ("host", "no_proxy", "direct"),
+    [
+        ("10.96.0.7", "localhost, 10.96.0.0/12", True),
+        ("10.112.0.7", "10.96.0.0/12", False),
+        ("[fd00::7]", "fd00::/108", True),
+        ("[fd00::7]", "10.0.0.0/8,/", False),
+        ("registry.fleet.svc", "10.0.0.0/8,.svc", True),
+        ("registry.invalid", "10.0.0.0/8,.svc", False),
+        ("registry.invalid", "*", True),
+    ],
+)
+def test_no_proxy_takes_names_and_networks(monkeypatch, host, no_proxy, direct):
+    monkeypatch.setenv("HTTPS_PROXY", "proxy.invalid:3128")
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    assert (proxy_for(f"https://{host}:8443") is None) == direct
+
+
+@pytest.mark.parametrize("address", ["socks5://me:hunter2@proxy.invalid", "http://me:hunter2/@proxy.invalid"])
+def test_a_proxy_that_cannot_be_used_is_explained_without_its_password(monkeypatch, address):
+    monkeypatch.setenv("HTTPS_PROXY", address)
+    with pytest.raises(RegistryUnreachable, match="the proxy must be") as error:
+        AgentConnection("https://registry.invalid", Anchor(pin="pin"))
+    assert "hunter2" not in str(error.value)
 
 
 def test_a_token_for_another_registry_is_refused_and_changes_nothing(agents, kube):

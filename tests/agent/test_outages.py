@@ -5,15 +5,12 @@ import shutil
 from datetime import UTC, datetime, timedelta
 
 import httpx
-import pytest
 
 from testbed.processes import free_port
-from testbed.registry import RegistryProcess
 from tests.agent.harness import (
     LEASE,
     LEASE_SECONDS,
     PROPERTIES,
-    Agents,
     commands,
     put_claim,
     raised,
@@ -101,49 +98,42 @@ def test_with_the_api_server_down_the_agent_says_so_and_keeps_what_it_knew(agent
     assert all(each["resources"] == before["resources"] for each in states)
 
 
-@pytest.fixture
-def own(tmp_path, kube):
-    """Agents of a registry that the test may do anything to."""
-    with RegistryProcess(tmp_path, lease_seconds=LEASE_SECONDS) as registry, Agents(registry, kube) as agents:
-        yield agents
-
-
-def test_agents_ride_out_a_restart_and_a_restore_of_the_registry(own, kube, borrow_clusters, tmp_path):
-    registry, backup = own.registry, tmp_path / "backup"
-    own.join()
+def test_agents_ride_out_a_restart_and_a_restore_of_the_registry(agents, kube, borrow_clusters, tmp_path):
+    registry, backup = agents.registry, tmp_path / "backup"
+    agents.join()
     backed_up_key = registry.cluster("a")["keyThumbprint"]
     registry.kill()
     shutil.copytree(registry.data_dir, backup)
     put_claim(kube, PROPERTIES, "meanwhile", "yes")
     registry.start()
-    own.expect(lambda it: "meanwhile" in it["claims"])
+    agents.expect(lambda it: "meanwhile" in it["claims"])
 
     commands(kube).rotate_key()
-    rotated_key = own.expect_live()["keyThumbprint"]
-    late = own.join(name="late", kubeconfig=borrow_clusters(1)[0].kubeconfig)
+    rotated_key = agents.expect_live()["keyThumbprint"]
+    late = agents.join(name="late", kubeconfig=borrow_clusters(1)[0].kubeconfig)
     registry.kill()
     shutil.rmtree(registry.data_dir)
     backup.rename(registry.data_dir)
     registry.start()
 
-    own.expect(lambda it: "meanwhile" in it["claims"] and it["keyThumbprint"] not in (backed_up_key, rotated_key))
+    agents.expect(lambda it: "meanwhile" in it["claims"] and it["keyThumbprint"] not in (backed_up_key, rotated_key))
     assert "UnknownMember" in late.refusal()
-    assert own.names() == ["a"]
+    assert agents.names() == ["a"]
 
 
-def test_every_key_of_the_registry_rotates_with_one_agent_running_and_one_offline(own, kube, borrow_clusters):
+def test_every_key_of_the_registry_rotates_with_one_agent_running_and_one_offline(agents, kube, borrow_clusters):
     (sleeper,) = borrow_clusters(1)
-    own.join()
-    own.join(name="sleeper", kubeconfig=sleeper.kubeconfig).stop()
+    agents.join()
+    agents.join(name="sleeper", kubeconfig=sleeper.kubeconfig).stop()
     before = stored_state(sleeper)["anchor"]
 
     for purpose in ("root", "signing", "root", "ca"):
-        own.registry.http.post("/v1/keys:rotate", json={"purpose": purpose, "immediately": True}).raise_for_status()
-    own.registry.kill()
-    own.registry.start()
-    own.expect_live()
-    own.start(name="sleeper", kubeconfig=sleeper.kubeconfig)
-    own.expect_live("sleeper", sleeper)
+        agents.registry.http.post("/v1/keys:rotate", json={"purpose": purpose, "immediately": True}).raise_for_status()
+    agents.registry.kill()
+    agents.registry.start()
+    agents.expect_live()
+    agents.start(name="sleeper", kubeconfig=sleeper.kubeconfig)
+    agents.expect_live("sleeper", sleeper)
 
     after = stored_state(sleeper)["anchor"]
     assert after["pin"] != before["pin"]
@@ -151,9 +141,10 @@ def test_every_key_of_the_registry_rotates_with_one_agent_running_and_one_offlin
     until(lambda: stored_state(kube)["anchor"]["pin"] == after["pin"], "the running agent to save the new root")
 
 
-def test_a_member_is_not_taken_over_by_another_registry(own, registry):
-    own.join().stop()
-    assert "is not the registry that this cluster joined" in own.start(registry=registry.url).refusal()
-    assert "claims-agent leave" in own.start(registry.join_token(), registry=registry.url).refusal()
-    own.start(registry=None)
-    own.expect_live()
+def test_a_member_is_not_taken_over_by_another_registry(agents, serve):
+    agents.join().stop()
+    other = serve()
+    assert "is not the registry that this cluster joined" in agents.start(registry=other.url).refusal()
+    assert "claims-agent leave" in agents.start(other.join_token(), registry=other.url).refusal()
+    agents.start(registry=None)
+    agents.expect_live()

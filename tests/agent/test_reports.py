@@ -2,33 +2,24 @@
 
 import time
 from functools import partial
-from importlib.resources import files
-from pathlib import Path
 from threading import Event
-
-import pytest
-import yaml
 
 from claims_agent.heartbeat import Heartbeat
 from claims_agent.kube.api import PODS, KubeApi
 from registry.schema import jose
 from registry.schema.limits import MAX_CLAIM_CODE_POINTS, MAX_CLAIMS
 from registry.schema.names import PLACEMENT_LABEL, REGION_LABEL, ZONE_LABEL
-from testbed.kube_api import CRDS
 from tests.agent.harness import (
     CLAIMS,
     LEASE_SECONDS,
     PATIENCE,
     PROPERTIES,
-    Agents,
     add_claim_kinds,
     held,
     put_claim,
     raised,
     until,
 )
-
-ROOT = Path(__file__).parents[2]
 
 
 def last_report(registry):
@@ -136,59 +127,3 @@ def test_a_wrong_clock_is_a_warning_and_no_more(agents, monkeypatch):
         assert (cluster["health"], cluster["taints"]) == ("Ready", [])
     offset[0] = 0
     agents.expect(lambda it: not skewed(it))
-
-
-@pytest.fixture(scope="module")
-def bare(new_clusters):
-    """A cluster with no CRDs, and a kubeconfig with only the permissions that the manual lists."""
-    (kube,) = new_clusters(1)
-    blocks = [part.split("```")[0] for part in (ROOT / "docs/agent.md").read_text().split("```yaml")[1:3]]
-    kube.api.add_namespace("cluster-registry")
-    group, metadata = "rbac.authorization.k8s.io", {"name": "agent", "namespace": "cluster-registry"}
-    kube.api.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
-    for kind, rules in zip(("ClusterRole", "Role"), blocks, strict=True):
-        common = {"apiVersion": f"{group}/v1", "metadata": metadata}
-        kube.api.create(common | {"kind": kind, "rules": yaml.safe_load(rules)})
-        binding = {"roleRef": {"kind": kind, "name": "agent"}, "subjects": [{"kind": "ServiceAccount"} | metadata]}
-        kube.api.create(common | {"kind": f"{kind}Binding"} | binding)
-    return kube, kube.service_account_kubeconfig("cluster-registry", "agent")
-
-
-def own_crds():
-    claims, properties = (
-        yaml.safe_load((files("claims_agent") / "crds" / name).read_text())
-        for name in ("clusterclaims.yaml", "clusterproperties.yaml")
-    )
-    properties["spec"]["versions"] = [properties["spec"]["versions"][1] | {"storage": True}]
-    return claims, properties
-
-
-def upstream_crds():
-    folder = ROOT.parent / "shared/crds"
-    if not folder.is_dir():
-        pytest.skip("the upstream CRDs are not beside this checkout")
-    names = "cluster.open-cluster-management.io_clusterclaims.yaml", "about.k8s.io_clusterproperties.yaml"
-    return [yaml.safe_load((folder / name).read_text()) for name in names]
-
-
-@pytest.mark.parametrize("crds", [own_crds, upstream_crds])
-def test_least_permissions_suffice_with_one_kind_and_a_later_one_is_picked_up(registry, bare, crds):
-    (kube, kubeconfig), (claims, properties) = bare, crds()
-    kube.reset()
-    kube.api.delete(CRDS)
-    until(lambda: not kube.api.items(CRDS), "the CRDs to go")
-    with Agents(registry, kube) as agents:
-        token = agents.token()
-        assert "install one of the CRDs" in agents.start(token, kubeconfig=kubeconfig).refusal()
-        kube.api.add_crd(claims)
-        agent = agents.join(token, kubeconfig=kubeconfig)
-
-        kube.api.add_crd(properties)
-        collection = PROPERTIES.replace("v1beta1", properties["spec"]["versions"][0]["name"])
-        put_claim(kube, collection, "late", "yes")
-        agents.expect(lambda it: it["claims"].get("late") == "yes")
-        until(lambda: {"id.k8s.io", "attestation.cluster-registry"} <= held(kube, collection).keys(), "properties")
-
-        registry.http.delete("/v1/clusters/a")
-        agent.refusal()
-        assert held(kube, collection).keys() == {"late", "id.k8s.io", "cluster.clusterset.k8s.io"}

@@ -10,11 +10,12 @@ from kubernetes.client import Configuration
 
 from claims_agent.kube.api import KubeApi
 from claims_agent.kube.errors import KubeError
-from claims_agent.kube.transport import Transport, load_configuration
+from claims_agent.kube.transport import Transport
 from claims_agent.workers import Stop
 from registry.cli.main import run as run_command
 from registry.mirror.copies import Copier
 from registry.mirror.runner import MirrorRunner
+from registry.mirror.target import Target
 from testbed.http import checked
 from testbed.processes import Process, checkout_env
 from testbed.registry import COMMAND
@@ -61,7 +62,7 @@ def _empty(cluster):
 def runner(api, kubeconfig):
     def make(name="test", profile_namespace=None):
         source = Configuration(host=api.url, api_key={"BearerToken": f"Bearer {api.admin_token}"})
-        target = KubeApi(Transport(lambda: load_configuration(kubeconfig)))
+        target = KubeApi.connect(kubeconfig)
         return MirrorRunner(KubeApi(Transport(lambda: source)), target, Copier(name, profile_namespace), Stop())
 
     return make
@@ -164,7 +165,9 @@ def test_profiles_can_share_one_namespace(api, cluster, runner):
     }
 
 
-def test_a_cluster_that_stays_chosen_is_in_some_slice_after_every_write(api, cluster, runner):
+def test_a_cluster_that_stays_chosen_is_in_some_slice_after_every_write(api, cluster, runner, monkeypatch):
+    put = Target.put  # Hundreds of profiles would take most of the time, and have no bearing on the slices.
+    monkeypatch.setattr(Target, "put", lambda self, kind, copy: "decisions" in copy and put(self, kind, copy))
     fleet = numbered(206)
     rounds = [fleet[3:205], [*fleet[:120], *fleet[126:]], fleet]
     declare(api.http, *fleet)

@@ -1,10 +1,8 @@
 """`mirror`: keep ClusterProfiles and PlacementDecisions in a cluster."""
 
-import signal
-import threading
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -12,11 +10,7 @@ from registry.cli.connection import Connection, with_connection_flags
 from registry.cli.files import blame
 from registry.cli.kube_access import kubeconfig_of, with_token_read
 from registry.client.errors import RegistryError
-from registry.schema.errors import Conflict, Unavailable
 from registry.schema.names import check_dns_label
-
-if TYPE_CHECKING:
-    from claims_agent.kube.api import KubeApi
 
 
 def register(app: typer.Typer) -> None:
@@ -46,13 +40,8 @@ def mirror(
 ) -> None:
     """Keep the ClusterProfiles and PlacementDecisions that this token sees in a cluster, until stopped."""
     # These load the Kubernetes client, which most commands do without.
-    from claims_agent.errors import AgentError
-    from claims_agent.kube.api import KubeApi
-    from claims_agent.kube.errors import KubeError
-    from claims_agent.kube.transport import Transport, load_configuration
-    from claims_agent.workers import Stop
+    from registry.mirror.connect import run_mirror
     from registry.mirror.copies import Copier
-    from registry.mirror.runner import MirrorRunner
     from registry.web.logs import configure_logging
 
     for flag, value in (("--name", name), ("--profile-namespace", profile_namespace)):
@@ -62,24 +51,8 @@ def mirror(
     connection = with_token_read(Connection.resolve(flags))
     _check_token(connection, patient=not once)
     copier = Copier(name or sha256(connection.url.rstrip("/").encode()).hexdigest()[:12], profile_namespace)
-    stop = Stop()
-    try:
-        cluster = KubeApi(Transport(lambda: load_configuration(kubeconfig, kube_context)))
-        runner = MirrorRunner(_as_api_server(connection), cluster, copier, stop)
-        configure_logging()
-        if not once:
-            for number in (signal.SIGTERM, signal.SIGINT):
-                # On another thread, since the interrupted one may hold the signal's lock.
-                signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-            runner.run()
-            return
-        outcome = runner.run_once()
-    except (AgentError, KubeError) as error:
-        raise Unavailable(str(error)) from None
-    finally:
-        stop.set()
-    if problems := [*outcome.failures, *outcome.taken]:
-        raise Conflict(f"{problems[0]}" + (f" (and {len(problems) - 1} more)" if problems[1:] else ""))
+    configure_logging()
+    run_mirror(lambda: kubeconfig_of(connection), kubeconfig, kube_context, copier, once=once)
 
 
 def _check_token(connection: Connection, *, patient: bool) -> None:
@@ -90,18 +63,3 @@ def _check_token(connection: Connection, *, patient: bool) -> None:
     except RegistryError as error:
         if not (patient and error.transient) or "CERTIFICATE_VERIFY_FAILED" in error.detail:
             raise
-
-
-def _as_api_server(connection: Connection) -> "KubeApi":
-    from kubernetes.client import Configuration
-    from kubernetes.config import load_kube_config_from_dict
-
-    from claims_agent.kube.api import KubeApi
-    from claims_agent.kube.transport import Transport
-
-    def load() -> Configuration:
-        configuration = Configuration()
-        load_kube_config_from_dict(kubeconfig_of(connection), None, configuration, persist_config=False)
-        return configuration
-
-    return KubeApi(Transport(load))

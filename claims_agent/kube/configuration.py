@@ -1,0 +1,103 @@
+"""Where the API server is and how to sign in. The official client reads it; here it is made to agree with kubectl."""
+
+import logging
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import httpx
+import urllib3
+from kubernetes import config
+from kubernetes.client import Configuration
+from kubernetes.config.incluster_config import SERVICE_HOST_ENV_NAME
+from kubernetes.config.kube_config import KubeConfigMerger
+
+from claims_agent.errors import AgentError
+from registry.client.agent_proxy import parse_proxy, proxy_for
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# The client names a faulty entry by printing all of it, credentials included.
+_QUOTED_ENTRY = re.compile(r"/\{.*\}")
+
+
+class ConfigurationSource:
+    """The file given, else $KUBECONFIG, else the pod's service account, else ~/.kube/config.
+
+    It keeps to the context that it first found, so that `kubectl config use-context` does not move a running agent.
+    """
+
+    def __init__(self, kubeconfig: Path | None, context: str | None = None) -> None:
+        if kubeconfig and not kubeconfig.is_file():
+            raise AgentError(f"the kubeconfig {kubeconfig} is not a file")
+        paths = str(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
+        self._in_pod = not (paths or context) and SERVICE_HOST_ENV_NAME in os.environ
+        self._paths = paths or "~/.kube/config"
+        self._context = context
+
+    def load(self) -> Configuration:
+        try:
+            configuration = self._from_pod() if self._in_pod else self._from_files()
+            _check_token(configuration)
+        except Exception as error:  # The client lets through whatever a malformed file causes.
+            source = "the pod's service account" if self._in_pod else f"the kubeconfig {self._paths}"
+            # A YAML error quotes the line, which may hold a credential.
+            cause = getattr(error, "problem", None) or _QUOTED_ENTRY.sub("", " ".join(str(error).split()))
+            raise AgentError(f"cannot use {source}: {cause.rstrip('.')}; give a working one in --kubeconfig") from None
+        return configuration
+
+    def _from_pod(self) -> Configuration:
+        configuration = _without_proxy()  # A proxy is for the way out; a pod's own API server is never behind it.
+        config.load_incluster_config(configuration)
+        return configuration
+
+    def _from_files(self) -> Configuration:
+        # Of several files, the client would take the last one's current context. kubectl takes the first.
+        current = (each.get("current-context") for each in KubeConfigMerger(self._paths).config_files.values())
+        self._context = self._context or next(filter(None, current), None)
+        configuration = _without_proxy()
+        config.load_kube_config(self._paths, self._context, configuration, persist_config=False)
+        # This hook runs an exec plugin for every request in a token's last five minutes. A 401 is soon enough.
+        configuration.refresh_api_key_hook = None
+        return _with_proxy(configuration)
+
+
+def configuration_of(kubeconfig: dict[str, Any]) -> Configuration:
+    configuration = _without_proxy()
+    config.load_kube_config_from_dict(kubeconfig, None, configuration, persist_config=False)
+    try:
+        return _with_proxy(configuration)
+    except ValueError as error:
+        raise AgentError(str(error)) from None
+
+
+def _without_proxy() -> Configuration:
+    return Configuration(proxy="", no_proxy="")
+
+
+def _with_proxy(configuration: Configuration) -> Configuration:
+    """The kubeconfig's `proxy-url`, else the environment's. urllib3 would drop a password in either."""
+    if configuration.proxy:
+        proxy: httpx.Proxy | None = parse_proxy(configuration.proxy)
+    else:
+        proxy = None if httpx.URL(configuration.host).host in _LOOPBACK else proxy_for(configuration.host)
+    if proxy:
+        configuration.proxy = str(proxy.url)
+        configuration.proxy_headers = proxy.auth and urllib3.make_headers(proxy_basic_auth=":".join(proxy.auth))
+    return configuration
+
+
+def _check_token(configuration: Configuration) -> None:
+    """The error for a header that cannot be sent would quote it."""
+    if not all(token.isascii() and token.strip().isprintable() for token in configuration.api_key.values()):
+        raise ValueError("its token is not one line of ASCII text")
+
+
+def _raise_plugin_failure(record: logging.LogRecord) -> bool:
+    """The client only logs that an exec plugin failed, and goes on as nobody: that gets 403s, and never a reload."""
+    if record.funcName == "_load_from_exec_plugin":
+        raise config.ConfigException(record.getMessage())
+    return True
+
+
+logging.getLogger().addFilter(_raise_plugin_failure)
