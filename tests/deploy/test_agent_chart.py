@@ -16,10 +16,15 @@ UNUSED_URL = "https://127.0.0.1:1"
 PROPERTIES = "/apis/about.k8s.io/v1beta1/clusterproperties"
 
 
-@pytest.fixture(autouse=True)
-def _uninstall(host):
-    yield
-    helm(host, "uninstall", CHART, f"--namespace={NAMESPACE}", "--ignore-not-found")
+@pytest.fixture(scope="module")
+def own_cluster(new_clusters):
+    return new_clusters()[0]
+
+
+@pytest.fixture
+def host(own_cluster):
+    yield own_cluster
+    helm(own_cluster, "uninstall", CHART, f"--namespace={NAMESPACE}", "--ignore-not-found")
 
 
 def test_the_agent_lives_its_life_under_the_charts_service_account(host, private_certificate, tmp_path):
@@ -35,7 +40,7 @@ def test_the_agent_lives_its_life_under_the_charts_service_account(host, private
             "registryUrl": url,
             "clusterName": "geneva-1",
             "healthPort": free_port(),
-            "proxy": {"url": proxy, "noProxy": "127.0.0.1"},
+            "proxy": {"url": proxy, "noProxy": ["example.invalid", "10.96.0.0/12"]},
             "privateCa": private_certificate[0].read_text(),
         }
         token = {"joinToken": {"value": registry.join_token(autoApprove=True) + "\n"}}
@@ -96,12 +101,40 @@ def test_a_clusters_own_crd_is_left_alone_and_crds_outlive_the_release(host):
     assert "deletionTimestamp" not in host.api.get(f"{CRDS}/clusterproperties.about.k8s.io")["metadata"]
 
 
-def test_features_and_extra_arguments_reach_the_command(host):
-    settings = "image.repository=x,registryUrl=x,features.work.enabled=true,features.services.enabled=true"
-    rendered = helm(host, "template", CHARTS / CHART, f"--set={settings},extraArgs={{--key-days=7}}").stdout
-    [deployment] = [each for each in yaml.safe_load_all(rendered) if each and each["kind"] == "Deployment"]
+def template(host, settings, *flags, check=True):
+    settings = f"image.repository=x,registryUrl=x,features.work.enabled=true,{settings}"
+    return helm(host, "template", CHARTS / CHART, f"--set={settings}", *flags, check=check)
+
+
+def rendered(result, kind, name):
+    documents = filter(None, yaml.load_all(result.stdout, yaml.CSafeLoader))
+    return next(each for each in documents if (each["kind"], each["metadata"]["name"]) == (kind, name))
+
+
+def test_values_reach_the_command(own_cluster):
+    settings = "features.services.enabled=true,extraArgs={--key-days=7},listenAddress=::,proxy.noProxy={a,b}"
+    deployment = rendered(template(own_cluster, settings), "Deployment", CHART)
     [container] = deployment["spec"]["template"]["spec"]["containers"]
-    assert container["args"][-2:] == ["--enable=services,work", "--key-days=7"]
+    assert container["args"][1:] == ["--health-listen=:::8081", "--enable=services,work", "--key-days=7"]
+    assert {"name": "NO_PROXY", "value": "a,b"} in container["env"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "every_right"),
+    [
+        ("--set=replicas=1", False),
+        ("--set-string=features.work.adminWorks=false", False),
+        ("--set=features.work.adminWorks=true", True),
+    ],
+)
+def test_every_right_is_granted_only_when_asked_for(own_cluster, flag, every_right):
+    rules = rendered(template(own_cluster, "replicas=1", flag), "ClusterRole", "claims-agent-work")["rules"]
+    assert any("*" in rule["verbs"] for rule in rules) == every_right
+
+
+def test_no_accounts_to_impersonate_does_not_mean_all(own_cluster):
+    result = template(own_cluster, "replicas=1", "--set-json=features.work.serviceAccounts=[]", check=False)
+    assert "at least one name" in result.stderr
 
 
 def test_the_charts_keep_step_with_the_package():

@@ -10,6 +10,12 @@ from testbed.processes import free_port
 CHART = "cluster-registry"
 
 
+@pytest.fixture(scope="module")
+def host(borrow_module_clusters):
+    """The chart makes nothing outside its namespace, and each test has its own."""
+    return borrow_module_clusters()[0]
+
+
 def add_secret(host, namespace, name, data):
     host.api.add_namespace(namespace)
     metadata = {"name": name, "namespace": namespace}
@@ -51,7 +57,7 @@ def test_replicas_share_postgres_and_a_sealing_key_from_secrets(host, postgres, 
     values = {"replicas": 2, "database": {"secretName": "settings"}, "sealingKey": {"secretName": "settings"}}
     # Real pods have an address each. These have a port each, and the second is as it would be behind a proxy.
     ports = free_port(), free_port()
-    first = install_chart(host, CHART, values | {"port": ports[0]}, "large")
+    first = install_chart(host, CHART, values | {"port": ports[0], "publicUrl": "https://registry.invalid"}, "large")
     second = install_chart(host, CHART, values | {"port": ports[1], "tls": {"plainHttp": True}}, "large")
 
     with (
@@ -60,6 +66,7 @@ def test_replicas_share_postgres_and_a_sealing_key_from_secrets(host, postgres, 
         as_admin(first_pod, f"https://127.0.0.1:{ports[0]}") as writer,
         as_admin(second_pod, f"http://127.0.0.1:{ports[1]}") as reader,
     ):
+        checked(writer.get("/healthz", extensions={"sni_hostname": "cluster-registry.large.svc"}))
         written = checked(writer.post("/v1/clusters:import", json={"items": [{"name": "geneva-1"}]}))
         checked(reader.get("/v1/clusters/geneva-1", params={"minRevision": written.headers["X-Revision"]}))
         assert writer.get("/v1/jwks").json() == reader.get("/v1/jwks").json()
@@ -69,6 +76,7 @@ def test_replicas_share_postgres_and_a_sealing_key_from_secrets(host, postgres, 
     [service] = host.api.items("/api/v1/namespaces/large/services")
     assert service["spec"]["selector"].items() <= second["metadata"]["labels"].items()
     assert service["spec"]["ports"][0]["targetPort"] == second["spec"]["containers"][0]["ports"][0]["name"]
+    helm(host, "uninstall", CHART, "--namespace=large")
 
 
 @pytest.mark.parametrize(

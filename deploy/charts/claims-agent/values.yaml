@@ -17,8 +17,8 @@ joinToken:
 features:
   work:
     enabled: false
-    # An admin's work may hold any object, so this gives the agent every right. False admits only teams' works.
-    adminWorks: true
+    # An admin's work may hold any object, so true gives the agent every right. False admits only teams' works.
+    adminWorks: false
     serviceAccounts: [default]  # Without adminWorks, those that the agent may impersonate.
   services:
     enabled: false
@@ -27,7 +27,7 @@ features:
 # For traffic to the registry. A proxy URL with a password belongs in a Secret: set HTTPS_PROXY in extraEnv.
 proxy:
   url: ""
-  noProxy: ""
+  noProxy: ""  # Hosts, domains and networks: a list, or text with commas.
 # In PEM, a further CA to trust, such as the proxy's: `--set-file privateCa=FILE`.
 privateCa: ""
 
@@ -37,6 +37,7 @@ crds:
 
 # One replica leads and the others stand by.
 replicas: 1
+listenAddress: 0.0.0.0  # For the probes. "::" where pods have IPv6 addresses.
 healthPort: 8081
 
 resources:

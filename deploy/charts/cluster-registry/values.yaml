@@ -10,6 +10,7 @@ leaseSeconds: 40
 # Pods, and processes in each. More than one pod needs PostgreSQL.
 replicas: 1
 workers: 1
+listenAddress: 0.0.0.0  # "::" where pods have IPv6 addresses.
 port: 8443
 
 # A Secret that holds a postgresql:// URL. Without one, the registry keeps SQLite on a volume.
@@ -58,6 +59,7 @@ podSecurityContext:
 extraArgs: []
 extraEnv: []
 podAnnotations: {}
+priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}

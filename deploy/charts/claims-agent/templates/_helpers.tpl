@@ -30,3 +30,17 @@ subjects:
     name: claims-agent
     namespace: {{ $root.Release.Namespace | quote }}
 {{- end }}
+
+{{/* Not empty when the agent is to have every right. The text "false" must not count as true. */}}
+{{- define "agent.adminWorks" -}}
+{{- if eq (toString .Values.features.work.adminWorks) "true" }}true{{ end }}
+{{- end }}
+
+{{/* To Kubernetes, an empty list of names means every name. */}}
+{{- define "agent.serviceAccounts" -}}
+{{- $names := .Values.features.work.serviceAccounts }}
+{{- if not (and $names (kindIs "slice" $names)) }}
+{{- fail "features.work.serviceAccounts must be a list of at least one name, such as {default}" }}
+{{- end }}
+{{- toJson $names }}
+{{- end }}

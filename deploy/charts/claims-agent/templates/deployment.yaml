@@ -27,7 +27,7 @@ spec:
           command: [claims-agent, run]
           args:
             - --join-token-file=/etc/claims-agent/join-token
-            - --health-listen=0.0.0.0:{{ .Values.healthPort }}
+            - --health-listen={{ .Values.listenAddress }}:{{ .Values.healthPort }}
             {{- with .Values.clusterName }}
             - {{ printf "--name=%v" . | quote }}
             {{- end }}
@@ -53,7 +53,7 @@ spec:
             {{- end }}
             {{- with .Values.proxy.noProxy }}
             - name: NO_PROXY
-              value: {{ quote . }}
+              value: {{ join "," . | quote }}
             {{- end }}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}

@@ -1,15 +1,12 @@
 {{- if .Values.features.work.enabled }}
-{{- /*
-An admin's work may hold any object, RBAC included, so by default the agent may do anything. Set
-features.work.adminWorks to false for a cluster that takes only teams' works, which are applied by impersonation.
-*/}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: claims-agent-work
   labels: {{- include "agent.labels" . | nindent 4 }}
 rules:
-{{- if dig "adminWorks" true .Values.features.work }}
+{{- if include "agent.adminWorks" . }}
+  # An admin's work may hold any object, RBAC included.
   - apiGroups: ["*"]
     resources: ["*"]
     verbs: ["*"]
@@ -25,7 +22,7 @@ rules:
     verbs: [get]
   - apiGroups: [""]
     resources: [serviceaccounts]
-    resourceNames: {{ dig "serviceAccounts" (list "default") .Values.features.work | toJson }}
+    resourceNames: {{ include "agent.serviceAccounts" . }}
     verbs: [impersonate]
   # To notice changes at once. Other kinds, Secrets among them, are looked at every two minutes.
   - apiGroups: ["", apps, batch]

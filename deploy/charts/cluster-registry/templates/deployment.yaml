@@ -21,6 +21,7 @@ spec:
       enableServiceLinks: false
       securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+      priorityClassName: {{ quote .Values.priorityClassName }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
       affinity: {{ toJson .Values.affinity }}
@@ -37,7 +38,7 @@ spec:
           command: [cluster-registry, serve]
           args:
             - --data-dir=/data
-            - --listen=0.0.0.0:{{ .Values.port }}
+            - --listen={{ .Values.listenAddress }}:{{ .Values.port }}
             - {{ printf "--public-url=%s" (include "registry.publicUrl" .) | quote }}
             - --lease-seconds={{ .Values.leaseSeconds }}
             - --workers={{ .Values.workers }}
@@ -50,6 +51,8 @@ spec:
             {{- if .Values.tls.secretName }}
             - --tls-cert-file=/etc/cluster-registry/tls.crt
             - --tls-key-file=/etc/cluster-registry/tls.key
+            {{- else if not .Values.tls.plainHttp }}
+            - --tls-name={{ include "registry.name" . }}.{{ .Release.Namespace }}.svc
             {{- end }}
             {{- if .Values.tls.trustCa }}
             - --trust-ca-file=/etc/cluster-registry/trust-ca.crt
