@@ -48,6 +48,7 @@ class Admission:
         self._api = api
         self._store = store
         self._keyring = Keyring(store)
+        self._lacks_our_root = False
 
     def admit(self, run: str) -> AgentSession:
         """Safe to repeat after any failure. Raises `AgentError` when the cluster is refused for good."""
@@ -74,6 +75,8 @@ class Admission:
                 if error.code == "BadBundle":
                     raise
                 if not token or error.code == "StaleBundle":
+                    # A registry that was restored has an older bundle, and may have an older root.
+                    self._lacks_our_root = error.code == "PinMismatch"
                     log.warning("keeping the trust bundle in hand", error=str(error))
                     return AgentConnection(url, state.anchor, self._settings.extra_ca)
                 if state.member and url != state.registry:
@@ -99,7 +102,8 @@ class Admission:
         try:
             return self._open(connection, run)
         except RegistryError as error:
-            if error.code == "PinMismatch":
+            # Over plain HTTP or under a public CA, another registry gets as far as refusing the key.
+            if error.code == "PinMismatch" or (self._lacks_our_root and error.code == protocol.UNKNOWN_MEMBER):
                 remedy = f"check --registry or, if the registry was set up anew, {_NEW_TOKEN}"
                 raise AgentError(f"{connection.url} is not the registry that this cluster joined: {remedy}") from None
             if not protocol.is_membership_lost(error):

@@ -12,12 +12,14 @@ from tests.agent.harness import (
     LEASE_SECONDS,
     PROPERTIES,
     commands,
+    held,
     put_claim,
     raised,
     stored_state,
     taints,
     until,
 )
+from tests.agent.servers import Server, make_tls
 
 
 def history(registry, since):
@@ -141,10 +143,14 @@ def test_every_key_of_the_registry_rotates_with_one_agent_running_and_one_offlin
     until(lambda: stored_state(kube)["anchor"]["pin"] == after["pin"], "the running agent to save the new root")
 
 
-def test_a_member_is_not_taken_over_by_another_registry(agents, serve):
+def test_a_member_is_not_taken_over_by_another_registry(agents, kube, serve, tmp_path):
     agents.join().stop()
     other = serve()
-    assert "is not the registry that this cluster joined" in agents.start(registry=other.url).refusal()
-    assert "claims-agent leave" in agents.start(other.join_token(), registry=other.url).refusal()
+    bundle = other.http.get("/v1/trust-bundle").content
+    with Server(lambda request: request.reply(bundle), make_tls(tmp_path, "other")[0]) as with_tls:
+        for url in (with_tls.url, other.url):
+            assert "is not the registry that this cluster joined" in agents.start(registry=url).refusal()
+            assert "claims-agent leave" in agents.start(other.join_token(), registry=url).refusal()
+    assert held(kube)["clusterset.k8s.io"] == "default"
     agents.start(registry=None)
     agents.expect_live()

@@ -3,7 +3,8 @@ import tomllib
 import pytest
 import yaml
 
-from testbed.charts import CHARTS, NAMESPACE, helm, install_agent_chart, install_chart
+from testbed.charts import CHARTS, NAMESPACE, helm, install_chart
+from testbed.http import checked
 from testbed.kube_api import CRDS
 from testbed.pods import PodProcess
 from testbed.processes import free_port
@@ -13,6 +14,7 @@ from tests.deploy.tls_proxy import tls_proxy
 
 CHART = "claims-agent"
 UNUSED_URL = "https://127.0.0.1:1"
+REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 PROPERTIES = "/apis/about.k8s.io/v1beta1/clusterproperties"
 
 
@@ -67,23 +69,28 @@ def test_the_agent_lives_its_life_under_the_charts_service_account(host, private
 
 
 def test_the_service_account_may_do_no_more_than_report(host):
-    kubeconfig = install_agent_chart(host, UNUSED_URL)
+    install_chart(host, CHART, {"registryUrl": UNUSED_URL})
 
-    def may(question):
-        arguments = ("auth", "can-i", *question.split(), f"--kubeconfig={kubeconfig}")
-        return {"yes": True, "no": False}[host.kubectl(*arguments, check=False).stdout.split()[0]]
+    def may(verb, resource, name="", namespace=NAMESPACE):
+        resource, _, group = resource.partition(".")
+        asked = {"verb": verb, "resource": resource, "group": group, "name": name, "namespace": namespace}
+        groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{NAMESPACE}"]
+        spec = {"user": f"system:serviceaccount:{NAMESPACE}:{CHART}", "groups": groups, "resourceAttributes": asked}
+        review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec}
+        return checked(host.api.http.post(REVIEWS, json=review)).json()["status"]["allowed"]
 
-    assert may("get secret/claims-agent-state")
+    host.wait_until(lambda: may("get", "secrets", "claims-agent-state"), "the Role to take effect")
+    host.wait_until(lambda: may("delete", "clusterproperties.about.k8s.io", "id.k8s.io"), "the ClusterRole too")
     beyond = [
-        "get secret/other",
+        "get secrets other",
         "list secrets",
-        "create secrets --namespace=default",
+        "create secrets other default",
         "create pods",
         "patch nodes",
-        "create customresourcedefinitions",
-        "delete clusterproperties.about.k8s.io/region",
+        "create customresourcedefinitions.apiextensions.k8s.io",
+        "delete clusterproperties.about.k8s.io region",
     ]
-    assert [question for question in beyond if may(question)] == []
+    assert [question for question in beyond if may(*question.split())] == []
 
 
 def test_a_clusters_own_crd_is_left_alone_and_crds_outlive_the_release(host):
@@ -94,7 +101,7 @@ def test_a_clusters_own_crd_is_left_alone_and_crds_outlive_the_release(host):
     host.api.delete(f"{CRDS}/clusterproperties.about.k8s.io")
     host.wait_until(lambda: len(host.api.items(CRDS)) == 1, "the other CRD to go")
 
-    install_agent_chart(host, UNUSED_URL)
+    install_chart(host, CHART, {"registryUrl": UNUSED_URL})
     helm(host, "uninstall", CHART, f"--namespace={NAMESPACE}")
 
     assert host.api.get(host.api.path_of(own))["spec"] == before
