@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx
 import urllib3
+import yaml
 from kubernetes import config
 from kubernetes.client import Configuration
 from kubernetes.config.incluster_config import SERVICE_HOST_ENV_NAME
@@ -41,9 +42,7 @@ class ConfigurationSource:
             _check_token(configuration)
         except Exception as error:  # The client lets through whatever a malformed file causes.
             source = "the pod's service account" if self._in_pod else f"the kubeconfig {self._paths}"
-            # A YAML error quotes the line, which may hold a credential.
-            cause = getattr(error, "problem", None) or _QUOTED_ENTRY.sub("", " ".join(str(error).split()))
-            raise AgentError(f"cannot use {source}: {cause.rstrip('.')}; give a working one in --kubeconfig") from None
+            raise AgentError(f"cannot use {source}: {_describe(error)}; give a working one in --kubeconfig") from None
         return configuration
 
     def _from_pod(self) -> Configuration:
@@ -85,6 +84,13 @@ def _with_proxy(configuration: Configuration) -> Configuration:
         configuration.proxy = str(proxy.url)
         configuration.proxy_headers = proxy.auth and urllib3.make_headers(proxy_basic_auth=":".join(proxy.auth))
     return configuration
+
+
+def _describe(error: Exception) -> str:
+    """Without the file's own text, which may hold a credential."""
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        return f"line {error.problem_mark.line + 1}: {error.problem}"
+    return _QUOTED_ENTRY.sub("", " ".join(str(error).split())).rstrip(".")
 
 
 def _check_token(configuration: Configuration) -> None:

@@ -47,7 +47,7 @@ def test_bad_flags_are_named_and_change_nothing(refusal, registry, kube, tmp_pat
         (["run", url, "--health-listen=8080"], "use HOST:PORT"),
         (["run", url, f"--health-listen=127.0.0.1:{kube.port}"], "cannot listen"),
         (["run", url, f"--ca-file={garbage}"], "holds no PEM certificate"),
-        (["run", url, f"--kubeconfig={garbage}"], "cannot use the kubeconfig"),
+        (["run", url, f"--kubeconfig={garbage}"], f"cannot use the kubeconfig {garbage}: line 2: "),
         (["run", url, f"--kubeconfig={tmp_path / 'none'}"], "is not a file"),
         (["run", url, f"--kubeconfig={kube.write_kubeconfig('stranger', 'wrong')}"], "401"),
         (["run", url, "--context=none"], "none"),
