@@ -15,7 +15,7 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 CHANNEL = "conda-forge"
 # What conda-forge lacks comes from PATH: the Debian package that has it, and the names that it goes by.
 FROM_PATH = {
-    "chromium": ("chromium", ("chromium", "chromium-browser", "google-chrome")),
+    "chromium": ("chromium", ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")),
     "promtool": ("prometheus", ("promtool",)),
 }
 

@@ -1,9 +1,10 @@
 """Real Chromium, and tabs that note whatever the console must never do."""
 
-import shutil
 from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
+
+from testbed.tools import binary
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 PATIENCE_MS = 30_000
@@ -16,11 +17,9 @@ document.addEventListener("securitypolicyviolation", (event) =>
 
 @contextmanager
 def chromium():
-    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert path, "the console's tests need Chromium on PATH"
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
+        yield playwright.chromium.launch(executable_path=binary("chromium"), args=FLAGS)
 
 
 @contextmanager
