@@ -1,13 +1,14 @@
 # Needs Python 3.11+, make and git. Each target sets up what else it needs, in .venv/ and .tools/.
 
 PYTHON ?= python3
+INSTALLER ?= pip
 WORKERS ?= 4
 BIN := .venv/bin
 
 # Modules are compiled when first used, which is far fewer than pip would compile, and then kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint format bench openapi debian-tools
+.PHONY: help demo test lint format bench openapi conda-tools debian-tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## /{printf "make %-8s %s\n", $$1, $$2}' Makefile
@@ -15,8 +16,7 @@ help: ## List the targets
 demo: .venv/.has-demo ## Join three real clusters and place a workload; KEEP=1 leaves them running
 	@exec $(BIN)/python -m testbed.demo $(if $(filter-out 0,$(KEEP)),--keep)
 
-test: .venv/.has-dev debian-tools ## Run every test; ARGS goes to pytest
-	$(BIN)/python -m testbed.tools
+test: conda-tools debian-tools ## Run every test; ARGS goes to pytest
 	$(BIN)/pytest --numprocesses $(WORKERS) $(ARGS)
 
 lint: .venv/.has-dev ## Check style, types and layers; changes nothing
@@ -35,6 +35,9 @@ bench: .venv/.has-dev ## Run the benchmarks; ARGS chooses among them
 openapi: .venv/.has-dev ## Regenerate the spec in openapi/
 	$(BIN)/python -m registry.web.spec
 
+conda-tools: .venv/.has-dev
+	$(BIN)/python -m testbed.tools
+
 debian-tools:
 	@testbed/install-debian-tools
 
@@ -42,7 +45,14 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed; name it with PYTHON=")'
 	$(PYTHON) -m venv .venv
 
+$(BIN)/uv: | $(BIN)/pip
+	$(INSTALL.pip) uv
+
+# uv is much faster; pip is the default because it follows the user's pip.conf.
+INSTALL.pip := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
+INSTALL.uv := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+
 # The project with one of its extras.
-.venv/.has-%: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt --editable '.[$*]'
+.venv/.has-%: pyproject.toml constraints.txt | $(BIN)/$(INSTALLER)
+	$(INSTALL.$(INSTALLER)) --editable '.[$*]'
 	@touch $@
