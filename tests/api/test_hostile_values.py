@@ -10,8 +10,10 @@ from http.client import HTTPConnection
 from tests.api.scene import Scene
 
 HOLE = "<hole>"
-TEXTS = ['"a\\u0000"', '"\\ud800"', f'"{"x" * 9000}"']
-VALUES = [*TEXTS, "1e400", str(2**63), "-1", "[" * 900 + "]" * 900, "null", "{}"]
+TEXTS = ['"a\\u0000"', f'"{"x" * 9000}"']
+VALUES = [*TEXTS, "1e308", str(2**63), "-1", "[" * 50 + "]" * 50, "null", "{}"]
+# The parser refuses these wherever they stand, so one place in each document is enough.
+UNREADABLE = ['"\\ud800"', "1e400", "[" * 900 + "]" * 900]
 IN_URLS = ["a%00%ff", "%ed%a0%80", "9" * 5000]
 
 
@@ -28,6 +30,7 @@ def with_each_hole(document):
 
 
 def spoiled(document):
+    yield from ((document | dict.fromkeys(list(document)[:1], HOLE), filling) for filling in UNREADABLE)
     for holed, fillings in with_each_hole(document):
         yield from ((holed, filling) for filling in fillings)
 

@@ -1,6 +1,7 @@
 """Real kubectl and the official Python client, through the kubeconfig that the command prints."""
 
 import json
+from contextlib import redirect_stdout
 from functools import partial
 
 import pytest
@@ -22,7 +23,8 @@ def kubeconfig(registry):
     declare(registry.http, *numbered(5), geneva | {"labels": {"env": "prod"}, "endpoint": {"server": "https://g.test"}})
     place(registry.http, labelSelector="env=prod")
     path = registry.data_dir.with_name("kubeconfig")
-    path.write_text(registry.cli("kubeconfig").stdout)
+    with path.open("w") as file, redirect_stdout(file):
+        assert run_command(["kubeconfig", f"--data-dir={registry.data_dir}"]) == 0
     return path
 
 

@@ -73,6 +73,13 @@ def test_a_watch_with_no_version_starts_with_what_there_is_and_can_be_cut_there(
     assert {name for _, name in brief(resumed)} == {"a", "c"}
 
 
+def test_a_streaming_list_sends_no_bookmark_to_a_client_that_allows_none(api):
+    api.declare("a")
+    with watching(api.http, PROFILES, sendInitialEvents="true", resourceVersionMatch="NotOlderThan") as events:
+        api.declare("b")
+        assert brief([next(events), next(events)]) == [("ADDED", "a"), ("ADDED", "b")]
+
+
 def test_a_streaming_list_closes_with_its_bookmark_then_goes_on(api):
     streaming = {"sendInitialEvents": "true", "resourceVersionMatch": "NotOlderThan", "allowWatchBookmarks": "true"}
     api.declare("a")
