@@ -23,12 +23,17 @@ CA_CERTIFICATES = "ca.crt"
 URL = "url"
 
 
-def in_own_file(storage: Storage) -> bool:
+def _in_own_file(storage: Storage) -> bool:
     return not (storage.database_url or storage.database_url_file)
 
 
+def database_name(storage: Storage) -> str:
+    """For messages, so that a forgotten --database-url shows. A URL may hold a password."""
+    return str(storage.sqlite_file) if _in_own_file(storage) else "PostgreSQL"
+
+
 def connect(storage: Storage) -> Database:
-    if not in_own_file(storage):
+    if not _in_own_file(storage):
         return Database(storage.database)
     storage.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not storage.sqlite_file.exists():
@@ -61,7 +66,7 @@ async def open_storage(storage: Storage) -> tuple[Database, Sealer]:
 @asynccontextmanager
 async def existing_registry(storage: Storage, failure: str) -> AsyncIterator[tuple[Database, Sealer]]:
     """For commands that must make and migrate nothing when a flag is mistyped or forgotten."""
-    if in_own_file(storage) and not storage.sqlite_file.exists():
+    if _in_own_file(storage) and not storage.sqlite_file.exists():
         raise NotFound(f"there is no registry here: {storage.sqlite_file} does not exist; for PostgreSQL, give its URL")
     sealer = existing_sealer(storage)
 

@@ -61,7 +61,8 @@ def test_a_registry_moves_from_sqlite_to_postgresql_and_back(serve, postgres, co
     original, key = everything(api), api.settings.sealing_key
     source = None
     for name, target in (("on postgresql", postgres.create_database()), ("on sqlite? 100%", None)):
-        assert command("backup", file, api.settings.data_dir, f"--sealing-key-file={key}", url=source)[0] == 0
+        status, said = command("backup", file, api.settings.data_dir, f"--sealing-key-file={key}", url=source)
+        assert (status, ("PostgreSQL" if source else "registry.db") in said) == (0, True), said
         assert file.stat().st_mode & 0o777 == 0o600
         assert command("restore", file, tmp_path / name, f"--sealing-key-file={key}", url=target)[0] == 0
         api, source = serve(tmp_path / name, database_url=target, sealing_key_file=key), target

@@ -31,6 +31,7 @@ def backup(
 ) -> None:
     """Write all that the registry stores to one file. The registry may be running."""
     from registry.web import backups
+    from registry.web.data_dir import database_name
     from registry.web.settings import Storage
 
     storage = Storage.model_validate(given(context))
@@ -40,7 +41,10 @@ def backup(
         with progress("Backing up"):
             header = asyncio.run(backups.back_up(storage, output))
         output.flush()
-    note(f"backed up revision {header.revision}; a restore also needs {storage.sealing_key}, which is not in the file")
+    note(
+        f"backed up {database_name(storage)} at revision {header.revision}; "
+        f"a restore also needs {storage.sealing_key}, which is not in the file"
+    )
 
 
 def restore(
@@ -54,7 +58,7 @@ def restore(
 ) -> None:
     """Load a backup into SQLite or PostgreSQL. Running replicas reload, and agents resume by themselves."""
     from registry.web import backups
-    from registry.web.data_dir import in_own_file
+    from registry.web.data_dir import database_name
     from registry.web.settings import Storage
 
     storage = Storage.model_validate(given(context))
@@ -65,5 +69,5 @@ def restore(
             shutil.copyfileobj(pipe, source)
         with progress("Restoring"):
             header = asyncio.run(backups.restore(storage, source, "the input" if file == _PIPE else file, force=force))
-    target = storage.sqlite_file if in_own_file(storage) else "PostgreSQL"
+    target = database_name(storage)
     note(f"restored the backup of {header.taken_at.isoformat()} into {target}; repeat any revocation made since then")

@@ -20,7 +20,8 @@ def reset_admin_token(
     sealing_key_file: SealingKeyFile = None,
 ) -> None:
     """Replace a lost or leaked DIR/admin.token, and end the old one. The registry may be running."""
-    from registry.web.data_dir import replace_admin_token
+    from registry.web.data_dir import database_name, replace_admin_token
     from registry.web.settings import Storage
 
-    say(f"wrote a new admin token to {asyncio.run(replace_admin_token(Storage.model_validate(given(context))))}")
+    storage = Storage.model_validate(given(context))
+    say(f"wrote a new admin token for {database_name(storage)} to {asyncio.run(replace_admin_token(storage))}")
