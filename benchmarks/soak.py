@@ -166,17 +166,15 @@ def _is_error(line: str) -> bool:
     return '"error"' in line or '"critical"' in line or "Traceback" in line
 
 
+def _summary(summarise: Callable[[Any], Any], samples: list[Sample]) -> Sample:
+    return Sample(*map(summarise, zip(*samples, strict=True)))
+
+
 def _growth(samples: list[Sample]) -> list[Figure]:
     """From the second quarter, by when caches have filled, to the last."""
     quarter = len(samples) // 4
-    early, late, most = (
-        Sample(*map(summary, zip(*part, strict=True)))
-        for summary, part in (
-            (statistics.mean, samples[quarter : 2 * quarter]),
-            (statistics.mean, samples[-quarter:]),
-            (max, samples),
-        )
-    )
+    early, late = (_summary(statistics.mean, part) for part in (samples[quarter : 2 * quarter], samples[-quarter:]))
+    most = _summary(max, samples)
     return [
         Figure("Resident memory", late.resident_mib, "MiB"),
         _at_most("Growth in memory", late.resident_mib - early.resident_mib, "MiB", 4),

@@ -55,7 +55,7 @@ class Postgres(Backend):
     single_writer = False
 
     def __init__(self, url: str, connections: int) -> None:
-        self._options = _CONNECT_DEFAULTS | _parse(url)
+        self._options: dict[str, Any] = _CONNECT_DEFAULTS | _parse(url)
         self.engine = create_engine(
             "postgresql+psycopg://", creator=self._connect, pool_size=connections, hide_parameters=True
         )
