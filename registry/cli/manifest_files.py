@@ -14,6 +14,7 @@ from registry.schema.work_manifests import Manifest, check_manifest, dig, title
 from registry.schema.works import WorkSpec
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml")
 _SPEC_FIELDS = {each.alias for each in WorkSpec.model_fields.values()}
 _INSTALL_HOOKS = {"pre-install", "post-install", "pre-upgrade", "post-upgrade", "crd-install"}
 _METADATA_PATHS = ("metadata", "spec.template.metadata", "spec.jobTemplate.spec.template.metadata")
@@ -71,6 +72,9 @@ def read_work_files(paths: Sequence[Path]) -> WorkFiles:
 
 
 def _files(paths: Sequence[Path]) -> Iterator[Path]:
+    for path in paths:
+        if path.name in _KUSTOMIZATIONS:
+            raise Invalid(f"{path}: this is Kustomize's input; pipe `kubectl kustomize {path.parent}` to -f -")
     for path in paths:
         if path != STDIN and path.expanduser().is_dir():
             yield from _files(sorted(filter(_is_wanted, path.expanduser().iterdir())))

@@ -85,6 +85,13 @@ def test_hidden_directories_hold_no_manifests(saved, tmp_path):
     assert read_work_files([tmp_path]).manifests == [config_map("one")]
 
 
+def test_a_kustomize_directory_is_not_taken_for_manifests(saved, tmp_path):
+    saved("spec: {replicas: 2}", "a-patch.yaml")
+    saved("resources: [../base]", "kustomization.yaml")
+    with pytest.raises(Invalid, match="pipe `kubectl kustomize"):
+        read_work_files([tmp_path])
+
+
 @pytest.mark.parametrize("value", [1.3, True])
 def test_a_manifests_label_that_was_not_read_as_text_is_refused(saved, value):
     manifest = deployment("web")
