@@ -83,7 +83,6 @@ def check_cluster_id(text: str) -> str:
 
 
 DnsLabel = Annotated[str, AfterValidator(check_dns_label)]
-DnsSubdomain = Annotated[str, AfterValidator(check_dns_subdomain)]
 ClusterId = Annotated[str, AfterValidator(check_cluster_id)]
 LabelKey = Annotated[str, AfterValidator(check_label_key)]
 LabelValue = Annotated[str, AfterValidator(check_label_value)]
