@@ -76,7 +76,7 @@ class KubeCluster(Process):
         self.ca_file = self.directory / "apiserver.crt"
         self.token = secrets.token_hex(16)
         self.kubeconfig = self.write_kubeconfig("admin", self.token)
-        self._companions: list[Process] = []
+        self._controllers: list[Process] = []
 
         tokens, key_file = self.directory / "tokens.csv", self.directory / "service-accounts.key"
         tokens.write_text(f"{self.token},admin,admin,system:masters\n")
@@ -122,7 +122,7 @@ class KubeCluster(Process):
         super().stop(how)
 
     def close(self) -> None:
-        self._stop_companions()
+        self._stop_controllers()
         if "api" in vars(self):
             self.api.http.close()
         super().close()
@@ -153,10 +153,18 @@ class KubeCluster(Process):
 
     def start_controllers(self, *controllers: str) -> Process:
         """Run kube-controller-manager with only these, such as "deployment", "replicaset", "job", "namespace"."""
-        return self._start_companion("kube-controller-manager", f"--controllers={','.join(controllers)}")
-
-    def start_scheduler(self) -> Process:
-        return self._start_companion("kube-scheduler")
+        command: list[Argument] = [
+            binary("kube-controller-manager"),
+            f"--controllers={','.join(controllers)}",
+            f"--kubeconfig={self.kubeconfig}",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=200",
+            "--kube-api-burst=400",
+        ]
+        process = Process(command, self.directory / "kube-controller-manager.log", env=GO_ENV)
+        self._controllers.append(process)
+        return process.start()
 
     def reset(self) -> None:
         """Remove what tests usually leave behind, for a fraction of the cost of a new cluster.
@@ -164,7 +172,7 @@ class KubeCluster(Process):
         Gone are nodes, all custom objects, and the pods, Secrets and Leases of every namespace. CRDs, namespaces,
         RBAC, other built-in kinds and the cluster's uid stay.
         """
-        self._stop_companions()
+        self._stop_controllers()
         if not self.running:
             self.start()
         self.api.delete(NODES)
@@ -176,13 +184,6 @@ class KubeCluster(Process):
             for namespace in {each["metadata"].get("namespace") for each in self.api.items(f"{root}/{plural}")}:
                 self.api.delete(f"{root}/namespaces/{namespace}/{plural}" if namespace else f"{root}/{plural}")
 
-    def _start_companion(self, program: str, *flags: str) -> Process:
-        common = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0"]
-        fast = ["--kube-api-qps=200", "--kube-api-burst=400"]
-        process = Process([binary(program), *common, *fast, *flags], self.directory / f"{program}.log", env=GO_ENV)
-        self._companions.append(process)
-        return process.start()
-
-    def _stop_companions(self) -> None:
-        while self._companions:
-            self._companions.pop().close()
+    def _stop_controllers(self) -> None:
+        while self._controllers:
+            self._controllers.pop().close()

@@ -28,7 +28,7 @@ class Package:
 
 
 PACKAGES = (
-    Package("kubernetes-server", "1.34.3", ("kube-apiserver", "kube-controller-manager", "kube-scheduler")),
+    Package("kubernetes-server", "1.34.3", ("kube-apiserver", "kube-controller-manager")),
     Package("kubernetes-client", "1.34.3", ("kubectl",)),
     Package("etcd", "3.4.16", ("etcd",)),
     Package("postgresql", "17.10", ("postgres", "initdb", "pg_ctl", "pg_dump", "pg_restore", "pg_isready", "psql")),
