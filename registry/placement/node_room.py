@@ -57,7 +57,9 @@ class NodeColumns:
         unsigned = fit.view(np.uint64)
         for name, need in needs.items():
             # Unsigned, NOT_REPORTED is more than any amount.
-            np.minimum(unsigned, self._sums.read(name, rows).view(np.uint64) // need, out=unsigned)
+            sums = self._sums.read(name, rows).view(np.uint64)
+            # Only pods can be without a limit in a cluster's totals, and so allow more than the largest sum does.
+            np.minimum(unsigned, sums // need, out=unsigned, where=name != PODS or sums < UNLIMITED)
 
     def fit_on_one(self, rows: Ints, needs: Mapping[str, int]) -> Ints:
         """What one roomy node takes even if every reserved pod lands on it, so no more than all of them take."""

@@ -117,3 +117,13 @@ def test_bounds_on_room_change_no_answer(monkeypatch):
             assert ask(asked, **query) == bounded
         satisfied += bounded.satisfied
     assert satisfied > 100
+
+
+def test_bounds_do_not_limit_a_cluster_that_states_no_limit(monkeypatch):
+    """Nothing is requested and no cluster counts pods, so the one that gives no node sizes has the most room."""
+    sized = [cluster(f"c{number}", free={"cpu": "1"}, nodes=[(3, {"cpu": "1"})]) for number in range(5)]
+    fleet = fleet_of([*sized, cluster("unsized", free={"cpu": "1"})])
+    query = {"replicas": 1, "maxClusters": 1, "requests": {"cpu": 0}}
+    exact = ask(fleet, **query)
+    monkeypatch.setattr(fitting, "_FEW", 0)
+    assert ask(fleet, **query) == exact
