@@ -1,6 +1,5 @@
 """Where the API server is and how to sign in. The official client reads it; here it is made to agree with kubectl."""
 
-import logging
 import os
 import re
 from pathlib import Path
@@ -12,14 +11,18 @@ import yaml
 from kubernetes import config
 from kubernetes.client import Configuration
 from kubernetes.config.incluster_config import SERVICE_HOST_ENV_NAME
-from kubernetes.config.kube_config import KubeConfigMerger
+from kubernetes.config.kube_config import ConfigNode, KubeConfigMerger
 
 from claims_agent.errors import AgentError
+from claims_agent.kube.plugins import supervise_plugins
 from registry.client.agent_proxy import parse_proxy, proxy_for
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
 # The client names a faulty entry by printing all of it, credentials included.
 _QUOTED_ENTRY = re.compile(r"/\{.*\}")
+
+supervise_plugins()
 
 
 class ConfigurationSource:
@@ -51,11 +54,13 @@ class ConfigurationSource:
         return configuration
 
     def _from_files(self) -> Configuration:
+        files = KubeConfigMerger(self._paths)
         # Of several files, the client would take the last one's current context. kubectl takes the first.
-        current = (each.get("current-context") for each in KubeConfigMerger(self._paths).config_files.values())
+        current = (each.get("current-context") for each in files.config_files.values())
         self._context = self._context or next(filter(None, current), None)
         configuration = _without_proxy()
         config.load_kube_config(self._paths, self._context, configuration, persist_config=False)
+        _refuse_impersonation(files.config, self._context)
         # This hook runs an exec plugin for every request in a token's last five minutes. A 401 is soon enough.
         configuration.refresh_api_key_hook = None
         return _with_proxy(configuration)
@@ -68,6 +73,15 @@ def configuration_of(kubeconfig: dict[str, Any]) -> Configuration:
         return _with_proxy(configuration)
     except ValueError as error:
         raise AgentError(str(error)) from None
+
+
+def _refuse_impersonation(kubeconfig: ConfigNode, context: str | None) -> None:
+    """The client ignores it, and would act with more rights than the file means."""
+    name = kubeconfig["contexts"].get_with_name(context)["context"].safe_get("user")
+    entry = kubeconfig["users"].get_with_name(name, safe=True)
+    for field in _IMPERSONATION:
+        if entry and entry["user"].safe_get(field):
+            raise ValueError(f"its user has `{field}`, and impersonation is not supported")
 
 
 def _without_proxy() -> Configuration:
@@ -97,13 +111,3 @@ def _check_token(configuration: Configuration) -> None:
     """The error for a header that cannot be sent would quote it."""
     if not all(token.isascii() and token.strip().isprintable() for token in configuration.api_key.values()):
         raise ValueError("its token is not one line of ASCII text")
-
-
-def _raise_plugin_failure(record: logging.LogRecord) -> bool:
-    """The client only logs that an exec plugin failed, and goes on as nobody: that gets 403s, and never a reload."""
-    if record.funcName == "_load_from_exec_plugin":
-        raise config.ConfigException(record.getMessage())
-    return True
-
-
-logging.getLogger().addFilter(_raise_plugin_failure)

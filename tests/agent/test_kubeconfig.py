@@ -3,6 +3,7 @@
 import base64
 import json
 import ssl
+import sys
 import warnings
 
 import pytest
@@ -89,6 +90,31 @@ def test_a_plugin_runs_once_for_a_token_and_its_failure_is_told_and_passes(tmp_p
             api.check_ready()
         plugin.give(token="second")
         api.check_ready()
+
+
+def test_a_plugin_that_hangs_is_ended(tmp_path, monkeypatch):
+    monkeypatch.setattr("claims_agent.kube.plugins.PLUGIN_SECONDS", 0.05)
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sleep", "args": ["600"]}
+    with pytest.raises(AgentError, match=r"exec plugin sleep gave no answer in 0\.05 s"):
+        KubeApi.connect(kubeconfig(tmp_path, "https://api.invalid", {"exec": plugin}))
+
+
+def test_a_plugins_failure_is_told_in_a_terminal_too(tmp_path, monkeypatch):
+    with (tmp_path / "terminal").open("w+") as terminal, monkeypatch.context() as patch:
+        terminal.isatty = lambda: True
+        for stream in ("stdin", "stdout", "stderr"):
+            patch.setattr(sys, stream, terminal)
+        with pytest.raises(AgentError, match="returned 1"):
+            KubeApi.connect(kubeconfig(tmp_path, "https://api.invalid", Plugin(tmp_path).user))
+
+
+def test_impersonation_is_refused_only_where_it_is_asked_for(tmp_path, monkeypatch):
+    plain = kubeconfig(tmp_path, "https://api.invalid", {"token": "t", "as-user-extra": None}, name="plain")
+    masked = kubeconfig(tmp_path, "https://api.invalid", {"token": "t", "as": "viewer"}, name="masked")
+    monkeypatch.setenv("KUBECONFIG", f"{plain}:{masked}")
+    KubeApi.connect(None)
+    with pytest.raises(AgentError, match="its user has `as`"):
+        KubeApi.connect(None, "masked")
 
 
 def test_the_first_current_context_wins_and_is_kept(tmp_path, monkeypatch):
