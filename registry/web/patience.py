@@ -49,6 +49,7 @@ class ImpatientProtocol(HttpToolsProtocol):
 
     def on_message_begin(self) -> None:
         self._is_whole = False
+        self._unset_keepalive_if_required()  # The end of a refused body, in this same read, may have set it.
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:

@@ -46,6 +46,29 @@ def test_a_trickle_does_not_put_off_the_end(api, hurried):
             time.sleep(0.01)
 
 
+def test_a_slow_body_is_awaited_while_it_makes_progress(api, monkeypatch):
+    monkeypatch.setattr(patience, "STALL_SECONDS", 2)
+    monkeypatch.setattr(patience, "MIN_PROGRESS_BYTES", 1)
+    body = b"{}".ljust(25)
+    query = head("POST /v1/placements:query", api.admin_token, Content_Length=len(body), Connection="close")
+    with connect(api.settings.port, query) as connection:
+        for byte in body:
+            time.sleep(0.1)
+            connection.sendall(bytes([byte]))
+        assert b"200 OK" in rest_of(connection)
+
+
+def test_a_watch_that_follows_a_refused_body_is_not_taken_for_idle(api):
+    open_connections = api._server.server_state.connections
+    before = set(open_connections)
+    with connect(api.settings.port, head("POST /v1/tokens", Content_Length=2)) as watch, watch.makefile("rb") as lines:
+        assert b"401" in next(lines)
+        [connection] = open_connections - before
+        watch.sendall(b"{}" + head("GET /v1/watch", api.admin_token))
+        assert any(b"200 OK" in line for line in lines)
+        assert connection.timeout_keep_alive_task is None
+
+
 def test_a_quiet_watch_and_an_idle_connection_are_not_stalls(api, hurried):
     hurried()
     with (
