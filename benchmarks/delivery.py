@@ -14,7 +14,7 @@ from benchmarks.figures import Figure
 from benchmarks.simulator import Link, Member, for_each, join_members, link_to
 from registry.schema.agent import ClusterState
 from registry.schema.work_protocol import MAX_WAIT_SECONDS, ORDERS_PATH, OUTCOMES_PATH
-from testbed.processes import remove_scratch, scratch_directory
+from testbed.leftovers import remove_scratch, scratch_directory
 from testbed.registry import RegistryProcess
 
 _ROOT = "/v1/namespaces/bench"

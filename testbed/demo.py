@@ -16,7 +16,7 @@ from rich.console import Console
 from testbed.agent import AgentProcess
 from testbed.demo_delivery import deliver_work
 from testbed.kube import Etcd, KubeCluster
-from testbed.processes import remove_scratch, scratch_directory
+from testbed.leftovers import remove_scratch, scratch_directory
 from testbed.registry import COMMAND, RegistryProcess
 from testbed.tools import binary
 

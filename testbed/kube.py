@@ -17,7 +17,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from testbed.http import answers, connect
 from testbed.kube_api import CRDS, NAMESPACES, NODES, KubeApi
-from testbed.processes import Argument, Process, free_port, run
+from testbed.ports import free_port
+from testbed.processes import Argument, Process, run
 from testbed.tools import binary
 
 # These servers are short-lived, so they trade memory for less time spent collecting garbage.

@@ -8,7 +8,9 @@ import stat
 
 import psycopg
 
-from testbed.processes import Argument, Process, free_port, remove_scratch, scratch_directory
+from testbed.leftovers import remove_scratch, scratch_directory
+from testbed.ports import free_port
+from testbed.processes import Argument, Process
 from testbed.tools import binary
 
 UNPRIVILEGED_USER = "nobody"

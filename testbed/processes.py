@@ -1,32 +1,21 @@
-"""Child processes that log to a file and never outlive their parent, and the ports and waiting that they need."""
+"""Child processes that log to a file and never outlive their parent, and the waiting that they need."""
 
 import contextlib
-import fcntl
 import os
-import random
-import shutil
 import signal
-import socket
 import subprocess
-import sys
-import tempfile
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Self, TypeVar
 
+from testbed.leftovers import tell_reaper
 from testbed.tools import CHECKOUT
 
 T = TypeVar("T")
 Argument = str | Path
 
 TIMEOUT = 120.0
-PORTS = range(15000, 32000)  # Below the ephemeral range, so that no outgoing connection takes one during a restart.
-
-_lock = threading.Lock()
-_ports_taken: set[int] = set()
 
 
 class Process:
@@ -68,7 +57,7 @@ class Process:
                 start_new_session=True,
             )
         self._group = self._child.pid
-        _tell_reaper(f"+{self._group}")
+        tell_reaper(f"+{self._group}")
         return self
 
     def ready(self) -> bool:
@@ -100,7 +89,7 @@ class Process:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._group, signal.SIGKILL)
             self._child.wait()
-            _tell_reaper(f"-{self._group}")
+            tell_reaper(f"-{self._group}")
             self._group = None
 
     def restart(self) -> Self:
@@ -173,52 +162,3 @@ def run(
 def checkout_env() -> dict[str, str]:
     """The variables that make a child interpreter run this checkout's code, compiled once for all children."""
     return {"PYTHONPATH": str(CHECKOUT), "PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": ""}
-
-
-def scratch_directory(purpose: str) -> Path:
-    """A temporary directory that lasts until `remove_scratch`, or else until this process ends."""
-    directory = Path(tempfile.mkdtemp(prefix=f"cluster-registry-{purpose}-"))
-    _tell_reaper(f"+{directory}")
-    return directory
-
-
-def remove_scratch(directory: Path) -> None:
-    shutil.rmtree(directory, ignore_errors=True)
-    _tell_reaper(f"-{directory}")
-
-
-def free_port() -> int:
-    """A loopback port that no other test run is given for as long as this process lives."""
-    with _lock:
-        for port in random.SystemRandom().sample(PORTS, 500):
-            if port in _ports_taken:
-                continue
-            with contextlib.suppress(OSError), socket.socket() as probe:
-                fcntl.lockf(_port_ledger(), fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)  # One byte stands for one port.
-                probe.bind(("127.0.0.1", port))
-                _ports_taken.add(port)
-                return port
-    raise OSError("no free port")
-
-
-@cache
-def _port_ledger() -> int:
-    path = Path(tempfile.gettempdir(), f"cluster-registry-ports-{os.getuid()}")
-    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-
-
-@cache
-def _reaper() -> "subprocess.Popen[str]":
-    return subprocess.Popen(
-        [sys.executable, "-I", "-S", Path(__file__).with_name("reaper.py")],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        text=True,
-        start_new_session=True,
-    )
-
-
-def _tell_reaper(line: str) -> None:
-    with _lock:
-        print(line, file=_reaper().stdin, flush=True)

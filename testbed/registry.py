@@ -10,7 +10,8 @@ from typing import Any
 import httpx
 
 from testbed.http import answers, checked, connect
-from testbed.processes import Argument, Process, checkout_env, free_port, run
+from testbed.ports import free_port
+from testbed.processes import Argument, Process, checkout_env, run
 
 COMMAND = (sys.executable, "-m", "registry")
 

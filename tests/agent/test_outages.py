@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import httpx
 
-from testbed.processes import free_port
+from testbed.ports import free_port
 from tests.agent.harness import (
     LEASE,
     LEASE_SECONDS,

@@ -9,7 +9,7 @@ from registry.cli.main import run as command
 from registry.identity import certificates
 from registry.schema import jose
 from registry.schema.trust import JoinTokenText, TrustBundle
-from testbed.processes import free_port
+from testbed.ports import free_port
 from testbed.registry import RegistryProcess
 
 

@@ -8,7 +8,8 @@ import pytest
 
 from registry.cli.connection import Connection
 from registry.cli.main import PROGRAM, run
-from testbed.processes import checkout_env, free_port
+from testbed.ports import free_port
+from testbed.processes import checkout_env
 from testbed.registry import COMMAND
 
 

@@ -7,7 +7,8 @@ import pytest
 from registry.client import AsyncClient, Client, RegistryError, RegistryUnreachable, calls
 from registry.schema.clusters import ClusterImport, ClusterPatch, DeclaredCluster
 from registry.schema.placement import PlacementQuery
-from testbed.processes import checkout_env, free_port
+from testbed.ports import free_port
+from testbed.processes import checkout_env
 
 
 def declare(client, *names, **fields):

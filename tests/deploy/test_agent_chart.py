@@ -7,7 +7,7 @@ from testbed.charts import CHARTS, NAMESPACE, helm, install_chart
 from testbed.http import checked
 from testbed.kube_api import CRDS
 from testbed.pods import PodProcess
-from testbed.processes import free_port
+from testbed.ports import free_port
 from testbed.registry import RegistryProcess
 from testbed.tools import CHECKOUT
 from tests.deploy.tls_proxy import tls_proxy

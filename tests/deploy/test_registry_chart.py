@@ -5,7 +5,7 @@ import pytest
 from testbed.charts import CHARTS, helm, install_chart
 from testbed.http import checked, connect
 from testbed.pods import PodProcess
-from testbed.processes import free_port
+from testbed.ports import free_port
 
 CHART = "cluster-registry"
 

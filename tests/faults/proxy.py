@@ -4,7 +4,7 @@ import socket
 import threading
 from contextlib import suppress
 
-from testbed.processes import free_port
+from testbed.ports import free_port
 
 
 class FaultyProxy:

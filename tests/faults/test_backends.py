@@ -10,7 +10,7 @@ from sqlalchemy import event, make_url
 
 from registry.schema.errors import Invalid
 from registry.store.database import Database, DatabaseUnavailable
-from testbed.processes import free_port
+from testbed.ports import free_port
 
 
 def ask(database, sql, *, write=False, **options):

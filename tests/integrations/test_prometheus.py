@@ -6,7 +6,8 @@ import re
 import yaml
 
 from testbed.http import answers, connect
-from testbed.processes import Process, free_port, run
+from testbed.ports import free_port
+from testbed.processes import Process, run
 from testbed.tools import CHECKOUT, binary
 from tests.integrations.calls import CLAIMS, declare, get
 

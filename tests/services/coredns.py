@@ -5,7 +5,8 @@ import struct
 from contextlib import suppress
 from ipaddress import ip_address
 
-from testbed.processes import Process, free_port
+from testbed.ports import free_port
+from testbed.processes import Process
 from testbed.tools import binary
 
 TYPES = {"A": 1, "TXT": 16, "AAAA": 28, "SRV": 33}

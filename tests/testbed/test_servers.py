@@ -12,7 +12,8 @@ from testbed.tools import CHECKOUT
 
 PARENT = """
 import time
-from testbed.processes import Process, scratch_directory
+from testbed.processes import Process
+from testbed.leftovers import scratch_directory
 directory = scratch_directory("test")
 print(Process(["sleep", "600"], directory / "sleep.log").start().pid, directory)
 time.sleep(600)
