@@ -56,13 +56,15 @@ class Quotas:
         table(LOT).index(by_uid)
         table(CONTENT).index(self._weigh)
 
-    def admit_work(self, key: str, growth: int) -> None:
-        """`growth` is by how much its spec is longer than the one that it replaces."""
+    def admit_work(self, key: str, size: int, replaced: int) -> None:
+        """The sizes are of its spec and of the one before."""
         namespace = _namespace_of(key)
         works = self._works.of(namespace)
         if key not in works and len(works) >= MAX_WORKS_PER_NAMESPACE:
             raise Conflict(_full(namespace, f"{MAX_WORKS_PER_NAMESPACE} works"), code="TooManyWorks")
-        if growth > 0 and self._bytes[namespace] + growth > MAX_BYTES_PER_NAMESPACE:
+        # Clusters hold on to old specs during a rollout, so one that does not grow gets leeway. Halving always ends.
+        limit = MAX_BYTES_PER_NAMESPACE * (1 if size > replaced else 2)
+        if 2 * size > replaced and self._bytes[namespace] + size - replaced > limit:
             raise Conflict(
                 f"the works of namespace {namespace} would take over {MAX_BYTES_PER_NAMESPACE // MIB} MiB, "
                 "which is the limit; delete some, or use another namespace",

@@ -79,7 +79,7 @@ class Works:
             if old and (old.digest, old.rights) == (draft.digest, rights):
                 return
             last = self._tables.contents[content_key(key, old.generation)] if old else None
-            self._quotas.admit_work(key, draft.size - (last.size if last else 0))
+            self._quotas.admit_work(key, draft.size, last.size if last else 0)
             generation = tx.revision + 1
             work = WorkRecord(
                 namespace=namespace,

@@ -27,13 +27,17 @@ def test_a_deleted_work_counts_until_its_clusters_have_removed_it(sqlite_api, mo
     desk.put(name="three")
 
 
-def test_the_specs_of_a_namespace_are_bounded_in_size_and_may_always_shrink(sqlite_api, monkeypatch):
+def test_the_specs_of_a_namespace_are_bounded_in_size_and_may_always_halve(sqlite_api, monkeypatch):
     desk, large = Desk(sqlite_api.http), config_map("large", text="x" * 4000)
     monkeypatch.setattr(quotas, "MAX_BYTES_PER_NAMESPACE", 7000)
     desk.put(large, name="one")
     assert refusal(desk.try_put(large, name="two")) == (409, "TooManyWorks")
     desk.delete("one")
     desk.put(large, name="two")
+    monkeypatch.setattr(quotas, "MAX_BYTES_PER_NAMESPACE", 1)
+    assert refusal(desk.try_put(config_map("large", text="y" * 4000), name="two")) == (409, "TooManyWorks")
+    monkeypatch.setattr(quotas, "MAX_BYTES_PER_NAMESPACE", 3500)
+    desk.put(config_map("large", text="y" * 4000), name="two")
     monkeypatch.setattr(quotas, "MAX_BYTES_PER_NAMESPACE", 1)
     desk.put(config_map("small"), name="two")
 
