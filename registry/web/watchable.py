@@ -17,11 +17,13 @@ def _nothing(_: object) -> Mapping[str, str]:
 class Watchable(Generic[RecordT]):
     kind: Kind[RecordT]
     encode: Callable[[RecordT], bytes]
-    """The same for every watcher, so it must hold nothing that only some may see."""
+    """The same for every watcher, so it must hold nothing that only some may see, unless `within` cuts that out."""
     visible: Callable[[RecordT, User], bool]
     labels: Callable[[RecordT], Mapping[str, str]] = _nothing
     claims: Callable[[RecordT], Mapping[str, str]] = _nothing
     namespace: Callable[[RecordT], str | None] = lambda _: None
+    within: Callable[[RecordT, frozenset[str] | None], RecordT] | None = None
+    """For a kind that can lie partly in a caller's cluster sets: the part in these."""
 
 
 class Watchables:

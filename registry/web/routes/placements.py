@@ -42,6 +42,7 @@ def install(core: Core) -> None:
             PLACEMENT,
             encode=lambda record: record.to_wire().encode(),
             visible=lambda record, user: record.concerns(user),
+            within=lambda record, sets: record.within(sets),
             namespace=lambda record: record.namespace,
         )
     )

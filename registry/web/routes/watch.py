@@ -9,7 +9,6 @@ from pydantic import Field
 
 from registry.fleet.view import Change
 from registry.identity.callers import User
-from registry.scheduling.records import PLACEMENT
 from registry.schema.base import Input, quote
 from registry.schema.errors import Invalid
 from registry.schema.events import EventType
@@ -86,8 +85,7 @@ async def _events(
             was, now = (wanted.shows(watchable, record, user) for record in (change.old, change.new))
             if was or now:
                 type_: EventType = "DELETED" if not now else "MODIFIED" if was else "ADDED"
-                # Only a placement can lie partly in the caller's sets.
-                sets = user.cluster_sets if change.kind is PLACEMENT else None
+                sets = user.cluster_sets if watchable.within else None  # Else all callers share one frame.
                 frames.append(_frame(watchable, change, type_, sets))
         return frames
 
@@ -103,7 +101,7 @@ async def _events(
 def _frame(watchable: Watchable[Any], change: Change[Any], type_: EventType, sets: frozenset[str] | None) -> bytes:
     """Encoded once for all watchers. What is DELETED is shown as it last was, since the caller may not see it now."""
     record = change.old.replace(revision=change.revision) if type_ == "DELETED" and change.old else change.new
-    if record and sets is not None:
-        record = record.within(sets)
+    if record and watchable.within:
+        record = watchable.within(record, sets)
     head = f'id: {change.revision}\ndata: {{"type":"{type_}","kind":"{change.kind.name}","revision":{change.revision}'
     return b'%b,"object":%b}\n\n' % (head.encode(), watchable.encode(record))
