@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from registry.schema.errors import Conflict, Invalid
 from registry.store.database import Database
+from registry.store.files import sync_directory
 from registry.store.sealing_check import claim_sealing_check, read_sealing_check
 
 _MIN_KEY_BYTES = 32
@@ -82,8 +83,4 @@ def _create_key_file(path: Path) -> None:
         os.fsync(draft.fileno())
         with suppress(FileExistsError):
             path.hardlink_to(draft.name)
-    directory = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(directory)
-    finally:
-        os.close(directory)
+    sync_directory(path.parent)

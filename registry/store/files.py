@@ -19,7 +19,12 @@ def replacing(path: Path, mode: int = 0o600) -> Iterator[IO[bytes]]:
             os.fchmod(output.fileno(), mode)
             os.fsync(output.fileno())
         draft.replace(path)
-    with open_directory(path.parent) as directory:
+    sync_directory(path.parent)
+
+
+def sync_directory(path: Path) -> None:
+    """A new name outlasts a power cut only after this."""
+    with open_directory(path) as directory:
         os.fsync(directory)
 
 
