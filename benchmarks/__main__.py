@@ -6,6 +6,7 @@ import pkgutil
 import time
 
 import benchmarks
+from benchmarks.figures import table
 
 
 def main() -> None:
@@ -26,9 +27,7 @@ def main() -> None:
         started = time.monotonic()
         figures = runnable[name].run(arguments.scale)
         print(f"\n{name} (scale {arguments.scale:g}, {time.monotonic() - started:.0f} s)\n")
-        print(
-            "| Work | Measured | Target |\n|---|---|---|", *(figure.row() for figure in figures), sep="\n", flush=True
-        )
+        print(table(figures), flush=True)
 
 
 main()

@@ -18,5 +18,9 @@ class Figure:
         return f"| {self.name} | {value} {self.unit} | {self.target} |"
 
 
+def table(figures: Sequence[Figure]) -> str:
+    return "\n".join(["| Work | Measured | Target |", "|---|---|---|", *(figure.row() for figure in figures)])
+
+
 def percentile(samples: Sequence[float], share: int) -> float:
     return statistics.quantiles(samples, n=100, method="inclusive")[share - 1]

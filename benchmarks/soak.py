@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import psutil
 import psycopg
 
-from benchmarks.figures import Figure, percentile
+from benchmarks.figures import Figure, percentile, table
 from benchmarks.simulator import issue_join_token, link_to
 from benchmarks.soak_traffic import MEMBERS, Fact, Traffic
 from benchmarks.workload import resident_mib, scratch_directory
@@ -203,7 +203,7 @@ def main() -> None:
             for _ in range(2)
         )
         figures = asyncio.run(_soak(steady, victim, url, 60 * minutes))
-    print("| Work | Measured | Target |\n|---|---|---|", *(figure.row() for figure in figures), sep="\n")
+    print(table(figures))
     missed = [figure.name for figure in figures if isinstance(figure, Limited) and figure.value > figure.limit]
     sys.exit(f"over the limit: {'; '.join(missed)}" if missed else 0)
 

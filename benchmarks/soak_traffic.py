@@ -101,7 +101,6 @@ class Traffic:
                 for key in held.keys() | self._possible.keys()
                 if held.get(key) not in self._possible.get(key, {None})
             ]
-        self.counts["comparisons"] += 1
 
     async def _report(self, member: Member) -> None:
         number, resources = next(self._numbers), {"allocatable": _ROOM, "available": _ROOM}
