@@ -33,7 +33,7 @@ bench: .venv/.has-dev ## Run the benchmarks; ARGS chooses among them
 	$(BIN)/python -m benchmarks $(ARGS)
 
 openapi: .venv/.has-dev ## Regenerate the spec in openapi/
-	$(BIN)/python -m registry.web.spec
+	$(BIN)/python -m registry.web.openapi.spec
 
 conda-tools: .venv/.has-dev
 	$(BIN)/python -m testbed.tools

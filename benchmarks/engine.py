@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 from benchmarks.figures import Figure
 from benchmarks.workload import Q1, Q2, TWELVE_REGIONS, variations
-from registry.placement.columns import ClusterFacts, FleetColumns
+from registry.placement.cluster_info import NodeGroups
 from registry.placement.engine import place
-from registry.placement.facts import NodeGroups
+from registry.placement.index.columns import ClusterInfo, FleetColumns
 from registry.schema.placement import PlacementQuery
 from registry.schema.quantities import parse_resources
 from registry.schema.taints import Taint
@@ -80,8 +80,8 @@ def _median_ms(work: Callable[[T], object], inputs: Sequence[T]) -> float:
     return statistics.median(samples) * 1000
 
 
-def _facts(cluster: dict[str, Any]) -> ClusterFacts:
-    return ClusterFacts(
+def _facts(cluster: dict[str, Any]) -> ClusterInfo:
+    return ClusterInfo(
         name=cluster["name"],
         cluster_set=cluster["clusterSet"],
         membership="Member",

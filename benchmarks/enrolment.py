@@ -15,8 +15,8 @@ from registry.schema import jose
 from registry.schema.agent import ClusterState
 from registry.schema.base import timestamp
 from registry.schema.taints import Taint
-from registry.web.data_dir import open_storage
-from registry.web.settings import Storage
+from registry.server.data_dir import open_storage
+from registry.server.settings import Storage
 
 _PER_TRANSACTION = 5000
 _APIS = ["v1", *(f"group-{number}.k8s.io/v1" for number in range(24))]

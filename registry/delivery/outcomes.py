@@ -5,21 +5,21 @@ from typing import Any
 
 import orjson
 
+from registry.core import Core
+from registry.delivery.indexes import WorkIndexes
+from registry.delivery.reconciler import forget
 from registry.delivery.records import PROGRESS, ProgressRecord, assignment_key, content_key, work_key
-from registry.delivery.steps import forget
-from registry.delivery.tables import WorkTables
 from registry.fleet.transaction import Transaction
-from registry.membership.core import Core
 from registry.schema.base import timestamp
 from registry.schema.work_protocol import Findings, ObjectOutcome, Outcome, Outcomes, OutcomesReceipt
 
 _IDENTIFIER = ("group", "version", "kind", "resource", "namespace", "name")
 
 
-class OutcomeDesk:
+class StatusReceiver:
     def __init__(self, core: Core) -> None:
         self._fleet = core.fleet
-        self._tables = core.feature(WorkTables)
+        self._tables = core.feature(WorkIndexes)
 
     async def accept(self, cluster: str, outcomes: Outcomes) -> OutcomesReceipt:
         latest = {work_key(each.namespace, each.name): each for each in outcomes.items}

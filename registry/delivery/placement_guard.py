@@ -1,11 +1,11 @@
 """Whoever writes a placement decides where its works and pools run, and so where their Secrets go."""
 
-from registry.delivery.pools.records import pool_key
-from registry.delivery.pools.tables import PoolTables
-from registry.delivery.rights import Rights
-from registry.delivery.tables import WorkTables
+from registry.core import Core
+from registry.delivery.authorization import Permissions
+from registry.delivery.indexes import WorkIndexes
+from registry.delivery.job_pools.indexes import PoolIndexes
+from registry.delivery.job_pools.records import pool_key
 from registry.identity.callers import User
-from registry.membership.core import Core
 from registry.scheduling.placements import Placements
 from registry.scheduling.records import placement_key
 from registry.schema.errors import Forbidden
@@ -15,12 +15,12 @@ class PlacementGuard:
     """Keeps a team from redirecting what runs with an admin's rights."""
 
     def __init__(self, core: Core) -> None:
-        self._works = core.feature(WorkTables)
-        self._pools = core.feature(PoolTables).pools
+        self._works = core.feature(WorkIndexes)
+        self._pools = core.feature(PoolIndexes).pools
         core.feature(Placements).guards.append(self._check)
 
     def _check(self, namespace: str, name: str, user: User) -> None:
-        if not Rights.of(user).privileged and self._steers_an_admins(namespace, name):
+        if not Permissions.of(user).privileged and self._steers_an_admins(namespace, name):
             raise Forbidden(
                 f"placement {name} says where an admin's work or job pool runs, so changing it needs an admin",
                 code="NeedsAdmin",

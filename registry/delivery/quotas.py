@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from registry.delivery.pools.records import LOT, POOL
+from registry.core import Core
+from registry.delivery.job_pools.records import LOT, POOL
 from registry.delivery.records import ASSIGNMENT, CONTENT, WORK, ContentRecord, work_of
 from registry.fleet.view import Record
-from registry.membership.core import Core
 from registry.schema.errors import Conflict
 from registry.schema.job_pools import MAX_POOLS_PER_NAMESPACE
 from registry.schema.limits import MIB

@@ -6,7 +6,7 @@ Manifests are in one sealed `Content` for each generation still in use. All that
 
 from datetime import datetime
 
-from registry.delivery.rights import ClusterSets, Rights, reaches
+from registry.delivery.authorization import ClusterSets, Permissions, reaches
 from registry.fleet.view import Kind, Record
 from registry.identity.callers import User
 from registry.scheduling.records import placement_key
@@ -38,7 +38,7 @@ class WorkRecord(Record):
     name: str
     placement: str
     rollout: Rollout
-    rights: Rights
+    rights: Permissions
     created_at: datetime
     generation: int
     """The revision of the last change of spec, which is the ETag."""
@@ -97,7 +97,7 @@ class RemovalRecord(Record):
     """A work was deleted, and not all of its older assignments say so yet."""
 
     action: Action
-    rights: Rights
+    rights: Permissions
 
 
 class AssignmentRecord(Record):

@@ -8,9 +8,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from registry.delivery.contents import overrides_for
+from registry.delivery.indexes import WorkIndexes
 from registry.delivery.records import AssignmentRecord, WorkRecord, assignment_key, content_key
-from registry.delivery.tables import WorkTables
+from registry.delivery.revisions import overrides_for
 
 ORDERS_PER_STEP = 400
 """So that no transaction holds the write lock for long."""
@@ -30,7 +30,7 @@ class Plan:
     unordered_since: float | None = None
 
 
-def wanted_shares(tables: WorkTables, work: WorkRecord) -> Shares:
+def wanted_shares(tables: WorkIndexes, work: WorkRecord) -> Shares:
     """Without a placement that says where else to go, the work stays where it is."""
     placement = tables.placements.get(work.placement_key)
     if placement and (placement.status.satisfied or placement.status.decisions):
@@ -47,7 +47,7 @@ def wanted_shares(tables: WorkTables, work: WorkRecord) -> Shares:
 
 
 class Planner:
-    def __init__(self, tables: WorkTables, work: WorkRecord, shares: Shares, now: float) -> None:
+    def __init__(self, tables: WorkIndexes, work: WorkRecord, shares: Shares, now: float) -> None:
         self._tables = tables
         self._work = work
         self._key = work.key

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
+from registry.delivery.indexes import WorkIndexes
 from registry.delivery.records import WorkRecord
-from registry.delivery.tables import WorkTables
 from registry.schema.base import timestamp
 from registry.schema.clusters import Condition
 from registry.schema.work_protocol import Finding, no, yes
@@ -25,7 +25,7 @@ def stamp(findings: Mapping[str, Finding], earlier: Iterable[Condition], now: fl
     ]
 
 
-def summarized(tables: WorkTables, work: WorkRecord, now: float) -> WorkRecord:
+def summarized(tables: WorkIndexes, work: WorkRecord, now: float) -> WorkRecord:
     tally, generation = tables.tally(work.key), work.generation
     summary = WorkSummary(
         clusters=work.wanted_clusters,
@@ -82,7 +82,7 @@ def _progressing(work: WorkRecord, summary: WorkSummary, *, settled: bool) -> Fi
     return no("Complete") if settled else yes("Applying")
 
 
-def _placement_trouble(tables: WorkTables, work: WorkRecord) -> Finding | None:
+def _placement_trouble(tables: WorkIndexes, work: WorkRecord) -> Finding | None:
     placement = tables.placements.get(work.placement_key)
     if placement is None:
         return no("PlacementNotFound", f"there is no placement {work.placement} in this namespace")

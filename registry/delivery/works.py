@@ -6,8 +6,11 @@ from dataclasses import dataclass
 
 import orjson
 
-from registry.delivery.contents import Contents, overrides_for, scopes_of
+from registry.core import Core
+from registry.delivery.authorization import Permissions
+from registry.delivery.indexes import WorkIndexes
 from registry.delivery.quotas import Quotas
+from registry.delivery.reconciler import reconcile
 from registry.delivery.records import (
     CONTENT,
     REMOVAL,
@@ -20,14 +23,11 @@ from registry.delivery.records import (
 )
 from registry.delivery.redaction import refuse_redacted
 from registry.delivery.rendering import Source
-from registry.delivery.rights import Rights
-from registry.delivery.steps import advance
+from registry.delivery.revisions import SpecRevisions, overrides_for, scopes_of
 from registry.delivery.summary import summarized
-from registry.delivery.tables import WorkTables
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
-from registry.membership.core import Core
 from registry.scheduling.records import placement_key
 from registry.schema.base import quote, timestamp
 from registry.schema.errors import Forbidden, NotFound, Refusal, TooLarge
@@ -52,8 +52,8 @@ class _Draft:
 class Works:
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._tables = core.feature(WorkTables)
-        self._contents = core.feature(Contents)
+        self._tables = core.feature(WorkIndexes)
+        self._contents = core.feature(SpecRevisions)
         self._quotas = core.feature(Quotas)
 
     def get(self, namespace: str, name: str, user: User) -> WorkRecord:
@@ -65,7 +65,7 @@ class Works:
 
     async def put(self, namespace: str, name: str, spec: WorkSpec, user: User, if_match: str | None) -> None:
         user.require_namespace(namespace)
-        key, own = work_key(namespace, name), Rights.of(user)
+        key, own = work_key(namespace, name), Permissions.of(user)
         draft = await asyncio.to_thread(self._draft, namespace, name, spec, own.privileged)
 
         def decide(tx: Transaction) -> None:
@@ -104,7 +104,7 @@ class Works:
                 scopes=scopes_of(spec),
             )
             tx.put(CONTENT, content_key(key, generation), content)
-            advance(tx, self._tables, key)
+            reconcile(tx, self._tables, key)
 
         await self._core.fleet.write(decide)
 
@@ -112,14 +112,14 @@ class Works:
         """With `orphan`, it also calls off an earlier deletion that some cluster has not carried out."""
         user.require_namespace(namespace)
         key = work_key(namespace, name)
-        removal = RemovalRecord(action="Orphan" if orphan else "Remove", rights=Rights.of(user))
+        removal = RemovalRecord(action="Orphan" if orphan else "Remove", rights=Permissions.of(user))
 
         def decide(tx: Transaction) -> None:
             if earlier := tx.get(REMOVAL, key):
                 earlier.rights.require_of(user, f"the deletion of work {name}")
             if orphan and key not in self._tables.works and self._tables.tally(key):
                 privileged = any(each.privileged for _, each in self._tables.assignments_of(key))
-                Rights(privileged, cluster_sets=()).require_of(user, f"the deletion of work {name}")
+                Permissions(privileged, cluster_sets=()).require_of(user, f"the deletion of work {name}")
                 check_if_match(if_match, None)
                 tx.put(REMOVAL, key, removal)
                 tx.audit(user.actor, "orphan")
@@ -130,7 +130,7 @@ class Works:
                 tx.delete(WORK, key)
                 tx.audit(user.actor, "delete", "its objects stay on the clusters" if orphan else "")
                 tx.put(REMOVAL, key, removal)
-            advance(tx, self._tables, key)
+            reconcile(tx, self._tables, key)
 
         await self._core.fleet.write(decide)
 
@@ -143,7 +143,7 @@ class Works:
         for cluster, replicas in sorted(placement.within(user.cluster_sets).shares.items()):
             if record := self._tables.clusters.get(cluster):
                 alike.setdefault((replicas, overrides_for(scopes, record)), []).append(cluster)
-        source = Source(namespace, name, spec, Rights.of(user).privileged)
+        source = Source(namespace, name, spec, Permissions.of(user).privileged)
         return await asyncio.to_thread(_preview, source, alike)
 
     def _draft(self, namespace: str, name: str, spec: WorkSpec, privileged: bool) -> _Draft:

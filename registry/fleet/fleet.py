@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from registry.fleet.clock import Clock
 from registry.fleet.feed import Feed
-from registry.fleet.follower import Follower
+from registry.fleet.follower import LogFollower
 from registry.fleet.transaction import Transaction
 from registry.fleet.view import Kind, RecordT, Table, View
 from registry.fleet.writer import Writer
@@ -24,7 +24,7 @@ class Fleet:
         self.clock = clock
         self._view = View()
         self.feed = Feed(self._view, database)
-        self.follower = Follower(self._view, self.feed, database)
+        self.follower = LogFollower(self._view, self.feed, database)
         self.writer = Writer(self._view, self.follower, database, clock)
 
     @property

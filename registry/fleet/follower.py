@@ -48,11 +48,11 @@ class Update:
     snapshot: Snapshot | None = None
 
 
-class WentBack(DatabaseUnavailable):
+class DatabaseRolledBack(DatabaseUnavailable):
     """The database has lost changes that are in the view, as after a failover to a standby that was behind."""
 
 
-class Follower:
+class LogFollower:
     def __init__(self, view: View, feed: Feed, database: Database) -> None:
         self._view = view
         self._feed = feed
@@ -103,7 +103,7 @@ class Follower:
         if position.sealing_check != self._sealing_check:
             raise RuntimeError("the database now holds a registry with another sealing key; start again with that key")
         if position.has_lost(have):
-            raise WentBack(f"it went back in time: revision {have.revision} is not in it as it was")
+            raise DatabaseRolledBack(f"it went back in time: revision {have.revision} is not in it as it was")
         if position.revision == have.revision:
             return Update(have, position.floor, asked_at, [])
         head = read_mark(connection, position.revision)
@@ -154,7 +154,7 @@ class Follower:
     async def _read(self) -> None:
         try:
             self.absorb(await self._database.read(self.fetch, seconds=_LOAD_SECONDS, reserved=True))
-        except WentBack:
+        except DatabaseRolledBack:
             await self._database.write(self._start_anew, reserved=True)
 
     def _start_anew(self, connection: Connection) -> None:

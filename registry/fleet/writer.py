@@ -15,7 +15,7 @@ import structlog
 from sqlalchemy import Connection
 
 from registry.fleet.clock import Clock
-from registry.fleet.follower import Follower, Update
+from registry.fleet.follower import LogFollower, Update
 from registry.fleet.transaction import Transaction
 from registry.fleet.view import Change, View
 from registry.schema.errors import TooManyRequests
@@ -66,7 +66,7 @@ class _Group:
 
 
 class Writer:
-    def __init__(self, view: View, follower: Follower, database: Database, clock: Clock) -> None:
+    def __init__(self, view: View, follower: LogFollower, database: Database, clock: Clock) -> None:
         self._view = view
         self._follower = follower
         self._database = database

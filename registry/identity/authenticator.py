@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from registry.fleet.fleet import Fleet
+from registry.fleet.rate_limits import TokenBuckets
 from registry.identity import agent_tokens, api_tokens
 from registry.identity.callers import Caller
-from registry.identity.oidc import OutsideIssuer
-from registry.identity.rates import Budgets
+from registry.identity.oidc import OidcVerifier
 from registry.schema.errors import Unauthenticated
 
 T = TypeVar("T")
@@ -15,13 +15,13 @@ T = TypeVar("T")
 
 class Authenticator:
     def __init__(
-        self, fleet: Fleet, users: api_tokens.ApiTokens, agents: agent_tokens.AgentTokens, outside: OutsideIssuer | None
+        self, fleet: Fleet, users: api_tokens.ApiTokens, agents: agent_tokens.AgentTokens, outside: OidcVerifier | None
     ) -> None:
         self._fleet = fleet
         self._users = users
         self._agents = agents
         self._outside = outside
-        self._failures = Budgets(per_second=5, burst=100)
+        self._failures = TokenBuckets(per_second=5, burst=100)
 
     async def identify(self, bearer: str) -> Caller:
         if bearer.startswith(agent_tokens.PREFIX):

@@ -53,7 +53,7 @@ class OidcOptions:
     """PEM of the CAs to trust the issuer by; by default the system's."""
 
 
-class OutsideIssuer:
+class OidcVerifier:
     def __init__(self, options: OidcOptions, clock: Clock) -> None:
         self._options = options
         self._clock = clock

@@ -1,6 +1,6 @@
 """Cluster sets."""
 
-from registry.fleet.directory import Directory
+from registry.fleet.cluster_index import ClusterIndex
 from registry.fleet.fleet import Fleet
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.records import CLUSTER_SET, ClusterSetRecord
@@ -23,9 +23,9 @@ def require_usable_set(tx: Transaction, user: User, name: str, field: str) -> No
 
 
 class ClusterSets:
-    def __init__(self, fleet: Fleet, directory: Directory) -> None:
+    def __init__(self, fleet: Fleet, cluster_index: ClusterIndex) -> None:
         self._fleet = fleet
-        self._columns = directory.columns
+        self._columns = cluster_index.columns
         self._join_tokens = fleet.table(JOIN_TOKEN)
         self.sets = fleet.table(CLUSTER_SET)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from registry.fleet.directory import Directory
+from registry.fleet.cluster_index import ClusterIndex
 from registry.fleet.fleet import Fleet
 from registry.fleet.records import CLUSTER, ClusterRecord, stored_node_room
 from registry.fleet.transaction import Transaction
@@ -20,10 +20,10 @@ _VERSION_CLAIM = "kubeversion.open-cluster-management.io"
 
 
 class Importer:
-    def __init__(self, fleet: Fleet, directory: Directory) -> None:
+    def __init__(self, fleet: Fleet, cluster_index: ClusterIndex) -> None:
         self._fleet = fleet
-        self._clusters = directory.clusters
-        self._name_by_id = directory.name_by_id
+        self._clusters = cluster_index.clusters
+        self._name_by_id = cluster_index.name_by_id
 
     async def run(self, request: ClusterImport, user: User) -> ImportResult:
         _refuse_repeats("name", [item.name for item in request.items])

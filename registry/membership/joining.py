@@ -1,6 +1,6 @@
 """Joining binds a name, an id and a key. Each is unique, which is checked under the write lock."""
 
-from registry.fleet.directory import Directory
+from registry.fleet.cluster_index import ClusterIndex
 from registry.fleet.fleet import Fleet
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.fleet.transaction import Transaction
@@ -22,10 +22,12 @@ def admission_of(cluster: ClusterRecord) -> Admission:
 
 
 class Joining:
-    def __init__(self, fleet: Fleet, directory: Directory, join_tokens: JoinTokens, agent_tokens: AgentTokens) -> None:
+    def __init__(
+        self, fleet: Fleet, cluster_index: ClusterIndex, join_tokens: JoinTokens, agent_tokens: AgentTokens
+    ) -> None:
         self._fleet = fleet
-        self._clusters = directory.clusters
-        self._name_by_id = directory.name_by_id
+        self._clusters = cluster_index.clusters
+        self._name_by_id = cluster_index.name_by_id
         self._name_by_thumbprint = agent_tokens.name_by_thumbprint
         self._join_tokens = join_tokens
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from registry.fleet.fleet import Fleet
 from registry.fleet.follower import MAX_LAG_SECONDS
-from registry.fleet.presence import Presence
+from registry.fleet.heartbeats import HeartbeatTracker
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.fleet.transaction import Transaction
 from registry.fleet.view import Change
 from registry.identity.agent_tokens import CREDENTIAL
-from registry.membership.silences import Silences
+from registry.membership.outage import MassOutageDetector
 from registry.store.replicas import forget_batches
 
 _PER_TRANSACTION = 200
@@ -22,10 +22,10 @@ _CONFLICT = (
 
 
 class Liveness:
-    def __init__(self, fleet: Fleet, presence: Presence) -> None:
+    def __init__(self, fleet: Fleet, heartbeats: HeartbeatTracker) -> None:
         self._fleet = fleet
-        self._presence = presence
-        self._lease = presence.lease_seconds
+        self._heartbeats = heartbeats
+        self._lease = heartbeats.lease_seconds
         self._clusters = fleet.table(CLUSTER)
         self._credentials = fleet.table(CREDENTIAL)
         self._groups = self._clusters.group_by(_groups_of)
@@ -33,16 +33,16 @@ class Liveness:
         self._next_pruning = 0.0
         fleet.feed.subscribe(self._notice)
 
-    def silences(self, cluster_set: str | None = None) -> Silences:
+    def silences(self, cluster_set: str | None = None) -> MassOutageDetector:
         """In one set, or the whole fleet. It visits every cluster, so ask once for a pass and not for each item."""
         clusters = (cluster for cluster in self._clusters.values() if cluster_set in (None, cluster.cluster_set))
-        return Silences(self._presence, clusters)
+        return MassOutageDetector(self._heartbeats, clusters)
 
     async def check(self) -> None:
-        presence = self._presence
-        suspects = {*self._overdue(), *self._groups.get("troubled", ()), *presence.seen_superseded}
+        heartbeats = self._heartbeats
+        suspects = {*self._overdue(), *self._groups.get("troubled", ()), *heartbeats.seen_superseded}
         suspects.update(
-            name for name in self._groups.get("unreachable", ()) if self._heard_lately(presence.seen.get(name, 0))
+            name for name in self._groups.get("unreachable", ()) if self._heard_lately(heartbeats.seen.get(name, 0))
         )
         now = self._fleet.clock.now()
         due = [name for name in suspects if name in self._clusters and self._judge(name, now) != self._clusters[name]]
@@ -57,12 +57,12 @@ class Liveness:
     def _overdue(self) -> list[str]:
         """Sweeps the fleet only when its longest silence could have reached a lease."""
         # One that is further off than this was planned before the clock was set back.
-        if 0 < self._next_sweep - self._presence.horizon <= self._lease + MAX_LAG_SECONDS:
+        if 0 < self._next_sweep - self._heartbeats.horizon <= self._lease + MAX_LAG_SECONDS:
             return []
         heard = {name: self._heard_at(self._clusters[name]) for name in self._groups.get("reachable", ())}
-        oldest = min(heard.values(), default=self._presence.horizon)
-        self._next_sweep = max(oldest, self._presence.listening_since) + self._lease
-        return [name for name, heard_at in heard.items() if self._presence.silence(heard_at) > self._lease]
+        oldest = min(heard.values(), default=self._heartbeats.horizon)
+        self._next_sweep = max(oldest, self._heartbeats.listening_since) + self._lease
+        return [name for name, heard_at in heard.items() if self._heartbeats.silence(heard_at) > self._lease]
 
     def _store_verdicts(self, names: list[str], tx: Transaction) -> None:
         for name in names:
@@ -77,7 +77,7 @@ class Liveness:
         if cluster.condition("Unreachable"):
             if heard_at > (cluster.heard_at or 0) and self._heard_lately(heard_at):
                 cluster = cluster.without_condition("Unreachable").replace(heard_at=heard_at)
-        elif self._presence.silence(heard_at) > self._lease:
+        elif self._heartbeats.silence(heard_at) > self._lease:
             message = f"no heartbeat for more than {self._lease:g} s"
             cluster = cluster.with_condition("Unreachable", "LeaseExpired", message, now).replace(heard_at=heard_at)
         if cluster.healthy_since and now - cluster.healthy_since >= self._lease / 2:
@@ -86,38 +86,38 @@ class Liveness:
 
     def _judge_clones(self, cluster: ClusterRecord, now: float) -> ClusterRecord:
         """A restarted agent's old run is gone at once. One that still heartbeats a lease later is another copy."""
-        superseded = self._presence.seen_superseded.get(cluster.name, 0)
-        both_heard = min(superseded, self._presence.seen.get(cluster.name, 0))
-        if self._presence.silence(superseded) > self._lease:
+        superseded = self._heartbeats.seen_superseded.get(cluster.name, 0)
+        both_heard = min(superseded, self._heartbeats.seen.get(cluster.name, 0))
+        if self._heartbeats.silence(superseded) > self._lease:
             return cluster.without_condition("IdentityConflict")
         if both_heard > self._credentials[cluster.name].opened_at + self._lease and self._heard_lately(both_heard):
             return cluster.with_condition("IdentityConflict", "TwoLiveCopies", _CONFLICT, now)
         return cluster
 
     def _heard_at(self, cluster: ClusterRecord) -> float:
-        presence = self._presence
+        heartbeats = self._heartbeats
         return max(
-            cluster.heard_at or 0, presence.seen.get(cluster.name, 0), presence.seen_superseded.get(cluster.name, 0)
+            cluster.heard_at or 0, heartbeats.seen.get(cluster.name, 0), heartbeats.seen_superseded.get(cluster.name, 0)
         )
 
     def _heard_lately(self, heard_at: float) -> bool:
-        return self._presence.horizon - heard_at <= self._lease
+        return self._heartbeats.horizon - heard_at <= self._lease
 
     async def _prune(self) -> None:
         """Once silence has been judged, older heartbeats are either outdone or kept in their cluster's record."""
-        presence = self._presence
-        if presence.silence(0) > 2 * self._lease and presence.horizon > self._next_pruning:
-            self._next_pruning = presence.horizon + self._lease / 4
-            before = presence.horizon - 1.25 * self._lease
-            for name in [name for name, heard_at in presence.seen_superseded.items() if heard_at < before]:
-                del presence.seen_superseded[name]
+        heartbeats = self._heartbeats
+        if heartbeats.silence(0) > 2 * self._lease and heartbeats.horizon > self._next_pruning:
+            self._next_pruning = heartbeats.horizon + self._lease / 4
+            before = heartbeats.horizon - 1.25 * self._lease
+            for name in [name for name, heard_at in heartbeats.seen_superseded.items() if heard_at < before]:
+                del heartbeats.seen_superseded[name]
             await self._fleet.database.write(lambda connection: forget_batches(connection, before=before))
 
     def _notice(self, changes: Sequence[Change[Any]]) -> None:
         for change in changes:
             if change.kind is CLUSTER:
                 if change.new is None:
-                    self._presence.forget(change.key)
+                    self._heartbeats.forget(change.key)
                 elif change.new.heard_at:
                     self._next_sweep = min(self._next_sweep, self._heard_at(change.new) + self._lease)
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from registry.fleet.fleet import Fleet
-from registry.fleet.presence import Presence
+from registry.fleet.heartbeats import HeartbeatTracker
 from registry.fleet.records import CLUSTER, ClusterRecord, ConditionType, stored_node_room
 from registry.fleet.transaction import Transaction
 from registry.identity.agent_tokens import CREDENTIAL, AgentTokens, CredentialRecord
@@ -20,10 +20,10 @@ _AWAITING = "AwaitingReport"
 
 class Reporting:
     def __init__(
-        self, fleet: Fleet, presence: Presence, tokens: AgentTokens, reportable_labels: Collection[str]
+        self, fleet: Fleet, heartbeats: HeartbeatTracker, tokens: AgentTokens, reportable_labels: Collection[str]
     ) -> None:
         self._fleet = fleet
-        self._presence = presence
+        self._heartbeats = heartbeats
         self._tokens = tokens
         self._reportable_labels = reportable_labels
         self._clusters = fleet.table(CLUSTER)
@@ -56,7 +56,7 @@ class Reporting:
             return ReportReceipt(revision=tx.revision)
 
         receipt = await self._fleet.write(decide)
-        self._presence.hear(agent.name)
+        self._heartbeats.hear(agent.name)
         return receipt
 
     async def last_report(self, cluster: ClusterRecord) -> SignedReport:

@@ -3,12 +3,12 @@
 from typing import Literal
 
 from registry.fleet.fleet import Fleet
-from registry.fleet.presence import Presence
+from registry.fleet.heartbeats import HeartbeatTracker
+from registry.fleet.rate_limits import TokenBuckets
 from registry.fleet.records import CLUSTER
 from registry.fleet.transaction import Transaction
 from registry.identity.agent_tokens import ACCESS_SECONDS, CREDENTIAL, AgentTokens, CredentialRecord
 from registry.identity.callers import Agent
-from registry.identity.rates import Budgets
 from registry.identity.trust import TrustPublisher
 from registry.membership.administration import Administration
 from registry.membership.joining import admission_of
@@ -21,22 +21,22 @@ class Sessions:
     def __init__(
         self,
         fleet: Fleet,
-        presence: Presence,
+        heartbeats: HeartbeatTracker,
         tokens: AgentTokens,
         trust: TrustPublisher,
         administration: Administration,
         reportable_labels: list[str],
     ) -> None:
         self._fleet = fleet
-        self._presence = presence
+        self._heartbeats = heartbeats
         self._tokens = tokens
         self._trust = trust
         self._administration = administration
         self._reportable_labels = reportable_labels
         self._clusters = fleet.table(CLUSTER)
         self._credentials = tokens.credentials
-        self._heartbeat_seconds = presence.lease_seconds / 4
-        self._openings = Budgets(per_second=10, burst=200)
+        self._heartbeat_seconds = heartbeats.lease_seconds / 4
+        self._openings = TokenBuckets(per_second=10, burst=200)
 
     async def open(self, request: protocol.SessionRequest) -> protocol.Session:
         thumbprint = str(jose.unsafe_peek(request.proof)[0].get("kid"))
@@ -73,7 +73,7 @@ class Sessions:
             await self._fleet.follower.catch_up()
             credential = self._credentials[self._tokens.holder_of(agent.key_thumbprint).name]
         standing = self._standing(agent, credential)
-        self._presence.hear(agent.name, superseded=standing == "Superseded")
+        self._heartbeats.hear(agent.name, superseded=standing == "Superseded")
         return protocol.HeartbeatReply(
             membership="Member" if agent.admitted else "Pending",
             standing=standing,
@@ -116,8 +116,8 @@ class Sessions:
         if credential.is_current(agent):
             return "Current"
         restored = agent.epoch > credential.epoch
-        silence = self._presence.silence(credential.opened_at, self._presence.seen.get(agent.name, 0))
-        return "Vacant" if restored or silence > self._presence.lease_seconds else "Superseded"
+        silence = self._heartbeats.silence(credential.opened_at, self._heartbeats.seen.get(agent.name, 0))
+        return "Vacant" if restored or silence > self._heartbeats.lease_seconds else "Superseded"
 
     def _sole_holder(self, agent: Agent, wish: str) -> str:
         """While two copies are live, neither may act for both."""

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from registry.placement.cells import Ints
-from registry.placement.columns import FleetColumns
 from registry.placement.eligibility import Eligible, group_codes
+from registry.placement.index.cells import Ints
+from registry.placement.index.columns import FleetColumns
 from registry.placement.ranking import rank
-from registry.placement.search.problem import NO_LIMIT, Spread
+from registry.placement.solver.problem import NO_LIMIT, Spread
 from registry.schema.placement import PlacementQuery, SpreadRule
 
 _SHORT = 100
@@ -40,7 +40,7 @@ def replicas_to_divide(query: PlacementQuery) -> int:
     return 0 if query.division == "Duplicate" else query.replicas or 0
 
 
-def line_up(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible) -> Candidates:
+def rank_candidates(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible) -> Candidates:
     replicas = replicas_to_divide(query)
     order = _shortlist(fleet, query, eligible)
     if order is None:

@@ -10,12 +10,12 @@ from functools import partial
 
 import numpy as np
 
-from registry.placement.cells import Ints, Mask
-from registry.placement.columns import ClusterFacts, FleetColumns
-from registry.placement.filters import checks_of, tiers_of
-from registry.placement.fitting import Rooms
-from registry.placement.room import PODS, needs_of
-from registry.placement.tainting import TaintEffects, Tolerations, describe_untolerated
+from registry.placement.capacity.fit import Rooms
+from registry.placement.capacity.totals import PODS, needs_of
+from registry.placement.filters import filters_of, tiers_of
+from registry.placement.index.cells import Ints, Mask
+from registry.placement.index.columns import ClusterInfo, FleetColumns
+from registry.placement.taints import TaintEffects, Tolerations, describe_untolerated
 from registry.schema.placement import PlacementQuery, SpreadRule
 from registry.schema.quantities import format_quantity, parse_resources
 from registry.schema.selectors import requirements_of
@@ -43,7 +43,7 @@ class Eligible:
     weight: Ints | None
 
 
-class Sieve:
+class FilterResult:
     """The rows still in the running, and the fate of those that are not."""
 
     def __init__(self, fleet: FleetColumns, visible_sets: Collection[str] | None, explain: bool) -> None:
@@ -66,15 +66,15 @@ class Sieve:
                 messages = [describe] * count if isinstance(describe, str) else describe(failed)
                 self.verdicts.append((failed, reason, messages))
 
-    def by_facts(self, describe: Callable[[Sequence[ClusterFacts]], list[str]]) -> Describe:
+    def by_facts(self, describe: Callable[[Sequence[ClusterInfo]], list[str]]) -> Describe:
         return lambda rows: describe([self._fleet.facts[row] for row in rows.tolist()])
 
 
-def sift(fleet: FleetColumns, query: PlacementQuery, now: datetime, sieve: Sieve) -> Eligible:
+def filter_clusters(fleet: FleetColumns, query: PlacementQuery, now: datetime, sieve: FilterResult) -> Eligible:
     for membership, message in _NOT_MEMBERS.items():
         if membership in fleet.membership.codes:
             sieve.keep(~fleet.membership.has_any([membership]), membership, message)
-    for check in checks_of(query):
+    for check in filters_of(query):
         sieve.keep(check.over(fleet), check.reason, sieve.by_facts(check.describe))
     current = _current_shares(fleet, query) if query.current else None
     taints = _sift_taints(fleet, query, now, current, sieve)
@@ -106,7 +106,7 @@ def _replicas_on_each(query: PlacementQuery) -> int:
 
 
 def _sift_taints(
-    fleet: FleetColumns, query: PlacementQuery, now: datetime, current: Ints | None, sieve: Sieve
+    fleet: FleetColumns, query: PlacementQuery, now: datetime, current: Ints | None, sieve: FilterResult
 ) -> TaintEffects:
     tolerations = Tolerations(query.tolerations)
     taints = fleet.taints.effects(tolerations, now)
@@ -124,7 +124,7 @@ def _sift_taints(
 
 
 def _describe_taints(
-    effect: Effect, tolerations: Tolerations, now: datetime, failed: Sequence[ClusterFacts]
+    effect: Effect, tolerations: Tolerations, now: datetime, failed: Sequence[ClusterInfo]
 ) -> list[str]:
     return [describe_untolerated(facts.taints, effect, tolerations, now) for facts in failed]
 
@@ -158,7 +158,7 @@ def _tiers(fleet: FleetColumns, query: PlacementQuery) -> Ints:
 
 
 def _sift_room(
-    fleet: FleetColumns, query: PlacementQuery, current: Ints | None, closed: Mask | None, sieve: Sieve
+    fleet: FleetColumns, query: PlacementQuery, current: Ints | None, closed: Mask | None, sieve: FilterResult
 ) -> tuple[Ints, Rooms]:
     """The rows that are left, and the room of each."""
     rows = sieve.alive.nonzero()[0]

@@ -1,20 +1,20 @@
-"""Answers a placement query: sift, rank, plan, and put the outcome into words."""
+"""Answers a placement query: filter_clusters, rank, plan, and put the outcome into words."""
 
 from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
-from registry.placement.candidates import Candidates, line_up
-from registry.placement.columns import FleetColumns
-from registry.placement.eligibility import Sieve, sift
-from registry.placement.explaining import GAVE_UP, diagnose, explanation, judge_candidates, missed_spread
+from registry.placement.candidates import Candidates, rank_candidates
+from registry.placement.eligibility import FilterResult, filter_clusters
+from registry.placement.explain import GAVE_UP, diagnose, explanation, judge_candidates, missed_spread
 from registry.placement.filters import admits
-from registry.placement.planning import NO_PLAN, Plan, Planner
-from registry.placement.tainting import toleration_ends
+from registry.placement.index.columns import FleetColumns
+from registry.placement.planner import NO_PLAN, Plan, Planner
+from registry.placement.taints import toleration_ends
 from registry.schema.errors import Invalid
 from registry.schema.placement import Decision, PlacementAnswer, PlacementQuery
 
-__all__ = ["admits", "place", "require_settled", "toleration_ends"]
+__all__ = ["admits", "place", "raise_if_search_gave_up", "toleration_ends"]
 
 
 def place(
@@ -26,8 +26,8 @@ def place(
     visible_sets: Collection[str] | None = None,
 ) -> PlacementAnswer:
     """Clusters outside `visible_sets` leave no trace in the answer."""
-    sieve = Sieve(fleet, visible_sets, query.explain)
-    candidates = line_up(fleet, query, sift(fleet, query, now, sieve))
+    sieve = FilterResult(fleet, visible_sets, query.explain)
+    candidates = rank_candidates(fleet, query, filter_clusters(fleet, query, now, sieve))
     planner = Planner(candidates, query)
     plan = NO_PLAN if query.replicas == 0 else planner.complete()
     if plan is None and not planner.gave_up and _nothing_will_do(query):
@@ -48,7 +48,7 @@ def place(
     return PlacementAnswer.model_validate(answer)
 
 
-def require_settled(query: PlacementQuery, answer: PlacementAnswer) -> PlacementAnswer:
+def raise_if_search_gave_up(query: PlacementQuery, answer: PlacementAnswer) -> PlacementAnswer:
     """Under one spread rule, callers take `satisfied: false` as proof that no answer exists."""
     if answer.reason == GAVE_UP and len(query.spread) == 1 and not query.allow_partial:
         raise Invalid(

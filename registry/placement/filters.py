@@ -9,43 +9,43 @@ from typing import Protocol
 
 import numpy as np
 
-from registry.placement.cells import Mask
-from registry.placement.columns import ClusterFacts, FleetColumns
-from registry.placement.tables import TextTable
+from registry.placement.index.cells import Mask
+from registry.placement.index.columns import ClusterInfo, FleetColumns
+from registry.placement.index.tables import TextTable
 from registry.schema.base import quote
 from registry.schema.placement import PlacementRules
 from registry.schema.selectors import Requirement, Requirements, matches, requirements_of
 from registry.schema.versions import in_range, parse_range, parse_version
 
 
-class Check(Protocol):
+class Filter(Protocol):
     @property
     def reason(self) -> str: ...
 
     def over(self, fleet: FleetColumns) -> Mask: ...
 
-    def holds(self, facts: ClusterFacts) -> bool: ...
+    def holds(self, facts: ClusterInfo) -> bool: ...
 
-    def describe(self, failed: Sequence[ClusterFacts]) -> list[str]: ...
+    def describe(self, failed: Sequence[ClusterInfo]) -> list[str]: ...
 
 
 @dataclass(slots=True)
-class InSets:
+class ClusterSetFilter:
     sets: Collection[str]
     reason = "ClusterSetMismatch"
 
     def over(self, fleet: FleetColumns) -> Mask:
         return fleet.in_sets(self.sets)
 
-    def holds(self, facts: ClusterFacts) -> bool:
+    def holds(self, facts: ClusterInfo) -> bool:
         return facts.cluster_set in self.sets
 
-    def describe(self, failed: Sequence[ClusterFacts]) -> list[str]:
+    def describe(self, failed: Sequence[ClusterInfo]) -> list[str]:
         return [f"its set, {facts.cluster_set}, is not in clusterSets" for facts in failed]
 
 
 @dataclass(slots=True)
-class Named:
+class NameFilter:
     names: Collection[str]
     wanted: bool
 
@@ -56,15 +56,15 @@ class Named:
     def over(self, fleet: FleetColumns) -> Mask:
         return fleet.named(self.names) if self.wanted else ~fleet.named(self.names)
 
-    def holds(self, facts: ClusterFacts) -> bool:
+    def holds(self, facts: ClusterInfo) -> bool:
         return (facts.name in self.names) == self.wanted
 
-    def describe(self, failed: Sequence[ClusterFacts]) -> list[str]:
+    def describe(self, failed: Sequence[ClusterInfo]) -> list[str]:
         return ["it is not in clusters" if self.wanted else "it is in excludeClusters"] * len(failed)
 
 
 @dataclass(slots=True)
-class Term:
+class SelectorFilter:
     """One term of a label or claim selector."""
 
     requirement: Requirement
@@ -77,10 +77,10 @@ class Term:
     def over(self, fleet: FleetColumns) -> Mask:
         return self._table(fleet).meets(self.requirement)
 
-    def holds(self, facts: ClusterFacts) -> bool:
+    def holds(self, facts: ClusterInfo) -> bool:
         return self.requirement.matches(self._values(facts).get(self.requirement.key))
 
-    def describe(self, failed: Sequence[ClusterFacts]) -> list[str]:
+    def describe(self, failed: Sequence[ClusterInfo]) -> list[str]:
         key, term = self.requirement.key, quote(str(self.requirement))
         subject = f"{'claim' if self.on_claims else 'label'} {key}"
         values = [self._values(facts).get(key) for facts in failed]
@@ -93,12 +93,12 @@ class Term:
     def _table(self, fleet: FleetColumns) -> TextTable:
         return fleet.claims if self.on_claims else fleet.labels
 
-    def _values(self, facts: ClusterFacts) -> Mapping[str, str]:
+    def _values(self, facts: ClusterInfo) -> Mapping[str, str]:
         return facts.claims if self.on_claims else facts.labels
 
 
 @dataclass(slots=True)
-class OneOf:
+class AnyOfFilter:
     """Pairs of label and claim requirements, of which one must hold."""
 
     pairs: list[tuple[Requirements, Requirements]]
@@ -111,15 +111,15 @@ class OneOf:
             mask |= fleet.labels.meets_all(labels) & fleet.claims.meets_all(claims)
         return mask
 
-    def holds(self, facts: ClusterFacts) -> bool:
+    def holds(self, facts: ClusterInfo) -> bool:
         return any(matches(labels, facts.labels) and matches(claims, facts.claims) for labels, claims in self.pairs)
 
-    def describe(self, failed: Sequence[ClusterFacts]) -> list[str]:
+    def describe(self, failed: Sequence[ClusterInfo]) -> list[str]:
         return [self.message] * len(failed)
 
 
 @dataclass(slots=True)
-class InVersionRange:
+class VersionFilter:
     text: str
     reason = "VersionMismatch"
 
@@ -127,26 +127,26 @@ class InVersionRange:
         bounds = parse_range(self.text)
         return fleet.version.has_any(version for version in fleet.version.codes if in_range(version, bounds))
 
-    def holds(self, facts: ClusterFacts) -> bool:
+    def holds(self, facts: ClusterInfo) -> bool:
         return in_range(parse_version(facts.kubernetes_version), parse_range(self.text))
 
-    def describe(self, failed: Sequence[ClusterFacts]) -> list[str]:
+    def describe(self, failed: Sequence[ClusterInfo]) -> list[str]:
         wanted = quote(self.text)
         return [f"its Kubernetes version is {facts.kubernetes_version or 'unknown'}, not {wanted}" for facts in failed]
 
 
 @dataclass(slots=True)
-class Serves:
+class ApiFilter:
     apis: frozenset[str]
     reason = "MissingApi"
 
     def over(self, fleet: FleetColumns) -> Mask:
         return fleet.apis.has_any(served for served in fleet.apis.codes if self.apis <= served)
 
-    def holds(self, facts: ClusterFacts) -> bool:
+    def holds(self, facts: ClusterInfo) -> bool:
         return self.apis.issubset(facts.apis)
 
-    def describe(self, failed: Sequence[ClusterFacts]) -> list[str]:
+    def describe(self, failed: Sequence[ClusterInfo]) -> list[str]:
         return [f"it does not serve {min(self.apis.difference(facts.apis))}" for facts in failed]
 
 
@@ -154,35 +154,35 @@ def tiers_of(rules: PlacementRules) -> list[Requirements]:
     return [requirements_of(selector) for selector in (rules.label_selector, *rules.fallbacks)]
 
 
-def checks_of(rules: PlacementRules) -> Iterator[Check]:
+def filters_of(rules: PlacementRules) -> Iterator[Filter]:
     """In the order that decides which reason a cluster is given."""
     if rules.cluster_sets is not None:
-        yield InSets(rules.cluster_sets)
+        yield ClusterSetFilter(rules.cluster_sets)
     if rules.clusters is not None:
-        yield Named(rules.clusters, wanted=True)
+        yield NameFilter(rules.clusters, wanted=True)
     if rules.exclude_clusters:
-        yield Named(rules.exclude_clusters, wanted=False)
+        yield NameFilter(rules.exclude_clusters, wanted=False)
     if rules.fallbacks:
         message = "its labels match neither labelSelector nor any of fallbacks"
-        yield OneOf([(tier, ()) for tier in tiers_of(rules)], "LabelMismatch", message)
+        yield AnyOfFilter([(tier, ()) for tier in tiers_of(rules)], "LabelMismatch", message)
     else:
-        yield from map(Term, requirements_of(rules.label_selector))
+        yield from map(SelectorFilter, requirements_of(rules.label_selector))
     for requirement in requirements_of(rules.claim_selector):
-        yield Term(requirement, on_claims=True)
+        yield SelectorFilter(requirement, on_claims=True)
     if rules.any_of:
         pairs = [(requirements_of(one.label_selector), requirements_of(one.claim_selector)) for one in rules.any_of]
-        yield OneOf(pairs, "AnyOfMismatch", "it matches no entry of anyOf")
+        yield AnyOfFilter(pairs, "AnyOfMismatch", "it matches no entry of anyOf")
     if rules.kubernetes_version is not None:
-        yield InVersionRange(rules.kubernetes_version)
+        yield VersionFilter(rules.kubernetes_version)
     if rules.required_apis:
-        yield Serves(frozenset(rules.required_apis))
+        yield ApiFilter(frozenset(rules.required_apis))
 
 
-def admits(facts: ClusterFacts, rules: PlacementRules, *, visible_sets: Collection[str] | None = None) -> bool:
+def admits(facts: ClusterInfo, rules: PlacementRules, *, visible_sets: Collection[str] | None = None) -> bool:
     """Whether one cluster passes the name, set, selector (fallbacks included), version and API filters.
 
     Membership, taints, weights, spread and room are left aside.
     """
     if visible_sets is not None and facts.cluster_set not in visible_sets:
         return False
-    return all(check.holds(facts) for check in checks_of(rules))
+    return all(check.holds(facts) for check in filters_of(rules))

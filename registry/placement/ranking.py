@@ -8,10 +8,10 @@ from math import prod
 
 import numpy as np
 
-from registry.placement.cells import Ints
-from registry.placement.columns import FleetColumns, stable_hash
+from registry.placement.capacity.fit import Rooms
 from registry.placement.eligibility import NOT_CURRENT, Eligible
-from registry.placement.fitting import Rooms
+from registry.placement.index.cells import Ints
+from registry.placement.index.columns import FleetColumns, stable_hash
 from registry.schema.placement import PlacementQuery
 from registry.schema.selectors import requirements_of
 

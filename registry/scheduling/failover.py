@@ -1,15 +1,15 @@
 """When a placement that asked for failover may leave an unhealthy cluster.
 
-Times are compared with the presence horizon and count only while the registry was listening, so no outage of ours
+Times are compared with the heartbeats horizon and count only while the registry was listening, so no outage of ours
 evicts anything.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
+from registry.core import Core
 from registry.fleet.records import CLUSTER
 from registry.fleet.view import Change
-from registry.membership.core import Core
 from registry.scheduling.records import PlacementRecord
 from registry.schema.standing import DEGRADED
 from registry.schema.taints import NOT_READY_TAINT, UNREACHABLE_TAINT
@@ -21,17 +21,17 @@ NOWHERE_TO_GO = "NowhereToGo"
 
 class FailoverGate:
     def __init__(self, core: Core) -> None:
-        self._presence = core.presence
+        self._heartbeats = core.heartbeats
         self._liveness = core.liveness
-        self._columns = core.directory.columns
+        self._columns = core.cluster_index.columns
         self._paused = False
         self._judged_at: float | None = None
         core.fleet.feed.subscribe(self._notice)
 
     def paused(self) -> bool:
         """Judging visits every member, so it is done again only once more has been heard."""
-        if self._judged_at != self._presence.horizon:
-            self._judged_at, self._paused = self._presence.horizon, self._liveness.silences().any_shared()
+        if self._judged_at != self._heartbeats.horizon:
+            self._judged_at, self._paused = self._heartbeats.horizon, self._liveness.silences().any_shared()
         return self._paused
 
     def deadlines(self, record: PlacementRecord) -> dict[str, float]:
@@ -39,9 +39,9 @@ class FailoverGate:
         rules = record.rules
         if rules.failover is None:
             return {}
-        listening_since = self._presence.listening_since
+        listening_since = self._heartbeats.listening_since
         # After our own outage, old conditions stand until the members have had a lease to be heard.
-        earliest = listening_since + self._presence.lease_seconds
+        earliest = listening_since + self._heartbeats.lease_seconds
         counts_from = max(listening_since, record.failover_resumed_at)
         deadlines = {}
         for decision in record.status.decisions:
@@ -58,14 +58,14 @@ class FailoverGate:
         return deadlines
 
     def overdue(self, deadlines: dict[str, float]) -> list[str]:
-        return sorted(name for name, deadline in deadlines.items() if deadline <= self._presence.horizon)
+        return sorted(name for name, deadline in deadlines.items() if deadline <= self._heartbeats.horizon)
 
     def next_deadline(self, record: PlacementRecord) -> float | None:
         """One that has passed counts too, while the record does not show that it was acted on."""
         degraded = record.status.condition(DEGRADED)
         if degraded and degraded.reason == PAUSED and not self.paused():
             return 0
-        tried = self._presence.horizon if degraded and degraded.reason != PENDING else 0
+        tried = self._heartbeats.horizon if degraded and degraded.reason != PENDING else 0
         return min((deadline for deadline in self.deadlines(record).values() if deadline > tried), default=None)
 
     def _notice(self, changes: Sequence[Change[Any]]) -> None:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from registry.placement.columns import FleetColumns
-from registry.placement.room import UNLIMITED, needs_of
-from registry.scheduling.ledger import Amounts, Ledger
+from registry.placement.capacity.totals import UNLIMITED, needs_of
+from registry.placement.index.columns import FleetColumns
 from registry.scheduling.records import PlacementRecord
+from registry.scheduling.reservations import Amounts, Reservations
 from registry.scheduling.vacating import fit_once_vacated, times_in
 from registry.schema.quantities import MAX_MILLI, parse_resources
 
@@ -27,7 +27,7 @@ class _Room(NamedTuple):
 
 
 class OwnRoom:
-    def __init__(self, columns: FleetColumns, ledger: Ledger) -> None:
+    def __init__(self, columns: FleetColumns, ledger: Reservations) -> None:
         self._columns = columns
         self._ledger = ledger
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 
+from registry.core import Core
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
-from registry.membership.core import Core
-from registry.scheduling.deciding import Decider
+from registry.scheduling.reconciler import PlacementReconciler
 from registry.scheduling.records import PLACEMENT, PlacementRecord, StoredSpec, placement_key
 from registry.schema.base import quote, timestamp
 from registry.schema.errors import Conflict, Forbidden, NotFound
@@ -16,8 +16,8 @@ from registry.schema.standing import MAX_PER_NAMESPACE, Move, PlacementSpec, Pla
 class Placements:
     def __init__(self, core: Core) -> None:
         self._fleet = core.fleet
-        self._pacer = core.pacer
-        self._decider = core.feature(Decider)
+        self._fair_queue = core.fair_queue
+        self._decider = core.feature(PlacementReconciler)
         self.table = core.fleet.table(PLACEMENT)
         self.by_cluster = self.table.group_by(lambda record: record.shares)
         """The keys of the placements that hold each cluster."""
@@ -111,7 +111,9 @@ class Placements:
             return move
 
         if dry_run:
-            return await self._pacer.run(user.actor, lambda: plan(self._fleet.clock.now(), self._fleet.revision)[2])
+            return await self._fair_queue.run(
+                user.actor, lambda: plan(self._fleet.clock.now(), self._fleet.revision)[2]
+            )
         return await self._fleet.write(decide)
 
     def _ask_guards(self, tx: Transaction, namespace: str, name: str, user: User) -> None:

@@ -6,17 +6,17 @@ from typing import Any
 
 from prometheus_client import Counter, Gauge
 
+from registry.core import Core
 from registry.fleet.view import Change
-from registry.membership.core import Core
+from registry.scheduling.controller import PlacementController
 from registry.scheduling.failover import FailoverGate
 from registry.scheduling.placements import Placements
-from registry.scheduling.term import Term
 
 
 class Scheduler:
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._term: Term | None = None
+        self._term: PlacementController | None = None
         table = core.feature(Placements).table
         waiting = table.group_by(lambda record: [] if record.status.satisfied else ["unsatisfied"])
         self._looks = Counter(
@@ -30,7 +30,7 @@ class Scheduler:
         ):
             Gauge(f"cluster_registry_{name}", meaning, registry=core.metrics).set_function(read)
         core.fleet.feed.subscribe(self._notice)
-        core.duties.while_leading("scheduling", self._lead)
+        core.leader_tasks.while_leading("scheduling", self._lead)
 
     @property
     def idle(self) -> bool:
@@ -42,7 +42,7 @@ class Scheduler:
             self._term.notice(changes)
 
     async def _lead(self) -> None:
-        term = self._term = Term(self._core, self._looks)
+        term = self._term = PlacementController(self._core, self._looks)
         try:
             async with asyncio.TaskGroup() as tasks:
                 for run in (term.recompute, term.follow_clusters, term.keep_time):

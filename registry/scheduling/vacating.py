@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from fractions import Fraction
 from math import ceil, floor
 
-from registry.placement.facts import NodeGroups
-from registry.placement.room import ONE_POD, PODS, UNLIMITED
+from registry.placement.capacity.totals import ONE_POD, PODS, UNLIMITED
+from registry.placement.cluster_info import NodeGroups
 
 Amounts = Mapping[str, int]
 

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from prometheus_client import Gauge
 
+from registry.core import Core
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
-from registry.membership.core import Core
 from registry.schema.base import quote
 from registry.schema.errors import NotFound
 from registry.schema.services import Exporter, MultiClusterService

@@ -12,9 +12,9 @@ from functools import partial
 from heapq import merge
 from typing import Any
 
+from registry.core import Core
 from registry.fleet.view import Change
 from registry.identity.callers import Agent
-from registry.membership.core import Core
 from registry.schema.errors import TooManyRequests
 from registry.schema.service_exchange import Imports, Slice
 from registry.schema.services import MultiClusterService
@@ -45,7 +45,7 @@ class Distribution:
         core.fleet.feed.subscribe(self._notice)
 
     async def page(self, agent: Agent, after: str | None) -> Imports:
-        return await self._core.pacer.run(agent.actor, partial(self._page, agent, self._set_of(agent), after))
+        return await self._core.fair_queue.run(agent.actor, partial(self._page, agent, self._set_of(agent), after))
 
     async def changes(self, agent: Agent, since: int, wait_seconds: float) -> Imports:
         """Answers once there is a change, or the time is up. Raises `Gone` if the log no longer reaches back."""
@@ -60,7 +60,7 @@ class Distribution:
                 del self._polls[agent.name]
 
     def _set_of(self, agent: Agent) -> str:
-        return self._core.directory.clusters[agent.name].cluster_set
+        return self._core.cluster_index.clusters[agent.name].cluster_set
 
     def _page(self, agent: Agent, cluster_set: str, after: str | None) -> Imports:
         prefix = f"{cluster_set}/"
@@ -128,7 +128,7 @@ class Distribution:
     def _notice_reload(self) -> None:
         """A restore makes a running replica reload, and leaves a starting one with records but no log."""
         if self._loaded_at is not None or 0 < self._fleet.feed.floor == self._fleet.revision:
-            self._recovering_until = self._fleet.clock.now() + self._core.presence.lease_seconds
+            self._recovering_until = self._fleet.clock.now() + self._core.heartbeats.lease_seconds
 
     def _notice(self, changes: Sequence[Change[Any]]) -> None:
         self._loaded_at = self._loaded_at or self._fleet.revision

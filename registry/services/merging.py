@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from registry.schema.service_exchange import Export
 from registry.schema.services import Exporter, ServiceConflict, ServicePort, ServiceProperties
 from registry.services.records import ExportRecord, ServiceRecord
-from registry.services.rules import MAX_PORTS
+from registry.services.validation import MAX_PORTS
 
 _NAMED_CLUSTERS = 5
 

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from registry.core import Core
 from registry.fleet.records import ClusterRecord
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import Agent
-from registry.membership.core import Core
 from registry.schema import jose
 from registry.schema import service_exchange as exchange
 from registry.schema.base import timestamp
@@ -30,7 +30,7 @@ from registry.services.records import (
     parent_key,
     stored_key,
 )
-from registry.services.rules import faults_of
+from registry.services.validation import validation_errors
 
 MAX_EXPORTS = 2_000
 MAX_SLICES = 5_000
@@ -71,14 +71,14 @@ class Publishing:
 
     async def inventory(self, agent: Agent) -> Inventory:
         await self._core.fleet.follower.catch_up()
-        return await self._core.pacer.run(agent.actor, partial(self._take_inventory, agent))
+        return await self._core.fair_queue.run(agent.actor, partial(self._take_inventory, agent))
 
     async def accept(self, agent: Agent, message: str) -> PublicationReceipt:
         key = jose.import_public_key(self._core.agent_tokens.credentials[agent.name].public_key)
 
         def read() -> tuple[Publication, dict[str, str]]:
             publication = jose.verify(message, key, exchange.PUBLICATION_TYPE, Publication)
-            return publication, faults_of(publication)
+            return publication, validation_errors(publication)
 
         publication, faults = read() if len(message) <= _INLINE_BYTES else await asyncio.to_thread(read)
         edits, refused, is_first = _edits_of(publication, faults), dict(faults), True
@@ -97,7 +97,7 @@ class Publishing:
 
     def _last_sequence(self, agent: Agent) -> int:
         publisher = self._catalog.publishers.get(agent.name)
-        if publisher and not publisher.belongs_to(self._core.directory.clusters.get(agent.name)):
+        if publisher and not publisher.belongs_to(self._core.cluster_index.clusters.get(agent.name)):
             raise Conflict("the exports of this name's last holder are being removed; try again", code="NameInUse")
         return publisher.sequence if publisher and (publisher.epoch, publisher.run) == (agent.epoch, agent.run) else 0
 
@@ -137,7 +137,7 @@ class Publishing:
 
     def _take_turn(self, tx: Transaction, agent: Agent, publication: Publication, is_first: bool) -> ClusterRecord:
         credential = self._core.reporting.require_current(agent)
-        cluster = self._core.directory.clusters[agent.name]
+        cluster = self._core.cluster_index.clusters[agent.name]
         if cluster.membership != "Member":
             raise Forbidden("this needs the access token of an approved cluster")
         if publication.id != cluster.id:

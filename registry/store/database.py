@@ -14,8 +14,8 @@ from sqlalchemy import Connection, Table, exc
 
 from registry.schema.errors import Invalid, Unavailable
 from registry.store.backend import Backend, Insert
-from registry.store.patience import STATEMENT_SECONDS, patience
 from registry.store.sqlite import Sqlite
+from registry.store.timeouts import STATEMENT_SECONDS, statement_timeout
 
 T = TypeVar("T")
 
@@ -83,10 +83,10 @@ class Database:
     async def _on_thread(
         self, work: Callable[[], T], *, seconds: float | None = OPERATION_SECONDS, reserved: bool = False
     ) -> T:
-        """Reserved threads are for the follower, the writer and presence, so that no rush of requests stops them."""
+        """Reserved threads are for the follower, the writer and heartbeats, so that no rush of requests stops them."""
 
         def run() -> T:
-            with patience(None if seconds is None else STATEMENT_SECONDS):
+            with statement_timeout(None if seconds is None else STATEMENT_SECONDS):
                 return work()
 
         threads = self._reserved if reserved else self._shared

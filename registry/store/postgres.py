@@ -15,7 +15,7 @@ from sqlalchemy.engine import ExceptionContext
 
 from registry.schema.errors import Invalid
 from registry.store.backend import Backend, Insert
-from registry.store.patience import PATIENCE, patience
+from registry.store.timeouts import PATIENCE, statement_timeout
 
 _CHANNEL = "cluster_registry"
 _SCHEMA_LOCK = 0x636C7573746572
@@ -75,7 +75,7 @@ class Postgres(Backend):
         if (write or unhurried) and (connection.dialect.server_version_info or ()) >= (17,):
             statement += _TRANSACTION_TIMEOUT.format(0 if unhurried else _WRITE_SECONDS)
         try:
-            with patience(_BEGIN_SECONDS):
+            with statement_timeout(_BEGIN_SECONDS):
                 connection.exec_driver_sql(statement)
         except exc.DBAPIError as error:
             if not error.connection_invalidated:

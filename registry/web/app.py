@@ -16,12 +16,12 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
-from registry.membership.core import Core
+from registry.core import Core
 from registry.schema.base import quote
 from registry.web import routes
 from registry.web.guard import GuardedRoute
-from registry.web.openapi import DESCRIPTION, build_spec
-from registry.web.replies import JSON, PROBLEM_JSON, problem_of
+from registry.web.openapi.build import DESCRIPTION, build_spec
+from registry.web.responses import JSON, PROBLEM_JSON, problem_of
 
 API_VERSION = "1"
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from registry.web.replies import JSON
+from registry.web.responses import JSON
 
 
 def with_errors(declared: dict[str, Any], schema: Mapping[str, Any], statuses: Mapping[int, str]) -> dict[str, Any]:

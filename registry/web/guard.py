@@ -13,20 +13,20 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.datastructures import Headers
 
+from registry.core import Core
+from registry.fleet.rate_limits import TokenBuckets
 from registry.identity.callers import Access, Agent, Caller
-from registry.identity.rates import Budgets
-from registry.membership.core import Core
 from registry.schema.base import describe_faults
 from registry.schema.errors import Forbidden, Invalid, Refusal, Unauthenticated
 from registry.schema.limits import KIB, MAX_BODY_BYTES
-from registry.web import inputs
+from registry.web.context import RequestContext
 from registry.web.metrics import Metrics
-from registry.web.operations import ACCESS, BODY_LIMIT
-from registry.web.replies import JSON, problem_response
-from registry.web.visit import Visit
+from registry.web.openapi.operations import ACCESS, BODY_LIMIT
+from registry.web.requests import is_heavy, parse_body, parse_query, read_body
+from registry.web.responses import JSON, problem_response
 
 _BYTES_PER_REQUEST = 16 * KIB
-_STRANGERS = "anyone"
+_ANONYMOUS = "anyone"
 _NEEDS: dict[Access, str] = {
     "agent": "a cluster's access token",
     "member": "the access token of an approved cluster",
@@ -38,8 +38,8 @@ class RequestBudgets:
     """A body counts as one more request for each 16 KiB."""
 
     def __init__(self, _: Core) -> None:
-        self.agents = Budgets(per_second=100, burst=2000)
-        self.team_writes = Budgets(per_second=200, burst=4000)
+        self.agents = TokenBuckets(per_second=100, burst=2000)
+        self.team_writes = TokenBuckets(per_second=200, burst=4000)
 
 
 class GuardedRoute(APIRoute):
@@ -73,44 +73,48 @@ class GuardedRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         through_fastapi = super().get_route_handler()
 
-        async def call(visit: Visit, _: BaseModel | None, body: BaseModel | None) -> Response:
-            visit.request.scope["visit"] = visit
+        async def call(context: RequestContext, _: BaseModel | None, body: BaseModel | None) -> Response:
+            context.request.scope["context"] = context
             try:
-                return await through_fastapi(_ParsedRequest(visit.request, body) if body else visit.request)
+                return await through_fastapi(_ParsedRequest(context.request, body) if body else context.request)
             except RequestValidationError as error:
                 faults = [{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]
                 raise Invalid(describe_faults(faults)) from None
 
         async def handle(request: Request) -> Response:
-            return await self.run(Visit(request.app.state.core, request), call)
+            return await self.run(RequestContext(request.app.state.core, request), call)
 
         return handle
 
     async def run(
-        self, visit: Visit, call: Callable[[Visit, BaseModel | None, BaseModel | None], Coroutine[Any, Any, Response]]
+        self,
+        context: RequestContext,
+        call: Callable[[RequestContext, BaseModel | None, BaseModel | None], Coroutine[Any, Any, Response]],
     ) -> Response:
         try:
-            await self._admit(visit)
-            response = await call(visit, await self._query(visit), await self._body(visit) if self.body_model else None)
+            await self._admit(context)
+            response = await call(
+                context, await self._query(context), await self._body(context) if self.body_model else None
+            )
         except Refusal as refusal:
-            visit.core.feature(Metrics).refusals.labels(refusal.code).inc()
+            context.core.feature(Metrics).refusals.labels(refusal.code).inc()
             return self.refuse(refusal)
-        if not self.is_read and not isinstance(visit.caller, Agent | None):
-            response.raw_headers.append((b"x-revision", b"%d" % visit.core.fleet.revision))
+        if not self.is_read and not isinstance(context.caller, Agent | None):
+            response.raw_headers.append((b"x-revision", b"%d" % context.core.fleet.revision))
         return response
 
-    async def _admit(self, visit: Visit) -> None:
-        core = visit.core
+    async def _admit(self, context: RequestContext) -> None:
+        core = context.core
         if self.needs_current_view:
             await core.fleet.follower.require_current()
         if "anyone" in self.access:
             return
-        scheme, _, bearer = visit.header(b"authorization").partition(" ")
-        visit.bearer = bearer = bearer.strip() if scheme.lower() == "bearer" else ""
+        scheme, _, bearer = context.header(b"authorization").partition(" ")
+        context.bearer = bearer = bearer.strip() if scheme.lower() == "bearer" else ""
         if not bearer:
             raise Unauthenticated("send a token in the header 'Authorization: Bearer <token>'")
-        caller = visit.caller = await core.authenticator.attempt(
-            visit.address, lambda: core.authenticator.identify(bearer)
+        caller = context.caller = await core.authenticator.attempt(
+            context.address, lambda: core.authenticator.identify(bearer)
         )
         if not any(map(caller.has, self.access)):
             raise Forbidden("this needs " + " or ".join(_NEEDS.get(each, f"the role {each}") for each in self.access))
@@ -122,35 +126,35 @@ class GuardedRoute(APIRoute):
         elif caller and not self.is_read and not caller.is_owner:
             core.feature(RequestBudgets).team_writes.spend(caller.actor, "writes with this token", requests)
 
-    async def _query(self, visit: Visit) -> BaseModel | None:
-        query_string = visit.request.scope["query_string"]
+    async def _query(self, context: RequestContext) -> BaseModel | None:
+        query_string = context.request.scope["query_string"]
         if not self.strict_query or not (query_string or self.query_model):
             return None
-        query = inputs.parse_query(self.query_model, query_string)
+        query = parse_query(self.query_model, query_string)
         if query.min_revision:
-            await visit.core.fleet.reach(query.min_revision)
-        visit.request.scope["query_string"] = query.remainder
+            await context.core.fleet.reach(query.min_revision)
+        context.request.scope["query_string"] = query.remainder
         return query.model
 
-    async def _body(self, visit: Visit) -> BaseModel:
-        if inputs.is_heavy(visit, self.body_limit):
-            actor = visit.caller.actor if visit.caller else _STRANGERS
-            return await visit.core.pacer.singly(actor, lambda: self._read_body(visit))
-        return await self._read_body(visit)
+    async def _body(self, context: RequestContext) -> BaseModel:
+        if is_heavy(context, self.body_limit):
+            actor = context.caller.actor if context.caller else _ANONYMOUS
+            return await context.core.fair_queue.singly(actor, lambda: self._read_body(context))
+        return await self._read_body(context)
 
-    async def _read_body(self, visit: Visit) -> BaseModel:
-        raw = await inputs.read_body(visit.request.receive, int(visit.header(b"content-length") or 0), self.body_limit)
+    async def _read_body(self, context: RequestContext) -> BaseModel:
+        raw = await read_body(context.request.receive, int(context.header(b"content-length") or 0), self.body_limit)
         if len(raw) > _BYTES_PER_REQUEST:
-            self._spend(visit.core, visit.caller, len(raw) / _BYTES_PER_REQUEST)
-        body: BaseModel = await inputs.parse_body(self.body_model, raw, visit.header(b"content-type"))
-        if visit.caller and not self.is_read:
+            self._spend(context.core, context.caller, len(raw) / _BYTES_PER_REQUEST)
+        body: BaseModel = await parse_body(self.body_model, raw, context.header(b"content-type"))
+        if context.caller and not self.is_read:
             # The credential may have been ended while the body was on its way.
-            await visit.core.authenticator.identify(visit.bearer)
+            await context.core.authenticator.identify(context.bearer)
         return body
 
 
-class ExpressRoute(GuardedRoute):
-    """One that `ExpressLane` serves. Its path is fixed, and its endpoint takes the visit and at most one model."""
+class FastPathRoute(GuardedRoute):
+    """Served by `FastPathMiddleware`. Its path is fixed; its endpoint takes the context and at most one model."""
 
 
 class _ParsedRequest(Request):

@@ -1,16 +1,15 @@
 """What the core tells Prometheus. Features add their own to `core.metrics`."""
 
 from collections.abc import Iterator
-from typing import get_args
+from typing import Any, get_args
 
 from prometheus_client import Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from registry.core import Core
 from registry.identity.keyring import DAY, SCHEDULES
-from registry.membership.core import Core
 from registry.schema.clusters import Health, Membership
-from registry.web.tls import ServerCertificate
 
 PREFIX = "cluster_registry"
 _QUERY_BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1)
@@ -19,7 +18,7 @@ _QUERY_BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1,
 class Metrics(Collector):
     def __init__(self, core: Core) -> None:
         self._core = core
-        self.certificate: ServerCertificate | None = None
+        self.certificate: Any = None
         self.refusals = Counter("refusals", "Requests refused.", ["code"], PREFIX, registry=core.metrics)
         self.watchers = Gauge("watchers", "Open watches.", namespace=PREFIX, registry=core.metrics)
         self.query_seconds = Histogram(
@@ -30,7 +29,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         core = self._core
-        columns, now = core.directory.columns, core.fleet.clock.now()
+        columns, now = core.cluster_index.columns, core.fleet.clock.now()
         members = {health: len(columns.select(membership="Member", health=health)) for health in get_args(Health)}
         yield _gauges("members", "Members by health.", "health", members)
         clusters = dict.fromkeys(get_args(Membership), 0) | columns.count_by("membership")
@@ -43,8 +42,8 @@ class Metrics(Collector):
         for name, meaning, value in (
             ("revision", "The revision that this process answers from.", core.fleet.revision),
             ("log_lag_seconds", "Time since this process last read the log's head.", core.fleet.follower.lag_seconds),
-            ("replicas", "Live serving processes.", core.presence.replica_count),
-            ("leading", "1 in the process that does the background duties.", core.presence.leading),
+            ("replicas", "Live serving processes.", core.heartbeats.replica_count),
+            ("leading", "1 in the process that does the background duties.", core.heartbeats.leading),
         ):
             yield GaugeMetricFamily(f"{PREFIX}_{name}", meaning, value)
 

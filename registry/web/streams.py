@@ -10,12 +10,12 @@ from typing import Any
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
+from registry.core import Core
 from registry.fleet.view import Change
-from registry.membership.core import Core
 from registry.schema.errors import Refusal, TooManyRequests
 from registry.schema.events import KEEP_ALIVE_SECONDS
+from registry.web.context import RequestContext
 from registry.web.metrics import Metrics
-from registry.web.visit import Visit
 
 MAX_WATCHERS = 10_000
 MAX_WATCHERS_PER_CALLER = 2_000
@@ -33,9 +33,9 @@ class Watchers:
 class Stream(Response):
     """Nothing is queued for a reader: the next chunk is made only when it has taken the last."""
 
-    def __init__(self, visit: Visit, chunks: AsyncGenerator[bytes], media_type: str) -> None:
-        self._open = visit.core.feature(Watchers).open
-        self._actor = visit.user.actor
+    def __init__(self, context: RequestContext, chunks: AsyncGenerator[bytes], media_type: str) -> None:
+        self._open = context.core.feature(Watchers).open
+        self._actor = context.user.actor
         if self._open[self._actor] >= MAX_WATCHERS_PER_CALLER or self._open.total() >= MAX_WATCHERS:
             raise TooManyRequests(
                 f"too many watches: the limits are {MAX_WATCHERS_PER_CALLER} a caller and {MAX_WATCHERS} a process"
@@ -75,13 +75,15 @@ async def _disconnection(receive: Receive) -> None:
         pass
 
 
-async def follow(visit: Visit, since: int, kinds: Collection[str]) -> AsyncIterator[tuple[list[Change[Any]], int]]:
+async def follow(
+    context: RequestContext, since: int, kinds: Collection[str]
+) -> AsyncIterator[tuple[list[Change[Any]], int]]:
     """Each batch of changes after `since`, with the revision reached; and an empty batch every few seconds.
 
     Ends at shutdown, when the view goes stale or the credential ends. Raises `Gone` if the log no longer reaches back.
     """
-    fleet = visit.core.fleet
-    while await visit.may_go_on():
+    fleet = context.core.fleet
+    while await context.still_authorized():
         changes, since = await fleet.feed.read(since, kinds)
         yield changes, since
         if since < fleet.revision:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic
 
+from registry.core import Core
 from registry.fleet.view import Kind, RecordT
 from registry.identity.callers import User
-from registry.membership.core import Core
 
 
 def _nothing(_: object) -> Mapping[str, str]:

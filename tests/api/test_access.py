@@ -4,7 +4,7 @@ import base64
 import json
 import re
 
-from registry.identity.rates import Budgets
+from registry.fleet.rate_limits import TokenBuckets
 from registry.web.app import spec_document
 from tests.fixtures.member import SimulatedMember
 
@@ -148,7 +148,7 @@ def test_failures_are_limited_without_locking_out_the_honest(sqlite_api):
 
 def test_a_neighbours_failures_do_not_hide_from_an_agent_that_its_credential_has_lapsed(sqlite_api, monkeypatch):
     api, member = sqlite_api, sqlite_api.join("a")
-    monkeypatch.setattr(api.core.authenticator, "_failures", Budgets(per_second=5, burst=1, now=lambda: 0))
+    monkeypatch.setattr(api.core.authenticator, "_failures", TokenBuckets(per_second=5, burst=1, now=lambda: 0))
     assert [api.client("crt1.0.guess").get("/v1/clusters").status_code for _ in range(3)] == [401, 401, 429]
 
     api.clock.advance(3600)

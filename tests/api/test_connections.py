@@ -6,8 +6,8 @@ import time
 import pytest
 from uvicorn.config import HTTP_PROTOCOLS
 
-from registry.web import patience
-from registry.web.connections import Connection
+from registry.server import http_protocol
+from registry.server.connections import Connection
 from testbed.processes import wait_until
 from tests.api.wire import connect, head, problem_in, rest_of
 
@@ -20,7 +20,7 @@ def api(serve, monkeypatch):
 
 @pytest.fixture
 def hurried(api, monkeypatch):
-    return lambda: monkeypatch.setattr(patience, "STALL_SECONDS", 0.2)
+    return lambda: monkeypatch.setattr(http_protocol, "STALL_SECONDS", 0.2)
 
 
 def exchange(api, request):
@@ -47,8 +47,8 @@ def test_a_trickle_does_not_put_off_the_end(api, hurried):
 
 
 def test_a_slow_body_is_awaited_while_it_makes_progress(api, monkeypatch):
-    monkeypatch.setattr(patience, "STALL_SECONDS", 2)
-    monkeypatch.setattr(patience, "MIN_PROGRESS_BYTES", 1)
+    monkeypatch.setattr(http_protocol, "STALL_SECONDS", 2)
+    monkeypatch.setattr(http_protocol, "MIN_PROGRESS_BYTES", 1)
     body = b"{}".ljust(25)
     query = head("POST /v1/placements:query", api.admin_token, Content_Length=len(body), Connection="close")
     with connect(api.settings.port, query) as connection:
@@ -92,7 +92,7 @@ def test_a_head_is_limited_and_what_is_not_http_is_a_problem(api):
 def test_requests_may_be_pipelined_but_not_piled_up(api):
     last = head("GET /healthz", Connection="close")
     assert exchange(api, head("GET /healthz") * 50 + last).count(b"200 OK") == 51
-    assert exchange(api, head("GET /healthz") * 500 + last).count(b"200 OK") <= patience.MAX_PIPELINED
+    assert exchange(api, head("GET /healthz") * 500 + last).count(b"200 OK") <= http_protocol.MAX_PIPELINED
 
 
 def test_a_reply_that_is_not_read_is_dropped(api, hurried):

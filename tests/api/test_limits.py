@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from registry.identity.rates import MAX_WAITING_TURNS
+from registry.fleet.rate_limits import MAX_WAITING_TURNS
 from registry.schema import agent, service_exchange
 from registry.web.streams import MAX_WATCHERS_PER_CALLER
 from testbed.http import checked

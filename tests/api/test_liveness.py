@@ -69,7 +69,7 @@ def test_a_member_heard_only_by_another_replica_stays_ready(database_url, serve)
     first.pass_time(3 * LEASE, alive=[member], replicas=[second])
     assert health(first, "a") == ["Ready"]
     assert first.cluster("a")["lastSeen"] == second.cluster("a")["lastSeen"]
-    assert [first.core.presence.leading, second.core.presence.leading].count(True) == 1
+    assert [first.core.heartbeats.leading, second.core.heartbeats.leading].count(True) == 1
 
 
 def test_a_member_is_not_ready_until_it_has_reported(sqlite_api):

@@ -12,7 +12,7 @@ from joserfc.jwk import OctKey, RSAKey
 
 from registry.identity import oidc
 from registry.schema.errors import Invalid
-from registry.web.settings import Settings
+from registry.server.settings import Settings
 
 ROLES = """
 roles:

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from registry.identity import rates
-from registry.identity.rates import MAX_WAITING_TURNS, Pacer
+from registry.fleet import rate_limits
+from registry.fleet.rate_limits import MAX_WAITING_TURNS, FairQueue
 from registry.schema.errors import TooManyRequests
 
 
@@ -19,17 +19,19 @@ def costing(monkeypatch):
         return lambda: make.done.append(seconds)
 
     make.done = []
-    monkeypatch.setattr(rates, "time", SimpleNamespace(thread_time=lambda: sum(make.done), monotonic=time.monotonic))
+    monkeypatch.setattr(
+        rate_limits, "time", SimpleNamespace(thread_time=lambda: sum(make.done), monotonic=time.monotonic)
+    )
     return make
 
 
-@pytest.mark.parametrize("way", [Pacer.run, Pacer.interleave])
+@pytest.mark.parametrize("way", [FairQueue.run, FairQueue.interleave])
 def test_a_flood_of_cheap_work_lets_another_caller_in(costing, way):
     async def scenario():
-        pacer = Pacer()
-        flood = asyncio.gather(*(way(pacer, "noisy", costing(0.004)) for _ in range(200)))
+        fair_queue = FairQueue()
+        flood = asyncio.gather(*(way(fair_queue, "noisy", costing(0.004)) for _ in range(200)))
         await asyncio.sleep(0)
-        ahead = await pacer.run("quiet", lambda: len(costing.done))
+        ahead = await fair_queue.run("quiet", lambda: len(costing.done))
         await flood
         return ahead
 
@@ -39,13 +41,13 @@ def test_a_flood_of_cheap_work_lets_another_caller_in(costing, way):
 
 def test_expensive_work_waits_and_is_then_refused_while_others_go_on(costing):
     async def scenario():
-        pacer = Pacer()
-        await pacer.run("noisy", costing(600))
-        waiting = [asyncio.create_task(pacer.run("noisy", costing(1))) for _ in range(MAX_WAITING_TURNS)]
+        fair_queue = FairQueue()
+        await fair_queue.run("noisy", costing(600))
+        waiting = [asyncio.create_task(fair_queue.run("noisy", costing(1))) for _ in range(MAX_WAITING_TURNS)]
         await asyncio.sleep(0)
         with pytest.raises(TooManyRequests):
-            await pacer.run("noisy", costing(1))
-        await pacer.run("quiet", costing(2))
+            await fair_queue.run("noisy", costing(1))
+        await fair_queue.run("quiet", costing(2))
         assert not any(task.done() for task in waiting)
 
     asyncio.run(scenario())
@@ -54,16 +56,16 @@ def test_expensive_work_waits_and_is_then_refused_while_others_go_on(costing):
 
 def test_a_callers_heavy_work_is_done_one_at_a_time():
     async def scenario():
-        pacer, started, release = Pacer(), [], asyncio.Event()
+        fair_queue, started, release = FairQueue(), [], asyncio.Event()
 
         async def work():
             started.append(True)
             await release.wait()
 
-        queue = asyncio.gather(*(pacer.singly("noisy", work) for _ in range(MAX_WAITING_TURNS)))
-        await pacer.singly("quiet", lambda: asyncio.sleep(0))
+        queue = asyncio.gather(*(fair_queue.singly("noisy", work) for _ in range(MAX_WAITING_TURNS)))
+        await fair_queue.singly("quiet", lambda: asyncio.sleep(0))
         with pytest.raises(TooManyRequests):
-            await pacer.singly("noisy", work)
+            await fair_queue.singly("noisy", work)
         assert len(started) == 1
         release.set()
         await queue

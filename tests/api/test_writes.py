@@ -12,7 +12,7 @@ from tests.fixtures.member import SimulatedMember
 
 def test_a_failed_write_in_a_group_leaves_no_trace(api):
     api.declare("a", labels={"n": "0"})
-    fleet, columns = api.core.fleet, api.core.directory.columns
+    fleet, columns = api.core.fleet, api.core.cluster_index.columns
     start = fleet.revision
 
     def count_up(tx):

@@ -23,8 +23,8 @@ from registry.client.agent_connection import Anchor, advance
 from registry.schema import jose
 from registry.schema.service_exchange import EXPORTS_PATH, PUBLICATION_TYPE, Publication
 from registry.schema.trust import JoinTokenText
+from registry.server.backups import back_up
 from registry.store.tables import OBJECTS
-from registry.web.backups import back_up
 from testbed.http import checked
 from testbed.kube import Etcd
 from testbed.postgres import Postgres

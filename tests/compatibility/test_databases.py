@@ -16,8 +16,8 @@ from claims_agent.membership.keyring import Keyring
 from claims_agent.membership.state import StateStore
 from registry.cli.main import run
 from registry.client.agent_connection import advance
-from registry.web.backups import restore
-from registry.web.settings import Storage
+from registry.server.backups import restore
+from registry.server.settings import Storage
 from testbed.http import checked
 from tests.agent.harness import connect
 from tests.compatibility.dumps import DUMPS, RELEASE

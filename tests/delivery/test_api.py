@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from registry.delivery.tables import WorkTables
+from registry.delivery.indexes import WorkIndexes
 from registry.fleet.retention import enforce_retention
 from testbed.http import checked
 from testbed.processes import wait_until
@@ -61,7 +61,7 @@ def test_a_deletion_is_an_order_that_is_kept_until_it_is_answered(api):
     desk.delete(orphan=True)
     assert a.order()["action"] == "Orphan"
     a.answer()
-    tables = api.core.feature(WorkTables)
+    tables = api.core.feature(WorkIndexes)
     assert not any(map(len, (tables.works, tables.contents, tables.assignments, tables.progress, tables.removals)))
 
 
@@ -107,7 +107,7 @@ def test_losing_the_placement_or_the_membership_orders_no_removal(sqlite_api):
 
     checked(a.http.post("/v1/agent/leave"))
     checked(desk.http.post("/v1/clusters/b:revoke"))
-    wait_until(lambda: not len(sqlite_api.core.feature(WorkTables).assignments), "the assignments to go")
+    wait_until(lambda: not len(sqlite_api.core.feature(WorkIndexes).assignments), "the assignments to go")
     assert b.http.get("/v1/agent/works").status_code == 403
     assert Worker(sqlite_api.join("a")).poll()["items"] == []
 
@@ -136,7 +136,7 @@ def test_manifests_are_stored_once_and_an_answer_writes_one_record(sqlite_api):
     checked(api.http.post("/v1/clusters:import", json={"items": [{"name": f"c-{n}"} for n in range(999)]}))
     desk.place()
     desk.put(config_map("one", text="x" * 10_000))
-    tables = api.core.feature(WorkTables)
+    tables = api.core.feature(WorkIndexes)
     wait_until(lambda: tables.works["shop/web"].summary.updated == 1000, "every order")
     desk.put(config_map("one", text="y" * 10_000))
     wait_until(lambda: tables.works["shop/web"].summary.updated == 1000, "every new order")
@@ -185,7 +185,7 @@ def test_overrides_that_clash_on_one_cluster_are_that_clusters_problem(sqlite_ap
 
 
 def test_a_cursor_from_another_history_starts_afresh(sqlite_api, monkeypatch):
-    monkeypatch.setattr("registry.delivery.orders._REPLICA_LAG_SECONDS", 0)
+    monkeypatch.setattr("registry.delivery.agent_api._REPLICA_LAG_SECONDS", 0)
     desk, a = fleet(sqlite_api, "a")
     desk.place()
     desk.put(config_map("one"))

@@ -2,8 +2,8 @@
 
 import pytest
 
-from registry.delivery.steps import advance
-from registry.delivery.tables import WorkTables
+from registry.delivery.indexes import WorkIndexes
+from registry.delivery.reconciler import reconcile
 from testbed.http import checked
 from tests.delivery.harness import Desk, Worker, condition, first
 from tests.delivery.manifests import config_map, deployment
@@ -18,7 +18,7 @@ class Stage:
         """What each cluster is told once nothing more is to come, by name; `-` where it is told nothing."""
         core = self.api.core
         for _ in range(2):
-            self.api.on_loop(lambda: core.fleet.write(lambda tx: advance(tx, core.feature(WorkTables), "shop/web")))
+            self.api.on_loop(lambda: core.fleet.write(lambda tx: reconcile(tx, core.feature(WorkIndexes), "shop/web")))
         orders = [worker.order() for worker in self.workers.values()]
         return "".join(
             "-" if not each else "x" if each["action"] == "Remove" else str(read(first(each))) for each in orders

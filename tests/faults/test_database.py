@@ -10,7 +10,7 @@ from sqlalchemy import select
 from registry.fleet import follower
 from registry.fleet.clock import Clock
 from registry.fleet.fleet import Fleet
-from registry.fleet.presence import Presence
+from registry.fleet.heartbeats import HeartbeatTracker
 from registry.fleet.records import CLUSTER_SET, ClusterSetRecord
 from registry.store.database import DatabaseUnavailable
 from registry.store.tables import AUDIT, CHANGES, COUNTER, OBJECTS, REPLICAS
@@ -134,13 +134,13 @@ def test_a_replica_with_a_wrong_clock_blames_no_one(sqlite_api, skew):
     async def start_replica():
         clock = Clock()
         clock.align(time.time() + skew, time.monotonic(), time.monotonic())
-        presence = Presence(Fleet(sqlite_api.core.fleet.database, clock), LEASE, ())
-        await presence.flush()
-        return presence
+        heartbeats = HeartbeatTracker(Fleet(sqlite_api.core.fleet.database, clock), LEASE, ())
+        await heartbeats.flush()
+        return heartbeats
 
-    presence = sqlite_api.on_loop(start_replica)
-    assert presence.silence(0) <= 0
-    assert abs(presence.horizon - time.time()) < 600
+    heartbeats = sqlite_api.on_loop(start_replica)
+    assert heartbeats.silence(0) <= 0
+    assert abs(heartbeats.horizon - time.time()) < 600
 
 
 def test_a_replica_in_a_crash_loop_does_not_hide_a_dead_member(sqlite_api):

@@ -190,7 +190,7 @@ def test_a_cluster_that_stays_chosen_is_in_some_slice_after_every_write(api, clu
 
 
 def test_one_pass_and_what_can_be_wrong(api, cluster, kubeconfig, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("registry.web.logs.configure_logging", lambda: None)  # It is for a whole process.
+    monkeypatch.setattr("registry.server.logs.configure_logging", lambda: None)  # It is for a whole process.
     once = ["mirror", "--once", f"--data-dir={api.settings.data_dir}", f"--kubeconfig={kubeconfig}"]
     api.declare("a")
     assert run_command(once) == 0

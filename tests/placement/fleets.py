@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from registry.placement.columns import ClusterFacts, FleetColumns
 from registry.placement.engine import place
+from registry.placement.index.columns import ClusterInfo, FleetColumns
 from registry.schema.placement import PlacementQuery
 from registry.schema.quantities import parse_resources
 from registry.schema.taints import Taint
@@ -22,7 +22,7 @@ def cluster(name, labels=None, *, free=None, nodes=None, taints=(), **others):
         "available": parse_resources(free or {}),
         "endpoint": None,
     }
-    return ClusterFacts(
+    return ClusterInfo(
         name=name,
         labels=labels or {},
         taints=[Taint.model_validate(taint) for taint in taints],

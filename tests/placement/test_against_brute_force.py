@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from registry.placement.search import choice, draft
+from registry.placement.solver import choice, incumbent
 from tests.placement.brute_force import BruteForce, random_current, random_problem, random_rule, webster
 from tests.placement.fleets import as_current, ask, fleet_of, shares
 
@@ -17,7 +17,7 @@ ROUNDS = int(os.environ.get("PLACEMENT_ROUNDS", "1"))
 )
 def problems(request, monkeypatch):
     if "large" in request.param:
-        monkeypatch.setattr(draft, "ALWAYS_EXACT", 0)
+        monkeypatch.setattr(incumbent, "ALWAYS_EXACT", 0)
         monkeypatch.setattr(choice, "_CROWD", 0)
     rules = ["no", "one", "two", "three"].index(request.param.split()[0])
 

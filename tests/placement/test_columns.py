@@ -2,7 +2,7 @@ import gc
 import random
 import tracemalloc
 
-from registry.placement.columns import FleetColumns
+from registry.placement.index.columns import FleetColumns
 from registry.schema.selectors import matches, requirements_of
 from tests.placement.fleets import ask, cluster, fleet_of, shares
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from registry.placement import fitting
+from registry.placement.capacity import fit
 from registry.schema.quantities import MAX_MILLI
 from tests.placement.fleets import as_current, ask, cluster, fleet_of, shares
 
@@ -113,7 +113,7 @@ def test_bounds_on_room_change_no_answer(monkeypatch):
         asked = rng.choice([fleet, with_reservations])
         bounded = ask(asked, **query)
         with monkeypatch.context() as patch:
-            patch.setattr(fitting, "_FEW", len(names))
+            patch.setattr(fit, "_FEW", len(names))
             assert ask(asked, **query) == bounded
         satisfied += bounded.satisfied
     assert satisfied > 100
@@ -125,5 +125,5 @@ def test_bounds_do_not_limit_a_cluster_that_states_no_limit(monkeypatch):
     fleet = fleet_of([*sized, cluster("unsized", free={"cpu": "1"})])
     query = {"replicas": 1, "maxClusters": 1, "requests": {"cpu": 0}}
     exact = ask(fleet, **query)
-    monkeypatch.setattr(fitting, "_FEW", 0)
+    monkeypatch.setattr(fit, "_FEW", 0)
     assert ask(fleet, **query) == exact

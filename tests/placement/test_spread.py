@@ -6,11 +6,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from registry.placement.search import knapsack, one_rule
-from registry.placement.search.choice import choose
-from registry.placement.search.knapsack import Knapsack
-from registry.placement.search.one_rule import OneRule
-from registry.placement.search.problem import NO_LIMIT, NOBODY, Budget, Goal, Spread
+from registry.placement.solver import knapsack, one_rule
+from registry.placement.solver.choice import choose
+from registry.placement.solver.knapsack import Knapsack
+from registry.placement.solver.one_rule import OneRule
+from registry.placement.solver.problem import NO_LIMIT, NOBODY, Budget, Goal, Spread
 from tests.placement.fleets import as_current, ask, cluster, fleet_of, shares
 from tests.placement.test_against_brute_force import ROUNDS
 

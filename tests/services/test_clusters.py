@@ -385,7 +385,7 @@ def test_both_directions_start_afresh_when_the_log_no_longer_reaches_back(sites,
 
 
 def pass_time(registry, seconds):
-    seen = registry.core.presence.seen
+    seen = registry.core.heartbeats.seen
     for _ in range(seconds * 2 // LEASE):
         wait_until(lambda: all(seen.get(name) == registry.clock.now() for name in "abc"), "heartbeats")
         registry.pass_time(LEASE / 2)

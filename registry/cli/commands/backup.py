@@ -30,9 +30,9 @@ def backup(
     sealing_key_file: SealingKeyFile = None,
 ) -> None:
     """Write all that the registry stores to one file. The registry may be running."""
-    from registry.web import backups
-    from registry.web.data_dir import database_name
-    from registry.web.settings import Storage
+    from registry.server import backups
+    from registry.server.data_dir import database_name
+    from registry.server.settings import Storage
 
     storage = Storage.model_validate(given(context))
     if file == _PIPE and sys.stdout.isatty():
@@ -57,9 +57,9 @@ def restore(
     force: Annotated[bool, typer.Option("--force", help="Replace a registry that the database already holds.")] = False,
 ) -> None:
     """Load a backup into SQLite or PostgreSQL. Running replicas reload, and agents resume by themselves."""
-    from registry.web import backups
-    from registry.web.data_dir import database_name
-    from registry.web.settings import Storage
+    from registry.server import backups
+    from registry.server.data_dir import database_name
+    from registry.server.settings import Storage
 
     storage = Storage.model_validate(given(context))
     with ExitStack() as stack:

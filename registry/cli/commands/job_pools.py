@@ -196,7 +196,7 @@ def _print(pool: JobPool) -> None:
             "Name": pool.name,
             "Namespace": pool.namespace,
             "Placement": pool.spec["placement"],
-            "Rights": pool.rights,
+            "Permissions": pool.rights,
             "Phase": status.phase,
             "Jobs": _counts(pool),
             "Retried": status.retried,

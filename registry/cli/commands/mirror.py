@@ -42,7 +42,7 @@ def mirror(
     # These load the Kubernetes client, which most commands do without.
     from registry.mirror.connect import run_mirror
     from registry.mirror.copies import Copier
-    from registry.web.logs import configure_logging
+    from registry.server.logs import configure_logging
 
     for flag, value in (("--name", name), ("--profile-namespace", profile_namespace)):
         if value is not None:

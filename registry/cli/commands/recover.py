@@ -20,8 +20,8 @@ def reset_admin_token(
     sealing_key_file: SealingKeyFile = None,
 ) -> None:
     """Replace a lost or leaked DIR/admin.token, and end the old one. The registry may be running."""
-    from registry.web.data_dir import database_name, replace_admin_token
-    from registry.web.settings import Storage
+    from registry.server.data_dir import database_name, replace_admin_token
+    from registry.server.settings import Storage
 
     storage = Storage.model_validate(given(context))
     say(f"wrote a new admin token for {database_name(storage)} to {asyncio.run(replace_admin_token(storage))}")

@@ -62,7 +62,7 @@ def serve(
     ] = None,
 ) -> None:
     """Run the registry. It migrates its database and makes its CA and admin token by itself."""
-    from registry.web import server
-    from registry.web.settings import Settings
+    from registry.server import process
+    from registry.server.settings import Settings
 
-    server.serve(Settings.model_validate(given(context)))
+    process.serve(Settings.model_validate(given(context)))

@@ -146,7 +146,7 @@ def _print(work: Work) -> None:
             "Name": work.name,
             "Namespace": work.namespace,
             "Placement": work.spec["placement"],
-            "Rights": work.rights,
+            "Permissions": work.rights,
             "Generation": work.generation,
             "Manifests": [f"{each['kind']} {each['metadata']['name']}" for each in work.spec["manifests"]],
             "Replicas": f"{summary.ready_replicas} of {summary.replicas} ready",

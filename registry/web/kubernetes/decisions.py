@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import orjson
 
+from registry.core import Core
 from registry.identity.callers import User
-from registry.membership.core import Core
 from registry.scheduling.records import PLACEMENT, PlacementRecord, placement_key
 from registry.schema.multicluster import (
     DECISION_INDEX_LABEL,

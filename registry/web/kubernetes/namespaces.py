@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from registry.core import Core
 from registry.fleet.records import CLUSTER_SET, ClusterSetRecord
 from registry.identity.callers import User
-from registry.membership.core import Core
 from registry.scheduling.records import PLACEMENT, placement_key
 from registry.schema.multicluster import CLUSTER_SET_LABELS, Object
+from registry.web.context import RequestContext
 from registry.web.kubernetes.options import Selection
 from registry.web.kubernetes.source import Address, Column, Source
-from registry.web.visit import Visit
 
 
 class Namespaces(Source[ClusterSetRecord]):
@@ -45,10 +45,10 @@ class Namespaces(Source[ClusterSetRecord]):
         return (record for _, record in following if self.visible(record, user))
 
 
-def namespace_of_placements(visit: Visit, name: str) -> Object | None:
+def namespace_of_placements(context: RequestContext, name: str) -> Object | None:
     """After a 404 for a decision kubectl asks for its namespace, and blames that if it is missing too."""
-    placements = visit.core.fleet.table(PLACEMENT).scan(prefix=placement_key(name, ""))
-    if not any(record.concerns(visit.user) for _, record in placements):
+    placements = context.core.fleet.table(PLACEMENT).scan(prefix=placement_key(name, ""))
+    if not any(record.concerns(context.user) for _, record in placements):
         return None
     return {"apiVersion": Namespaces.api_version, "kind": Namespaces.kind, **_namespace(name, {})}
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from registry.core import Core
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.identity.callers import User
-from registry.membership.core import Core
 from registry.schema.clusters import Endpoint
 from registry.schema.multicluster import (
     CLUSTER_SET_LABELS,
@@ -37,8 +37,8 @@ class Profiles(Source[ClusterRecord]):
     )
 
     def __init__(self, core: Core) -> None:
-        self._clusters = core.directory.clusters
-        self._index = core.directory.columns
+        self._clusters = core.cluster_index.clusters
+        self._index = core.cluster_index.columns
 
     def require_namespace(self, user: User, namespace: str) -> None:
         user.require_set(namespace)

@@ -11,14 +11,14 @@ from fastapi import Response
 from registry.schema.base import Model
 from registry.schema.errors import Gone, Invalid
 from registry.schema.multicluster import Object
-from registry.web.arrays import json_array
-from registry.web.kubernetes.forms import Whole, form_for
+from registry.web.context import RequestContext
+from registry.web.kubernetes.negotiation import Whole, form_for
 from registry.web.kubernetes.options import ListOptions, Selection
 from registry.web.kubernetes.source import Address, Source, address_of
 from registry.web.kubernetes.versions import STEPS, last_whole_revision, version_after
-from registry.web.replies import JSON
+from registry.web.pagination import json_array
+from registry.web.responses import JSON
 from registry.web.streams import Stream
-from registry.web.visit import Visit
 
 
 class _Continue(Model):
@@ -43,53 +43,62 @@ def expired(version: int) -> Gone:
     return Gone(f"resourceVersion {version} was compacted or is from before a restore; list again", code="Expired")
 
 
-async def require_version(visit: Visit, version: int | None) -> None:
+async def require_version(context: RequestContext, version: int | None) -> None:
     """It may come from a replica that is ahead of this one."""
-    fleet = visit.core.fleet
+    fleet = context.core.fleet
     if version and version // STEPS > fleet.revision:
         await fleet.follower.catch_up()
         if version // STEPS > fleet.revision:
             raise expired(version)
 
 
-def find_object(visit: Visit, source: Source[Any], address: Address) -> Object | None:
+def find_object(context: RequestContext, source: Source[Any], address: Address) -> Object | None:
     record = source.find(address)
-    if record is None or not source.visible(record, visit.user):
+    if record is None or not source.visible(record, context.user):
         return None
-    objects = source.objects(source.within(record, visit.user.cluster_sets))
+    objects = source.objects(source.within(record, context.user.cluster_sets))
     return next((each for each in objects if address_of(each) == address), None)
 
 
-async def list_objects(visit: Visit, source: Source[Any], selection: Selection, options: ListOptions) -> Response:
-    fleet = visit.core.fleet
+async def list_objects(
+    context: RequestContext, source: Source[Any], selection: Selection, options: ListOptions
+) -> Response:
+    fleet = context.core.fleet
     start = _Continue.parse(options.continue_) if options.continue_ else None
-    await require_version(visit, version_after(start.revision) if start else options.resource_version)
-    page = await visit.core.pacer.run(visit.user.actor, lambda: _Page(visit, source, selection, options.limit, start))
+    await require_version(context, version_after(start.revision) if start else options.resource_version)
+    page = await context.core.fair_queue.run(
+        context.user.actor, lambda: _Page(context, source, selection, options.limit, start)
+    )
     if page.revision < fleet.feed.floor:
         raise expired(version_after(page.revision))
     if options.resource_version_match == "Exact" and last_whole_revision(options.resource_version or 0) < page.revision:
         raise Gone("resourceVersion: only the newest version can be listed exactly", code="Expired")
-    form = form_for(visit, source, options)
+    form = form_for(context, source, options)
     opening = b'%b,"%b":' % (orjson.dumps(form.list_head())[:-1], form.items_field.encode())
-    return Stream(visit, json_array(visit, page.encode(form), opening, page.closing), JSON)
+    return Stream(context, json_array(context, page.encode(form), opening, page.closing), JSON)
 
 
 class _Page:
     def __init__(
-        self, visit: Visit, source: Source[Any], selection: Selection, limit: int | None, start: _Continue | None
+        self,
+        context: RequestContext,
+        source: Source[Any],
+        selection: Selection,
+        limit: int | None,
+        start: _Continue | None,
     ) -> None:
         self._source, self._selection, self._limit, self._start = source, selection, limit, start
-        self.revision = start.revision if start else visit.core.fleet.revision
+        self.revision = start.revision if start else context.core.fleet.revision
         self._next: _Continue | None = None
         self._records = []
         if start and start.unfinished is not None:
             record = source.find(start.after)
             # Half of an old decision and half of a new one could leave out a cluster that is in both.
-            if not (record and source.visible(record, visit.user) and source.changed_at(record) == start.unfinished):
+            if not (record and source.visible(record, context.user) and source.changed_at(record) == start.unfinished):
                 raise Gone("continue: a decision changed between two of its pages; list again", code="Expired")
-            self._records.append(source.within(record, visit.user.cluster_sets))
+            self._records.append(source.within(record, context.user.cluster_sets))
         most = limit + 1 if limit else None
-        self._records += islice(source.scan(visit.user, selection, start.after if start else None, most), most)
+        self._records += islice(source.scan(context.user, selection, start.after if start else None, most), most)
 
     def encode(self, form: Whole) -> Iterator[bytes]:
         """`limit` counts the objects looked at, so a page may be short and yet not the last."""

@@ -7,9 +7,9 @@ from datetime import datetime
 from typing import ClassVar, Generic
 from uuid import UUID, uuid5
 
+from registry.core import Core
 from registry.fleet.view import Kind, RecordT
 from registry.identity.callers import User
-from registry.membership.core import Core
 from registry.schema.multicluster import API_VERSION, Object
 from registry.web.kubernetes.options import Selection
 from registry.web.kubernetes.versions import WRITING, version_at

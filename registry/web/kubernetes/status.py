@@ -9,8 +9,8 @@ from registry.schema.errors import Refusal
 from registry.schema.multicluster import Object
 from registry.web.foreign import with_errors
 from registry.web.guard import GuardedRoute
-from registry.web.operations import operation
-from registry.web.replies import JSON, refusal_headers
+from registry.web.openapi.operations import operation
+from registry.web.responses import JSON, refusal_headers
 
 _REASONS = {
     400: "BadRequest",

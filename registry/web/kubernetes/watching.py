@@ -12,16 +12,16 @@ from fastapi import Response
 from registry.fleet.view import Change
 from registry.schema.errors import Gone
 from registry.schema.multicluster import Object
-from registry.web.arrays import in_turns
-from registry.web.kubernetes.forms import form_for
+from registry.web.context import RequestContext
+from registry.web.kubernetes.negotiation import form_for
 from registry.web.kubernetes.options import ListOptions, Selection
 from registry.web.kubernetes.reading import expired, require_version
 from registry.web.kubernetes.source import Source, address_of
 from registry.web.kubernetes.status import status_of
 from registry.web.kubernetes.versions import BRIDGING, REMOVING, WRITING, last_whole_revision, version_after, version_at
-from registry.web.replies import JSON
+from registry.web.pagination import in_turns
+from registry.web.responses import JSON
 from registry.web.streams import KeepAlive, Stream, follow
-from registry.web.visit import Visit
 
 _INITIAL_EVENTS_END = {"annotations": {"k8s.io/initial-events-end": "true"}}
 
@@ -38,10 +38,12 @@ _Batch = tuple[list[Change[Any]], int]
 _Step = tuple[int, _Side | None, _Side | None]
 
 
-async def watch_objects(visit: Visit, source: Source[Any], selection: Selection, options: ListOptions) -> Response:
-    fleet, user = visit.core.fleet, visit.user
-    await require_version(visit, options.resource_version)
-    watch = _Watch(visit, source, selection, options)
+async def watch_objects(
+    context: RequestContext, source: Source[Any], selection: Selection, options: ListOptions
+) -> Response:
+    fleet, user = context.core.fleet, context.user
+    await require_version(context, options.resource_version)
+    watch = _Watch(context, source, selection, options)
 
     def snapshot() -> tuple[list[Any], int]:
         # Oldest first: a client that is cut off here resumes from its last event, and must then get the rest.
@@ -50,34 +52,36 @@ async def watch_objects(visit: Visit, source: Source[Any], selection: Selection,
     initial: list[Any] = []
     version = options.resource_version or version_after(fleet.revision)
     if options.send_initial_events or (options.send_initial_events is None and not options.resource_version):
-        initial, version = await visit.core.pacer.run(user.actor, snapshot)
+        initial, version = await context.core.fair_queue.run(user.actor, snapshot)
     if last_whole_revision(version) < fleet.feed.floor:
         raise expired(version)
-    return Stream(visit, watch.lines(initial, version), JSON)
+    return Stream(context, watch.lines(initial, version), JSON)
 
 
 class _Watch:
-    def __init__(self, visit: Visit, source: Source[Any], selection: Selection, options: ListOptions) -> None:
-        self._visit, self._source, self._selection, self._options = visit, source, selection, options
-        self._form = form_for(visit, source, options)
+    def __init__(
+        self, context: RequestContext, source: Source[Any], selection: Selection, options: ListOptions
+    ) -> None:
+        self._context, self._source, self._selection, self._options = context, source, selection, options
+        self._form = form_for(context, source, options)
         seconds = options.timeout_seconds
         self._deadline = asyncio.get_running_loop().time() + seconds if seconds else None
 
     async def lines(self, initial: list[Any], version: int) -> AsyncGenerator[bytes]:
-        async for lines in in_turns(self._visit, self._additions(initial)):
+        async for lines in in_turns(self._context, self._additions(initial)):
             yield b"".join(lines)
         initial.clear()
         if self._options.send_initial_events and self._options.allow_watch_bookmarks:
             yield self._bookmark(version, _INITIAL_EVENTS_END)
         keep_alive = KeepAlive()
         keep_alive.due(sending=True)
-        batches = follow(self._visit, last_whole_revision(version), [self._source.stored.name])
+        batches = follow(self._context, last_whole_revision(version), [self._source.stored.name])
         try:
             while batch := await self._next_in_time(batches):
                 changes, reached = batch
                 sent = False
                 if changes:
-                    async for lines in in_turns(self._visit, self._events(changes, version)):
+                    async for lines in in_turns(self._context, self._events(changes, version)):
                         sent = True
                         yield b"".join(lines)
                 version = max(version, version_after(reached))
@@ -104,7 +108,7 @@ class _Watch:
 
     def _events(self, changes: list[Change[Any]], after: int) -> Iterator[bytes]:
         for change in filter(self._matters, changes):
-            for version, old, new in _steps(self._source, change, self._visit.user.cluster_sets):
+            for version, old, new in _steps(self._source, change, self._context.user.cluster_sets):
                 was, now = self._shown(old), self._shown(new)
                 # What is DELETED is shown as it last was, since the caller may not see it now.
                 if version > after and (side := now or was):
@@ -113,7 +117,7 @@ class _Watch:
             yield b""
 
     def _matters(self, change: Change[Any]) -> bool:
-        source, user = self._source, self._visit.user
+        source, user = self._source, self._context.user
         old, new = (
             source.changed_at(record) if record and source.visible(record, user) else None
             for record in (change.old, change.new)
@@ -121,7 +125,7 @@ class _Watch:
         return old != new
 
     def _shown(self, side: _Side | None) -> _Side | None:
-        if side and self._source.visible(side.record, self._visit.user) and self._selection.admits(side.document):
+        if side and self._source.visible(side.record, self._context.user) and self._selection.admits(side.document):
             return side
         return None
 

@@ -4,11 +4,11 @@ from fastapi import Response
 
 from registry.schema import agent
 from registry.schema.limits import KIB, MAX_REPORT_BODY_BYTES
-from registry.web.examples import CLUSTER_ID, JWK, JWS
-from registry.web.guard import ExpressRoute, as_route, guarded_router
-from registry.web.operations import operation
-from registry.web.replies import reply
-from registry.web.visit import Visiting
+from registry.web.context import Context
+from registry.web.guard import FastPathRoute, as_route, guarded_router
+from registry.web.openapi.examples import CLUSTER_ID, JWK, JWS
+from registry.web.openapi.operations import operation
+from registry.web.responses import reply
 
 router = guarded_router("Agent protocol")
 
@@ -36,16 +36,16 @@ _HEARTBEAT = {
         max_body=_STRANGERS_BODY,
     ),
 )
-async def join(visit: Visiting, request: agent.JoinRequest) -> agent.Admission:
+async def join(context: Context, request: agent.JoinRequest) -> agent.Admission:
     """Bind a name, an id and a key, with a join token. Repeating it with the same key spends nothing."""
-    return await visit.core.authenticator.attempt(visit.address, lambda: visit.core.joining.join(request))
+    return await context.core.authenticator.attempt(context.address, lambda: context.core.joining.join(request))
 
 
 @router.get("/v1/agent/challenge", **operation("anyone", example={"nonce": "1767225600.5feceb66ffc86f38.TAG"}))
-async def get_challenge(visit: Visiting, response: Response) -> agent.Challenge:
+async def get_challenge(context: Context, response: Response) -> agent.Challenge:
     """A nonce to sign for a session."""
     response.headers["Cache-Control"] = "no-store"
-    return agent.Challenge(nonce=visit.core.agent_tokens.issue_nonce())
+    return agent.Challenge(nonce=context.core.agent_tokens.issue_nonce())
 
 
 @router.post(
@@ -54,39 +54,39 @@ async def get_challenge(visit: Visiting, response: Response) -> agent.Challenge:
         "anyone", body={"proof": JWS}, example=_ADMISSION | _SESSION, errors=(401, 403, 429), max_body=_STRANGERS_BODY
     ),
 )
-async def open_session(visit: Visiting, request: agent.SessionRequest) -> agent.Session:
+async def open_session(context: Context, request: agent.SessionRequest) -> agent.Session:
     """Exchange a signed nonce for an access token and, for a new run of the agent, the next epoch."""
-    return await visit.core.authenticator.attempt(visit.address, lambda: visit.core.sessions.open(request))
+    return await context.core.authenticator.attempt(context.address, lambda: context.core.sessions.open(request))
 
 
-@as_route(router, ExpressRoute).post(
+@as_route(router, FastPathRoute).post(
     "/v1/agent/heartbeat", response_model=agent.HeartbeatReply, **operation("agent", example=_HEARTBEAT, errors=(409,))
 )
-async def heartbeat(visit: Visiting) -> Response:
+async def heartbeat(context: Context) -> Response:
     """Renew the lease. It changes no revision."""
-    return reply(await visit.core.sessions.heartbeat(visit.agent))
+    return reply(await context.core.sessions.heartbeat(context.agent))
 
 
-@as_route(router, ExpressRoute).post(
+@as_route(router, FastPathRoute).post(
     "/v1/agent/report",
     response_model=agent.ReportReceipt,
     **operation("agent", body={"report": JWS}, example={"revision": 42}, errors=(409,), max_body=MAX_REPORT_BODY_BYTES),
 )
-async def report(visit: Visiting, request: agent.ReportRequest) -> Response:
+async def report(context: Context, request: agent.ReportRequest) -> Response:
     """Replace what the cluster says about itself. A replayed or older report changes nothing."""
-    return reply(await visit.core.reporting.accept(visit.agent, request.report))
+    return reply(await context.core.reporting.accept(context.agent, request.report))
 
 
 @router.post(
     "/v1/agent/key",
     **operation("agent", body={"publicKey": JWK, "oldKeyProof": JWS, "newKeyProof": JWS}, status=204, errors=(409,)),
 )
-async def rotate_member_key(visit: Visiting, request: agent.KeyRotationRequest) -> None:
+async def rotate_member_key(context: Context, request: agent.KeyRotationRequest) -> None:
     """Replace the cluster's key, which ends the old one and its access tokens."""
-    await visit.core.sessions.rotate_key(visit.agent, request)
+    await context.core.sessions.rotate_key(context.agent, request)
 
 
 @router.post("/v1/agent/leave", **operation("agent", status=204, errors=(409,)))
-async def leave(visit: Visiting) -> None:
+async def leave(context: Context) -> None:
     """Remove this cluster from the registry."""
-    await visit.core.sessions.leave(visit.agent)
+    await context.core.sessions.leave(context.agent)

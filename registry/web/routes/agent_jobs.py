@@ -5,16 +5,16 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import Field
 
-from registry.delivery.pools.desk import JobDesk
-from registry.membership.core import Core
+from registry.core import Core
+from registry.delivery.job_pools.agent_api import JobSyncHandler
 from registry.schema import job_protocol as protocol
 from registry.schema.base import Input
 from registry.schema.errors import Unavailable
 from registry.schema.work_protocol import MAX_WAIT_SECONDS
-from registry.web.guard import ExpressRoute, as_route, guarded_router
-from registry.web.operations import operation
-from registry.web.replies import reply
-from registry.web.visit import Visiting
+from registry.web.context import Context
+from registry.web.guard import FastPathRoute, as_route, guarded_router
+from registry.web.openapi.operations import operation
+from registry.web.responses import reply
 
 router = guarded_router("Agent protocol")
 
@@ -38,22 +38,22 @@ class NewsWanted(Input):
 
 
 def install(core: Core) -> None:
-    core.feature(JobDesk)
+    core.feature(JobSyncHandler)
 
 
-@as_route(router, ExpressRoute).get(
+@as_route(router, FastPathRoute).get(
     protocol.NEWS_PATH, response_model=protocol.JobNews, **operation("member", example=_NEWS)
 )
-async def wait_for_job_news(visit: Visiting, wanted: Annotated[NewsWanted, Query()]) -> Response:
+async def wait_for_job_news(context: Context, wanted: Annotated[NewsWanted, Query()]) -> Response:
     """The cursor of this cluster's job orders, waiting for it to differ from the one given."""
-    desk = visit.core.feature(JobDesk)
-    await desk.wait(visit.agent.name, wanted.cursor, wanted.wait_seconds)
-    if not await visit.may_go_on():
+    desk = context.core.feature(JobSyncHandler)
+    await desk.wait(context.agent.name, wanted.cursor, wanted.wait_seconds)
+    if not await context.still_authorized():
         raise Unavailable("the wait was cut short; ask again")
-    return reply(protocol.JobNews(cursor=desk.cursor(visit.agent.name)))
+    return reply(protocol.JobNews(cursor=desk.cursor(context.agent.name)))
 
 
-@as_route(router, ExpressRoute).post(
+@as_route(router, FastPathRoute).post(
     protocol.SYNC_PATH,
     response_model=protocol.JobOrders,
     **operation(
@@ -64,6 +64,6 @@ async def wait_for_job_news(visit: Visiting, wanted: Annotated[NewsWanted, Query
         max_body=protocol.MAX_SYNC_BYTES,
     ),
 )
-async def sync_jobs(visit: Visiting, sync: protocol.JobSync) -> Response:
+async def sync_jobs(context: Context, sync: protocol.JobSync) -> Response:
     """Report this cluster's Jobs and get its orders. What is said of jobs that it was not given is passed over."""
-    return reply(await visit.core.feature(JobDesk).sync(visit.agent, sync))
+    return reply(await context.core.feature(JobSyncHandler).sync(context.agent, sync))

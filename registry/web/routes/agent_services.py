@@ -5,19 +5,19 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import Field
 
-from registry.membership.core import Core
+from registry.core import Core
 from registry.schema import service_exchange as exchange
 from registry.schema.base import Input
 from registry.schema.errors import Unavailable
 from registry.schema.limits import MAX_REPORT_BODY_BYTES
+from registry.services.controller import ExportController
 from registry.services.distribution import Distribution
 from registry.services.publishing import Publishing
-from registry.services.upkeep import Upkeep
-from registry.web.examples import JWS
+from registry.web.context import Context, RequestContext
 from registry.web.guard import guarded_router
-from registry.web.operations import operation
-from registry.web.replies import reply
-from registry.web.visit import Visit, Visiting
+from registry.web.openapi.examples import JWS
+from registry.web.openapi.operations import operation
+from registry.web.responses import reply
 
 router = guarded_router("Agent protocol")
 
@@ -38,16 +38,16 @@ class ImportsPoll(Input):
 
 
 def install(core: Core) -> None:
-    for feature in (Publishing, Distribution, Upkeep):
+    for feature in (Publishing, Distribution, ExportController):
         core.feature(feature)
 
 
 @router.get(
     exchange.EXPORTS_PATH, response_model=exchange.Inventory, **operation("member", example=_INVENTORY, errors=(409,))
 )
-async def get_export_inventory(visit: Visiting) -> Response:
+async def get_export_inventory(context: Context) -> Response:
     """What the registry holds of this cluster's exports."""
-    return reply(await visit.core.feature(Publishing).inventory(visit.agent))
+    return reply(await context.core.feature(Publishing).inventory(context.agent))
 
 
 @router.post(
@@ -61,15 +61,17 @@ async def get_export_inventory(visit: Visiting) -> Response:
         max_body=MAX_REPORT_BODY_BYTES,
     ),
 )
-async def publish_exports(visit: Visiting, request: exchange.PublicationRequest) -> Response:
+async def publish_exports(context: Context, request: exchange.PublicationRequest) -> Response:
     """Change this cluster's exports and slices. One that is refused does not hold up the others."""
-    return reply(await visit.core.feature(Publishing).accept(visit.agent, request.publication))
+    return reply(await context.core.feature(Publishing).accept(context.agent, request.publication))
 
 
 @router.get(exchange.IMPORTS_PATH, response_model=exchange.Imports, **operation("member", example=_IMPORTS))
-async def list_imports(visit: Visiting, wanted: Annotated[ImportsPage, Query()]) -> Response:
+async def list_imports(context: Context, wanted: Annotated[ImportsPage, Query()]) -> Response:
     """The services of this cluster's set, and the other members' slices."""
-    return await _if_still_allowed(visit, await visit.core.feature(Distribution).page(visit.agent, wanted.continue_))
+    return await _if_still_allowed(
+        context, await context.core.feature(Distribution).page(context.agent, wanted.continue_)
+    )
 
 
 @router.get(
@@ -77,13 +79,13 @@ async def list_imports(visit: Visiting, wanted: Annotated[ImportsPage, Query()])
     response_model=exchange.Imports,
     **operation("member", example=_IMPORTS, errors=(410,)),
 )
-async def poll_imports(visit: Visiting, wanted: Annotated[ImportsPoll, Query()]) -> Response:
+async def poll_imports(context: Context, wanted: Annotated[ImportsPoll, Query()]) -> Response:
     """What has changed in them since a revision. After a 410, list them again."""
-    changes = await visit.core.feature(Distribution).changes(visit.agent, wanted.since, wanted.wait_seconds)
-    return await _if_still_allowed(visit, changes)
+    changes = await context.core.feature(Distribution).changes(context.agent, wanted.since, wanted.wait_seconds)
+    return await _if_still_allowed(context, changes)
 
 
-async def _if_still_allowed(visit: Visit, imports: exchange.Imports) -> Response:
-    if not await visit.may_go_on():
+async def _if_still_allowed(context: RequestContext, imports: exchange.Imports) -> Response:
+    if not await context.still_authorized():
         raise Unavailable("the registry or this cluster's standing changed during the wait; ask again")
     return reply(imports)

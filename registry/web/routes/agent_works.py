@@ -5,16 +5,16 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import Field
 
-from registry.delivery.orders import OrderDesk
-from registry.delivery.outcomes import OutcomeDesk
-from registry.membership.core import Core
+from registry.core import Core
+from registry.delivery.agent_api import AssignmentFeed
+from registry.delivery.outcomes import StatusReceiver
 from registry.schema import work_protocol as protocol
 from registry.schema.base import Input
 from registry.schema.errors import Unavailable
-from registry.web.guard import ExpressRoute, as_route, guarded_router
-from registry.web.operations import operation
-from registry.web.replies import reply
-from registry.web.visit import Visiting
+from registry.web.context import Context
+from registry.web.guard import FastPathRoute, as_route, guarded_router
+from registry.web.openapi.operations import operation
+from registry.web.responses import reply
 
 router = guarded_router("Agent protocol")
 
@@ -34,29 +34,29 @@ class OrdersWanted(Input):
 
 
 def install(core: Core) -> None:
-    core.feature(OrderDesk)
-    core.feature(OutcomeDesk)
+    core.feature(AssignmentFeed)
+    core.feature(StatusReceiver)
 
 
-@as_route(router, ExpressRoute).get(
+@as_route(router, FastPathRoute).get(
     protocol.ORDERS_PATH,
     response_model=protocol.Orders,
     **operation("member", example={"cursor": "43.42", "fromStart": False, "items": [_ORDER]}),
 )
-async def take_work_orders(visit: Visiting, wanted: Annotated[OrdersWanted, Query()]) -> Response:
+async def take_work_orders(context: Context, wanted: Annotated[OrdersWanted, Query()]) -> Response:
     """This cluster's orders that are newer than the cursor, waiting for one if there is none."""
-    desk = visit.core.feature(OrderDesk)
-    after = await desk.wait(visit.agent.name, wanted.cursor, wanted.wait_seconds)
-    if not await visit.may_go_on():
+    desk = context.core.feature(AssignmentFeed)
+    after = await desk.wait(context.agent.name, wanted.cursor, wanted.wait_seconds)
+    if not await context.still_authorized():
         raise Unavailable("the wait was cut short; ask again")
-    return reply(await desk.take(visit.agent.name, after))
+    return reply(await desk.take(context.agent.name, after))
 
 
-@as_route(router, ExpressRoute).post(
+@as_route(router, FastPathRoute).post(
     protocol.OUTCOMES_PATH,
     response_model=protocol.OutcomesReceipt,
     **operation("member", body={"items": [_OUTCOME]}, example={"accepted": 1}, max_body=protocol.MAX_OUTCOMES_BYTES),
 )
-async def report_work_outcomes(visit: Visiting, outcomes: protocol.Outcomes) -> Response:
+async def report_work_outcomes(context: Context, outcomes: protocol.Outcomes) -> Response:
     """Say how this cluster's orders went. An answer to any other order is passed over."""
-    return reply(await visit.core.feature(OutcomeDesk).accept(visit.agent.name, outcomes))
+    return reply(await context.core.feature(StatusReceiver).accept(context.agent.name, outcomes))

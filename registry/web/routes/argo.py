@@ -13,13 +13,13 @@ from registry.schema.errors import Conflict, Forbidden, Refusal
 from registry.schema.names import DnsLabel
 from registry.schema.placement import PlacementAnswer, PlacementQuery
 from registry.schema.taints import REGISTRY_TAINTS, Toleration
-from registry.web.arrays import json_array
+from registry.web.context import Context, RequestContext
 from registry.web.foreign import with_errors
 from registry.web.guard import GuardedRoute, guarded_router
-from registry.web.operations import operation
-from registry.web.replies import JSON, refusal_headers
+from registry.web.openapi.operations import operation
+from registry.web.pagination import json_array
+from registry.web.responses import JSON, refusal_headers
 from registry.web.streams import Stream
-from registry.web.visit import Visit, Visiting
 
 _OWN_TAINTS_TOLERATED = [Toleration(key=key, operator="Exists") for key in REGISTRY_TAINTS]
 _ERROR_SCHEMA = {"title": "GeneratorError", "type": "object", "required": ["message", "code"]}
@@ -76,37 +76,37 @@ class GeneratorRequest(Model):
     response_model=dict[str, Any],
     **with_errors(operation("viewer", body=_REQUEST, example=_REPLY, errors=(404, 409)), _ERROR_SCHEMA, {}),
 )
-async def generate_argo_parameters(visit: Visiting, request: GeneratorRequest) -> Response:
+async def generate_argo_parameters(context: Context, request: GeneratorRequest) -> Response:
     """One parameter set for each cluster that a query or a standing placement chooses. An unmet one is a 409."""
-    chosen, with_claims = await visit.core.pacer.run(visit.user.actor, lambda: _choose(visit, request))
+    chosen, with_claims = await context.core.fair_queue.run(context.user.actor, lambda: _choose(context, request))
     results = (_parameter_set(cluster, replicas, with_claims) for cluster, replicas in chosen)
-    return Stream(visit, json_array(visit, results, b'{"output":{"parameters":', lambda: b"}}"), JSON)
+    return Stream(context, json_array(context, results, b'{"output":{"parameters":', lambda: b"}}"), JSON)
 
 
-def _choose(visit: Visit, request: GeneratorRequest) -> tuple[list[tuple[ClusterRecord, int | None]], bool]:
-    core, wanted = visit.core, request.input.parameters
+def _choose(context: RequestContext, request: GeneratorRequest) -> tuple[list[tuple[ClusterRecord, int | None]], bool]:
+    core, wanted = context.core, request.input.parameters
     answer: PlacementAnswer
     if isinstance(wanted, PlacementReference):
-        placement = core.feature(Placements).read(wanted.namespace, wanted.placement, visit.user)
+        placement = core.feature(Placements).read(wanted.namespace, wanted.placement, context.user)
         if placement.is_partial:
             raise Forbidden(f"placement {placement.key} has chosen clusters in sets that this token does not reach")
         answer, include = placement.status, placement.spec.root.get("include", [])
     else:
         for name in wanted.cluster_sets or ():
-            visit.user.require_set(name)
+            context.user.require_set(name)
         query = wanted.replace(
             tolerations=[*wanted.tolerations, *_OWN_TAINTS_TOLERATED],
             key=wanted.key or request.application_set_name,
             explain=False,
             include=[],
         )
-        answer, include = core.directory.place(query, visit.user.cluster_sets), wanted.include
+        answer, include = core.cluster_index.place(query, context.user.cluster_sets), wanted.include
     if not answer.satisfied:
         raise Conflict(f"the placement cannot be met ({answer.reason}): {answer.message}", code="Unsatisfied")
     chosen = []
     for decision in sorted(answer.decisions, key=lambda decision: decision.cluster):
-        cluster = core.directory.clusters.get(decision.cluster)
-        if cluster is None or cluster.membership != "Member" or not visit.user.sees_set(cluster.cluster_set):
+        cluster = core.cluster_index.clusters.get(decision.cluster)
+        if cluster is None or cluster.membership != "Member" or not context.user.sees_set(cluster.cluster_set):
             raise Conflict(f"cluster {decision.cluster} has left and is yet to be replaced", code="Unsatisfied")
         chosen.append((cluster, decision.replicas))
     return chosen, "claims" in include

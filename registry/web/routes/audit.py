@@ -8,12 +8,12 @@ from pydantic import Field
 from registry.schema.access import AuditEntry
 from registry.schema.base import Page
 from registry.store.audit import read_trail
-from registry.web.examples import TIME, page_of
+from registry.web.context import Context
 from registry.web.guard import guarded_router
-from registry.web.inputs import parse_revision
-from registry.web.operations import operation
-from registry.web.replies import Paging, page
-from registry.web.visit import Visiting
+from registry.web.openapi.examples import TIME, page_of
+from registry.web.openapi.operations import operation
+from registry.web.requests import parse_revision
+from registry.web.responses import Paging, page
 
 router = guarded_router("Access")
 
@@ -37,9 +37,9 @@ class AuditFilter(Paging):
 
 
 @router.get("/v1/audit", response_model=Page[AuditEntry], **operation("owner", example=page_of(_ENTRY)))
-async def read_audit_trail(visit: Visiting, wanted: Annotated[AuditFilter, Query()]) -> Response:
+async def read_audit_trail(context: Context, wanted: Annotated[AuditFilter, Query()]) -> Response:
     """Who changed what, newest first. Reports and heartbeats are not in it."""
-    fleet = visit.core.fleet
+    fleet = context.core.fleet
     revision = fleet.revision
     equal = wanted.model_dump(include={"kind", "name", "actor"}, exclude_none=True)
     before = parse_revision("continue", wanted.continue_) if wanted.continue_ else revision + 1

@@ -4,18 +4,18 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
+from registry.core import Core
 from registry.fleet.records import CLUSTER, ClusterRecord
-from registry.membership.core import Core
 from registry.schema.base import Page
 from registry.schema.clusters import Cluster, ClusterImport, ClusterPatch, Health, ImportResult, Membership
 from registry.schema.limits import MAX_IMPORT_BODY_BYTES, MAX_PAGE_BYTES
 from registry.schema.names import DnsLabel
 from registry.schema.selectors import ClaimSelectorText, LabelSelectorText, requirements_of
-from registry.web import examples
-from registry.web.guard import ExpressRoute, as_route, guarded_router
-from registry.web.operations import operation
-from registry.web.replies import Paging, page_of_encoded, reply
-from registry.web.visit import IfMatch, Visit, Visiting
+from registry.web.context import Context, IfMatch, RequestContext
+from registry.web.guard import FastPathRoute, as_route, guarded_router
+from registry.web.openapi import examples
+from registry.web.openapi.operations import operation
+from registry.web.responses import Paging, page_of_encoded, reply
 from registry.web.watchable import Watchable, Watchables
 
 router = guarded_router("Clusters")
@@ -25,7 +25,7 @@ def install(core: Core) -> None:
     core.feature(Watchables).add(
         Watchable(
             CLUSTER,
-            encode=core.directory.encode,
+            encode=core.cluster_index.encode,
             visible=lambda cluster, user: user.sees_set(cluster.cluster_set),
             labels=lambda cluster: cluster.all_labels,
             claims=lambda cluster: cluster.claims,
@@ -42,18 +42,18 @@ class ClusterFilter(Paging):
     health: Health | None = None
 
 
-@as_route(router, ExpressRoute).get(
+@as_route(router, FastPathRoute).get(
     "/v1/clusters", response_model=Page[Cluster], **operation("viewer", example=examples.page_of(examples.CLUSTER))
 )
-async def list_clusters(visit: Visiting, wanted: Annotated[ClusterFilter, Query()]) -> Response:
+async def list_clusters(context: Context, wanted: Annotated[ClusterFilter, Query()]) -> Response:
     """The clusters that the caller may see and that pass every filter, sorted by name."""
-    core, user = visit.core, visit.user
+    core, user = context.core, context.user
     sets = user.cluster_sets
     if wanted.cluster_set:
         sets = frozenset([wanted.cluster_set] if user.sees_set(wanted.cluster_set) else [])
 
     def read() -> Response:
-        names = core.directory.columns.select(
+        names = core.cluster_index.columns.select(
             labels=requirements_of(wanted.label_selector),
             claims=requirements_of(wanted.claim_selector),
             cluster_sets=sets,
@@ -62,14 +62,14 @@ async def list_clusters(visit: Visiting, wanted: Annotated[ClusterFilter, Query(
             after=wanted.continue_,
             limit=wanted.limit + 1,
         )
-        documents = core.directory.encode_current(names[: wanted.limit], MAX_PAGE_BYTES)
+        documents = core.cluster_index.encode_current(names[: wanted.limit], MAX_PAGE_BYTES)
         last = names[len(documents) - 1] if len(names) > len(documents) else None
         return page_of_encoded(documents, core.fleet.revision, last)
 
-    return await core.pacer.run(user.actor, read)
+    return await core.fair_queue.run(user.actor, read)
 
 
-@as_route(router, ExpressRoute).post(
+@as_route(router, FastPathRoute).post(
     "/v1/clusters:import",
     response_model=ImportResult,
     **operation(
@@ -80,17 +80,17 @@ async def list_clusters(visit: Visiting, wanted: Annotated[ClusterFilter, Query(
         max_body=MAX_IMPORT_BODY_BYTES,
     ),
 )
-async def import_clusters(visit: Visiting, request: ClusterImport) -> Response:
+async def import_clusters(context: Context, request: ClusterImport) -> Response:
     """Create or update declared clusters, which have no agent. All or nothing."""
-    return reply(await visit.core.importer.run(request, visit.user))
+    return reply(await context.core.importer.run(request, context.user))
 
 
 @router.get(
     "/v1/clusters/{name}", response_model=Cluster, **operation("viewer", example=examples.CLUSTER, errors=(404,))
 )
-async def get_cluster(visit: Visiting, name: str) -> Response:
+async def get_cluster(context: Context, name: str) -> Response:
     """One cluster. Its `ETag` changes with an admin's edits, not with heartbeats or reports."""
-    return _cluster_reply(visit, visit.core.administration.get(name, visit.user))
+    return _cluster_reply(context, context.core.administration.get(name, context.user))
 
 
 @router.patch(
@@ -98,15 +98,15 @@ async def get_cluster(visit: Visiting, name: str) -> Response:
     response_model=Cluster,
     **operation("admin", body={"labels": {"env": "prod", "old": None}}, example=examples.CLUSTER, errors=(404, 412)),
 )
-async def patch_cluster(visit: Visiting, name: str, patch: ClusterPatch, if_match: IfMatch = None) -> Response:
+async def patch_cluster(context: Context, name: str, patch: ClusterPatch, if_match: IfMatch = None) -> Response:
     """Change the admin's labels, annotations, taints or endpoint, by JSON merge patch."""
-    return _cluster_reply(visit, await visit.core.administration.patch(name, patch, visit.user, if_match))
+    return _cluster_reply(context, await context.core.administration.patch(name, patch, context.user, if_match))
 
 
 @router.delete("/v1/clusters/{name}", **operation("admin", status=204, errors=(404, 412)))
-async def remove_cluster(visit: Visiting, name: str, if_match: IfMatch = None) -> None:
+async def remove_cluster(context: Context, name: str, if_match: IfMatch = None) -> None:
     """Forget a cluster. Its key stops working at once, and its name and id become free."""
-    await visit.core.administration.remove(name, visit.user, if_match)
+    await context.core.administration.remove(name, context.user, if_match)
 
 
 @router.post(
@@ -114,9 +114,9 @@ async def remove_cluster(visit: Visiting, name: str, if_match: IfMatch = None) -
     response_model=Cluster,
     **operation("admin", example=examples.CLUSTER, errors=(404, 409, 412)),
 )
-async def approve_cluster(visit: Visiting, name: str, if_match: IfMatch = None) -> Response:
+async def approve_cluster(context: Context, name: str, if_match: IfMatch = None) -> Response:
     """Make a pending cluster a member."""
-    return _cluster_reply(visit, await visit.core.administration.approve(name, visit.user, if_match))
+    return _cluster_reply(context, await context.core.administration.approve(name, context.user, if_match))
 
 
 @router.post(
@@ -124,10 +124,10 @@ async def approve_cluster(visit: Visiting, name: str, if_match: IfMatch = None) 
     response_model=Cluster,
     **operation("admin", example=examples.CLUSTER | {"membership": "Revoked"}, errors=(404, 412)),
 )
-async def revoke_cluster(visit: Visiting, name: str, if_match: IfMatch = None) -> Response:
+async def revoke_cluster(context: Context, name: str, if_match: IfMatch = None) -> Response:
     """Stop a cluster's credentials and placement at once. Its name and id stay taken; a rejoin token readmits it."""
-    return _cluster_reply(visit, await visit.core.administration.revoke(name, visit.user, if_match))
+    return _cluster_reply(context, await context.core.administration.revoke(name, context.user, if_match))
 
 
-def _cluster_reply(visit: Visit, cluster: ClusterRecord) -> Response:
-    return reply(visit.core.directory.encode(cluster), edited=cluster.edited)
+def _cluster_reply(context: RequestContext, cluster: ClusterRecord) -> Response:
+    return reply(context.core.cluster_index.encode(cluster), edited=cluster.edited)

@@ -9,9 +9,9 @@ from fastapi import Response
 
 from registry.schema.base import quote
 from registry.schema.errors import NotFound
+from registry.web.context import Context, RequestContext
 from registry.web.guard import GuardedRoute, guarded_router
-from registry.web.operations import operation
-from registry.web.visit import Visit, Visiting
+from registry.web.openapi.operations import operation
 
 _ROOT = Path(__file__).parents[1] / "console"
 _MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
@@ -54,15 +54,15 @@ router = guarded_router("Console", _StaticRoute)
 
 
 @router.get("/", include_in_schema=False, response_class=Response, **operation("anyone"))
-async def get_console(visit: Visiting) -> Response:
+async def get_console(context: Context) -> Response:
     """The console's one page."""
-    return _serve(visit, "index.html")
+    return _serve(context, "index.html")
 
 
 @router.get("/console/{name:path}", include_in_schema=False, response_class=Response, **operation("anyone"))
-async def get_console_file(visit: Visiting, name: str) -> Response:
+async def get_console_file(context: Context, name: str) -> Response:
     """A script, style sheet or picture of the console."""
-    return _serve(visit, name)
+    return _serve(context, name)
 
 
 @cache
@@ -77,11 +77,11 @@ def _files() -> dict[str, _File]:
     }
 
 
-def _serve(visit: Visit, name: str) -> Response:
+def _serve(context: RequestContext, name: str) -> Response:
     file = _files().get(name)
     if file is None:
         raise NotFound(f"the console has no file {quote(name)}")
     headers = _HEADERS | {"ETag": file.etag}
-    if file.etag in visit.request.headers.get("if-none-match", ""):
+    if file.etag in context.request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)
     return Response(file.content, headers=headers, media_type=file.media_type)

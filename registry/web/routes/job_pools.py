@@ -5,21 +5,21 @@ from typing import Annotated, Any
 
 from fastapi import Query, Response
 
-from registry.delivery.pools.dispatcher import PoolDispatcher
-from registry.delivery.pools.documents import in_brief, in_full
-from registry.delivery.pools.pools import JobPools
-from registry.delivery.pools.records import POOL, PoolRecord, State, pool_key
-from registry.delivery.pools.tables import PoolTables
-from registry.membership.core import Core
+from registry.core import Core
+from registry.delivery.job_pools.controller import PoolController
+from registry.delivery.job_pools.indexes import PoolIndexes
+from registry.delivery.job_pools.pools import JobPools
+from registry.delivery.job_pools.records import POOL, PoolRecord, State, pool_key
+from registry.delivery.job_pools.serializers import in_brief, in_full
 from registry.schema.base import Input, Page
 from registry.schema.job_pools import MAX_POOL_BYTES, JobPool, JobPoolSpec
 from registry.schema.names import DnsLabel
-from registry.web.examples import TIME, page_of
+from registry.web.context import Context, IfMatch, RequestContext
 from registry.web.guard import guarded_router
-from registry.web.operations import operation
+from registry.web.openapi.examples import TIME, page_of
+from registry.web.openapi.operations import operation
 from registry.web.paced_pages import paced_page
-from registry.web.replies import Paging, reply
-from registry.web.visit import IfMatch, Visit, Visiting
+from registry.web.responses import Paging, reply
 from registry.web.watchable import Watchable, Watchables
 
 router = guarded_router("Job pools")
@@ -58,7 +58,7 @@ class PoolListing(Paging, PoolView):
 
 def install(core: Core) -> None:
     core.feature(JobPools)
-    core.feature(PoolDispatcher)
+    core.feature(PoolController)
     core.feature(Watchables).add(
         Watchable(
             POOL,
@@ -70,23 +70,23 @@ def install(core: Core) -> None:
 
 
 @router.get("/v1/job-pools", response_model=Page[JobPool], **operation("viewer", example=page_of(_POOL)))
-async def list_all_job_pools(visit: Visiting, listing: Annotated[PoolListing, Query()]) -> Response:
+async def list_all_job_pools(context: Context, listing: Annotated[PoolListing, Query()]) -> Response:
     """The job pools of every namespace that the caller may see, by namespace and name."""
-    return await _list(visit, "", listing)
+    return await _list(context, "", listing)
 
 
 @router.get(_IN_NAMESPACE, response_model=Page[JobPool], **operation("viewer", example=page_of(_POOL)))
-async def list_job_pools(visit: Visiting, namespace: DnsLabel, listing: Annotated[PoolListing, Query()]) -> Response:
+async def list_job_pools(context: Context, namespace: DnsLabel, listing: Annotated[PoolListing, Query()]) -> Response:
     """The job pools of one namespace."""
-    visit.user.require_namespace(namespace)
-    return await _list(visit, pool_key(namespace, ""), listing)
+    context.user.require_namespace(namespace)
+    return await _list(context, pool_key(namespace, ""), listing)
 
 
 @router.get(_ONE, response_model=JobPool, **operation("viewer", example=_POOL, errors=(404,)))
-async def get_job_pool(visit: Visiting, namespace: str, name: str, view: Annotated[PoolView, Query()]) -> Response:
+async def get_job_pool(context: Context, namespace: str, name: str, view: Annotated[PoolView, Query()]) -> Response:
     """One job pool, with its counts on each cluster."""
-    pool = visit.core.feature(JobPools).get(namespace, name, visit.user)
-    return reply(_document(visit, pool, view), edited=pool.edited)
+    pool = context.core.feature(JobPools).get(namespace, name, context.user)
+    return reply(_document(context, pool, view), edited=pool.edited)
 
 
 @router.put(
@@ -95,49 +95,51 @@ async def get_job_pool(visit: Visiting, namespace: str, name: str, view: Annotat
     **operation("scheduler", body=_SPEC, example=_POOL, errors=(404, 409, 412), max_body=MAX_POOL_BYTES),
 )
 async def put_job_pool(
-    visit: Visiting, namespace: DnsLabel, name: DnsLabel, spec: JobPoolSpec, if_match: IfMatch = None
+    context: Context, namespace: DnsLabel, name: DnsLabel, spec: JobPoolSpec, if_match: IfMatch = None
 ) -> Response:
     """Start a job pool, or change anything of one but its template. Its placement need not exist yet."""
-    await visit.core.feature(JobPools).put(namespace, name, spec, visit.user, if_match)
-    return await get_job_pool(visit, namespace, name, PoolView())
+    await context.core.feature(JobPools).put(namespace, name, spec, context.user, if_match)
+    return await get_job_pool(context, namespace, name, PoolView())
 
 
 @router.post(f"{_ONE}:pause", response_model=JobPool, **operation("scheduler", **_CHANGES_STATE))
-async def pause_job_pool(visit: Visiting, namespace: str, name: str, if_match: IfMatch = None) -> Response:
+async def pause_job_pool(context: Context, namespace: str, name: str, if_match: IfMatch = None) -> Response:
     """Start no more jobs. Those that are running go on."""
-    return await _set_state(visit, namespace, name, "Paused", if_match)
+    return await _set_state(context, namespace, name, "Paused", if_match)
 
 
 @router.post(f"{_ONE}:resume", response_model=JobPool, **operation("scheduler", **_CHANGES_STATE))
-async def resume_job_pool(visit: Visiting, namespace: str, name: str, if_match: IfMatch = None) -> Response:
+async def resume_job_pool(context: Context, namespace: str, name: str, if_match: IfMatch = None) -> Response:
     """Go on after a pause."""
-    return await _set_state(visit, namespace, name, "Active", if_match)
+    return await _set_state(context, namespace, name, "Active", if_match)
 
 
 @router.post(f"{_ONE}:cancel", response_model=JobPool, **operation("scheduler", **_CHANGES_STATE))
-async def cancel_job_pool(visit: Visiting, namespace: str, name: str, if_match: IfMatch = None) -> Response:
+async def cancel_job_pool(context: Context, namespace: str, name: str, if_match: IfMatch = None) -> Response:
     """Start no more jobs and delete those that are running, for good. The counts stay."""
-    return await _set_state(visit, namespace, name, "Cancelled", if_match)
+    return await _set_state(context, namespace, name, "Cancelled", if_match)
 
 
 @router.delete(_ONE, **operation("scheduler", status=204, errors=(404, 412)))
-async def delete_job_pool(visit: Visiting, namespace: str, name: str, if_match: IfMatch = None) -> None:
+async def delete_job_pool(context: Context, namespace: str, name: str, if_match: IfMatch = None) -> None:
     """Delete a job pool. Each cluster deletes its Jobs as soon as it hears, however much later that is."""
-    await visit.core.feature(JobPools).delete(namespace, name, visit.user, if_match)
+    await context.core.feature(JobPools).delete(namespace, name, context.user, if_match)
 
 
-async def _set_state(visit: Visit, namespace: str, name: str, state: State, if_match: str | None) -> Response:
-    await visit.core.feature(JobPools).set_state(namespace, name, state, visit.user, if_match)
-    return await get_job_pool(visit, namespace, name, PoolView())
+async def _set_state(
+    context: RequestContext, namespace: str, name: str, state: State, if_match: str | None
+) -> Response:
+    await context.core.feature(JobPools).set_state(namespace, name, state, context.user, if_match)
+    return await get_job_pool(context, namespace, name, PoolView())
 
 
-def _document(visit: Visit, pool: PoolRecord, view: PoolView) -> bytes:
-    return (in_brief(pool) if view.brief else in_full(visit.core, pool, visit.user)).encode()
+def _document(context: RequestContext, pool: PoolRecord, view: PoolView) -> bytes:
+    return (in_brief(pool) if view.brief else in_full(context.core, pool, context.user)).encode()
 
 
-async def _list(visit: Visit, prefix: str, listing: PoolListing) -> Response:
+async def _list(context: RequestContext, prefix: str, listing: PoolListing) -> Response:
     def documents() -> Iterator[tuple[str, bytes]]:
-        pools = visit.core.feature(PoolTables).pools.scan(prefix=prefix, after=listing.continue_)
-        return ((key, _document(visit, pool, listing)) for key, pool in pools if pool.visible_to(visit.user))
+        pools = context.core.feature(PoolIndexes).pools.scan(prefix=prefix, after=listing.continue_)
+        return ((key, _document(context, pool, listing)) for key, pool in pools if pool.visible_to(context.user))
 
-    return await paced_page(visit, listing, documents)
+    return await paced_page(context, listing, documents)

@@ -5,20 +5,20 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from registry.membership.core import Core
-from registry.scheduling.draining import DrainPreviews
+from registry.core import Core
+from registry.scheduling.drain_preview import DrainPreviews
 from registry.scheduling.placements import Placements
 from registry.scheduling.records import PLACEMENT
 from registry.scheduling.scheduler import Scheduler
 from registry.schema.base import Page
 from registry.schema.names import DnsLabel
 from registry.schema.standing import DrainPreview, Move, Placement, PlacementSpec, RebalanceRequest
-from registry.web.examples import TIME, page_of
+from registry.web.context import Context, IfMatch, RequestContext
 from registry.web.guard import guarded_router
-from registry.web.operations import operation
+from registry.web.openapi.examples import TIME, page_of
+from registry.web.openapi.operations import operation
 from registry.web.paced_pages import paced_page
-from registry.web.replies import Paging, reply
-from registry.web.visit import IfMatch, Visit, Visiting
+from registry.web.responses import Paging, reply
 from registry.web.watchable import Watchable, Watchables
 
 router = guarded_router("Standing placements")
@@ -49,37 +49,37 @@ def install(core: Core) -> None:
 
 
 @router.get("/v1/placements", response_model=Page[Placement], **operation("viewer", example=page_of(_PLACEMENT)))
-async def list_all_placements(visit: Visiting, paging: Annotated[Paging, Query()]) -> Response:
+async def list_all_placements(context: Context, paging: Annotated[Paging, Query()]) -> Response:
     """The placements that the caller may see, by namespace and then by name."""
-    return await _list(visit, None, paging)
+    return await _list(context, None, paging)
 
 
 @router.get(_ALL, response_model=Page[Placement], **operation("viewer", example=page_of(_PLACEMENT)))
-async def list_placements(visit: Visiting, namespace: DnsLabel, paging: Annotated[Paging, Query()]) -> Response:
+async def list_placements(context: Context, namespace: DnsLabel, paging: Annotated[Paging, Query()]) -> Response:
     """The placements of one namespace, less those that can use none of the caller's cluster sets."""
-    return await _list(visit, namespace, paging)
+    return await _list(context, namespace, paging)
 
 
 @router.get(_ONE, response_model=Placement, **operation("viewer", example=_PLACEMENT, errors=(404,)))
-async def get_placement(visit: Visiting, namespace: str, name: str) -> Response:
+async def get_placement(context: Context, namespace: str, name: str) -> Response:
     """One placement, with its present decisions in the caller's cluster sets."""
-    record = visit.core.feature(Placements).read(namespace, name, visit.user)
+    record = context.core.feature(Placements).read(namespace, name, context.user)
     return reply(record.to_wire(), edited=record.edited)
 
 
 @router.put(_ONE, response_model=Placement, **operation("scheduler", body=_SPEC, example=_PLACEMENT, errors=(409, 412)))
 async def put_placement(
-    visit: Visiting, namespace: DnsLabel, name: DnsLabel, spec: PlacementSpec, if_match: IfMatch = None
+    context: Context, namespace: DnsLabel, name: DnsLabel, spec: PlacementSpec, if_match: IfMatch = None
 ) -> Response:
     """Create or replace a placement, decide it and reserve its room, all at once. One that cannot be met waits."""
-    record = await visit.core.feature(Placements).put(namespace, name, spec, visit.user, if_match)
+    record = await context.core.feature(Placements).put(namespace, name, spec, context.user, if_match)
     return reply(record.to_wire(), edited=record.edited)
 
 
 @router.delete(_ONE, **operation("scheduler", status=204, errors=(404, 412)))
-async def delete_placement(visit: Visiting, namespace: str, name: str, if_match: IfMatch = None) -> None:
+async def delete_placement(context: Context, namespace: str, name: str, if_match: IfMatch = None) -> None:
     """Delete a placement and free its room."""
-    await visit.core.feature(Placements).delete(namespace, name, visit.user, if_match)
+    await context.core.feature(Placements).delete(namespace, name, context.user, if_match)
 
 
 @router.post(
@@ -88,11 +88,11 @@ async def delete_placement(visit: Visiting, namespace: str, name: str, if_match:
     **operation("scheduler", body={"dryRun": True}, example=_MOVE, errors=(404, 412)),
 )
 async def rebalance_placement(
-    visit: Visiting, namespace: str, name: str, request: RebalanceRequest, if_match: IfMatch = None
+    context: Context, namespace: str, name: str, request: RebalanceRequest, if_match: IfMatch = None
 ) -> Response:
     """Decide a placement as if it were new. If that cannot be met, nothing moves."""
-    placements = visit.core.feature(Placements)
-    return reply(await placements.rebalance(namespace, name, visit.user, if_match, dry_run=request.dry_run))
+    placements = context.core.feature(Placements)
+    return reply(await placements.rebalance(namespace, name, context.user, if_match, dry_run=request.dry_run))
 
 
 @router.get(
@@ -100,14 +100,14 @@ async def rebalance_placement(
     response_model=DrainPreview,
     **operation("viewer", example=_PREVIEW, errors=(404,)),
 )
-async def preview_drain(visit: Visiting, name: str) -> Response:
+async def preview_drain(context: Context, name: str) -> Response:
     """Where the placements on a cluster would go if it had the taint `drain:NoExecute`. It changes nothing."""
-    return reply(await visit.core.feature(DrainPreviews).preview(name, visit.user))
+    return reply(await context.core.feature(DrainPreviews).preview(name, context.user))
 
 
-async def _list(visit: Visit, namespace: str | None, paging: Paging) -> Response:
+async def _list(context: RequestContext, namespace: str | None, paging: Paging) -> Response:
     def documents() -> Iterator[tuple[str, bytes]]:
-        records = visit.core.feature(Placements).scan(namespace, paging.continue_, visit.user)
+        records = context.core.feature(Placements).scan(namespace, paging.continue_, context.user)
         return ((key, record.to_wire().encode()) for key, record in records)
 
-    return await paced_page(visit, paging, documents)
+    return await paced_page(context, paging, documents)

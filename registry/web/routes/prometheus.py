@@ -13,12 +13,12 @@ from registry.schema.clusters import Health
 from registry.schema.multicluster import MAX_PROPERTY_VALUE
 from registry.schema.names import DnsLabel
 from registry.schema.selectors import ClaimSelectorText, LabelSelectorText, requirements_of
-from registry.web.arrays import json_array
+from registry.web.context import Context
 from registry.web.guard import guarded_router
-from registry.web.operations import operation
-from registry.web.replies import JSON
+from registry.web.openapi.operations import operation
+from registry.web.pagination import json_array
+from registry.web.responses import JSON
 from registry.web.streams import Stream
-from registry.web.visit import Visiting
 
 router = guarded_router("Prometheus")
 
@@ -44,26 +44,26 @@ class TargetFilter(Input):
 
 
 @router.get("/v1/prometheus/targets", response_model=list[dict[str, Any]], **operation("viewer", example=_EXAMPLE))
-async def list_prometheus_targets(visit: Visiting, wanted: Annotated[TargetFilter, Query()]) -> Response:
+async def list_prometheus_targets(context: Context, wanted: Annotated[TargetFilter, Query()]) -> Response:
     """A target group for `http_sd` for each member that has an `endpoint` or, with `address`, for every member."""
-    directory, user = visit.core.directory, visit.user
+    cluster_index, user = context.core.cluster_index, context.user
     sets = user.cluster_sets
     if wanted.cluster_set:
         user.require_set(wanted.cluster_set)
         sets = frozenset([wanted.cluster_set])
 
     def choose() -> list[ClusterRecord]:
-        names = directory.columns.select(
+        names = cluster_index.columns.select(
             labels=requirements_of(wanted.label_selector),
             claims=requirements_of(wanted.claim_selector),
             cluster_sets=sets,
             membership="Member",
             health=wanted.health,
         )
-        return [directory.clusters[name] for name in names]
+        return [cluster_index.clusters[name] for name in names]
 
-    clusters = await visit.core.pacer.run(user.actor, choose)
-    return Stream(visit, json_array(visit, (_target_group(each, wanted.address) for each in clusters)), JSON)
+    clusters = await context.core.fair_queue.run(user.actor, choose)
+    return Stream(context, json_array(context, (_target_group(each, wanted.address) for each in clusters)), JSON)
 
 
 def _target_group(cluster: ClusterRecord, address: str | None) -> bytes:

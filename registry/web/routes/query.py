@@ -4,15 +4,15 @@ import time
 
 from fastapi import Response
 
-from registry.placement.engine import require_settled
+from registry.placement.engine import raise_if_search_gave_up
 from registry.schema.placement import PlacementAnswer, PlacementQuery
-from registry.web.guard import ExpressRoute, guarded_router
+from registry.web.context import Context
+from registry.web.guard import FastPathRoute, guarded_router
 from registry.web.metrics import Metrics
-from registry.web.operations import operation
-from registry.web.replies import reply
-from registry.web.visit import Visiting
+from registry.web.openapi.operations import operation
+from registry.web.responses import reply
 
-router = guarded_router("Placement", ExpressRoute)
+router = guarded_router("Placement", FastPathRoute)
 
 _QUERY = {"labelSelector": "env=prod", "maxClusters": 2, "replicas": 100, "requests": {"cpu": "500m"}}
 _ANSWER = {
@@ -27,14 +27,14 @@ _ANSWER = {
 @router.post(
     "/v1/placements:query", response_model=PlacementAnswer, **operation("viewer", body=_QUERY, example=_ANSWER)
 )
-async def query_placement(visit: Visiting, query: PlacementQuery) -> Response:
+async def query_placement(context: Context, query: PlacementQuery) -> Response:
     """Choose clusters and divide replicas among them. It stores nothing; a query that cannot be met is still a 200."""
-    core, user = visit.core, visit.user
+    core, user = context.core, context.user
 
     def answer() -> Response:
         started = time.perf_counter()
-        placed = core.directory.place(query, user.cluster_sets)
+        placed = core.cluster_index.place(query, user.cluster_sets)
         core.feature(Metrics).query_seconds.observe(time.perf_counter() - started)
-        return reply(require_settled(query, placed))
+        return reply(raise_if_search_gave_up(query, placed))
 
-    return await core.pacer.run(user.actor, answer)
+    return await core.fair_queue.run(user.actor, answer)

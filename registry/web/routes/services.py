@@ -5,18 +5,18 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from registry.membership.core import Core
+from registry.core import Core
 from registry.schema.base import Page
 from registry.schema.names import DnsLabel
 from registry.schema.services import MultiClusterService
 from registry.services.catalog import Catalog, is_visible
 from registry.services.records import SERVICE, ServiceRecord
-from registry.web.examples import CLUSTER_ID, TIME, page_of
+from registry.web.context import Context
 from registry.web.guard import guarded_router
-from registry.web.operations import operation
+from registry.web.openapi.examples import CLUSTER_ID, TIME, page_of
+from registry.web.openapi.operations import operation
 from registry.web.paced_pages import paced_page
-from registry.web.replies import Paging, reply
-from registry.web.visit import Visiting
+from registry.web.responses import Paging, reply
 from registry.web.watchable import Watchable, Watchables
 
 router = guarded_router("Services")
@@ -58,15 +58,17 @@ def install(core: Core) -> None:
 
 
 @router.get("/v1/services", response_model=Page[MultiClusterService], **operation("viewer", example=page_of(_SERVICE)))
-async def list_services(visit: Visiting, wanted: Annotated[ServiceFilter, Query()]) -> Response:
+async def list_services(context: Context, wanted: Annotated[ServiceFilter, Query()]) -> Response:
     """Exported services with their exporters and conflicts, by cluster set, namespace and name."""
-    catalog = visit.core.feature(Catalog)
+    catalog = context.core.feature(Catalog)
 
     def documents() -> Iterator[tuple[str, bytes]]:
-        visible = catalog.visible(visit.user, f"{wanted.cluster_set}/" if wanted.cluster_set else "", wanted.continue_)
+        visible = catalog.visible(
+            context.user, f"{wanted.cluster_set}/" if wanted.cluster_set else "", wanted.continue_
+        )
         return ((key, catalog.with_counts(each).encode()) for key, each in visible if wanted.shows(each))
 
-    return await paced_page(visit, wanted, documents)
+    return await paced_page(context, wanted, documents)
 
 
 @router.get(
@@ -74,8 +76,8 @@ async def list_services(visit: Visiting, wanted: Annotated[ServiceFilter, Query(
     response_model=MultiClusterService,
     **operation("viewer", example=_SERVICE, errors=(404,)),
 )
-async def get_service(visit: Visiting, cluster_set: str, namespace: str, name: str) -> Response:
+async def get_service(context: Context, cluster_set: str, namespace: str, name: str) -> Response:
     """One exported service."""
-    catalog = visit.core.feature(Catalog)
-    service = catalog.get(f"{cluster_set}/{namespace}/{name}", visit.user)
+    catalog = context.core.feature(Catalog)
+    service = catalog.get(f"{cluster_set}/{namespace}/{name}", context.user)
     return reply(catalog.with_counts(service), edited=service.revision)

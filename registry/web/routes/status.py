@@ -3,13 +3,13 @@
 from fastapi import Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from registry.membership.core import Core
+from registry.core import Core
 from registry.schema.errors import Forbidden, Unavailable
+from registry.web.context import Context
 from registry.web.guard import GuardedRoute, guarded_router
 from registry.web.metrics import Metrics
-from registry.web.operations import operation
+from registry.web.openapi.operations import operation
 from registry.web.streams import Watchers
-from registry.web.visit import Visiting
 
 
 class _StatusRoute(GuardedRoute):
@@ -34,11 +34,11 @@ async def check_health() -> dict[str, str]:
 
 
 @router.get("/readyz", **operation("anyone", example=_OK))
-async def check_readiness(visit: Visiting) -> dict[str, str]:
+async def check_readiness(context: Context) -> dict[str, str]:
     """The process has a current view and is not shutting down."""
-    if visit.core.fleet.feed.closed:
+    if context.core.fleet.feed.closed:
         raise Unavailable("this replica is shutting down")
-    await visit.core.fleet.follower.require_current()
+    await context.core.fleet.follower.require_current()
     return _OK
 
 
@@ -47,8 +47,8 @@ async def check_readiness(visit: Visiting) -> dict[str, str]:
     response_class=Response,
     **operation("viewer", example='cluster_registry_members{health="Ready"} 3.0\n', media_type="text/plain"),
 )
-async def get_metrics(visit: Visiting) -> Response:
+async def get_metrics(context: Context) -> Response:
     """Prometheus metrics. They count the whole fleet, so the token must reach every cluster set."""
-    if visit.user.cluster_sets is not None:
+    if context.user.cluster_sets is not None:
         raise Forbidden("metrics count the whole fleet, so they need a token that reaches every cluster set")
-    return Response(generate_latest(visit.core.metrics), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(generate_latest(context.core.metrics), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -6,11 +6,11 @@ from fastapi import Query, Response
 
 from registry.schema.access import Identity, IssuedToken, Token, TokenRequest
 from registry.schema.base import Page
-from registry.web.examples import TIME, page_of
+from registry.web.context import Context
 from registry.web.guard import guarded_router
-from registry.web.operations import operation
-from registry.web.replies import Paging, page
-from registry.web.visit import Visiting
+from registry.web.openapi.examples import TIME, page_of
+from registry.web.openapi.operations import operation
+from registry.web.responses import Paging, page
 
 router = guarded_router("Access")
 
@@ -22,32 +22,32 @@ _TOKEN = {"id": "2c26b46b68ffc68f", **_REQUEST, "createdAt": TIME, "expiresAt": 
     "/v1/tokens",
     **operation("owner", body=_REQUEST, example=_TOKEN | {"token": "crt1.2c26b46b68ffc68f.SECRET"}, status=201),
 )
-async def create_token(visit: Visiting, request: TokenRequest) -> IssuedToken:
+async def create_token(context: Context, request: TokenRequest) -> IssuedToken:
     """A token with a role, which may be limited to cluster sets and namespaces."""
-    return await visit.core.api_tokens.create(request, visit.user)
+    return await context.core.api_tokens.create(request, context.user)
 
 
 @router.get("/v1/tokens", response_model=Page[Token], **operation("owner", example=page_of(_TOKEN)))
-async def list_tokens(visit: Visiting, paging: Annotated[Paging, Query()]) -> Response:
+async def list_tokens(context: Context, paging: Annotated[Paging, Query()]) -> Response:
     """API tokens by name, without their secrets."""
-    tokens = sorted((f"{token.name}\t{token.id}", token.id) for token in visit.core.api_tokens.tokens.values())
+    tokens = sorted((f"{token.name}\t{token.id}", token.id) for token in context.core.api_tokens.tokens.values())
     rest = (
-        (key, visit.core.api_tokens.tokens[token_id].to_wire())
+        (key, context.core.api_tokens.tokens[token_id].to_wire())
         for key, token_id in tokens
         if key > (paging.continue_ or "")
     )
-    return page(rest, paging, visit.core.fleet.revision)
+    return page(rest, paging, context.core.fleet.revision)
 
 
 @router.delete("/v1/tokens/{id}", **operation("owner", status=204, errors=(404,)))
-async def delete_token(visit: Visiting, id: str) -> None:
+async def delete_token(context: Context, id: str) -> None:
     """End a token, and any watch that is open with it."""
-    await visit.core.api_tokens.delete(id, visit.user)
+    await context.core.api_tokens.delete(id, context.user)
 
 
 @router.get("/v1/whoami", **operation("viewer", example=_REQUEST))
-async def who_am_i(visit: Visiting) -> Identity:
+async def who_am_i(context: Context) -> Identity:
     """The caller's name, role and limits."""
-    user = visit.user
+    user = context.user
     sets, namespaces = (None if names is None else sorted(names) for names in (user.cluster_sets, user.namespaces))
     return Identity(name=user.name, role=user.role, cluster_sets=sets, namespaces=namespaces)

@@ -14,11 +14,11 @@ from registry.schema.errors import Invalid
 from registry.schema.events import EventType
 from registry.schema.names import DnsLabel
 from registry.schema.selectors import ClaimSelectorText, LabelSelectorText, matches, requirements_of
+from registry.web.context import Context, RequestContext
 from registry.web.guard import guarded_router
-from registry.web.inputs import parse_revision
-from registry.web.operations import operation
+from registry.web.openapi.operations import operation
+from registry.web.requests import parse_revision
 from registry.web.streams import KeepAlive, Stream, follow
-from registry.web.visit import Visit, Visiting
 from registry.web.watchable import Watchable, Watchables
 
 router = guarded_router("Watch")
@@ -52,13 +52,13 @@ class WatchFilter(Input):
     **operation("viewer", example=_EXAMPLE, media_type=EVENT_STREAM, errors=(410,)),
 )
 async def watch(
-    visit: Visiting,
+    context: Context,
     wanted: Annotated[WatchFilter, Query()],
     last_event_id: Annotated[str | None, Header(alias="Last-Event-ID", description="Overrides `since`.")] = None,
 ) -> Response:
     """Every change after a revision, once each and in order. An object that leaves the selector is DELETED."""
-    fleet = visit.core.fleet
-    watchables = visit.core.feature(Watchables).by_kind
+    fleet = context.core.fleet
+    watchables = context.core.feature(Watchables).by_kind
     kinds = [kind for listed in wanted.kind for kind in listed.split(",") if kind] or list(watchables)
     for kind in kinds:
         if kind not in watchables:
@@ -70,13 +70,13 @@ async def watch(
         # The revision may come from a replica that is ahead, or the log may have just been compacted.
         await fleet.follower.catch_up()
     fleet.feed.check_resumable(since)
-    return Stream(visit, _events(visit, wanted, since, {kind: watchables[kind] for kind in kinds}), EVENT_STREAM)
+    return Stream(context, _events(context, wanted, since, {kind: watchables[kind] for kind in kinds}), EVENT_STREAM)
 
 
 async def _events(
-    visit: Visit, wanted: WatchFilter, since: int, watchables: dict[str, Watchable[Any]]
+    context: RequestContext, wanted: WatchFilter, since: int, watchables: dict[str, Watchable[Any]]
 ) -> AsyncGenerator[bytes]:
-    user, keep_alive = visit.user, KeepAlive()
+    user, keep_alive = context.user, KeepAlive()
 
     def frames_for(changes: list[Change[Any]]) -> list[bytes]:
         frames = []
@@ -89,8 +89,8 @@ async def _events(
                 frames.append(_frame(watchable, change, type_, sets))
         return frames
 
-    async for changes, _ in follow(visit, since, watchables):
-        frames = await visit.core.pacer.interleave(user.actor, partial(frames_for, changes)) if changes else []
+    async for changes, _ in follow(context, since, watchables):
+        frames = await context.core.fair_queue.interleave(user.actor, partial(frames_for, changes)) if changes else []
         if keep_alive.due(sending=bool(frames)):
             frames.append(b": keep-alive\n\n")
         if frames:

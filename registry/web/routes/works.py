@@ -5,22 +5,22 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from registry.delivery.dispatcher import Dispatcher
-from registry.delivery.documents import WorkDocuments
+from registry.core import Core
+from registry.delivery.controller import WorkController
+from registry.delivery.indexes import WorkIndexes
 from registry.delivery.placement_guard import PlacementGuard
 from registry.delivery.records import WORK
-from registry.delivery.tables import WorkTables
+from registry.delivery.serializers import WorkSerializer
 from registry.delivery.works import Works
-from registry.membership.core import Core
 from registry.schema.base import Input, Page
 from registry.schema.names import DnsLabel
 from registry.schema.works import MAX_WORK_BYTES, ClusterWorkStatus, Work, WorkPreview, WorkSpec
-from registry.web.examples import TIME, page_of
+from registry.web.context import Context, IfMatch, RequestContext
 from registry.web.guard import guarded_router
-from registry.web.operations import operation
+from registry.web.openapi.examples import TIME, page_of
+from registry.web.openapi.operations import operation
 from registry.web.paced_pages import paced_page
-from registry.web.replies import Paging, reply
-from registry.web.visit import IfMatch, Visit, Visiting
+from registry.web.responses import Paging, reply
 from registry.web.watchable import Watchable, Watchables
 
 router = guarded_router("Works")
@@ -63,12 +63,12 @@ class Deletion(Input):
 
 def install(core: Core) -> None:
     core.feature(Works)
-    core.feature(Dispatcher)
+    core.feature(WorkController)
     core.feature(PlacementGuard)
     core.feature(Watchables).add(
         Watchable(
             WORK,
-            encode=core.feature(WorkDocuments).for_watchers,
+            encode=core.feature(WorkSerializer).for_watchers,
             visible=lambda work, user: work.visible_to(user),
             namespace=lambda work: work.namespace,
         )
@@ -76,25 +76,25 @@ def install(core: Core) -> None:
 
 
 @router.get("/v1/works", response_model=Page[Work], **operation("viewer", example=page_of(_WORK)))
-async def list_all_works(visit: Visiting, listing: Annotated[WorkListing, Query()]) -> Response:
+async def list_all_works(context: Context, listing: Annotated[WorkListing, Query()]) -> Response:
     """The works of every namespace that the caller may see, by namespace and name."""
-    return await _list(visit, "", listing)
+    return await _list(context, "", listing)
 
 
 @router.get(
     "/v1/namespaces/{namespace}/works", response_model=Page[Work], **operation("viewer", example=page_of(_WORK))
 )
-async def list_works(visit: Visiting, namespace: DnsLabel, listing: Annotated[WorkListing, Query()]) -> Response:
+async def list_works(context: Context, namespace: DnsLabel, listing: Annotated[WorkListing, Query()]) -> Response:
     """The works of one namespace."""
-    visit.user.require_namespace(namespace)
-    return await _list(visit, f"{namespace}/", listing)
+    context.user.require_namespace(namespace)
+    return await _list(context, f"{namespace}/", listing)
 
 
 @router.get(_ONE, response_model=Work, **operation("viewer", example=_WORK, errors=(404,)))
-async def get_work(visit: Visiting, namespace: str, name: str, view: Annotated[WorkView, Query()]) -> Response:
+async def get_work(context: Context, namespace: str, name: str, view: Annotated[WorkView, Query()]) -> Response:
     """One work. Secrets' values are redacted unless the caller may write it."""
-    work = visit.core.feature(Works).get(namespace, name, visit.user)
-    document = visit.core.feature(WorkDocuments).for_user(work, visit.user, with_clusters=view.clusters)
+    work = context.core.feature(Works).get(namespace, name, context.user)
+    document = context.core.feature(WorkSerializer).for_user(work, context.user, with_clusters=view.clusters)
     return reply(document, edited=work.generation)
 
 
@@ -104,15 +104,15 @@ async def get_work(visit: Visiting, namespace: str, name: str, view: Annotated[W
     **operation("viewer", example=page_of(_CLUSTER), errors=(404,)),
 )
 async def list_work_clusters(
-    visit: Visiting, namespace: str, name: str, paging: Annotated[Paging, Query()]
+    context: Context, namespace: str, name: str, paging: Annotated[Paging, Query()]
 ) -> Response:
     """A work's `status.clusters`, a page at a time."""
 
     def documents() -> Iterator[tuple[str, bytes]]:
-        work = visit.core.feature(Works).get(namespace, name, visit.user)
-        return visit.core.feature(WorkDocuments).clusters(work, visit.user, paging.continue_)
+        work = context.core.feature(Works).get(namespace, name, context.user)
+        return context.core.feature(WorkSerializer).clusters(work, context.user, paging.continue_)
 
-    return await paced_page(visit, paging, documents)
+    return await paced_page(context, paging, documents)
 
 
 @router.put(
@@ -121,11 +121,11 @@ async def list_work_clusters(
     **operation("scheduler", body=_SPEC, example=_WORK, errors=(404, 409, 412), max_body=MAX_WORK_BYTES),
 )
 async def put_work(
-    visit: Visiting, namespace: DnsLabel, name: DnsLabel, spec: WorkSpec, if_match: IfMatch = None
+    context: Context, namespace: DnsLabel, name: DnsLabel, spec: WorkSpec, if_match: IfMatch = None
 ) -> Response:
     """Create or replace a work. Its placement need not exist yet."""
-    await visit.core.feature(Works).put(namespace, name, spec, visit.user, if_match)
-    return await get_work(visit, namespace, name, WorkView())
+    await context.core.feature(Works).put(namespace, name, spec, context.user, if_match)
+    return await get_work(context, namespace, name, WorkView())
 
 
 @router.post(
@@ -139,25 +139,25 @@ async def put_work(
         max_body=MAX_WORK_BYTES,
     ),
 )
-async def preview_work(visit: Visiting, namespace: DnsLabel, name: DnsLabel, spec: WorkSpec) -> Response:
+async def preview_work(context: Context, namespace: DnsLabel, name: DnsLabel, spec: WorkSpec) -> Response:
     """What each of the placement's clusters would get if this were put. It stores nothing."""
-    return reply(await visit.core.feature(Works).preview(namespace, name, spec, visit.user))
+    return reply(await context.core.feature(Works).preview(namespace, name, spec, context.user))
 
 
 @router.delete(_ONE, **operation("scheduler", status=204, errors=(404, 412)))
 async def delete_work(
-    visit: Visiting, namespace: str, name: str, how: Annotated[Deletion, Query()], if_match: IfMatch = None
+    context: Context, namespace: str, name: str, how: Annotated[Deletion, Query()], if_match: IfMatch = None
 ) -> None:
     """Delete a work. Each cluster removes its objects as soon as it hears, however much later that is."""
-    await visit.core.feature(Works).delete(namespace, name, visit.user, if_match, orphan=how.orphan)
+    await context.core.feature(Works).delete(namespace, name, context.user, if_match, orphan=how.orphan)
 
 
-async def _list(visit: Visit, prefix: str, listing: WorkListing) -> Response:
-    core, user = visit.core, visit.user
+async def _list(context: RequestContext, prefix: str, listing: WorkListing) -> Response:
+    core, user = context.core, context.user
 
     def documents() -> Iterator[tuple[str, bytes]]:
-        for key, work in core.feature(WorkTables).works.scan(prefix=prefix, after=listing.continue_):
+        for key, work in core.feature(WorkIndexes).works.scan(prefix=prefix, after=listing.continue_):
             if work.visible_to(user):
-                yield key, core.feature(WorkDocuments).for_user(work, user, with_clusters=listing.clusters)
+                yield key, core.feature(WorkSerializer).for_user(work, user, with_clusters=listing.clusters)
 
-    return await paced_page(visit, listing, documents)
+    return await paced_page(context, listing, documents)

@@ -1,0 +1,119 @@
+"""The core, put together. Features and routes are handed this, and it knows of none of them."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from prometheus_client import CollectorRegistry
+
+from registry.fleet.clock import Clock
+from registry.fleet.cluster_index import ClusterIndex
+from registry.fleet.fleet import Fleet
+from registry.fleet.heartbeats import HeartbeatTracker
+from registry.fleet.leader_tasks import LeaderTasks
+from registry.fleet.rate_limits import FairQueue
+from registry.fleet.records import CLUSTER
+from registry.fleet.retention import enforce_retention
+from registry.identity.agent_tokens import AgentTokens
+from registry.identity.api_tokens import ApiTokens
+from registry.identity.authenticator import Authenticator
+from registry.identity.identity_tokens import Issuer
+from registry.identity.keyring import Keyring
+from registry.identity.oidc import OidcOptions, OidcVerifier
+from registry.identity.sealing import Sealer
+from registry.identity.trust import TrustPublisher
+from registry.membership.administration import Administration
+from registry.membership.cluster_sets import ClusterSets
+from registry.membership.importing import Importer
+from registry.membership.join_tokens import JoinTokens
+from registry.membership.joining import Joining
+from registry.membership.liveness import Liveness
+from registry.membership.reporting import Reporting
+from registry.membership.sessions import Sessions
+from registry.store.database import Database
+
+FeatureT = TypeVar("FeatureT")
+
+_HOUSEKEEPING_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class CoreOptions:
+    public_url: str
+    lease_seconds: float
+    reportable_labels: Sequence[str]
+    log_seconds: float
+    audit_seconds: float
+    outside_certificates: Sequence[str] = ()
+    system_roots: bool = False
+    oidc: OidcOptions | None = None
+
+
+class Core:
+    def __init__(self, database: Database, sealer: Sealer, clock: Clock, options: CoreOptions) -> None:
+        self.options = options
+        self.sealer = sealer
+        self.metrics = CollectorRegistry()
+        self.fair_queue = FairQueue()
+        self._features: dict[Any, Any] = {}
+
+        self.fleet = fleet = Fleet(database, clock)
+        self.heartbeats = HeartbeatTracker(fleet, options.lease_seconds, fleet.table(CLUSTER))
+        self.leader_tasks = LeaderTasks(self.heartbeats)
+        self.cluster_index = ClusterIndex(fleet, self.heartbeats)
+
+        self.keyring = Keyring(fleet, sealer)
+        self.trust = TrustPublisher(fleet, self.keyring, options.outside_certificates, options.system_roots)
+        self.issuer = Issuer(self.keyring, clock, options.public_url)
+        self.api_tokens = ApiTokens(fleet, sealer)
+        self.agent_tokens = AgentTokens(fleet, sealer)
+        outside = OidcVerifier(options.oidc, clock) if options.oidc else None
+        self.authenticator = Authenticator(fleet, self.api_tokens, self.agent_tokens, outside)
+
+        labels = list(options.reportable_labels)
+        self.cluster_sets = ClusterSets(fleet, self.cluster_index)
+        self.administration = Administration(fleet)
+        self.importer = Importer(fleet, self.cluster_index)
+        self.join_tokens = JoinTokens(fleet, self.administration, self.trust, options.public_url)
+        self.joining = Joining(fleet, self.cluster_index, self.join_tokens, self.agent_tokens)
+        self.sessions = Sessions(fleet, self.heartbeats, self.agent_tokens, self.trust, self.administration, labels)
+        self.reporting = Reporting(fleet, self.heartbeats, self.agent_tokens, labels)
+        self.liveness = Liveness(fleet, self.heartbeats)
+        self._add_leader_tasks()
+
+    def feature(self, build: Callable[["Core"], FeatureT]) -> FeatureT:
+        """This core's one instance of a feature. One that stores records must first be asked for before `open`."""
+        if build not in self._features:
+            self._features[build] = build(self)
+        feature: FeatureT = self._features[build]
+        return feature
+
+    async def open(self) -> None:
+        """Load the view, and make whatever a new registry lacks."""
+        await self.fleet.follower.catch_up()
+        await self.heartbeats.flush()
+        await asyncio.gather(
+            self.keyring.maintain(), self.cluster_sets.ensure_default(), self.api_tokens.ensure_bootstrap_token()
+        )
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for run in (self.fleet.follower.run, self.heartbeats.run, self.leader_tasks.run):
+                    tasks.create_task(run())
+        finally:
+            await self.fleet.writer.finish()
+            await self.heartbeats.leave()
+
+    def _add_leader_tasks(self) -> None:
+        log_seconds = self.options.log_seconds
+        retention = partial(
+            enforce_retention, self.fleet, log_seconds=log_seconds, audit_seconds=self.options.audit_seconds
+        )
+        self.leader_tasks.every(self.heartbeats.flush_seconds / 2, "liveness", self.liveness.check)
+        self.leader_tasks.every(min(_HOUSEKEEPING_SECONDS, log_seconds / 2), "retention", retention)
+        self.leader_tasks.every(_HOUSEKEEPING_SECONDS, "keys", self.keyring.maintain)
+        self.leader_tasks.every(_HOUSEKEEPING_SECONDS, "join tokens", self.join_tokens.prune)
+        self.leader_tasks.every(_HOUSEKEEPING_SECONDS, "nonces", self.agent_tokens.forget_old_nonces)

@@ -1,0 +1,44 @@
+"""With whose rights something is applied on the members, and who may therefore change it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from registry.identity.callers import User
+from registry.schema.errors import Forbidden
+
+ClusterSets = tuple[str, ...] | None
+"""None is every set."""
+
+
+def reaches(user: User, cluster_sets: ClusterSets) -> bool:
+    return user.cluster_sets is None or (cluster_sets is not None and user.cluster_sets.issuperset(cluster_sets))
+
+
+@dataclass(frozen=True, slots=True)
+class Permissions:
+    privileged: bool
+    """The agent's own rights. An admin who is limited to namespaces has a team's, or the limit would mean nothing."""
+    cluster_sets: ClusterSets
+
+    @classmethod
+    def of(cls, user: User) -> Self:
+        sets = None if user.cluster_sets is None else tuple(sorted(user.cluster_sets))
+        return cls(user.has("admin") and user.namespaces is None, sets)
+
+    def cover(self, other: "Permissions") -> bool:
+        return self.privileged >= other.privileged and (
+            self.cluster_sets is None
+            or (other.cluster_sets is not None and set(other.cluster_sets) <= set(self.cluster_sets))
+        )
+
+    def include_set(self, cluster_set: str) -> bool:
+        return self.cluster_sets is None or cluster_set in self.cluster_sets
+
+    def held_by(self, user: User) -> bool:
+        return user.has("scheduler") and Permissions.of(user).cover(self)
+
+    def require_of(self, user: User, what: str) -> None:
+        if self.privileged and not Permissions.of(user).privileged:
+            raise Forbidden(f"{what} runs with an admin's rights, so changing it needs an admin", code="NeedsAdmin")
+        if not self.held_by(user):
+            raise Forbidden(f"{what} reaches cluster sets that this token does not")

@@ -1,0 +1,112 @@
+"""The records of works in memory, indexed so that no question about one cluster reads those of the others."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from sortedcontainers import SortedDict
+
+from registry.core import Core
+from registry.delivery.records import (
+    ASSIGNMENT,
+    CONTENT,
+    PROGRESS,
+    REMOVAL,
+    WORK,
+    AssignmentRecord,
+    ProgressRecord,
+    content_key,
+    work_of,
+)
+from registry.scheduling.records import PLACEMENT
+
+Tally = Counter[tuple[str, int | None]]
+"""Sums over a work's clusters, by what is counted and, where that matters, generation."""
+
+
+class WorkIndexes:
+    def __init__(self, core: Core) -> None:
+        fleet = core.fleet
+        self.clusters = core.cluster_index.clusters
+        self.placements = fleet.table(PLACEMENT)
+        self.works = fleet.table(WORK)
+        self.contents = fleet.table(CONTENT)
+        self.removals = fleet.table(REMOVAL)
+        self.assignments = fleet.table(ASSIGNMENT)
+        self.progress = fleet.table(PROGRESS)
+        self.works_by_placement = self.works.group_by(lambda work: [work.placement_key])
+        self._queues: dict[str, SortedDict[int, str]] = {}
+        self._tallies: dict[str, Tally] = {}
+        self.assignments.index(self._on_assignment)
+        self.progress.index(self._on_progress)
+
+    def tally(self, work: str) -> Tally:
+        return self._tallies.get(work) or Tally()
+
+    def assignments_of(self, work: str) -> Iterator[tuple[str, AssignmentRecord]]:
+        return self.assignments.scan(prefix=f"{work}/")
+
+    def queue(self, cluster: str, after: int = 0) -> Iterator[str]:
+        """The keys of a cluster's assignments that are newer than this revision, oldest first."""
+        if queue := self._queues.get(cluster):
+            yield from (queue[revision] for revision in queue.irange(after + 1))
+
+    def answer_to(self, key: str, assignment: AssignmentRecord) -> ProgressRecord | None:
+        progress = self.progress.get(key)
+        return progress if progress and progress.version == assignment.revision else None
+
+    def unused_contents(self, work: str) -> list[str]:
+        record, tally = self.works.get(work), self.tally(work)
+        needed = {generation for name, generation in tally if name == "updated"}
+        needed |= {record.generation, record.stable} if record else set()
+        keys = {content_key(work, generation) for generation in needed if generation}
+        return [key for key, _ in self.contents.scan(prefix=f"{work}/") if key not in keys]
+
+    def _on_assignment(self, key: str, old: AssignmentRecord | None, new: AssignmentRecord | None) -> None:
+        progress = self.progress.get(key)
+        if old:
+            self._count(key, old, progress, -1)
+            del self._queues[old.cluster][old.revision]
+        if new:
+            self._count(key, new, progress, 1)
+            if new.cluster not in self._queues:
+                self._queues[new.cluster] = SortedDict()
+            self._queues[new.cluster][new.revision] = key
+        elif old and not self._queues[old.cluster]:
+            del self._queues[old.cluster]
+
+    def _on_progress(self, key: str, old: ProgressRecord | None, new: ProgressRecord | None) -> None:
+        if assignment := self.assignments.get(key):
+            self._count(key, assignment, old, -1)
+            self._count(key, assignment, new, 1)
+
+    def _count(self, key: str, assignment: AssignmentRecord, progress: ProgressRecord | None, sign: int) -> None:
+        work = work_of(key)
+        if (tally := self._tallies.get(work)) is None:
+            tally = self._tallies[work] = Tally()
+        for name, amount in _contribution(assignment, progress):
+            tally[name] += sign * amount
+            if not tally[name]:
+                del tally[name]
+        if not tally:
+            del self._tallies[work]
+
+
+def _contribution(
+    assignment: AssignmentRecord, progress: ProgressRecord | None
+) -> Iterator[tuple[tuple[str, int | None], int]]:
+    if assignment.action != "Apply":
+        yield ("removing", None), 1
+        return
+    generation = assignment.generation
+    yield ("updated", generation), 1
+    if progress is None:
+        return
+    yield ("replicas", None), progress.replicas
+    # A member cannot make up for the others by claiming more than its share.
+    most = progress.replicas if assignment.replicas is None else assignment.replicas
+    yield ("ready_replicas", None), min(progress.ready_replicas, most)
+    if progress.version == assignment.revision:
+        yield ("applied", generation), progress.applied
+        yield ("available", generation), progress.available
+        yield ("degraded", generation), progress.degraded
+        yield ("refused", generation), not progress.applied

@@ -1,0 +1,85 @@
+"""Where a pool's jobs can go now, by the placement engine's own sifting, ranking and dividing."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+
+from registry.delivery.job_pools.indexes import PoolIndexes
+from registry.delivery.job_pools.records import PoolRecord
+from registry.placement.candidates import rank_candidates
+from registry.placement.division import divide
+from registry.placement.eligibility import FilterResult, filter_clusters
+from registry.placement.index.columns import FleetColumns
+from registry.schema.job_pools import MAX_PARALLELISM
+from registry.schema.placement import PlacementQuery
+
+_FILTERS_WEIGHTS_AND_TIERS = (
+    "cluster_sets",
+    "clusters",
+    "exclude_clusters",
+    "label_selector",
+    "claim_selector",
+    "any_of",
+    "kubernetes_version",
+    "required_apis",
+    "tolerations",
+    "weights",
+    "fallbacks",
+)
+_ANY_CLUSTER = PlacementQuery()
+
+
+class EligibleClusters:
+    """Of one revision, for a pool whose placement exists. The arrays have an entry for each eligible cluster."""
+
+    def __init__(self, tables: PoolIndexes, columns: FleetColumns, pool: PoolRecord, now: float) -> None:
+        rules = tables.placements[pool.placement_key].rules
+        taken = {field: getattr(rules, field) for field in _FILTERS_WEIGHTS_AND_TIERS}
+        query = _ANY_CLUSTER.replace(key=pool.key, division="Weighted" if rules.weights else "Capacity", **taken)
+        blocked = [lot.cluster for lot in tables.blocked_lots(pool)]
+
+        sieve = FilterResult(columns, tables.reach(pool), explain=False)
+        # Whatever the placement tolerates, only an agent that is listening can start a job.
+        sieve.keep(~columns.health.has_any(["Unmonitored"]), "NoAgent", "")
+        sieve.keep(~columns.health.has_any(["Unreachable"]), "Unreachable", "")
+        sieve.keep(~columns.named(blocked), "JobsRefused", "")
+        candidates = rank_candidates(
+            columns, query, filter_clusters(columns, query, datetime.fromtimestamp(now, UTC), sieve)
+        )
+        self.rejected = sieve.rejected
+        self._columns, self._rows, self._tiers = columns, candidates.rows, candidates.tier
+        self._eligible = np.zeros(columns.extent.rows, np.bool_)
+        self._eligible[self._rows] = True
+
+        held = np.zeros(columns.extent.rows, np.int64)
+        for lot in tables.busy_lots(pool):
+            if lot.cluster in columns.row_of:
+                held[columns.row_of[lot.cluster]] = len(lot.offered) + len(lot.running)
+        self._held = held[self._rows]
+        self._room = np.full(len(self._rows), MAX_PARALLELISM)
+        if pool.origin.requests and len(self._rows):
+            self._room = self._held + np.minimum(columns.room.fit(self._rows, pool.origin.requests), MAX_PARALLELISM)
+        self._weights = candidates.weight if rules.weights and candidates.weight is not None else self._room
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __contains__(self, cluster: str) -> bool:
+        return cluster in self._columns.row_of and bool(self._eligible[self._columns.row_of[cluster]])
+
+    @property
+    def any_fits(self) -> bool:
+        """Whether some cluster has room now, or will have when one of the pool's own jobs ends."""
+        return bool(self._room.any())
+
+    @property
+    def free(self) -> int:
+        return int((self._room - self._held).sum())
+
+    def share_out(self, count: int) -> dict[str, int]:
+        """At most `free` more jobs, best cluster first, so that all in flight come nearest to the weights."""
+        some = np.flatnonzero(self._room)
+        held, tiers = self._held[some], None if self._tiers is None else self._tiers[some]
+        more = divide(int(held.sum()) + count, self._weights[some], held, self._room[some], tiers) - held
+        given = np.flatnonzero(more)
+        return dict(zip(self._columns.names_of(self._rows[some][given]), more[given].tolist(), strict=True))

@@ -1,0 +1,163 @@
+"""How pools are stored. Nothing here grows with `count`.
+
+Every index is in exactly one place: past the pool's cursor, in its queue, in one cluster's lot, or counted as ended.
+"""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from registry.delivery.authorization import ClusterSets, Permissions, reaches
+from registry.fleet.view import Kind, Record
+from registry.identity.callers import User
+from registry.scheduling.records import placement_key
+from registry.schema.base import Model
+from registry.schema.job_pools import MAX_PARALLELISM, PARALLELISM_WITHOUT_REQUESTS, JobFailure, Phase
+from registry.schema.job_sets import NO_JOBS, JobSet
+
+State = Literal["Active", "Paused", "Cancelled"]
+
+
+def pool_key(namespace: str, name: str) -> str:
+    return f"{namespace}/{name}"
+
+
+def cluster_jobs_key(uid: str, cluster: str) -> str:
+    return f"{uid}/{cluster}"
+
+
+class PoolRef(Model):
+    """What never changes about a pool. Each lot has a copy, to outlast the pool until its cluster has cleaned up."""
+
+    uid: str
+    namespace: str
+    name: str
+    job_namespace: str
+    rights: Permissions
+    requests: dict[str, int]
+    """Of one job, in milli."""
+
+
+class PoolRecord(Record):
+    origin: PoolRef
+    settings: dict[str, Any]
+    """The body that was PUT, less its template."""
+    created_at: datetime
+    edited: int
+    """The revision of the last change of settings or state, which is the ETag."""
+    state: State = "Active"
+    placed_in: ClusterSets = None
+
+    cursor: int = 0
+    """The lowest index that was never offered."""
+    queue: JobSet = NO_JOBS
+    """Taken back, or to be tried again. These go out first, so there are never more than were once in flight."""
+    offered: int = 0
+    running: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    retried: int = 0
+    failed_indexes: JobSet = NO_JOBS
+    waiting: tuple[str, str] | None = None
+    """The reason and the message."""
+
+    @property
+    def key(self) -> str:
+        return pool_key(self.origin.namespace, self.origin.name)
+
+    @property
+    def placement(self) -> str:
+        return str(self.settings["placement"])
+
+    @property
+    def placement_key(self) -> str:
+        return placement_key(self.origin.namespace, self.placement)
+
+    @property
+    def count(self) -> int:
+        return int(self.settings["count"])
+
+    @property
+    def retries(self) -> int:
+        return int(self.settings.get("retries", 0))
+
+    @property
+    def parallelism(self) -> int:
+        default = MAX_PARALLELISM if self.origin.requests else PARALLELISM_WITHOUT_REQUESTS
+        return self.settings.get("parallelism") or default
+
+    @property
+    def failover_seconds(self) -> int | None:
+        failover = self.settings.get("failover")
+        return failover["afterSeconds"] if failover else None
+
+    @property
+    def unstarted(self) -> int:
+        return self.count - self.running - self.succeeded - self.failed
+
+    @property
+    def unsent(self) -> int:
+        """How many jobs are looking for a cluster."""
+        return self.unstarted - self.offered if self.state == "Active" else 0
+
+    @property
+    def phase(self) -> Phase:
+        if self.succeeded + self.failed == self.count:
+            return "Failed" if self.failed else "Succeeded"
+        if self.state == "Cancelled":
+            return "Cancelling" if self.running else "Cancelled"
+        return "Paused" if self.state == "Paused" else "Running"
+
+    def visible_to(self, user: User) -> bool:
+        return user.sees_namespace(self.origin.namespace) and reaches(user, self.placed_in)
+
+
+class TemplateRecord(Record):
+    """By the pool's uid. It is kept apart because the pool's record is rewritten with every batch."""
+
+    sealed: str
+
+
+class ClusterJobsRecord(Record):
+    """One pool's jobs on one cluster: those in flight, and a count of those that ended."""
+
+    origin: PoolRef
+    cluster: str
+    cluster_id: str
+    cluster_set: str
+
+    offered: JobSet = NO_JOBS
+    offered_for: str = ""
+    """The placement's name."""
+    offered_under: int = 0
+    """The last edit of the pool or its placement. An offer lapses with the next."""
+    answer_due_from: float = 0
+    started: dict[str, JobSet] = Field(default_factory=dict)
+    """By the placement that their pods are labelled with, since a pool can be given another."""
+    succeeded: int = 0
+    failed: int = 0
+    last_failure: JobFailure | None = None
+    problem: str | None = None
+    stopped: bool = False
+    """The cluster has deleted the Jobs of a cancelled pool."""
+
+    @property
+    def key(self) -> str:
+        return cluster_jobs_key(self.origin.uid, self.cluster)
+
+    @property
+    def running(self) -> JobSet:
+        jobs = NO_JOBS
+        for each in self.started.values():
+            jobs |= each
+        return jobs
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.offered or self.started)
+
+
+POOL = Kind("JobPool", PoolRecord)
+TEMPLATE = Kind("JobTemplate", TemplateRecord)
+LOT = Kind("JobLot", ClusterJobsRecord)

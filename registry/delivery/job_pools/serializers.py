@@ -1,0 +1,56 @@
+"""Pools as readers see them."""
+
+from registry.core import Core
+from registry.delivery.job_pools.indexes import PoolIndexes
+from registry.delivery.job_pools.pools import JobPools
+from registry.delivery.job_pools.records import ClusterJobsRecord, PoolRecord
+from registry.identity.callers import User
+from registry.schema.job_pools import ClusterJobs, JobPool, JobPoolStatus
+
+
+def in_brief(pool: PoolRecord) -> JobPool:
+    """From the record alone, and naming no cluster, so it suits any watcher."""
+    origin, cancelled = pool.origin, pool.state == "Cancelled"
+    reason, message = pool.waiting if pool.waiting and pool.unsent else (None, None)
+    return JobPool(
+        name=origin.name,
+        namespace=origin.namespace,
+        uid=origin.uid,
+        rights="Admin" if origin.rights.privileged else "Team",
+        spec=pool.settings,
+        status=JobPoolStatus(
+            phase=pool.phase,
+            pending=0 if cancelled else pool.unstarted,
+            running=pool.running,
+            succeeded=pool.succeeded,
+            failed=pool.failed,
+            cancelled=pool.unstarted if cancelled else 0,
+            retried=pool.retried,
+            reason=reason,
+            message=message,
+            failed_indexes=str(pool.failed_indexes),
+        ),
+        created_at=pool.created_at,
+        revision=pool.revision,
+    )
+
+
+def in_full(core: Core, pool: PoolRecord, user: User) -> JobPool:
+    """Of a pool that is in the view now."""
+    brief, lots = in_brief(pool), core.feature(PoolIndexes).lots_of(pool.origin.uid)
+    return brief.replace(
+        spec=pool.settings | {"template": core.feature(JobPools).template(pool)},
+        status=brief.status.replace(clusters=[_on_cluster(lot) for lot in lots if user.sees_set(lot.cluster_set)]),
+    )
+
+
+def _on_cluster(lot: ClusterJobsRecord) -> ClusterJobs:
+    return ClusterJobs(
+        cluster=lot.cluster,
+        pending=len(lot.offered),
+        running=len(lot.running),
+        succeeded=lot.succeeded,
+        failed=lot.failed,
+        problem=lot.problem,
+        last_failure=lot.last_failure,
+    )

@@ -1,0 +1,97 @@
+"""Sealed specs, and what is made from them. A content never changes, so all of that can be remembered."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Hashable
+
+from pydantic import TypeAdapter
+
+from registry.core import Core
+from registry.delivery.records import AssignmentRecord, ContentRecord, Scope
+from registry.delivery.redaction import redact
+from registry.delivery.rendering import Source
+from registry.delivery.sealing import seal_text, unseal_text
+from registry.fleet.records import ClusterRecord
+from registry.schema.errors import Refusal
+from registry.schema.limits import KIB, MIB
+from registry.schema.selectors import matches, requirements_of
+from registry.schema.work_protocol import MAX_MESSAGE_LENGTH, WantedObject
+from registry.schema.works import WorkSpec
+
+_CACHE_BYTES = 64 * MIB
+_INLINE_BYTES = 4 * KIB
+_OBJECTS = TypeAdapter(list[WantedObject])
+_TEXT = TypeAdapter(str)
+
+
+def scopes_of(spec: WorkSpec) -> tuple[Scope, ...]:
+    return tuple(
+        Scope(
+            selector=",".join(map(str, requirements_of(override.label_selector))),
+            clusters=None if override.clusters is None else frozenset(override.clusters),
+        )
+        for override in spec.overrides
+    )
+
+
+def overrides_for(scopes: tuple[Scope, ...], cluster: ClusterRecord) -> tuple[int, ...]:
+    if not scopes:
+        return ()
+    labels = cluster.all_labels
+    return tuple(
+        number
+        for number, scope in enumerate(scopes)
+        if (scope.clusters is None or cluster.name in scope.clusters)
+        and matches(requirements_of(scope.selector), labels)
+    )
+
+
+class SpecRevisions:
+    def __init__(self, core: Core) -> None:
+        self._sealer = core.sealer
+        self._cache: OrderedDict[Hashable, bytes] = OrderedDict()
+        self._cached_bytes = 0
+        self._rendering = asyncio.Lock()
+
+    def seal(self, work: str, spec: bytes) -> str:
+        return seal_text(self._sealer, spec, f"work {work}")
+
+    def spec(self, work: str, content: ContentRecord) -> bytes:
+        return unseal_text(self._sealer, content.sealed, f"work {work}")
+
+    def redacted_spec(self, work: str, content: ContentRecord) -> bytes:
+        key = work, content.sealed[:32]
+        return self._recall(key) or self._remember(key, redact(self.spec(work, content), work.partition("/")[0]))
+
+    async def rendered(self, work: str, content: ContentRecord, assignment: AssignmentRecord) -> bytes:
+        """An order's `objects`, or its `problem`, as a member of a JSON object."""
+        # A seal starts with its nonce, which tells contents apart even across a restore.
+        key = work, content.sealed[:32], assignment.replicas, assignment.overrides
+        if known := self._recall(key):
+            return known
+        if len(content.sealed) <= _INLINE_BYTES and not assignment.overrides:
+            return self._remember(key, self._render(work, content, assignment))
+        async with self._rendering:
+            return self._recall(key) or self._remember(
+                key, await asyncio.to_thread(self._render, work, content, assignment)
+            )
+
+    def _render(self, work: str, content: ContentRecord, assignment: AssignmentRecord) -> bytes:
+        namespace, name = work.split("/")
+        source = Source(namespace, name, WorkSpec.model_validate_json(self.spec(work, content)), content.privileged)
+        try:
+            return b'"objects":' + _OBJECTS.dump_json(source.render(assignment.replicas, assignment.overrides))
+        except Refusal as refusal:
+            return b'"problem":' + _TEXT.dump_json(refusal.detail[:MAX_MESSAGE_LENGTH])
+
+    def _recall(self, key: Hashable) -> bytes | None:
+        if key in self._cache:
+            self._cache.move_to_end(key)
+        return self._cache.get(key)
+
+    def _remember(self, key: Hashable, made: bytes) -> bytes:
+        self._cached_bytes += len(made) - len(self._cache.get(key, b""))
+        self._cache[key] = made
+        while self._cached_bytes > _CACHE_BYTES:
+            self._cached_bytes -= len(self._cache.popitem(last=False)[1])
+        return made

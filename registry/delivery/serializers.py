@@ -1,0 +1,87 @@
+"""Works as JSON for readers. The clusters' answers are stored as JSON already, and are joined without being parsed."""
+
+from collections.abc import Iterator
+
+import orjson
+from pydantic import TypeAdapter
+
+from registry.core import Core
+from registry.delivery.indexes import WorkIndexes
+from registry.delivery.records import AssignmentRecord, WorkRecord, assignment_key, content_key
+from registry.delivery.revisions import SpecRevisions
+from registry.delivery.summary import stamp, summarized
+from registry.identity.callers import User
+from registry.schema.clusters import Condition
+from registry.schema.pages import within_page
+from registry.schema.work_protocol import Finding
+
+CONDITIONS = TypeAdapter(list[Condition])
+
+
+class WorkSerializer:
+    def __init__(self, core: Core) -> None:
+        self._clock = core.fleet.clock
+        self._tables = core.feature(WorkIndexes)
+        self._contents = core.feature(SpecRevisions)
+
+    def for_user(self, work: WorkRecord, user: User, *, with_clusters: bool = True) -> bytes:
+        """Of a work that is in the view now."""
+        content = self._tables.contents[content_key(work.key, work.generation)]
+        spec = (self._contents.spec if work.rights.held_by(user) else self._contents.redacted_spec)(work.key, content)
+        clusters, continue_ = within_page(self.clusters(work, user)) if with_clusters else ([], None)
+        return _encode(summarized(self._tables, work, self._clock.now()), spec, clusters, continue_)
+
+    def for_watchers(self, work: WorkRecord) -> bytes:
+        """Of any past record. A spec that no cluster has any more is not kept, and shows no manifests."""
+        content = self._tables.contents.get(content_key(work.key, work.generation))
+        if content is None:
+            return _encode(work, orjson.dumps({"placement": work.placement, "manifests": []}), [], None)
+        return _encode(work, self._contents.redacted_spec(work.key, content), [], None)
+
+    def clusters(self, work: WorkRecord, user: User, after: str | None = None) -> Iterator[tuple[str, bytes]]:
+        start = assignment_key(work.key, after) if after else None
+        for key, assignment in self._tables.assignments.scan(prefix=f"{work.key}/", after=start):
+            cluster = self._tables.clusters.get(assignment.cluster)
+            if cluster and user.sees_set(cluster.cluster_set):
+                yield cluster.name, self._encode_cluster(key, assignment, has_agent=cluster.source == "Agent")
+
+    def _encode_cluster(self, key: str, assignment: AssignmentRecord, *, has_agent: bool) -> bytes:
+        progress, answer = self._tables.progress.get(key), self._tables.answer_to(key, assignment)
+        if answer:
+            conditions = answer.conditions.encode()
+        else:
+            unknown = Finding(status="Unknown", reason="Pending" if has_agent else "NoAgent")
+            findings = dict.fromkeys(("Applied", "Available", "Degraded"), unknown)
+            conditions = CONDITIONS.dump_json(stamp(findings, (), assignment.issued_at))
+        return orjson.dumps(
+            {
+                "cluster": assignment.cluster,
+                "generation": assignment.generation,
+                "replicas": assignment.replicas,
+                "readyReplicas": progress.ready_replicas if progress else 0,
+                "removing": assignment.action != "Apply",
+                "conditions": orjson.Fragment(conditions),
+                "manifestConditions": orjson.Fragment(answer.manifest_conditions) if answer else [],
+            }
+        )
+
+
+def _encode(work: WorkRecord, spec: bytes, clusters: list[bytes], continue_: str | None) -> bytes:
+    status = {
+        "conditions": orjson.Fragment(CONDITIONS.dump_json(list(work.conditions))),
+        "summary": orjson.Fragment(work.summary.encode()),
+        "clusters": [orjson.Fragment(cluster) for cluster in clusters],
+    }
+    return orjson.dumps(
+        {
+            "name": work.name,
+            "namespace": work.namespace,
+            "generation": work.generation,
+            "rights": "Admin" if work.rights.privileged else "Team",
+            "createdAt": work.created_at,
+            "revision": work.revision,
+            "spec": orjson.Fragment(spec),
+            "status": status | {"clustersContinue": continue_} if continue_ else status,
+        },
+        option=orjson.OPT_UTC_Z,
+    )

@@ -1,0 +1,84 @@
+"""What the scheduler has yet to look at, now and later."""
+
+import asyncio
+
+from sortedcontainers import SortedList
+
+Priority = tuple[int, int]
+
+
+class PriorityQueue:
+    """Keys in order of priority, each at most once."""
+
+    def __init__(self) -> None:
+        self._priorities: dict[str, Priority] = {}
+        self._order: SortedList[tuple[Priority, str]] = SortedList()
+        self._filled = asyncio.Event()
+
+    def __len__(self) -> int:
+        return len(self._priorities)
+
+    def add(self, key: str, priority: Priority) -> None:
+        old = self._priorities.get(key)
+        if old is None or priority < old:
+            if old is not None:
+                self._order.remove((old, key))
+            self._priorities[key] = priority
+            self._order.add((priority, key))
+            self._filled.set()
+
+    @property
+    def first_priority(self) -> Priority:
+        return self._order[0][0]
+
+    def pop(self) -> str:
+        _, key = self._order.pop(0)
+        del self._priorities[key]
+        return key
+
+    async def wait(self) -> None:
+        while not self._priorities:
+            self._filled.clear()
+            await self._filled.wait()
+
+
+class DelayQueue:
+    """At most one time for each key."""
+
+    def __init__(self) -> None:
+        self._times: dict[str, float] = {}
+        self._order: SortedList[tuple[float, str]] = SortedList()
+
+    def set(self, key: str, time: float | None) -> None:
+        if key in self._times:
+            self._order.remove((self._times.pop(key), key))
+        if time is not None:
+            self._times[key] = time
+            self._order.add((time, key))
+
+    def take_due(self, now: float) -> list[str]:
+        due = []
+        while self._order and self._order[0][0] <= now:
+            _, key = self._order.pop(0)
+            del self._times[key]
+            due.append(key)
+        return due
+
+
+class Resync:
+    """Goes through a live set of keys at a bounded pace, and starts again only once something has changed."""
+
+    def __init__(self, keys: set[str], seconds: float, at_once: int, now: float) -> None:
+        self._keys, self._seconds, self._at_once = keys, seconds, at_once
+        self._next = now + seconds
+        self._left: list[str] = []
+        self._begun_at: int | None = None
+
+    def take_due(self, now: float, revision: int) -> list[str]:
+        if now < self._next:
+            return []
+        self._next = now + self._seconds
+        if not self._left and revision != self._begun_at:
+            self._left, self._begun_at = list(self._keys), revision
+        due, self._left = self._left[: self._at_once], self._left[self._at_once :]
+        return due

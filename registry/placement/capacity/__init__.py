@@ -1,0 +1,1 @@
+"""How many replicas fit on each cluster."""

@@ -1,0 +1,148 @@
+"""How many replicas fit node by node, on the clusters that say what their nodes have free."""
+
+from collections.abc import Mapping
+from operator import mul
+
+import numpy as np
+
+from registry.placement.cluster_info import NodeGroups
+from registry.placement.index.cells import Cells, Extent, Ints, Mask
+from registry.placement.index.tables import NOT_REPORTED, AmountTable
+from registry.schema.limits import MAX_NODE_GROUPS
+from registry.schema.quantities import MAX_MILLI
+
+UNLIMITED = MAX_MILLI
+PODS = "pods"
+ONE_POD = 1000
+
+_NODE_COUNT = ""  # Stored beside the node groups' resources, none of which can have this name.
+_BATCH = 512  # Clusters whose node groups are worked on at once, so that they stay in the processor's cache.
+
+
+class NodeColumns:
+    def __init__(self, extent: Extent, reserved: AmountTable, largest_pod: AmountTable) -> None:
+        self._reserved = reserved
+        self._largest_pod = largest_pod
+        self._groups = AmountTable(extent, (MAX_NODE_GROUPS,))
+        self._width = Cells(extent, np.int8)  # Node groups, or 0 where node sizes are unknown.
+        # For bounds, which a query reads for every cluster: the groups are too wide for that.
+        self._sums = AmountTable(extent)
+        self._one_node = AmountTable(extent)
+
+    def is_empty(self) -> bool:
+        return not self._width.used
+
+    def change(self, row: int, old: NodeGroups | None, new: NodeGroups | None) -> None:
+        tables = self._groups, self._sums, self._one_node
+        for table, before, after in zip(tables, _cells_of(old), _cells_of(new), strict=True):
+            table.change(row, before, after)
+        if old is not None:
+            self._width.drop(row)
+        if new is not None:
+            self._width.add(row, len(new) or 1)
+
+    def knows(self, rows: Ints) -> Mask:
+        return self._width.read(rows) > 0
+
+    def lower_to_fit(self, fit: Ints, rows: Ints, needs: Mapping[str, int]) -> None:
+        """Lower each row's `fit` to what its nodes take."""
+        width = self._width.read(rows) * (fit > 0)
+        narrowest_first = width.argsort(kind="stable")[len(rows) - np.count_nonzero(width) :]
+        for start in range(0, len(narrowest_first), _BATCH):
+            batch = narrowest_first[start : start + _BATCH]
+            fit[batch] = np.minimum(fit[batch], self._fit_on_nodes(rows[batch], int(width[batch[-1]]), needs))
+
+    def lower_to_sums(self, fit: Ints, rows: Ints, needs: Mapping[str, int]) -> None:
+        """Lower it only to what they would take if they were all one node."""
+        unsigned = fit.view(np.uint64)
+        for name, need in needs.items():
+            # Unsigned, NOT_REPORTED is more than any amount.
+            sums = self._sums.read(name, rows).view(np.uint64)
+            # Only pods can be without a limit in a cluster's totals, and so allow more than the largest sum does.
+            np.minimum(unsigned, sums // need, out=unsigned, where=name != PODS or sums < UNLIMITED)
+
+    def fit_on_one(self, rows: Ints, needs: Mapping[str, int]) -> Ints:
+        """What one roomy node takes even if every reserved pod lands on it, so no more than all of them take."""
+        free = {name: self._one_node.read(name, rows) for name in needs}
+        if not self._reserved.is_empty():
+            for name, amounts in free.items():
+                amounts -= np.maximum(self._reserved.read(name, rows), 0)
+        return _fit_on_each(free, needs)
+
+    def _fit_on_nodes(self, rows: Ints, width: int, needs: Mapping[str, int]) -> Ints:
+        counts = self._groups.read(_NODE_COUNT, rows, width)
+        free = {name: self._groups.read(name, rows, width) for name in needs}
+        # A summary that names pods for no node leaves them to the cluster's total.
+        free[PODS][free[PODS][:, 0] == NOT_REPORTED] = UNLIMITED
+        each = _fit_on_each(free, needs)
+        fit = _saturating_dot(counts, each)
+        if self._reserved.is_empty():
+            return fit
+        reserved = {name: np.maximum(self._reserved.read(name, rows), 0) for name in needs}
+        some = np.flatnonzero(np.any(list(reserved.values()), axis=0))
+        if len(some):
+            free = {name: amounts[some] for name, amounts in free.items()}
+            reserved = {name: amounts[some] for name, amounts in reserved.items()}
+            lost = self._most_lost(rows[some], counts[some], each[some], free, reserved, needs)
+            # Whatever the pods are, no node can lose more than the whole reservation.
+            drained = {name: np.maximum(free[name], 0) - reserved[name][:, None] for name in needs}
+            fit[some] = np.maximum(fit[some] - lost, _saturating_dot(counts[some], _fit_on_each(drained, needs)))
+        return fit
+
+    def _most_lost(
+        self,
+        rows: Ints,
+        counts: Ints,
+        each: Ints,
+        free: Mapping[str, Ints],
+        reserved: Mapping[str, Ints],
+        needs: Mapping[str, int],
+    ) -> Ints:
+        """The most places that reserved pods can take from the nodes, wherever they land: the lower of two bounds."""
+        useful = (each > 0) & (counts > 0)
+        nodes = (counts * useful).sum(axis=1)
+        pods = np.where(reserved[PODS] > 0, -(-reserved[PODS] // ONE_POD), UNLIMITED)
+        # A node loses its first place once its slack is used up, and one more for each further request's worth.
+        by_amount: Ints = np.minimum(nodes, pods)
+        # One pod takes at most as many places as it is times larger than the request.
+        per_pod: Ints = np.ones(len(rows), np.int64)
+        for name, need in needs.items():
+            slack = np.where(useful, free[name] - each * need, UNLIMITED).min(axis=1)
+            further = np.maximum(reserved[name] - 1 - slack, 0) // need
+            by_amount = by_amount + np.minimum(further, UNLIMITED - by_amount)
+            if name != PODS:
+                largest = self._largest_pod.read(name, rows)
+                per_pod = np.maximum(per_pod, -(-np.where(largest < 0, reserved[name], largest) // need))
+        return np.minimum(by_amount, _saturating_dot(pods[:, None], per_pod[:, None]))
+
+
+def _cells_of(groups: NodeGroups | None) -> tuple[Mapping[str, object], ...]:
+    """By resource: the amount in each group, on all nodes together, and on one node."""
+    if groups is None:
+        return {}, {}, {}
+    padding = [0] * (MAX_NODE_GROUPS - len(groups))
+    counts = [count for count, _ in groups]
+    amounts = {name: [free.get(name, 0) for _, free in groups] for name in set().union(*(free for _, free in groups))}
+    sums = {name: min(sum(map(mul, counts, each)), UNLIMITED) for name, each in amounts.items()}
+    # Agents put their roomiest group first.
+    first = next((number for number, count in enumerate(counts) if count), None)
+    one_node = {} if first is None else {PODS: UNLIMITED} | {name: each[first] for name, each in amounts.items()}
+    return {name: each + padding for name, each in (amounts | {_NODE_COUNT: counts}).items()}, sums, one_node
+
+
+def _fit_on_each(free: Mapping[str, Ints], needs: Mapping[str, int]) -> Ints:
+    each = free[PODS] // needs[PODS]
+    for name, need in needs.items():
+        if name != PODS:
+            np.minimum(each, free[name] // need, out=each)
+    return np.maximum(each, 0, out=each)
+
+
+def _saturating_dot(left: Ints, right: Ints) -> Ints:
+    """Each row's sum of products, or `UNLIMITED` where that is less."""
+    total: Ints = np.einsum("ij,ij->i", left, right)
+    if int(left.max()) * int(right.max()) * left.shape[1] > UNLIMITED:
+        # A true sum that rounds to less than 1.5 x 2^63 has wrapped at most once, which shows in its sign.
+        rough = np.einsum("ij,ij->i", left.astype(np.float64), right.astype(np.float64))
+        total[(rough > 1.5 * UNLIMITED) | (total < 0)] = UNLIMITED
+    return total

@@ -1,0 +1,1 @@
+"""The fleet stored as NumPy columns, one row for each cluster."""

@@ -1,0 +1,222 @@
+"""From ranked candidates to shares: choose clusters, divide among them, and mend what shares of 0 broke.
+
+Precedence is hard rules, then placing every replica, then keeping current shares, then rank. So the ways to keep the
+current shares are tried first, and each way opens fallback tiers one at a time.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from registry.placement.candidates import Candidates, replicas_to_divide, up_to
+from registry.placement.division import divide, webster
+from registry.placement.index.cells import Ints
+from registry.placement.solver.choice import Choice, choose, closest
+from registry.placement.solver.problem import NO_LIMIT, NOBODY, Budget, Goal, OutOfWorkError, Spread, forced_first
+from registry.schema.placement import PlacementQuery
+
+WORK = 8_000_000
+WORK_EACH = 40  # More for each candidate, as one pass over them costs more.
+RESERVE = 2  # Times that much again, only for finding a first answer under one spread rule.
+
+
+class Plan(NamedTuple):
+    chosen: Ints
+    """Candidates, ascending."""
+    shares: Ints | None
+    """Of each chosen one, at least 1. None when nothing is divided."""
+    considered: Ints
+    """Those that replicas were divided among, some of which got none."""
+    opened: int
+    """The number of candidates in the tiers that were opened."""
+
+
+@dataclass(slots=True)
+class _Attempt:
+    """One way to look for a plan. `order` lists the candidates that it may use, most wanted first."""
+
+    order: Ints
+    room: Ints
+    """Of every candidate."""
+    opened: int
+    forced: int = 0
+    insisted: int = 0
+    most_with_shares: int = NO_LIMIT
+
+
+class Planner:
+    def __init__(self, candidates: Candidates, query: PlacementQuery) -> None:
+        self._candidates = candidates
+        self._ends = candidates.tier_ends()
+        self._packed = query.division == "Packed"
+        self._goal = Goal(max(query.min_clusters, 1), query.max_clusters or NO_LIMIT, replicas_to_divide(query))
+        work = WORK + WORK_EACH * len(candidates.room)
+        self._budget = Budget(work, RESERVE * work)
+        self.gave_up = False
+
+    def complete(self) -> Plan | None:
+        """The best plan that meets the whole query. None means that there is none, unless `gave_up` is set."""
+        return self._everyone() or self._plan(self._goal, self._candidates.rules)
+
+    def _everyone(self) -> Plan | None:
+        """The usual outcome, without a search: all candidates are chosen, and the division breaks no rule."""
+        candidates, goal = self._candidates, self._goal
+        count = len(candidates.room)
+        if self._packed or len(self._ends) > 1 or candidates.held is not None or not goal.fewest <= count <= goal.most:
+            return None
+        if any(rule.max_skew < NO_LIMIT or not rule.allows(rule.group_count) for rule in candidates.rules):
+            return None
+        everyone = np.arange(count)
+        if not goal.replicas:
+            return Plan(everyone, None, everyone, count)
+        if candidates.weight is None or candidates.room.sum() < goal.replicas:
+            return None
+        shares = webster(goal.replicas, candidates.weight, np.zeros(count, np.int64), candidates.room)
+        served = shares.nonzero()[0]
+        if len(served) == count or (len(served) >= goal.fewest and not candidates.rules):
+            return Plan(served, shares[served], everyone, count)
+        return None
+
+    def partial(self) -> Plan | None:
+        """The best plan among those that place the most replicas and come nearest to the minimums."""
+        candidates = self._candidates
+        wanted = self._goal._replace(most=min(self._goal.most, self._goal.replicas or NO_LIMIT))
+        best: tuple[tuple[int, ...], Goal, Choice, int] | None = None
+        for end in reversed(self._ends):
+            hard = [up_to(rule, end) for rule in candidates.rules if rule.hard]
+            try:
+                nearest = closest(candidates.room[:end], wanted, hard, self._budget)
+            except OutOfWorkError:
+                continue
+            if nearest is not None:
+                goal, choice = nearest
+                merit = (goal.replicas, goal.fewest, *(rule.min_groups for rule in choice.rules))
+                if best is None or merit > best[0]:
+                    best = merit, goal, choice, end
+            if all(rule.max_skew == NO_LIMIT for rule in hard):
+                break  # Only a skew can be harder to meet with more tiers open.
+        if best is None:
+            return None
+        _, goal, choice, end = best
+        lowered = iter(choice.rules)
+        rules = [replace(rule, min_groups=next(lowered).min_groups) if rule.hard else rule for rule in candidates.rules]
+        plan = self._plan(goal._replace(most=self._goal.most), rules)
+        if plan is not None:
+            return plan
+        shares = self._divide(choice.chosen, candidates.room, goal.replicas, 1) if goal.replicas else None
+        return Plan(choice.chosen, shares, choice.chosen, end)
+
+    def _plan(self, goal: Goal, rules: Sequence[Spread]) -> Plan | None:
+        for attempt in self._attempts(goal.replicas):
+            try:
+                plan = self._try(attempt, goal, [up_to(rule, attempt.opened) for rule in rules])
+            except OutOfWorkError:
+                self.gave_up = True
+                continue
+            if plan is not None:
+                return plan
+        return None
+
+    def _attempts(self, replicas: int) -> Iterator[_Attempt]:
+        room, held = self._candidates.room, self._candidates.held
+        tiers = list(zip([0, *self._ends], self._ends, strict=False))
+        if held is None:
+            yield from (_Attempt(np.arange(end), room, end, insisted=start) for start, end in tiers)
+            return
+        holders, total = held.nonzero()[0], int(held.sum())
+        keeping = [(start, end) for start, end in tiers if end > holders[-1]]
+        tiers = keeping + tiers[: len(tiers) - len(keeping)]
+
+        def holders_first(start: int, end: int) -> _Attempt:
+            within = holders[holders < end]
+            insisted = start + int(np.count_nonzero(within >= start))
+            return _Attempt(forced_first(np.arange(end), within), room, end, insisted=insisted)
+
+        # Opening more tiers gives no more room to shrink into, but a skew may be met only with fewer open.
+        if 0 < replicas < total:
+            for start, end in [keeping[0], *tiers[len(keeping) :]]:
+                within = holders[holders < end]
+                yield _Attempt(within, np.minimum(room, held), end, insisted=int(np.count_nonzero(within < start)))
+        else:
+            most = len(holders) + replicas - total if replicas else NO_LIMIT
+            for start, end in keeping:
+                yield replace(holders_first(start, end), forced=len(holders), most_with_shares=most)
+        for start, end in tiers:
+            yield holders_first(start, end)
+
+    def _try(self, attempt: _Attempt, goal: Goal, rules: Sequence[Spread]) -> Plan | None:
+        if attempt.most_with_shares == attempt.forced:  # Nothing to add, so the current shares stand or fall as one.
+            attempt = replace(attempt, order=attempt.order[: attempt.forced], insisted=attempt.forced)
+        # With no replicas to overflow, a fallback tier adds only the clusters that the minimums need.
+        packed = self._packed or (not goal.replicas and attempt.opened > self._ends[0])
+        first = self._choose(attempt, goal, rules, packed)
+        if first is None:
+            return None
+        chosen = first.chosen
+        if not goal.replicas:
+            return Plan(chosen, None, chosen, attempt.opened)
+        most = min(goal.most, goal.replicas, attempt.most_with_shares)
+        shares = self._divide(chosen, attempt.room, goal.replicas, 0)
+        served = chosen[shares > 0]
+        reached = [
+            replace(strict, groups=rule.groups, min_groups=min(strict.min_groups, most), hard=True)
+            for rule, strict in zip(rules, first.rules, strict=True)
+        ]
+        still_valid = len(served) >= goal.fewest and all(rule.holds(served) for rule in reached)
+        if len(served) == len(chosen) or (still_valid and all(rule.holds(served) for rule in rules if rule.hard)):
+            return Plan(served, shares[shares > 0], chosen, attempt.opened)
+        mended = self._mend(attempt, goal._replace(most=most), rules, reached, chosen, served)
+        if mended is None:
+            return None
+        return Plan(mended, self._divide(mended, attempt.room, goal.replicas, 1), chosen, attempt.opened)
+
+    def _mend(
+        self,
+        attempt: _Attempt,
+        goal: Goal,
+        rules: Sequence[Spread],
+        reached: Sequence[Spread],
+        chosen: Ints,
+        served: Ints,
+    ) -> Ints | None:
+        """The smallest valid set that keeps what it can of those that got a share. Each of its clusters gets one."""
+        if any(rule.hard and rule.min_groups > goal.most for rule in rules):
+            return None
+        precedence = np.full(len(attempt.room), 2, np.int8)
+        precedence[chosen], precedence[served] = 1, 0
+        order = attempt.order[precedence[attempt.order].argsort(kind="stable")]
+        attempt = replace(attempt, order=order, insisted=len(served))
+        try:
+            choice = self._choose(attempt, goal, reached, packed=True)
+        except OutOfWorkError:
+            if len(chosen) <= goal.most:
+                return chosen
+            choice = None
+        choice = choice or self._choose(attempt, goal, rules, packed=True)
+        return None if choice is None else choice.chosen
+
+    def _choose(self, attempt: _Attempt, goal: Goal, rules: Sequence[Spread], packed: bool) -> Choice | None:
+        order = attempt.order
+        room = attempt.room[order]
+        if room.sum() < goal.replicas:
+            return None
+        rules = [rule.take(order) for rule in rules]
+        choice = choose(
+            room, goal, rules, self._budget, forced=attempt.forced, insisted=attempt.insisted, packed=packed
+        )
+        return None if choice is None else Choice(np.sort(order[choice.chosen]), choice.rules)
+
+    def _divide(self, chosen: Ints, room: Ints, replicas: int, least: int) -> Ints:
+        """Current shares are lower bounds when the replicas cover them all, and upper bounds when they do not."""
+        held, weight, tier = self._candidates.held, self._candidates.weight, self._candidates.tier
+        lower, upper = np.full(len(chosen), least), room[chosen]
+        if held is not None:
+            kept = np.maximum(held[chosen], least)
+            lower, upper = (kept, upper) if kept.sum() <= replicas else (lower, np.minimum(kept, upper))
+        weights = None if weight is None else weight[chosen]
+        return divide(replicas, weights, lower, upper, None if tier is None else tier[chosen])
+
+
+NO_PLAN = Plan(NOBODY, None, NOBODY, 0)

@@ -1,0 +1,42 @@
+"""Keeps a choice still when it is fed back as the current one.
+
+A bounded search that starts from its own answer can get further than it did before. Replicas pin an answer down, but a
+plain choice of clusters would creep. So a valid current choice is only settled, never searched, and every searched
+choice is settled too: settling twice changes nothing.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from registry.placement.index.cells import Ints
+from registry.placement.solver.classes import EquivalenceClasses, class_of_each, deal_evenly
+from registry.placement.solver.problem import Budget, Goal, OutOfWorkError, Spread
+
+_WORK = 4_000_000
+
+
+def settle(chosen: Ints, end: int, goal: Goal, rules: Sequence[Spread]) -> Ints:
+    """Add candidates from before `end` to a valid set, for as long as that makes no rule worse."""
+    budget = Budget(_WORK)
+    pool = np.union1d(chosen, np.arange(end))
+    rules = [rule.take(pool) for rule in rules]
+    chosen = pool.searchsorted(chosen)
+    with suppress(OutOfWorkError):
+        kind = class_of_each(rules, budget)
+        while len(chosen) < goal.most:
+            bounds = [rule if rule.hard else _as_met_by(chosen, rule) for rule in rules]
+            grown = deal_evenly(
+                EquivalenceClasses(kind, np.arange(len(pool)), chosen, budget), np.ones_like(pool), bounds, goal, budget
+            )
+            if grown is None or len(grown) == len(chosen):
+                break
+            chosen = grown
+    return np.sort(pool[chosen])
+
+
+def _as_met_by(chosen: Ints, rule: Spread) -> Spread:
+    used, skew = rule.measure(chosen)
+    return replace(rule, min_groups=0, max_groups=max(rule.max_groups, used), max_skew=max(rule.max_skew, skew))

@@ -1,0 +1,139 @@
+"""What a cluster's taints do to a query, given its tolerations and the time.
+
+Clusters with the same taints share a code whenever those were added, so each combination is judged once.
+"""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+
+from registry.placement.cluster_info import ClusterInfo
+from registry.placement.index.cells import Coded, Extent, Ints, Mask
+from registry.placement.index.tables import NOT_REPORTED, AmountTable
+from registry.schema.taints import Effect, Taint, Toleration
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_END_OF_TIME = datetime.max.replace(tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+Mark = tuple[str, str, Effect]
+"""A taint's key, value and effect."""
+
+
+class Tolerations:
+    """A query's tolerations. As in Kubernetes, the first that matches a taint says for how long."""
+
+    def __init__(self, tolerations: Sequence[Toleration]) -> None:
+        self._tolerations = tolerations
+        self._keys = {toleration.key for toleration in tolerations}
+        self._values = {toleration.value for toleration in tolerations}
+        self._found: dict[Mark, Toleration | None] = {}
+
+    def find(self, mark: Mark) -> Toleration | None:
+        if not self._tolerations:
+            return None
+        key, value, effect = mark
+        # All keys and values that no toleration names fare alike.
+        mark = key if key in self._keys else "", value if value in self._values else "?", effect
+        if mark not in self._found:
+            taint = Taint.model_construct(key=key, value=value, effect=effect)
+            self._found[mark] = next((one for one in self._tolerations if one.tolerates(taint)), None)
+        return self._found[mark]
+
+
+class TaintEffects(NamedTuple):
+    """Of the taints that are not tolerated, for every row. None where no cluster has one."""
+
+    no_execute: Mask | None
+    no_schedule: Mask | None
+    prefer_no_schedule: Ints | None
+    """How many."""
+
+
+class TaintColumns:
+    def __init__(self, extent: Extent) -> None:
+        self._marks: Coded[tuple[Mark, ...]] = Coded(extent)
+        self._added = AmountTable(extent)  # When each NoExecute taint was added, by its position in the list.
+
+    def change(self, row: int, old: Sequence[Taint], new: Sequence[Taint]) -> None:
+        if old or new:
+            self._marks.change(row, tuple(map(_mark, old)) or None, tuple(map(_mark, new)) or None)
+            self._added.change(row, _times_added(old), _times_added(new))
+
+    def effects(self, tolerations: Tolerations, now: datetime) -> TaintEffects:
+        column = self._marks
+        untolerated: dict[Effect, list[int]] = {"NoExecute": [], "NoSchedule": [], "PreferNoSchedule": []}
+        timed: dict[int, dict[int, int]] = {}  # Seconds, by the taint's position and then the code.
+        for marks, code in column.codes.items():
+            for position, mark in enumerate(marks):
+                toleration = tolerations.find(mark)
+                if toleration is not None and toleration.toleration_seconds is None:
+                    continue
+                if toleration is not None and (seconds := toleration.toleration_seconds or 0) > 0:
+                    timed.setdefault(position, {})[code] = seconds
+                else:
+                    untolerated[mark[2]].append(code)
+        evicting, closing, discouraging = untolerated.values()
+        evicted = column.has_codes(evicting) if evicting or timed else None
+        for position, by_code in timed.items():
+            evicted |= self._expired(position, by_code, now)  # type: ignore[operator]
+        discouraged = np.bincount(discouraging, minlength=len(column.values)) if discouraging else None
+        return TaintEffects(
+            evicted,
+            column.has_codes(closing) if closing else None,
+            None if discouraged is None else discouraged.take(column.cells.read(), mode="clip"),
+        )
+
+    def _expired(self, position: int, seconds: dict[int, int], now: datetime) -> Mask:
+        moment, never = _micros(now), NOT_REPORTED - 1
+        if_added_by = np.full(len(self._marks.values), never)
+        if_added_by[list(seconds)] = [max(moment - span * 10**6, never) for span in seconds.values()]
+        codes = self._marks.cells.read()
+        return self._added.read(str(position), np.arange(len(codes))) <= if_added_by[codes]
+
+
+def toleration_ends(facts: ClusterInfo, tolerations: Sequence[Toleration]) -> datetime | None:
+    """When the first `tolerationSeconds` for this cluster's NoExecute taints runs out, which may be in the past.
+
+    None when no taint is tolerated for a limited time.
+    """
+    index = Tolerations(tolerations)
+    ends = [_end(taint, index.find(_mark(taint))) for taint in facts.taints if taint.effect == "NoExecute"]
+    return min(filter(None, ends), default=None)
+
+
+def describe_untolerated(taints: Sequence[Taint], effect: Effect, tolerations: Tolerations, now: datetime) -> str:
+    for taint in taints:
+        if taint.effect == effect:
+            toleration = tolerations.find(_mark(taint))
+            if toleration is None:
+                return f"taint {taint} is not tolerated"
+            end = _end(taint, toleration)
+            if end is not None and (end <= now or end == taint.time_added):
+                return f"the toleration of taint {taint} ran out at {end:%Y-%m-%dT%H:%M:%SZ}"
+    raise AssertionError("every taint is tolerated")
+
+
+def _end(taint: Taint, toleration: Toleration | None) -> datetime | None:
+    if toleration is None or toleration.toleration_seconds is None:
+        return None
+    added, seconds = taint.time_added or _EPOCH, max(toleration.toleration_seconds, 0)
+    return added + timedelta(seconds=seconds) if seconds < (_END_OF_TIME - added).total_seconds() - 1 else None
+
+
+def _mark(taint: Taint) -> Mark:
+    return taint.key, taint.value, taint.effect
+
+
+def _micros(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def _times_added(taints: Sequence[Taint]) -> dict[str, int]:
+    return {
+        str(position): _micros(taint.time_added or _EPOCH)
+        for position, taint in enumerate(taints)
+        if taint.effect == "NoExecute"
+    }

@@ -1,0 +1,1 @@
+"""The serving process: its settings, sockets, TLS, data directory and backups."""

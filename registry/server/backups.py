@@ -1,0 +1,97 @@
+"""Backs a registry up and restores it, straight from and to its database. Replicas may be serving meanwhile."""
+
+from collections import deque
+from contextlib import AbstractContextManager, closing
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from sqlalchemy import Connection
+
+from registry.schema.base import timestamp
+from registry.schema.errors import Conflict, Invalid, NotFound
+from registry.server.data_dir import (
+    check_sealed_with,
+    connect,
+    existing_registry,
+    existing_sealer,
+    naming_the_cause,
+    write_admin_token,
+)
+from registry.server.settings import Storage
+from registry.store.audit import AuditNote, append_notes
+from registry.store.backup_file import VERSION, BackupReader, Header, write_backup
+from registry.store.files import replacing
+from registry.store.log import read_position, start_new_history
+from registry.store.schema_upgrade import upgrade_schema
+from registry.store.sealing_check import set_sealing_check
+from registry.store.snapshot import holds_data, read_contents, replace_contents
+
+_PURPOSE = "backup"
+
+
+async def back_up(storage: Storage, output: IO[bytes]) -> Header:
+    """From one snapshot. It does not migrate, so a newer release can back up before an upgrade."""
+
+    def copy(connection: Connection) -> Header:
+        header = Header(
+            format="cluster-registry-backup",
+            version=VERSION,
+            taken_at=timestamp(database.time(connection)),
+            revision=read_position(connection).revision,
+            sealing_check=sealer.check,
+        )
+        write_backup(output, header, read_contents(connection), partial(sealer.tag, _PURPOSE))
+        return header
+
+    async with existing_registry(storage, "cannot read the database") as (database, sealer):
+        return await database.read(copy, seconds=None)
+
+
+async def restore(storage: Storage, source: IO[bytes], name: str, *, force: bool) -> Header:
+    """The whole file is checked before the database is touched, and then it is loaded in one transaction."""
+    backup = BackupReader(source, name)
+    header, sealer = backup.header, existing_sealer(storage)
+    check_sealed_with(storage, sealer, header.sealing_check, name)
+    tag = partial(sealer.tag, _PURPOSE)
+    deque(backup.rows(tag), maxlen=0)
+
+    def check_room(connection: Connection) -> None:
+        if holds_data(connection) and not force:
+            raise Conflict("the database already holds a registry; give --force to replace all of it with the backup")
+
+    def load(connection: Connection) -> None:
+        revision = start_new_history(database, connection, past=header.revision)
+        check_room(connection)
+        replace_contents(connection, BackupReader(source, name).rows(tag))
+        set_sealing_check(connection, sealer.check)
+        detail = f"the backup taken at {header.taken_at.isoformat()}, revision {header.revision}"
+        note = AuditNote(revision, database.time(connection), "registry", "restore", "Registry", "", detail)
+        append_notes(connection, [note])
+
+    with closing(connect(storage)) as database, naming_the_cause("cannot restore"):
+        await database.read(check_room)
+        await upgrade_schema(database)
+        await database.write(load, seconds=None)
+        await write_admin_token(storage, database, sealer)
+    return header
+
+
+def replacing_backup(path: Path) -> AbstractContextManager[IO[bytes]]:
+    """Only a backup is ever replaced."""
+    if not path.parent.is_dir():
+        raise NotFound(f"there is no directory {path.parent}")
+    if path.exists() and not _replaceable(path):
+        raise Conflict(f"{path} exists and is not a backup; give another name")
+    return replacing(path.resolve())
+
+
+def _replaceable(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    try:
+        with path.open("rb") as source:
+            BackupReader(source, path.name)
+    except Invalid:
+        return path.stat().st_size == 0
+    return True

@@ -1,0 +1,121 @@
+"""Opens what a registry stores, and keeps the files that it leaves for its admin."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from registry.fleet.clock import Clock
+from registry.fleet.fleet import Fleet
+from registry.identity.api_tokens import ApiTokens
+from registry.identity.sealing import Sealer, open_sealer, read_sealer
+from registry.schema.errors import Conflict, NotFound
+from registry.server.settings import Storage
+from registry.store.database import Database, DatabaseUnavailable
+from registry.store.files import replacing
+from registry.store.schema_upgrade import upgrade_schema
+from registry.store.sealing_check import read_sealing_check
+from registry.store.snapshot import holds_data
+
+ADMIN_TOKEN = "admin.token"
+CA_CERTIFICATES = "ca.crt"
+URL = "url"
+
+
+def _in_own_file(storage: Storage) -> bool:
+    return not (storage.database_url or storage.database_url_file)
+
+
+def database_name(storage: Storage) -> str:
+    """For messages, so that a forgotten --database-url shows. A URL may hold a password."""
+    return str(storage.sqlite_file) if _in_own_file(storage) else "PostgreSQL"
+
+
+def connect(storage: Storage) -> Database:
+    if not _in_own_file(storage):
+        return Database(storage.database)
+    storage.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not storage.sqlite_file.exists():
+        storage.sqlite_file.touch(mode=0o600)
+    return Database(storage.sqlite_file)
+
+
+@contextmanager
+def naming_the_cause(failure: str) -> Iterator[None]:
+    """Whoever runs a command on the registry's data may know what callers of the API may not."""
+    try:
+        yield
+    except DatabaseUnavailable as error:
+        raise OSError(f"{failure}: {error.cause}") from None
+
+
+async def open_storage(storage: Storage) -> tuple[Database, Sealer]:
+    """A migrated database and the key that it is sealed with."""
+    storage.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    database = connect(storage)
+    try:
+        with naming_the_cause("cannot open the database"):
+            await upgrade_schema(database)
+            return database, await open_sealer(database, storage.sealing_key)
+    except BaseException:
+        database.close()
+        raise
+
+
+@asynccontextmanager
+async def existing_registry(storage: Storage, failure: str) -> AsyncIterator[tuple[Database, Sealer]]:
+    """For commands that must make and migrate nothing when a flag is mistyped or forgotten."""
+    if _in_own_file(storage) and not storage.sqlite_file.exists():
+        raise NotFound(f"there is no registry here: {storage.sqlite_file} does not exist; for PostgreSQL, give its URL")
+    sealer = existing_sealer(storage)
+
+    def check(connection: Connection) -> None:
+        if not holds_data(connection):
+            raise NotFound("the database holds no registry")
+        check_sealed_with(storage, sealer, read_sealing_check(connection), "this database")
+
+    with closing(connect(storage)) as database, naming_the_cause(failure):
+        await database.read(check)
+        yield database, sealer
+
+
+def existing_sealer(storage: Storage) -> Sealer:
+    if not storage.sealing_key.exists():
+        raise NotFound(f"the registry's sealing key is not at {storage.sealing_key}; pass it with --sealing-key-file")
+    return read_sealer(storage.sealing_key)
+
+
+def check_sealed_with(storage: Storage, sealer: Sealer, check: str | None, sealed: str) -> None:
+    if check != sealer.check:
+        raise Conflict(
+            f"{storage.sealing_key} is not the key that {sealed} was sealed with; pass it with --sealing-key-file"
+        )
+
+
+async def replace_admin_token(storage: Storage) -> Path:
+    async with existing_registry(storage, "cannot reset the admin token") as (database, sealer):
+        await upgrade_schema(database)
+        await write_admin_token(storage, database, sealer, replace=True)
+    return storage.data_dir / ADMIN_TOKEN
+
+
+async def write_admin_token(storage: Storage, database: Database, sealer: Sealer, *, replace: bool = False) -> None:
+    """Leave a token in the data directory that this database takes, whether or not it is being served."""
+    storage.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    tokens = ApiTokens(Fleet(database, Clock()), sealer)
+    await tokens.ensure_bootstrap_token(replace=replace)
+    publish_admin_token(storage, tokens)
+
+
+def publish_admin_token(storage: Storage, tokens: ApiTokens) -> None:
+    if token := tokens.bootstrap_token():
+        publish_file(storage.data_dir / ADMIN_TOKEN, token + "\n", 0o600)
+
+
+def publish_file(path: Path, content: str, mode: int) -> None:
+    """Replace a file whole, so that a reader never sees half. One that is already right is left alone."""
+    if path.exists() and path.read_bytes() == content.encode() and path.stat().st_mode & 0o777 == mode:
+        return
+    with replacing(path, mode) as output:
+        output.write(content.encode())

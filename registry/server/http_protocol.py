@@ -1,0 +1,143 @@
+"""What a connection puts up with before anyone is authenticated. Uvicorn alone would wait and buffer without end.
+
+A request that arrives in one piece, as nearly all do, starts no timer.
+"""
+
+import asyncio
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from registry.schema.limits import KIB
+from registry.web.responses import PROBLEM_JSON, problem_of
+
+MAX_HEAD_BYTES = 64 * KIB
+MAX_PIPELINED = 64
+STALL_SECONDS = 30
+"""In this time a request must arrive, or gain `MIN_PROGRESS_BYTES` of body; and a reader must take something."""
+MIN_PROGRESS_BYTES = 256 * KIB
+
+_HEAD_TOO_LARGE = 431, "HeadTooLarge", f"the URL and headers may have at most {MAX_HEAD_BYTES} bytes"
+
+
+class TimeoutProtocol(HttpToolsProtocol):
+    _is_whole = False
+    _unparsed = 0
+    """Bytes read since the last piece of a body or end of a request: a head, or the framing of chunks."""
+    _progress = 0
+    _arrival: asyncio.TimerHandle | None = None
+    _departure: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._socket = transport
+        self._await_arrival()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        for timer in (self._arrival, self._departure):
+            if timer:
+                timer.cancel()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._is_whole = False
+        self._unparsed += len(data)
+        super().data_received(data)
+        if self._unparsed > MAX_HEAD_BYTES:
+            self._refuse(*_HEAD_TOO_LARGE)
+        elif not (self._is_whole or self._arrival):
+            self._await_arrival()
+
+    def on_message_begin(self) -> None:
+        self._is_whole = False
+        self._unset_keepalive_if_required()  # The end of a refused body, in this same read, may have set it.
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        # An error raised here stops the parser, so the rest of what was read makes no more requests.
+        if len(self.pipeline) >= MAX_PIPELINED:
+            self._socket.abort()
+            raise ConnectionAbortedError
+        if self._unparsed > MAX_HEAD_BYTES and self._head_size() > MAX_HEAD_BYTES:
+            self._refuse(*_HEAD_TOO_LARGE)
+            raise ConnectionAbortedError
+        if self.parser.should_upgrade() and self._has_body():
+            # The parser would skip the body, and the request would be carried out as if it were empty.
+            self._refuse(400, "BadRequest", "a request with a body cannot offer an Upgrade; use HTTP/1.1 alone")
+            raise ConnectionAbortedError
+        self._unparsed = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._unparsed = 0
+        self._progress += len(body)
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._is_whole, self._unparsed = True, 0
+        if self._arrival:
+            self._arrival.cancel()
+            self._arrival = None
+        super().on_message_complete()
+        if self.cycle.response_complete:
+            # It was refused early, and the rest of its body has since stopped the timer for idle connections.
+            self._unset_keepalive_if_required()
+            self.timeout_keep_alive_task = self.loop.call_later(
+                self.timeout_keep_alive, self.timeout_keep_alive_handler
+            )
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(400, "BadRequest", "this is not a well-formed HTTP/1.1 request")
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._await_departure()
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if self._departure:
+            self._departure.cancel()
+
+    def _has_body(self) -> bool:
+        fields = dict(self.headers)
+        return b"transfer-encoding" in fields or int(fields.get(b"content-length", 0)) > 0
+
+    def _head_size(self) -> int:
+        return len(self.url) + sum(len(name) + len(value) + len(": \r\n") for name, value in self.headers)
+
+    def _await_arrival(self) -> None:
+        def check() -> None:
+            if self._progress >= MIN_PROGRESS_BYTES or self.flow.read_paused:
+                self._await_arrival()
+            elif self.scope is None:
+                self.transport.close()  # Nothing was asked, as when a browser connects ahead of need.
+            else:
+                self._refuse(408, "RequestTimeout", f"the request made too little progress in {STALL_SECONDS} s")
+
+        self._progress = 0
+        self._arrival = self.loop.call_later(STALL_SECONDS, check)
+
+    def _await_departure(self) -> None:
+        unsent = self._socket.get_write_buffer_size()
+
+        def check() -> None:
+            if self._socket.get_write_buffer_size() < unsent:
+                self._await_departure()
+            else:
+                self._socket.abort()  # Closing would wait for the reader too.
+
+        self._departure = self.loop.call_later(STALL_SECONDS, check)
+
+    def _refuse(self, status: int, code: str, detail: str) -> None:
+        """Answer and hang up. Where another reply is under way or has been given, only hang up."""
+        cycle = self.cycle
+        is_this_request = cycle is not None and cycle.scope is self.scope
+        may_answer = not cycle.response_started if is_this_request else cycle is None or cycle.response_complete
+        if may_answer and not self.pipeline:
+            problem = problem_of(status, code, detail)
+            body = problem.encode()
+            head = (
+                f"HTTP/1.1 {status} {problem.title}\r\ncontent-type: {PROBLEM_JSON}\r\n"
+                f"content-length: {len(body)}\r\nconnection: close\r\n\r\n"
+            )
+            self.transport.write(head.encode() + body)
+        self.transport.close()

@@ -1,0 +1,80 @@
+"""One serving process from start to stop: its core, its certificate and its files."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+import structlog
+
+from registry.core import Core
+from registry.fleet.clock import Clock
+from registry.schema.errors import Refusal
+from registry.server import data_dir
+from registry.server.settings import Settings
+from registry.server.tls import ServerCertificate
+from registry.store.database import DatabaseUnavailable
+from registry.web.app import install_features
+from registry.web.metrics import Metrics
+
+_UPKEEP_SECONDS = 0.5
+
+log = structlog.get_logger()
+
+
+@asynccontextmanager
+async def running_core(
+    settings: Settings, certificate: ServerCertificate, clock: Clock, on_crash: Callable[[], None] = lambda: None
+) -> AsyncIterator[Core]:
+    """If a background task dies, the process can no longer be trusted to be current, and `on_crash` should end it."""
+
+    def notice_end(task: asyncio.Task[None]) -> None:
+        if not task.cancelled():
+            log.critical("a background task died; stopping", exc_info=task.exception())
+            core.fleet.feed.close()
+            on_crash()
+
+    options = settings.core_options()
+    database, sealer = await data_dir.open_storage(settings)
+    try:
+        core = Core(database, sealer, clock, options)
+        install_features(core)
+        core.feature(Metrics).certificate = certificate
+        await core.open()
+        _refresh_files(core, settings, certificate)
+        data_dir.publish_file(settings.data_dir / data_dir.URL, settings.url + "\n", 0o644)
+        tasks = [asyncio.create_task(core.run()), asyncio.create_task(_keep_files(core, settings, certificate))]
+        for task in tasks:
+            task.add_done_callback(notice_end)
+        try:
+            yield core
+        finally:
+            core.fleet.feed.close()
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+    finally:
+        database.close()
+
+
+def _refresh_files(core: Core, settings: Settings, certificate: ServerCertificate) -> None:
+    data_dir.publish_file(settings.data_dir / data_dir.CA_CERTIFICATES, "".join(core.trust.certificates), 0o644)
+    certificate.refresh(core.keyring, core.fleet.clock.now())
+    data_dir.publish_admin_token(settings, core.api_tokens)
+
+
+async def _keep_files(core: Core, settings: Settings, certificate: ServerCertificate) -> None:
+    last_failure = ""
+    while True:
+        await asyncio.sleep(_UPKEEP_SECONDS)
+        try:
+            # So as not to put back an admin token that another process has just replaced.
+            await core.fleet.follower.catch_up()
+            _refresh_files(core, settings, certificate)
+        except DatabaseUnavailable:
+            continue  # The follower reports it.
+        except (OSError, ValueError, Refusal) as error:
+            if type(error).__name__ != last_failure:
+                log.error("could not refresh the certificate or the data directory", cause=str(error))
+            last_failure = type(error).__name__
+        else:
+            last_failure = ""

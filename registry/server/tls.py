@@ -1,0 +1,66 @@
+"""The certificate that this process presents. It is replaced in the running listener; connections stay up."""
+
+import secrets
+import ssl
+import tempfile
+from pathlib import Path
+from typing import cast
+
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from registry.identity.certificates import issue_server_certificate
+from registry.identity.keyring import DAY, Keyring
+from registry.schema import jose
+from registry.schema.errors import Invalid
+from registry.server.settings import Settings
+
+LIFETIME_SECONDS = 90 * DAY
+
+
+class ServerCertificate:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._loaded: object = None
+        self.expires_at: float | None = None
+        self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.context.minimum_version = ssl.TLSVersion.TLSv1_2
+
+    def refresh(self, keyring: Keyring, now: float) -> None:
+        if self._settings.tls_cert_file:
+            self.load_files()
+        elif not self._settings.plain_http:
+            self._issue(keyring, now)
+
+    def load_files(self) -> None:
+        """The user's own certificate, again whenever its files change."""
+        certificate_file, key_file = self._settings.tls_cert_file, self._settings.tls_key_file
+        if not (certificate_file and key_file):
+            return
+        contents = certificate_file.read_bytes(), key_file.read_bytes()
+        if hash(contents) == self._loaded:
+            return
+        try:
+            # Tried aside first: a pair that is half renewed would leave the listener with no usable key.
+            for context in (ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self.context):
+                context.load_cert_chain(certificate_file, key_file, password="")
+        except ssl.SSLError:
+            raise Invalid(f"{certificate_file} and {key_file} are not a PEM certificate and its plain key") from None
+        self.expires_at = x509.load_pem_x509_certificate(contents[0]).not_valid_after_utc.timestamp()
+        self._loaded = hash(contents)
+
+    def _issue(self, keyring: Keyring, now: float) -> None:
+        ca = keyring.active("ca")
+        if ca.id == self._loaded and (self.expires_at or 0) - now > LIFETIME_SECONDS / 3:
+            return
+        key, expires_at = jose.generate_key(), now + LIFETIME_SECONDS
+        ca_key = cast(ec.EllipticCurvePrivateKey, keyring.private_key(ca).raw_value)
+        hosts = self._settings.certificate_hosts
+        certificate = issue_server_certificate(ca.certificate or "", ca_key, key.public_key, hosts, now, expires_at)
+        # `ssl` reads only files, so the key goes there under a password that is never stored.
+        password = secrets.token_hex(32)
+        with tempfile.TemporaryDirectory(dir=self._settings.data_dir) as scratch:
+            pair = Path(scratch, "server.pem")
+            pair.write_bytes(certificate.encode() + key.as_pem(private=True, password=password))
+            self.context.load_cert_chain(pair, password=password)
+        self._loaded, self.expires_at = ca.id, expires_at

@@ -1,0 +1,42 @@
+"""A short cut past FastAPI's routing and dependency solving, which cost more than the busiest routes' own work.
+
+Such a route is declared, documented and guarded like any other. Only the way to it differs.
+"""
+
+from fastapi import FastAPI, Request, Response
+from pydantic import BaseModel
+from starlette.types import Receive, Scope, Send
+
+from registry.web.app import guarded_routes, internal_error
+from registry.web.context import RequestContext
+from registry.web.guard import FastPathRoute
+
+
+class FastPathMiddleware:
+    def __init__(self, app: FastAPI) -> None:
+        self._app = app
+        self._routes = {
+            (method, route.path): route
+            for route in guarded_routes()
+            if isinstance(route, FastPathRoute)
+            for method in route.methods or ()
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        route = self._routes.get((scope.get("method", ""), scope.get("path", "")))
+        if route is None:
+            await self._app(scope, receive, send)
+            return
+
+        async def call(context: RequestContext, query: BaseModel | None, body: BaseModel | None) -> Response:
+            given = query or body
+            response: Response = await (route.endpoint(context, given) if given else route.endpoint(context))
+            return response
+
+        request = Request(scope, receive)
+        try:
+            response = await route.run(RequestContext(self._app.state.core, request), call)
+        except Exception as error:
+            await (await internal_error(request, error))(scope, receive, send)
+            raise
+        await response(scope, receive, send)

@@ -1,0 +1,57 @@
+"""The OpenAPI document: what FastAPI derives, plus what holds for every route."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from fastapi.routing import APIRoute
+
+from registry.schema.base import Model
+from registry.schema.errors import Problem
+from registry.web.requests import MIN_REVISION
+from registry.web.responses import JSON
+
+DESCRIPTION = """\
+The source of truth for a fleet of Kubernetes clusters: membership, identity and placement.
+
+Press **Authorize** and paste a token; the first is in `admin.token` in the data directory. Each operation's
+`x-access` says who may call it. Bodies are JSON or, with `Content-Type: application/yaml`, YAML. Errors are RFC 9457
+problem documents with a permanent `code`.
+"""
+
+_MIN_REVISION = {
+    "name": MIN_REVISION,
+    "in": "query",
+    "description": "Wait until this replica has reached this revision, such as a write's `X-Revision`.",
+    "schema": {"type": "integer", "minimum": 0},
+}
+
+
+def build_spec(app: FastAPI) -> dict[str, Any]:
+    spec = get_openapi(title=app.title, version=app.version, description=app.description, routes=app.routes)
+    components = spec["components"]
+    components["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
+    components["schemas"][Problem.__name__] = Problem.model_json_schema()
+    for path, operations in spec["paths"].items():
+        for method, operation in operations.items():
+            operation["operationId"] = operation["summary"].lower().replace(" ", "_")
+            is_read = method == "get" or path.endswith(":query")
+            if is_read and path.startswith("/v1/") and operation["security"]:
+                operation.setdefault("parameters", []).append(_MIN_REVISION)
+            if content := operation.get("requestBody", {}).get("content"):
+                content["application/yaml"] = {"schema": content[JSON]["schema"]}
+    for route in app.routes:
+        if isinstance(route, APIRoute) and route.include_in_schema:
+            for method in route.methods or ():
+                _describe_query(route, spec["paths"][route.path_format][method.lower()])
+    return spec
+
+
+def _describe_query(route: APIRoute, operation: dict[str, Any]) -> None:
+    """FastAPI takes a model of query parameters apart without asking it for its schema."""
+    for model in (each.field_info.annotation for each in route.dependant.query_params):
+        if isinstance(model, type) and issubclass(model, Model):
+            descriptions = model.field_descriptions()
+            for parameter in operation["parameters"]:
+                if parameter["in"] == "query" and (text := descriptions.get(parameter["name"])):
+                    parameter["description"] = parameter["schema"]["description"] = text

@@ -1,0 +1,39 @@
+"""How a route declares itself. The access rule goes into the OpenAPI spec, and is enforced from there."""
+
+from http import HTTPStatus
+from typing import Any
+
+from registry.identity.callers import Access
+from registry.schema.errors import Problem
+from registry.schema.limits import MAX_BODY_BYTES
+from registry.web.responses import JSON, PROBLEM_JSON
+
+ACCESS = "x-access"
+BODY_LIMIT = "x-max-body-bytes"
+
+
+def operation(
+    *access: Access,
+    example: object = None,
+    body: object = None,
+    status: int = 200,
+    media_type: str = JSON,
+    errors: tuple[int, ...] = (),
+    max_body: int = MAX_BODY_BYTES,
+) -> dict[str, Any]:
+    """Keywords for a router's decorator. `example` is of the reply, `body` of the request."""
+    extra: dict[str, Any] = {ACCESS: list(access), "security": [] if "anyone" in access else [{"bearer": []}]}
+    statuses = {*errors, 422, 503} | (set() if "anyone" in access else {401, 403, 429})
+    if body is not None:
+        extra |= {BODY_LIMIT: max_body, "requestBody": {"content": {JSON: {"example": body}}}}
+        statuses.add(413)
+    problem = {"content": {PROBLEM_JSON: {"schema": {"$ref": f"#/components/schemas/{Problem.__name__}"}}}}
+    responses = {each: {"description": _phrase(each), **problem} for each in sorted(statuses)}
+    if example is not None:
+        responses[status] = {"content": {media_type: {"example": example}}}
+    return {"status_code": status, "responses": responses, "openapi_extra": extra}
+
+
+def _phrase(status: int) -> str:
+    # Python 3.13 renamed these two, and the spec must not depend on the interpreter.
+    return {413: "Content Too Large", 422: "Unprocessable Content"}.get(status) or HTTPStatus(status).phrase

@@ -1,0 +1,14 @@
+"""`python -m registry.web.openapi.spec` writes the OpenAPI document to openapi/openapi.json."""
+
+import json
+from pathlib import Path
+
+from registry.web.app import spec_document
+
+
+def render_spec() -> str:
+    return json.dumps(json.loads(spec_document()), indent=1, sort_keys=True) + "\n"
+
+
+if __name__ == "__main__":
+    Path("openapi/openapi.json").write_text(render_spec())
