@@ -6,16 +6,16 @@ import structlog
 
 from claims_agent.errors import AgentError
 from claims_agent.kube.api import KubeApi
-from claims_agent.kube.election import Election
 from claims_agent.kube.errors import KubeError
 from claims_agent.kube.install import ensure_namespace
-from claims_agent.membership.admission import Admission
+from claims_agent.kube.leader_election import LeaderElector
+from claims_agent.leader import LeaderSession
 from claims_agent.membership.commands import clear_membership
+from claims_agent.membership.registration import Registration
 from claims_agent.membership.state import StateStore
 from claims_agent.observe.claims import install_claim_kinds
 from claims_agent.settings import RunSettings
-from claims_agent.tenure import Tenure
-from claims_agent.workers import Stop, Workers, persist
+from claims_agent.workers import StopSignal, Workers, retry
 from registry.client.agent import AgentSession, is_membership_lost, new_run
 from registry.client.errors import RegistryError
 
@@ -26,14 +26,14 @@ log = structlog.get_logger()
 
 
 class Agent:
-    def __init__(self, settings: RunSettings, api: KubeApi, stop: Stop) -> None:
+    def __init__(self, settings: RunSettings, api: KubeApi, stop: StopSignal) -> None:
         self.phase = "starting"
         """Then `standby`, `joining` or `serving`."""
         self._settings = settings
         self._api = api
         self._stop = stop
         self._store = StateStore(api, settings.namespace)
-        self._election = Election(api, settings.namespace)
+        self._election = LeaderElector(api, settings.namespace)
         self._was_member = False
 
     def run(self) -> None:
@@ -46,14 +46,14 @@ class Agent:
             self._election.release()
 
     def _campaign(self) -> None:
-        leading = persist("start", self._start, self._stop)
+        leading = retry("start", self._start, self._stop)
         while True:
             if not leading:
                 self._enter("standby")
             while not leading:
                 self._election.pause(self._stop)
                 leading = self._try_lead(self._stop)
-            term = Workers(Stop(self._stop))
+            term = Workers(StopSignal(self._stop))
             term.start("lease", partial(self._hold_lease, term.stop))
             term.start("leader", partial(self._lead, term.stop))
             term.wait()
@@ -79,10 +79,10 @@ class Agent:
             remedy = "check the agent's credentials, its namespace, and the permissions that docs/agent.md lists"
             raise AgentError(f"{error}; {remedy}") from None
 
-    def _try_lead(self, stop: Stop) -> bool:
-        return persist("election", lambda: self._election.try_lead(stop), stop, _ELECTION_BACKOFF_SECONDS)
+    def _try_lead(self, stop: StopSignal) -> bool:
+        return retry("election", lambda: self._election.try_lead(stop), stop, _ELECTION_BACKOFF_SECONDS)
 
-    def _hold_lease(self, term: Stop) -> None:
+    def _hold_lease(self, term: StopSignal) -> None:
         """Only the sight of another holder ends a term: with the API server away, someone must say so."""
         self._election.pause(term)
         while self._try_lead(term):
@@ -90,12 +90,12 @@ class Agent:
         log.warning("another agent holds the lease")
         term.set()
 
-    def _lead(self, term: Stop) -> None:
-        persist("install CRDs", lambda: install_claim_kinds(self._api, term), term)
+    def _lead(self, term: StopSignal) -> None:
+        retry("install CRDs", lambda: install_claim_kinds(self._api, term), term)
         while True:
             self._enter("joining")
             try:
-                session = persist("admission", partial(self._admit, new_run()), term)
+                session = retry("admission", partial(self._admit, new_run()), term)
                 if session is None:
                     log.info("the cluster has left its registry")
                     self._stop.set()
@@ -103,7 +103,7 @@ class Agent:
                 self._was_member = True
                 self._election.keep_pace(session.granted.heartbeat_seconds)
                 self._enter("serving")
-                Tenure(self._settings, self._api, self._store, session, Stop(term), self._election).serve()
+                LeaderSession(self._settings, self._api, self._store, session, StopSignal(term), self._election).serve()
             except RegistryError as error:
                 if not is_membership_lost(error):
                     raise
@@ -117,7 +117,7 @@ class Agent:
             try:
                 # `leave` may be about to finish, and then not even a new token is a reason to join.
                 settings = self._settings.without_token() if self._was_member and state.departure else self._settings
-                return Admission(settings, self._api, self._store).admit(run)
+                return Registration(settings, self._api, self._store).admit(run)
             except AgentError:
                 if not (self._was_member and self._store.load().departure):
                     raise

@@ -21,7 +21,7 @@ from claims_agent.flags import FEATURES
 from claims_agent.kube.api import KubeApi
 from claims_agent.kube.install import ensure_crd
 from claims_agent.membership.state import Member
-from claims_agent.workers import Stop, Workers
+from claims_agent.workers import StopSignal, Workers
 from registry.client.agent import AgentSession
 from registry.client.agent_connection import TIMEOUT_SECONDS
 from registry.schema import jose
@@ -36,7 +36,7 @@ log = structlog.get_logger()
 class FeatureContext:
     """All that a feature needs of the agent. Every part is safe to use from any thread."""
 
-    def __init__(self, session: AgentSession, kube: KubeApi, namespace: str, stop: Stop) -> None:
+    def __init__(self, session: AgentSession, kube: KubeApi, namespace: str, stop: StopSignal) -> None:
         granted = session.granted
         self.member = Member(name=granted.name, id=granted.id, cluster_set=granted.cluster_set)
         self.kube = kube
@@ -96,27 +96,29 @@ class FeatureFailed(Exception):
 
 
 class Features:
-    def __init__(self, names: tuple[str, ...], new_context: Callable[[Stop], FeatureContext], stop: Stop) -> None:
+    def __init__(
+        self, names: tuple[str, ...], new_context: Callable[[StopSignal], FeatureContext], stop: StopSignal
+    ) -> None:
         self._names = names
         self._new_context = new_context
         self._stop = stop
         self._epoch: int | None = None
-        self._running = Stop(stop)
+        self._running = StopSignal(stop)
 
     def run_in(self, epoch: int | None) -> None:
         """Have the features run in this epoch or, with None, not at all. It does not block."""
         if epoch == self._epoch:
             return
         self._running.set()
-        self._epoch, self._running = epoch, Stop(self._stop)
+        self._epoch, self._running = epoch, StopSignal(self._stop)
         for name in self._names if epoch else ():
             self._start(name, Workers(self._running))
 
     def _start(self, name: str, workers: Workers) -> None:
         workers.repeat(f"feature {name}", lambda: self._run_once(name, workers.stop), _MAX_BACKOFF_SECONDS)
 
-    def _run_once(self, name: str, stop: Stop) -> None:
-        context, started = self._new_context(Stop(stop)), time.monotonic()
+    def _run_once(self, name: str, stop: StopSignal) -> None:
+        context, started = self._new_context(StopSignal(stop)), time.monotonic()
         try:
             with suppress(Stopped):
                 _module(name).run(context)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import structlog
 
-from claims_agent.workers import Stop
+from claims_agent.workers import StopSignal
 from registry.client.agent import AgentSession
 from registry.client.agent_connection import TIMEOUT_SECONDS
 from registry.schema.agent import CLOCK_SKEW_WARNING_SECONDS, HeartbeatReply
@@ -44,7 +44,7 @@ class Heartbeat:
         self._on_beat = on_beat
         self._wall_clock = wall_clock
 
-    def step(self, stop: Stop) -> None:
+    def step(self, stop: StopSignal) -> None:
         beat = self.beat()
         if beat.reply.standing == "Vacant":
             stop.check()

@@ -17,11 +17,11 @@ from claims_agent.agent import Agent
 from claims_agent.errors import AgentError
 from claims_agent.kube.api import KubeApi
 from claims_agent.kube.errors import KubeError
-from claims_agent.membership.admission import explain
 from claims_agent.membership.commands import Commands
+from claims_agent.membership.registration import explain
 from claims_agent.probes import serve_probes
 from claims_agent.settings import DEFAULT_KEY_DAYS, DEFAULT_NAMESPACE, RunSettings, Settings
-from claims_agent.workers import Stop
+from claims_agent.workers import StopSignal
 from registry.client.agent import is_membership_lost
 from registry.client.errors import RegistryError
 from registry.schema.names import check_dns_label
@@ -102,7 +102,7 @@ def run(
         features=_parsed("enable", flags.parse_features, enable) or (),
         key_days=key_days,
     ).with_pipe_read()
-    stop = Stop()
+    stop = StopSignal()
     agent = Agent(settings, KubeApi.connect(kubeconfig, context), stop)
     if address := _parsed("health-listen", flags.parse_address, health_listen):
         serve_probes(address, lambda: agent.phase)

@@ -21,10 +21,10 @@ log = structlog.get_logger()
 ResultT = TypeVar("ResultT")
 
 
-class Stop(threading.Event):
+class StopSignal(threading.Event):
     """A stop signal. It is set when its parent is, and can interrupt blocking work through `calling`."""
 
-    def __init__(self, parent: "Stop | None" = None) -> None:
+    def __init__(self, parent: "StopSignal | None" = None) -> None:
         super().__init__()
         self._parent = parent
         self._callbacks: list[Callable[[], object]] = []
@@ -80,7 +80,9 @@ class Stop(threading.Event):
                 self._callbacks.remove(callback)
 
 
-def persist(task: str, step: Callable[[], ResultT], stop: Stop, max_backoff: float = MAX_BACKOFF_SECONDS) -> ResultT:
+def retry(
+    task: str, step: Callable[[], ResultT], stop: StopSignal, max_backoff: float = MAX_BACKOFF_SECONDS
+) -> ResultT:
     """The result of `step`, tried with jittered back-off until it succeeds, fails for good, or is stopped."""
     backoff = tenacity.wait_random_exponential(multiplier=0.2, max=max_backoff, min=min(0.05, max_backoff))
 
@@ -102,7 +104,7 @@ def _may_pass(error: BaseException) -> bool:
 class Workers:
     """Threads that share a stop signal. The first to fail for good stops the rest."""
 
-    def __init__(self, stop: Stop) -> None:
+    def __init__(self, stop: StopSignal) -> None:
         self.stop = stop
         self._failure: Exception | None = None
 
@@ -115,7 +117,7 @@ class Workers:
 
         def loop() -> None:
             while True:
-                persist(name, step, self.stop, max_backoff)
+                retry(name, step, self.stop, max_backoff)
 
         self.start(name, loop)
 

@@ -13,10 +13,10 @@ import orjson
 import tenacity
 import urllib3
 
-from claims_agent.kube.configuration import ConfigurationSource
 from claims_agent.kube.errors import KubeError
+from claims_agent.kube.kubeconfig import ConfigurationSource
 from claims_agent.kube.transport import Transport
-from claims_agent.workers import Stop
+from claims_agent.workers import StopSignal
 
 FIELD_MANAGER = "claims-agent"
 PAGE_SIZE = 250
@@ -148,7 +148,7 @@ class KubeApi:
         with self._open("GET", "/readyz") as response:
             response.read()
 
-    def watch(self, path: str, params: Params, stop: Stop) -> Iterator[Object]:
+    def watch(self, path: str, params: Params, stop: StopSignal) -> Iterator[Object]:
         """The events of one request. It fails when silent for longer than the timeout, and ends on `stop`."""
         with (
             self._open("GET", path, {**params, "watch": "true"}) as response,

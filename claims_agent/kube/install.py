@@ -6,7 +6,7 @@ import structlog
 
 from claims_agent.kube.api import NAMESPACES, KubeApi, Object, Resource
 from claims_agent.kube.errors import KubeError
-from claims_agent.workers import Stop
+from claims_agent.workers import StopSignal
 from registry.schema.documents import load_yaml
 
 CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", "CustomResourceDefinition", namespaced=False)
@@ -20,7 +20,7 @@ def ensure_namespace(api: KubeApi, name: str) -> None:
     _create_if_permitted(api, NAMESPACES, NAMESPACES.new(name))
 
 
-def ensure_crd(api: KubeApi, manifest: Traversable, stop: Stop) -> bool:
+def ensure_crd(api: KubeApi, manifest: Traversable, stop: StopSignal) -> bool:
     """Whether the kind that this YAML file defines is served, in any of its versions, once this returns."""
     crd = load_yaml(manifest.read_bytes())
     spec = crd["spec"]

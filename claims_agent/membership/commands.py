@@ -6,7 +6,7 @@ from claims_agent import features
 from claims_agent.errors import AgentError
 from claims_agent.kube.api import KubeApi
 from claims_agent.membership.identity import claimed_id, drop_membership_claims
-from claims_agent.membership.keyring import Keyring
+from claims_agent.membership.keys import MemberKeys
 from claims_agent.membership.state import StateStore
 from claims_agent.observe.claims import delete_claims, read_claims
 from claims_agent.settings import Settings
@@ -57,7 +57,7 @@ class Commands:
         return f"Forgot the identity {cluster_id}. The registry was not told. The next join takes a new id."
 
     def rotate_key(self) -> str:
-        key = Keyring(self._store).rotate(self._open())
+        key = MemberKeys(self._store).rotate(self._open())
         return f"The cluster's key is now {key.thumbprint()}."
 
     def credential(self, audience: str) -> dict[str, Any]:
@@ -76,7 +76,7 @@ class Commands:
         if not (state.key and state.anchor):
             raise self._not_joined()
         connection = AgentConnection(self._settings.registry_url(state), state.anchor, self._settings.extra_ca)
-        return Keyring(self._store).open_session(connection)
+        return MemberKeys(self._store).open_session(connection)
 
     def _not_joined(self) -> AgentError:
         return AgentError(

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from claims_agent.errors import AgentError
 from claims_agent.kube.api import SECRETS, KubeApi, Object
 from claims_agent.kube.errors import KubeError
-from claims_agent.kube.mirror import Mirror
+from claims_agent.kube.informer import Informer
 from registry.client.agent_connection import Anchor
 from registry.schema.base import Model, describe_invalid
 
@@ -97,9 +97,9 @@ class StateStore:
         self.current = new
         return new
 
-    def mirror(self, on_change: Callable[[], object]) -> Mirror[State]:
+    def mirror(self, on_change: Callable[[], object]) -> Informer[State]:
         selector = f"metadata.name={SECRET_NAME}"
-        return Mirror(self._api, SECRETS, self._decode, on_change, namespace=self._namespace, field_selector=selector)
+        return Informer(self._api, SECRETS, self._decode, on_change, namespace=self._namespace, field_selector=selector)
 
     def _decode(self, secret: Object | None) -> State:
         if not secret or not secret.get("data"):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from claims_agent.kube.api import Object
-from claims_agent.observe.node_room import group_nodes
+from claims_agent.observe.node_capacity import group_nodes
 from claims_agent.observe.pods import FrozenAmounts, Pod, freeze
 from registry.schema.clusters import NodeGroup, Resources
 from registry.schema.limits import MAX_RESOURCE_NAMES, MAX_USAGE_ENTRIES

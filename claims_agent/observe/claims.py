@@ -8,9 +8,9 @@ import structlog
 
 from claims_agent.kube.api import KubeApi, Object, Resource
 from claims_agent.kube.errors import KubeError
+from claims_agent.kube.informer import Informer
 from claims_agent.kube.install import ensure_crd
-from claims_agent.kube.mirror import Mirror
-from claims_agent.workers import Stop, Workers
+from claims_agent.workers import StopSignal, Workers
 from registry.schema.claims import IDENTITY_CLAIMS
 from registry.schema.limits import MAX_CLAIM_CODE_POINTS
 
@@ -42,7 +42,7 @@ def summarize_claim(item: Object) -> Claim | None:
     return Claim(value[: MAX_CLAIM_CODE_POINTS + 1], SPOKE_ONLY_LABEL in item["metadata"].get("labels", {}))
 
 
-def install_claim_kinds(api: KubeApi, stop: Stop) -> None:
+def install_claim_kinds(api: KubeApi, stop: StopSignal) -> None:
     for kind in (PROPERTIES[0], CLAIMS[0]):
         if not ensure_crd(api, files("claims_agent") / "crds" / f"{kind.plural}.yaml", stop):
             log.info("the kind is not served, and the agent may not create its CRD", kind=kind.kind)
@@ -65,8 +65,8 @@ def delete_claims(api: KubeApi, names: tuple[str, ...]) -> None:
 
 class ClusterClaims:
     def __init__(self, api: KubeApi, on_change: Callable[[], object]) -> None:
-        self.claims = Mirror(api, CLAIMS, summarize_claim, on_change, optional=True)
-        self.properties = Mirror(api, PROPERTIES, summarize_claim, on_change, optional=True)
+        self.claims = Informer(api, CLAIMS, summarize_claim, on_change, optional=True)
+        self.properties = Informer(api, PROPERTIES, summarize_claim, on_change, optional=True)
         self.mirrors = (self.claims, self.properties)
 
     def start(self, workers: Workers) -> None:

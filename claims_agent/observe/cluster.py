@@ -4,13 +4,13 @@ import threading
 from collections.abc import Callable, Collection, Mapping
 
 from claims_agent.kube.api import NODES, PODS, KubeApi
-from claims_agent.kube.mirror import Mirror
+from claims_agent.kube.informer import Informer
 from claims_agent.membership.identity import describe_mismatch
 from claims_agent.observe.api_server import ApiServer
 from claims_agent.observe.capacity import Capacity, measure, summarize_node
 from claims_agent.observe.claims import ClusterClaims, reportable
 from claims_agent.observe.pods import COUNTED_PODS, summarize_pod
-from claims_agent.workers import Stop, Workers
+from claims_agent.workers import StopSignal, Workers
 from registry.schema.agent import MAX_REJECTED_CLAIM_NAMES, ClusterState, Session
 from registry.schema.claims import ID_CLAIMS, fit_claims
 from registry.schema.names import REGION_LABEL, ZONE_LABEL, is_label_value
@@ -28,8 +28,8 @@ class ClusterObserver:
         self._on_change = on_change
         self._churn = threading.Event()
         self._api_server = ApiServer(api, on_change)
-        self._nodes = Mirror(api, NODES, lambda node: summarize_node(node, member.reportable_labels), self._churn.set)
-        self._pods = Mirror(api, PODS, summarize_pod, self._churn.set, field_selector=COUNTED_PODS)
+        self._nodes = Informer(api, NODES, lambda node: summarize_node(node, member.reportable_labels), self._churn.set)
+        self._pods = Informer(api, PODS, summarize_pod, self._churn.set, field_selector=COUNTED_PODS)
         self._capacity: Capacity | None = None
 
     def start(self, workers: Workers) -> None:
@@ -62,7 +62,7 @@ class ClusterObserver:
             usage=capacity.usage,
         )
 
-    def _measure(self, stop: Stop) -> None:
+    def _measure(self, stop: StopSignal) -> None:
         """The first change is measured at once; those that follow it wait, and are measured together."""
         stop.sleep(None, self._churn)
         if self._nodes.synced.is_set() and self._pods.synced.is_set():
@@ -72,7 +72,7 @@ class ClusterObserver:
                 self._on_change()
                 stop.sleep(0 if first else min(COALESCE_SECONDS, 2 * self._member.heartbeat_seconds))
 
-    def _probe(self, stop: Stop) -> None:
+    def _probe(self, stop: StopSignal) -> None:
         self._api_server.probe()
         stop.sleep(min(self._member.heartbeat_seconds, _MAX_PROBE_SECONDS))
 

@@ -9,14 +9,14 @@ from claims_agent.kube.api import Object
 _MAX_MESSAGE = 4096
 
 
-class Verdict(NamedTuple):
+class Condition(NamedTuple):
     holds: bool
     reason: str
     message: str = ""
 
 
-def with_verdicts(
-    conditions: Sequence[Object], verdicts: Mapping[str, Verdict | None], generation: int
+def merge_conditions(
+    conditions: Sequence[Object], verdicts: Mapping[str, Condition | None], generation: int
 ) -> list[Object]:
     """None removes a type. Other controllers' types are kept, and so is the time of a status that has not changed."""
     by_type = {each["type"]: each for each in conditions}

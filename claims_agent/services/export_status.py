@@ -7,11 +7,11 @@ import structlog
 from claims_agent.features import FeatureContext
 from claims_agent.kube.api import KubeApi, Resource
 from claims_agent.kube.errors import KubeError
-from claims_agent.services.conditions import Verdict, with_verdicts
-from claims_agent.services.exporter import Exporter
-from claims_agent.services.follower import Follower, Shared
-from claims_agent.services.offers import Offer
-from claims_agent.services.publisher import Ledger, Publisher
+from claims_agent.services.conditions import Condition, merge_conditions
+from claims_agent.services.export_controller import ExportController
+from claims_agent.services.exports import DesiredExport
+from claims_agent.services.import_cache import ImportCache, ImportedService
+from claims_agent.services.publisher import PublishedState, Publisher
 from claims_agent.services.summaries import LocalExport
 
 _RETRY_SECONDS = 5.0
@@ -19,16 +19,21 @@ _RETRY_SECONDS = 5.0
 log = structlog.get_logger()
 
 
-class ExportStatus:
+class ExportStatusController:
     def __init__(
-        self, context: FeatureContext, exporter: Exporter, publisher: Publisher, follower: Follower, due: Event
+        self,
+        context: FeatureContext,
+        exporter: ExportController,
+        publisher: Publisher,
+        follower: ImportCache,
+        due: Event,
     ) -> None:
         self._context = context
         self._exporter = exporter
         self._publisher = publisher
         self._follower = follower
         self._due = due
-        self._told: dict[str, tuple[str, dict[str, Verdict | None]]] = {}
+        self._told: dict[str, tuple[str, dict[str, Condition | None]]] = {}
         """The version of each export that was last looked at, and what it was told."""
 
     def start(self) -> None:
@@ -46,11 +51,11 @@ class ExportStatus:
                 failed |= not self._tell(resource, key, export, verdicts)
         self._context.stop.sleep(_RETRY_SECONDS if failed else None, self._due)
 
-    def _tell(self, resource: Resource, key: str, export: LocalExport, verdicts: dict[str, Verdict | None]) -> bool:
+    def _tell(self, resource: Resource, key: str, export: LocalExport, verdicts: dict[str, Condition | None]) -> bool:
         if self._told.get(key) != (export.resource_version, verdicts):
             self._context.stop.check()
             try:
-                write_verdicts(self._context.kube, resource, key, export, verdicts)
+                write_conditions(self._context.kube, resource, key, export, verdicts)
             except KubeError as error:
                 if not error.status:
                     raise
@@ -59,32 +64,32 @@ class ExportStatus:
             self._told[key] = (export.resource_version, verdicts)
         return True
 
-    def _conflict(self, shared: Shared | None) -> Verdict | None:
+    def _conflict(self, shared: ImportedService | None) -> Condition | None:
         service = shared.service if shared else None
         if not service or all(each.cluster != self._context.member.name for each in service.exports):
             return None
         if not service.conflicts:
-            return Verdict(False, "NoConflicts")
+            return Condition(False, "NoConflicts")
         reasons, messages = zip(*((each.reason, each.message) for each in service.conflicts), strict=True)
-        return Verdict(True, ",".join(reasons), "; ".join(messages))
+        return Condition(True, ",".join(reasons), "; ".join(messages))
 
 
-def _readiness(offer: Offer, ledger: Ledger) -> Verdict:
+def _readiness(offer: DesiredExport, ledger: PublishedState) -> Condition:
     if not offer.export:
-        return Verdict(False, "Failed", offer.validity.message)
+        return Condition(False, "Failed", offer.validity.message)
     for key, (_, digest) in offer.items.items():
         if (refused := ledger.refused.get(key)) and refused.digest == digest:
             what = "this version of the export" if key == offer.key else f"the slice {key.rpartition('/')[2]}"
-            return Verdict(False, "Failed", f"the registry refused {what}: {refused.why}")
+            return Condition(False, "Failed", f"the registry refused {what}: {refused.why}")
     if ledger.held.get(offer.key) != offer.items[offer.key][1]:
-        return Verdict(False, "Pending", "the registry does not have it yet")
-    return Verdict(True, "Exported")
+        return Condition(False, "Pending", "the registry does not have it yet")
+    return Condition(True, "Exported")
 
 
-def write_verdicts(
-    kube: KubeApi, resource: Resource, key: str, export: LocalExport, verdicts: dict[str, Verdict | None]
+def write_conditions(
+    kube: KubeApi, resource: Resource, key: str, export: LocalExport, verdicts: dict[str, Condition | None]
 ) -> None:
-    conditions = with_verdicts(export.conditions, verdicts, export.generation)
+    conditions = merge_conditions(export.conditions, verdicts, export.generation)
     if conditions == export.conditions:
         return
     namespace, name = key.split("/")

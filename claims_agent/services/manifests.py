@@ -20,7 +20,7 @@ class Source(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class DesiredImport:
     """A service with the slices that are in use, as this cluster should have it."""
 
     service: MultiClusterService
@@ -45,7 +45,7 @@ class Plan:
         return [(port, target) for port in ports if (target := targets.get((port.protocol, port.port)))]
 
 
-def service_import(plan: Plan, derived: Object | None) -> Object:
+def service_import(plan: DesiredImport, derived: Object | None) -> Object:
     service, allocated = plan.service, derived["spec"] if derived else {}
     families = list(service.ip_families) if service.type == "Headless" else allocated.get("ipFamilies")
     return {
@@ -61,7 +61,7 @@ def service_import(plan: Plan, derived: Object | None) -> Object:
     }
 
 
-def derived_service(plan: Plan) -> Object:
+def derived_service(plan: DesiredImport) -> Object:
     """With no selector, so that its only endpoints are the imported slices."""
     service = plan.service
     return {
@@ -77,7 +77,7 @@ def derived_service(plan: Plan) -> Object:
     }
 
 
-def endpoint_slice(plan: Plan, source: Source, derived: bool) -> Object:
+def endpoint_slice(plan: DesiredImport, source: Source, derived: bool) -> Object:
     service, slice_ = plan.service, source.slice
     labels = {
         kinds.SERVICE_NAME_LABEL: service.name,

@@ -8,7 +8,7 @@ import orjson
 from claims_agent.features import FeatureContext
 from claims_agent.kube.api import Object, Resource
 from claims_agent.kube.errors import KubeError
-from claims_agent.kube.mirror import Mirror
+from claims_agent.kube.informer import Informer
 from claims_agent.services.kinds import IMPORT_LABEL
 from claims_agent.services.summaries import pack
 
@@ -23,7 +23,7 @@ class NotOurs(KubeError):
         return self.message
 
 
-class Held(NamedTuple):
+class CachedObject(NamedTuple):
     service: str
     """As `namespace/name`."""
     document: bytes
@@ -34,14 +34,14 @@ def changed_keys(old: Mapping[str, object], new: Mapping[str, object]) -> set[st
     return differing | (old.keys() - new.keys())
 
 
-class Owned:
+class OwnedObjects:
     """Used from one thread. It remembers its own writes, so that their echoes are not taken for drift."""
 
     def __init__(self, context: FeatureContext, versions: Sequence[Resource], on_change: Callable[[], object]) -> None:
-        self.mirror = Mirror(context.kube, versions, _summarize, on_change, label_selector=IMPORT_LABEL)
+        self.mirror = Informer(context.kube, versions, _summarize, on_change, label_selector=IMPORT_LABEL)
         self._context = context
         self._kube = context.kube
-        self._held: dict[str, Held] = {}
+        self._held: dict[str, CachedObject] = {}
         self._keys_of: dict[str, set[str]] = {}
 
     def refresh(self) -> set[str]:
@@ -109,7 +109,7 @@ class Owned:
         self._remember(f"{live['metadata']['namespace']}/{live['metadata']['name']}", _summarize(live))
         return live
 
-    def _remember(self, key: str, held: Held | None) -> None:
+    def _remember(self, key: str, held: CachedObject | None) -> None:
         if old := self._held.pop(key, None):
             self._keys_of[old.service].remove(key)
             if not self._keys_of[old.service]:
@@ -119,13 +119,13 @@ class Owned:
             self._keys_of.setdefault(held.service, set()).add(key)
 
 
-def _summarize(live: Object) -> Held | None:
+def _summarize(live: Object) -> CachedObject | None:
     metadata = live["metadata"]
     if IMPORT_LABEL not in metadata.get("labels", {}):
         return None
     document = {name: value for name, value in live.items() if name not in ("apiVersion", "kind")}
     document["metadata"] = {name: metadata[name] for name in _KEPT_METADATA if name in metadata}
-    return Held(f"{metadata['namespace']}/{metadata['labels'][IMPORT_LABEL]}", pack(document))
+    return CachedObject(f"{metadata['namespace']}/{metadata['labels'][IMPORT_LABEL]}", pack(document))
 
 
 def _is_applied(patch: Any, live: Any) -> bool:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import structlog
 
 from claims_agent.features import FeatureContext
-from claims_agent.services.exporter import Exporter
-from claims_agent.services.offers import Offer
+from claims_agent.services.export_controller import ExportController
+from claims_agent.services.exports import DesiredExport
 from registry.client.agent_connection import read_reply
 from registry.schema import service_exchange as exchange
 from registry.schema.limits import KIB
@@ -33,7 +33,7 @@ class Refused(NamedTuple):
     why: str
 
 
-class Ledger(NamedTuple):
+class PublishedState(NamedTuple):
     """Both by key."""
 
     held: Mapping[str, str]
@@ -41,8 +41,10 @@ class Ledger(NamedTuple):
 
 
 class Publisher:
-    def __init__(self, context: FeatureContext, exporter: Exporter, due: Event, on_change: Callable[[], None]) -> None:
-        self.ledger: Ledger | None = None
+    def __init__(
+        self, context: FeatureContext, exporter: ExportController, due: Event, on_change: Callable[[], None]
+    ) -> None:
+        self.ledger: PublishedState | None = None
         """Replaced, never changed; None until the registry has first answered."""
         self._context = context
         self._exporter = exporter
@@ -72,18 +74,18 @@ class Publisher:
             self._on_change()
         self._context.stop.sleep(max(0.0, self._sure_until - time.monotonic()), self._due)
 
-    def _take_inventory(self) -> Ledger:
+    def _take_inventory(self) -> PublishedState:
         self._sure_until = time.monotonic() + _INVENTORY_SECONDS
         inventory = read_reply(self._context.call("GET", exchange.EXPORTS_PATH), exchange.Inventory)
         refused = self.ledger.refused if self.ledger else {}
         self._sequence, self._retry = inventory.sequence, set(refused)  # There may be room for them by now.
-        return Ledger(inventory.digests, refused)
+        return PublishedState(inventory.digests, refused)
 
-    def _catch_up(self, ledger: Ledger, offers: Mapping[str, Offer]) -> None:
+    def _catch_up(self, ledger: PublishedState, offers: Mapping[str, DesiredExport]) -> None:
         wanted = {key: entry for offer in offers.values() for key, entry in offer.items.items()}
         digests = {key: digest for key, (_, digest) in wanted.items()}
         refused = {key: each for key, each in ledger.refused.items() if each.digest == digests.get(key)}
-        self.ledger = ledger = Ledger(ledger.held, refused)
+        self.ledger = ledger = PublishedState(ledger.held, refused)
         unsent = {key for key, digest in digests.items() if digest != ledger.held.get(key)}
         due = unsent - (refused.keys() - self._retry)
         # A slice that was refused for want of its export gets another chance with it.
@@ -96,7 +98,7 @@ class Publisher:
             self._publish(ledger, {}, digests)
         self._retry = set()
 
-    def _publish(self, ledger: Ledger, batch: Batch, digests: Mapping[str, str]) -> Ledger:
+    def _publish(self, ledger: PublishedState, batch: Batch, digests: Mapping[str, str]) -> PublishedState:
         context = self._context
         publication = exchange.Publication(
             id=context.member.id,
@@ -120,7 +122,7 @@ class Publisher:
                 held[key] = digests[key]
             if item is None or (key in refused and not _is_export(key)):
                 held.pop(key, None)
-        return Ledger(held, refused)
+        return PublishedState(held, refused)
 
 
 def _is_export(key: str) -> bool:

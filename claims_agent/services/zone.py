@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import ip_address
 from itertools import islice
 
-from claims_agent.services.manifests import Plan
+from claims_agent.services.manifests import DesiredImport
 from registry.schema.limits import KIB
 from registry.schema.services import ServicePort
 
@@ -23,7 +23,7 @@ _MAX_LABEL = 63
 _MAX_RECORDS = 100_000
 
 
-def records_of(plan: Plan, ips: Sequence[str]) -> str:
+def records_of(plan: DesiredImport, ips: Sequence[str]) -> str:
     """A name too long for DNS is left out: with it, the server would refuse the whole file."""
     name = f"{plan.service.name}.{plan.service.namespace}.svc"
     records = _headless(plan, name) if plan.service.type == "Headless" else _with_ips(plan, name, ips)
@@ -51,14 +51,14 @@ def zone_of(records: Mapping[str, str]) -> tuple[str, list[str]]:
     return head + body, left_out
 
 
-def _with_ips(plan: Plan, name: str, ips: Sequence[str]) -> Iterator[tuple[str, str]]:
+def _with_ips(plan: DesiredImport, name: str, ips: Sequence[str]) -> Iterator[tuple[str, str]]:
     for ip in ips:
         yield name, _address(ip)
         for port in plan.service.ports:
             yield from _service_records(name, port, port.port, name)
 
 
-def _headless(plan: Plan, name: str) -> Iterator[tuple[str, str]]:
+def _headless(plan: DesiredImport, name: str) -> Iterator[tuple[str, str]]:
     for source in plan.sources:
         targets = plan.targets(source.slice, plan.service.ports)
         for endpoint in source.slice.endpoints:

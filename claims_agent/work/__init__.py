@@ -2,13 +2,13 @@
 
 from claims_agent.features import FeatureContext
 from claims_agent.work import jobs
-from claims_agent.work.courier import Courier
-from claims_agent.work.steward import Steward
+from claims_agent.work.client import WorkClient
+from claims_agent.work.controller import WorkController
 
 
 def run(context: FeatureContext) -> None:
-    courier = Courier(context)
-    steward = Steward(context, courier.send)
+    courier = WorkClient(context)
+    steward = WorkController(context, courier.send)
     context.workers.repeat("work orders", lambda: steward.take(courier.fetch()))
     context.workers.repeat("work outcomes", courier.flush)
     context.workers.repeat("works", steward.step)

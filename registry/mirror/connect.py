@@ -5,12 +5,12 @@ from pathlib import Path
 
 from claims_agent.errors import AgentError
 from claims_agent.kube.api import KubeApi
-from claims_agent.kube.configuration import configuration_of
 from claims_agent.kube.errors import KubeError
+from claims_agent.kube.kubeconfig import configuration_of
 from claims_agent.kube.transport import Transport
-from claims_agent.workers import Stop
+from claims_agent.workers import StopSignal
+from registry.mirror.controller import MirrorController
 from registry.mirror.copies import Copier
-from registry.mirror.runner import MirrorRunner
 from registry.schema.errors import Conflict, Unavailable
 from registry.schema.multicluster import Object
 
@@ -19,10 +19,10 @@ def run_mirror(
     registry: Callable[[], Object], kubeconfig: Path | None, context: str | None, copier: Copier, *, once: bool
 ) -> None:
     """Make one pass, or run until a signal. `registry` gives its kubeconfig, again whenever the token is refused."""
-    stop = Stop()
+    stop = StopSignal()
     try:
         cluster = KubeApi.connect(kubeconfig, context)
-        runner = MirrorRunner(KubeApi(Transport(lambda: configuration_of(registry()))), cluster, copier, stop)
+        runner = MirrorController(KubeApi(Transport(lambda: configuration_of(registry()))), cluster, copier, stop)
         if not once:
             stop.set_on_signals()
             runner.run()

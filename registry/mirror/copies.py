@@ -15,7 +15,7 @@ _CONTENT = ("spec", "status", "schedulerName", "decisions")
 _METADATA = ("name", "namespace", "labels", "annotations")
 
 
-def essence(document: Object) -> Object:
+def mirrored_fields(document: Object) -> Object:
     """The parts that a copy shares with its original."""
     metadata = {field: document["metadata"][field] for field in _METADATA if document["metadata"].get(field)}
     return {"metadata": metadata, **{field: document[field] for field in _CONTENT if field in document}}
@@ -55,6 +55,6 @@ class Copier:
         return {"namespace": self.profile_namespace} if self.profile_namespace else {}
 
     def _labelled(self, original: Object) -> Object:
-        copy = essence(original)
+        copy = mirrored_fields(original)
         copy["metadata"]["labels"] = original["metadata"]["labels"] | {MIRROR_LABEL: self.name}
         return copy

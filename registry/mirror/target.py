@@ -8,19 +8,19 @@ import structlog
 from claims_agent.kube.api import NAMESPACES, KubeApi, Resource
 from claims_agent.kube.errors import KubeError
 from claims_agent.kube.install import ensure_crd, ensure_namespace
-from claims_agent.workers import Stop
-from registry.mirror.copies import DECISIONS, PROFILES, Copier, essence, key_of
+from claims_agent.workers import StopSignal
+from registry.mirror.copies import DECISIONS, PROFILES, Copier, key_of, mirrored_fields
 from registry.schema.multicluster import CLUSTER_SET_LABELS, DECISION_KEY_LABEL, MANAGER, Object, bridging_slices
 
 log = structlog.get_logger()
 
 
-class Taken(Exception):
+class NameTaken(Exception):
     """An object that this mirror did not make has the name."""
 
 
 class Target:
-    def __init__(self, api: KubeApi, copier: Copier, stop: Stop) -> None:
+    def __init__(self, api: KubeApi, copier: Copier, stop: StopSignal) -> None:
         self._api = api
         self._copier = copier
         self._stop = stop
@@ -42,8 +42,8 @@ class Target:
         # Not server-side apply, which reads its body as YAML and so refuses some characters that a claim may hold.
         held = self._get(resource, copy)
         if held is not None and not self._copier.made(held):
-            raise Taken(f"{resource.kind} {key_of(copy)} exists and is not this mirror's; it is left alone")
-        if held is not None and essence(held) == copy:
+            raise NameTaken(f"{resource.kind} {key_of(copy)} exists and is not this mirror's; it is left alone")
+        if held is not None and mirrored_fields(held) == copy:
             return
         body = {"apiVersion": resource.api_version, "kind": resource.kind, **copy}
         if held is None:

@@ -13,7 +13,7 @@ from claims_agent.kube.api import KubeApi
 from claims_agent.membership.commands import Commands
 from claims_agent.observe.claims import install_claim_kinds
 from claims_agent.settings import RunSettings, Settings
-from claims_agent.workers import Stop
+from claims_agent.workers import StopSignal
 from registry.schema.trust import JoinTokenText
 from testbed.agent import AgentProcess
 from testbed.processes import wait_until
@@ -38,7 +38,7 @@ def commands(kube):
 
 
 def add_claim_kinds(kube):
-    install_claim_kinds(connect(kube.kubeconfig), Stop())
+    install_claim_kinds(connect(kube.kubeconfig), StopSignal())
 
 
 def put_claim(kube, collection, name, value, labels=None):
@@ -72,7 +72,7 @@ def taints(cluster):
 
 class AgentThread:
     def __init__(self, settings, kubeconfig):
-        self._stop = Stop()
+        self._stop = StopSignal()
         self.api = connect(kubeconfig)
         self.agent = Agent(settings, self.api, self._stop)
         self.outcome = ThreadPoolExecutor(1).submit(self.agent.run)

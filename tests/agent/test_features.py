@@ -5,7 +5,7 @@ import pytest
 
 from claims_agent.errors import AgentError
 from claims_agent.kube.api import NODES
-from claims_agent.kube.mirror import Mirror
+from claims_agent.kube.informer import Informer
 from registry.schema import jose
 from tests.agent.harness import commands, until
 
@@ -19,7 +19,7 @@ def test_a_feature_runs_only_for_an_approved_member_and_can_act_as_it(agents, ku
     contexts, mirrors = [], []
 
     def run(context):
-        mirrors.append(Mirror(context.kube, NODES, lambda node: True))
+        mirrors.append(Informer(context.kube, NODES, lambda node: True))
         mirrors[-1].start(context.workers)
         contexts.append(context)
         context.stop.wait()

@@ -10,7 +10,7 @@ from joserfc import jwt
 from joserfc.jwk import KeySet
 
 from claims_agent.membership.attestation import Attestation
-from claims_agent.membership.keyring import Keyring
+from claims_agent.membership.keys import MemberKeys
 from claims_agent.membership.state import StateStore
 from claims_agent.observe import claims
 from registry.client.agent_connection import AgentConnection
@@ -35,7 +35,7 @@ def attested(kube):
 def session_of(kube):
     store = StateStore(connect(kube.kubeconfig), "cluster-registry")
     state = store.load()
-    return Keyring(store).open_session(AgentConnection(state.registry, state.anchor))
+    return MemberKeys(store).open_session(AgentConnection(state.registry, state.anchor))
 
 
 def test_the_attestation_checks_offline_follows_the_claims_and_is_no_credential(agents, kube):

@@ -9,17 +9,17 @@ import pytest
 
 from claims_agent.kube import api as kube_api
 from claims_agent.kube.api import NAMESPACES, NODES, SECRETS, Resource
-from claims_agent.kube.election import Election
 from claims_agent.kube.errors import KubeError
-from claims_agent.kube.mirror import Mirror
-from claims_agent.workers import Stop, Workers
+from claims_agent.kube.informer import Informer
+from claims_agent.kube.leader_election import LeaderElector
+from claims_agent.workers import StopSignal, Workers
 from tests.agent.harness import LEASE, PATIENCE, connect, until
 from tests.agent.servers import Server, kubeconfig
 
 
 @pytest.fixture
 def workers():
-    workers = Workers(Stop())
+    workers = Workers(StopSignal())
     yield workers
     workers.stop.set()
 
@@ -48,7 +48,7 @@ def stall(request):
 def mirror_of(server, directory, workers, seen=None, **options):
     api = connect(kubeconfig(directory, server.url))
     record = (lambda: seen.append(sorted(mirror.snapshot()))) if seen is not None else lambda: None
-    mirror = Mirror(api, NODES, lambda node: True, record, **options)
+    mirror = Informer(api, NODES, lambda node: True, record, **options)
     mirror.start(workers)
     return mirror
 
@@ -105,7 +105,7 @@ def test_a_starting_api_server_does_not_empty_an_optional_kind(tmp_path, workers
 
 def test_stopping_ends_a_watch_at_once(tmp_path):
     server, queries = script(stall)
-    stop, ended = Stop(), threading.Event()
+    stop, ended = StopSignal(), threading.Event()
 
     def watch():
         try:
@@ -181,8 +181,8 @@ def test_a_name_cannot_leave_its_path():
 
 def test_a_standby_goes_by_its_own_clock_and_not_by_the_times_in_the_lease(kube):
     kube.api.add_namespace("cluster-registry")
-    api, stop, now = connect(kube.kubeconfig), Stop(), [0.0]
-    first, second = (Election(api, "cluster-registry", name, lambda: now[0]) for name in ("first", "second"))
+    api, stop, now = connect(kube.kubeconfig), StopSignal(), [0.0]
+    first, second = (LeaderElector(api, "cluster-registry", name, lambda: now[0]) for name in ("first", "second"))
     first.keep_pace(heartbeat_seconds=1)
     assert first.try_lead(stop)
 

@@ -11,8 +11,8 @@ from kubernetes.config import incluster_config
 
 from claims_agent.errors import AgentError
 from claims_agent.kube.api import KubeApi
-from claims_agent.kube.configuration import ConfigurationSource
 from claims_agent.kube.errors import KubeError
+from claims_agent.kube.kubeconfig import ConfigurationSource
 from tests.agent.servers import Server, kubeconfig, make_tls
 
 
@@ -56,7 +56,7 @@ def test_the_token_on_the_wire_follows_its_file(tmp_path, monkeypatch, in_cluste
         token.write_text("first\n")
         path = kubeconfig(tmp_path, server.url, {"tokenFile": str(token)}, **{"certificate-authority": str(ca_file)})
         monkeypatch.setenv("HTTPS_PROXY", proxy.url)
-        monkeypatch.setattr("claims_agent.kube.configuration._LOOPBACK", ())
+        monkeypatch.setattr("claims_agent.kube.kubeconfig._LOOPBACK", ())
         if in_cluster:
             monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(token))
             monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(ca_file))
@@ -93,7 +93,7 @@ def test_a_plugin_runs_once_for_a_token_and_its_failure_is_told_and_passes(tmp_p
 
 
 def test_a_plugin_that_hangs_is_ended(tmp_path, monkeypatch):
-    monkeypatch.setattr("claims_agent.kube.plugins.PLUGIN_SECONDS", 0.05)
+    monkeypatch.setattr("claims_agent.kube.exec_credentials.PLUGIN_SECONDS", 0.05)
     plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sleep", "args": ["600"]}
     with pytest.raises(AgentError, match=r"exec plugin sleep gave no answer in 0\.05 s"):
         KubeApi.connect(kubeconfig(tmp_path, "https://api.invalid", {"exec": plugin}))

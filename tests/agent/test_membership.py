@@ -3,7 +3,7 @@
 import pytest
 
 from claims_agent.errors import AgentError
-from claims_agent.membership.keyring import Keyring
+from claims_agent.membership.keys import MemberKeys
 from claims_agent.membership.state import StateStore
 from registry.client.agent import AgentSession
 from registry.schema import jose
@@ -42,7 +42,7 @@ def test_the_set_is_claimed_only_once_approved(agents, kube):
 
 
 def test_a_member_is_never_ready_without_the_claim_of_its_set(agents, monkeypatch):
-    monkeypatch.setattr("claims_agent.tenure.Tenure._keep_identity", lambda *_: None)
+    monkeypatch.setattr("claims_agent.leader.LeaderSession._keep_identity", lambda *_: None)
     agents.start(agents.token())
     assert agents.expect(lambda it: it["health"] == "Ready")["claims"]["clusterset.k8s.io"] == "default"
 
@@ -191,7 +191,7 @@ def test_a_clone_raises_a_conflict_and_leaves_it_by_taking_a_new_id(agents, kube
 
 
 def thumbprint_in(kube):
-    return Keyring(StateStore(connect(kube.kubeconfig), "")).read(stored_state(kube)["key"]).thumbprint()
+    return MemberKeys(StateStore(connect(kube.kubeconfig), "")).read(stored_state(kube)["key"]).thumbprint()
 
 
 def test_the_key_is_rotated_under_a_running_agent(agents, kube, command):

@@ -115,7 +115,7 @@ def test_a_slow_list_holds_back_reports_but_not_heartbeats(agents, kube, monkeyp
 
 def test_a_wrong_clock_is_a_warning_and_no_more(agents, monkeypatch):
     offset = [3600]
-    monkeypatch.setattr("claims_agent.tenure.Heartbeat", partial(Heartbeat, wall_clock=lambda: time.time() + offset[0]))
+    monkeypatch.setattr("claims_agent.leader.Heartbeat", partial(Heartbeat, wall_clock=lambda: time.time() + offset[0]))
 
     def skewed(cluster):
         return any("Clock" in each["type"] and each["message"] for each in cluster["conditions"])

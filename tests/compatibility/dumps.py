@@ -17,7 +17,7 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from claims_agent.membership.keyring import new_key
+from claims_agent.membership.keys import new_key
 from claims_agent.membership.state import Member, State, StateStore
 from registry.client.agent_connection import Anchor, advance
 from registry.schema import jose

@@ -12,7 +12,7 @@ from functools import partial
 import psycopg
 import pytest
 
-from claims_agent.membership.keyring import Keyring
+from claims_agent.membership.keys import MemberKeys
 from claims_agent.membership.state import StateStore
 from registry.cli.main import run
 from registry.client.agent_connection import advance
@@ -122,5 +122,5 @@ def test_an_agent_goes_on_from_its_secret(file, tmp_path, kube):
     with upgraded(dump, tmp_path) as api:
         # The root was rotated after the Secret was written.
         assert advance(state.anchor, api.http.get("/v1/trust-bundle").content).pin != state.anchor.pin
-        member = SimulatedMember(api, state.member.name, state.member.id, Keyring(store).read(state.key))
+        member = SimulatedMember(api, state.member.name, state.member.id, MemberKeys(store).read(state.key))
         assert member.open().heartbeat()["standing"] == "Current"

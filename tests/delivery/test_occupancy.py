@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from claims_agent.kube.api import KubeApi
-from claims_agent.work.occupancy import holds_others
+from claims_agent.work.deletion_guard import holds_others
 from tests.agent.servers import Server, kubeconfig
 from tests.delivery.manifests import named
 

@@ -11,10 +11,10 @@ from kubernetes.client import Configuration
 from claims_agent.kube.api import KubeApi
 from claims_agent.kube.errors import KubeError
 from claims_agent.kube.transport import Transport
-from claims_agent.workers import Stop
+from claims_agent.workers import StopSignal
 from registry.cli.main import run as run_command
+from registry.mirror.controller import MirrorController
 from registry.mirror.copies import Copier
-from registry.mirror.runner import MirrorRunner
 from registry.mirror.target import Target
 from testbed.http import checked
 from testbed.processes import Process, checkout_env
@@ -63,7 +63,9 @@ def runner(api, kubeconfig):
     def make(name="test", profile_namespace=None):
         source = Configuration(host=api.url, api_key={"BearerToken": f"Bearer {api.admin_token}"})
         target = KubeApi.connect(kubeconfig)
-        return MirrorRunner(KubeApi(Transport(lambda: source)), target, Copier(name, profile_namespace), Stop())
+        return MirrorController(
+            KubeApi(Transport(lambda: source)), target, Copier(name, profile_namespace), StopSignal()
+        )
 
     return make
 

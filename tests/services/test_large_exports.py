@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import orjson
 import pytest
 
-from claims_agent.services.offers import Makings, make_offer
+from claims_agent.services.exports import ExportInputs, build_export
 from claims_agent.services.publisher import Publisher
 from claims_agent.services.summaries import LocalSlice, ReadyNode
-from claims_agent.workers import Stop, Workers
+from claims_agent.workers import StopSignal, Workers
 from registry.schema import jose
 from registry.services.catalog import Catalog
 from testbed.http import checked
@@ -26,7 +26,9 @@ def addresses(count):
 def offer(key, slices=1, pods=1, addressing="Pods", nodes=None):
     document = orjson.dumps({"family": "IPv4", "ports": [], "endpoints": [[each] for each in addresses(pods)]})
     local = [LocalSlice(key, f"s{n}", document) for n in range(slices)]
-    return make_offer(key, Makings("2026-01-01T00:00:00Z", {}, addressing, orjson.dumps(SERVICE), local, nodes or {}))
+    return build_export(
+        key, ExportInputs("2026-01-01T00:00:00Z", {}, addressing, orjson.dumps(SERVICE), local, nodes or {})
+    )
 
 
 def test_a_node_that_goes_changes_one_of_many_slices():
@@ -42,7 +44,7 @@ def test_a_node_that_goes_changes_one_of_many_slices():
 @pytest.fixture
 def context(sqlite_api):
     """As much of a feature's context as a publisher uses."""
-    member, stop = sqlite_api.join("a"), Stop()
+    member, stop = sqlite_api.join("a"), StopSignal()
 
     def call(method, path, body=None):
         return checked(member.http.request(method, path, content=body and body.encode()))

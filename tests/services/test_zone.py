@@ -1,7 +1,7 @@
 """The generated zone, served by a real CoreDNS."""
 
 from claims_agent.services import zone
-from claims_agent.services.manifests import Plan, Source
+from claims_agent.services.manifests import DesiredImport, Source
 from registry.schema.service_exchange import Slice
 from registry.schema.services import MultiClusterService
 from tests.services.coredns import NXDOMAIN, CoreDns
@@ -14,7 +14,9 @@ def records(key, *sources, ips=(), ports=(HTTP,)):
     namespace, name = key.split("/")
     type_ = "ClusterSetIP" if ips else "Headless"
     service = MultiClusterService(name=name, namespace=namespace, cluster_set="s", exports=(), type=type_, ports=ports)
-    plan = Plan(service, [Source(cluster, "s", Slice.model_validate(each), False) for cluster, each in sources])
+    plan = DesiredImport(
+        service, [Source(cluster, "s", Slice.model_validate(each), False) for cluster, each in sources]
+    )
     return {key: zone.records_of(plan, ips)}
 
 

@@ -5,7 +5,7 @@ import random
 import pytest
 from pydantic import ValidationError
 
-from claims_agent.work.jobs.foreman import within_one_sync
+from claims_agent.work.jobs.controller import within_one_sync
 from claims_agent.work.jobs.manifests import make_job, summarize_job
 from registry.schema.base import describe_invalid
 from registry.schema.job_pools import JobPoolSpec

@@ -22,18 +22,18 @@ _TYPES: dict[type, FeedbackType] = {bool: "Boolean", int: "Integer", float: "Num
 
 
 @dataclass(frozen=True)
-class Reading:
+class Health:
     available: bool
     message: str = ""
     fault: str | None = None
     """Why waiting will not make it available."""
 
 
-def read(found: Object) -> Reading:
+def read(found: Object) -> Health:
     if dig(found, "metadata", "deletionTimestamp"):
-        return Reading(False, "it is being deleted")
+        return Health(False, "it is being deleted")
     reader = _READERS.get(group_kind(found))
-    return reader(found) if reader else Reading(True)
+    return reader(found) if reader else Health(True)
 
 
 def count(found: Object, *keys: str) -> int:
@@ -64,15 +64,15 @@ def _condition(found: Object, type_: str, status: str = "True") -> str | None:
     return None
 
 
-def _rolled_out(found: Object, wanted: int, ready: int, updated: bool, fault: str | None = None) -> Reading:
+def _rolled_out(found: Object, wanted: int, ready: int, updated: bool, fault: str | None = None) -> Health:
     if count(found, "status", "observedGeneration") < count(found, "metadata", "generation"):
-        return Reading(False, "its controller has not seen the latest change")
+        return Health(False, "its controller has not seen the latest change")
     if ready >= wanted and updated:
-        return Reading(True, f"{ready} of {wanted} ready")
-    return Reading(False, f"{ready} of {wanted} ready{'' if updated else ', and not all are up to date'}", fault)
+        return Health(True, f"{ready} of {wanted} ready")
+    return Health(False, f"{ready} of {wanted} ready{'' if updated else ', and not all are up to date'}", fault)
 
 
-def _deployment(found: Object) -> Reading:
+def _deployment(found: Object) -> Health:
     wanted, updated = count(found, "spec", "replicas"), count(found, "status", "updatedReplicas")
     # While old pods remain, the available ones may all be old.
     replaced = updated >= max(wanted, count(found, "status", "replicas"))
@@ -80,20 +80,20 @@ def _deployment(found: Object) -> Reading:
     return _rolled_out(found, wanted, count(found, "status", "availableReplicas"), replaced, fault)
 
 
-def _stateful_set(found: Object) -> Reading:
+def _stateful_set(found: Object) -> Health:
     wanted = count(found, "spec", "replicas")
     held_back = count(found, "spec", "updateStrategy", "rollingUpdate", "partition")
     updated = _updates_by_hand(found) or count(found, "status", "updatedReplicas") >= wanted - held_back
     return _rolled_out(found, wanted, count(found, "status", "readyReplicas"), updated)
 
 
-def _daemon_set(found: Object) -> Reading:
+def _daemon_set(found: Object) -> Health:
     wanted = count(found, "status", "desiredNumberScheduled")
     updated = _updates_by_hand(found) or count(found, "status", "updatedNumberScheduled") >= wanted
     return _rolled_out(found, wanted, count(found, "status", "numberAvailable"), updated)
 
 
-def _replica_set(found: Object) -> Reading:
+def _replica_set(found: Object) -> Health:
     wanted, ready = count(found, "spec", "replicas"), count(found, "status", "readyReplicas")
     return _rolled_out(found, wanted, ready, True, _condition(found, "ReplicaFailure"))
 
@@ -102,30 +102,30 @@ def _updates_by_hand(found: Object) -> bool:
     return bool(dig(found, "spec", "updateStrategy", "type") == "OnDelete")
 
 
-def _job(found: Object) -> Reading:
+def _job(found: Object) -> Health:
     if fault := _condition(found, "Failed"):
-        return Reading(False, "it failed", fault)
+        return Health(False, "it failed", fault)
     if _condition(found, "Complete"):
-        return Reading(True, "it is complete")
+        return Health(True, "it is complete")
     ready = count(found, "status", "ready")
-    return Reading(ready > 0, f"{ready} running, {count(found, 'status', 'succeeded')} succeeded")
+    return Health(ready > 0, f"{ready} running, {count(found, 'status', 'succeeded')} succeeded")
 
 
-def _pod(found: Object) -> Reading:
+def _pod(found: Object) -> Health:
     status = found.get("status") or {}
     phase = status.get("phase", "Pending")
     if phase == "Succeeded" or _condition(found, "Ready"):
-        return Reading(True, phase)
+        return Health(True, phase)
     containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
     stuck = min({dig(each, "state", "waiting", "reason") for each in containers} & _STUCK_CONTAINERS, default=None)
-    return Reading(False, phase, status.get("reason", phase) if phase == "Failed" else stuck)
+    return Health(False, phase, status.get("reason", phase) if phase == "Failed" else stuck)
 
 
-def _definition(found: Object) -> Reading:
-    return Reading(bool(_condition(found, "Established")), fault=_condition(found, "NamesAccepted", "False"))
+def _definition(found: Object) -> Health:
+    return Health(bool(_condition(found, "Established")), fault=_condition(found, "NamesAccepted", "False"))
 
 
-_READERS: dict[tuple[str, str], Callable[[Object], Reading]] = {
+_READERS: dict[tuple[str, str], Callable[[Object], Health]] = {
     ("apps", "Deployment"): _deployment,
     ("apps", "StatefulSet"): _stateful_set,
     ("apps", "DaemonSet"): _daemon_set,

@@ -6,8 +6,8 @@ import structlog
 
 from claims_agent.features import FeatureContext
 from claims_agent.kube.api import KubeApi, Object
-from claims_agent.kube.mirror import Mirror
-from claims_agent.services.importer import Importer, Installed
+from claims_agent.kube.informer import Informer
+from claims_agent.services.import_controller import AppliedImport, ImportController
 from claims_agent.services.kinds import CONFIG_MAPS
 from claims_agent.services.zone import ORIGIN, records_of, zone_of
 from registry.schema.names import RESERVED_PREFIX
@@ -22,12 +22,12 @@ _GATHER_SECONDS = 0.5
 log = structlog.get_logger()
 
 
-class ZoneKeeper:
-    def __init__(self, context: FeatureContext, importer: Importer, due: Event) -> None:
+class DnsZoneController:
+    def __init__(self, context: FeatureContext, importer: ImportController, due: Event) -> None:
         self._context = context
         self._importer = importer
         self._due = due
-        self._config_map = Mirror(
+        self._config_map = Informer(
             context.kube,
             CONFIG_MAPS,
             _zone_in,
@@ -37,7 +37,7 @@ class ZoneKeeper:
             field_selector=SELECTORS["fieldSelector"],
             optional=True,
         )
-        self._rendered: dict[str, Installed] = {}
+        self._rendered: dict[str, AppliedImport] = {}
         self._records: dict[str, str] = {}
 
     def start(self) -> None:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from claims_agent.kube.api import FIELD_MANAGER, KubeApi, Object, Resource
 from claims_agent.kube.errors import KubeError
-from claims_agent.services import kinds, zone_keeper
-from claims_agent.services.conditions import Verdict
-from claims_agent.services.export_status import write_verdicts
+from claims_agent.services import dns_controller, kinds
+from claims_agent.services.conditions import Condition
+from claims_agent.services.export_status import write_conditions
 from claims_agent.services.summaries import summarize_export
 from claims_agent.services.zone import zone_of
 
-_NOT_A_MEMBER = Verdict(False, "Pending", "this cluster is no longer a member of a cluster set")
+_NOT_A_MEMBER = Condition(False, "Pending", "this cluster is no longer a member of a cluster set")
 
 
 def clean_up(kube: KubeApi) -> None:
@@ -24,9 +24,9 @@ def clean_up(kube: KubeApi) -> None:
         writers = {entry.get("manager") for entry in each["metadata"].get("managedFields", ())}
         if FIELD_MANAGER in writers and (export := summarize_export(each)):
             key = f"{each['metadata']['namespace']}/{each['metadata']['name']}"
-            write_verdicts(kube, resource, key, export, {"Ready": _NOT_A_MEMBER, "Conflict": None})
-    if any(_readable(kube, [kinds.CONFIG_MAPS], zone_keeper.NAMESPACE, **zone_keeper.SELECTORS)):
-        zone_keeper.write_zone(kube, zone_of({})[0])
+            write_conditions(kube, resource, key, export, {"Ready": _NOT_A_MEMBER, "Conflict": None})
+    if any(_readable(kube, [kinds.CONFIG_MAPS], dns_controller.NAMESPACE, **dns_controller.SELECTORS)):
+        dns_controller.write_zone(kube, zone_of({})[0])
 
 
 def _readable(

@@ -8,34 +8,34 @@ from pydantic import ValidationError
 
 from claims_agent.features import FeatureContext
 from claims_agent.kube.api import NODES
-from claims_agent.kube.mirror import Mirror
+from claims_agent.kube.informer import Informer
 from claims_agent.services import kinds, summaries
-from claims_agent.services.conditions import Verdict
-from claims_agent.services.offers import NODE_ADDRESS_TYPES, Makings, Offer, make_offer
+from claims_agent.services.conditions import Condition
+from claims_agent.services.exports import NODE_ADDRESS_TYPES, DesiredExport, ExportInputs, build_export
 from registry.schema.base import describe_invalid
 
 _GATHER_SECONDS = 0.05
 
 
-class Exporter:
+class ExportController:
     def __init__(self, context: FeatureContext, on_change: Callable[[], None]) -> None:
-        self.offers: dict[str, Offer] | None = None
+        self.offers: dict[str, DesiredExport] | None = None
         """By `namespace/name`. Replaced, never changed; None until the cluster has been read whole."""
-        self.local: dict[str, tuple[summaries.LocalExport, Offer]] = {}
+        self.local: dict[str, tuple[summaries.LocalExport, DesiredExport]] = {}
         """The same, each with the ServiceExport that it was made from."""
         self._context = context
         self._on_change = on_change
         self._due = Event()
-        self._makings: dict[str, Makings] = {}
+        self._makings: dict[str, ExportInputs] = {}
         kube, wake = context.kube, self._due.set
-        self.exports = Mirror(kube, kinds.SERVICE_EXPORTS, summaries.summarize_export, wake)
+        self.exports = Informer(kube, kinds.SERVICE_EXPORTS, summaries.summarize_export, wake)
         # What was imported is never exported again.
-        self._services = Mirror(
+        self._services = Informer(
             kube, kinds.SERVICES, summaries.summarize_service, wake, label_selector=f"!{kinds.IMPORT_LABEL}"
         )
         own_slices = f"{kinds.LOCAL_SERVICE_LABEL},!{kinds.SOURCE_CLUSTER_LABEL}"
-        self._slices = Mirror(kube, kinds.ENDPOINT_SLICES, summaries.summarize_slice, wake, label_selector=own_slices)
-        self._nodes: Mirror[summaries.ReadyNode] | None = None
+        self._slices = Informer(kube, kinds.ENDPOINT_SLICES, summaries.summarize_slice, wake, label_selector=own_slices)
+        self._nodes: Informer[summaries.ReadyNode] | None = None
 
     def start(self) -> None:
         for mirror in (self.exports, self._services, self._slices):
@@ -58,7 +58,7 @@ class Exporter:
             if each.service in exports:
                 slices[each.service].append(each)
         makings = {
-            key: Makings(
+            key: ExportInputs(
                 each.created_at,
                 each.spec,
                 each.addressing,
@@ -74,17 +74,17 @@ class Exporter:
             self._on_change()
         self._makings = makings
 
-    def _offer(self, key: str, makings: Makings) -> Offer:
+    def _offer(self, key: str, makings: ExportInputs) -> DesiredExport:
         if makings == self._makings.get(key):
             return self.local[key][1]
         try:
-            return make_offer(key, makings)
+            return build_export(key, makings)
         except ValidationError as error:  # A value from a later Kubernetes.
-            return Offer(key, Verdict(False, "InvalidServiceType", describe_invalid(error)))
+            return DesiredExport(key, Condition(False, "InvalidServiceType", describe_invalid(error)))
 
     def _ready_nodes(self) -> dict[str, summaries.ReadyNode] | None:
         """Watched from the first export that needs them. None until they have been listed."""
         if self._nodes is None:
-            self._nodes = Mirror(self._context.kube, NODES, summaries.summarize_node, self._due.set)
+            self._nodes = Informer(self._context.kube, NODES, summaries.summarize_node, self._due.set)
             self._nodes.start(self._context.workers)
         return self._nodes.snapshot() if self._nodes.synced.is_set() else None

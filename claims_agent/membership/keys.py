@@ -24,7 +24,7 @@ def _pem(key: ECKey) -> str:
     return key.as_pem(private=True).decode()
 
 
-class Keyring:
+class MemberKeys:
     def __init__(self, store: StateStore) -> None:
         self._store = store
 

@@ -13,12 +13,12 @@ import structlog
 from claims_agent.features import FeatureContext
 from claims_agent.kube.api import NAMESPACES, Object
 from claims_agent.kube.errors import KubeError
-from claims_agent.kube.mirror import Mirror
-from claims_agent.services.exporter import Exporter
-from claims_agent.services.follower import Follower, Shared
-from claims_agent.services.installer import Installer
-from claims_agent.services.manifests import Plan, Source
-from claims_agent.services.offers import Offer
+from claims_agent.kube.informer import Informer
+from claims_agent.services.export_controller import ExportController
+from claims_agent.services.exports import DesiredExport
+from claims_agent.services.import_cache import ImportCache, ImportedService
+from claims_agent.services.import_reconciler import ImportReconciler
+from claims_agent.services.manifests import DesiredImport, Source
 from claims_agent.services.owned import changed_keys
 
 _GATHER_SECONDS = 0.05
@@ -28,27 +28,32 @@ _PASS_SECONDS = 0.5
 log = structlog.get_logger()
 
 
-class Installed(NamedTuple):
-    plan: Plan
+class AppliedImport(NamedTuple):
+    plan: DesiredImport
     ips: list[str]
 
 
-class Importer:
+class ImportController:
     def __init__(
-        self, context: FeatureContext, follower: Follower, exporter: Exporter, due: Event, on_change: Callable[[], None]
+        self,
+        context: FeatureContext,
+        follower: ImportCache,
+        exporter: ExportController,
+        due: Event,
+        on_change: Callable[[], None],
     ) -> None:
-        self.installed: dict[str, Installed] | None = None
+        self.installed: dict[str, AppliedImport] | None = None
         """By `namespace/name`. Replaced, never changed; None until every service has had its turn."""
         self._context = context
         self._follower = follower
         self._exporter = exporter
         self._due = due
         self._on_change = on_change
-        self._installer = Installer(context, due.set)
-        self._namespaces = Mirror(context.kube, NAMESPACES, _is_active, due.set)
-        self._mirrors: list[Mirror[Any]] = [self._namespaces, *(owned.mirror for owned in self._installer.owned)]
-        self._wanted: dict[str, tuple[Shared, Offer | None]] = {}
-        self._installed: dict[str, Installed] = {}
+        self._installer = ImportReconciler(context, due.set)
+        self._namespaces = Informer(context.kube, NAMESPACES, _is_active, due.set)
+        self._mirrors: list[Informer[Any]] = [self._namespaces, *(owned.mirror for owned in self._installer.owned)]
+        self._wanted: dict[str, tuple[ImportedService, DesiredExport | None]] = {}
+        self._installed: dict[str, AppliedImport] = {}
         self._dirty: set[str] = set()
         self._in_doubt: set[str] = set()
         self._failures: dict[str, str] = {}
@@ -67,7 +72,7 @@ class Importer:
         self._context.stop.sleep(_RETRY_SECONDS if self._failures else None, self._due)
         self._context.stop.sleep(_GATHER_SECONDS)
 
-    def _find_dirty(self, shared: Mapping[str, Shared], offers: Mapping[str, Offer]) -> None:
+    def _find_dirty(self, shared: Mapping[str, ImportedService], offers: Mapping[str, DesiredExport]) -> None:
         namespaces = self._namespaces.snapshot()
         wanted = {key: (each, offers.get(key)) for key, each in shared.items() if key.partition("/")[0] in namespaces}
         self._dirty |= changed_keys(self._wanted, wanted) | self._in_doubt
@@ -90,7 +95,7 @@ class Importer:
             plan = self._plan(*self._wanted[key]) if key in self._wanted else None
             self._carry_out(key, plan)
             if plan and (ips := self._installer.ips_of(plan)) is not None:
-                installed[key] = Installed(plan, ips)
+                installed[key] = AppliedImport(plan, ips)
             else:
                 installed.pop(key, None)
             self._dirty.remove(key)
@@ -101,7 +106,7 @@ class Importer:
             self.installed = dict(installed)
             self._on_change()
 
-    def _carry_out(self, key: str, plan: Plan | None) -> None:
+    def _carry_out(self, key: str, plan: DesiredImport | None) -> None:
         """One service's refusal does not hold up the rest."""
         try:
             if plan:
@@ -117,7 +122,7 @@ class Importer:
         else:
             self._failures.pop(key, None)
 
-    def _plan(self, shared: Shared, offer: Offer | None) -> Plan | None:
+    def _plan(self, shared: ImportedService, offer: DesiredExport | None) -> DesiredImport | None:
         if shared.service is None:
             return None
         me = self._context.member
@@ -129,7 +134,7 @@ class Importer:
         ]
         if offer and me.name in exporters:
             sources += [Source(me.id, name, slice_, is_local=True) for name, slice_ in offer.slices.items()]
-        return Plan(shared.service, sources)
+        return DesiredImport(shared.service, sources)
 
 
 def _is_active(namespace: Object) -> bool | None:

@@ -10,7 +10,7 @@ import structlog
 
 from claims_agent.kube.api import KubeApi, Object, Resource
 from claims_agent.kube.errors import KubeError
-from claims_agent.workers import Stop, Workers
+from claims_agent.workers import StopSignal, Workers
 
 WATCH_SECONDS = 40.0
 _ABSENT_SECONDS = 1.5
@@ -18,10 +18,10 @@ _FORBIDDEN_SECONDS = 30.0
 _MAX_BACKOFF_SECONDS = 2.0
 
 log = structlog.get_logger()
-SummaryT = TypeVar("SummaryT")
+ItemT = TypeVar("SummaryT")
 
 
-class Mirror(Generic[SummaryT]):
+class Informer(Generic[ItemT]):
     """Keeps `summarize(object)` under `name` or `namespace/name`, leaving out objects whose summary is None.
 
     `on_change` is called, on the mirror's thread, after each list and each change of a summary; it should only set an
@@ -33,7 +33,7 @@ class Mirror(Generic[SummaryT]):
         self,
         api: KubeApi,
         versions: Resource | Sequence[Resource],
-        summarize: Callable[[Object], SummaryT | None],
+        summarize: Callable[[Object], ItemT | None],
         on_change: Callable[[], object] = lambda: None,
         *,
         namespace: str | None = None,
@@ -54,17 +54,17 @@ class Mirror(Generic[SummaryT]):
         self._selectors = {"labelSelector": label_selector, "fieldSelector": field_selector}
         self._optional = optional
         self._watch_seconds = watch_seconds
-        self._items: dict[str, SummaryT] = {}
+        self._items: dict[str, ItemT] = {}
         self._resource_version: str | None = None
         self._cut_off = False
 
     def start(self, workers: Workers) -> None:
         workers.repeat(f"watch {self._versions[0].plural}", lambda: self._step(workers.stop), _MAX_BACKOFF_SECONDS)
 
-    def snapshot(self) -> dict[str, SummaryT]:
+    def snapshot(self) -> dict[str, ItemT]:
         return self._items.copy()
 
-    def _step(self, stop: Stop) -> None:
+    def _step(self, stop: StopSignal) -> None:
         if self.resource and self._resource_version:
             self._watch(self.resource, stop)
             return
@@ -78,7 +78,7 @@ class Mirror(Generic[SummaryT]):
         if refusal:
             stop.sleep(_FORBIDDEN_SECONDS if refusal.status == 403 else _ABSENT_SECONDS)
 
-    def _try_list(self, stop: Stop) -> KubeError | None:
+    def _try_list(self, stop: StopSignal) -> KubeError | None:
         """Gives the refusal, for an optional kind that is not served or may not be read."""
         try:
             self._list(stop)
@@ -88,7 +88,7 @@ class Mirror(Generic[SummaryT]):
             raise
         return None
 
-    def _list(self, stop: Stop) -> None:
+    def _list(self, stop: StopSignal) -> None:
         for resource in self._versions:
             try:
                 return self._list_version(resource, stop)
@@ -97,7 +97,7 @@ class Mirror(Generic[SummaryT]):
                     raise
         return None
 
-    def _list_version(self, resource: Resource, stop: Stop) -> None:
+    def _list_version(self, resource: Resource, stop: StopSignal) -> None:
         items, resource_version = {}, None
         for page in self._api.pages(resource, self._namespace, **self._selectors):
             stop.check()
@@ -108,13 +108,13 @@ class Mirror(Generic[SummaryT]):
                     items[_key(item)] = summary
         self._replace(resource, items, resource_version)
 
-    def _replace(self, resource: Resource | None, items: dict[str, SummaryT], resource_version: str | None) -> None:
+    def _replace(self, resource: Resource | None, items: dict[str, ItemT], resource_version: str | None) -> None:
         self.resource, self._items, self._resource_version = resource, items, resource_version
         self._cut_off = False
         self.synced.set()
         self._on_change()
 
-    def _watch(self, resource: Resource, stop: Stop) -> None:
+    def _watch(self, resource: Resource, stop: StopSignal) -> None:
         seconds = max(1, round(self._watch_seconds * random.uniform(0.75, 1)))
         params = {"resourceVersion": self._resource_version, "timeoutSeconds": seconds, "allowWatchBookmarks": "true"}
         # The server ends a healthy watch after `seconds`, so a longer silence is a dead connection.

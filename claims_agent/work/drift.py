@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from claims_agent.features import FeatureContext
 from claims_agent.kube.api import Object, Resource
-from claims_agent.kube.mirror import Mirror
-from claims_agent.work.marks import MANAGED_LABEL, owner_of
-from claims_agent.workers import Stop, Workers
+from claims_agent.kube.informer import Informer
+from claims_agent.work.ownership import MANAGED_LABEL, owner_of
+from claims_agent.workers import StopSignal, Workers
 
 _Sighting = tuple[str, str]
 """An object's work and its resourceVersion."""
@@ -15,11 +15,13 @@ _Sighting = tuple[str, str]
 class _Sentry:
     def __init__(self, context: FeatureContext, resource: Resource, on_change: Callable[[], object]) -> None:
         self.works: set[str] = set()
-        self.stop = Stop(context.stop)
+        self.stop = StopSignal(context.stop)
         self._on_change = on_change
         self._changed = False
         self._seen: dict[str, _Sighting] | None = None
-        self._mirror = Mirror(context.kube, resource, _sight, self._notice, label_selector=MANAGED_LABEL, optional=True)
+        self._mirror = Informer(
+            context.kube, resource, _sight, self._notice, label_selector=MANAGED_LABEL, optional=True
+        )
         self._mirror.start(Workers(self.stop))
 
     def stirred(self) -> set[str]:
@@ -36,7 +38,7 @@ class _Sentry:
         self._on_change()
 
 
-class Sentries:
+class DriftWatcher:
     def __init__(self, context: FeatureContext, on_change: Callable[[], object]) -> None:
         self._context = context
         self._on_change = on_change

@@ -13,7 +13,7 @@ _GATHER_SECONDS = 0.05
 _BATCH_BYTES = protocol.MAX_OUTCOMES_BYTES * 9 // 10
 
 
-class Courier:
+class WorkClient:
     def __init__(self, context: FeatureContext) -> None:
         self._context = context
         self._cursor: str | None = None

@@ -14,7 +14,7 @@ from kubernetes.config.incluster_config import SERVICE_HOST_ENV_NAME
 from kubernetes.config.kube_config import ConfigNode, KubeConfigMerger
 
 from claims_agent.errors import AgentError
-from claims_agent.kube.plugins import supervise_plugins
+from claims_agent.kube.exec_credentials import supervise_plugins
 from registry.client.agent_proxy import parse_proxy, proxy_for
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")

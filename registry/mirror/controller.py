@@ -6,10 +6,10 @@ import structlog
 
 from claims_agent.kube.api import KubeApi
 from claims_agent.kube.errors import KubeError
-from claims_agent.kube.mirror import Mirror as Watched
-from claims_agent.workers import Stop, Workers
-from registry.mirror.copies import DECISIONS, PROFILES, Copier, essence
-from registry.mirror.reconcile import Contents, Outcome, reconcile
+from claims_agent.kube.informer import Informer
+from claims_agent.workers import StopSignal, Workers
+from registry.mirror.copies import DECISIONS, PROFILES, Copier, mirrored_fields
+from registry.mirror.reconciler import ReconcileResult, Snapshot, reconcile
 from registry.mirror.target import Target
 from registry.schema.multicluster import Object
 
@@ -19,8 +19,8 @@ _RESYNC_SECONDS = 30.0
 log = structlog.get_logger()
 
 
-class MirrorRunner:
-    def __init__(self, registry: KubeApi, cluster: KubeApi, copier: Copier, stop: Stop) -> None:
+class MirrorController:
+    def __init__(self, registry: KubeApi, cluster: KubeApi, copier: Copier, stop: StopSignal) -> None:
         self._registry = registry
         self._cluster = cluster
         self._copier = copier
@@ -30,22 +30,24 @@ class MirrorRunner:
         self._suspect_crds = True
         self._warned: set[str] = set()
 
-    def run_once(self) -> Outcome:
+    def run_once(self) -> ReconcileResult:
         copier, kinds = self._copier, (PROFILES, DECISIONS)
         profiles, decisions = (self._registry.list(kind) for kind in kinds)
-        wanted = Contents.of(map(copier.profile, profiles), map(copier.decision, decisions))
+        wanted = Snapshot.of(map(copier.profile, profiles), map(copier.decision, decisions))
         self._target.ensure_crds()
-        held = Contents.of(*(map(essence, self._cluster.list(kind, labelSelector=copier.selector)) for kind in kinds))
+        held = Snapshot.of(
+            *(map(mirrored_fields, self._cluster.list(kind, labelSelector=copier.selector)) for kind in kinds)
+        )
         return reconcile(self._target, wanted, held, self._confirm)
 
     def run(self) -> None:
         """Until stopped. Whatever fails is tried again."""
         copier, notify = self._copier, self._changed.set
         watches = [
-            Watched(self._registry, PROFILES, copier.profile, notify),
-            Watched(self._registry, DECISIONS, copier.decision, notify),
-            Watched(self._cluster, PROFILES, essence, notify, label_selector=copier.selector),
-            Watched(self._cluster, DECISIONS, essence, notify, label_selector=copier.selector),
+            Informer(self._registry, PROFILES, copier.profile, notify),
+            Informer(self._registry, DECISIONS, copier.decision, notify),
+            Informer(self._cluster, PROFILES, mirrored_fields, notify, label_selector=copier.selector),
+            Informer(self._cluster, DECISIONS, mirrored_fields, notify, label_selector=copier.selector),
         ]
         workers = Workers(self._stop)
         for watch in watches:
@@ -53,17 +55,17 @@ class MirrorRunner:
         workers.repeat("mirror", lambda: self._step(watches))
         workers.wait()
 
-    def _step(self, watches: list[Watched[Object]]) -> None:
+    def _step(self, watches: list[Informer[Object]]) -> None:
         if self._suspect_crds:
             self._target.ensure_crds()
             self._suspect_crds = False
         if all(watch.synced.is_set() for watch in watches):
             objects = [watch.snapshot().values() for watch in watches]
-            self._report(reconcile(self._target, Contents.of(*objects[:2]), Contents.of(*objects[2:]), self._confirm))
+            self._report(reconcile(self._target, Snapshot.of(*objects[:2]), Snapshot.of(*objects[2:]), self._confirm))
         self._stop.sleep(_RESYNC_SECONDS, self._changed)
         self._stop.sleep(_GATHER_SECONDS)
 
-    def _report(self, outcome: Outcome) -> None:
+    def _report(self, outcome: ReconcileResult) -> None:
         taken = set(map(str, outcome.taken))
         for message in sorted(taken - self._warned):
             log.warning("name taken", detail=message)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from claims_agent.kube.errors import KubeError
 from registry.mirror.copies import DECISIONS, PROFILES, key_of
-from registry.mirror.target import Taken, Target
+from registry.mirror.target import NameTaken, Target
 from registry.schema.multicluster import CLUSTER_SET_LABELS, DECISION_KEY_LABEL, Object
 
 T = TypeVar("T")
@@ -18,14 +18,14 @@ _WRITERS = 8
 
 
 @dataclass(frozen=True)
-class Contents:
+class Snapshot:
     """Profiles by `namespace/name`, and each decision's slices by its namespace and key."""
 
     profiles: dict[str, Object]
     decisions: dict[tuple[str, str], list[Object]]
 
     @classmethod
-    def of(cls, profiles: Iterable[Object], slices: Iterable[Object]) -> "Contents":
+    def of(cls, profiles: Iterable[Object], slices: Iterable[Object]) -> "Snapshot":
         decisions = defaultdict(list)
         for each in sorted(slices, key=lambda each: (len(key_of(each)), key_of(each))):  # So that -9 precedes -10.
             metadata = each["metadata"]
@@ -34,9 +34,9 @@ class Contents:
 
 
 @dataclass
-class Outcome:
+class ReconcileResult:
     failures: list[KubeError] = field(default_factory=list)
-    taken: list[Taken] = field(default_factory=list)
+    taken: list[NameTaken] = field(default_factory=list)
 
     def attempt(self, action: Callable[[T], object], items: Iterable[T]) -> None:
         """One object that cannot be written does not hold up the others."""
@@ -48,20 +48,20 @@ class Outcome:
                 action(item)
             except KubeError as error:
                 self.failures.append(error)
-            except Taken as error:
+            except NameTaken as error:
                 self.taken.append(error)
 
         with ThreadPoolExecutor(_WRITERS) as writers:
             list(writers.map(run, items))
 
 
-def reconcile(target: Target, wanted: Contents, held: Contents, confirm: Callable[[], object]) -> Outcome:
+def reconcile(target: Target, wanted: Snapshot, held: Snapshot, confirm: Callable[[], object]) -> ReconcileResult:
     """`confirm` raises unless the registry still answers: what was last heard from it is no ground for a change."""
     profiles = [each for key, each in wanted.profiles.items() if held.profiles.get(key) != each]
     decisions = [slices for key, slices in wanted.decisions.items() if held.decisions.get(key) != slices]
     stale_profiles = [each for key, each in held.profiles.items() if key not in wanted.profiles]
     stale_slices = [each for key, slices in held.decisions.items() if key not in wanted.decisions for each in slices]
-    outcome = Outcome()
+    outcome = ReconcileResult()
     if not (profiles or decisions or stale_profiles or stale_slices):
         return outcome
     confirm()
@@ -75,7 +75,7 @@ def reconcile(target: Target, wanted: Contents, held: Contents, confirm: Callabl
     return outcome
 
 
-def _missing_namespaces(profiles: list[Object], decisions: list[list[Object]], held: Contents) -> dict[str, bool]:
+def _missing_namespaces(profiles: list[Object], decisions: list[list[Object]], held: Snapshot) -> dict[str, bool]:
     """Those that hold no copy of the kind yet, and whether each stands for a cluster set."""
     for_decisions = {slices[0]["metadata"]["namespace"] for slices in decisions} - {each for each, _ in held.decisions}
     with_profiles = {each["metadata"]["namespace"] for each in held.profiles.values()}

@@ -18,7 +18,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, eq=False)
-class Shared:
+class ImportedService:
     """One service as the registry has it. Its slices may arrive before it does."""
 
     service: MultiClusterService | None = None
@@ -26,24 +26,24 @@ class Shared:
     """The other members', by cluster and name."""
 
 
-def with_changes(known: Mapping[str, Shared], changes: Imports) -> dict[str, Shared]:
+def with_changes(known: Mapping[str, ImportedService], changes: Imports) -> dict[str, ImportedService]:
     """What is untouched keeps its identity, which is how the importer finds what changed."""
     result = dict(known)
     for key, service in changes.services.items():
-        result[key] = replace(result.get(key, Shared()), service=service)
+        result[key] = replace(result.get(key, ImportedService()), service=service)
     for key, slice_ in changes.slices.items():
         namespace, name, cluster, slice_name = key.split("/")
-        old = result.get(f"{namespace}/{name}", Shared())
+        old = result.get(f"{namespace}/{name}", ImportedService())
         slices = {**old.slices, (cluster, slice_name): slice_}
         result[f"{namespace}/{name}"] = replace(old, slices={at: each for at, each in slices.items() if each})
     return {key: each for key, each in result.items() if each.service or each.slices}
 
 
-class Follower:
+class ImportCache:
     def __init__(
         self, context: FeatureContext, on_change: Callable[[], None], on_fresh_start: Callable[[], None]
     ) -> None:
-        self.shared: dict[str, Shared] | None = None
+        self.shared: dict[str, ImportedService] | None = None
         """By `namespace/name`. Replaced, never changed; None until the first listing is complete."""
         self._context = context
         self._on_change = on_change
@@ -83,7 +83,7 @@ class Follower:
         log.info("listed imports", services=len(shared))
         self._on_change()
 
-    def _poll(self, shared: Mapping[str, Shared]) -> None:
+    def _poll(self, shared: Mapping[str, ImportedService]) -> None:
         wait = exchange.MAX_WAIT_SECONDS
         changes = self._get(exchange.IMPORT_CHANGES_PATH, {"since": self._revision, "waitSeconds": wait}, wait)
         if changes.recovering:

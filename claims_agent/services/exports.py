@@ -12,7 +12,7 @@ from typing import NamedTuple, get_args
 import orjson
 
 from claims_agent.kube.api import Object
-from claims_agent.services.conditions import Verdict
+from claims_agent.services.conditions import Condition
 from claims_agent.services.kinds import ADDRESSING_ANNOTATION
 from claims_agent.services.summaries import LocalSlice, ReadyNode
 from registry.schema.base import quote
@@ -22,10 +22,10 @@ from registry.schema.services import Addressing, IpFamily
 NODE_ADDRESS_TYPES = {"NodeInternalIP": "InternalIP", "NodeExternalIP": "ExternalIP"}
 
 _NODES_PER_SLICE = 100
-_VALID = Verdict(True, "Valid")
+_VALID = Condition(True, "Valid")
 
 
-class Makings(NamedTuple):
+class ExportInputs(NamedTuple):
     """All that an offer depends on."""
 
     created_at: str
@@ -37,9 +37,9 @@ class Makings(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Offer:
+class DesiredExport:
     key: str
-    validity: Verdict
+    validity: Condition
     export: Export | None = None
     slices: Mapping[str, Slice] = field(default_factory=dict)
     """By name."""
@@ -52,33 +52,35 @@ class Offer:
         return {key: (item, digest_of(item)) for key, item in items.items()}
 
 
-def make_offer(key: str, makings: Makings) -> Offer:
+def build_export(key: str, makings: ExportInputs) -> DesiredExport:
     if makings.service is None:
-        return Offer(key, Verdict(False, "NoService", "there is no Service of this name"))
+        return DesiredExport(key, Condition(False, "NoService", "there is no Service of this name"))
     service = orjson.loads(makings.service)
     if fault := _fault_of(service, makings.addressing):
-        return Offer(key, fault)
+        return DesiredExport(key, fault)
     slices = {each.name: _pod_slice(service, orjson.loads(each.document)) for each in makings.slices}
     if makings.addressing in NODE_ADDRESS_TYPES:
         ready = [endpoint for each in slices.values() for endpoint in each.endpoints if endpoint.ready]
         slices = dict(_node_slices(service, makings, ready))
-    return Offer(
+    return DesiredExport(
         key, _VALID, _export(service, makings), {name: each for name, each in slices.items() if each.endpoints}
     )
 
 
-def _fault_of(service: Object, addressing: str) -> Verdict | None:
+def _fault_of(service: Object, addressing: str) -> Condition | None:
     if service["type"] == "ExternalName":
-        return Verdict(False, "InvalidServiceType", "a Service of type ExternalName cannot be exported")
+        return Condition(False, "InvalidServiceType", "a Service of type ExternalName cannot be exported")
     if addressing not in get_args(Addressing):
         choices = ", ".join(get_args(Addressing))
-        return Verdict(False, "InvalidAddressing", f"{ADDRESSING_ANNOTATION}: {quote(addressing)} is not in {choices}")
+        return Condition(
+            False, "InvalidAddressing", f"{ADDRESSING_ANNOTATION}: {quote(addressing)} is not in {choices}"
+        )
     if addressing in NODE_ADDRESS_TYPES and not all("nodePort" in port for port in service.get("ports") or [{}]):
-        return Verdict(False, "InvalidServiceType", f"{addressing} needs node ports: make the Service a NodePort")
+        return Condition(False, "InvalidServiceType", f"{addressing} needs node ports: make the Service a NodePort")
     return None
 
 
-def _export(service: Object, makings: Makings) -> Export:
+def _export(service: Object, makings: ExportInputs) -> Export:
     shared = ("ports", "ipFamilies", "sessionAffinity", "internalTrafficPolicy", "trafficDistribution")
     return Export.model_validate(
         {
@@ -107,7 +109,7 @@ def _pod_slice(service: Object, local: Object) -> Slice:
     )
 
 
-def _node_slices(service: Object, makings: Makings, ready: Sequence[Endpoint]) -> Iterator[tuple[str, Slice]]:
+def _node_slices(service: Object, makings: ExportInputs, ready: Sequence[Endpoint]) -> Iterator[tuple[str, Slice]]:
     """The nodes that would pass a connection on to a ready pod. A node keeps its slice as others come and go."""
     nodes = makings.nodes if ready else {}
     if service.get("externalTrafficPolicy") == "Local":

@@ -14,7 +14,7 @@ import structlog
 
 from claims_agent.kube.api import KubeApi, Object, Resource
 from claims_agent.kube.errors import KubeError
-from claims_agent.workers import Stop
+from claims_agent.workers import StopSignal
 
 LEASES = Resource("coordination.k8s.io/v1", "leases", "Lease")
 LEASE_NAME = "claims-agent"
@@ -24,7 +24,7 @@ _RELEASE_SECONDS = 1.0
 log = structlog.get_logger()
 
 
-class Election:
+class LeaderElector:
     """Two leaders for a moment do no harm, since the registry orders them by epoch; a long gap would."""
 
     def __init__(
@@ -54,11 +54,11 @@ class Election:
         """Whether the Lease has gone unrenewed for so long that a standby may have taken it."""
         return self._clock() - self._renewed_at > self._seconds
 
-    def pause(self, stop: Stop) -> None:
+    def pause(self, stop: StopSignal) -> None:
         """Wait until the next try or renewal is due."""
         stop.sleep(self._seconds / 4 if self._leading else min(self._seconds / 8, 1), self._wake)
 
-    def try_lead(self, stop: Stop) -> bool:
+    def try_lead(self, stop: StopSignal) -> bool:
         """Take or renew the Lease, unless a live agent holds it. An error says nothing about who leads."""
         # Forgotten on an error, so that time in which the holder could not renew does not count against it.
         seen, self._seen = self._seen, None

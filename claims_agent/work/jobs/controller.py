@@ -14,8 +14,8 @@ from claims_agent.features import FeatureContext
 from claims_agent.kube.api import Object
 from claims_agent.kube.errors import KubeError
 from claims_agent.work.findings import remedy
-from claims_agent.work.jobs.hands import Hands
-from claims_agent.work.jobs.stock import Jobs, PoolAddress, Stock
+from claims_agent.work.jobs.cache import JobCache, Jobs, PoolKey
+from claims_agent.work.jobs.reconciler import JobPoolReconciler
 from registry.client.agent_connection import read_reply
 from registry.schema import job_protocol as protocol
 from registry.schema.errors import Refusal
@@ -48,12 +48,12 @@ class _Pool:
         return bool(order.offered or order.started or order.blocked or order.action == "Stop")
 
 
-class Foreman:
+class JobPoolController:
     def __init__(self, context: FeatureContext) -> None:
         self._context = context
         self._wake = threading.Event()
-        self.stock = Stock(context.kube, self._wake.set)
-        self._pools: dict[PoolAddress, _Pool] = {}
+        self.stock = JobCache(context.kube, self._wake.set)
+        self._pools: dict[PoolKey, _Pool] = {}
         self._heard = ""
         self._heeded = ""
         self._cursor = ""
@@ -91,7 +91,7 @@ class Foreman:
                 happened |= self._obey(pool, stock[address])
         return happened
 
-    def _take_stock(self) -> dict[PoolAddress, Jobs]:
+    def _take_stock(self) -> dict[PoolKey, Jobs]:
         """Pools with orders come first, so that no number of stray Jobs can crowd them out of a report."""
         watched, stock = self.stock.by_pool(), {}
         for address, pool in self._pools.items():
@@ -101,7 +101,7 @@ class Foreman:
                 stock[address] = self.stock.read_now(address) if in_doubt else jobs
         return stock | {address: watched[address] for address in sorted(watched.keys() - stock.keys())}
 
-    def _report(self, address: PoolAddress, jobs: Jobs) -> PoolReport:
+    def _report(self, address: PoolKey, jobs: Jobs) -> PoolReport:
         failed = [job for job in jobs.values() if job.outcome == "Failed"]
         report = PoolReport(
             job_namespace=address[0],
@@ -138,7 +138,7 @@ class Foreman:
 
     def _obey(self, pool: _Pool, jobs: Jobs) -> bool:
         """A refusal holds up only its own pool."""
-        hands, before = Hands(self._context, self.stock, pool.order, pool.template), pool.problem
+        hands, before = JobPoolReconciler(self._context, self.stock, pool.order, pool.template), pool.problem
         try:
             worked = hands.work(jobs)
             if pool.problem:

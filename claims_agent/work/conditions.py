@@ -1,9 +1,9 @@
 """From what a visit found to the outcome that the registry is told."""
 
 from claims_agent.kube.api import Object
-from claims_agent.work import readings
-from claims_agent.work.inventory import Entry
-from claims_agent.work.objects import Memory
+from claims_agent.work import health
+from claims_agent.work.applied_work import AppliedResource
+from claims_agent.work.apply import ApplyCache
 from registry.schema.work_manifests import is_secret
 from registry.schema.work_protocol import Finding, ObjectOutcome, Order, Outcome, WantedObject, no, yes
 
@@ -16,7 +16,12 @@ _LEFT_ALONE = yes(_APPLIED.reason, "this work did not make it, so it is used as 
 
 
 def of_object(
-    entry: Entry, wanted: WantedObject, found: Object | None, problem: Finding | None, memory: Memory, now: float
+    entry: AppliedResource,
+    wanted: WantedObject,
+    found: Object | None,
+    problem: Finding | None,
+    memory: ApplyCache,
+    now: float,
 ) -> ObjectOutcome:
     named = entry.model_dump(exclude={"ordinal", "uid"})
     if problem:
@@ -24,9 +29,9 @@ def of_object(
         return ObjectOutcome(**named, applied=problem, available=unknown, degraded=yes(problem.reason))
     if found is None:
         fault = memory.faults.get(entry.address)
-        reading = readings.Reading(fault is None, "it finished and was cleaned up", fault)
+        reading = health.Health(fault is None, "it finished and was cleaned up", fault)
     else:
-        reading = readings.read(found)
+        reading = health.read(found)
     fault = memory.faults[entry.address] = reading.fault
     if reading.available:
         memory.unavailable_since.pop(entry.address, None)
@@ -37,7 +42,7 @@ def of_object(
         applied=_LEFT_ALONE if entry.address in memory.foreign else _APPLIED,
         available=yes("Available", reading.message) if reading.available else no("NotAvailable", reading.message),
         degraded=yes("Failing", fault) if fault else _AS_EXPECTED,
-        feedback=[readings.feedback(found, rule) for rule in wanted.feedback if found and not is_secret(found)],
+        feedback=[health.feedback(found, rule) for rule in wanted.feedback if found and not is_secret(found)],
     )
 
 
@@ -64,8 +69,8 @@ def of_work(
         applied=failed or yes("AppliedWorkComplete"),
         available=available,
         degraded=ailing,
-        replicas=readings.count(scaled or {}, "spec", "replicas"),
-        ready_replicas=readings.count(scaled or {}, "status", "readyReplicas"),
+        replicas=health.count(scaled or {}, "spec", "replicas"),
+        ready_replicas=health.count(scaled or {}, "status", "readyReplicas"),
         objects=objects,
     )
 

@@ -11,9 +11,9 @@ from jsonpath import JSONPatch, JSONPatchError, JSONPointer, JSONPointerError
 
 from claims_agent.kube.api import KubeApi, Object, Resource
 from claims_agent.kube.errors import KubeError
-from claims_agent.work import marks
-from claims_agent.work.inventory import Address, Entry, Inventories
-from claims_agent.work.occupancy import holds_others
+from claims_agent.work import ownership
+from claims_agent.work.applied_work import AppliedResource, AppliedWorkStore, ObjectKey
+from claims_agent.work.deletion_guard import holds_others
 from registry.schema.errors import Conflict
 from registry.schema.work_manifests import dig, group_kind
 from registry.schema.work_protocol import WantedObject
@@ -23,27 +23,29 @@ _RACES_TO_LOSE = 5
 
 
 @dataclass
-class Memory:
+class ApplyCache:
     """What visits for one order pass on. Losing it costs only time."""
 
-    applied: dict[Address, bytes] = field(default_factory=dict)
+    applied: dict[ObjectKey, bytes] = field(default_factory=dict)
     """A digest of each object as it was after the last apply."""
-    foreign: set[Address] = field(default_factory=set)
+    foreign: set[ObjectKey] = field(default_factory=set)
     """Objects that were found to be someone else's."""
-    unavailable_since: dict[Address, float] = field(default_factory=dict)
-    faults: dict[Address, str | None] = field(default_factory=dict)
+    unavailable_since: dict[ObjectKey, float] = field(default_factory=dict)
+    faults: dict[ObjectKey, str | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Hands:
+class Applier:
     """Acts for one work, with that work's rights."""
 
     kube: KubeApi
     work: str
-    inventories: Inventories
-    memory: Memory
+    inventories: AppliedWorkStore
+    memory: ApplyCache
 
-    def apply(self, resource: Resource, entry: Entry, wanted: WantedObject, *, may_create: bool) -> Object | None:
+    def apply(
+        self, resource: Resource, entry: AppliedResource, wanted: WantedObject, *, may_create: bool
+    ) -> Object | None:
         """The object as it now is. Raises `Conflict` if it is someone else's and in the way."""
         for _ in range(_RACES_TO_LOSE - 1):
             try:
@@ -53,23 +55,25 @@ class Hands:
                     raise
         return self._apply(resource, entry, wanted, may_create)
 
-    def owns(self, found: Object, entry: Entry) -> bool:
-        owner = marks.owner_of(found)
+    def owns(self, found: Object, entry: AppliedResource) -> bool:
+        owner = ownership.owner_of(found)
         return owner == self.work or (owner is None and found["metadata"]["uid"] == entry.uid)
 
-    def release(self, resource: Resource, entry: Entry, *, orphan: bool, own_kube: KubeApi) -> None:
+    def release(self, resource: Resource, entry: AppliedResource, *, orphan: bool, own_kube: KubeApi) -> None:
         """Delete the object if it is the very one that this work made, and nothing speaks for keeping it."""
         namespace = entry.namespace or None
         found = self.kube.get(resource, entry.name, namespace)
         if found is None or not self.owns(found, entry):
             return
         uid = found["metadata"]["uid"]
-        if orphan or entry.uid not in ("", uid) or marks.is_to_be_orphaned(found) or holds_others(own_kube, found):
-            self.kube.patch(resource, entry.name, marks.UNMARKING, namespace)
+        if orphan or entry.uid not in ("", uid) or ownership.is_to_be_orphaned(found) or holds_others(own_kube, found):
+            self.kube.patch(resource, entry.name, ownership.UNMARKING, namespace)
         else:
             self.kube.delete(resource, entry.name, namespace, uid=uid)
 
-    def _apply(self, resource: Resource, entry: Entry, wanted: WantedObject, may_create: bool) -> Object | None:
+    def _apply(
+        self, resource: Resource, entry: AppliedResource, wanted: WantedObject, may_create: bool
+    ) -> Object | None:
         found = self.kube.get(resource, entry.name, entry.namespace or None)
         body = self._marked(wanted, entry)
         if found is None:
@@ -79,8 +83,8 @@ class Hands:
         if self.memory.applied.get(entry.address) == _digest(found):
             return found
         if wanted.create_only:
-            ours = marks.marks(self.work, orphan=wanted.orphan)
-            ours["annotations"].setdefault(marks.ORPHAN_ANNOTATION, None)
+            ours = ownership.owner_metadata(self.work, orphan=wanted.orphan)
+            ours["annotations"].setdefault(ownership.ORPHAN_ANNOTATION, None)
             found = self.kube.patch(resource, entry.name, {"metadata": ours}, entry.namespace or None)
             self.memory.applied[entry.address] = _digest(found)
             return found
@@ -91,9 +95,9 @@ class Hands:
                 _take_over_value(body, found, pointer)
         return self._write(resource, entry, body)
 
-    def _may_take(self, found: Object, entry: Entry, wanted: WantedObject) -> bool:
+    def _may_take(self, found: Object, entry: AppliedResource, wanted: WantedObject) -> bool:
         """False for an object that serves as it is."""
-        other = marks.owner_of(found)
+        other = ownership.owner_of(found)
         claimed = other is not None and self.inventories.claims(other, entry.address)
         if wanted.adopt and not claimed:
             return True
@@ -103,10 +107,10 @@ class Hands:
             raise Conflict(f"it belongs to work {other}", code="OwnedByAnotherWork")
         raise Conflict("it exists and this work did not make it; the option adopt takes it over", code="AlreadyExists")
 
-    def _marked(self, wanted: WantedObject, entry: Entry) -> Object:
+    def _marked(self, wanted: WantedObject, entry: AppliedResource) -> Object:
         body = copy.deepcopy(wanted.manifest)
         metadata = body["metadata"]
-        for name, ours in marks.marks(self.work, orphan=wanted.orphan).items():
+        for name, ours in ownership.owner_metadata(self.work, orphan=wanted.orphan).items():
             metadata[name] = (metadata.get(name) or {}) | ours
         metadata.pop("namespace", None)
         if entry.namespace:
@@ -115,7 +119,7 @@ class Hands:
             _fold_string_data(body)
         return body
 
-    def _write(self, resource: Resource, entry: Entry, body: Object) -> Object:
+    def _write(self, resource: Resource, entry: AppliedResource, body: Object) -> Object:
         applied = self.kube.apply(resource, body, manager=FIELD_MANAGER)
         self.memory.applied[entry.address] = _digest(applied)
         return applied

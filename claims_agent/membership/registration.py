@@ -6,7 +6,7 @@ from claims_agent import features
 from claims_agent.errors import AgentError
 from claims_agent.kube.api import KubeApi
 from claims_agent.membership import identity
-from claims_agent.membership.keyring import Keyring, new_key
+from claims_agent.membership.keys import MemberKeys, new_key
 from claims_agent.membership.state import Member, State, StateStore
 from claims_agent.observe.claims import delete_claims, read_claims
 from claims_agent.settings import RunSettings
@@ -42,12 +42,12 @@ def explain(refusal: RegistryError) -> AgentError:
     return AgentError(f"the registry refused this cluster: {refusal}" + (f"; {remedy}" if remedy else ""))
 
 
-class Admission:
+class Registration:
     def __init__(self, settings: RunSettings, api: KubeApi, store: StateStore) -> None:
         self._settings = settings
         self._api = api
         self._store = store
-        self._keyring = Keyring(store)
+        self._keyring = MemberKeys(store)
         self._lacks_our_root = False
 
     def admit(self, run: str) -> AgentSession:

@@ -11,11 +11,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from claims_agent.features import FeatureContext
+from claims_agent.work.applied_work import AppliedWorkStore
+from claims_agent.work.apply import ApplyCache
 from claims_agent.work.discovery import Discovery
-from claims_agent.work.inventory import Inventories
-from claims_agent.work.objects import Memory
-from claims_agent.work.sentries import Sentries
-from claims_agent.work.visit import WorkVisit
+from claims_agent.work.drift import DriftWatcher
+from claims_agent.work.reconciler import WorkReconciler
 from registry.schema.work_protocol import Order, Orders, Outcome
 
 # For this long after an order, changes are reported at the short gap; afterwards they are gathered for the long one.
@@ -35,10 +35,10 @@ class _Held:
     visited_at: float = 0
     retry_seconds: float = _FIRST_RETRY_SECONDS
     reported: Outcome | None = None
-    memory: Memory = field(default_factory=Memory)
+    memory: ApplyCache = field(default_factory=ApplyCache)
 
 
-class Steward:
+class WorkController:
     def __init__(self, context: FeatureContext, report: Callable[[Outcome], None]) -> None:
         self._context = context
         self._report = report
@@ -46,8 +46,8 @@ class Steward:
         self._lock = threading.Lock()
         self._held: dict[str, _Held] = {}
         self._discovery = Discovery(context.kube)
-        self._inventories = Inventories(context)
-        self._sentries = Sentries(context, self._wake.set)
+        self._inventories = AppliedWorkStore(context)
+        self._sentries = DriftWatcher(context, self._wake.set)
 
     def take(self, orders: Orders) -> None:
         with self._lock:
@@ -74,7 +74,7 @@ class Steward:
         # Set first, so that a work which raises goes to the back of the line.
         held.due_at = time.monotonic() + held.retry_seconds
         held.retry_seconds = min(2 * held.retry_seconds, _LAST_RETRY_SECONDS)
-        visit = WorkVisit(self._context, self._discovery, self._inventories, held.order, held.memory)
+        visit = WorkReconciler(self._context, self._discovery, self._inventories, held.order, held.memory)
         outcome = visit.carry_out()
         self._sentries.post(held.order.key, visit.resources)
         held.visited_at = time.monotonic()

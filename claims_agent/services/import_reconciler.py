@@ -6,28 +6,28 @@ from claims_agent.features import FeatureContext
 from claims_agent.kube.api import Object
 from claims_agent.kube.errors import KubeError
 from claims_agent.services import kinds, manifests
-from claims_agent.services.conditions import Verdict, with_verdicts
-from claims_agent.services.manifests import Plan
-from claims_agent.services.owned import Owned
+from claims_agent.services.conditions import Condition, merge_conditions
+from claims_agent.services.manifests import DesiredImport
+from claims_agent.services.owned import OwnedObjects
 
 
-class Installer:
+class ImportReconciler:
     def __init__(self, context: FeatureContext, on_change: Callable[[], object]) -> None:
-        self._imports = Owned(context, kinds.SERVICE_IMPORTS, on_change)
-        self._services = Owned(context, [kinds.SERVICES], on_change)
-        self._slices = Owned(context, [kinds.ENDPOINT_SLICES], on_change)
+        self._imports = OwnedObjects(context, kinds.SERVICE_IMPORTS, on_change)
+        self._services = OwnedObjects(context, [kinds.SERVICES], on_change)
+        self._slices = OwnedObjects(context, [kinds.ENDPOINT_SLICES], on_change)
         self.owned = (self._imports, self._slices, self._services)
 
     def remove(self, key: str) -> None:
         for owned in self.owned:
             owned.prune(key)
 
-    def ips_of(self, plan: Plan) -> list[str] | None:
+    def ips_of(self, plan: DesiredImport) -> list[str] | None:
         """None if the service has no ServiceImport of the agent's."""
         live = self._imports.get(plan.service.namespace, plan.service.name)
         return None if live is None else live["spec"].get("ips", [])
 
-    def install(self, key: str, plan: Plan) -> None:
+    def install(self, key: str, plan: DesiredImport) -> None:
         """Does all that it can. What the API server refuses is put in the import's status, and then raised."""
         service = plan.service
         live = self._imports.claim(service.namespace, service.name)
@@ -55,7 +55,7 @@ class Installer:
         if refusals:
             raise refusals[0]
 
-    def _derive(self, key: str, plan: Plan, old_ips: list[str]) -> None:
+    def _derive(self, key: str, plan: DesiredImport, old_ips: list[str]) -> None:
         """Leaves no Service if this cluster has none of the families."""
         families, wanted = plan.service.ip_families, manifests.derived_service(plan)
         live = self._services.get(plan.service.namespace, plan.derived_name)
@@ -76,21 +76,21 @@ class Installer:
             else:
                 return
 
-    def _report(self, live: Object, plan: Plan, readiness: Verdict) -> None:
+    def _report(self, live: Object, plan: DesiredImport, readiness: Condition) -> None:
         old = live.get("status", {}).get("conditions", [])
         status = {
             "clusters": [{"cluster": each.cluster_id} for each in plan.service.exports],
-            "conditions": with_verdicts(old, {"Ready": readiness}, live["metadata"]["generation"]),
+            "conditions": merge_conditions(old, {"Ready": readiness}, live["metadata"]["generation"]),
         }
         self._imports.patch(live, {"status": status}, status=True)
 
 
-def _readiness(plan: Plan, derived: Object | None, refusals: list[KubeError]) -> Verdict:
+def _readiness(plan: DesiredImport, derived: Object | None, refusals: list[KubeError]) -> Condition:
     if refusals:
-        return Verdict(False, "Pending", str(refusals[0]))
+        return Condition(False, "Pending", str(refusals[0]))
     if plan.service.type != "Headless" and derived is None:
-        return Verdict(False, "IPFamilyNotSupported", f"this cluster has no {' or '.join(plan.service.ip_families)}")
-    return Verdict(True, "Ready")
+        return Condition(False, "IPFamilyNotSupported", f"this cluster has no {' or '.join(plan.service.ip_families)}")
+    return Condition(True, "Ready")
 
 
 def _replacing_metadata(wanted: Object, live: Object | None) -> Object:

@@ -4,22 +4,22 @@ import time
 from collections.abc import Callable
 
 from claims_agent.kube.api import KubeApi, Object
-from claims_agent.kube.mirror import Mirror
+from claims_agent.kube.informer import Informer
 from claims_agent.work.jobs.manifests import JOBS, UID_LABEL, Job, summarize_job
 from registry.schema.job_sets import JobId
 
 _LAG_SECONDS = 10
 
-PoolAddress = tuple[str, str]
+PoolKey = tuple[str, str]
 """The namespace of the Jobs, and the pool's uid. A Job in another namespace is not the pool's, whatever it says."""
 Jobs = dict[JobId, Job]
 
 
-class Stock:
+class JobCache:
     """For one thread."""
 
     def __init__(self, kube: KubeApi, on_change: Callable[[], object]) -> None:
-        self.mirror = Mirror(kube, JOBS, summarize_job, on_change, label_selector=UID_LABEL)
+        self.mirror = Informer(kube, JOBS, summarize_job, on_change, label_selector=UID_LABEL)
         self._kube = kube
         self._written: dict[str, tuple[Job, float]] = {}
         self._dropped: dict[str, float] = {}
@@ -28,7 +28,7 @@ class Stock:
     def lagging(self) -> bool:
         return bool(self._written)
 
-    def by_pool(self) -> dict[PoolAddress, Jobs]:
+    def by_pool(self) -> dict[PoolKey, Jobs]:
         watched = {job.uid: job for job in self.mirror.snapshot().values()}
         recent = time.monotonic() - _LAG_SECONDS
         self._dropped = {uid: at for uid, at in self._dropped.items() if uid in watched or at > recent}
@@ -37,13 +37,13 @@ class Stock:
             for uid, (job, at) in self._written.items()
             if at > recent and (uid not in watched or (watched[uid].held and not job.held))
         }
-        pools: dict[PoolAddress, Jobs] = {}
+        pools: dict[PoolKey, Jobs] = {}
         for job in (*watched.values(), *(job for job, _ in self._written.values())):
             if job.uid not in self._dropped:
                 pools.setdefault((job.namespace, job.pool_uid), {})[job.id] = job
         return pools
 
-    def read_now(self, address: PoolAddress) -> Jobs:
+    def read_now(self, address: PoolKey) -> Jobs:
         """From the API server itself. Only this can prove that a Job is missing."""
         namespace, uid = address
         found = map(summarize_job, self._kube.list(JOBS, namespace, labelSelector=f"{UID_LABEL}={uid}"))

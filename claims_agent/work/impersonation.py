@@ -9,7 +9,7 @@ SERVICE_ACCOUNT_ANNOTATION = RESERVED_PREFIX + "service-account"
 DEFAULT_SERVICE_ACCOUNT = "default"
 
 
-def acting_for_team(kube: KubeApi, namespace: str, agent_namespace: str) -> KubeApi:
+def impersonate_team(kube: KubeApi, namespace: str, agent_namespace: str) -> KubeApi:
     """Raises `Forbidden` for a namespace that no team may have.
 
     The Namespace names the account, since a team cannot write that: it must not pick a stronger one for itself.

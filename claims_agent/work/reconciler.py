@@ -10,12 +10,12 @@ from claims_agent.features import FeatureContext
 from claims_agent.kube.api import Object, Resource
 from claims_agent.kube.errors import KubeError
 from claims_agent.kube.install import ensure_namespace
-from claims_agent.work import verdicts
+from claims_agent.work import conditions
+from claims_agent.work.applied_work import AppliedResource, AppliedWork, AppliedWorkStore
+from claims_agent.work.apply import Applier, ApplyCache
 from claims_agent.work.discovery import Discovery
 from claims_agent.work.findings import failure, is_passing
-from claims_agent.work.inventory import Entry, Inventories, Inventory
-from claims_agent.work.objects import Hands, Memory
-from claims_agent.work.rights import acting_for_team
+from claims_agent.work.impersonation import impersonate_team
 from registry.schema.errors import NotFound, Refusal
 from registry.schema.work_manifests import check_team_manifest, dig, group_kind, is_secret
 from registry.schema.work_protocol import Finding, ObjectOutcome, Order, Outcome, WantedObject, no
@@ -39,15 +39,20 @@ def _stage(kind: str) -> int:
 @dataclass
 class _Item:
     wanted: WantedObject
-    entry: Entry
+    entry: AppliedResource
     resource: Resource | None = None
     found: Object | None = None
     problem: Finding | None = None
 
 
-class WorkVisit:
+class WorkReconciler:
     def __init__(
-        self, context: FeatureContext, discovery: Discovery, inventories: Inventories, order: Order, memory: Memory
+        self,
+        context: FeatureContext,
+        discovery: Discovery,
+        inventories: AppliedWorkStore,
+        order: Order,
+        memory: ApplyCache,
     ) -> None:
         self._context = context
         self._discovery = discovery
@@ -62,19 +67,19 @@ class WorkVisit:
         """Raises only while the API server is away."""
         order = self._order
         if order.problem:
-            return verdicts.of_work(order, [], no("OverrideFailed", order.problem))
+            return conditions.of_work(order, [], no("OverrideFailed", order.problem))
         try:
             inventory = self._inventories.read(order.key)
             return self._apply(inventory) if order.action == "Apply" else self._remove(inventory)
         except (KubeError, Refusal) as error:
-            return verdicts.of_work(order, [], self._judged(error))
+            return conditions.of_work(order, [], self._judged(error))
 
-    def _hands(self) -> Hands:
+    def _hands(self) -> Applier:
         context, order = self._context, self._order
-        kube = context.kube if order.privileged else acting_for_team(context.kube, order.namespace, context.namespace)
-        return Hands(kube, order.key, self._inventories, self._memory)
+        kube = context.kube if order.privileged else impersonate_team(context.kube, order.namespace, context.namespace)
+        return Applier(kube, order.key, self._inventories, self._memory)
 
-    def _remove(self, inventory: Inventory) -> Outcome:
+    def _remove(self, inventory: AppliedWork) -> Outcome:
         order, problem = self._order, None
         if order.issued_at < inventory.issued_at:
             log.warning("ignored an order to remove that is older than the work", work=order.key)
@@ -82,9 +87,9 @@ class WorkVisit:
             if inventory.entries:
                 problem = self._release(self._hands(), inventory, inventory.entries.values())
             (self._inventories.save if problem else self._inventories.delete)(inventory)
-        return verdicts.of_work(order, [], problem)
+        return conditions.of_work(order, [], problem)
 
-    def _apply(self, inventory: Inventory) -> Outcome:
+    def _apply(self, inventory: AppliedWork) -> Outcome:
         order, hands = self._order, self._hands()
         seen_before = order.written_at <= inventory.written_at
         outdated = order.written_at < inventory.written_at
@@ -105,9 +110,9 @@ class WorkVisit:
         problem = self._release(hands, inventory, unwanted)
         self._inventories.save(inventory)
         scaled = next((item.found for item in items if item.wanted.scaled), None)
-        return verdicts.of_work(order, [self._outcome(item) for item in items], problem, scaled)
+        return conditions.of_work(order, [self._outcome(item) for item in items], problem, scaled)
 
-    def _enter(self, hands: Hands, item: _Item, inventory: Inventory) -> None:
+    def _enter(self, hands: Applier, item: _Item, inventory: AppliedWork) -> None:
         try:
             resource = self._find(item.wanted.manifest)
             if not self._order.privileged:
@@ -123,7 +128,7 @@ class WorkVisit:
         if not still_foreign:
             inventory.entries[entry.address] = item.entry
 
-    def _disown(self, entry: Entry, inventory: Inventory) -> None:
+    def _disown(self, entry: AppliedResource, inventory: AppliedWork) -> None:
         inventory.entries.pop(entry.address, None)
         self._memory.foreign.add(entry.address)
 
@@ -136,7 +141,7 @@ class WorkVisit:
             self._context.stop.sleep(_NEW_KIND_POLL_SECONDS)
         return resource
 
-    def _put(self, hands: Hands, item: _Item, inventory: Inventory, seen_before: bool) -> None:
+    def _put(self, hands: Applier, item: _Item, inventory: AppliedWork, seen_before: bool) -> None:
         self._context.stop.check()
         if item.resource is None:
             return
@@ -166,7 +171,7 @@ class WorkVisit:
             if entry.kind == "CustomResourceDefinition":
                 self._new_kinds_by = time.monotonic() + _NEW_KIND_SECONDS
 
-    def _release(self, hands: Hands, inventory: Inventory, entries: Iterable[Entry]) -> Finding | None:
+    def _release(self, hands: Applier, inventory: AppliedWork, entries: Iterable[AppliedResource]) -> Finding | None:
         """Gives the first problem, if any. An object that could not be let go of stays in the inventory."""
         orphan, problem = self._order.action == "Orphan", None
         for entry in sorted(entries, key=lambda each: (_stage(each.kind), each.ordinal), reverse=True):
@@ -189,16 +194,18 @@ class WorkVisit:
         return failure(error, privileged=self._order.privileged, secret=secret)
 
     def _outcome(self, item: _Item) -> ObjectOutcome:
-        return verdicts.of_object(item.entry, item.wanted, item.found, item.problem, self._memory, time.monotonic())
+        return conditions.of_object(item.entry, item.wanted, item.found, item.problem, self._memory, time.monotonic())
 
 
-def _entry(ordinal: int, wanted: WantedObject) -> Entry:
+def _entry(ordinal: int, wanted: WantedObject) -> AppliedResource:
     (group, kind), metadata = group_kind(wanted.manifest), wanted.manifest["metadata"]
     version, namespace = wanted.manifest["apiVersion"].rpartition("/")[2], metadata.get("namespace") or ""
-    return Entry(ordinal=ordinal, group=group, version=version, kind=kind, namespace=namespace, name=metadata["name"])
+    return AppliedResource(
+        ordinal=ordinal, group=group, version=version, kind=kind, namespace=namespace, name=metadata["name"]
+    )
 
 
-def _unwanted(inventory: Inventory, items: list[_Item]) -> list[Entry]:
+def _unwanted(inventory: AppliedWork, items: list[_Item]) -> list[AppliedResource]:
     """An object whose kind could not be looked up is still wanted, whichever scope it has."""
     wanted = {item.entry.address for item in items}
     wanted |= {item.entry.replace(namespace="").address for item in items if item.resource is None}

@@ -18,41 +18,41 @@ APPLIED_WORKS = Resource("multicluster.x-k8s.io/v1alpha1", "appliedworks", "Appl
 _ISSUED_AT = RESERVED_PREFIX + "issued-at"
 _WRITTEN_AT = RESERVED_PREFIX + "written-at"
 
-Address = tuple[str, str, str, str]
+ObjectKey = tuple[str, str, str, str]
 """Group, kind, namespace and name. The version is no part of what an object is."""
 
 
-class Entry(Identifier):
+class AppliedResource(Identifier):
     uid: str = ""
     """Empty while it is only about to be made."""
 
     @property
-    def address(self) -> Address:
+    def address(self) -> ObjectKey:
         return self.group, self.kind, self.namespace, self.name
 
 
 @dataclass
-class Inventory:
+class AppliedWork:
     work: str
     issued_at: float = 0
     written_at: float = 0
     """Both of the newest order that was seen."""
-    entries: dict[Address, Entry] = field(default_factory=dict)
+    entries: dict[ObjectKey, AppliedResource] = field(default_factory=dict)
     stored: Object | None = None
 
 
-class Inventories:
+class AppliedWorkStore:
     """Always with the agent's own rights: no team may write an inventory."""
 
     def __init__(self, context: FeatureContext) -> None:
         self._context = context
         self._kube = context.kube
 
-    def read(self, work: str) -> Inventory:
+    def read(self, work: str) -> AppliedWork:
         stored = self._kube.get(APPLIED_WORKS, _name(work))
         annotations = dig(stored, "metadata", "annotations") or {}
-        entries = map(Entry.model_validate, dig(stored, "status", "appliedResources") or ())
-        return Inventory(
+        entries = map(AppliedResource.model_validate, dig(stored, "status", "appliedResources") or ())
+        return AppliedWork(
             work,
             float(annotations.get(_ISSUED_AT, 0)),
             float(annotations.get(_WRITTEN_AT, 0)),
@@ -60,11 +60,11 @@ class Inventories:
             stored,
         )
 
-    def claims(self, work: str, address: Address) -> bool:
+    def claims(self, work: str, address: ObjectKey) -> bool:
         """`work` comes from an object's annotation, where anyone may have written anything."""
         return work.count("/") == 1 and address in self.read(work).entries
 
-    def save(self, inventory: Inventory) -> None:
+    def save(self, inventory: AppliedWork) -> None:
         """Writes only what differs."""
         times = {_ISSUED_AT: repr(inventory.issued_at), _WRITTEN_AT: repr(inventory.written_at)}
         name = _name(inventory.work)
@@ -77,7 +77,7 @@ class Inventories:
             change = {"status": {"appliedResources": listed}}
             inventory.stored = self._kube.patch(APPLIED_WORKS, name, change, status=True)
 
-    def delete(self, inventory: Inventory) -> None:
+    def delete(self, inventory: AppliedWork) -> None:
         self._kube.delete(APPLIED_WORKS, _name(inventory.work))
 
     def _create(self, work: str, annotations: dict[str, str]) -> Object:

@@ -13,7 +13,7 @@ UNMARKING = {
 }
 
 
-def marks(work: str, *, orphan: bool) -> Object:
+def owner_metadata(work: str, *, orphan: bool) -> Object:
     annotations = {WORK_ANNOTATION: work} | ({ORPHAN_ANNOTATION: "true"} if orphan else {})
     return {"labels": {MANAGED_LABEL: "true"}, "annotations": annotations}
 

@@ -8,9 +8,9 @@ from claims_agent.features import FeatureContext
 from claims_agent.kube.api import NAMESPACES, KubeApi, Object
 from claims_agent.kube.errors import KubeError
 from claims_agent.kube.install import ensure_namespace
+from claims_agent.work.impersonation import impersonate_team
+from claims_agent.work.jobs.cache import JobCache, Jobs
 from claims_agent.work.jobs.manifests import JOBS, Job, leaving_to_expire, make_job, releasing
-from claims_agent.work.jobs.stock import Jobs, Stock
-from claims_agent.work.rights import acting_for_team
 from registry.schema.job_protocol import PoolOrder
 from registry.schema.job_sets import JobId
 from registry.schema.job_templates import check_team_job
@@ -19,10 +19,10 @@ _WRITES_AT_ONCE = 100
 _NO_SUCH_JOB = JobId(attempt=0, number=0)
 
 
-class Hands:
+class JobPoolReconciler:
     """Raises `KubeError`, or a `Refusal` for what a team may not do."""
 
-    def __init__(self, context: FeatureContext, stock: Stock, order: PoolOrder, template: Object | None) -> None:
+    def __init__(self, context: FeatureContext, stock: JobCache, order: PoolOrder, template: Object | None) -> None:
         self._context = context
         self._stock = stock
         self._order = order
@@ -89,7 +89,7 @@ class Hands:
         if order.privileged:
             return context.kube
         check_team_job(order.name, order.job_namespace, order.namespace, context.namespace)
-        return acting_for_team(context.kube, order.namespace, context.namespace)
+        return impersonate_team(context.kube, order.namespace, context.namespace)
 
     @cached_property
     def _maker(self) -> KubeApi:

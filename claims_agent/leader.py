@@ -8,16 +8,16 @@ import structlog
 from claims_agent.features import FeatureContext, Features
 from claims_agent.heartbeat import Beat, Heartbeat
 from claims_agent.kube.api import KubeApi
-from claims_agent.kube.election import Election
+from claims_agent.kube.leader_election import LeaderElector
 from claims_agent.membership.attestation import Attestation
 from claims_agent.membership.identity import describe_mismatch, write_identity
-from claims_agent.membership.keyring import Keyring
+from claims_agent.membership.keys import MemberKeys
 from claims_agent.membership.state import StateStore
 from claims_agent.observe.claims import ClusterClaims
 from claims_agent.observe.cluster import ClusterObserver
 from claims_agent.reporter import Reporter
 from claims_agent.settings import RunSettings
-from claims_agent.workers import Stop, Workers
+from claims_agent.workers import StopSignal, Workers
 from registry.client.agent import AgentSession
 
 _DAY_SECONDS = 86_400
@@ -26,15 +26,15 @@ _TRUST_BACKOFF_SECONDS = 60.0
 log = structlog.get_logger()
 
 
-class Tenure:
+class LeaderSession:
     def __init__(
         self,
         settings: RunSettings,
         api: KubeApi,
         store: StateStore,
         session: AgentSession,
-        stop: Stop,
-        election: Election,
+        stop: StopSignal,
+        election: LeaderElector,
     ) -> None:
         self._settings = settings
         self._api = api
@@ -138,7 +138,7 @@ class Tenure:
         if state.key_since is None:
             self._store.update(lambda latest: latest.replace(key_since=now) if latest.key == state.key else latest)
         elif now - state.key_since > self._settings.key_days * _DAY_SECONDS and self._store.load() == state:
-            Keyring(self._store).rotate(self._session)
+            MemberKeys(self._store).rotate(self._session)
 
     def _keep_trust(self, beat: Beat) -> None:
         if beat.reply.trust_version != self._trust_version:
