@@ -1,10 +1,8 @@
-"""The core, put together. Features and routes are handed this, and it knows of none of them."""
+"""What every feature builds on: storage, identity and membership. `wiring.py` adds the features."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, TypeVar
 
 from prometheus_client import CollectorRegistry
 
@@ -15,7 +13,6 @@ from registry.fleet.heartbeats import HeartbeatTracker
 from registry.fleet.leader_tasks import LeaderTasks
 from registry.fleet.rate_limits import FairQueue
 from registry.fleet.records import CLUSTER
-from registry.fleet.retention import enforce_retention
 from registry.identity.agent_tokens import AgentTokens
 from registry.identity.api_tokens import ApiTokens
 from registry.identity.authenticator import Authenticator
@@ -33,10 +30,6 @@ from registry.membership.liveness import Liveness
 from registry.membership.reporting import Reporting
 from registry.membership.sessions import Sessions
 from registry.store.database import Database
-
-FeatureT = TypeVar("FeatureT")
-
-_HOUSEKEEPING_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -57,7 +50,6 @@ class Core:
         self.sealer = sealer
         self.metrics = CollectorRegistry()
         self.fair_queue = FairQueue()
-        self._features: dict[Any, Any] = {}
 
         self.fleet = fleet = Fleet(database, clock)
         self.heartbeats = HeartbeatTracker(fleet, options.lease_seconds, fleet.table(CLUSTER))
@@ -81,14 +73,6 @@ class Core:
         self.sessions = Sessions(fleet, self.heartbeats, self.agent_tokens, self.trust, self.administration, labels)
         self.reporting = Reporting(fleet, self.heartbeats, self.agent_tokens, labels)
         self.liveness = Liveness(fleet, self.heartbeats)
-        self._add_leader_tasks()
-
-    def feature(self, build: Callable[["Core"], FeatureT]) -> FeatureT:
-        """This core's one instance of a feature. One that stores records must first be asked for before `open`."""
-        if build not in self._features:
-            self._features[build] = build(self)
-        feature: FeatureT = self._features[build]
-        return feature
 
     async def open(self) -> None:
         """Load the view, and make whatever a new registry lacks."""
@@ -106,14 +90,3 @@ class Core:
         finally:
             await self.fleet.writer.finish()
             await self.heartbeats.leave()
-
-    def _add_leader_tasks(self) -> None:
-        log_seconds = self.options.log_seconds
-        retention = partial(
-            enforce_retention, self.fleet, log_seconds=log_seconds, audit_seconds=self.options.audit_seconds
-        )
-        self.leader_tasks.every(self.heartbeats.flush_seconds / 2, "liveness", self.liveness.check)
-        self.leader_tasks.every(min(_HOUSEKEEPING_SECONDS, log_seconds / 2), "retention", retention)
-        self.leader_tasks.every(_HOUSEKEEPING_SECONDS, "keys", self.keyring.maintain)
-        self.leader_tasks.every(_HOUSEKEEPING_SECONDS, "join tokens", self.join_tokens.prune)
-        self.leader_tasks.every(_HOUSEKEEPING_SECONDS, "nonces", self.agent_tokens.forget_old_nonces)

@@ -22,11 +22,11 @@ _REPLICA_LAG_SECONDS = 5
 class AssignmentFeed:
     """A cursor is two revisions: the view's when it was given out, and that of the last order taken."""
 
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, indexes: WorkIndexes, revisions: SpecRevisions) -> None:
         self._fleet = core.fleet
-        self._tables = core.feature(WorkIndexes)
-        self._contents = core.feature(SpecRevisions)
-        self._doorbells = ClusterNotifier(core.fleet.feed)
+        self._indexes = indexes
+        self._revisions = revisions
+        self._notifier = ClusterNotifier(core.fleet.feed)
         core.fleet.feed.subscribe(self._notice)
 
     async def wait(self, cluster: str, cursor: str | None, seconds: float) -> int | None:
@@ -38,13 +38,13 @@ class AssignmentFeed:
             await self._fleet.feed.wait_past(seen - 1, _REPLICA_LAG_SECONDS)
         if not self._fleet.feed.floor <= seen <= self._fleet.revision:
             return None  # It may be from before a restore.
-        if next(self._tables.queue(cluster, after), None) is None:
-            await self._doorbells.wait(cluster, seconds)
+        if next(self._indexes.queue(cluster, after), None) is None:
+            await self._notifier.wait(cluster, seconds)
         return after
 
     async def take(self, cluster: str, after: int | None) -> bytes:
         """An `Orders` document."""
-        tables, seen, last = self._tables, self._fleet.revision, after or 0
+        tables, seen, last = self._indexes, self._fleet.revision, after or 0
         member = tables.clusters.get(cluster)
         pending = []
         for key in islice(tables.queue(cluster, last), MAX_OUTCOMES):
@@ -77,9 +77,9 @@ class AssignmentFeed:
         if assignment.action != "Apply":
             return head
         assert content, "a content is kept while any cluster is to apply it"
-        return b"%b,%b}" % (head[:-1], await self._contents.rendered(work, content, assignment))
+        return b"%b,%b}" % (head[:-1], await self._revisions.rendered(work, content, assignment))
 
     def _notice(self, changes: Sequence[Change[Any]]) -> None:
         for change in changes:
             if change.kind is ASSIGNMENT and change.new:
-                self._doorbells.ring(change.new.cluster)
+                self._notifier.ring(change.new.cluster)

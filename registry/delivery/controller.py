@@ -27,17 +27,16 @@ log = structlog.get_logger()
 
 
 class WorkController:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, indexes: WorkIndexes) -> None:
         self._fleet = core.fleet
-        self._tables = core.feature(WorkIndexes)
-        self._waiting = self._tables.works.group_by(lambda work: ["waiting"] if work.waiting else [])
+        self._indexes = indexes
+        self._waiting = self._indexes.works.group_by(lambda work: ["waiting"] if work.waiting else [])
         self._running = False
         self._due: dict[str, float] = {}
         """When to reconcile each work, by the registry's clock."""
         self._answered: set[str] = set()
         self._wake = asyncio.Event()
         core.fleet.feed.subscribe(self._notice)
-        core.leader_tasks.while_leading("works", self._run)
 
     def _notice(self, changes: Sequence[Change[Any]]) -> None:
         if not self._running:
@@ -50,13 +49,13 @@ class WorkController:
             elif change.kind is REMOVAL or (change.kind is WORK and _generation(change.old) != _generation(change.new)):
                 self._advance_soon(change.key)
             elif change.kind is PLACEMENT:
-                self._advance_soon(*self._tables.works_by_placement.get(change.key, ()))
+                self._advance_soon(*self._indexes.works_by_placement.get(change.key, ()))
             elif change.kind is CLUSTER and _bearing(change.old) != _bearing(change.new):
                 self._on_cluster(change.key)
 
     def _on_answer(self, key: str) -> None:
         """Only a work that waits for answers is planned again, so an answer costs the same in any fleet."""
-        work = self._tables.works.get(key)
+        work = self._indexes.works.get(key)
         if work and (work.waiting or work.stable != work.generation):
             self._due[key] = 0
         else:
@@ -67,22 +66,22 @@ class WorkController:
             self._on_answer(work)
         elif (
             new.action != "Apply"
-            and (cluster := self._tables.clusters.get(new.cluster))
+            and (cluster := self._indexes.clusters.get(new.cluster))
             and cluster.source == "Declared"
         ):
             self._advance_soon(work)
 
     def _on_cluster(self, name: str) -> None:
         """A work may also be waiting for a cluster that it has given no order yet."""
-        self._advance_soon(*map(work_of, self._tables.queue(name)), *self._waiting.get("waiting", ()))
+        self._advance_soon(*map(work_of, self._indexes.queue(name)), *self._waiting.get("waiting", ()))
 
     def _advance_soon(self, *works: str) -> None:
         self._due.update(dict.fromkeys(works, 0))
         if works:
             self._wake.set()
 
-    async def _run(self) -> None:
-        tables = self._tables
+    async def run(self) -> None:
+        tables = self._indexes
         known = {work_of(key) for table in (tables.assignments, tables.contents) for key, _ in table.items()}
         self._due = dict.fromkeys(known | {key for key, _ in tables.removals.items()}, 0)
         self._running, summarized_at = True, 0.0
@@ -107,7 +106,7 @@ class WorkController:
     async def _advance(self, key: str) -> None:
         del self._due[key]
         try:
-            again = await self._fleet.write(partial(reconcile, tables=self._tables, key=key))
+            again = await self._fleet.write(partial(reconcile, tables=self._indexes, key=key))
         except Exception as error:  # One work must not hold up the rest.
             log.warning("a work could not be advanced", work=key, error=repr(error))
             again = self._fleet.clock.now() + _RETRY_SECONDS
@@ -120,7 +119,7 @@ class WorkController:
         answered, self._answered = list(self._answered), set()
         for start in range(0, len(answered), _WORKS_AT_ONCE):
             steps = (
-                partial(refresh_summary, tables=self._tables, key=key) for key in answered[start:][:_WORKS_AT_ONCE]
+                partial(refresh_summary, tables=self._indexes, key=key) for key in answered[start:][:_WORKS_AT_ONCE]
             )
             await asyncio.gather(*map(self._fleet.write, steps))
 

@@ -17,9 +17,9 @@ _IDENTIFIER = ("group", "version", "kind", "resource", "namespace", "name")
 
 
 class StatusReceiver:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, indexes: WorkIndexes) -> None:
         self._fleet = core.fleet
-        self._tables = core.feature(WorkIndexes)
+        self._indexes = indexes
 
     async def accept(self, cluster: str, outcomes: Outcomes) -> OutcomesReceipt:
         latest = {work_key(each.namespace, each.name): each for each in outcomes.items}
@@ -30,7 +30,7 @@ class StatusReceiver:
         return OutcomesReceipt(accepted=await self._fleet.write(decide))
 
     def _accept(self, tx: Transaction, cluster: str, work: str, outcome: Outcome) -> bool:
-        tables, key = self._tables, assignment_key(work, cluster)
+        tables, key = self._indexes, assignment_key(work, cluster)
         assignment, member = tables.assignments.get(key), tables.clusters.get(cluster)
         if not assignment or not member or (assignment.revision, assignment.cluster_id) != (outcome.version, member.id):
             return False

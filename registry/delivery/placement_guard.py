@@ -1,12 +1,10 @@
 """Whoever writes a placement decides where its works and pools run, and so where their Secrets go."""
 
-from registry.core import Core
 from registry.delivery.authorization import Permissions
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.job_pools.indexes import PoolIndexes
 from registry.delivery.job_pools.records import pool_key
 from registry.identity.callers import User
-from registry.scheduling.placements import Placements
 from registry.scheduling.records import placement_key
 from registry.schema.errors import Forbidden
 
@@ -14,12 +12,11 @@ from registry.schema.errors import Forbidden
 class PlacementGuard:
     """Keeps a team from redirecting what runs with an admin's rights."""
 
-    def __init__(self, core: Core) -> None:
-        self._works = core.feature(WorkIndexes)
-        self._pools = core.feature(PoolIndexes).pools
-        core.feature(Placements).guards.append(self._check)
+    def __init__(self, works: WorkIndexes, pools: PoolIndexes) -> None:
+        self._works = works
+        self._pools = pools.pools
 
-    def _check(self, namespace: str, name: str, user: User) -> None:
+    def check(self, namespace: str, name: str, user: User) -> None:
         if not Permissions.of(user).privileged and self._steers_an_admins(namespace, name):
             raise Forbidden(
                 f"placement {name} says where an admin's work or job pool runs, so changing it needs an admin",

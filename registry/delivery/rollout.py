@@ -48,7 +48,7 @@ def wanted_shares(tables: WorkIndexes, work: WorkRecord) -> Shares:
 
 class Planner:
     def __init__(self, tables: WorkIndexes, work: WorkRecord, shares: Shares, now: float) -> None:
-        self._tables = tables
+        self._indexes = tables
         self._work = work
         self._key = work.key
         self._shares = shares
@@ -87,7 +87,7 @@ class Planner:
         work, turns = self._work, self._free_turns()
         for name in self._shares:
             present, live = self._present.get(name), self._live.get(name)
-            health = self._tables.clusters[name].health
+            health = self._indexes.clusters[name].health
             if present and present.final:
                 self._plan.waiting.add(name)
             elif turns == math.inf or health == "Unmonitored" or (live and live.generation == work.generation):
@@ -110,11 +110,11 @@ class Planner:
         for name, assignment in self._live.items():
             if assignment.generation != work.generation or name not in self._shares:
                 continue
-            answer = self._tables.answer_to(assignment_key(self._key, name), assignment)
+            answer = self._indexes.answer_to(assignment_key(self._key, name), assignment)
             deadline = assignment.issued_at + rollout.timeout_seconds
             if answer and (answer.degraded or not answer.applied):
                 self._plan.failed += 1
-            elif (answer and answer.was_available) or self._tables.clusters[name].health == "Unmonitored":
+            elif (answer and answer.was_available) or self._indexes.clusters[name].health == "Unmonitored":
                 arrived += 1
             elif self._now >= deadline:
                 self._plan.failed += 1
@@ -126,8 +126,8 @@ class Planner:
         return 0 if halted else rollout.max_clusters - busy
 
     def _order(self, name: str, generation: int, replicas: int | None, *, taking_over: bool = False) -> None:
-        cluster, live = self._tables.clusters[name], self._live.get(name)
-        content = self._tables.contents[content_key(self._key, generation)]
+        cluster, live = self._indexes.clusters[name], self._live.get(name)
+        content = self._indexes.contents[content_key(self._key, generation)]
         overrides = overrides_for(content.scopes, cluster)
         if live and (live.generation, live.replicas, live.overrides) == (generation, replicas, overrides):
             return
@@ -169,11 +169,11 @@ class Planner:
         return True
 
     def _has_arrived(self, name: str, assignment: AssignmentRecord) -> bool:
-        answer = self._tables.answer_to(assignment_key(self._key, name), assignment)
+        answer = self._indexes.answer_to(assignment_key(self._key, name), assignment)
         return bool(answer and answer.was_available)
 
     def _is_serving(self, name: str) -> bool:
-        progress = self._tables.progress.get(assignment_key(self._key, name))
+        progress = self._indexes.progress.get(assignment_key(self._key, name))
         return bool(progress and (progress.available or progress.ready_replicas))
 
     def _look_again(self, at: float) -> None:

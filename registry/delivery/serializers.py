@@ -19,34 +19,34 @@ CONDITIONS = TypeAdapter(list[Condition])
 
 
 class WorkSerializer:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, indexes: WorkIndexes, revisions: SpecRevisions) -> None:
         self._clock = core.fleet.clock
-        self._tables = core.feature(WorkIndexes)
-        self._contents = core.feature(SpecRevisions)
+        self._indexes = indexes
+        self._revisions = revisions
 
     def for_user(self, work: WorkRecord, user: User, *, with_clusters: bool = True) -> bytes:
         """Of a work that is in the view now."""
-        content = self._tables.contents[content_key(work.key, work.generation)]
-        spec = (self._contents.spec if work.rights.held_by(user) else self._contents.redacted_spec)(work.key, content)
+        content = self._indexes.contents[content_key(work.key, work.generation)]
+        spec = (self._revisions.spec if work.rights.held_by(user) else self._revisions.redacted_spec)(work.key, content)
         clusters, continue_ = within_page(self.clusters(work, user)) if with_clusters else ([], None)
-        return _encode(summarized(self._tables, work, self._clock.now()), spec, clusters, continue_)
+        return _encode(summarized(self._indexes, work, self._clock.now()), spec, clusters, continue_)
 
     def for_watchers(self, work: WorkRecord) -> bytes:
         """Of any past record. A spec that no cluster has any more is not kept, and shows no manifests."""
-        content = self._tables.contents.get(content_key(work.key, work.generation))
+        content = self._indexes.contents.get(content_key(work.key, work.generation))
         if content is None:
             return _encode(work, orjson.dumps({"placement": work.placement, "manifests": []}), [], None)
-        return _encode(work, self._contents.redacted_spec(work.key, content), [], None)
+        return _encode(work, self._revisions.redacted_spec(work.key, content), [], None)
 
     def clusters(self, work: WorkRecord, user: User, after: str | None = None) -> Iterator[tuple[str, bytes]]:
         start = assignment_key(work.key, after) if after else None
-        for key, assignment in self._tables.assignments.scan(prefix=f"{work.key}/", after=start):
-            cluster = self._tables.clusters.get(assignment.cluster)
+        for key, assignment in self._indexes.assignments.scan(prefix=f"{work.key}/", after=start):
+            cluster = self._indexes.clusters.get(assignment.cluster)
             if cluster and user.sees_set(cluster.cluster_set):
                 yield cluster.name, self._encode_cluster(key, assignment, has_agent=cluster.source == "Agent")
 
     def _encode_cluster(self, key: str, assignment: AssignmentRecord, *, has_agent: bool) -> bytes:
-        progress, answer = self._tables.progress.get(key), self._tables.answer_to(key, assignment)
+        progress, answer = self._indexes.progress.get(key), self._indexes.answer_to(key, assignment)
         if answer:
             conditions = answer.conditions.encode()
         else:

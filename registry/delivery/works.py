@@ -50,15 +50,15 @@ class _Draft:
 
 
 class Works:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, indexes: WorkIndexes, revisions: SpecRevisions, quotas: Quotas) -> None:
         self._core = core
-        self._tables = core.feature(WorkIndexes)
-        self._contents = core.feature(SpecRevisions)
-        self._quotas = core.feature(Quotas)
+        self._indexes = indexes
+        self._revisions = revisions
+        self._quotas = quotas
 
     def get(self, namespace: str, name: str, user: User) -> WorkRecord:
         user.require_namespace(namespace)
-        work = self._tables.works.get(work_key(namespace, name))
+        work = self._indexes.works.get(work_key(namespace, name))
         if work is None or not work.visible_to(user):
             raise NotFound(f"there is no work {quote(name)} in namespace {quote(namespace)}")
         return work
@@ -78,7 +78,7 @@ class Works:
             check_if_match(if_match, old.generation if old else None)
             if old and (old.digest, old.rights) == (draft.digest, rights):
                 return
-            last = self._tables.contents[content_key(key, old.generation)] if old else None
+            last = self._indexes.contents[content_key(key, old.generation)] if old else None
             self._quotas.admit_work(key, draft.size, last.size if last else 0)
             generation = tx.revision + 1
             work = WorkRecord(
@@ -93,7 +93,7 @@ class Works:
             )
             if old:
                 work = work.replace(**{field: getattr(old, field) for field in _OUTLASTING_A_SPEC})
-            tx.put(WORK, key, summarized(self._tables, work, tx.now))
+            tx.put(WORK, key, summarized(self._indexes, work, tx.now))
             tx.audit(user.actor, "put", f"{len(spec.manifests)} manifests for placement {spec.placement}")
             content = ContentRecord(
                 sealed=draft.sealed,
@@ -104,7 +104,7 @@ class Works:
                 scopes=scopes_of(spec),
             )
             tx.put(CONTENT, content_key(key, generation), content)
-            reconcile(tx, self._tables, key)
+            reconcile(tx, self._indexes, key)
 
         await self._core.fleet.write(decide)
 
@@ -117,8 +117,8 @@ class Works:
         def decide(tx: Transaction) -> None:
             if earlier := tx.get(REMOVAL, key):
                 earlier.rights.require_of(user, f"the deletion of work {name}")
-            if orphan and key not in self._tables.works and self._tables.tally(key):
-                privileged = any(each.privileged for _, each in self._tables.assignments_of(key))
+            if orphan and key not in self._indexes.works and self._indexes.tally(key):
+                privileged = any(each.privileged for _, each in self._indexes.assignments_of(key))
                 Permissions(privileged, cluster_sets=()).require_of(user, f"the deletion of work {name}")
                 check_if_match(if_match, None)
                 tx.put(REMOVAL, key, removal)
@@ -130,18 +130,18 @@ class Works:
                 tx.delete(WORK, key)
                 tx.audit(user.actor, "delete", "its objects stay on the clusters" if orphan else "")
                 tx.put(REMOVAL, key, removal)
-            reconcile(tx, self._tables, key)
+            reconcile(tx, self._indexes, key)
 
         await self._core.fleet.write(decide)
 
     async def preview(self, namespace: str, name: str, spec: WorkSpec, user: User) -> WorkPreview:
         user.require_namespace(namespace)
-        placement = self._tables.placements.get(placement_key(namespace, spec.placement))
+        placement = self._indexes.placements.get(placement_key(namespace, spec.placement))
         if placement is None or not placement.concerns(user):
             raise NotFound(f"placement: there is no placement {spec.placement} in namespace {namespace}")
         scopes, alike = scopes_of(spec), dict[tuple[int | None, tuple[int, ...]], list[str]]()
         for cluster, replicas in sorted(placement.within(user.cluster_sets).shares.items()):
-            if record := self._tables.clusters.get(cluster):
+            if record := self._indexes.clusters.get(cluster):
                 alike.setdefault((replicas, overrides_for(scopes, record)), []).append(cluster)
         source = Source(namespace, name, spec, Permissions.of(user).privileged)
         return await asyncio.to_thread(_preview, source, alike)
@@ -157,7 +157,7 @@ class Works:
                 raise
             needs_admin = True
             Source(namespace, name, spec, privileged=True).check()
-        sealed = self._contents.seal(work_key(namespace, name), document)
+        sealed = self._revisions.seal(work_key(namespace, name), document)
         canonical = orjson.dumps(orjson.loads(document), option=orjson.OPT_SORT_KEYS).decode()
         return _Draft(sealed, len(document), self._core.sealer.tag("work", canonical), needs_admin)
 

@@ -45,6 +45,14 @@ class TokenBuckets:
         self.charge(name, amount)
 
 
+class RequestBudgets:
+    """A body counts as one more request for each 16 KiB."""
+
+    def __init__(self) -> None:
+        self.agents = TokenBuckets(per_second=100, burst=2000)
+        self.team_writes = TokenBuckets(per_second=200, burst=4000)
+
+
 class FairQueue:
     """Shares the event loop among callers, so that heartbeats get in between whatever one of them asks for."""
 

@@ -9,7 +9,17 @@ from pydantic import Field
 from registry.fleet.view import Kind, Record
 from registry.schema import taints
 from registry.schema.base import timestamp
-from registry.schema.clusters import Cluster, Condition, Endpoint, Health, Membership, NodeGroup, Resources, Source
+from registry.schema.clusters import (
+    Cluster,
+    ClusterSet,
+    Condition,
+    Endpoint,
+    Health,
+    Membership,
+    NodeGroup,
+    Resources,
+    Source,
+)
 from registry.schema.taints import Taint
 
 ConditionType = Literal[
@@ -154,6 +164,9 @@ class ClusterSetRecord(Record):
     name: str
     description: str = ""
     labels: dict[str, str] = Field(default_factory=dict)
+
+    def to_wire(self) -> ClusterSet:
+        return ClusterSet.model_validate(self, from_attributes=True)
 
 
 CLUSTER = Kind("Cluster", ClusterRecord)

@@ -41,16 +41,24 @@ log = structlog.get_logger()
 
 
 class PlacementController:
-    def __init__(self, core: Core, looks: Counter) -> None:
+    def __init__(
+        self,
+        core: Core,
+        placements: Placements,
+        reconciler: PlacementReconciler,
+        reservations: Reservations,
+        gate: FailoverGate,
+        looks: Counter,
+    ) -> None:
         self._fleet = core.fleet
         self._heartbeats = core.heartbeats
         self._columns = core.cluster_index.columns
         self._clusters = core.cluster_index.clusters
-        self._placements = core.feature(Placements)
+        self._placements = placements
         self._table = self._placements.table
-        self._ledger = core.feature(Reservations)
-        self._gate = core.feature(FailoverGate)
-        self._decider = core.feature(PlacementReconciler)
+        self._reservations = reservations
+        self._gate = gate
+        self._reconciler = reconciler
         self._looks = looks
 
         self.agenda = PriorityQueue()
@@ -71,7 +79,7 @@ class PlacementController:
 
     def idle(self) -> bool:
         self._check_timers()
-        return not (self._busy or self.agenda or self._changed or self._ledger.released)
+        return not (self._busy or self.agenda or self._changed or self._reservations.released)
 
     def notice(self, changes: Sequence[Change[Any]]) -> None:
         for change in changes:
@@ -84,7 +92,7 @@ class PlacementController:
                     for record in map(self._table.__getitem__, holders):
                         if event_filter.concerns_holder(record, topics):
                             self._enqueue(record, _DISPLACED)
-        if self._changed or self._ledger.released:
+        if self._changed or self._reservations.released:
             self._stirred.set()
 
     async def recompute(self) -> None:
@@ -101,7 +109,7 @@ class PlacementController:
                 await asyncio.wait_for(self._stirred.wait(), _TICK_SECONDS)
             self._stirred.clear()
             changed, self._changed = self._changed, {}
-            released, self._ledger.released = self._ledger.released, set()
+            released, self._reservations.released = self._reservations.released, set()
             if self._seekers and (changed or released):
                 self._busy += 1
                 await self._offer(changed, released)
@@ -139,7 +147,7 @@ class PlacementController:
                 continue
             self._looks.inc()
             try:
-                new = self._decider.reconsider(record, tx.now, tx.revision, reword=reword)
+                new = self._reconciler.reconsider(record, tx.now, tx.revision, reword=reword)
             except Exception:
                 log.exception("a placement could not be recomputed, and stays as it is", placement=key)
                 continue

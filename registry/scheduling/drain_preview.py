@@ -21,12 +21,14 @@ _TURN_SECONDS = 0.02
 
 
 class DrainPreviews:
-    def __init__(self, core: Core) -> None:
+    def __init__(
+        self, core: Core, placements: Placements, reservations: Reservations, reconciler: PlacementReconciler
+    ) -> None:
         self._core = core
         self._columns = core.cluster_index.columns
-        self._placements = core.feature(Placements)
-        self._ledger = core.feature(Reservations)
-        self._decider = core.feature(PlacementReconciler)
+        self._placements = placements
+        self._reservations = reservations
+        self._reconciler = reconciler
 
     async def preview(self, name: str, user: User) -> DrainPreview:
         """In turns, between which the event loop runs. Each placement sees the room that those before it would take."""
@@ -65,15 +67,15 @@ class DrainPreviews:
             pretence.callback(self._columns.put, real)
             self._columns.put(replace(real, taints=expired))
             pretence.enter_context(
-                self._ledger.supposing([move for move in moves if table.get(move[0].key) is move[0]])
+                self._reservations.supposing([move for move in moves if table.get(move[0].key) is move[0]])
             )
             deadline = time.monotonic() + _TURN_SECONDS
             while waiting and time.monotonic() < deadline:
                 old = table.get(waiting.pop())
                 if old is not None and old.visible_to(user):
-                    new = self._decider.reconsider(old, now, fleet.revision)
+                    new = self._reconciler.reconsider(old, now, fleet.revision)
                     moves.append((old, new))
-                    pretence.enter_context(self._ledger.supposing([(old, new)]))
+                    pretence.enter_context(self._reservations.supposing([(old, new)]))
                     evictions.append(_eviction(old, new, tainted, now))
         return evictions
 

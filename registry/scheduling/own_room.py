@@ -29,7 +29,7 @@ class _Room(NamedTuple):
 class OwnRoom:
     def __init__(self, columns: FleetColumns, ledger: Reservations) -> None:
         self._columns = columns
-        self._ledger = ledger
+        self._reservations = ledger
 
     @contextmanager
     def opened(self, record: PlacementRecord, *, afresh: bool) -> Iterator[Shares]:
@@ -58,7 +58,7 @@ class OwnRoom:
         finally:
             for facts in real:
                 self._columns.put(facts)
-                self._ledger.publish(facts.name)
+                self._reservations.publish(facts.name)
 
     def _with_shares(self, shares: Shares, requests: Amounts) -> dict[str, _Room]:
         needs = needs_of(requests)
@@ -72,13 +72,13 @@ class OwnRoom:
         smaller = all(need <= old.get(name, 0) for name, need in needs.items())
         stays = smaller and (record.reserving or not record.rules.reserves)
         rooms = {}
-        with self._ledger.supposing([(record, None)]):
+        with self._reservations.supposing([(record, None)]):
             for name, fit in self._fits(shares, requests).items():
-                used = self._ledger.usage(record.key, name)
+                used = self._reservations.usage(record.key, name)
                 free = self._free(name, used)
                 if used:
                     nodes = self._columns.facts[self._columns.row_of[name]].node_room
-                    reserved = self._ledger.excess(name)
+                    reserved = self._reservations.excess(name)
                     on_nodes = UNLIMITED if nodes is None else fit_once_vacated(nodes, used, reserved, needs)
                     fit = max(fit, min(times_in(free, needs), on_nodes))
                 rooms[name] = _Room(max(fit, (shares[name] or 1) if stays else 0), free)
@@ -90,7 +90,7 @@ class OwnRoom:
 
     def _free(self, cluster: str, given_back: Amounts) -> Amounts:
         available = self._columns.facts[self._columns.row_of[cluster]].available
-        return _plus(_plus(available, given_back, 1), self._ledger.excess(cluster), -1)
+        return _plus(_plus(available, given_back, 1), self._reservations.excess(cluster), -1)
 
 
 def _plus(amounts: Mapping[str, int], more: Mapping[str, int], times: int) -> Amounts:

@@ -14,10 +14,10 @@ from registry.schema.standing import MAX_PER_NAMESPACE, Move, PlacementSpec, Pla
 
 
 class Placements:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, reconciler: PlacementReconciler) -> None:
         self._fleet = core.fleet
         self._fair_queue = core.fair_queue
-        self._decider = core.feature(PlacementReconciler)
+        self._reconciler = reconciler
         self.table = core.fleet.table(PLACEMENT)
         self.by_cluster = self.table.group_by(lambda record: record.shares)
         """The keys of the placements that hold each cluster."""
@@ -55,7 +55,7 @@ class Placements:
             team_sets = _team_sets(old, spec, user)
             reach = _narrowed(team_sets, spec)
             if old is not None and (old.spec, old.cluster_sets) == (stored_spec, reach):
-                return tx.put(PLACEMENT, old.key, self._decider.reconsider(old, tx.now, tx.revision, reword=True))
+                return tx.put(PLACEMENT, old.key, self._reconciler.reconsider(old, tx.now, tx.revision, reword=True))
             self._ask_guards(tx, namespace, name, user)
             edited = tx.revision + 1
             if old is None:
@@ -73,7 +73,7 @@ class Placements:
                 )
             else:
                 new = old.replace(spec=stored_spec, cluster_sets=reach, team_sets=team_sets, edited=edited)
-            new = tx.put(PLACEMENT, new.key, self._decider.reconsider(new, tx.now, tx.revision, edited=True))
+            new = tx.put(PLACEMENT, new.key, self._reconciler.reconsider(new, tx.now, tx.revision, edited=True))
             tx.audit(user.actor, "update" if old else "create", describe_move(old, new))
             return new
 
@@ -93,7 +93,7 @@ class Placements:
         def plan(now: float, revision: int) -> tuple[PlacementRecord, PlacementRecord, Move]:
             old = self.get(namespace, name, user)
             check_if_match(if_match, old.edited)
-            new, answer = self._decider.rebalance(old, now, revision)
+            new, answer = self._reconciler.rebalance(old, now, revision)
             move = Move(
                 name=name,
                 namespace=namespace,

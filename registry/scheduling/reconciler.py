@@ -36,10 +36,10 @@ Ask = Callable[[Shares], PlacementAnswer]
 
 
 class PlacementReconciler:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, reservations: Reservations, gate: FailoverGate) -> None:
         self._columns = core.cluster_index.columns
-        self._own_room = OwnRoom(self._columns, core.feature(Reservations))
-        self._gate = core.feature(FailoverGate)
+        self._own_room = OwnRoom(self._columns, reservations)
+        self._gate = gate
 
     def reconsider(
         self, record: PlacementRecord, now: float, revision: int, *, edited: bool = False, reword: bool = False

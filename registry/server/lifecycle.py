@@ -13,8 +13,7 @@ from registry.server import data_dir
 from registry.server.settings import Settings
 from registry.server.tls import ServerCertificate
 from registry.store.database import DatabaseUnavailable
-from registry.web.app import install_features
-from registry.web.metrics import Metrics
+from registry.wiring import Registry
 
 _UPKEEP_SECONDS = 0.5
 
@@ -22,9 +21,9 @@ log = structlog.get_logger()
 
 
 @asynccontextmanager
-async def running_core(
+async def running_registry(
     settings: Settings, certificate: ServerCertificate, clock: Clock, on_crash: Callable[[], None] = lambda: None
-) -> AsyncIterator[Core]:
+) -> AsyncIterator[Registry]:
     """If a background task dies, the process can no longer be trusted to be current, and `on_crash` should end it."""
 
     def notice_end(task: asyncio.Task[None]) -> None:
@@ -37,8 +36,8 @@ async def running_core(
     database, sealer = await data_dir.open_storage(settings)
     try:
         core = Core(database, sealer, clock, options)
-        install_features(core)
-        core.feature(Metrics).certificate = certificate
+        registry = Registry(core)
+        registry.metrics.certificate_expiry = lambda: certificate.expires_at
         await core.open()
         _refresh_files(core, settings, certificate)
         data_dir.publish_file(settings.data_dir / data_dir.URL, settings.url + "\n", 0o644)
@@ -46,7 +45,7 @@ async def running_core(
         for task in tasks:
             task.add_done_callback(notice_end)
         try:
-            yield core
+            yield registry
         finally:
             core.fleet.feed.close()
             for task in tasks:

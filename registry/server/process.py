@@ -22,7 +22,7 @@ from uvicorn.supervisors import Multiprocess
 from registry.fleet.clock import Clock
 from registry.server.connections import Connection
 from registry.server.data_dir import open_storage
-from registry.server.lifecycle import running_core
+from registry.server.lifecycle import running_registry
 from registry.server.logs import configure_logging
 from registry.server.settings import Settings
 from registry.server.tls import ServerCertificate
@@ -129,11 +129,12 @@ class _Worker:
     async def _lifespan(self, app: FastAPI) -> AsyncIterator[None]:
         # The view is millions of objects with no cycles: collecting among them would only stall the loop.
         gc.disable()
-        async with running_core(self._settings, self._certificate, Clock(), self._crash) as core:
+        async with running_registry(self._settings, self._certificate, Clock(), self._crash) as registry:
+            core = registry.core
             gc.freeze()
             gc.set_threshold(20_000, 20, 100)
             gc.enable()
-            app.state.core = core
+            app.state.registry = registry
             _also_on_shutdown_signal(core.fleet.feed.close)
             _stop_with_parent()
             log.info("serving", url=self._settings.url, clusters=len(core.cluster_index.clusters))

@@ -15,16 +15,15 @@ EXPIRY_LEASES = 2
 
 
 class ExportController:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, catalog: Catalog) -> None:
         self._core = core
         self._clusters = core.cluster_index.clusters
-        self._catalog = catalog = core.feature(Catalog)
+        self._catalog = catalog
         self._lease = core.heartbeats.lease_seconds
         self._live_exports = catalog.exports.group_by(lambda each: [] if each.expired else [each.cluster])
         self._expired_exports = catalog.exports.group_by(lambda each: [each.cluster] if each.expired else [])
         self._last_shared: dict[str, float] = {}
         """When each lost member's silence was last that of most of its set."""
-        core.leader_tasks.every(core.heartbeats.flush_seconds / 2, "services", self.check)
 
     async def check(self) -> None:
         publishers = self._catalog.publishers

@@ -31,10 +31,10 @@ _RECHECK_SECONDS = 2
 
 
 class Distribution:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, catalog: Catalog) -> None:
         self._core = core
         self._fleet = core.fleet
-        self._catalog = core.feature(Catalog)
+        self._catalog = catalog
         self._polls: Counter[str] = Counter()
         # By cluster set, so that a poll sleeps through the rest of the fleet's changes.
         self._moved: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)

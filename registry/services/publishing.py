@@ -65,9 +65,9 @@ def _edits_of(publication: Publication, faults: dict[str, str]) -> list[Edit]:
 
 
 class Publishing:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, catalog: Catalog) -> None:
         self._core = core
-        self._catalog = core.feature(Catalog)
+        self._catalog = catalog
 
     async def inventory(self, agent: Agent) -> Inventory:
         await self._core.fleet.follower.catch_up()

@@ -16,7 +16,6 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
-from registry.core import Core
 from registry.schema.base import quote
 from registry.web import routes
 from registry.web.guard import GuardedRoute
@@ -40,14 +39,8 @@ def guarded_routes() -> list[GuardedRoute]:
     return found
 
 
-def install_features(core: Core) -> None:
-    for module in _route_modules():
-        if hasattr(module, "install"):
-            module.install(core)
-
-
 def create_app(lifespan: Callable[[FastAPI], AbstractAsyncContextManager[None]] | None = None) -> FastAPI:
-    """Whoever runs the app puts an open core in `app.state.core`."""
+    """Whoever runs the app puts an open `Registry` in `app.state.registry`."""
     app: FastAPI = FastAPIOffline(
         title="cluster-registry",
         version=API_VERSION,

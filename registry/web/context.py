@@ -1,4 +1,4 @@
-"""What a route is handed: the core, and a caller that has passed the route's access rule."""
+"""What a route is handed: the registry, and a caller that has passed the route's access rule."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -8,14 +8,19 @@ from fastapi import Depends, Header, Request
 from registry.core import Core
 from registry.identity.callers import Agent, Caller, User
 from registry.schema.errors import Forbidden, Refusal
+from registry.wiring import Registry
 
 
 @dataclass(slots=True)
 class RequestContext:
-    core: Core
+    registry: Registry
     request: Request
     caller: Caller | None = None
     bearer: str = ""
+
+    @property
+    def core(self) -> Core:
+        return self.registry.core
 
     def header(self, name: bytes) -> str:
         """By its name in lower case; empty if absent. Several times quicker than `request.headers`."""

@@ -35,7 +35,7 @@ class FastPathMiddleware:
 
         request = Request(scope, receive)
         try:
-            response = await route.run(RequestContext(self._app.state.core, request), call)
+            response = await route.run(RequestContext(self._app.state.registry, request), call)
         except Exception as error:
             await (await internal_error(request, error))(scope, receive, send)
             raise

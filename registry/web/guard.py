@@ -13,14 +13,12 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.datastructures import Headers
 
-from registry.core import Core
-from registry.fleet.rate_limits import TokenBuckets
+from registry.fleet.rate_limits import RequestBudgets
 from registry.identity.callers import Access, Agent, Caller
 from registry.schema.base import describe_faults
 from registry.schema.errors import Forbidden, Invalid, Refusal, Unauthenticated
 from registry.schema.limits import KIB, MAX_BODY_BYTES
 from registry.web.context import RequestContext
-from registry.web.metrics import Metrics
 from registry.web.openapi.operations import ACCESS, BODY_LIMIT
 from registry.web.requests import is_heavy, parse_body, parse_query, read_body
 from registry.web.responses import JSON, problem_response
@@ -32,14 +30,6 @@ _NEEDS: dict[Access, str] = {
     "member": "the access token of an approved cluster",
     "owner": "an admin token that is not limited to cluster sets or namespaces",
 }
-
-
-class RequestBudgets:
-    """A body counts as one more request for each 16 KiB."""
-
-    def __init__(self, _: Core) -> None:
-        self.agents = TokenBuckets(per_second=100, burst=2000)
-        self.team_writes = TokenBuckets(per_second=200, burst=4000)
 
 
 class GuardedRoute(APIRoute):
@@ -82,7 +72,7 @@ class GuardedRoute(APIRoute):
                 raise Invalid(describe_faults(faults)) from None
 
         async def handle(request: Request) -> Response:
-            return await self.run(RequestContext(request.app.state.core, request), call)
+            return await self.run(RequestContext(request.app.state.registry, request), call)
 
         return handle
 
@@ -97,7 +87,7 @@ class GuardedRoute(APIRoute):
                 context, await self._query(context), await self._body(context) if self.body_model else None
             )
         except Refusal as refusal:
-            context.core.feature(Metrics).refusals.labels(refusal.code).inc()
+            context.registry.metrics.refusals.labels(refusal.code).inc()
             return self.refuse(refusal)
         if not self.is_read and not isinstance(context.caller, Agent | None):
             response.raw_headers.append((b"x-revision", b"%d" % context.core.fleet.revision))
@@ -118,13 +108,13 @@ class GuardedRoute(APIRoute):
         )
         if not any(map(caller.has, self.access)):
             raise Forbidden("this needs " + " or ".join(_NEEDS.get(each, f"the role {each}") for each in self.access))
-        self._spend(core, caller, 1)
+        self._spend(context.registry.request_budgets, caller, 1)
 
-    def _spend(self, core: Core, caller: Caller | None, requests: float) -> None:
+    def _spend(self, budgets: RequestBudgets, caller: Caller | None, requests: float) -> None:
         if isinstance(caller, Agent):
-            core.feature(RequestBudgets).agents.spend(caller.name, "requests from this cluster", requests)
+            budgets.agents.spend(caller.name, "requests from this cluster", requests)
         elif caller and not self.is_read and not caller.is_owner:
-            core.feature(RequestBudgets).team_writes.spend(caller.actor, "writes with this token", requests)
+            budgets.team_writes.spend(caller.actor, "writes with this token", requests)
 
     async def _query(self, context: RequestContext) -> BaseModel | None:
         query_string = context.request.scope["query_string"]
@@ -145,7 +135,7 @@ class GuardedRoute(APIRoute):
     async def _read_body(self, context: RequestContext) -> BaseModel:
         raw = await read_body(context.request.receive, int(context.header(b"content-length") or 0), self.body_limit)
         if len(raw) > _BYTES_PER_REQUEST:
-            self._spend(context.core, context.caller, len(raw) / _BYTES_PER_REQUEST)
+            self._spend(context.registry.request_budgets, context.caller, len(raw) / _BYTES_PER_REQUEST)
         body: BaseModel = await parse_body(self.body_model, raw, context.header(b"content-type"))
         if context.caller and not self.is_read:
             # The credential may have been ended while the body was on its way.

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from contextlib import aclosing, suppress
 from typing import Any
@@ -10,12 +9,10 @@ from typing import Any
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
-from registry.core import Core
 from registry.fleet.view import Change
 from registry.schema.errors import Refusal, TooManyRequests
 from registry.schema.events import KEEP_ALIVE_SECONDS
 from registry.web.context import RequestContext
-from registry.web.metrics import Metrics
 
 MAX_WATCHERS = 10_000
 MAX_WATCHERS_PER_CALLER = 2_000
@@ -24,17 +21,11 @@ SLOW_READER_SECONDS = 30
 _RECHECK_SECONDS = 2
 
 
-class Watchers:
-    def __init__(self, core: Core) -> None:
-        self.open: Counter[str] = Counter()
-        core.feature(Metrics).watchers.set_function(self.open.total)
-
-
 class Stream(Response):
     """Nothing is queued for a reader: the next chunk is made only when it has taken the last."""
 
     def __init__(self, context: RequestContext, chunks: AsyncGenerator[bytes], media_type: str) -> None:
-        self._open = context.core.feature(Watchers).open
+        self._open = context.registry.open_watches
         self._actor = context.user.actor
         if self._open[self._actor] >= MAX_WATCHERS_PER_CALLER or self._open.total() >= MAX_WATCHERS:
             raise TooManyRequests(

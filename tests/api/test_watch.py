@@ -86,7 +86,7 @@ def test_it_sends_keep_alives_and_ends_with_its_token(sqlite_api):
 
 def test_a_reader_that_does_not_read_is_dropped(sqlite_api, monkeypatch):
     monkeypatch.setattr(streams, "SLOW_READER_SECONDS", 0.2)
-    watchers = sqlite_api.core.feature(streams.Watchers).open
+    watchers = sqlite_api.registry.open_watches
     with socket.socket() as reader:
         reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
         reader.connect(("127.0.0.1", sqlite_api.settings.port))

@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from registry.delivery.indexes import WorkIndexes
 from registry.fleet.retention import enforce_retention
 from testbed.http import checked
 from testbed.processes import wait_until
@@ -61,7 +60,7 @@ def test_a_deletion_is_an_order_that_is_kept_until_it_is_answered(api):
     desk.delete(orphan=True)
     assert a.order()["action"] == "Orphan"
     a.answer()
-    tables = api.core.feature(WorkIndexes)
+    tables = api.registry.work_indexes
     assert not any(map(len, (tables.works, tables.contents, tables.assignments, tables.progress, tables.removals)))
 
 
@@ -107,7 +106,7 @@ def test_losing_the_placement_or_the_membership_orders_no_removal(sqlite_api):
 
     checked(a.http.post("/v1/agent/leave"))
     checked(desk.http.post("/v1/clusters/b:revoke"))
-    wait_until(lambda: not len(sqlite_api.core.feature(WorkIndexes).assignments), "the assignments to go")
+    wait_until(lambda: not len(sqlite_api.registry.work_indexes.assignments), "the assignments to go")
     assert b.http.get("/v1/agent/works").status_code == 403
     assert Worker(sqlite_api.join("a")).poll()["items"] == []
 
@@ -136,7 +135,7 @@ def test_manifests_are_stored_once_and_an_answer_writes_one_record(sqlite_api):
     checked(api.http.post("/v1/clusters:import", json={"items": [{"name": f"c-{n}"} for n in range(999)]}))
     desk.place()
     desk.put(config_map("one", text="x" * 10_000))
-    tables = api.core.feature(WorkIndexes)
+    tables = api.registry.work_indexes
     wait_until(lambda: tables.works["shop/web"].summary.updated == 1000, "every order")
     desk.put(config_map("one", text="y" * 10_000))
     wait_until(lambda: tables.works["shop/web"].summary.updated == 1000, "every new order")

@@ -2,7 +2,6 @@
 
 import pytest
 
-from registry.delivery.indexes import WorkIndexes
 from registry.delivery.reconciler import reconcile
 from testbed.http import checked
 from tests.delivery.harness import Desk, Worker, condition, first
@@ -18,7 +17,9 @@ class Stage:
         """What each cluster is told once nothing more is to come, by name; `-` where it is told nothing."""
         core = self.api.core
         for _ in range(2):
-            self.api.on_loop(lambda: core.fleet.write(lambda tx: reconcile(tx, core.feature(WorkIndexes), "shop/web")))
+            self.api.on_loop(
+                lambda: core.fleet.write(lambda tx: reconcile(tx, self.api.registry.work_indexes, "shop/web"))
+            )
         orders = [worker.order() for worker in self.workers.values()]
         return "".join(
             "-" if not each else "x" if each["action"] == "Remove" else str(read(first(each))) for each in orders

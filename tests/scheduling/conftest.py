@@ -2,7 +2,6 @@ import asyncio
 
 import pytest
 
-from registry.scheduling.scheduler import Scheduler
 from testbed.http import checked
 
 
@@ -36,7 +35,7 @@ class Scene:
     def settle(self):
         async def idle():
             async with asyncio.timeout(30):
-                while not self.api.core.feature(Scheduler).idle:
+                while not self.api.registry.scheduler.idle:
                     await asyncio.sleep(0.002)
 
         self.api.on_loop(idle)

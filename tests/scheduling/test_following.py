@@ -1,7 +1,5 @@
 import random
 
-from registry.scheduling.reservations import Reservations
-
 RECOMPUTED = "placements_recomputed_total"
 PROD = {"env": "prod"}
 
@@ -209,7 +207,7 @@ def test_after_any_changes_nothing_is_overfilled_and_a_full_look_finds_nothing_m
                 }
                 scene.put(name, labelSelector="env=prod", **specs[name])
         scene.settle()
-        reserved = scene.api.core.feature(Reservations).excess
+        reserved = scene.api.registry.reservations.excess
         assert all(reserved(each).get("cpu", 0) <= 12_000 for each in names)
         for each, spec in specs.items():
             before, after = scene.status(each), scene.put(each, labelSelector="env=prod", **spec)

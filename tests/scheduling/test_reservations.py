@@ -3,8 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from registry.scheduling.reservations import Reservations
-
 ONE_CPU = {"requests": {"cpu": "1"}}
 
 
@@ -72,7 +70,7 @@ def test_contributors_of_one_owner_share_its_usage(scene):
     scene.put(replicas=2, **ONE_CPU)
 
     async def add_jobs(count):
-        scene.api.core.feature(Reservations).add("shop/web", "a", {"cpu": 2000}, count)
+        scene.api.registry.reservations.add("shop/web", "a", {"cpu": 2000}, count)
 
     scene.api.on_loop(lambda: add_jobs(2))
     assert scene.room("a", cpu="1") == 4

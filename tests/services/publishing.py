@@ -4,7 +4,6 @@ from registry.cli.main import run
 from registry.schema import jose
 from registry.schema import service_exchange as exchange
 from registry.schema.base import timestamp
-from registry.services.controller import ExportController
 from testbed.http import checked
 
 HTTP = {"name": "http", "port": 80}
@@ -79,4 +78,4 @@ def restore(api, file):
 
 
 def keep_up(api):
-    api.on_loop(api.core.feature(ExportController).check)
+    api.on_loop(api.registry.export_controller.check)

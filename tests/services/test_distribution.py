@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from registry.services import distribution
-from registry.services.distribution import Distribution
 from testbed.http import checked
 from testbed.processes import wait_until
 from tests.services.publishing import Publisher, back_up, keep_up, restore, service, services, slice_of
@@ -25,7 +24,7 @@ def sqlite_api(serve):
 
 
 def wait_for_polls(api, count=1):
-    wait_until(lambda: api.core.feature(Distribution)._polls.total() == count, "the polls to be waiting")
+    wait_until(lambda: api.registry.service_distribution._polls.total() == count, "the polls to be waiting")
 
 
 def pass_time(api, seconds, alive):

@@ -11,7 +11,6 @@ from claims_agent.services.publisher import Publisher
 from claims_agent.services.summaries import LocalSlice, ReadyNode
 from claims_agent.workers import StopSignal, Workers
 from registry.schema import jose
-from registry.services.catalog import Catalog
 from testbed.http import checked
 from testbed.processes import wait_until
 from tests.services.publishing import services
@@ -65,7 +64,7 @@ def test_the_agent_splits_what_one_publication_cannot_hold(sqlite_api, context):
     def endpoints():
         return sum(each["exports"][0]["endpoints"] for each in services(sqlite_api.http).values())
 
-    catalog = sqlite_api.core.feature(Catalog)
+    catalog = sqlite_api.registry.service_catalog
     wait_until(lambda: len(catalog.slices) == 126, "everything to be published")
     assert endpoints() == 6120
     exporter.offers = {}

@@ -26,27 +26,27 @@ from registry.schema.job_sets import NO_JOBS, JobId
 
 
 class JobSyncHandler:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, indexes: PoolIndexes) -> None:
         self._core = core
-        self._tables = core.feature(PoolIndexes)
-        self._doorbells = ClusterNotifier(core.fleet.feed)
+        self._indexes = indexes
+        self._notifier = ClusterNotifier(core.fleet.feed)
         core.fleet.feed.subscribe(self._notice)
 
     def cursor(self, cluster: str) -> str:
         lots = [
             (lot.key, lot.revision, self._stops(lot), self._is_blocked(lot))
-            for lot in self._tables.lots_on(cluster)
+            for lot in self._indexes.lots_on(cluster)
             if self._is_open(lot)
         ]
         return hashlib.blake2b(repr(lots).encode(), digest_size=8).hexdigest() if lots else ""
 
     async def wait(self, cluster: str, cursor: str, seconds: float) -> None:
         if cursor == self.cursor(cluster):
-            await self._doorbells.wait(cluster, seconds)
+            await self._notifier.wait(cluster, seconds)
 
     async def sync(self, agent: Agent, sync: JobSync) -> JobOrders:
         """Orders are made under the write lock too, so no replica can give one that was already taken back."""
-        tables = self._tables
+        tables = self._indexes
 
         def decide(tx: Transaction) -> tuple[JobOrders, dict[str, TemplateRecord]]:
             self._core.reporting.require_current(agent)
@@ -72,19 +72,19 @@ class JobSyncHandler:
         return orders.replace(pools=[order.replace(template=templates.get(order.uid)) for order in orders.pools])
 
     def _record(self, tx: Transaction, lot: ClusterJobsRecord, report: PoolReport) -> None:
-        pool, cluster = self._tables.pool_of(lot), lot.cluster
+        pool, cluster = self._indexes.pool_of(lot), lot.cluster
         if pool is None:
             if report.stopped:
                 tx.delete(LOT, lot.key)
                 tx.settle()
             return
-        books = PoolTransitions(self._tables, pool, tx.now)
+        books = PoolTransitions(self._indexes, pool, tx.now)
         books.lose(cluster, report.vanished, "Vanished", "its Job was deleted before it had ended", attempts=1)
         # A registry that was restored may hear of the end of a job that it has only offered.
         books.start(cluster, report.succeeded | report.failed)
         books.succeed(cluster, report.succeeded)
         books.fail(cluster, report.failed, _failure(report, books.lot(cluster)), attempts=1 + pool.retries)
-        if lot.offered_under == self._tables.last_edit(pool) and not report.problem:
+        if lot.offered_under == self._indexes.last_edit(pool) and not report.problem:
             books.start(cluster, report.unfinished)
         else:
             books.withdraw(cluster)
@@ -118,11 +118,11 @@ class JobSyncHandler:
         )
 
     def _stops(self, lot: ClusterJobsRecord) -> bool:
-        return _is_over(self._tables.pool_of(lot))
+        return _is_over(self._indexes.pool_of(lot))
 
     def _is_blocked(self, lot: ClusterJobsRecord) -> bool:
         """A problem is worth the cluster's attention only while there are jobs left to give it."""
-        return bool(lot.problem and (pool := self._tables.pool_of(lot)) and pool.unstarted)
+        return bool(lot.problem and (pool := self._indexes.pool_of(lot)) and pool.unstarted)
 
     def _is_open(self, lot: ClusterJobsRecord) -> bool:
         """Whether something is asked of the cluster."""
@@ -131,10 +131,10 @@ class JobSyncHandler:
     def _notice(self, changes: Sequence[Change[Any]]) -> None:
         for change in changes:
             if change.kind is LOT and change.new:
-                self._doorbells.ring(change.new.cluster)
+                self._notifier.ring(change.new.cluster)
             elif change.kind is POOL and change.old and not _is_over(change.old) and _is_over(change.new):
-                for lot in self._tables.lots_of(change.old.origin.uid):
-                    self._doorbells.ring(lot.cluster)
+                for lot in self._indexes.lots_of(change.old.origin.uid):
+                    self._notifier.ring(lot.cluster)
 
 
 def _is_over(pool: PoolRecord | None) -> bool:

@@ -22,22 +22,21 @@ log = structlog.get_logger()
 
 
 class PoolController:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, indexes: PoolIndexes, reconciler: PoolReconciler) -> None:
         self._fleet = core.fleet
         self._heartbeats = core.heartbeats
-        self._tables = core.feature(PoolIndexes)
-        self._steering = core.feature(PoolReconciler)
-        core.leader_tasks.while_leading("job pools", self._run)
+        self._indexes = indexes
+        self._reconciler = reconciler
 
     async def step(self) -> float:
         """Look at each pool once, those with the fewest jobs in flight first. Gives the seconds spent looking."""
         spent = 0.0
-        for pool in sorted(self._tables.live_pools(), key=lambda pool: pool.offered + pool.running):
+        for pool in sorted(self._indexes.live_pools(), key=lambda pool: pool.offered + pool.running):
             started = time.monotonic()
             try:
-                due = self._steering.is_due(pool.key, self._fleet.clock.now())
+                due = self._reconciler.is_due(pool.key, self._fleet.clock.now())
                 spent += time.monotonic() - started
-                await (self._fleet.write(partial(self._steering.advance, key=pool.key)) if due else asyncio.sleep(0))
+                await (self._fleet.write(partial(self._reconciler.advance, key=pool.key)) if due else asyncio.sleep(0))
             except DatabaseUnavailable:
                 raise
             except Exception:  # One pool must not hold up the rest.
@@ -49,20 +48,20 @@ class PoolController:
             await self._fleet.write(self._sweep)
         return spent
 
-    async def _run(self) -> None:
+    async def run(self) -> None:
         looked_at = None
         while True:
             revision = self._fleet.revision
             if looked_at != (present := (revision, int(self._heartbeats.horizon))):
                 looked_at = present
                 await asyncio.sleep(_REST_FOR_EACH_SECOND_OF_WORK * await self.step())
-            if self._tables.pools or self._tables.lots:
+            if self._indexes.pools or self._indexes.lots:
                 await self._fleet.feed.wait_past(revision, _TICK_SECONDS)
-            await asyncio.sleep(_GATHER_SECONDS if self._tables.pools else _TICK_SECONDS)
+            await asyncio.sleep(_GATHER_SECONDS if self._indexes.pools else _TICK_SECONDS)
 
     def _abandoned(self) -> list[ClusterJobsRecord]:
         """The lots of deleted pools that no cluster is left to answer for."""
-        tables = self._tables
+        tables = self._indexes
         deleted = tables.lots_by_pool.keys() - tables.key_by_uid.keys()
         return [lot for uid in deleted for lot in tables.lots_of(uid) if lot.stopped or not tables.cluster_of(lot)]
 

@@ -12,8 +12,8 @@ from registry.scheduling.reservations import Reservations
 
 
 class PoolIndexes:
-    def __init__(self, core: Core) -> None:
-        self._ledger = core.feature(Reservations)
+    def __init__(self, core: Core, reservations: Reservations) -> None:
+        self._reservations = reservations
         self.clusters = core.cluster_index.clusters
         self.placements = core.fleet.table(PLACEMENT)
         self.pools = core.fleet.table(POOL)
@@ -73,7 +73,7 @@ class PoolIndexes:
         if lot := new or old:
             for placement, count in more.items():
                 owner = placement_key(lot.origin.namespace, placement)
-                self._ledger.add(owner, lot.cluster, lot.origin.requests, count)
+                self._reservations.add(owner, lot.cluster, lot.origin.requests, count)
 
 
 def _in_flight(lot: ClusterJobsRecord | None) -> Counter[str]:

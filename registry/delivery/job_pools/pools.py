@@ -22,22 +22,22 @@ _ACTION_OF_STATE = {"Active": "resume", "Paused": "pause", "Cancelled": "cancel"
 
 
 class JobPools:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, indexes: PoolIndexes, reconciler: PoolReconciler, quotas: Quotas) -> None:
         self._fleet = core.fleet
         self._sealer = core.sealer
-        self._tables = core.feature(PoolIndexes)
-        self._steering = core.feature(PoolReconciler)
-        self._quotas = core.feature(Quotas)
+        self._indexes = indexes
+        self._reconciler = reconciler
+        self._quotas = quotas
 
     def get(self, namespace: str, name: str, user: User) -> PoolRecord:
         user.require_namespace(namespace)
-        pool = self._tables.pools.get(pool_key(namespace, name))
+        pool = self._indexes.pools.get(pool_key(namespace, name))
         if pool is None or not pool.visible_to(user):
             raise NotFound(f"there is no job pool {quote(name)} in namespace {quote(namespace)}")
         return pool
 
     def template(self, pool: PoolRecord) -> Manifest:
-        return unseal_template(self._sealer, pool.origin.uid, self._tables.templates[pool.origin.uid])
+        return unseal_template(self._sealer, pool.origin.uid, self._indexes.templates[pool.origin.uid])
 
     async def put(self, namespace: str, name: str, spec: JobPoolSpec, user: User, if_match: str | None) -> None:
         """A pool keeps its creator's rights: an admin who changes a team's pool lends it nothing."""
@@ -66,7 +66,7 @@ class JobPools:
             else:
                 self._check_change(old, spec)
                 pool = old.replace(settings=settings, edited=edited)
-            placement = self._tables.placements.get(pool.placement_key)
+            placement = self._indexes.placements.get(pool.placement_key)
             if placement and placement.rules.replicas is not None:
                 raise Invalid(
                     f"placement: {spec.placement} has replicas, and a job pool needs one without",
@@ -76,11 +76,11 @@ class JobPools:
                 return
             if old:
                 _refuse_if_cancelled(old)
-            tx.put(POOL, pool.key, pool.replace(placed_in=self._tables.reach(pool)))
+            tx.put(POOL, pool.key, pool.replace(placed_in=self._indexes.reach(pool)))
             tx.audit(user.actor, "update" if old else "create", f"{spec.count} jobs for placement {spec.placement}")
             if old is None:
                 tx.put(TEMPLATE, origin.uid, template)
-            self._steering.advance(tx, pool.key)
+            self._reconciler.advance(tx, pool.key)
 
         await self._fleet.write(decide)
 
@@ -91,7 +91,7 @@ class JobPools:
                 _refuse_if_cancelled(pool)
                 tx.put(POOL, pool.key, pool.replace(state=state, edited=tx.revision + 1, waiting=None))
                 tx.audit(user.actor, _ACTION_OF_STATE[state])
-                self._steering.advance(tx, pool.key)
+                self._reconciler.advance(tx, pool.key)
 
         await self._fleet.write(decide)
 

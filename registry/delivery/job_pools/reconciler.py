@@ -19,24 +19,24 @@ _CLUSTERS_AT_ONCE = 200
 
 
 class PoolReconciler:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, indexes: PoolIndexes, gate: FailoverGate) -> None:
         self._heartbeats = core.heartbeats
         self._cluster_index = core.cluster_index
-        self._tables = core.feature(PoolIndexes)
-        self._gate = core.feature(FailoverGate)
+        self._indexes = indexes
+        self._gate = gate
 
     def is_due(self, key: str, now: float) -> bool:
         """Whether `advance` would change anything. It needs no lock."""
-        return key in self._tables.pools and self._next_changes(self._tables.pools[key], now).changed
+        return key in self._indexes.pools and self._next_changes(self._indexes.pools[key], now).changed
 
     def advance(self, tx: Transaction, key: str) -> None:
         tx.settle()
-        if key in self._tables.pools:
-            self._next_changes(self._tables.pools[key], tx.now).store(tx)
+        if key in self._indexes.pools:
+            self._next_changes(self._indexes.pools[key], tx.now).store(tx)
 
     def _next_changes(self, pool: PoolRecord, now: float) -> PoolTransitions:
         """Room that is given back shows only once that is stored, so a step either takes back or offers."""
-        tables, books = self._tables, PoolTransitions(self._tables, pool, now)
+        tables, books = self._indexes, PoolTransitions(self._indexes, pool, now)
         last_edit = tables.last_edit(pool)
         outlets = None if last_edit is None else EligibleClusters(tables, self._cluster_index.columns, pool, now)
         for lot in tables.busy_lots(pool):
@@ -52,7 +52,7 @@ class PoolReconciler:
     def _tend(
         self, books: PoolTransitions, lot: ClusterJobsRecord, outlets: EligibleClusters | None, last_edit: int | None
     ) -> None:
-        pool, cluster = books.pool, self._tables.cluster_of(lot)
+        pool, cluster = books.pool, self._indexes.cluster_of(lot)
         if cluster is None:
             self._give_up(books, lot, "ClusterRemoved", "the cluster left the fleet")
         elif cluster.membership != "Member":
@@ -86,7 +86,7 @@ class PoolReconciler:
         count = min(pool.unsent, allowed, outlets.free)
         if count > 0:
             for cluster, more in islice(outlets.share_out(count).items(), _CLUSTERS_AT_ONCE):
-                books.offer(self._tables.clusters[cluster], more, last_edit)
+                books.offer(self._indexes.clusters[cluster], more, last_edit)
         waiting = None
         if pool.unsent > max(count, 0):
             limited = "ParallelismReached", f"{pool.parallelism} jobs are in flight, which is the pool's parallelism"
@@ -96,7 +96,7 @@ class PoolReconciler:
     def _why_held(self, pool: PoolRecord) -> tuple[str, str] | None:
         if not pool.unsent:
             return None
-        if pool.placement_key in self._tables.placements:
+        if pool.placement_key in self._indexes.placements:
             return "PlacementHasReplicas", f"placement {pool.placement} has replicas; take them out to go on"
         return "PlacementMissing", f"there is no placement {pool.placement} in namespace {pool.origin.namespace}"
 

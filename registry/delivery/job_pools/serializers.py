@@ -1,6 +1,5 @@
 """Pools as readers see them."""
 
-from registry.core import Core
 from registry.delivery.job_pools.indexes import PoolIndexes
 from registry.delivery.job_pools.pools import JobPools
 from registry.delivery.job_pools.records import ClusterJobsRecord, PoolRecord
@@ -35,11 +34,11 @@ def in_brief(pool: PoolRecord) -> JobPool:
     )
 
 
-def in_full(core: Core, pool: PoolRecord, user: User) -> JobPool:
+def in_full(pools: JobPools, indexes: PoolIndexes, pool: PoolRecord, user: User) -> JobPool:
     """Of a pool that is in the view now."""
-    brief, lots = in_brief(pool), core.feature(PoolIndexes).lots_of(pool.origin.uid)
+    brief, lots = in_brief(pool), indexes.lots_of(pool.origin.uid)
     return brief.replace(
-        spec=pool.settings | {"template": core.feature(JobPools).template(pool)},
+        spec=pool.settings | {"template": pools.template(pool)},
         status=brief.status.replace(clusters=[_on_cluster(lot) for lot in lots if user.sees_set(lot.cluster_set)]),
     )
 

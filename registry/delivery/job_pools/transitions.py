@@ -13,7 +13,7 @@ class PoolTransitions:
 
     def __init__(self, tables: PoolIndexes, pool: PoolRecord, now: float) -> None:
         self.pool = self._stored = pool
-        self._tables = tables
+        self._indexes = tables
         self._now = now
         self._lots: dict[str, ClusterJobsRecord] = {}
 
@@ -28,7 +28,7 @@ class PoolTransitions:
         tx.settle()
 
     def lot(self, cluster: str) -> ClusterJobsRecord:
-        return self._lots.get(cluster) or self._tables.lots[cluster_jobs_key(self.pool.origin.uid, cluster)]
+        return self._lots.get(cluster) or self._indexes.lots[cluster_jobs_key(self.pool.origin.uid, cluster)]
 
     def amend(self, cluster: str, **fields: object) -> None:
         self._lots[cluster] = self.lot(cluster).replace(**fields)
@@ -98,7 +98,7 @@ class PoolTransitions:
 
     def _open_lot(self, cluster: ClusterRecord) -> ClusterJobsRecord:
         origin = self.pool.origin
-        lot = self._tables.lots.get(cluster_jobs_key(origin.uid, cluster.name))
+        lot = self._indexes.lots.get(cluster_jobs_key(origin.uid, cluster.name))
         if lot is None:
             return ClusterJobsRecord(
                 origin=origin, cluster=cluster.name, cluster_id=cluster.id, cluster_set=cluster.cluster_set

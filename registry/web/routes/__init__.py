@@ -1,1 +1,1 @@
-"""One module a resource. The app takes each module's `router`, and calls its `install(core)` if it has one."""
+"""One module for each resource. The app finds every module here and serves its `router`."""

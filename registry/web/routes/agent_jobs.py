@@ -5,8 +5,6 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import Field
 
-from registry.core import Core
-from registry.delivery.job_pools.agent_api import JobSyncHandler
 from registry.schema import job_protocol as protocol
 from registry.schema.base import Input
 from registry.schema.errors import Unavailable
@@ -37,16 +35,12 @@ class NewsWanted(Input):
     wait_seconds: float = Field(default=0, ge=0, le=MAX_WAIT_SECONDS)
 
 
-def install(core: Core) -> None:
-    core.feature(JobSyncHandler)
-
-
 @as_route(router, FastPathRoute).get(
     protocol.NEWS_PATH, response_model=protocol.JobNews, **operation("member", example=_NEWS)
 )
 async def wait_for_job_news(context: Context, wanted: Annotated[NewsWanted, Query()]) -> Response:
     """The cursor of this cluster's job orders, waiting for it to differ from the one given."""
-    desk = context.core.feature(JobSyncHandler)
+    desk = context.registry.job_sync
     await desk.wait(context.agent.name, wanted.cursor, wanted.wait_seconds)
     if not await context.still_authorized():
         raise Unavailable("the wait was cut short; ask again")
@@ -66,4 +60,4 @@ async def wait_for_job_news(context: Context, wanted: Annotated[NewsWanted, Quer
 )
 async def sync_jobs(context: Context, sync: protocol.JobSync) -> Response:
     """Report this cluster's Jobs and get its orders. What is said of jobs that it was not given is passed over."""
-    return reply(await context.core.feature(JobSyncHandler).sync(context.agent, sync))
+    return reply(await context.registry.job_sync.sync(context.agent, sync))

@@ -5,14 +5,10 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import Field
 
-from registry.core import Core
 from registry.schema import service_exchange as exchange
 from registry.schema.base import Input
 from registry.schema.errors import Unavailable
 from registry.schema.limits import MAX_REPORT_BODY_BYTES
-from registry.services.controller import ExportController
-from registry.services.distribution import Distribution
-from registry.services.publishing import Publishing
 from registry.web.context import Context, RequestContext
 from registry.web.guard import guarded_router
 from registry.web.openapi.examples import JWS
@@ -37,17 +33,12 @@ class ImportsPoll(Input):
     """How long to wait for a change."""
 
 
-def install(core: Core) -> None:
-    for feature in (Publishing, Distribution, ExportController):
-        core.feature(feature)
-
-
 @router.get(
     exchange.EXPORTS_PATH, response_model=exchange.Inventory, **operation("member", example=_INVENTORY, errors=(409,))
 )
 async def get_export_inventory(context: Context) -> Response:
     """What the registry holds of this cluster's exports."""
-    return reply(await context.core.feature(Publishing).inventory(context.agent))
+    return reply(await context.registry.service_publishing.inventory(context.agent))
 
 
 @router.post(
@@ -63,14 +54,14 @@ async def get_export_inventory(context: Context) -> Response:
 )
 async def publish_exports(context: Context, request: exchange.PublicationRequest) -> Response:
     """Change this cluster's exports and slices. One that is refused does not hold up the others."""
-    return reply(await context.core.feature(Publishing).accept(context.agent, request.publication))
+    return reply(await context.registry.service_publishing.accept(context.agent, request.publication))
 
 
 @router.get(exchange.IMPORTS_PATH, response_model=exchange.Imports, **operation("member", example=_IMPORTS))
 async def list_imports(context: Context, wanted: Annotated[ImportsPage, Query()]) -> Response:
     """The services of this cluster's set, and the other members' slices."""
     return await _if_still_allowed(
-        context, await context.core.feature(Distribution).page(context.agent, wanted.continue_)
+        context, await context.registry.service_distribution.page(context.agent, wanted.continue_)
     )
 
 
@@ -81,7 +72,7 @@ async def list_imports(context: Context, wanted: Annotated[ImportsPage, Query()]
 )
 async def poll_imports(context: Context, wanted: Annotated[ImportsPoll, Query()]) -> Response:
     """What has changed in them since a revision. After a 410, list them again."""
-    changes = await context.core.feature(Distribution).changes(context.agent, wanted.since, wanted.wait_seconds)
+    changes = await context.registry.service_distribution.changes(context.agent, wanted.since, wanted.wait_seconds)
     return await _if_still_allowed(context, changes)
 
 

@@ -5,9 +5,6 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import Field
 
-from registry.core import Core
-from registry.delivery.agent_api import AssignmentFeed
-from registry.delivery.outcomes import StatusReceiver
 from registry.schema import work_protocol as protocol
 from registry.schema.base import Input
 from registry.schema.errors import Unavailable
@@ -33,11 +30,6 @@ class OrdersWanted(Input):
     wait_seconds: float = Field(default=0, ge=0, le=protocol.MAX_WAIT_SECONDS)
 
 
-def install(core: Core) -> None:
-    core.feature(AssignmentFeed)
-    core.feature(StatusReceiver)
-
-
 @as_route(router, FastPathRoute).get(
     protocol.ORDERS_PATH,
     response_model=protocol.Orders,
@@ -45,7 +37,7 @@ def install(core: Core) -> None:
 )
 async def take_work_orders(context: Context, wanted: Annotated[OrdersWanted, Query()]) -> Response:
     """This cluster's orders that are newer than the cursor, waiting for one if there is none."""
-    desk = context.core.feature(AssignmentFeed)
+    desk = context.registry.assignment_feed
     after = await desk.wait(context.agent.name, wanted.cursor, wanted.wait_seconds)
     if not await context.still_authorized():
         raise Unavailable("the wait was cut short; ask again")
@@ -59,4 +51,4 @@ async def take_work_orders(context: Context, wanted: Annotated[OrdersWanted, Que
 )
 async def report_work_outcomes(context: Context, outcomes: protocol.Outcomes) -> Response:
     """Say how this cluster's orders went. An answer to any other order is passed over."""
-    return reply(await context.core.feature(StatusReceiver).accept(context.agent.name, outcomes))
+    return reply(await context.registry.status_receiver.accept(context.agent.name, outcomes))

@@ -7,7 +7,6 @@ from fastapi import Response
 from pydantic import Field, PlainValidator
 
 from registry.fleet.records import ClusterRecord
-from registry.scheduling.placements import Placements
 from registry.schema.base import Count, Input, Model
 from registry.schema.errors import Conflict, Forbidden, Refusal
 from registry.schema.names import DnsLabel
@@ -87,7 +86,7 @@ def _choose(context: RequestContext, request: GeneratorRequest) -> tuple[list[tu
     core, wanted = context.core, request.input.parameters
     answer: PlacementAnswer
     if isinstance(wanted, PlacementReference):
-        placement = core.feature(Placements).read(wanted.namespace, wanted.placement, context.user)
+        placement = context.registry.placements.read(wanted.namespace, wanted.placement, context.user)
         if placement.is_partial:
             raise Forbidden(f"placement {placement.key} has chosen clusters in sets that this token does not reach")
         answer, include = placement.status, placement.spec.root.get("include", [])

@@ -4,8 +4,6 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from registry.core import Core
-from registry.fleet.records import CLUSTER_SET, ClusterSetRecord
 from registry.schema.base import Page
 from registry.schema.clusters import ClusterSet, ClusterSetSpec
 from registry.schema.names import DnsLabel
@@ -14,7 +12,6 @@ from registry.web.guard import guarded_router
 from registry.web.openapi.examples import page_of
 from registry.web.openapi.operations import operation
 from registry.web.responses import Paging, page, reply
-from registry.web.watchable import Watchable, Watchables
 
 router = guarded_router("Cluster sets")
 
@@ -22,22 +19,11 @@ _SPEC = {"description": "Shops and warehouses", "labels": {"owner": "retail"}}
 _SET = {"name": "edge", **_SPEC, "revision": 41}
 
 
-def install(core: Core) -> None:
-    core.feature(Watchables).add(
-        Watchable(
-            CLUSTER_SET,
-            encode=lambda each: _to_wire(each).encode(),
-            visible=lambda each, user: user.sees_set(each.name),
-            labels=lambda each: each.labels,
-        )
-    )
-
-
 @router.get("/v1/clustersets", response_model=Page[ClusterSet], **operation("viewer", example=page_of(_SET)))
 async def list_cluster_sets(context: Context, paging: Annotated[Paging, Query()]) -> Response:
     """The cluster sets that the caller may see."""
     sets = context.core.cluster_sets.sets.scan(after=paging.continue_)
-    visible = ((name, _to_wire(each)) for name, each in sets if context.user.sees_set(name))
+    visible = ((name, each.to_wire()) for name, each in sets if context.user.sees_set(name))
     return page(visible, paging, context.core.fleet.revision)
 
 
@@ -45,7 +31,7 @@ async def list_cluster_sets(context: Context, paging: Annotated[Paging, Query()]
 async def get_cluster_set(context: Context, name: str) -> Response:
     """One cluster set. `default` always exists."""
     found = context.core.cluster_sets.get(name, context.user)
-    return reply(_to_wire(found), edited=found.revision)
+    return reply(found.to_wire(), edited=found.revision)
 
 
 @router.put(
@@ -54,14 +40,10 @@ async def get_cluster_set(context: Context, name: str) -> Response:
 async def put_cluster_set(context: Context, name: DnsLabel, spec: ClusterSetSpec, if_match: IfMatch = None) -> Response:
     """Create or replace a cluster set."""
     stored = await context.core.cluster_sets.put(name, spec, context.user, if_match)
-    return reply(_to_wire(stored), edited=stored.revision)
+    return reply(stored.to_wire(), edited=stored.revision)
 
 
 @router.delete("/v1/clustersets/{name}", **operation("admin", status=204, errors=(404, 409, 412)))
 async def delete_cluster_set(context: Context, name: str, if_match: IfMatch = None) -> None:
     """Delete a set that holds no cluster, and its join tokens."""
     await context.core.cluster_sets.delete(name, context.user, if_match)
-
-
-def _to_wire(record: ClusterSetRecord) -> ClusterSet:
-    return ClusterSet.model_validate(record, from_attributes=True)

@@ -4,8 +4,7 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from registry.core import Core
-from registry.fleet.records import CLUSTER, ClusterRecord
+from registry.fleet.records import ClusterRecord
 from registry.schema.base import Page
 from registry.schema.clusters import Cluster, ClusterImport, ClusterPatch, Health, ImportResult, Membership
 from registry.schema.limits import MAX_IMPORT_BODY_BYTES, MAX_PAGE_BYTES
@@ -16,21 +15,8 @@ from registry.web.guard import FastPathRoute, as_route, guarded_router
 from registry.web.openapi import examples
 from registry.web.openapi.operations import operation
 from registry.web.responses import Paging, page_of_encoded, reply
-from registry.web.watchable import Watchable, Watchables
 
 router = guarded_router("Clusters")
-
-
-def install(core: Core) -> None:
-    core.feature(Watchables).add(
-        Watchable(
-            CLUSTER,
-            encode=core.cluster_index.encode,
-            visible=lambda cluster, user: user.sees_set(cluster.cluster_set),
-            labels=lambda cluster: cluster.all_labels,
-            claims=lambda cluster: cluster.claims,
-        )
-    )
 
 
 class ClusterFilter(Paging):

@@ -5,11 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import Query, Response
 
-from registry.core import Core
-from registry.delivery.job_pools.controller import PoolController
-from registry.delivery.job_pools.indexes import PoolIndexes
-from registry.delivery.job_pools.pools import JobPools
-from registry.delivery.job_pools.records import POOL, PoolRecord, State, pool_key
+from registry.delivery.job_pools.records import PoolRecord, State, pool_key
 from registry.delivery.job_pools.serializers import in_brief, in_full
 from registry.schema.base import Input, Page
 from registry.schema.job_pools import MAX_POOL_BYTES, JobPool, JobPoolSpec
@@ -20,7 +16,6 @@ from registry.web.openapi.examples import TIME, page_of
 from registry.web.openapi.operations import operation
 from registry.web.paced_pages import paced_page
 from registry.web.responses import Paging, reply
-from registry.web.watchable import Watchable, Watchables
 
 router = guarded_router("Job pools")
 
@@ -56,19 +51,6 @@ class PoolListing(Paging, PoolView):
     pass
 
 
-def install(core: Core) -> None:
-    core.feature(JobPools)
-    core.feature(PoolController)
-    core.feature(Watchables).add(
-        Watchable(
-            POOL,
-            encode=lambda pool: in_brief(pool).encode(),
-            visible=lambda pool, user: pool.visible_to(user),
-            namespace=lambda pool: pool.origin.namespace,
-        )
-    )
-
-
 @router.get("/v1/job-pools", response_model=Page[JobPool], **operation("viewer", example=page_of(_POOL)))
 async def list_all_job_pools(context: Context, listing: Annotated[PoolListing, Query()]) -> Response:
     """The job pools of every namespace that the caller may see, by namespace and name."""
@@ -85,7 +67,7 @@ async def list_job_pools(context: Context, namespace: DnsLabel, listing: Annotat
 @router.get(_ONE, response_model=JobPool, **operation("viewer", example=_POOL, errors=(404,)))
 async def get_job_pool(context: Context, namespace: str, name: str, view: Annotated[PoolView, Query()]) -> Response:
     """One job pool, with its counts on each cluster."""
-    pool = context.core.feature(JobPools).get(namespace, name, context.user)
+    pool = context.registry.job_pools.get(namespace, name, context.user)
     return reply(_document(context, pool, view), edited=pool.edited)
 
 
@@ -98,7 +80,7 @@ async def put_job_pool(
     context: Context, namespace: DnsLabel, name: DnsLabel, spec: JobPoolSpec, if_match: IfMatch = None
 ) -> Response:
     """Start a job pool, or change anything of one but its template. Its placement need not exist yet."""
-    await context.core.feature(JobPools).put(namespace, name, spec, context.user, if_match)
+    await context.registry.job_pools.put(namespace, name, spec, context.user, if_match)
     return await get_job_pool(context, namespace, name, PoolView())
 
 
@@ -123,23 +105,27 @@ async def cancel_job_pool(context: Context, namespace: str, name: str, if_match:
 @router.delete(_ONE, **operation("scheduler", status=204, errors=(404, 412)))
 async def delete_job_pool(context: Context, namespace: str, name: str, if_match: IfMatch = None) -> None:
     """Delete a job pool. Each cluster deletes its Jobs as soon as it hears, however much later that is."""
-    await context.core.feature(JobPools).delete(namespace, name, context.user, if_match)
+    await context.registry.job_pools.delete(namespace, name, context.user, if_match)
 
 
 async def _set_state(
     context: RequestContext, namespace: str, name: str, state: State, if_match: str | None
 ) -> Response:
-    await context.core.feature(JobPools).set_state(namespace, name, state, context.user, if_match)
+    await context.registry.job_pools.set_state(namespace, name, state, context.user, if_match)
     return await get_job_pool(context, namespace, name, PoolView())
 
 
 def _document(context: RequestContext, pool: PoolRecord, view: PoolView) -> bytes:
-    return (in_brief(pool) if view.brief else in_full(context.core, pool, context.user)).encode()
+    return (
+        in_brief(pool)
+        if view.brief
+        else in_full(context.registry.job_pools, context.registry.pool_indexes, pool, context.user)
+    ).encode()
 
 
 async def _list(context: RequestContext, prefix: str, listing: PoolListing) -> Response:
     def documents() -> Iterator[tuple[str, bytes]]:
-        pools = context.core.feature(PoolIndexes).pools.scan(prefix=prefix, after=listing.continue_)
+        pools = context.registry.pool_indexes.pools.scan(prefix=prefix, after=listing.continue_)
         return ((key, _document(context, pool, listing)) for key, pool in pools if pool.visible_to(context.user))
 
     return await paced_page(context, listing, documents)

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 import orjson
 from fastapi import Query, Response
 
-from registry.core import Core
 from registry.schema.base import quote
 from registry.schema.errors import NotFound
 from registry.schema.multicluster import API_VERSION, GROUP, Object
@@ -32,10 +31,6 @@ Listing = Annotated[ListOptions, Query()]
 _ROOT = f"/apis/{API_VERSION}"
 _CORE_RESOURCES = discovery.resource_list(Namespaces)
 _RESOURCES = discovery.resource_list(Profiles, Decisions)
-
-
-def install(core: Core) -> None:
-    core.feature(Decisions)
 
 
 def _list_operation(source: type[Source[Any]]) -> dict[str, Any]:
@@ -157,7 +152,7 @@ for _path in ("/api/v1/namespaces{rest:path}", "/apis/{rest:path}"):
 async def _list(
     context: RequestContext, kind: type[Source[Any]], namespace: str | None, options: ListOptions
 ) -> Response:
-    source = context.core.feature(kind)
+    source = kind(context.core)
     if namespace:
         source.require_namespace(context.user, namespace)
     return await (watch_objects if options.watch else list_objects)(
@@ -166,7 +161,7 @@ async def _list(
 
 
 async def _get(context: RequestContext, kind: type[Source[Any]], address: Address, options: GetOptions) -> Response:
-    source, (namespace, name) = context.core.feature(kind), address
+    source, (namespace, name) = kind(context.core), address
     if namespace:
         source.require_namespace(context.user, namespace)
     await require_version(context, options.resource_version)

@@ -5,11 +5,6 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from registry.core import Core
-from registry.scheduling.drain_preview import DrainPreviews
-from registry.scheduling.placements import Placements
-from registry.scheduling.records import PLACEMENT
-from registry.scheduling.scheduler import Scheduler
 from registry.schema.base import Page
 from registry.schema.names import DnsLabel
 from registry.schema.standing import DrainPreview, Move, Placement, PlacementSpec, RebalanceRequest
@@ -19,7 +14,6 @@ from registry.web.openapi.examples import TIME, page_of
 from registry.web.openapi.operations import operation
 from registry.web.paced_pages import paced_page
 from registry.web.responses import Paging, reply
-from registry.web.watchable import Watchable, Watchables
 
 router = guarded_router("Standing placements")
 
@@ -33,19 +27,6 @@ _STATUS = {"revision": 41, "satisfied": True, "decisions": _DECISIONS, "rejected
 _PLACEMENT = {**_NAMED, "spec": _SPEC, "status": _STATUS, "createdAt": TIME, "revision": 42}
 _MOVE = {**_NAMED, "before": [{"cluster": "paris-1", "replicas": 100}], "after": _DECISIONS, "satisfied": True}
 _PREVIEW = {"cluster": "paris-1", "revision": 42, "evictions": [{**_MOVE, "leavesAt": TIME}], "unlisted": 0}
-
-
-def install(core: Core) -> None:
-    core.feature(Scheduler)
-    core.feature(Watchables).add(
-        Watchable(
-            PLACEMENT,
-            encode=lambda record: record.to_wire().encode(),
-            visible=lambda record, user: record.concerns(user),
-            within=lambda record, sets: record.within(sets),
-            namespace=lambda record: record.namespace,
-        )
-    )
 
 
 @router.get("/v1/placements", response_model=Page[Placement], **operation("viewer", example=page_of(_PLACEMENT)))
@@ -63,7 +44,7 @@ async def list_placements(context: Context, namespace: DnsLabel, paging: Annotat
 @router.get(_ONE, response_model=Placement, **operation("viewer", example=_PLACEMENT, errors=(404,)))
 async def get_placement(context: Context, namespace: str, name: str) -> Response:
     """One placement, with its present decisions in the caller's cluster sets."""
-    record = context.core.feature(Placements).read(namespace, name, context.user)
+    record = context.registry.placements.read(namespace, name, context.user)
     return reply(record.to_wire(), edited=record.edited)
 
 
@@ -72,14 +53,14 @@ async def put_placement(
     context: Context, namespace: DnsLabel, name: DnsLabel, spec: PlacementSpec, if_match: IfMatch = None
 ) -> Response:
     """Create or replace a placement, decide it and reserve its room, all at once. One that cannot be met waits."""
-    record = await context.core.feature(Placements).put(namespace, name, spec, context.user, if_match)
+    record = await context.registry.placements.put(namespace, name, spec, context.user, if_match)
     return reply(record.to_wire(), edited=record.edited)
 
 
 @router.delete(_ONE, **operation("scheduler", status=204, errors=(404, 412)))
 async def delete_placement(context: Context, namespace: str, name: str, if_match: IfMatch = None) -> None:
     """Delete a placement and free its room."""
-    await context.core.feature(Placements).delete(namespace, name, context.user, if_match)
+    await context.registry.placements.delete(namespace, name, context.user, if_match)
 
 
 @router.post(
@@ -91,7 +72,7 @@ async def rebalance_placement(
     context: Context, namespace: str, name: str, request: RebalanceRequest, if_match: IfMatch = None
 ) -> Response:
     """Decide a placement as if it were new. If that cannot be met, nothing moves."""
-    placements = context.core.feature(Placements)
+    placements = context.registry.placements
     return reply(await placements.rebalance(namespace, name, context.user, if_match, dry_run=request.dry_run))
 
 
@@ -102,12 +83,12 @@ async def rebalance_placement(
 )
 async def preview_drain(context: Context, name: str) -> Response:
     """Where the placements on a cluster would go if it had the taint `drain:NoExecute`. It changes nothing."""
-    return reply(await context.core.feature(DrainPreviews).preview(name, context.user))
+    return reply(await context.registry.drain_previews.preview(name, context.user))
 
 
 async def _list(context: RequestContext, namespace: str | None, paging: Paging) -> Response:
     def documents() -> Iterator[tuple[str, bytes]]:
-        records = context.core.feature(Placements).scan(namespace, paging.continue_, context.user)
+        records = context.registry.placements.scan(namespace, paging.continue_, context.user)
         return ((key, record.to_wire().encode()) for key, record in records)
 
     return await paced_page(context, paging, documents)

@@ -8,7 +8,6 @@ from registry.placement.engine import raise_if_search_gave_up
 from registry.schema.placement import PlacementAnswer, PlacementQuery
 from registry.web.context import Context
 from registry.web.guard import FastPathRoute, guarded_router
-from registry.web.metrics import Metrics
 from registry.web.openapi.operations import operation
 from registry.web.responses import reply
 
@@ -34,7 +33,7 @@ async def query_placement(context: Context, query: PlacementQuery) -> Response:
     def answer() -> Response:
         started = time.perf_counter()
         placed = core.cluster_index.place(query, user.cluster_sets)
-        core.feature(Metrics).query_seconds.observe(time.perf_counter() - started)
+        context.registry.metrics.query_seconds.observe(time.perf_counter() - started)
         return reply(raise_if_search_gave_up(query, placed))
 
     return await core.fair_queue.run(user.actor, answer)

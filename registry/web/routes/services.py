@@ -5,19 +5,16 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from registry.core import Core
 from registry.schema.base import Page
 from registry.schema.names import DnsLabel
 from registry.schema.services import MultiClusterService
-from registry.services.catalog import Catalog, is_visible
-from registry.services.records import SERVICE, ServiceRecord
+from registry.services.records import ServiceRecord
 from registry.web.context import Context
 from registry.web.guard import guarded_router
 from registry.web.openapi.examples import CLUSTER_ID, TIME, page_of
 from registry.web.openapi.operations import operation
 from registry.web.paced_pages import paced_page
 from registry.web.responses import Paging, reply
-from registry.web.watchable import Watchable, Watchables
 
 router = guarded_router("Services")
 
@@ -44,23 +41,10 @@ class ServiceFilter(Paging):
         return service.matches(self.cluster_set, self.namespace, self.cluster, self.conflicted)
 
 
-def install(core: Core) -> None:
-    core.feature(Catalog)
-    core.feature(Watchables).add(
-        Watchable(
-            SERVICE,
-            encode=ServiceRecord.encode,
-            visible=is_visible,
-            labels=lambda each: each.labels,
-            namespace=lambda each: each.namespace,
-        )
-    )
-
-
 @router.get("/v1/services", response_model=Page[MultiClusterService], **operation("viewer", example=page_of(_SERVICE)))
 async def list_services(context: Context, wanted: Annotated[ServiceFilter, Query()]) -> Response:
     """Exported services with their exporters and conflicts, by cluster set, namespace and name."""
-    catalog = context.core.feature(Catalog)
+    catalog = context.registry.service_catalog
 
     def documents() -> Iterator[tuple[str, bytes]]:
         visible = catalog.visible(
@@ -78,6 +62,6 @@ async def list_services(context: Context, wanted: Annotated[ServiceFilter, Query
 )
 async def get_service(context: Context, cluster_set: str, namespace: str, name: str) -> Response:
     """One exported service."""
-    catalog = context.core.feature(Catalog)
+    catalog = context.registry.service_catalog
     service = catalog.get(f"{cluster_set}/{namespace}/{name}", context.user)
     return reply(catalog.with_counts(service), edited=service.revision)

@@ -3,13 +3,10 @@
 from fastapi import Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from registry.core import Core
 from registry.schema.errors import Forbidden, Unavailable
 from registry.web.context import Context
 from registry.web.guard import GuardedRoute, guarded_router
-from registry.web.metrics import Metrics
 from registry.web.openapi.operations import operation
-from registry.web.streams import Watchers
 
 
 class _StatusRoute(GuardedRoute):
@@ -20,11 +17,6 @@ class _StatusRoute(GuardedRoute):
 router = guarded_router("Status", _StatusRoute)
 
 _OK = {"status": "ok"}
-
-
-def install(core: Core) -> None:
-    core.feature(Metrics)
-    core.feature(Watchers)
 
 
 @router.get("/healthz", **operation("anyone", example=_OK))

@@ -14,12 +14,12 @@ from registry.schema.errors import Invalid
 from registry.schema.events import EventType
 from registry.schema.names import DnsLabel
 from registry.schema.selectors import ClaimSelectorText, LabelSelectorText, matches, requirements_of
+from registry.watchable import Watchable
 from registry.web.context import Context, RequestContext
 from registry.web.guard import guarded_router
 from registry.web.openapi.operations import operation
 from registry.web.requests import parse_revision
 from registry.web.streams import KeepAlive, Stream, follow
-from registry.web.watchable import Watchable, Watchables
 
 router = guarded_router("Watch")
 
@@ -58,7 +58,7 @@ async def watch(
 ) -> Response:
     """Every change after a revision, once each and in order. An object that leaves the selector is DELETED."""
     fleet = context.core.fleet
-    watchables = context.core.feature(Watchables).by_kind
+    watchables = context.registry.watchables
     kinds = [kind for listed in wanted.kind for kind in listed.split(",") if kind] or list(watchables)
     for kind in kinds:
         if kind not in watchables:

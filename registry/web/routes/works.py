@@ -5,13 +5,6 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from registry.core import Core
-from registry.delivery.controller import WorkController
-from registry.delivery.indexes import WorkIndexes
-from registry.delivery.placement_guard import PlacementGuard
-from registry.delivery.records import WORK
-from registry.delivery.serializers import WorkSerializer
-from registry.delivery.works import Works
 from registry.schema.base import Input, Page
 from registry.schema.names import DnsLabel
 from registry.schema.works import MAX_WORK_BYTES, ClusterWorkStatus, Work, WorkPreview, WorkSpec
@@ -21,7 +14,6 @@ from registry.web.openapi.examples import TIME, page_of
 from registry.web.openapi.operations import operation
 from registry.web.paced_pages import paced_page
 from registry.web.responses import Paging, reply
-from registry.web.watchable import Watchable, Watchables
 
 router = guarded_router("Works")
 
@@ -61,20 +53,6 @@ class Deletion(Input):
     """Leave the objects on the clusters."""
 
 
-def install(core: Core) -> None:
-    core.feature(Works)
-    core.feature(WorkController)
-    core.feature(PlacementGuard)
-    core.feature(Watchables).add(
-        Watchable(
-            WORK,
-            encode=core.feature(WorkSerializer).for_watchers,
-            visible=lambda work, user: work.visible_to(user),
-            namespace=lambda work: work.namespace,
-        )
-    )
-
-
 @router.get("/v1/works", response_model=Page[Work], **operation("viewer", example=page_of(_WORK)))
 async def list_all_works(context: Context, listing: Annotated[WorkListing, Query()]) -> Response:
     """The works of every namespace that the caller may see, by namespace and name."""
@@ -93,8 +71,8 @@ async def list_works(context: Context, namespace: DnsLabel, listing: Annotated[W
 @router.get(_ONE, response_model=Work, **operation("viewer", example=_WORK, errors=(404,)))
 async def get_work(context: Context, namespace: str, name: str, view: Annotated[WorkView, Query()]) -> Response:
     """One work. Secrets' values are redacted unless the caller may write it."""
-    work = context.core.feature(Works).get(namespace, name, context.user)
-    document = context.core.feature(WorkSerializer).for_user(work, context.user, with_clusters=view.clusters)
+    work = context.registry.works.get(namespace, name, context.user)
+    document = context.registry.work_serializer.for_user(work, context.user, with_clusters=view.clusters)
     return reply(document, edited=work.generation)
 
 
@@ -109,8 +87,8 @@ async def list_work_clusters(
     """A work's `status.clusters`, a page at a time."""
 
     def documents() -> Iterator[tuple[str, bytes]]:
-        work = context.core.feature(Works).get(namespace, name, context.user)
-        return context.core.feature(WorkSerializer).clusters(work, context.user, paging.continue_)
+        work = context.registry.works.get(namespace, name, context.user)
+        return context.registry.work_serializer.clusters(work, context.user, paging.continue_)
 
     return await paced_page(context, paging, documents)
 
@@ -124,7 +102,7 @@ async def put_work(
     context: Context, namespace: DnsLabel, name: DnsLabel, spec: WorkSpec, if_match: IfMatch = None
 ) -> Response:
     """Create or replace a work. Its placement need not exist yet."""
-    await context.core.feature(Works).put(namespace, name, spec, context.user, if_match)
+    await context.registry.works.put(namespace, name, spec, context.user, if_match)
     return await get_work(context, namespace, name, WorkView())
 
 
@@ -141,7 +119,7 @@ async def put_work(
 )
 async def preview_work(context: Context, namespace: DnsLabel, name: DnsLabel, spec: WorkSpec) -> Response:
     """What each of the placement's clusters would get if this were put. It stores nothing."""
-    return reply(await context.core.feature(Works).preview(namespace, name, spec, context.user))
+    return reply(await context.registry.works.preview(namespace, name, spec, context.user))
 
 
 @router.delete(_ONE, **operation("scheduler", status=204, errors=(404, 412)))
@@ -149,15 +127,15 @@ async def delete_work(
     context: Context, namespace: str, name: str, how: Annotated[Deletion, Query()], if_match: IfMatch = None
 ) -> None:
     """Delete a work. Each cluster removes its objects as soon as it hears, however much later that is."""
-    await context.core.feature(Works).delete(namespace, name, context.user, if_match, orphan=how.orphan)
+    await context.registry.works.delete(namespace, name, context.user, if_match, orphan=how.orphan)
 
 
 async def _list(context: RequestContext, prefix: str, listing: WorkListing) -> Response:
-    core, user = context.core, context.user
+    user = context.user
 
     def documents() -> Iterator[tuple[str, bytes]]:
-        for key, work in core.feature(WorkIndexes).works.scan(prefix=prefix, after=listing.continue_):
+        for key, work in context.registry.work_indexes.works.scan(prefix=prefix, after=listing.continue_):
             if work.visible_to(user):
-                yield key, core.feature(WorkSerializer).for_user(work, user, with_clusters=listing.clusters)
+                yield key, context.registry.work_serializer.for_user(work, user, with_clusters=listing.clusters)
 
     return await paced_page(context, listing, documents)

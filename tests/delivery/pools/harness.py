@@ -1,6 +1,5 @@
 """Pools on an in-process registry, and members that take their jobs one call at a time."""
 
-from registry.delivery.job_pools.controller import PoolController
 from registry.schema.job_protocol import SYNC_PATH, JobOrders
 from registry.schema.job_sets import JobId, JobSet
 from testbed.http import checked
@@ -77,7 +76,7 @@ class Lab:
         revision = None
         while revision != self.api.core.fleet.revision:
             revision = self.api.core.fleet.revision
-            self.api.on_loop(self.api.core.feature(PoolController).step)
+            self.api.on_loop(self.api.registry.pool_controller.step)
 
     def status(self):
         self.settle()

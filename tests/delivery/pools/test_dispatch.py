@@ -1,6 +1,5 @@
 """Where jobs go, and what they reserve."""
 
-from registry.delivery.job_pools.indexes import PoolIndexes
 from tests.delivery.pools.harness import PLACEMENT, POOL, counts, jobs, pool_spec, template
 
 
@@ -116,7 +115,7 @@ def test_a_huge_pool_that_requests_nothing_is_bounded_in_flight_and_in_storage(s
             every_other = jobs(*[job.number for job in started.jobs()][::2])
             worker.sync(succeeded=every_other, failed=started - every_other)
         lab.settle()
-        tables = lab.api.core.feature(PoolIndexes)
+        tables = lab.api.registry.pool_indexes
         return sum(len(each.encode()) for table in (tables.pools, tables.lots) for each in table.values())
 
     early = stored_bytes_after(2)

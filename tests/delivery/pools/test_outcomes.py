@@ -5,7 +5,6 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from registry.client.agent import new_run
-from registry.delivery.job_pools.indexes import PoolIndexes
 from registry.schema.job_protocol import NEWS_PATH
 from registry.schema.job_sets import JobSet
 from tests.delivery.pools.harness import POOL, Lab, Worker, counts, jobs, pool_spec
@@ -171,7 +170,7 @@ def test_pause_resume_cancel_and_delete(lab):
 
     assert lab.api.http.delete(POOL).status_code == 204
     lab.settle()
-    tables = lab.api.core.feature(PoolIndexes)
+    tables = lab.api.registry.pool_indexes
     assert (len(tables.pools), len(tables.templates), len(tables.lots), lab.free_cpus("a")) == (0, 0, 0, 4)
 
 

@@ -1,7 +1,7 @@
 """What the core tells Prometheus. Features add their own to `core.metrics`."""
 
-from collections.abc import Iterator
-from typing import Any, get_args
+from collections.abc import Callable, Iterator
+from typing import get_args
 
 from prometheus_client import Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -18,7 +18,8 @@ _QUERY_BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1,
 class Metrics(Collector):
     def __init__(self, core: Core) -> None:
         self._core = core
-        self.certificate: Any = None
+        self.certificate_expiry: Callable[[], float | None] = lambda: None
+        """When the serving certificate expires. The process sets this, since it owns the certificate."""
         self.refusals = Counter("refusals", "Requests refused.", ["code"], PREFIX, registry=core.metrics)
         self.watchers = Gauge("watchers", "Open watches.", namespace=PREFIX, registry=core.metrics)
         self.query_seconds = Histogram(
@@ -35,8 +36,8 @@ class Metrics(Collector):
         clusters = dict.fromkeys(get_args(Membership), 0) | columns.count_by("membership")
         yield _gauges("clusters", "Clusters by membership.", "membership", clusters)
         expiries: dict[str, float] = {purpose: core.keyring.active(purpose).expires_at for purpose in SCHEDULES}
-        if self.certificate and self.certificate.expires_at:
-            expiries["server"] = self.certificate.expires_at
+        if certificate_expiry := self.certificate_expiry():
+            expiries["server"] = certificate_expiry
         days = {key: (expires_at - now) / DAY for key, expires_at in expiries.items()}
         yield _gauges("expiry_days", "Days until the key or certificate in use expires.", "key", days)
         for name, meaning, value in (

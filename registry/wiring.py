@@ -1,0 +1,110 @@
+"""Where the registry is put together: every feature is built here, and every controller is started here.
+
+A part takes what it needs as arguments, so the order below is the order of dependency. Routes reach the parts as
+`context.registry`. Build it before `Core.open`, which loads the tables that the parts have asked for.
+"""
+
+from collections import Counter
+from functools import partial
+
+from registry.core import Core
+from registry.delivery.agent_api import AssignmentFeed
+from registry.delivery.controller import WorkController
+from registry.delivery.indexes import WorkIndexes
+from registry.delivery.job_pools.agent_api import JobSyncHandler
+from registry.delivery.job_pools.controller import PoolController
+from registry.delivery.job_pools.indexes import PoolIndexes
+from registry.delivery.job_pools.pools import JobPools
+from registry.delivery.job_pools.reconciler import PoolReconciler
+from registry.delivery.outcomes import StatusReceiver
+from registry.delivery.placement_guard import PlacementGuard
+from registry.delivery.quotas import Quotas
+from registry.delivery.revisions import SpecRevisions
+from registry.delivery.serializers import WorkSerializer
+from registry.delivery.works import Works
+from registry.fleet.rate_limits import RequestBudgets
+from registry.fleet.retention import enforce_retention
+from registry.metrics import Metrics
+from registry.scheduling.drain_preview import DrainPreviews
+from registry.scheduling.failover import FailoverGate
+from registry.scheduling.placements import Placements
+from registry.scheduling.reconciler import PlacementReconciler
+from registry.scheduling.reservations import Reservations
+from registry.scheduling.scheduler import Scheduler
+from registry.services.catalog import Catalog
+from registry.services.controller import ExportController
+from registry.services.distribution import Distribution
+from registry.services.publishing import Publishing
+from registry.watchable import watchable_kinds
+
+_HOUSEKEEPING_SECONDS = 60
+
+
+class Registry:
+    def __init__(self, core: Core) -> None:
+        self.core = core
+        self._build_scheduling(core)
+        self._build_delivery(core)
+        self._build_services(core)
+        self._build_api_state(core)
+        self._add_controllers(core)
+
+    def _build_scheduling(self, core: Core) -> None:
+        self.reservations = Reservations(core)
+        self.failover_gate = FailoverGate(core)
+        reconciler = PlacementReconciler(core, self.reservations, self.failover_gate)
+        self.placements = Placements(core, reconciler)
+        self.drain_previews = DrainPreviews(core, self.placements, self.reservations, reconciler)
+        self.scheduler = Scheduler(core, self.placements, reconciler, self.reservations, self.failover_gate)
+
+    def _build_delivery(self, core: Core) -> None:
+        quotas = Quotas(core)
+
+        self.work_indexes = WorkIndexes(core)
+        revisions = SpecRevisions(core)
+        self.works = Works(core, self.work_indexes, revisions, quotas)
+        self.work_serializer = WorkSerializer(core, self.work_indexes, revisions)
+        self.work_controller = WorkController(core, self.work_indexes)
+        self.assignment_feed = AssignmentFeed(core, self.work_indexes, revisions)
+        self.status_receiver = StatusReceiver(core, self.work_indexes)
+
+        self.pool_indexes = PoolIndexes(core, self.reservations)
+        pool_reconciler = PoolReconciler(core, self.pool_indexes, self.failover_gate)
+        self.job_pools = JobPools(core, self.pool_indexes, pool_reconciler, quotas)
+        self.pool_controller = PoolController(core, self.pool_indexes, pool_reconciler)
+        self.job_sync = JobSyncHandler(core, self.pool_indexes)
+
+        self.placements.guards.append(PlacementGuard(self.work_indexes, self.pool_indexes).check)
+
+    def _build_services(self, core: Core) -> None:
+        self.service_catalog = Catalog(core)
+        self.service_publishing = Publishing(core, self.service_catalog)
+        self.service_distribution = Distribution(core, self.service_catalog)
+        self.export_controller = ExportController(core, self.service_catalog)
+
+    def _build_api_state(self, core: Core) -> None:
+        self.metrics = Metrics(core)
+        self.request_budgets = RequestBudgets()
+        self.watchables = watchable_kinds(core.cluster_index, self.work_serializer)
+        self.open_watches: Counter[str] = Counter()
+        """How many each caller has."""
+        self.metrics.watchers.set_function(self.open_watches.total)
+
+    def _add_controllers(self, core: Core) -> None:
+        """They run only in the process that is the leader."""
+        tasks, options = core.leader_tasks, core.options
+        tasks.while_leading("scheduling", self.scheduler.run)
+        tasks.while_leading("works", self.work_controller.run)
+        tasks.while_leading("job pools", self.pool_controller.run)
+
+        check_seconds = core.heartbeats.flush_seconds / 2
+        tasks.every(check_seconds, "liveness", core.liveness.check)
+        tasks.every(check_seconds, "services", self.export_controller.check)
+
+        retention = partial(
+            enforce_retention, core.fleet, log_seconds=options.log_seconds, audit_seconds=options.audit_seconds
+        )
+        tasks.every(min(_HOUSEKEEPING_SECONDS, options.log_seconds / 2), "retention", retention)
+        tasks.every(_HOUSEKEEPING_SECONDS, "keys", core.keyring.maintain)
+        tasks.every(_HOUSEKEEPING_SECONDS, "join tokens", core.join_tokens.prune)
+        tasks.every(_HOUSEKEEPING_SECONDS, "nonces", core.agent_tokens.forget_old_nonces)
