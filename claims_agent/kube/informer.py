@@ -18,7 +18,7 @@ _FORBIDDEN_SECONDS = 30.0
 _MAX_BACKOFF_SECONDS = 2.0
 
 log = structlog.get_logger()
-ItemT = TypeVar("SummaryT")
+ItemT = TypeVar("ItemT")
 
 
 class Informer(Generic[ItemT]):
