@@ -8,16 +8,19 @@ BIN := .venv/bin
 # Modules are compiled when first used, which is far fewer than pip would compile, and then kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint format bench openapi conda-tools debian-tools
+.PHONY: help demo test test-fast lint format bench openapi conda-tools debian-tools
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## /{printf "make %-8s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## /{printf "make %-9s %s\n", $$1, $$2}' Makefile
 
 demo: .venv/.has-demo ## Join three real clusters and place a workload; KEEP=1 leaves them running
 	@exec $(BIN)/python -m testbed.demo $(if $(filter-out 0,$(KEEP)),--keep)
 
 test: conda-tools debian-tools ## Run every test; ARGS goes to pytest
 	$(BIN)/pytest --numprocesses $(WORKERS) $(ARGS)
+
+test-fast: .venv/.has-dev ## Run the tests that need no outside server
+	$(BIN)/pytest --fast --numprocesses $(WORKERS) $(ARGS)
 
 lint: .venv/.has-dev ## Check style, types and layers; changes nothing
 	$(BIN)/ruff check
