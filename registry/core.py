@@ -53,7 +53,8 @@ class Core:
 
         self.fleet = fleet = Fleet(database, clock)
         self.heartbeats = HeartbeatTracker(fleet, options.lease_seconds, fleet.table(CLUSTER))
-        self.leader_tasks = LeaderTasks(self.heartbeats)
+        self.leadership = self.heartbeats.leadership
+        self.leader_tasks = LeaderTasks(self.leadership)
         self.cluster_index = ClusterIndex(fleet, self.heartbeats)
 
         self.keyring = Keyring(fleet, sealer)

@@ -43,8 +43,8 @@ class Metrics(Collector):
         for name, meaning, value in (
             ("revision", "The revision that this process answers from.", core.fleet.revision),
             ("log_lag_seconds", "Time since this process last read the log's head.", core.fleet.follower.lag_seconds),
-            ("replicas", "Live serving processes.", core.heartbeats.replica_count),
-            ("leading", "1 in the process that does the background duties.", core.heartbeats.leading),
+            ("replicas", "Live serving processes.", core.leadership.replica_count),
+            ("leading", "1 in the process that does the background duties.", core.leadership.leading),
         ):
             yield GaugeMetricFamily(f"{PREFIX}_{name}", meaning, value)
 

@@ -11,14 +11,14 @@ from registry.fleet.transaction import Transaction
 
 def reconcile(tx: Transaction, tables: WorkIndexes, key: str) -> float:
     """Gives the time at which to reconcile it again even if nothing changes, which is now if the step was cut short."""
-    tx.settle()
+    tx.apply_staged()
     finished = _forget_departed(tx, tables, key) and _carry_out_removal(tx, tables, key)
     again = math.inf if finished else tx.now
     if finished and (work := tables.works.get(key)):
         work, again = _issue_orders(tx, tables, work)
-        tx.settle()
+        tx.apply_staged()
         tx.put(WORK, key, summarized(tables, work, tx.now))
-        tx.settle()
+        tx.apply_staged()
     for unused in tables.unused_contents(key):
         tx.delete(CONTENT, unused)
     return again
@@ -45,7 +45,7 @@ def _forget_departed(tx: Transaction, tables: WorkIndexes, work: str) -> bool:
     ]
     for key in departed[:ORDERS_PER_STEP]:
         forget(tx, key)
-    tx.settle()
+    tx.apply_staged()
     return len(departed) <= ORDERS_PER_STEP
 
 
@@ -66,7 +66,7 @@ def _carry_out_removal(tx: Transaction, tables: WorkIndexes, work: str) -> bool:
         tx.put(ASSIGNMENT, key, assignment.replace(action=removal.action, final=True, issued_at=issued_at))
     if finished := len(older) <= ORDERS_PER_STEP:
         tx.delete(REMOVAL, work)
-    tx.settle()
+    tx.apply_staged()
     return finished
 
 

@@ -7,7 +7,6 @@ lock, that works alike on SQLite and PostgreSQL and ends by itself when the hold
 """
 
 import asyncio
-import secrets
 import time
 from collections.abc import Container
 from contextlib import suppress
@@ -19,6 +18,7 @@ from sqlalchemy import Connection
 
 from registry.fleet.fleet import Fleet
 from registry.fleet.follower import MAX_LAG_SECONDS
+from registry.fleet.leadership import Leadership
 from registry.schema.errors import Unavailable
 from registry.store import replicas
 from registry.store.database import DatabaseUnavailable
@@ -38,30 +38,18 @@ class HeartbeatTracker:
         self._follower = fleet.follower
         self._members = members
         self.lease_seconds = lease_seconds
-        self.flush_seconds = min(lease_seconds / 8, 1)
-        # Shorter than what a member that heartbeats four times a lease can miss without expiring.
-        self._dead_after = min(lease_seconds / 2, 5)
+        self.leadership = Leadership(fleet, lease_seconds)
+        self.flush_seconds = self.leadership.renew_seconds
         self.seen: dict[str, float] = {}
         """When each member's current epoch was last heard."""
         self.seen_superseded: dict[str, float] = {}
         self._unflushed: tuple[dict[str, float], dict[str, float]] = ({}, {})
-        self._me = Replica(secrets.token_hex(8), 0, 0)
-        self._last_read = {self._me.id: 0}
+        self._last_read = {self.leadership.replica_id: 0}
         self._flushing = asyncio.Lock()
-        self._live: list[Replica] = []
         self.listening_since = self._unbroken_since = self._clock.now()
-        self.horizon = 0.0
+        self.observed_until = 0.0
         # A restored record may be days old, and its agent has yet to find its footing again.
         fleet.feed.on_reload(self._begin_listening)
-
-    @property
-    def leading(self) -> bool:
-        on_time = self._clock.now() - self._me.flushed_at <= self._dead_after
-        return on_time and not self._feed.closed and bool(self._live) and self._live[0].id == self._me.id
-
-    @property
-    def replica_count(self) -> int:
-        return len(self._live)
 
     def hear(self, name: str, *, superseded: bool = False) -> None:
         now = round(self._clock.now(), 3)
@@ -75,7 +63,7 @@ class HeartbeatTracker:
         """How long it is certain that nothing came after the last of these times."""
         heard = max(heard_at, default=0)
         despite_others = max(self._unbroken_since, heard) + _LONGEST_DOUBT_LEASES * self.lease_seconds
-        return self.horizon - min(max(self.listening_since, heard), despite_others)
+        return self.observed_until - min(max(self.listening_since, heard), despite_others)
 
     async def run(self) -> None:
         """A flush says that members can be heard here, so none is made while they are turned away."""
@@ -99,13 +87,11 @@ class HeartbeatTracker:
             await self._flush()
 
     async def _flush(self) -> None:
-        if not self._live:  # This machine's own clock may be far off.
+        if not self.leadership.replica_count:  # This machine's own clock may be far off.
             await self._database.read(self._align_clock, reserved=True)
         now = self._clock.now()
         heard, self._unflushed = self._unflushed, ({}, {})
-        interrupted = not 0 <= now - self._me.flushed_at <= self._dead_after
-        # One that was away goes to the back, so that it does not take the duties back from its successor.
-        me = Replica(self._me.id, now if interrupted else self._me.started_at, now)
+        interrupted, me = self.leadership.has_expired(now), self.leadership.renewal(now)
         self._last_read[me.id] += 1
         batch = Batch(me.id, self._last_read[me.id], now, orjson.dumps(heard)) if any(heard) else None
         exchange = partial(self._exchange, me, batch, dict(self._last_read))
@@ -119,11 +105,10 @@ class HeartbeatTracker:
             del self._last_read[replica_id]
         if interrupted:
             self._begin_listening()
-        for lost in (replica for replica in self._live if all(replica.id != other.id for other in live)):
+        for lost in self.leadership.confirm(me, live):
             # If it was cut off, it answers heartbeats until it knows, and its members look elsewhere only then.
             self.listening_since = max(self.listening_since, self._clock.now(), lost.flushed_at + MAX_LAG_SECONDS)
-        self._me, self._live = me, live
-        self.horizon = min(self._clock.now(), *(replica.flushed_at for replica in live))
+        self.observed_until = min(self._clock.now(), *(replica.flushed_at for replica in live))
 
     def _begin_listening(self) -> None:
         self.listening_since = self._unbroken_since = self._clock.now()
@@ -131,9 +116,9 @@ class HeartbeatTracker:
     async def leave(self) -> None:
         """Hand over at once, where a dead replica would be waited for."""
         with suppress(DatabaseUnavailable, TimeoutError):
-            async with asyncio.timeout(self._dead_after):
+            async with asyncio.timeout(self.leadership.expiry_seconds):
                 await self.flush()
-                await self._database.write(lambda connection: replicas.remove_replica(connection, self._me.id))
+                await self.leadership.resign()
 
     def _align_clock(self, connection: Connection) -> None:
         asked = time.monotonic()
@@ -144,10 +129,7 @@ class HeartbeatTracker:
     ) -> tuple[list[Replica], list[Batch], set[str]]:
         """The live replicas, the unread batches, and the replicas of which nothing is left."""
         self._align_clock(connection)
-        known = replicas.check_in(self._database, connection, me, batch)
-        live = [replica for replica in known if me.flushed_at - replica.flushed_at <= self._dead_after]
-        if len(live) < len(known) and live[0].id == me.id:
-            replicas.forget_replicas(connection, before=me.flushed_at - self._dead_after)
+        live = self.leadership.renew(connection, me, batch)
         # Read after the replicas' rows, so that every batch up to the horizon is among them.
         batches = replicas.read_batches(connection, last_read)
         if gone := last_read.keys() - {replica.id for replica in live}:

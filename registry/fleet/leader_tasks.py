@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from registry.fleet.heartbeats import HeartbeatTracker
+from registry.fleet.leadership import Leadership
 from registry.store.database import DatabaseUnavailable
 
 LeaderTask = Callable[[], Awaitable[None]]
@@ -19,8 +19,8 @@ log = structlog.get_logger()
 
 
 class LeaderTasks:
-    def __init__(self, heartbeats: HeartbeatTracker) -> None:
-        self._heartbeats = heartbeats
+    def __init__(self, leadership: Leadership) -> None:
+        self._leadership = leadership
         self._tasks: dict[str, LeaderTask] = {}
 
     def while_leading(self, name: str, duty: LeaderTask) -> None:
@@ -49,8 +49,8 @@ class LeaderTasks:
                     task.cancel()
 
     async def _until(self, *, leading: bool) -> None:
-        while self._heartbeats.leading != leading:
-            await asyncio.sleep(self._heartbeats.flush_seconds / 2)
+        while self._leadership.leading != leading:
+            await asyncio.sleep(self._leadership.renew_seconds / 2)
 
 
 async def _keep_running(name: str, duty: LeaderTask) -> None:

@@ -91,7 +91,7 @@ class FairQueue:
         finally:
             self._count(actor, time.thread_time() - started)
 
-    async def singly(self, actor: str, work: Callable[[], Awaitable[T]]) -> T:
+    async def run_serially(self, actor: str, work: Callable[[], Awaitable[T]]) -> T:
         """One at a time for each caller, for work that holds a thread or much memory."""
         with self._queued(actor):
             async with self._locks.setdefault(actor, asyncio.Lock()):

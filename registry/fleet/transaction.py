@@ -21,7 +21,7 @@ class Transaction:
         self.blobs: dict[Address, bytes | None] = {}
         self.notes: list[AuditNote] = []
         self._staged: dict[Address, Any] = {}
-        self._settled = 0
+        self._applied = 0
 
     def get(self, kind: Kind[RecordT], key: str) -> RecordT | None:
         record: RecordT | None = self._staged.get((kind.name, key), self._view.table(kind).get(key))
@@ -55,18 +55,18 @@ class Transaction:
                 )
             )
 
-    def settle(self) -> None:
+    def apply_staged(self) -> None:
         """Show the staged changes to tables and indexes, for later decisions in this transaction.
 
         No reader sees them: they are taken back before the event loop runs again, and applied anew once committed.
         """
-        for change in self.changes[self._settled :]:
-            self._settled += 1  # First, so that a change whose index fails is taken back too.
+        for change in self.changes[self._applied :]:
+            self._applied += 1  # First, so that a change whose index fails is taken back too.
             self._view.apply([change])
 
-    def unsettle(self) -> None:
-        self._view.revert(self.changes[: self._settled])
-        self._settled = 0
+    def revert_staged(self) -> None:
+        self._view.revert(self.changes[: self._applied])
+        self._applied = 0
 
     def _stage(self, kind: Kind[RecordT], key: str, old: RecordT | None, new: RecordT | None) -> None:
         self.revision += 1

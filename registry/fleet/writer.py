@@ -148,18 +148,18 @@ class Writer:
                 continue
             group.append(write)
             if transactions:
-                transactions[-1].settle()
+                transactions[-1].apply_staged()
             revision = transactions[-1].revision if transactions else self._view.revision
             transaction = Transaction(self._view, revision, self._clock.now())
             try:
                 write.result, write.refusal = write.decide(transaction), None
             except Exception as error:
-                transaction.unsettle()
+                transaction.revert_staged()
                 write.refusal = error
             else:
                 transactions.append(transaction)
         for transaction in reversed(transactions):
-            transaction.unsettle()
+            transaction.revert_staged()
         return transactions
 
     def _store(self, connection: Connection, transactions: list[Transaction], now: float) -> list[Change[Any]]:

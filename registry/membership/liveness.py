@@ -33,7 +33,7 @@ class Liveness:
         self._next_pruning = 0.0
         fleet.feed.subscribe(self._notice)
 
-    def silences(self, cluster_set: str | None = None) -> MassOutageDetector:
+    def outage_detector(self, cluster_set: str | None = None) -> MassOutageDetector:
         """In one set, or the whole fleet. It visits every cluster, so ask once for a pass and not for each item."""
         clusters = (cluster for cluster in self._clusters.values() if cluster_set in (None, cluster.cluster_set))
         return MassOutageDetector(self._heartbeats, clusters)
@@ -57,10 +57,10 @@ class Liveness:
     def _overdue(self) -> list[str]:
         """Sweeps the fleet only when its longest silence could have reached a lease."""
         # One that is further off than this was planned before the clock was set back.
-        if 0 < self._next_sweep - self._heartbeats.horizon <= self._lease + MAX_LAG_SECONDS:
+        if 0 < self._next_sweep - self._heartbeats.observed_until <= self._lease + MAX_LAG_SECONDS:
             return []
         heard = {name: self._heard_at(self._clusters[name]) for name in self._groups.get("reachable", ())}
-        oldest = min(heard.values(), default=self._heartbeats.horizon)
+        oldest = min(heard.values(), default=self._heartbeats.observed_until)
         self._next_sweep = max(oldest, self._heartbeats.listening_since) + self._lease
         return [name for name, heard_at in heard.items() if self._heartbeats.silence(heard_at) > self._lease]
 
@@ -101,14 +101,14 @@ class Liveness:
         )
 
     def _heard_lately(self, heard_at: float) -> bool:
-        return self._heartbeats.horizon - heard_at <= self._lease
+        return self._heartbeats.observed_until - heard_at <= self._lease
 
     async def _prune(self) -> None:
         """Once silence has been judged, older heartbeats are either outdone or kept in their cluster's record."""
         heartbeats = self._heartbeats
-        if heartbeats.silence(0) > 2 * self._lease and heartbeats.horizon > self._next_pruning:
-            self._next_pruning = heartbeats.horizon + self._lease / 4
-            before = heartbeats.horizon - 1.25 * self._lease
+        if heartbeats.silence(0) > 2 * self._lease and heartbeats.observed_until > self._next_pruning:
+            self._next_pruning = heartbeats.observed_until + self._lease / 4
+            before = heartbeats.observed_until - 1.25 * self._lease
             for name in [name for name, heard_at in heartbeats.seen_superseded.items() if heard_at < before]:
                 del heartbeats.seen_superseded[name]
             await self._fleet.database.write(lambda connection: forget_batches(connection, before=before))

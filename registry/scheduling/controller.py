@@ -123,7 +123,7 @@ class PlacementController:
     def _check_timers(self) -> None:
         due = [
             *self._tolerations.take_due(self._fleet.clock.now()),
-            *self._failovers.take_due(self._heartbeats.horizon),
+            *self._failovers.take_due(self._heartbeats.observed_until),
         ]
         paused = self._gate.paused() if self._degraded else None
         if paused != self._paused:
@@ -157,7 +157,7 @@ class PlacementController:
                 tx.put(PLACEMENT, key, new)
                 if new.shares != record.shares:
                     tx.audit(_ACTOR, "reschedule", describe_move(record, new))
-                tx.settle()
+                tx.apply_staged()
 
     def _track(self, key: str, record: PlacementRecord | None) -> None:
         """Note what could next make this placement change, other than a change to one of its own clusters."""

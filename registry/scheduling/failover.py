@@ -30,8 +30,11 @@ class FailoverGate:
 
     def paused(self) -> bool:
         """Judging visits every member, so it is done again only once more has been heard."""
-        if self._judged_at != self._heartbeats.horizon:
-            self._judged_at, self._paused = self._heartbeats.horizon, self._liveness.silences().any_shared()
+        if self._judged_at != self._heartbeats.observed_until:
+            self._judged_at, self._paused = (
+                self._heartbeats.observed_until,
+                self._liveness.outage_detector().any_shared(),
+            )
         return self._paused
 
     def deadlines(self, record: PlacementRecord) -> dict[str, float]:
@@ -58,14 +61,14 @@ class FailoverGate:
         return deadlines
 
     def overdue(self, deadlines: dict[str, float]) -> list[str]:
-        return sorted(name for name, deadline in deadlines.items() if deadline <= self._heartbeats.horizon)
+        return sorted(name for name, deadline in deadlines.items() if deadline <= self._heartbeats.observed_until)
 
     def next_deadline(self, record: PlacementRecord) -> float | None:
         """One that has passed counts too, while the record does not show that it was acted on."""
         degraded = record.status.condition(DEGRADED)
         if degraded and degraded.reason == PAUSED and not self.paused():
             return 0
-        tried = self._heartbeats.horizon if degraded and degraded.reason != PENDING else 0
+        tried = self._heartbeats.observed_until if degraded and degraded.reason != PENDING else 0
         return min((deadline for deadline in self.deadlines(record).values() if deadline > tried), default=None)
 
     def _notice(self, changes: Sequence[Change[Any]]) -> None:

@@ -117,7 +117,7 @@ class Placements:
         return await self._fleet.write(decide)
 
     def _ask_guards(self, tx: Transaction, namespace: str, name: str, user: User) -> None:
-        tx.settle()
+        tx.apply_staged()
         for guard in self.guards:
             guard(namespace, name, user)
 

@@ -90,7 +90,7 @@ class Catalog:
             tx.delete(EXPORT, export_key)
 
     def merge_again(self, tx: Transaction, export_keys: Iterable[str]) -> None:
-        tx.settle()
+        tx.apply_staged()
         for key in map(parent_key, export_keys):
             if exports := [each for _, each in self.exports.scan(prefix=f"{key}/")]:
                 tx.put(SERVICE, key, merge(key, exports))

@@ -70,7 +70,7 @@ class ExportController:
     def _spared(self, lost: dict[str, str]) -> set[str]:
         """While most of the set is silent with them, and for a lease more, since not all will return at once."""
         now = self._core.fleet.clock.now()
-        silences = {cluster_set: self._core.liveness.silences(cluster_set) for cluster_set in set(lost.values())}
+        silences = {cluster_set: self._core.liveness.outage_detector(cluster_set) for cluster_set in set(lost.values())}
         self._last_shared = {name: at for name, at in self._last_shared.items() if now - at <= self._lease}
         self._last_shared |= {name: now for name, cluster_set in lost.items() if silences[cluster_set].is_shared(name)}
         return set(self._last_shared)

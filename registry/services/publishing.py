@@ -108,7 +108,7 @@ class Publishing:
         cluster = self._take_turn(tx, agent, publication, is_first)
         edits, refused = one_turn(edits, partial(self._cost_of, cluster)), {}
         for edit in edits:
-            tx.settle()
+            tx.apply_staged()
             if lack := self._apply(tx, cluster, edit):
                 refused[edit.key] = lack
         self._catalog.merge_again(tx, [stored_key(cluster, edit.key) for edit in edits if edit.is_export])

@@ -129,7 +129,7 @@ class GuardedRoute(APIRoute):
     async def _body(self, context: RequestContext) -> BaseModel:
         if is_heavy(context, self.body_limit):
             actor = context.caller.actor if context.caller else _ANONYMOUS
-            return await context.core.fair_queue.singly(actor, lambda: self._read_body(context))
+            return await context.core.fair_queue.run_serially(actor, lambda: self._read_body(context))
         return await self._read_body(context)
 
     async def _read_body(self, context: RequestContext) -> BaseModel:

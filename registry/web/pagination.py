@@ -4,13 +4,28 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
 
+from fastapi import Response
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_fixed
 
 from registry.schema.errors import TooManyRequests
+from registry.schema.pages import within_page
 from registry.web.context import RequestContext
+from registry.web.responses import Paging, page_of_encoded
 
 _TURN_SECONDS = 0.01
 _QUEUE_FULL_SECONDS = 0.25
+
+
+async def fair_page(
+    context: RequestContext, paging: Paging, documents: Callable[[], Iterator[tuple[str, bytes]]]
+) -> Response:
+    """`documents` is called once it is the caller's turn, and gives each with its key, from after `continue`."""
+
+    def read() -> Response:
+        items, continue_ = within_page(documents(), paging.limit)
+        return page_of_encoded(items, context.core.fleet.revision, continue_)
+
+    return await context.core.fair_queue.run(context.user.actor, read)
 
 
 async def in_turns(context: RequestContext, pieces: Iterator[bytes]) -> AsyncGenerator[list[bytes]]:

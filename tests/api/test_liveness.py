@@ -69,7 +69,7 @@ def test_a_member_heard_only_by_another_replica_stays_ready(database_url, serve)
     first.pass_time(3 * LEASE, alive=[member], replicas=[second])
     assert health(first, "a") == ["Ready"]
     assert first.cluster("a")["lastSeen"] == second.cluster("a")["lastSeen"]
-    assert [first.core.heartbeats.leading, second.core.heartbeats.leading].count(True) == 1
+    assert [first.core.leadership.leading, second.core.leadership.leading].count(True) == 1
 
 
 def test_a_member_is_not_ready_until_it_has_reported(sqlite_api):
@@ -133,9 +133,9 @@ def test_a_rolling_update_raises_no_alarm(sqlite_api):
 def test_most_of_a_fleet_going_quiet_is_known_before_any_is_marked(sqlite_api):
     members = [sqlite_api.join(f"m{number}") for number in range(5)]
     sqlite_api.pass_time(LEASE * 0.75, alive=members[:3])
-    assert not sqlite_api.core.liveness.silences().any_shared()
+    assert not sqlite_api.core.liveness.outage_detector().any_shared()
     sqlite_api.pass_time(LEASE * 0.75, alive=members[:2])
-    assert sqlite_api.core.liveness.silences().any_shared()
+    assert sqlite_api.core.liveness.outage_detector().any_shared()
     assert health(sqlite_api, "m2") == ["Ready"]
 
 
@@ -144,4 +144,4 @@ def test_members_that_are_lost_one_by_one_are_no_shared_silence(sqlite_api):
     for alive in (members[1:], members[2:]):
         sqlite_api.pass_time(2 * LEASE, alive=alive)
     assert health(sqlite_api, "a", "b") == ["Unreachable", "Unreachable"]
-    assert not sqlite_api.core.liveness.silences().any_shared()
+    assert not sqlite_api.core.liveness.outage_detector().any_shared()

@@ -62,10 +62,10 @@ def test_a_callers_heavy_work_is_done_one_at_a_time():
             started.append(True)
             await release.wait()
 
-        queue = asyncio.gather(*(fair_queue.singly("noisy", work) for _ in range(MAX_WAITING_TURNS)))
-        await fair_queue.singly("quiet", lambda: asyncio.sleep(0))
+        queue = asyncio.gather(*(fair_queue.run_serially("noisy", work) for _ in range(MAX_WAITING_TURNS)))
+        await fair_queue.run_serially("quiet", lambda: asyncio.sleep(0))
         with pytest.raises(TooManyRequests):
-            await fair_queue.singly("noisy", work)
+            await fair_queue.run_serially("noisy", work)
         assert len(started) == 1
         release.set()
         await queue

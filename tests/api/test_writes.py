@@ -21,7 +21,7 @@ def test_a_failed_write_in_a_group_leaves_no_trace(api):
 
     def delete_and_fail(tx):
         tx.delete(CLUSTER, "a")
-        tx.settle()
+        tx.apply_staged()
         raise LookupError(columns.select())
 
     async def write_together():

@@ -140,7 +140,7 @@ def test_a_replica_with_a_wrong_clock_blames_no_one(sqlite_api, skew):
 
     heartbeats = sqlite_api.on_loop(start_replica)
     assert heartbeats.silence(0) <= 0
-    assert abs(heartbeats.horizon - time.time()) < 600
+    assert abs(heartbeats.observed_until - time.time()) < 600
 
 
 def test_a_replica_in_a_crash_loop_does_not_hide_a_dead_member(sqlite_api):

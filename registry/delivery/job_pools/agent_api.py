@@ -76,7 +76,7 @@ class JobSyncHandler:
         if pool is None:
             if report.stopped:
                 tx.delete(LOT, lot.key)
-                tx.settle()
+                tx.apply_staged()
             return
         books = PoolTransitions(self._indexes, pool, tx.now)
         books.lose(cluster, report.vanished, "Vanished", "its Job was deleted before it had ended", attempts=1)

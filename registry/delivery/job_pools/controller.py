@@ -52,7 +52,7 @@ class PoolController:
         looked_at = None
         while True:
             revision = self._fleet.revision
-            if looked_at != (present := (revision, int(self._heartbeats.horizon))):
+            if looked_at != (present := (revision, int(self._heartbeats.observed_until))):
                 looked_at = present
                 await asyncio.sleep(_REST_FOR_EACH_SECOND_OF_WORK * await self.step())
             if self._indexes.pools or self._indexes.lots:

@@ -30,7 +30,7 @@ class PoolReconciler:
         return key in self._indexes.pools and self._next_changes(self._indexes.pools[key], now).changed
 
     def advance(self, tx: Transaction, key: str) -> None:
-        tx.settle()
+        tx.apply_staged()
         if key in self._indexes.pools:
             self._next_changes(self._indexes.pools[key], tx.now).store(tx)
 

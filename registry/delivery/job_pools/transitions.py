@@ -25,7 +25,7 @@ class PoolTransitions:
         for lot in self._lots.values():
             tx.put(LOT, lot.key, lot)
         tx.put(POOL, self.pool.key, self.pool)
-        tx.settle()
+        tx.apply_staged()
 
     def lot(self, cluster: str) -> ClusterJobsRecord:
         return self._lots.get(cluster) or self._indexes.lots[cluster_jobs_key(self.pool.origin.uid, cluster)]

@@ -7,9 +7,8 @@ from fastapi import Response
 
 from registry.schema.errors import Refusal
 from registry.schema.multicluster import Object
-from registry.web.foreign import with_errors
 from registry.web.guard import GuardedRoute
-from registry.web.openapi.operations import operation
+from registry.web.openapi.operations import operation, with_errors
 from registry.web.responses import JSON, refusal_headers
 
 _REASONS = {

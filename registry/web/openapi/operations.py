@@ -1,5 +1,6 @@
 """How a route declares itself. The access rule goes into the OpenAPI spec, and is enforced from there."""
 
+from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
@@ -32,6 +33,15 @@ def operation(
     if example is not None:
         responses[status] = {"content": {media_type: {"example": example}}}
     return {"status_code": status, "responses": responses, "openapi_extra": extra}
+
+
+def with_errors(declared: dict[str, Any], schema: Mapping[str, Any], statuses: Mapping[int, str]) -> dict[str, Any]:
+    """What `operation` gave, with errors of this schema, and with these further statuses and their meanings."""
+    content = {"content": {JSON: {"schema": schema}}}
+    responses = declared["responses"] | {status: {"description": meaning} for status, meaning in statuses.items()}
+    return declared | {
+        "responses": {status: each | content if status >= 400 else each for status, each in responses.items()}
+    }
 
 
 def _phrase(status: int) -> str:

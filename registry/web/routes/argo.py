@@ -13,9 +13,8 @@ from registry.schema.names import DnsLabel
 from registry.schema.placement import PlacementAnswer, PlacementQuery
 from registry.schema.taints import REGISTRY_TAINTS, Toleration
 from registry.web.context import Context, RequestContext
-from registry.web.foreign import with_errors
 from registry.web.guard import GuardedRoute, guarded_router
-from registry.web.openapi.operations import operation
+from registry.web.openapi.operations import operation, with_errors
 from registry.web.pagination import json_array
 from registry.web.responses import JSON, refusal_headers
 from registry.web.streams import Stream

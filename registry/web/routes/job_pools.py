@@ -14,7 +14,7 @@ from registry.web.context import Context, IfMatch, RequestContext
 from registry.web.guard import guarded_router
 from registry.web.openapi.examples import TIME, page_of
 from registry.web.openapi.operations import operation
-from registry.web.paced_pages import paced_page
+from registry.web.pagination import fair_page
 from registry.web.responses import Paging, reply
 
 router = guarded_router("Job pools")
@@ -128,4 +128,4 @@ async def _list(context: RequestContext, prefix: str, listing: PoolListing) -> R
         pools = context.registry.pool_indexes.pools.scan(prefix=prefix, after=listing.continue_)
         return ((key, _document(context, pool, listing)) for key, pool in pools if pool.visible_to(context.user))
 
-    return await paced_page(context, listing, documents)
+    return await fair_page(context, listing, documents)

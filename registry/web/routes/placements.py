@@ -12,7 +12,7 @@ from registry.web.context import Context, IfMatch, RequestContext
 from registry.web.guard import guarded_router
 from registry.web.openapi.examples import TIME, page_of
 from registry.web.openapi.operations import operation
-from registry.web.paced_pages import paced_page
+from registry.web.pagination import fair_page
 from registry.web.responses import Paging, reply
 
 router = guarded_router("Standing placements")
@@ -91,4 +91,4 @@ async def _list(context: RequestContext, namespace: str | None, paging: Paging) 
         records = context.registry.placements.scan(namespace, paging.continue_, context.user)
         return ((key, record.to_wire().encode()) for key, record in records)
 
-    return await paced_page(context, paging, documents)
+    return await fair_page(context, paging, documents)

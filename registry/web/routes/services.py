@@ -13,7 +13,7 @@ from registry.web.context import Context
 from registry.web.guard import guarded_router
 from registry.web.openapi.examples import CLUSTER_ID, TIME, page_of
 from registry.web.openapi.operations import operation
-from registry.web.paced_pages import paced_page
+from registry.web.pagination import fair_page
 from registry.web.responses import Paging, reply
 
 router = guarded_router("Services")
@@ -52,7 +52,7 @@ async def list_services(context: Context, wanted: Annotated[ServiceFilter, Query
         )
         return ((key, catalog.with_counts(each).encode()) for key, each in visible if wanted.shows(each))
 
-    return await paced_page(context, wanted, documents)
+    return await fair_page(context, wanted, documents)
 
 
 @router.get(

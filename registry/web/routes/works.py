@@ -12,7 +12,7 @@ from registry.web.context import Context, IfMatch, RequestContext
 from registry.web.guard import guarded_router
 from registry.web.openapi.examples import TIME, page_of
 from registry.web.openapi.operations import operation
-from registry.web.paced_pages import paced_page
+from registry.web.pagination import fair_page
 from registry.web.responses import Paging, reply
 
 router = guarded_router("Works")
@@ -90,7 +90,7 @@ async def list_work_clusters(
         work = context.registry.works.get(namespace, name, context.user)
         return context.registry.work_serializer.clusters(work, context.user, paging.continue_)
 
-    return await paced_page(context, paging, documents)
+    return await fair_page(context, paging, documents)
 
 
 @router.put(
@@ -138,4 +138,4 @@ async def _list(context: RequestContext, prefix: str, listing: WorkListing) -> R
             if work.visible_to(user):
                 yield key, context.registry.work_serializer.for_user(work, user, with_clusters=listing.clusters)
 
-    return await paced_page(context, listing, documents)
+    return await fair_page(context, listing, documents)
