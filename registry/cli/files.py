@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from registry.schema.base import describe_invalid
 from registry.schema.documents import load_documents
-from registry.schema.errors import Invalid, Refusal, TooLarge
+from registry.schema.errors import ApiError, Invalid, TooLarge
 from registry.schema.limits import MIB
 
 STDIN = Path("-")
@@ -30,7 +30,7 @@ def blame(source: Path | str) -> Iterator[None]:
         yield
     except ValidationError as error:
         raise Invalid(f"{where}: {describe_invalid(error)}") from None
-    except (Refusal, ValueError) as error:
+    except (ApiError, ValueError) as error:
         raise Invalid(f"{where}: {error}") from None
 
 

@@ -9,10 +9,10 @@ from pydantic import BaseModel
 
 from registry.cli.output import Columns, Format, Table, dump, show_list
 from registry.cli.terminal import note, progress
+from registry.client.cache_store import Change
 from registry.client.call import Call, Collection, ResourceT
 from registry.client.clients import Client
 from registry.client.errors import RegistryError
-from registry.client.replica import Change
 from registry.schema.base import Page
 
 T = TypeVar("T")

@@ -14,7 +14,7 @@ from registry.cli.connection import with_connection_flags
 from registry.cli.terminal import note, say
 from registry.client.errors import RegistryError, VerificationError
 from registry.schema.base import describe_invalid
-from registry.schema.errors import Refusal
+from registry.schema.errors import ApiError
 
 PROGRAM = "cluster-registry"
 FAILED = 1
@@ -41,7 +41,7 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except RegistryError as error:
         return _fail(f"{error}{_remedy(error)}")
-    except (Refusal, VerificationError, UnicodeError) as error:
+    except (ApiError, VerificationError, UnicodeError) as error:
         return _fail(str(error))
     return code if isinstance(code, int) else 0
 

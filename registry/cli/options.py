@@ -11,7 +11,7 @@ from registry.cli.connection import Connection
 from registry.cli.syntax import parse_duration
 from registry.client import calls
 from registry.client.errors import RegistryError
-from registry.schema.errors import Refusal
+from registry.schema.errors import ApiError
 from registry.schema.names import is_dns_label
 
 _COMPLETION_TIMEOUT_SECONDS = 2
@@ -25,7 +25,7 @@ def complete_cluster(invocation: typer.Context, incomplete: str) -> list[str]:
         name: value for source in (invocation.find_root(), invocation) for name, value in source.params.items() if value
     }
     with (
-        suppress(RegistryError, Refusal, OSError),
+        suppress(RegistryError, ApiError, OSError),
         Connection.resolve(flags).client(_COMPLETION_TIMEOUT_SECONDS) as client,
     ):
         names = (cluster.name for cluster in client.iterate(calls.list_clusters()))
@@ -41,8 +41,8 @@ def duration_option(meaning: str) -> Any:
     def seconds(given: object) -> int:
         try:
             return parse_duration(str(given))
-        except Refusal as refusal:
-            raise typer.BadParameter(refusal.detail) from None
+        except ApiError as error:
+            raise typer.BadParameter(error.detail) from None
 
     return typer.Option(parser=seconds, metavar="DURATION", help=meaning)
 

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from registry.client.cache import AsyncCache as AsyncCache
     from registry.client.cache import Cache as Cache
+    from registry.client.cache_store import Change as Change
+    from registry.client.cache_store import Snapshot as Snapshot
     from registry.client.call import Call as Call
     from registry.client.call import Collection as Collection
     from registry.client.clients import AsyncClient as AsyncClient
@@ -16,8 +18,6 @@ if TYPE_CHECKING:
     from registry.client.errors import RegistryError as RegistryError
     from registry.client.errors import RegistryUnreachable as RegistryUnreachable
     from registry.client.errors import VerificationError as VerificationError
-    from registry.client.replica import Change as Change
-    from registry.client.replica import Snapshot as Snapshot
     from registry.client.verification import verify_identity as verify_identity
     from registry.client.verification import verify_report as verify_report
 
@@ -26,7 +26,7 @@ _EXPORTS = {
     "call": ("Call", "Collection"),
     "clients": ("AsyncClient", "Client"),
     "errors": ("RegistryError", "RegistryUnreachable", "VerificationError"),
-    "replica": ("Change", "Snapshot"),
+    "cache_store": ("Change", "Snapshot"),
     "verification": ("verify_identity", "verify_report"),
 }
 

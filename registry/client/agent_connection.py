@@ -10,7 +10,7 @@ import httpx
 from registry.client.agent_proxy import proxy_for
 from registry.client.errors import RegistryError, RegistryUnreachable, raise_for_problem, unexpected_reply
 from registry.schema.base import Model
-from registry.schema.errors import Refusal
+from registry.schema.errors import ApiError
 from registry.schema.limits import MAX_BODY_BYTES
 from registry.schema.trust import Trust, TrustBundle
 
@@ -40,9 +40,9 @@ def advance(anchor: Anchor, bundle: bytes) -> Anchor:
         trust, pin = TrustBundle.model_validate_json(bundle).verify(anchor.pin)
     except ValueError:
         raise UntrustedRegistry("BadBundle", "the server's reply is not a registry's trust bundle") from None
-    except Refusal as refusal:
-        code = "PinMismatch" if refusal.code == "PinMismatch" else "BadBundle"
-        raise UntrustedRegistry(code, f"the trust bundle was refused: {refusal.detail}") from None
+    except ApiError as error:
+        code = "PinMismatch" if error.code == "PinMismatch" else "BadBundle"
+        raise UntrustedRegistry(code, f"the trust bundle was refused: {error.detail}") from None
     if anchor.trust and trust.issued_at < anchor.trust.issued_at:
         raise UntrustedRegistry("StaleBundle", "the trust bundle is older than the one already held")
     return Anchor(pin=pin, trust=trust)
@@ -89,16 +89,16 @@ class AgentConnection:
         headers = {"Content-Type": "application/json"} if body else {}
         if token:
             headers["Authorization"] = f"Bearer {token}"
-        patience = httpx.Timeout(timeout, connect=min(timeout, TIMEOUT_SECONDS))
+        timeouts = httpx.Timeout(timeout, connect=min(timeout, TIMEOUT_SECONDS))
         request = self._http.build_request(
             method, self.url + path, content=body.encode() if body else None, params=params, headers=headers,
-            timeout=patience,
+            timeout=timeouts,
         )  # fmt: skip
         try:
             response = self._send(request)
         except httpx.RequestError as error:
             unreachable = RegistryUnreachable.because(error)
-            if _is_certificate_fault(error):
+            if _is_certificate_error(error):
                 advice = "check the URL's host name; behind a proxy that intercepts TLS, give its CA in --ca-file"
                 unreachable = RegistryUnreachable(f"{unreachable.detail}; {advice}")
             raise unreachable from None
@@ -112,7 +112,7 @@ class AgentConnection:
         try:
             return self._http.send(request)
         except httpx.ConnectError as error:
-            if not _is_certificate_fault(error):
+            if not _is_certificate_error(error):
                 raise
         self.refresh_trust()
         return self._http.send(request)
@@ -157,11 +157,12 @@ class AgentConnection:
         except ValueError as error:
             raise RegistryUnreachable(f"cannot reach {self.url}: {error}") from None
         if proxy and proxy.url.scheme == "https":
-            proxy.ssl_context = self._tls(Trust(certificates=[], system_roots=True, issued_at=0))
+            tls = self._tls(Trust(certificates=[], system_roots=True, issued_at=0))
+            return httpx.Proxy(proxy.url, auth=proxy.auth, ssl_context=tls)
         return proxy
 
 
-def _is_certificate_fault(error: BaseException | None) -> bool:
+def _is_certificate_error(error: BaseException | None) -> bool:
     while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
         error = error.__cause__ or error.__context__
     return error is not None

@@ -8,10 +8,10 @@ from typing import Generic, Self
 
 from anyio.from_thread import start_blocking_portal
 
+from registry.client.cache_store import Change, Snapshot, Store
 from registry.client.call import Collection, ResourceT
 from registry.client.clients import AsyncClient, Client
 from registry.client.errors import RegistryError, RegistryUnreachable
-from registry.client.replica import Change, Replica, Snapshot
 from registry.client.transport import registry_errors
 
 OnChanges = Callable[[list[Change[ResourceT]]], None]
@@ -45,7 +45,7 @@ class AsyncCache(Generic[ResourceT]):
         self._collection = collection
         self._on_changes = on_changes
         self._on_stale = on_stale
-        self._replica = Replica(collection)
+        self._store = Store(collection)
         self._moved = asyncio.Event()
 
     async def __aenter__(self) -> Self:
@@ -56,12 +56,12 @@ class AsyncCache(Generic[ResourceT]):
     async def __aexit__(self, *_: object) -> None:
         self._follower.cancel()
         await asyncio.wait([self._follower])
-        self._replica.error = self._replica.error or RuntimeError("the cache is closed")
+        self._store.error = self._store.error or RuntimeError("the cache is closed")
         if not self._follower.cancelled():
             self._follower.result()
 
     def snapshot(self) -> Snapshot[ResourceT]:
-        return self._replica.snapshot()
+        return self._store.snapshot()
 
     async def wait_until(
         self, holds: Callable[[Snapshot[ResourceT]], object], timeout: float | None = None
@@ -82,7 +82,7 @@ class AsyncCache(Generic[ResourceT]):
                 async for news in all_news:
                     self._announce(news)
         except Exception as error:
-            self._replica.error = error
+            self._store.error = error
             raise
         finally:
             self._moved.set()
@@ -92,8 +92,8 @@ class AsyncCache(Generic[ResourceT]):
         if isinstance(news, list):
             if news:
                 self._on_changes(news)
-        elif news or self._replica.error:
-            self._replica.error = news
+        elif news or self._store.error:
+            self._store.error = news
             self._on_stale(news)
 
     async def _news(self) -> AsyncGenerator[_News[ResourceT], None]:
@@ -103,13 +103,13 @@ class AsyncCache(Generic[ResourceT]):
                 if expired:
                     yield await self._list()
                     expired = False
-                since, filters = self._replica.revision or 0, self._collection.watch_filters
+                since, filters = self._store.revision or 0, self._collection.watch_filters
                 async with self._client.watch(since, kind=self._collection.kind, **filters) as events:
                     failures = 0
                     yield None
                     async for event in events:
                         with registry_errors():
-                            changes = self._replica.apply(event)
+                            changes = self._store.apply(event)
                         yield changes
                 raise RegistryUnreachable("the registry closed the watch")
             except RegistryError as error:
@@ -119,7 +119,7 @@ class AsyncCache(Generic[ResourceT]):
                 await asyncio.sleep(_pause(failures, error.retry_after))
 
     async def _list(self) -> list[Change[ResourceT]]:
-        return self._replica.load(await self._client.collect(self._collection.listing))
+        return self._store.load(await self._client.collect(self._collection.listing))
 
 
 def _pause(failures: int, asked: float | None) -> float:

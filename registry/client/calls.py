@@ -1,4 +1,4 @@
-"""The operations of the core API. A feature describes its own in a module like this one, for `client.send`."""
+"""The operations of the core API. A feature has a module like this one, and lists its calls in methods.py."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ def clusters(
     membership: Membership | None = None,
     health: Health | None = None,
 ) -> Collection[Cluster]:
-    """For a cache."""
+    """A collection for `Cache`."""
     selectors = {"label_selector": label_selector, "claim_selector": claim_selector}
     listing = list_clusters(cluster_set=cluster_set, membership=membership, health=health).where(**selectors)
 
@@ -122,7 +122,7 @@ def list_cluster_sets(*, min_revision: int | None = None) -> Call[Page[ClusterSe
 
 
 def cluster_sets() -> Collection[ClusterSet]:
-    """For a cache."""
+    """A collection for `Cache`."""
     return Collection("ClusterSet", ClusterSet.model_validate, list_cluster_sets())
 
 

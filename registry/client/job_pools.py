@@ -1,4 +1,4 @@
-"""The operations on job pools, for `client.send`; lists also for `client.collect`."""
+"""The operations on job pools, as calls. Each is also a method of both clients."""
 
 from registry.client.call import Call, Collection, delete, get, path, write
 from registry.schema.base import Page
@@ -14,7 +14,7 @@ def list_job_pools(namespace: str | None = None, *, brief: bool = False) -> Call
 
 
 def job_pools(namespace: str | None = None) -> Collection[JobPool]:
-    """For a cache. As in watch events, the pools are brief."""
+    """A collection for `Cache`. As in watch events, the pools are brief."""
     return Collection(
         "JobPool", JobPool.model_validate, list_job_pools(namespace, brief=True), {"namespace": namespace}
     )
@@ -24,21 +24,21 @@ def get_job_pool(namespace: str, name: str, *, brief: bool = False) -> Call[JobP
     return get(path(_ONE, namespace, name), JobPool, brief=brief)
 
 
-def put_job_pool(namespace: str, name: str, spec: JobPoolSpec) -> Call[JobPool]:
-    return write("PUT", path(_ONE, namespace, name), JobPool, spec)
+def put_job_pool(namespace: str, name: str, spec: JobPoolSpec, *, if_match: str | None = None) -> Call[JobPool]:
+    return write("PUT", path(_ONE, namespace, name), JobPool, spec).if_match(if_match)
 
 
-def pause_job_pool(namespace: str, name: str) -> Call[JobPool]:
-    return write("POST", path(f"{_ONE}:pause", namespace, name), JobPool)
+def pause_job_pool(namespace: str, name: str, *, if_match: str | None = None) -> Call[JobPool]:
+    return write("POST", path(f"{_ONE}:pause", namespace, name), JobPool).if_match(if_match)
 
 
-def resume_job_pool(namespace: str, name: str) -> Call[JobPool]:
-    return write("POST", path(f"{_ONE}:resume", namespace, name), JobPool)
+def resume_job_pool(namespace: str, name: str, *, if_match: str | None = None) -> Call[JobPool]:
+    return write("POST", path(f"{_ONE}:resume", namespace, name), JobPool).if_match(if_match)
 
 
-def cancel_job_pool(namespace: str, name: str) -> Call[JobPool]:
-    return write("POST", path(f"{_ONE}:cancel", namespace, name), JobPool)
+def cancel_job_pool(namespace: str, name: str, *, if_match: str | None = None) -> Call[JobPool]:
+    return write("POST", path(f"{_ONE}:cancel", namespace, name), JobPool).if_match(if_match)
 
 
-def delete_job_pool(namespace: str, name: str) -> Call[None]:
-    return delete(path(_ONE, namespace, name))
+def delete_job_pool(namespace: str, name: str, *, if_match: str | None = None) -> Call[None]:
+    return delete(path(_ONE, namespace, name)).if_match(if_match)

@@ -1,20 +1,27 @@
-"""Makes each of the core's calls a typed method: plain on `Client`, awaitable on `AsyncClient`."""
+"""Makes each call a typed method: blocking on `Client`, awaitable on `AsyncClient`. A new call needs a line here."""
 
 from collections.abc import Callable, Coroutine
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, overload
+from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar, overload
 
-from registry.client import calls
+from registry.client import calls, job_pools, placements, services, works
 from registry.client.call import Call
-
-if TYPE_CHECKING:
-    from registry.client.clients import AsyncClient, Client
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
+class _BlockingClient(Protocol):
+    def close(self) -> None: ...
+
+
+class _AsyncClient(Protocol):
+    async def aclose(self) -> None: ...
+
+
 class Method(Generic[P, T]):
+    """A descriptor that builds a call and sends it. With `every_page`, it fetches a whole list."""
+
     def __init__(self, describe: Callable[P, Call[T]], *, every_page: bool = False) -> None:
         self._describe = describe
         self._every_page = every_page
@@ -22,9 +29,9 @@ class Method(Generic[P, T]):
     @overload
     def __get__(self, client: None, owner: type) -> Self: ...
     @overload
-    def __get__(self, client: "Client", owner: type) -> Callable[P, T]: ...
+    def __get__(self, client: _BlockingClient, owner: type) -> Callable[P, T]: ...
     @overload
-    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __get__(self, client: _AsyncClient, owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
     def __get__(self, client: Any, owner: type) -> Any:
         if client is None:
             return self
@@ -64,3 +71,28 @@ class Methods:
     verify_report = Method(calls.verify_report)
     list_keys = Method(calls.list_keys, every_page=True)
     rotate_key = Method(calls.rotate_key)
+
+    list_placements = Method(placements.list_placements, every_page=True)
+    get_placement = Method(placements.get_placement)
+    put_placement = Method(placements.put_placement)
+    delete_placement = Method(placements.delete_placement)
+    rebalance_placement = Method(placements.rebalance_placement)
+    preview_drain = Method(placements.preview_drain)
+
+    list_works = Method(works.list_works, every_page=True)
+    get_work = Method(works.get_work)
+    list_work_clusters = Method(works.list_work_clusters, every_page=True)
+    put_work = Method(works.put_work)
+    preview_work = Method(works.preview_work)
+    delete_work = Method(works.delete_work)
+
+    list_job_pools = Method(job_pools.list_job_pools, every_page=True)
+    get_job_pool = Method(job_pools.get_job_pool)
+    put_job_pool = Method(job_pools.put_job_pool)
+    pause_job_pool = Method(job_pools.pause_job_pool)
+    resume_job_pool = Method(job_pools.resume_job_pool)
+    cancel_job_pool = Method(job_pools.cancel_job_pool)
+    delete_job_pool = Method(job_pools.delete_job_pool)
+
+    list_services = Method(services.list_services, every_page=True)
+    get_service = Method(services.get_service)

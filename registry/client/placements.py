@@ -1,4 +1,4 @@
-"""The operations on standing placements, for `client.send`, `client.collect` and `Cache`."""
+"""The operations on standing placements, as calls. Each is also a method of both clients."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ def list_placements(namespace: str | None = None, *, min_revision: int | None = 
 
 
 def placements(namespace: str | None = None) -> Collection[Placement]:
-    """For a cache."""
+    """A collection for `Cache`."""
     return Collection("Placement", Placement.model_validate, list_placements(namespace), {"namespace": namespace})
 
 

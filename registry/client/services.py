@@ -1,4 +1,4 @@
-"""The operations on multi-cluster services, for `client.send`, `client.collect` and a `Cache`."""
+"""The operations on multi-cluster services, as calls. Each is also a method of both clients."""
 
 from registry.client.call import Call, Collection, get, path
 from registry.schema.base import Page
@@ -27,7 +27,7 @@ def services(
     cluster: str | None = None,
     conflicted: bool | None = None,
 ) -> Collection[MultiClusterService]:
-    """For a cache. It does not follow the counts of endpoints."""
+    """A collection for `Cache`. It does not follow the counts of endpoints."""
     return Collection(
         SERVICE_KIND,
         MultiClusterService.model_validate,

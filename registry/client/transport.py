@@ -10,12 +10,12 @@ from typing import Any, TypedDict
 
 import httpx
 from pydantic import ValidationError
-from pydantic_core import PydanticSerializationError
 
 from registry.client.call import parameters
 from registry.client.errors import RegistryError, RegistryUnreachable
 from registry.schema.base import describe_invalid, quote
 from registry.schema.events import KEEP_ALIVE_SECONDS
+from registry.schema.pydantic_internals import PydanticSerializationError
 
 TokenSource = str | Callable[[], str]
 """A token, or a function that is asked before each request, for one that is renewed."""

@@ -10,7 +10,7 @@ from registry.schema import jose
 from registry.schema.agent import REPORT_TYPE, Report
 from registry.schema.base import quote, timestamp
 from registry.schema.clusters import Cluster
-from registry.schema.errors import Refusal
+from registry.schema.errors import ApiError
 from registry.schema.identity import IDENTITY_TYPE, IdentityDocument, KeySet, SignedReport
 
 
@@ -26,7 +26,7 @@ def verify_identity(
     """The document in an identity token that this issuer made for this audience. `keys` is the issuer's JWKS."""
     token = token.strip()
     # 1. One of the issuer's keys signed it, with ES256, as an identity document and not as any other message.
-    with _signature_faults():
+    with _signature_errors():
         key_id = jose.unsafe_peek(token)[0].get("kid")
         jwk = next((jwk for jwk in KeySet.model_validate(keys).keys if jwk.get("kid") == key_id), None)
         if jwk is None:
@@ -48,7 +48,7 @@ def verify_identity(
 
 def verify_report(signed: SignedReport, cluster: Cluster | IdentityDocument) -> Report:
     """A report that was signed by the key that this cluster's record, or verified identity, binds to it."""
-    with _signature_faults():
+    with _signature_errors():
         # 1. The key that came with the report is the member's.
         key = jose.import_public_key(signed.public_key)
         if key.thumbprint() != cluster.key_thumbprint:
@@ -62,8 +62,8 @@ def verify_report(signed: SignedReport, cluster: Cluster | IdentityDocument) -> 
 
 
 @contextmanager
-def _signature_faults() -> Iterator[None]:
+def _signature_errors() -> Iterator[None]:
     try:
         yield
-    except Refusal as refusal:
-        raise VerificationError("BadSignature", refusal.detail) from None
+    except ApiError as error:
+        raise VerificationError("BadSignature", error.detail) from None

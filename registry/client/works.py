@@ -1,4 +1,4 @@
-"""The operations on works, for `client.send`; lists also for `client.collect`."""
+"""The operations on works, as calls. Each is also a method of both clients."""
 
 from registry.client.call import Call, Collection, delete, get, path, write
 from registry.schema.base import Page
@@ -14,7 +14,7 @@ def list_works(namespace: str | None = None, *, clusters: bool = True) -> Call[P
 
 
 def works(namespace: str | None = None) -> Collection[Work]:
-    """For a cache. As in watch events, statuses have no `clusters`."""
+    """A collection for `Cache`. As in watch events, statuses have no `clusters`."""
     return Collection("Work", Work.model_validate, list_works(namespace, clusters=False), {"namespace": namespace})
 
 
@@ -26,13 +26,13 @@ def list_work_clusters(namespace: str, name: str) -> Call[Page[ClusterWorkStatus
     return get(path(f"{_ONE}/clusters", namespace, name), Page[ClusterWorkStatus])
 
 
-def put_work(namespace: str, name: str, spec: WorkSpec) -> Call[Work]:
-    return write("PUT", path(_ONE, namespace, name), Work, spec)
+def put_work(namespace: str, name: str, spec: WorkSpec, *, if_match: str | None = None) -> Call[Work]:
+    return write("PUT", path(_ONE, namespace, name), Work, spec).if_match(if_match)
 
 
 def preview_work(namespace: str, name: str, spec: WorkSpec) -> Call[WorkPreview]:
     return write("POST", path(f"{_ONE}:preview", namespace, name), WorkPreview, spec)
 
 
-def delete_work(namespace: str, name: str, *, orphan: bool = False) -> Call[None]:
-    return delete(path(_ONE, namespace, name)).where(orphan=orphan)
+def delete_work(namespace: str, name: str, *, orphan: bool = False, if_match: str | None = None) -> Call[None]:
+    return delete(path(_ONE, namespace, name)).where(orphan=orphan).if_match(if_match)

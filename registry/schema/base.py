@@ -3,24 +3,14 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, Self, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    AwareDatetime,
-    BaseModel,
-    ConfigDict,
-    Field,
-    GetCoreSchemaHandler,
-    GetJsonSchemaHandler,
-    ValidationError,
-)
+from pydantic import AfterValidator, AwareDatetime, ConfigDict, Field, GetJsonSchemaHandler, ValidationError
 from pydantic.alias_generators import to_camel
-from pydantic_core import CoreSchema
 
 from registry.schema.field_docs import field_docs
-from registry.schema.first_fault import stop_at_first_fault
+from registry.schema.pydantic_internals import FailFastModel
 
 
-class Model(BaseModel):
+class Model(FailFastModel):
     """An immutable camelCase document. Unknown fields are skipped, so an old client can read a newer registry."""
 
     model_config = ConfigDict(
@@ -31,18 +21,8 @@ class Model(BaseModel):
         hide_input_in_errors=True,
     )
 
-    @classmethod
-    def __get_pydantic_core_schema__(cls, source: type[BaseModel], handler: GetCoreSchemaHandler, /) -> CoreSchema:
-        schema = handler(source)
-        if not cls.__pydantic_complete__:
-            stop_at_first_fault(handler.resolve_ref_schema(schema))
-        return schema
-
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
-
-    def encode(self) -> bytes:
-        return self.__pydantic_serializer__.to_json(self)
 
     @classmethod
     def field_descriptions(cls) -> dict[str, str]:
@@ -107,23 +87,27 @@ def quote(text: str, limit: int = 80) -> str:
 
 def describe_invalid(error: ValidationError) -> str:
     """One line that names each offending field and the cause."""
-    return describe_faults(error.errors(include_url=False))
+    return describe_errors(error.errors(include_url=False))
 
 
-def describe_faults(faults: Any, shown: int = 3) -> str:
-    described = [_describe_fault(fault) for fault in faults[:shown]]
+def describe_errors(faults: Any, shown: int = 3) -> str:
+    """The same for a list of validation errors, as `ValidationError.errors()` returns it."""
+    described = [_describe_error(error) for error in faults[:shown]]
     if len(faults) > shown:
         described.append(f"and {len(faults) - shown} more")
     return "; ".join(described)
 
 
-def _describe_fault(fault: Any) -> str:
-    steps = [step for step in fault["loc"] if step != "[key]"]
+def _describe_error(error: Any) -> str:
+    steps = [step for step in error["loc"] if step != "[key]"]
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{quote(step)[1:-1]}" for step in steps).lstrip(".")
-    cause = fault["msg"].removeprefix("Value error, ")
-    if fault["type"] == "extra_forbidden":
+    cause = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "extra_forbidden":
         cause = "unknown field"
-    elif fault["type"] == "string_type" and isinstance(fault["input"], bool | int | float):
-        kind = "boolean" if isinstance(fault["input"], bool) else "number"
-        cause = f"must be a string, but was read as the {kind} {str(fault['input']).lower()}; put it in quotes"
+    elif error["type"] == "string_type" and isinstance(error["input"], bool | int | float):
+        kind = "boolean" if isinstance(error["input"], bool) else "number"
+        cause = f"must be a string, but was read as the {kind} {str(error['input']).lower()}; put it in quotes"
     return f"{path}: {cause}" if path else cause
+
+
+describe_faults = describe_errors  # Its name in 0.1.0.

@@ -1,4 +1,8 @@
-"""The one place where JSON and YAML text becomes plain data, within limits on nesting and aliases."""
+"""Parses JSON and YAML into plain data, within limits on nesting, aliases and the number of keys.
+
+`_Loader` overrides undocumented methods of PyYAML's loader, and nothing outside this module does. pyproject.toml has
+an upper bound on PyYAML for that reason.
+"""
 
 import codecs
 import json
@@ -12,7 +16,10 @@ import yaml
 
 from registry.schema.base import quote
 from registry.schema.errors import Invalid
-from registry.schema.limits import MAX_NESTING, MAX_YAML_ALIAS_NODES
+from registry.schema.limits import KIB, MAX_NESTING, MAX_OBJECT_KEYS, MAX_YAML_ALIAS_NODES
+
+SMALL_BYTES = 64 * KIB
+"""A document up to this size can skip `check_breadth`."""
 
 _TOO_DEEP = f"the document is nested more than {MAX_NESTING} levels deep"
 _STARTS_AS_JSON = re.compile(r'\s*[\[{][\s\[{]*"')
@@ -41,7 +48,7 @@ def load_yaml_documents(data: bytes) -> list[Any]:
         _check_yaml_size(data)
         return [document for document in yaml.load_all(data, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
-        raise Invalid(f"not valid YAML: {_describe_yaml_fault(error)}", code="Malformed") from None
+        raise Invalid(f"not valid YAML: {_describe_yaml_error(error)}", code="Malformed") from None
     except (yaml.YAMLError, ValueError) as error:
         raise Invalid(f"not valid YAML: {' '.join(str(error).split())}", code="Malformed") from None
 
@@ -51,6 +58,18 @@ def load_yaml(data: bytes) -> Any:
     if len(documents) != 1:
         raise Invalid(f"expected one YAML document, found {len(documents)}", code="Malformed")
     return documents[0]
+
+
+def check_breadth(document: Any) -> None:
+    """Limit the keys of each object, since reporting an unknown field costs a hundred times the field's size."""
+    pending = [document] if type(document) in (dict, list) else []
+    while pending:
+        children = pending.pop()
+        if type(children) is dict:
+            if len(children) > MAX_OBJECT_KEYS:
+                raise Invalid(f"an object may have at most {MAX_OBJECT_KEYS} keys", code="Malformed")
+            children = children.values()
+        pending += [child for child in children if type(child) in (dict, list)]
 
 
 def _load_json_documents(text: str) -> list[Any]:
@@ -77,7 +96,7 @@ def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
         raise ValueError(f"key {quote(key)} is given twice")
 
 
-def _describe_yaml_fault(error: yaml.MarkedYAMLError) -> str:
+def _describe_yaml_error(error: yaml.MarkedYAMLError) -> str:
     mark = error.problem_mark
     place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
     within = f" {error.context} from line {error.context_mark.line + 1}" if error.context and error.context_mark else ""

@@ -1,4 +1,4 @@
-"""Refusals. Each has a permanent code that clients branch on, and reaches them as an RFC 9457 problem document."""
+"""API errors. Each has a permanent code that clients branch on, and reaches them as an RFC 9457 problem document."""
 
 from typing import ClassVar
 
@@ -18,7 +18,7 @@ class Problem(Model):
 
 
 class Refusal(Exception):
-    """The code is the class's name unless a more particular one is given."""
+    """An error that the API returns, also named `ApiError`. The code defaults to the name of the class."""
 
     status: ClassVar[int]
 
@@ -28,41 +28,44 @@ class Refusal(Exception):
         self.code = code or type(self).__name__
 
 
-class Unauthenticated(Refusal):
+ApiError = Refusal
+
+
+class Unauthenticated(ApiError):
     status = 401
 
 
-class Forbidden(Refusal):
+class Forbidden(ApiError):
     status = 403
 
 
-class NotFound(Refusal):
+class NotFound(ApiError):
     status = 404
 
 
-class Conflict(Refusal):
+class Conflict(ApiError):
     status = 409
 
 
-class Gone(Refusal):
+class Gone(ApiError):
     status = 410
 
 
-class PreconditionFailed(Refusal):
+class PreconditionFailed(ApiError):
     status = 412
 
 
-class TooLarge(Refusal):
+class TooLarge(ApiError):
     status = 413
 
 
-class Invalid(Refusal):
+class Invalid(ApiError):
     status = 422
 
 
-class TooManyRequests(Refusal):
+class TooManyRequests(ApiError):
     status = 429
 
 
-class Unavailable(Refusal):
+class Unavailable(ApiError):
     status = 503

@@ -9,7 +9,7 @@ from joserfc.jwk import ECKey
 from pydantic import ValidationError
 
 from registry.schema.base import Model, describe_invalid
-from registry.schema.breadth import SMALL_BYTES, check_breadth
+from registry.schema.documents import SMALL_BYTES, check_breadth
 from registry.schema.errors import Invalid, Unauthenticated
 from registry.schema.limits import MAX_REPORT_BODY_BYTES
 
@@ -20,7 +20,7 @@ PayloadT = TypeVar("PayloadT", bound=Model)
 # RFC 7515, 4: a header parameter that is not understood is ignored, unless `crit` names it.
 _RULES = jws.JWSRegistry(algorithms=[ALGORITHM], strict_check_header=False)
 _RULES.max_payload_length = MAX_REPORT_BODY_BYTES
-_FAULTS = (JoseError, ValueError, TypeError, KeyError, AttributeError, RecursionError)
+_PARSE_ERRORS = (JoseError, ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 
 class BadSignature(Unauthenticated):
@@ -39,7 +39,7 @@ def public_jwk(key: ECKey) -> Jwk:
 def import_public_key(jwk: Jwk) -> ECKey:
     try:
         key = ECKey.import_key({name: jwk[name] for name in ("kty", "crv", "x", "y")})
-    except _FAULTS:
+    except _PARSE_ERRORS:
         raise BadSignature("the key is not a P-256 JWK") from None
     if (jwk["kty"], key.curve_name) != ("EC", "P-256"):
         raise BadSignature("the key is not a P-256 JWK")
@@ -57,7 +57,7 @@ def unsafe_peek(message: str) -> tuple[dict[str, Any], dict[str, Any]]:
     try:
         parsed = jws.extract_compact(message.encode(), registry=_RULES)
         return dict(parsed.headers()), dict(orjson.loads(parsed.payload))
-    except _FAULTS:
+    except _PARSE_ERRORS:
         raise BadSignature("the message is not a compact JWS") from None
 
 
@@ -65,7 +65,7 @@ def verify(message: str, key: ECKey, message_type: str, model: type[PayloadT]) -
     """The payload of a message of this type that this key signed. Raises otherwise."""
     try:
         parsed = jws.deserialize_compact(message, key, registry=_RULES)
-    except _FAULTS:
+    except _PARSE_ERRORS:
         raise BadSignature("the signature does not match the key") from None
     # RFC 7515, 4.1.9: it is a media type, with the prefix optional.
     if str(parsed.headers().get("typ")).lower().removeprefix("application/") != message_type.lower():

@@ -12,6 +12,7 @@ from registry.schema.claims import ClaimName
 from registry.schema.clusters import ApiName, Endpoint
 from registry.schema.limits import MAX_TOLERATIONS
 from registry.schema.names import DnsLabel, LabelKey
+from registry.schema.pydantic_internals import override_default
 from registry.schema.quantities import ResourceList
 from registry.schema.selectors import ClaimSelector, LabelSelector, StructuredSelector, requirements_of
 from registry.schema.taints import Toleration
@@ -161,7 +162,7 @@ class PlacementRules(Input):
 
     def _check_division(self) -> None:
         if self.weights and "division" not in self.model_fields_set:
-            self.__dict__["division"] = "Weighted"
+            override_default(self, "division", "Weighted")
         if self.weights and self.division != "Weighted":
             raise ValueError(f"weights need division Weighted, not {self.division}")
 

@@ -10,8 +10,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import Receive
 
 from registry.schema.base import describe_invalid, quote
-from registry.schema.breadth import SMALL_BYTES, check_breadth
-from registry.schema.documents import load_json, load_yaml
+from registry.schema.documents import SMALL_BYTES, check_breadth, load_json, load_yaml
 from registry.schema.errors import Invalid, TooLarge
 from registry.schema.limits import MAX_YAML_BODY_BYTES
 from registry.web.context import RequestContext

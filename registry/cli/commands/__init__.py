@@ -2,6 +2,8 @@
 
 A run imports only the module that is named like its command, if there is one. `--help` imports them all, so a command
 that needs the server's packages imports those inside its function.
+
+Only this module uses `typer.core` and `typer.main`, which are undocumented. pyproject.toml has an upper bound on typer.
 """
 
 import pkgutil

@@ -50,9 +50,9 @@ def apply(
     fields |= {"manifests": given.manifests} | ({"placement": placement} if placement else {})
     spec = WorkSpec.model_validate(fields, by_name=False)
     if dry_run:
-        _show_preview(client.send(works.preview_work(namespace, name, spec)), output)
+        _show_preview(client.preview_work(namespace, name, spec), output)
         return
-    work = client.send(works.put_work(namespace, name, spec).if_match(old.etag if old else None))
+    work = client.put_work(namespace, name, spec, if_match=old.etag if old else None)
     verb = "created" if not old else "unchanged" if old.value.generation == work.generation else "updated"
     for condition in work.status.conditions:
         if condition.type == "Placed" and condition.status != "True":

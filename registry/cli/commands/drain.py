@@ -48,7 +48,7 @@ def drain(
     It shows what would move, taints the cluster drain:NoExecute, and follows the move.
     Exits with 3 when a placement is left unsatisfied.
     """
-    preview = client.send(placements.preview_drain(name))
+    preview = client.preview_drain(name)
     show(preview, output, lambda: _print_preview(preview))
     satisfied = all(eviction.satisfied for eviction in preview.evictions)
     if not dry_run:
@@ -75,7 +75,7 @@ def _follow(client: Client, cluster: Cluster, first: DrainPreview, seconds: int 
     """Until all that can leave have left. Gives whether each of them was still satisfied."""
 
     def read() -> tuple[DrainPreview, Cluster]:
-        evictions = client.send(placements.preview_drain(cluster.name, min_revision=cluster.revision))
+        evictions = client.preview_drain(cluster.name, min_revision=cluster.revision)
         return evictions, client.get_cluster(cluster.name, min_revision=cluster.revision)
 
     leaving, satisfied = {_key(each): each for each in first.evictions if each.leaves_at}, True

@@ -78,7 +78,7 @@ def run(
         document = {"template": document}
     with blame(file):
         spec = JobPoolSpec.model_validate(document | given, by_name=False)
-    pool = client.send(calls.put_job_pool(namespace, name, spec))
+    pool = client.put_job_pool(namespace, name, spec)
     if until_ended:
         _finish(_wait_for(client, namespace, name, timeout), output)
     else:
@@ -106,7 +106,7 @@ def list_pools(
 @connected
 def describe(client: Client, name: Name, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
     """Show a job pool, and its jobs on each cluster."""
-    pool = client.send(calls.get_job_pool(namespace, name))
+    pool = client.get_job_pool(namespace, name)
     show(pool, output, lambda: _print(pool))
 
 
@@ -121,28 +121,28 @@ def wait(
 @connected
 def pause(client: Client, name: Name, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
     """Start no more jobs. Those that are running go on."""
-    pool = client.send(calls.pause_job_pool(namespace, name))
+    pool = client.pause_job_pool(namespace, name)
     show_done(pool, output, _summary(pool))
 
 
 @connected
 def resume(client: Client, name: Name, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
     """Go on after a pause."""
-    pool = client.send(calls.resume_job_pool(namespace, name))
+    pool = client.resume_job_pool(namespace, name)
     show_done(pool, output, _summary(pool))
 
 
 @connected
 def cancel(client: Client, name: Name, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
     """Stop a job pool for good, and delete its running Jobs. Its counts stay."""
-    pool = client.send(calls.cancel_job_pool(namespace, name))
+    pool = client.cancel_job_pool(namespace, name)
     show_done(pool, output, _summary(pool))
 
 
 @connected
 def remove(client: Client, name: Name, namespace: Namespace = "default") -> None:
     """Remove a job pool, and its Jobs from the clusters."""
-    client.send(calls.delete_job_pool(namespace, name))
+    client.delete_job_pool(namespace, name)
     say(f"job pool {namespace}/{name} removed")
 
 
@@ -152,7 +152,7 @@ def _wait_for(client: Client, namespace: str, name: str, seconds: int | None) ->
         shown, warned = 0, None
         for pool in readings(lambda: client.send(call), seconds):
             if pool.status.ended:
-                return client.send(calls.get_job_pool(namespace, name))
+                return client.get_job_pool(namespace, name)
             done = pool.status.succeeded + pool.status.failed + pool.status.cancelled
             advance(done - shown)
             shown, warned = done, _warn(pool, warned)

@@ -65,7 +65,7 @@ def put(
     spec = read_spec(file)
     with blame(file):
         PlacementSpec.model_validate(spec, by_name=False)
-    placement = client.send(calls.put_placement(namespace, name, spec))
+    placement = client.put_placement(namespace, name, spec)
     show(placement, output, lambda: _print_status(placement))
     if not placement.status.satisfied:
         raise typer.Exit(UNSATISFIED)
@@ -74,7 +74,7 @@ def put(
 @connected
 def describe(client: Client, name: Name, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
     """Show where a placement is now."""
-    placement = client.send(calls.get_placement(namespace, name))
+    placement = client.get_placement(namespace, name)
     show(placement, output, lambda: _print_status(placement))
 
 
@@ -86,7 +86,7 @@ def rebalance(
 
     Exits with 3 when that cannot be met.
     """
-    move = client.send(calls.rebalance_placement(namespace, name, dry_run=dry_run))
+    move = client.rebalance_placement(namespace, name, dry_run=dry_run)
     show(move, output, lambda: _print_move(move, dry_run))
     if not move.satisfied:
         raise typer.Exit(UNSATISFIED)
@@ -95,7 +95,7 @@ def rebalance(
 @connected
 def remove(client: Client, name: Name, namespace: Namespace = "default") -> None:
     """Remove a placement and free its room."""
-    client.send(calls.delete_placement(namespace, name))
+    client.delete_placement(namespace, name)
     say(f"placement {namespace}/{name} removed")
 
 

@@ -69,7 +69,7 @@ def describe(
     output: Output = Format.TABLE,
 ) -> None:
     """Show one service, its exporters and its conflicts."""
-    service = client.send(calls.get_service(cluster_set, namespace, name))
+    service = client.get_service(cluster_set, namespace, name)
     show(service, output, lambda: _print(service))
 
 

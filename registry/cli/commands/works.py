@@ -90,9 +90,9 @@ def list_works(
 @connected
 def describe(client: Client, name: Name, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
     """Show a work, and how it fares on each cluster."""
-    work = client.send(works.get_work(namespace, name))
+    work = client.get_work(namespace, name)
     if work.status.clusters_continue:
-        clusters = client.collect(works.list_work_clusters(namespace, name)).items
+        clusters = client.list_work_clusters(namespace, name).items
         work = work.replace(status=work.status.replace(clusters=clusters, clusters_continue=None))
     show(work, output, lambda: _print(work))
 
@@ -118,7 +118,7 @@ def remove(
     orphan: Annotated[bool, typer.Option("--orphan", help="Leave its objects on the clusters.")] = False,
 ) -> None:
     """Remove a work, and its objects from the clusters."""
-    client.send(works.delete_work(namespace, name, orphan=orphan))
+    client.delete_work(namespace, name, orphan=orphan)
     say(f"work {namespace}/{name} removed{'; its objects stay' if orphan else ''}")
 
 
