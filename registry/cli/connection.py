@@ -1,6 +1,6 @@
 """Which registry a command talks to, and as whom. Flags come first, then variables, then the current context.
 
-A context or data directory is used only if nothing before it named a registry, so its token goes to no other.
+A context or data directory is used only if no earlier source named a registry, so its token is never sent to another.
 """
 
 import inspect
@@ -59,10 +59,10 @@ class Connection:
     @classmethod
     def resolve(cls, flags: Mapping[str, Any]) -> Self:
         found: dict[str, Any] = {}
-        _gather(found, flags)
-        _gather(found, {name: os.environ.get(variable) for name, variable in VARIABLES.items()})
+        _fill_from(found, flags)
+        _fill_from(found, {name: os.environ.get(variable) for name, variable in VARIABLES.items()})
         if "registry" not in found:
-            _gather(found, {"context": load_contexts().current})
+            _fill_from(found, {"context": load_contexts().current})
         if "registry" not in found:
             raise Invalid(
                 "no registry is chosen: give --registry URL or --data-dir DIR, or save one with `contexts set`"
@@ -90,26 +90,26 @@ class Connection:
         return tls
 
 
-def _gather(found: dict[str, Any], given: Mapping[str, Any]) -> None:
+def _fill_from(found: dict[str, Any], given: Mapping[str, Any]) -> None:
     """Fill the gaps in `found` from one source of settings, and from the context or data directory that it names."""
-    elsewhere = "registry" in found
+    registry_chosen = "registry" in found
     settings = {
         "registry": given.get("registry"),
         "token": Path(given["token_file"]) if given.get("token_file") else given.get("token"),
         "ca_file": Path(given["ca_file"]) if given.get("ca_file") else None,
     }
     found |= {name: value for name, value in settings.items() if value and name not in found}
-    if elsewhere:
+    if registry_chosen:
         return
     if given.get("context"):
         context = load_contexts().named(given["context"])
         url = found.pop("registry", None)
-        _gather(found, dict(context) | ({"registry": url} if url else {}))
+        _fill_from(found, dict(context) | ({"registry": url} if url else {}))
     elif given.get("data_dir"):
-        _gather_data_dir(found, Path(given["data_dir"]).expanduser())
+        _fill_from_data_dir(found, Path(given["data_dir"]).expanduser())
 
 
-def _gather_data_dir(found: dict[str, Any], directory: Path) -> None:
+def _fill_from_data_dir(found: dict[str, Any], directory: Path) -> None:
     if not (directory / "url").is_file():
         raise Invalid(
             f"{directory} is not a data directory that `cluster-registry serve` has run in: it has no url file"
@@ -122,7 +122,7 @@ def _gather_data_dir(found: dict[str, Any], directory: Path) -> None:
 
 
 def with_connection_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the connection options to a command, whose first parameter gets those given, before or after its name."""
+    """Adds the connection options to a command, whose first parameter gets the ones given anywhere on the line."""
     own = list(inspect.signature(command).parameters.values())[1:]
     invocation = inspect.Parameter("invocation", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
     parameters = [*own, invocation, *_OPTIONS]

@@ -9,7 +9,7 @@ import typer
 import yaml
 from pydantic import AfterValidator, Field
 
-from registry.cli.files import blame, read_mapping
+from registry.cli.files import prefix_errors, read_mapping
 from registry.schema.base import Input, quote
 from registry.schema.errors import NotFound
 
@@ -43,7 +43,7 @@ class Contexts(Input):
 def load_contexts() -> Contexts:
     path = contexts_file()
     saved = read_mapping(path, may_be_empty=True) if path.exists() else {}
-    with blame(path):
+    with prefix_errors(path):
         return Contexts.model_validate(saved, by_name=False)
 
 

@@ -1,4 +1,4 @@
-"""Read, change, write: the write holds only if nobody else wrote in between, and otherwise it is made anew."""
+"""Read-modify-write with optimistic concurrency: the write sends If-Match, and a conflict retries from the read."""
 
 from collections.abc import Callable
 from typing import TypeVar

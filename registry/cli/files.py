@@ -23,8 +23,8 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----E
 
 
 @contextmanager
-def blame(source: Path | str) -> Iterator[None]:
-    """Puts where the input came from in front of any complaint about it."""
+def prefix_errors(source: Path | str) -> Iterator[None]:
+    """Prefix any validation error with the source of the input, such as a file name or a flag."""
     where = "standard input" if source == STDIN else source
     try:
         yield
@@ -34,8 +34,8 @@ def blame(source: Path | str) -> Iterator[None]:
         raise Invalid(f"{where}: {error}") from None
 
 
-def read_text(path: Path, remedy: str = "save the file as UTF-8") -> str:
-    with blame(path):
+def read_text(path: Path, hint: str = "save the file as UTF-8") -> str:
+    with prefix_errors(path):
         with nullcontext(sys.stdin.buffer) if path == STDIN else path.expanduser().open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
@@ -44,21 +44,21 @@ def read_text(path: Path, remedy: str = "save the file as UTF-8") -> str:
             return data.decode(json.detect_encoding(data))
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
-            raise Invalid(f"line {line} is not {error.encoding.upper()} text; {remedy}") from None
+            raise Invalid(f"line {line} is not {error.encoding.upper()} text; {hint}") from None
 
 
 def read_token(path: Path) -> str:
     words = read_text(path).split()
-    with blame(path):
+    with prefix_errors(path):
         if len(words) != 1:
             raise Invalid(f"expected a token and nothing else, found {len(words)} words")
     return words[0]
 
 
 def read_certificates(path: Path) -> str:
-    """Only the certificates of a PEM file, so that a key in the same file goes nowhere."""
+    """Only the certificates of a PEM file, so that a private key in the same file is never sent or printed."""
     bodies = _CERTIFICATE.findall(read_text(path, "certificates must be PEM, not DER"))
-    with blame(path):
+    with prefix_errors(path):
         if not bodies:
             raise Invalid("holds no PEM certificate")
     lines = (("-----BEGIN CERTIFICATE-----", *body.split(), "-----END CERTIFICATE-----") for body in bodies)
@@ -68,14 +68,14 @@ def read_certificates(path: Path) -> str:
 def read_documents(path: Path) -> list[Any]:
     """The documents of a YAML or JSON file, less the empty ones."""
     text = read_text(path)
-    with blame(path):
+    with prefix_errors(path):
         return load_documents(text)
 
 
 def read_mapping(path: Path, *, may_be_empty: bool = False) -> dict[str, Any]:
     """A file that holds one document of named fields, by itself or in a Kubernetes list."""
     documents = read_documents(path)
-    with blame(path):
+    with prefix_errors(path):
         documents = [each for document in documents for each in unlist(document)]
         if may_be_empty and not documents:
             return {}
@@ -109,7 +109,7 @@ def unlist(document: Any) -> list[Any]:
 
 @contextmanager
 def secret_file(path: Path | None) -> Iterator[Callable[[str], object]]:
-    """Makes a new private file before the secret is asked for, since that is shown once and must not be lost."""
+    """Create a private file before requesting the secret, which is returned only once and must not be lost."""
     if path is None:
         yield lambda _: None
         return

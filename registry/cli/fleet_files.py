@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from registry.cli.adoption import adopt
-from registry.cli.files import blame, is_list, read_documents, unlist
+from registry.cli.files import is_list, prefix_errors, read_documents, unlist
+from registry.cli.inventories import to_declared_cluster
 from registry.cli.terminal import note, progress
 from registry.schema.base import quote
 from registry.schema.clusters import DeclaredCluster
@@ -21,22 +21,22 @@ def read_fleet_files(paths: list[Path], keep_sets: bool) -> list[DeclaredCluster
     for path in paths:
         with progress(f"Reading {path}"):
             documents = read_documents(path)
-        with blame(path):
+        with prefix_errors(path):
             items = list(_items(documents))
             if not items:
                 raise Invalid("holds no clusters")
             for number, item in enumerate(items, 1):
-                with blame(_describe(item, number)):
-                    said: list[str] = []
+                with prefix_errors(_describe(item, number)):
+                    item_warnings: list[str] = []
                     if not isinstance(item, dict):
                         raise Invalid("expected a mapping, such as {name: geneva-1}")
                     if "kind" in item or "metadata" in item:
-                        cluster = adopt(item, said.append, keep_set=keep_sets)
+                        cluster = to_declared_cluster(item, item_warnings.append, keep_set=keep_sets)
                     else:
                         cluster = DeclaredCluster.model_validate(item, by_name=False)
                     if clusters.setdefault(cluster.name, cluster) is not cluster:
                         raise Invalid("this name is given twice")
-                for warning in dict.fromkeys(said):
+                for warning in dict.fromkeys(item_warnings):
                     warnings[warning].append(cluster.name)
     _print_warnings(warnings)
     return list(clusters.values())

@@ -34,7 +34,7 @@ def show_all(client: Client, listing: Call[Page[T]], output: Format, columns: Co
 
 
 def follow(client: Client, collection: Collection[ResourceT], output: Format, columns: Columns[ResourceT]) -> None:
-    """Print what exists as ADDED, then each change. It outlasts outages, and ends on a refusal."""
+    """Print what exists as ADDED, then each change. It reconnects after an outage, and ends on a permanent error."""
     from registry.client.cache import Cache  # With asyncio, which no other command needs.
 
     table: Table[Change[ResourceT]] = Table(

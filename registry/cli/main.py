@@ -40,7 +40,7 @@ def run(arguments: Sequence[str]) -> int:
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except RegistryError as error:
-        return _fail(f"{error}{_remedy(error)}")
+        return _fail(f"{error}{_hint(error)}")
     except (ApiError, VerificationError, UnicodeError) as error:
         return _fail(str(error))
     return code if isinstance(code, int) else 0
@@ -75,7 +75,7 @@ def _root(
     """The source of truth for a fleet of Kubernetes clusters: identity, membership and placement."""
 
 
-def _remedy(error: RegistryError) -> str:
+def _hint(error: RegistryError) -> str:
     if "CERTIFICATE_VERIFY_FAILED" in error.detail:
         return "; give --ca-file with the registry's ca.crt"
     if error.status == 401:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from registry.cli.files import STDIN, blame, is_list, read_documents, unlist
+from registry.cli.files import STDIN, is_list, prefix_errors, read_documents, unlist
 from registry.cli.terminal import note
 from registry.schema.errors import Invalid
 from registry.schema.work_manifests import Manifest, check_manifest, dig, title
@@ -34,7 +34,7 @@ class WorkFiles:
             self._add_settings(document)
         elif is_list(document):
             self._add_each(unlist(document), "items")
-        elif _is_for_another_time(check_manifest(document)):
+        elif _is_non_install_hook(check_manifest(document)):
             note(f"warning: left out {title(document)}, a Helm hook that is not for installing")
         else:
             _check_labels(document)
@@ -51,7 +51,7 @@ class WorkFiles:
         if not isinstance(documents, list | None):
             raise Invalid(f"{where}: must be a list")
         for number, document in enumerate(documents or ()):
-            with blame(f"{where}[{number}]"):
+            with prefix_errors(f"{where}[{number}]"):
                 self.add(document)
 
 
@@ -59,12 +59,12 @@ def read_work_files(paths: Sequence[Path]) -> WorkFiles:
     found = WorkFiles()
     for path in _files(paths):
         documents = read_documents(path)
-        with blame(path):
-            # A program that failed upstream in a pipe must not delete all that it would have printed.
+        with prefix_errors(path):
+            # A program that failed upstream in a pipe prints nothing, which must not delete its objects.
             if not documents and path in paths:
                 raise Invalid("it holds no document")
             for number, document in enumerate(documents, 1):
-                with blame(f"document {number}"):
+                with prefix_errors(f"document {number}"):
                     found.add(document)
     if not found.manifests:
         raise Invalid("the files hold no Kubernetes object; to remove a work's objects, use `works remove`")
@@ -93,10 +93,10 @@ def _check_labels(manifest: Manifest) -> None:
     """Every cluster would refuse an unquoted `1.30` or `no`, but only after the work was stored."""
     for path in (f"{metadata}.{part}" for metadata in _METADATA_PATHS for part in ("labels", "annotations")):
         if isinstance(values := dig(manifest, *path.split(".")), dict):
-            with blame(path):
+            with prefix_errors(path):
                 _TEXTS.validate_python(values)
 
 
-def _is_for_another_time(manifest: Manifest) -> bool:
+def _is_non_install_hook(manifest: Manifest) -> bool:
     hooks = dig(manifest, "metadata", "annotations", "helm.sh/hook")
     return isinstance(hooks, str) and _INSTALL_HOOKS.isdisjoint(hook.strip() for hook in hooks.split(","))

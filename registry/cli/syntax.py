@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from registry.cli.files import blame
+from registry.cli.files import prefix_errors
 from registry.schema.base import quote
 from registry.schema.errors import Conflict, Invalid, NotFound
 from registry.schema.taints import REGISTRY_TAINTS, Effect, Taint
@@ -67,7 +67,7 @@ class TaintEdit:
         for word in words:
             subject, colon, effect = word.removesuffix("-").partition(":")
             key, _, value = subject.partition("=")
-            with blame(f"taint {quote(word)}"):
+            with prefix_errors(f"taint {quote(word)}"):
                 if key in REGISTRY_TAINTS:
                     raise Invalid("only the registry sets and clears this taint")
                 if effect not in get_args(Effect) and (colon or not word.endswith("-")):

@@ -1,4 +1,4 @@
-"""The way text reaches the terminal. Clusters are not trusted: nothing they say may move the cursor or set a mode."""
+"""Writes text to the terminal. Text from clusters is untrusted, so control characters are escaped."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -26,7 +26,7 @@ def note(line: str) -> None:
 
 @contextmanager
 def progress(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """A bar on stderr, if that is a terminal, gone when the work ends. Call what it gives with each amount done."""
+    """A bar on stderr, if that is a terminal, gone when the work ends. Yields a function that advances it."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return

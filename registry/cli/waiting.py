@@ -1,4 +1,4 @@
-"""Asking the registry again and again, for commands that wait. What they wait for may take days."""
+"""Polls the registry, for commands that wait. A wait may last days, so it survives outages."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -12,8 +12,8 @@ T = TypeVar("T")
 _POLL_SECONDS = 0.25
 
 
-def readings(read: Callable[[], T], seconds: int | None) -> Iterator[T]:
-    """Fresh results until the time is up, and at least one. After the first, an outage is said once and waited out."""
+def poll(read: Callable[[], T], seconds: int | None) -> Iterator[T]:
+    """Yield results until the timeout, and at least one. After the first, an outage warns once and polling goes on."""
     started, reachable = time.monotonic(), True
     yield read()
     while seconds is None or time.monotonic() - started < seconds:

@@ -62,7 +62,7 @@ def is_membership_lost(error: BaseException) -> bool:
 class AgentSession:
     """Calls as a member, from any thread. It opens on creation, and again whenever its access token is refused.
 
-    `keys` gives the keys to try, likeliest first. With no `run` the session disturbs no epoch.
+    `keys` gives the keys to try, likeliest first. With no `run` the session leaves the current epoch alone.
     """
 
     key: ECKey

@@ -1,4 +1,4 @@
-"""An agent's way to its registry. TLS is trusted only by a bundle that the pinned root key has signed."""
+"""An agent's connection to its registry. It trusts only the CAs of a bundle that the pinned root key has signed."""
 
 import ssl
 import threading
@@ -21,7 +21,7 @@ ReplyT = TypeVar("ReplyT", bound=Model)
 
 
 class Anchor(Model):
-    """What an agent knows of its registry's identity, to be kept across restarts."""
+    """The trust anchor: the pinned root key's thumbprint and the last verified CAs. It is kept across restarts."""
 
     pin: str
     trust: Trust | None = None
@@ -35,7 +35,7 @@ class UntrustedRegistry(RegistryError):
 
 
 def advance(anchor: Anchor, bundle: bytes) -> Anchor:
-    """The anchor that a trust bundle leads to. Raises unless the pinned root vouches for the bundle."""
+    """The anchor, updated from a trust bundle. Raises unless the bundle's signatures chain to the pinned root."""
     try:
         trust, pin = TrustBundle.model_validate_json(bundle).verify(anchor.pin)
     except ValueError:
@@ -118,7 +118,7 @@ class AgentConnection:
         return self._http.send(request)
 
     def _fetch_bundle(self) -> bytes:
-        """Anyone may be answering, so nothing is sent, little is read, and no refusal is believed."""
+        """TLS is unverified here, so send no credential, limit the size of the reply, and trust no error body."""
         unsafe_tls = httpx.create_ssl_context(verify=False)
         url, bundle = f"{self.url}/v1/trust-bundle", b""
         try:

@@ -1,4 +1,4 @@
-"""A local copy of one kind that heals itself: list, watch, resume after a break, and list again after a 410."""
+"""An informer for one kind: it lists, watches, resumes after a disconnect, and lists again after a 410."""
 
 import asyncio
 import random
@@ -15,20 +15,20 @@ from registry.client.errors import RegistryError, RegistryUnreachable
 from registry.client.transport import registry_errors
 
 OnChanges = Callable[[list[Change[ResourceT]]], None]
-"""Given each event as a list of one, and the first list, or what a later one differs by, at once."""
+"""Called with one change for each watch event, and with all the differences at once after a list."""
 
 OnStale = Callable[[RegistryError | None], None]
-"""Given the error each time the registry cannot be followed, and None when it can again."""
+"""Called with the error each time the list or watch fails, and with None once a watch is open again."""
 
-_News = list[Change[ResourceT]] | RegistryError | None
-"""Changes, a failure, or that a watch has opened."""
+_Update = list[Change[ResourceT]] | RegistryError | None
+"""A list of changes, an error, or None when a watch has opened."""
 
-_FIRST_PAUSE_SECONDS = 0.25
-_LONGEST_PAUSE_SECONDS = 10.0
+_FIRST_BACKOFF_SECONDS = 0.25
+_MAX_BACKOFF_SECONDS = 10.0
 
 
 class AsyncCache(Generic[ResourceT]):
-    """Entering it lists, and raises if that fails. From then on it follows the registry until it is left.
+    """Entering the context lists, and raises if that fails. The cache then watches until the context exits.
 
     A callback that raises stops the cache: it stays stale, and waiting on it or leaving it raises that error.
     """
@@ -46,19 +46,19 @@ class AsyncCache(Generic[ResourceT]):
         self._on_changes = on_changes
         self._on_stale = on_stale
         self._store = Store(collection)
-        self._moved = asyncio.Event()
+        self._changed = asyncio.Event()
 
     async def __aenter__(self) -> Self:
-        self._announce(await self._list())
-        self._follower = asyncio.create_task(self._follow())
+        self._notify(await self._list())
+        self._watch_task = asyncio.create_task(self._run())
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._follower.cancel()
-        await asyncio.wait([self._follower])
+        self._watch_task.cancel()
+        await asyncio.wait([self._watch_task])
         self._store.error = self._store.error or RuntimeError("the cache is closed")
-        if not self._follower.cancelled():
-            self._follower.result()
+        if not self._watch_task.cancelled():
+            self._watch_task.result()
 
     def snapshot(self) -> Snapshot[ResourceT]:
         return self._store.snapshot()
@@ -69,34 +69,34 @@ class AsyncCache(Generic[ResourceT]):
         """The first snapshot for which the condition holds. Raises TimeoutError."""
         async with asyncio.timeout(timeout):
             while not holds(snapshot := self.snapshot()):
-                if self._follower.done():
-                    self._follower.result()
-                self._moved.clear()
-                await self._moved.wait()
+                if self._watch_task.done():
+                    self._watch_task.result()
+                self._changed.clear()
+                await self._changed.wait()
             return snapshot
 
-    async def _follow(self) -> None:
-        # Callbacks run out here, so that an error of theirs is never taken for the registry's and retried.
+    async def _run(self) -> None:
+        # Callbacks run out here, so that their errors are not retried as if they were the registry's.
         try:
-            async with aclosing(self._news()) as all_news:
-                async for news in all_news:
-                    self._announce(news)
+            async with aclosing(self._updates()) as updates:
+                async for update in updates:
+                    self._notify(update)
         except Exception as error:
             self._store.error = error
             raise
         finally:
-            self._moved.set()
+            self._changed.set()
 
-    def _announce(self, news: _News[ResourceT]) -> None:
-        self._moved.set()
-        if isinstance(news, list):
-            if news:
-                self._on_changes(news)
-        elif news or self._store.error:
-            self._store.error = news
-            self._on_stale(news)
+    def _notify(self, update: _Update[ResourceT]) -> None:
+        self._changed.set()
+        if isinstance(update, list):
+            if update:
+                self._on_changes(update)
+        elif update or self._store.error:
+            self._store.error = update
+            self._on_stale(update)
 
-    async def _news(self) -> AsyncGenerator[_News[ResourceT], None]:
+    async def _updates(self) -> AsyncGenerator[_Update[ResourceT], None]:
         expired, failures = False, 0
         while True:
             try:
@@ -116,16 +116,16 @@ class AsyncCache(Generic[ResourceT]):
                 yield error
                 expired |= error.status == 410
                 failures += 1
-                await asyncio.sleep(_pause(failures, error.retry_after))
+                await asyncio.sleep(_backoff(failures, error.retry_after))
 
     async def _list(self) -> list[Change[ResourceT]]:
         return self._store.load(await self._client.collect(self._collection.listing))
 
 
-def _pause(failures: int, asked: float | None) -> float:
+def _backoff(failures: int, retry_after: float | None) -> float:
     """Doubles with each failure, and is jittered so that a registry's watchers do not all return at once."""
-    ceiling = min(_FIRST_PAUSE_SECONDS * 2 ** min(failures - 1, 16), _LONGEST_PAUSE_SECONDS)
-    return random.uniform(ceiling / 2, ceiling) + min(asked or 0, 60)
+    ceiling = min(_FIRST_BACKOFF_SECONDS * 2 ** min(failures - 1, 16), _MAX_BACKOFF_SECONDS)
+    return random.uniform(ceiling / 2, ceiling) + min(retry_after or 0, 60)
 
 
 class Cache(Generic[ResourceT]):

@@ -38,6 +38,8 @@ class Snapshot(Generic[ResourceT]):
 
 
 class Store(Generic[ResourceT]):
+    """The objects that a cache holds, like the store of a client-go informer."""
+
     def __init__(self, collection: Collection[ResourceT]) -> None:
         self._collection = collection
         self._items: dict[str, ResourceT] = {}
@@ -48,7 +50,7 @@ class Store(Generic[ResourceT]):
 
     def snapshot(self) -> Snapshot[ResourceT]:
         with self._lock:
-            if self.revision is None:  # Empty would be a lie, and consumers delete what is missing.
+            if self.revision is None:  # Never return an empty snapshot here: consumers delete what is missing.
                 raise RuntimeError("the cache has not been started: use it in a `with` statement")
             if self._frozen is None:
                 self._frozen = MappingProxyType(self._items.copy())
@@ -74,7 +76,7 @@ class Store(Generic[ResourceT]):
         with self._lock:
             self.revision = event.revision
             held = self._items.get(key)
-            if held is not None and held.revision >= event.revision:  # A later page of the list was ahead of this.
+            if held is not None and held.revision >= event.revision:  # The list already had this change.
                 return []
             self._frozen = None
             if event.type != "DELETED" and self._collection.keeps(item):

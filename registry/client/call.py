@@ -115,4 +115,4 @@ class Collection(Generic[ResourceT]):
     watch_filters: Mapping[str, Any] = field(default_factory=dict)
     """Keyword arguments of `Client.watch`."""
     keeps: Callable[[ResourceT], bool] = lambda _: True
-    """For the listing's filters that a watch does not have."""
+    """Applies, in the client, those of the list's filters that a watch does not support."""

@@ -1,4 +1,4 @@
-"""The two clients. They only send calls, turn pages and read streams; calls.py says what the operations are."""
+"""The two clients. They only send calls, paginate and read streams; calls.py says what the operations are."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class _Base(Methods):
 
 
 class Client(_Base):
-    """Safe to share between threads. It never repeats a call by itself."""
+    """Safe to share between threads. It never retries a call."""
 
     def _open(self) -> None:
         self._http = httpx.Client(**self._target.http_options())

@@ -66,7 +66,7 @@ def raise_for_problem(response: httpx.Response) -> None:
 
 
 def unexpected_reply(response: httpx.Response, retry_after: float | None = None) -> RegistryError:
-    """For a reply that no registry wrote, such as a proxy's error page."""
+    """For a reply that did not come from a registry, such as a proxy's error page."""
     said = response.headers.get("Location") if response.is_redirect else " ".join(response.text[:1024].split())
     detail = f"got {response.status_code} {response.reason_phrase} from something other than a registry"
     return RegistryError(

@@ -1,4 +1,4 @@
-"""Checks of what the registry and its members signed. Each works offline, and gives the content or raises."""
+"""Checks of what the registry and its members signed. Each works offline, and returns the content or raises."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -23,9 +23,9 @@ def verify_identity(
     now: float | None = None,
     leeway_seconds: float = 0,
 ) -> IdentityDocument:
-    """The document in an identity token that this issuer made for this audience. `keys` is the issuer's JWKS."""
+    """The payload of an identity token that this issuer made for this audience. `keys` is the issuer's JWKS."""
     token = token.strip()
-    # 1. One of the issuer's keys signed it, with ES256, as an identity document and not as any other message.
+    # 1. One of the issuer's keys signed it, with ES256, as an identity token and not as any other message.
     with _signature_errors():
         key_id = jose.unsafe_peek(token)[0].get("kid")
         jwk = next((jwk for jwk in KeySet.model_validate(keys).keys if jwk.get("kid") == key_id), None)
@@ -37,7 +37,7 @@ def verify_identity(
         raise VerificationError("WrongIssuer", f"the token is from {quote(document.iss)}, not {quote(issuer)}")
     if document.aud != audience:
         raise VerificationError("WrongAudience", f"the token is for {quote(document.aud)}, not {quote(audience)}")
-    # 3. It holds now.
+    # 3. It is valid now.
     now = time.time() if now is None else now
     if now - leeway_seconds >= document.exp:
         raise VerificationError("Expired", f"the token expired at {timestamp(document.exp).isoformat()}")
@@ -55,7 +55,7 @@ def verify_report(signed: SignedReport, cluster: Cluster | IdentityDocument) -> 
             raise VerificationError("WrongKey", f"the report's key is not the key of cluster {quote(cluster.name)}")
         # 2. That key signed it, as a report.
         report = jose.verify(signed.report, key, REPORT_TYPE, Report)
-    # 3. It speaks of that member.
+    # 3. It is about that member.
     if report.id != cluster.id:
         raise VerificationError("WrongCluster", f"the report is about id {quote(report.id)}, not {quote(cluster.id)}")
     return report

@@ -58,7 +58,7 @@ class TokenRequest(Grant):
 
 
 class Identity(Model):
-    """Who the registry takes a caller to be."""
+    """The authenticated caller, with its role and scope."""
 
     name: str
     role: Role

@@ -1,4 +1,4 @@
-"""The protocol between an agent and the registry, under /v1/agent. docs/protocol.md tells it in order.
+"""The protocol between an agent and the registry, under /v1/agent. docs/protocol.md describes each step.
 
 No step depends on the agent's clock: freshness comes from the registry's nonces, and order from (epoch, sequence).
 """
@@ -43,6 +43,8 @@ class JoinRequest(Input):
 
 
 class Admission(Model):
+    """The result of a join. It is unrelated to admission webhooks."""
+
     name: str
     id: str
     cluster_set: str
@@ -57,7 +59,7 @@ class Challenge(Model):
 class SessionStatement(Input):
     nonce: str = Field(max_length=256)
     run: RunId | None = None
-    """Random for each run of the leader. Without it the session cannot heartbeat or report, and disturbs no epoch."""
+    """Random for each run of the leader. Without it the session cannot heartbeat or report, and opens no epoch."""
     epoch: PositiveCount | None = None
     """The epoch that this run already has, to renew its token. Without it, the run opens the next epoch."""
 
@@ -81,20 +83,21 @@ class Session(Admission):
 class HeartbeatReply(Model):
     membership: Membership
     standing: Literal["Current", "Superseded", "Vacant"]
-    """`Superseded`: a later run is live, so keep heartbeating and send no report. `Vacant`: open a new epoch."""
+    """The state of this run's epoch. `Superseded`: a later run is live, so keep heartbeating and send no report.
+    `Vacant`: open a new epoch."""
     sequence: int
     """Of the last report stored in this epoch. Lower than the agent's after a restore: report again."""
     heartbeat_seconds: float
     trust_version: str
     """Changes when the trust bundle or the signing keys do."""
     identity_version: int = 0
-    """Changes when an admin edits the cluster, and so perhaps its identity document."""
+    """Changes when an admin edits the cluster, and so perhaps its identity token."""
     time: float
     """The registry's clock, in seconds since 1970."""
 
 
 class ClusterState(Input):
-    """All that a member says about itself. Each report replaces the last."""
+    """A member's self-reported state. Each report replaces the last."""
 
     healthy: Flag = True
     """Whether the API server is ready."""
@@ -111,6 +114,7 @@ class ClusterState(Input):
     apis: ServedApis = Field(default_factory=list)
     resources: Resources = Field(default_factory=Resources)
     node_room: NodeRoom | None = None
+    """Free capacity on single nodes, in groups of similar nodes."""
     usage: dict[Annotated[str, Field(max_length=127)], ResourceList] = Field(
         default_factory=dict, max_length=limits.MAX_USAGE_ENTRIES
     )

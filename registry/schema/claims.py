@@ -1,4 +1,4 @@
-"""Claims: what a cluster says about itself."""
+"""Claims: a cluster's self-reported properties."""
 
 from collections.abc import Mapping
 from typing import Annotated

@@ -73,7 +73,7 @@ class Cluster(Model):
     labels: dict[str, str]
     """The admin's labels, over those that the member reports."""
     reported_labels: dict[str, str] = Field(default_factory=dict)
-    """The labels whose value is the member's word, not the admin's."""
+    """The labels whose value is self-reported by the member, not set by an admin."""
     annotations: dict[str, str]
     claims: dict[str, str]
     taints: list[Taint]
@@ -84,7 +84,7 @@ class Cluster(Model):
     resources: Resources
     """As reported or declared, before reservations."""
     node_room: list[NodeGroup] | None = Field(default=None, exclude_if=is_none)
-    """A bounded summary of the room on single nodes. Absent where node sizes are unknown."""
+    """A bounded summary of the free capacity on single nodes. Absent where node sizes are unknown."""
     endpoint: Endpoint | None = Field(default=None, exclude_if=is_none)
     key_thumbprint: str | None = Field(default=None, exclude_if=is_none)
     """RFC 7638 thumbprint of the agent's key."""
@@ -124,6 +124,7 @@ class DeclaredCluster(Input):
     apis: ServedApis | None = None
     resources: Resources | None = None
     node_room: NodeRoom | None = None
+    """Free capacity on single nodes, in groups of similar nodes."""
     endpoint: Endpoint | None = None
 
 

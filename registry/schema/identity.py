@@ -1,4 +1,4 @@
-"""Identity documents, and the keys that sign them."""
+"""Identity tokens, and the keys that sign them."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -9,7 +9,7 @@ from registry.schema.base import Flag, Input, Model
 
 IDENTITY_TYPE = "JWT"
 ATTESTATION_AUDIENCE = "cluster-registry/attestation"
-"""The audience of the document that the agent keeps in its cluster. Nothing may accept it as a credential."""
+"""The audience of the identity token that the agent keeps in its cluster. Nothing may accept it as a credential."""
 
 DEFAULT_IDENTITY_SECONDS = 600
 MAX_IDENTITY_SECONDS = 3600
@@ -40,7 +40,7 @@ class IdentityDocument(Model):
     labels: dict[str, str]
     """Set by an admin."""
     claims: dict[str, str]
-    """The member's own word. Only the smallest are here, so that the token fits in a header."""
+    """Self-reported by the member. Only the smallest are here, so that the token fits in a header."""
     omitted_claims: int
 
 

@@ -1,4 +1,4 @@
-"""Job pools: `count` run-once jobs from one template, each sent to a cluster that has room for it."""
+"""Job pools: `count` run-once jobs from one template, each sent to a cluster that has free capacity for it."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -46,11 +46,11 @@ class JobPoolSpec(JobPoolSettings):
 
 class JobCounts(Model):
     pending: int = 0
-    """Not started yet. On a cluster: sent there, with room reserved."""
+    """Not started yet. On a cluster: sent there, with capacity reserved."""
     running: int = 0
     succeeded: int = 0
     failed: int = 0
-    """For good. A failure that is tried again is not counted here."""
+    """Failed permanently. A failure that is retried is not counted here."""
 
 
 class JobFailure(Model):
@@ -92,9 +92,9 @@ class JobPool(Model):
     name: str
     namespace: str
     uid: str
-    """Tells it from an earlier pool of the same name, and is part of its Jobs' names."""
+    """Distinguishes it from an earlier pool of the same name, and is part of its Jobs' names."""
     rights: Literal["Admin", "Team"]
-    """With whose rights its Jobs are made."""
+    """Whose permissions its Jobs are created with: the agent's own (`Admin`) or the namespace's (`Team`)."""
     spec: dict[str, Any]
     """The body that was PUT. Watch events and `brief` reads leave out `template`, and `status.clusters`."""
     status: JobPoolStatus

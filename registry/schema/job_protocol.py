@@ -1,7 +1,7 @@
-"""How an agent takes its pools' jobs and answers for them.
+"""How an agent gets the desired jobs of its pools (`PoolOrder`) and reports their status (`PoolReport`).
 
-An offered job is created suspended, and reported. Only once the registry has recorded it as started is it let run.
-So an offer can be taken back at any time, and a started job whose Job is missing is never created a second time.
+An offered job is created suspended, and reported. It is unsuspended once the registry has recorded it as started.
+So an offer can be withdrawn at any time, and a started job whose Job is missing is never created a second time.
 """
 
 from typing import Annotated, Literal
@@ -26,8 +26,10 @@ _Message = Annotated[str, Field(max_length=MAX_MESSAGE_LENGTH)]
 
 
 class JobNews(Model):
+    """A change cursor, returned by the long poll."""
+
     cursor: str
-    """Changes whenever this cluster's orders do. Empty while it has none."""
+    """Changes whenever this cluster's desired jobs do. Empty while it has none."""
 
 
 class ReportedFailure(Model):
@@ -46,7 +48,7 @@ class PoolReport(Model):
     succeeded: JobSet = NO_JOBS
     failed: JobSet = NO_JOBS
     vanished: JobSet = NO_JOBS
-    """Started, by the last order, and certainly not in the cluster."""
+    """Started according to the last desired state, but confirmed missing from the cluster."""
     failure: ReportedFailure | None = None
     """One of `failed`."""
     problem: _Message | None = None
@@ -61,14 +63,14 @@ class JobSync(Model):
 
 
 class PoolOrder(Model):
-    """What one cluster is to do about one pool. The Jobs of a pool that has no order are to be left alone."""
+    """The desired state of one pool on one cluster. The Jobs of a pool that is not listed must be left alone."""
 
     uid: str
     namespace: str
     name: str
     job_namespace: str
     privileged: bool
-    """An admin's pool, whose Jobs are made with the agent's own rights."""
+    """An admin's pool, whose Jobs are created with the agent's own permissions."""
     action: Literal["Run", "Stop"]
     """`Stop`: the pool was cancelled or deleted, so delete its unfinished Jobs."""
     placement: str = ""
@@ -76,7 +78,7 @@ class PoolOrder(Model):
     offered: JobSet = NO_JOBS
     started: JobSet = NO_JOBS
     discard: JobSet = NO_JOBS
-    """Of those just reported: the result is recorded, or the job is not this cluster's."""
+    """Reported jobs to delete: the result is recorded, or the job is not this cluster's."""
     blocked: bool = False
     """The cluster is offered nothing until it reports without a problem."""
     template: Manifest | None = None
@@ -84,4 +86,6 @@ class PoolOrder(Model):
 
 
 class JobOrders(JobNews):
+    """The desired state of the pools on one cluster."""
+
     pools: list[PoolOrder]

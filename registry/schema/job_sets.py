@@ -1,4 +1,4 @@
-"""Sets of jobs, as ranges of indexes. No operation but `jobs` costs more for a longer range."""
+"""Sets of jobs as ranges of indexes, unrelated to the Kubernetes JobSet API. Only `jobs` iterates over a range."""
 
 from collections.abc import Iterable, Iterator
 from typing import Annotated, NamedTuple
@@ -10,6 +10,7 @@ from registry.schema.base import Count
 _MAX_ATTEMPT = 99
 
 Run = tuple[Annotated[int, Field(strict=True, ge=1, le=_MAX_ATTEMPT)], Count, Count]
+"""A range of consecutive jobs: attempt, first index and last index."""
 
 
 class JobId(NamedTuple):

@@ -1,4 +1,4 @@
-"""What a pool's template must be, and what one of its jobs takes from a cluster."""
+"""Validates a pool's Job template, and computes the resource requests of one job."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from registry.schema.work_manifests import DEFAULT_AGENT_NAMESPACE, Manifest, ch
 
 
 class _Part(BaseModel, alias_generator=to_camel, hide_input_in_errors=True):
-    """Only the parts that the registry or the agent reads. The rest is for the cluster to judge."""
+    """Only the parts that the registry or the agent reads. The cluster validates the rest."""
 
 
 class _Resources(_Part):

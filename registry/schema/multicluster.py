@@ -1,4 +1,4 @@
-"""The names of the SIG Multicluster APIs, and how a decision in several slices is rewritten without a gap."""
+"""The names of the SIG Multicluster APIs, and how to update a sliced PlacementDecision without dropping a cluster."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -35,16 +35,16 @@ def bridging_slices(before: Sequence[Object], after: Sequence[Object]) -> list[O
 
     Write these, then `after` in order, then delete the rest: a cluster on both sides is in some slice throughout.
     """
-    turn_of = {_name(each): turn for turn, each in enumerate(after)}
+    position_of = {_name(each): position for position, each in enumerate(after)}
     leaves_at: dict[str, float] = {}
     for each in before:
         for cluster in map(_cluster, each["decisions"]):
-            leaves_at[cluster] = max(leaves_at.get(cluster, 0), turn_of.get(_name(each), inf))
+            leaves_at[cluster] = max(leaves_at.get(cluster, 0), position_of.get(_name(each), inf))
     exposed = [
         entry
-        for turn, each in enumerate(after)
+        for position, each in enumerate(after)
         for entry in each["decisions"]
-        if leaves_at.pop(_cluster(entry), inf) < turn
+        if leaves_at.pop(_cluster(entry), inf) < position
     ]
     if not exposed:
         return []

@@ -6,7 +6,7 @@ from registry.schema.limits import MAX_PAGE_BYTES
 
 
 def within_page(keyed: Iterator[tuple[str, bytes]], limit: int | None = None) -> tuple[list[bytes], str | None]:
-    """As many documents as a page may hold, and the key to go on after."""
+    """As many documents as a page may hold, and the key to continue after."""
     documents: list[bytes] = []
     size, last = 0, None
     for key, document in keyed:

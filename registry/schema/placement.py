@@ -39,7 +39,7 @@ def _exactly_one(**fields: object) -> None:
 
 
 class Alternative(Input):
-    """Holds when both of its selectors do."""
+    """Matches a cluster when both of its selectors do."""
 
     label_selector: LabelSelector | None = None
     claim_selector: ClaimSelector | None = None
@@ -129,7 +129,7 @@ class PlacementRules(Input):
     tolerations: list[Toleration] = Field(default_factory=list, max_length=MAX_TOLERATIONS)
     """As for pods. NoSchedule does not remove a current cluster; NoExecute does; PreferNoSchedule ranks it lower."""
     requests: ResourceList = Field(default_factory=dict)
-    """What one replica needs. It also takes one of `pods`, and must fit on one node. Without, room is unlimited."""
+    """What one replica needs. It also takes one of `pods`, and must fit on one node. Default: no capacity check."""
     replicas: Count | None = None
     """How many replicas to divide. Without, clusters are only chosen, and `requests` must fit once on each."""
     min_clusters: Count = 1
@@ -141,12 +141,12 @@ class PlacementRules(Input):
     prefer: list[Preference] = Field(default_factory=list, max_length=MAX_PREFERENCES)
     """Clusters with a higher sum of weights are chosen first."""
     fallbacks: list[LabelSelector] = Field(default_factory=list, max_length=MAX_FALLBACKS)
-    """Selectors that stand in for `labelSelector`, in order, each only for what the earlier ones cannot hold."""
+    """Selectors that replace `labelSelector`, in order, each only for what the earlier ones cannot hold."""
     division: Division = "Capacity"
     """`Capacity`: in proportion to how many replicas fit. `Weighted`: by `weights`, and the default when they are
     given. `Packed`: on the fewest clusters. `Duplicate`: all replicas on each cluster."""
     weights: list[Weight] = Field(default_factory=list, max_length=MAX_WEIGHTS)
-    """The first match gives a cluster's weight; no match is 0. Shares follow Webster's method, capped by room."""
+    """The first match gives a cluster's weight; no match is 0. Shares follow Webster's method, up to what fits."""
     allow_partial: Flag = False
     """Place what fits: relaxes `replicas`, `minClusters` and `minGroups`, and nothing else."""
     include: list[Literal["labels", "claims", "endpoint"]] = Field(default_factory=list, max_length=3)
@@ -220,7 +220,7 @@ class PlacementQuery(PlacementRules):
     key: str = Field(default="", max_length=1024)
     """Seeds tie-breaks: equal clusters share the load across keys, while one key's answer repeats."""
     explain: Flag = False
-    """Give every visible cluster's verdict."""
+    """Say why each visible cluster was or was not chosen."""
 
 
 # An answer can hold one of these for every cluster, and plain dataclasses are made five times faster than models.

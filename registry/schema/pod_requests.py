@@ -1,4 +1,4 @@
-"""What a pod takes from its node, counted as kube-scheduler counts it. Amounts are in milli."""
+"""A pod's effective resource requests, counted as kube-scheduler counts it. Amounts are in milli."""
 
 from collections.abc import Mapping
 from typing import Any

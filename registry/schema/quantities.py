@@ -49,7 +49,7 @@ def parse_resources(quantities: Mapping[str, str]) -> dict[str, int]:
 
 
 def format_resources(amounts: Mapping[str, int]) -> dict[str, str]:
-    """Amounts outside what the registry can hold are brought into range, which can only understate room."""
+    """Amounts outside what the registry can hold are brought into range, which can only understate capacity."""
     return {name: format_quantity(min(max(milli, 0), MAX_MILLI), name) for name, milli in sorted(amounts.items())}
 
 

@@ -176,7 +176,7 @@ def parse_claim_selector(selector: str | StructuredSelector | None) -> Requireme
 
 
 def _either_form(value: Any) -> str | StructuredSelector:
-    # A plain union would report a fault once for each form.
+    # A plain union would report a validation error once for each form.
     if isinstance(value, str | StructuredSelector):
         return value
     if not isinstance(value, dict):

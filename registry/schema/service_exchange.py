@@ -1,7 +1,7 @@
 """How members and the registry exchange services. Both directions send maps of changes, in which null removes a key.
 
-A slice is apart from its export, so that one endpoint's change moves one slice. The models check only shapes:
-the registry judges each item alone, so that a bad one does not block the rest.
+A slice is sent separately from its export, so that one endpoint's change moves one slice. The models check only shapes:
+the registry validates each item alone, so that a bad one does not block the rest.
 """
 
 import hashlib
@@ -97,7 +97,7 @@ class PublicationReceipt(Model):
 
 
 class Inventory(Model):
-    """What the registry holds of a member's, so that an agent sends only what differs."""
+    """Digests of what the registry has stored from a member, so that an agent sends only what differs."""
 
     sequence: int
     """Of the last publication stored in the caller's epoch, or 0."""

@@ -45,10 +45,10 @@ class Exporter(Model):
     cluster: str
     cluster_id: str
     since: datetime
-    """The export's creation time, as far as the registry believes it."""
+    """The export's creation time, self-reported and bounded by the registry."""
     addressing: Addressing = "Pods"
     expired: bool = False
-    """The cluster has been silent for too long, so other members leave its endpoints out."""
+    """The cluster has been unreachable for too long, so other members leave its endpoints out."""
     endpoints: int | None = Field(default=None, exclude_if=is_none)
     """Like `readyEndpoints`, it changes without a revision, and is left out of watch events."""
     ready_endpoints: int | None = Field(default=None, exclude_if=is_none)

@@ -1,4 +1,4 @@
-"""Standing placements: queries that the registry keeps true as the fleet changes."""
+"""Standing placements: queries that the registry stores and keeps satisfied as the fleet changes."""
 
 from datetime import datetime
 from typing import Any, Self

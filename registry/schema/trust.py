@@ -32,7 +32,7 @@ class JoinTokenText:
 
 
 class Trust(Model):
-    """What to trust the registry's TLS by."""
+    """The CAs that verify the registry's TLS certificate."""
 
     certificates: list[str]
     """PEM."""
@@ -42,6 +42,8 @@ class Trust(Model):
 
 
 class Succession(Model):
+    """A root key's signed statement of which key replaces it."""
+
     next_root: jose.Jwk
 
 
@@ -58,7 +60,7 @@ class TrustBundle(Model):
     """Signed by the last root."""
 
     def verify(self, pin: str) -> tuple[Trust, str]:
-        """Follow the chain from the pinned root. Gives what it vouches for, and the pin of the last root."""
+        """Follow the chain from the pinned root. Returns the CAs to trust, and the pin of the last root."""
         keys = [jose.import_public_key(root.key) for root in self.roots]
         pins = [key.thumbprint() for key in keys]
         if pin not in pins:

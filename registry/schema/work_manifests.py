@@ -1,4 +1,4 @@
-"""Plain Kubernetes objects, and how far a team's may reach. The registry and the agent both hold them to it."""
+"""Plain Kubernetes objects, and the rule that a team's stay in its namespace. Registry and agent both enforce it."""
 
 import re
 from typing import Any
@@ -48,7 +48,7 @@ def group_kind(manifest: Manifest) -> tuple[str, str]:
 
 
 def is_secret(manifest: Manifest) -> bool:
-    """Generously, so that a misspelt kind gives nothing away."""
+    """Ignores case and API group, so that a misspelt Secret is still redacted."""
     return bool(manifest["kind"].lower() == "secret")
 
 
@@ -63,7 +63,7 @@ def title(manifest: Manifest) -> str:
 
 
 def check_manifest(manifest: Manifest) -> Manifest:
-    """Raises ValueError unless it names one object. The rest is for the cluster to judge."""
+    """Raises ValueError unless it names one object. The cluster validates the rest."""
     for path, form in (("apiVersion", _API_VERSION), ("kind", _KIND), ("metadata.name", _NAME)):
         value = dig(manifest, *path.split("."))
         if value is None:

@@ -1,4 +1,7 @@
-"""How an agent takes its works and answers for them. Nothing is ever to be deleted for being absent here."""
+"""How an agent gets the desired state of its works (`Order`) and reports their status (`Outcome`).
+
+An agent deletes a work's objects only when told to, never because the work is missing from a reply.
+"""
 
 from typing import Annotated, Literal
 
@@ -23,9 +26,11 @@ _Text = Annotated[str, Field(max_length=253)]
 
 
 class WantedObject(Model):
+    """A manifest, with the options for applying it."""
+
     manifest: Manifest
     scaled: bool = False
-    """Whether its replicas are the work's."""
+    """Whether this is the object whose replicas the placement sets."""
     ignore_fields: list[str] = Field(default_factory=list)
     create_only: bool = False
     adopt: bool = False
@@ -34,20 +39,20 @@ class WantedObject(Model):
 
 
 class Order(Model):
-    """All that one cluster is to do about one work: share and overrides are already in the objects."""
+    """The desired state of one work on one cluster. Replicas and overrides are already applied to the objects."""
 
     namespace: str
     name: str
     version: int
-    """Names this order in the answer to it."""
+    """Identifies this desired state. The agent repeats it in the status."""
     action: Action
     privileged: bool
-    """An admin's work, which is applied with the agent's own rights."""
+    """An admin's work, which is applied with the agent's own permissions."""
     issued_at: float
     written_at: float
-    """When the spec was put. With `issuedAt`, it gives away an order from a registry that was restored."""
+    """When the spec was put. With `issuedAt`, it reveals stale desired state from a restored registry."""
     problem: str | None = None
-    """Why the objects could not be made for this cluster. What it has is then to be left as it is."""
+    """Why the manifests could not be rendered for this cluster. Its existing objects must then be left alone."""
     objects: list[WantedObject] = Field(default_factory=list)
 
     @property
@@ -56,15 +61,17 @@ class Order(Model):
 
 
 class Orders(Model):
+    """The desired state of a cluster's works, or what changed in it since a cursor."""
+
     cursor: str
     """Pass it on the next call to get only what is newer."""
     from_start: bool
-    """Earlier orders no longer stand, unless they come again. Their objects stay."""
+    """The list starts again: forget earlier desired state unless it is sent again, but keep its objects."""
     items: list[Order]
 
 
 class Finding(Model):
-    """A condition, less its time, which is by the registry's clock."""
+    """A status condition without its transition time, which the registry sets."""
 
     status: Literal["True", "False", "Unknown"]
     reason: str = Field(pattern=r"^[A-Za-z]{1,64}$")
@@ -84,12 +91,16 @@ def no(reason: str, message: str = "") -> Finding:
 
 
 class Findings(Model):
+    """The three status conditions of a work or an object."""
+
     applied: Finding
     available: Finding
     degraded: Finding
 
 
 class ObjectOutcome(Findings):
+    """The status of one object."""
+
     group: _Text = ""
     version: _Text = ""
     kind: _Text = ""
@@ -100,7 +111,7 @@ class ObjectOutcome(Findings):
 
 
 class Outcome(Findings):
-    """For an order to remove or orphan, `applied` says that this is done."""
+    """The status of one work on one cluster. After `Remove` or `Orphan`, `applied` says that the action is done."""
 
     namespace: _Text
     name: _Text
@@ -108,13 +119,15 @@ class Outcome(Findings):
     replicas: Count = 0
     ready_replicas: Count = 0
     objects: list[ObjectOutcome] = Field(default_factory=list, max_length=MAX_MANIFESTS)
-    """In the order's order."""
+    """In the same order as the desired objects."""
 
 
 class Outcomes(Model):
+    """A batch of statuses."""
+
     items: list[Outcome] = Field(max_length=MAX_OUTCOMES)
 
 
 class OutcomesReceipt(Model):
     accepted: int
-    """The rest answered orders that this cluster does not have, or no longer has."""
+    """How many statuses were accepted. The rest were for desired state that is not this cluster's now."""

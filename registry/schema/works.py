@@ -1,4 +1,4 @@
-"""Works: Kubernetes manifests for the clusters of a standing placement, and how they fare there."""
+"""Works: Kubernetes manifests for the clusters of a standing placement, and their status there."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
@@ -21,7 +21,7 @@ MAX_OVERRIDES = 128
 MAX_PATCH_OPERATIONS = 64
 
 REDACTED = "<redacted>"
-"""Stands for a Secret's value before those who may not see it."""
+"""Replaces a Secret's value for callers who may not see it."""
 
 Pointer = Annotated[str, Field(pattern=r"^(/([^/~]|~[01])*)+$", max_length=512)]
 _Name = Annotated[str, Field(min_length=1, max_length=253)]
@@ -29,7 +29,7 @@ _ImagePrefix = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/-]*$", m
 
 
 class Target(Input):
-    """The manifests that have all that is given here."""
+    """Selects the manifests that match every field given here."""
 
     kind: _Name | None = None
     name: _Name | None = None
@@ -141,7 +141,7 @@ class ClusterWorkStatus(Model):
     ready_replicas: int = 0
     removing: bool = False
     conditions: list[Condition]
-    """Applied, Available and Degraded; Unknown until the cluster has answered for what it was last given."""
+    """Applied, Available and Degraded; Unknown until the cluster has reported status for its latest desired state."""
     manifest_conditions: list[ManifestCondition] = Field(default_factory=list)
 
 
@@ -173,7 +173,7 @@ class Work(Model):
     generation: int
     """The revision at which the spec last changed."""
     rights: Literal["Team", "Admin"]
-    """A team's work is applied as its namespace's ServiceAccount; an admin's with the agent's own rights."""
+    """A team's work is applied as its namespace's ServiceAccount; an admin's with the agent's own permissions."""
     created_at: datetime
     revision: int
     spec: dict[str, Any]
@@ -182,7 +182,7 @@ class Work(Model):
 
 
 class Rendering(Model):
-    """What these clusters would each get."""
+    """The rendered manifests that each of these clusters would get."""
 
     clusters: list[str]
     replicas: int | None = None

@@ -1,4 +1,4 @@
-"""`clustersets`: groups of clusters, and the bounds of access."""
+"""`clustersets`: groups of clusters, on which permissions are granted."""
 
 from typing import Annotated
 
@@ -57,7 +57,7 @@ def set_cluster_set(
     labels: Annotated[list[str] | None, typer.Option("--label", metavar="KEY=VALUE|KEY-", help="Repeatable.")] = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Create a cluster set, or change what is given of it."""
+    """Create a cluster set, or update the given fields."""
     changes = parse_pairs(split_commas(labels), removals=True)
 
     def put(old: ClusterSet | ClusterSetSpec) -> Call[ClusterSet]:

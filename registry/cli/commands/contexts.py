@@ -8,7 +8,7 @@ import typer
 
 from registry.cli.connection import VARIABLES, with_connection_flags
 from registry.cli.contexts import Context, complete_context, load_contexts, save_contexts
-from registry.cli.files import STDIN, blame
+from registry.cli.files import STDIN, prefix_errors
 from registry.cli.output import Columns, Format, Output, Table, show
 from registry.cli.terminal import note, say
 from registry.client.transport import check_url
@@ -30,11 +30,11 @@ def register(app: typer.Typer) -> None:
 @with_connection_flags
 def set_context(flags: dict[str, Any], name: Name) -> None:
     """Save the given connection options, or change them. The first context becomes the current one."""
-    with blame("the context's name"):
+    with prefix_errors("the context's name"):
         check_dns_subdomain(name)
     saved = load_contexts()
     base = saved.named(flags["context"]) if "context" in flags else saved.contexts.get(name, Context())
-    context = base.replace(**{key: _lasting(value) for key, value in flags.items() if key != "context"})
+    context = base.replace(**{key: _absolute(value) for key, value in flags.items() if key != "context"})
     if context.registry:
         check_url(context.registry)
     elif not context.data_dir:
@@ -46,7 +46,7 @@ def set_context(flags: dict[str, Any], name: Name) -> None:
         _warn_of_variables()
 
 
-def _lasting(value: str | Path) -> str | Path:
+def _absolute(value: str | Path) -> str | Path:
     """A path that means the same from any directory."""
     if isinstance(value, str):
         return value

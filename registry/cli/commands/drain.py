@@ -11,7 +11,7 @@ from registry.cli.options import ClusterName, DryRun, Timeout
 from registry.cli.output import Columns, Format, Output, Table, show, show_done
 from registry.cli.placement_output import UNSATISFIED, summarize
 from registry.cli.terminal import note
-from registry.cli.waiting import readings
+from registry.cli.waiting import poll
 from registry.client import placements
 from registry.client.clients import Client
 from registry.schema.clusters import Cluster, ClusterPatch
@@ -72,14 +72,14 @@ def _edit_taints(client: Client, name: str, change: Callable[[list[Taint]], list
 
 
 def _follow(client: Client, cluster: Cluster, first: DrainPreview, seconds: int | None) -> bool:
-    """Until all that can leave have left. Gives whether each of them was still satisfied."""
+    """Wait until every placement that can leave has left. Returns whether all of them are still satisfied."""
 
     def read() -> tuple[DrainPreview, Cluster]:
         evictions = client.preview_drain(cluster.name, min_revision=cluster.revision)
         return evictions, client.get_cluster(cluster.name, min_revision=cluster.revision)
 
     leaving, satisfied = {_key(each): each for each in first.evictions if each.leaves_at}, True
-    for preview, now in readings(read, seconds):
+    for preview, now in poll(read, seconds):
         listed = {_key(each): each for each in preview.evictions}
         for key in sorted(leaving.keys() - listed.keys()):
             satisfied &= _report(client, leaving[key], preview.revision)

@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from registry.cli.connection import connected
-from registry.cli.files import blame, read_spec
+from registry.cli.files import prefix_errors, read_spec
 from registry.cli.listing import Watch, follow, show_all
 from registry.cli.options import AllNamespaces, Name, Namespace, NamespaceFilter, Timeout, duration_option
 from registry.cli.output import Columns, Format, Output, Table, age, print_fields, show, show_done
 from registry.cli.terminal import note, progress, say
-from registry.cli.waiting import readings
+from registry.cli.waiting import poll
 from registry.client import job_pools as calls
 from registry.client.clients import Client
 from registry.schema.errors import Conflict
@@ -37,7 +37,7 @@ _CLUSTER_COLUMNS: Columns[ClusterJobs] = {
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Run many jobs, wherever there is room.", no_args_is_help=True)
+    group = typer.Typer(help="Run many jobs, wherever there is free capacity.", no_args_is_help=True)
     group.command("list")(list_pools)
     for command in (run, describe, wait, pause, resume, cancel, remove):
         group.command()(command)
@@ -76,7 +76,7 @@ def run(
         if placement is None or count is None:
             raise typer.BadParameter("the file holds only a Job, so give --placement and --count")
         document = {"template": document}
-    with blame(file):
+    with prefix_errors(file):
         spec = JobPoolSpec.model_validate(document | given, by_name=False)
     pool = client.put_job_pool(namespace, name, spec)
     if until_ended:
@@ -120,14 +120,14 @@ def wait(
 
 @connected
 def pause(client: Client, name: Name, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
-    """Start no more jobs. Those that are running go on."""
+    """Start no more jobs. Running jobs continue."""
     pool = client.pause_job_pool(namespace, name)
     show_done(pool, output, _summary(pool))
 
 
 @connected
 def resume(client: Client, name: Name, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
-    """Go on after a pause."""
+    """Resume a paused job pool."""
     pool = client.resume_job_pool(namespace, name)
     show_done(pool, output, _summary(pool))
 
@@ -150,7 +150,7 @@ def _wait_for(client: Client, namespace: str, name: str, seconds: int | None) ->
     call = calls.get_job_pool(namespace, name, brief=True)
     with progress(f"Jobs of {name}", client.send(call).spec["count"]) as advance:
         shown, warned = 0, None
-        for pool in readings(lambda: client.send(call), seconds):
+        for pool in poll(lambda: client.send(call), seconds):
             if pool.status.ended:
                 return client.get_job_pool(namespace, name)
             done = pool.status.succeeded + pool.status.failed + pool.status.cancelled
@@ -160,7 +160,7 @@ def _wait_for(client: Client, namespace: str, name: str, seconds: int | None) ->
 
 
 def _warn(pool: JobPool, last_reason: str | None) -> str | None:
-    """Say why a pool is stuck, once. Gives the reason that was last said."""
+    """Warn once of why a pool is stuck. Returns the last reason that was printed."""
     if pool.status.reason in (None, last_reason, "ParallelismReached", "ClustersFull"):
         return last_reason
     note(f"warning: {pool.status.message}")

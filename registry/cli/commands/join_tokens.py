@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from registry.cli.connection import connected
-from registry.cli.files import blame, secret_file
+from registry.cli.files import prefix_errors, secret_file
 from registry.cli.options import Labels, SaveTo, duration_option
 from registry.cli.output import Columns, Format, Output, cell, dump, show_list
 from registry.cli.syntax import parse_pairs, split_commas
@@ -52,7 +52,7 @@ def create(
 ) -> None:
     """Make a join token, and print the command to run against the cluster."""
     if name is not None:
-        with blame("--name"):
+        with prefix_errors("--name"):
             check_dns_label(name)
     request = JoinTokenRequest(
         labels=parse_pairs(split_commas(labels)),
@@ -90,6 +90,6 @@ def list_join_tokens(client: Client, output: Output = Format.TABLE) -> None:
 
 @connected
 def revoke(client: Client, token_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
-    """End a join token. Clusters that have joined with it stay."""
+    """Revoke a join token. Clusters that have joined with it stay."""
     client.delete_join_token(token_id)
     say(f"join token {token_id} revoked")

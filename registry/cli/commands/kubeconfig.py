@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from registry.cli.connection import Connection, with_connection_flags
-from registry.cli.kube_access import kubeconfig_of, with_token_read
+from registry.cli.kubeconfig import kubeconfig_of, with_token_read
 from registry.cli.output import Format, dump
 from registry.schema.errors import Invalid
 from registry.schema.names import DEFAULT_CLUSTER_SET

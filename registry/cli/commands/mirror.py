@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from registry.cli.connection import Connection, with_connection_flags
-from registry.cli.files import blame
-from registry.cli.kube_access import kubeconfig_of, with_token_read
+from registry.cli.files import prefix_errors
+from registry.cli.kubeconfig import kubeconfig_of, with_token_read
 from registry.client.errors import RegistryError
 from registry.schema.names import check_dns_label
 
@@ -46,20 +46,20 @@ def mirror(
 
     for flag, value in (("--name", name), ("--profile-namespace", profile_namespace)):
         if value is not None:
-            with blame(flag):
+            with prefix_errors(flag):
                 check_dns_label(value)
     connection = with_token_read(Connection.resolve(flags))
-    _check_token(connection, patient=not once)
+    _check_token(connection, tolerate_outage=not once)
     copier = Copier(name or sha256(connection.url.rstrip("/").encode()).hexdigest()[:12], profile_namespace)
     configure_logging()
     run_mirror(lambda: kubeconfig_of(connection), kubeconfig, kube_context, copier, once=once)
 
 
-def _check_token(connection: Connection, *, patient: bool) -> None:
-    """A wrong token is told at once. A registry that is away may be waited for."""
+def _check_token(connection: Connection, *, tolerate_outage: bool) -> None:
+    """Fail at once on a wrong token. An unavailable registry is an error unless `tolerate_outage` is set."""
     try:
         with connection.client() as client:
             client.whoami()
     except RegistryError as error:
-        if not (patient and error.transient) or "CERTIFICATE_VERIFY_FAILED" in error.detail:
+        if not (tolerate_outage and error.transient) or "CERTIFICATE_VERIFY_FAILED" in error.detail:
             raise

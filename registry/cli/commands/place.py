@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from registry.cli.connection import connected
-from registry.cli.files import blame, read_mapping
+from registry.cli.files import prefix_errors, read_mapping
 from registry.cli.options import ClaimSelector, Selector
 from registry.cli.output import Format, Output, show
 from registry.cli.placement_output import UNSATISFIED, print_answer
@@ -106,7 +106,7 @@ def _query(file: Path | None, given: dict[str, Any]) -> PlacementQuery:
     if file is None:
         return PlacementQuery.model_validate(given)
     written = read_mapping(file)
-    with blame(file), blame("with these flags") if given.keys() - {"explain"} else nullcontext():
+    with prefix_errors(file), prefix_errors("with these flags") if given.keys() - {"explain"} else nullcontext():
         return PlacementQuery.model_validate(written | given, by_name=False)
 
 

@@ -1,4 +1,4 @@
-"""`placements`: queries that the registry keeps true."""
+"""`placements`: queries that the registry stores and keeps satisfied."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from registry.cli.connection import connected
-from registry.cli.files import blame, read_spec
+from registry.cli.files import prefix_errors, read_spec
 from registry.cli.listing import Watch, follow, show_all
 from registry.cli.options import AllNamespaces, DryRun, Name, Namespace, NamespaceFilter
 from registry.cli.output import Columns, Format, Output, Table, age, show
@@ -63,7 +63,7 @@ def put(
     Exits with 3 when it is stored but cannot be met yet.
     """
     spec = read_spec(file)
-    with blame(file):
+    with prefix_errors(file):
         PlacementSpec.model_validate(spec, by_name=False)
     placement = client.put_placement(namespace, name, spec)
     show(placement, output, lambda: _print_status(placement))
@@ -82,7 +82,7 @@ def describe(client: Client, name: Name, namespace: Namespace = "default", outpu
 def rebalance(
     client: Client, name: Name, namespace: Namespace = "default", dry_run: DryRun = False, output: Output = Format.TABLE
 ) -> None:
-    """Decide a placement as if it were new.
+    """Schedule a placement again, as if it were new.
 
     Exits with 3 when that cannot be met.
     """
@@ -94,7 +94,7 @@ def rebalance(
 
 @connected
 def remove(client: Client, name: Name, namespace: Namespace = "default") -> None:
-    """Remove a placement and free its room."""
+    """Remove a placement and release its reserved capacity."""
     client.delete_placement(namespace, name)
     say(f"placement {namespace}/{name} removed")
 

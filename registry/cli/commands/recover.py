@@ -19,7 +19,7 @@ def reset_admin_token(
     database_url_file: DatabaseUrlFile = None,
     sealing_key_file: SealingKeyFile = None,
 ) -> None:
-    """Replace a lost or leaked DIR/admin.token, and end the old one. The registry may be running."""
+    """Replace a lost or leaked DIR/admin.token, and revoke the old one. The registry may be running."""
     from registry.server.data_dir import database_name, replace_admin_token
     from registry.server.settings import Storage
 

@@ -35,7 +35,7 @@ def register(app: typer.Typer) -> None:
 @connected
 def create(
     client: Client,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="Stands for the holder in the audit trail.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Names the holder in the audit trail.")],
     role: Role = "viewer",
     cluster_sets: Annotated[
         list[str] | None, typer.Option("--cluster-set", help="Limit it to these sets. Repeatable.")
@@ -75,7 +75,7 @@ def list_tokens(client: Client, output: Output = Format.TABLE) -> None:
 
 @connected
 def revoke(client: Client, token_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
-    """End an API token."""
+    """Revoke an API token."""
     client.delete_token(token_id)
     say(f"token {token_id} revoked")
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from registry.cli.connection import Connection, with_connection_flags
-from registry.cli.files import blame, read_mapping, read_token
+from registry.cli.files import prefix_errors, read_mapping, read_token
 from registry.cli.options import complete_cluster
 from registry.cli.output import Format, Output, print_fields, show
 from registry.client.clients import Client
@@ -48,7 +48,7 @@ def verify(
         raise typer.BadParameter("--jwks needs --issuer")
     else:
         key_set = read_mapping(jwks)
-        with blame(jwks):
+        with prefix_errors(jwks):
             keys = KeySet.model_validate(key_set)
     document = verify_identity(read_token(file), issuer, audience, keys)
     show(document, output, lambda: _print_identity(document))

@@ -1,4 +1,4 @@
-"""`whoami`: the caller's name, role and limits."""
+"""`whoami`: the caller's name, role and scope."""
 
 import typer
 
@@ -14,7 +14,7 @@ def register(app: typer.Typer) -> None:
 
 @connected
 def whoami(client: Client, output: Output = Format.TABLE) -> None:
-    """Show who the registry takes you to be."""
+    """Show who you are authenticated as, and your permissions."""
     identity = client.whoami()
     fields = {
         "Registry": client.url,

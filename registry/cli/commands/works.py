@@ -1,4 +1,4 @@
-"""`works`: how manifests fare on their clusters. `apply` makes them."""
+"""`works`: the status of manifests on their clusters. `apply` creates works."""
 
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
@@ -11,7 +11,7 @@ from registry.cli.listing import Watch, follow, show_all
 from registry.cli.options import AllNamespaces, Name, Namespace, NamespaceFilter, Timeout
 from registry.cli.output import Columns, Format, Output, Table, age, print_fields, show
 from registry.cli.terminal import progress, say
-from registry.cli.waiting import readings
+from registry.cli.waiting import poll
 from registry.client import works
 from registry.client.clients import Client
 from registry.schema.clusters import Condition
@@ -89,7 +89,7 @@ def list_works(
 
 @connected
 def describe(client: Client, name: Name, namespace: Namespace = "default", output: Output = Format.TABLE) -> None:
-    """Show a work, and how it fares on each cluster."""
+    """Show a work, and its status on each cluster."""
     work = client.get_work(namespace, name)
     if work.status.clusters_continue:
         clusters = client.list_work_clusters(namespace, name).items
@@ -127,7 +127,7 @@ def wait_for(client: Client, namespace: str, name: str, goal: Goal, seconds: int
     advice = f"see `cluster-registry works describe {name} -n {namespace}`"
     with progress(f"Clusters where {name} is {goal.lower()}") as advance:
         shown = 0
-        for work in readings(lambda: client.send(call), seconds):
+        for work in poll(lambda: client.send(call), seconds):
             reached, progressing = (_condition(work.status.conditions, each) for each in (goal, "Progressing"))
             if reached.status == "True":
                 return work

@@ -1,4 +1,4 @@
-"""What an admin says of a cluster: labels, annotations, taints and the endpoint."""
+"""The fields of a cluster that an admin sets: labels, annotations, taints and the endpoint."""
 
 from base64 import b64encode
 from collections.abc import Mapping

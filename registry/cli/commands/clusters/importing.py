@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from registry.cli.connection import Connection, with_connection_flags
-from registry.cli.files import blame
+from registry.cli.files import prefix_errors
 from registry.cli.output import Format, Output, dump, show_done
 from registry.cli.terminal import note, progress
 from registry.client.clients import Client
@@ -48,7 +48,7 @@ def import_clusters(
         raise typer.BadParameter("name a file, or - for standard input")
     clusters = read_fleet_files(paths, keep_sets)
     if cluster_set is not None:
-        with blame("--cluster-set"):
+        with prefix_errors("--cluster-set"):
             check_dns_label(cluster_set)
         clusters = [c if c.cluster_set else c.replace(cluster_set=cluster_set) for c in clusters]
     if dry_run:

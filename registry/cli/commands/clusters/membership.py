@@ -1,4 +1,4 @@
-"""Admitting clusters, ending their membership, and their proof of it."""
+"""Approving, revoking and removing clusters, and issuing their identity tokens."""
 
 from typing import Annotated
 
@@ -20,14 +20,14 @@ def approve(client: Client, names: ClusterNames, output: Output = Format.TABLE) 
 
 @connected
 def revoke(client: Client, names: ClusterNames, output: Output = Format.TABLE) -> None:
-    """End clusters' credentials and placement at once, and keep their records."""
+    """Revoke clusters' credentials and exclude them from placement at once. Their records stay."""
     for name in _existing(client, names):
         show_done(client.revoke_cluster(name), output, f"cluster {name} revoked", in_stream=len(names) > 1)
 
 
 @connected
 def remove(client: Client, names: ClusterNames) -> None:
-    """Forget clusters, which frees their names and ids."""
+    """Delete clusters, which frees their names and ids."""
     for name in _existing(client, names):
         client.delete_cluster(name)
         say(f"cluster {name} removed")
@@ -38,7 +38,7 @@ def identity(
     client: Client,
     name: ClusterName,
     audience: Annotated[str, typer.Option(help="Who is to accept the token.")],
-    ttl: Annotated[int | None, duration_option("How long it holds; by default 10m.")] = None,
+    ttl: Annotated[int | None, duration_option("How long it is valid; by default 10m.")] = None,
     output: Output = Format.TABLE,
 ) -> None:
     """Print a signed identity token for a member."""
@@ -47,5 +47,5 @@ def identity(
 
 
 def _existing(client: Client, names: list[str]) -> list[str]:
-    """Looks all of them up first, so that a slip in the last name changes nothing."""
+    """Looks all of them up first, so that a typo in the last name changes nothing."""
     return [client.get_cluster(name).name for name in dict.fromkeys(names)]

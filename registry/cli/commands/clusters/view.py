@@ -20,7 +20,7 @@ from registry.schema.quantities import parse_quantity
 _SHOWN_CLAIM_LENGTH = 200
 
 
-def _room(resource: str, unit: int, suffix: str = "") -> Callable[[Cluster], str | None]:
+def _capacity_column(resource: str, unit: int, suffix: str = "") -> Callable[[Cluster], str | None]:
     """Free over allocatable, rounded down to tenths."""
 
     def amount(quantities: dict[str, str]) -> str:
@@ -28,11 +28,11 @@ def _room(resource: str, unit: int, suffix: str = "") -> Callable[[Cluster], str
             return "-"
         return f"{parse_quantity(quantities[resource]) // (100 * unit) / 10:.1f}".removesuffix(".0") + suffix
 
-    def room(cluster: Cluster) -> str | None:
+    def column(cluster: Cluster) -> str | None:
         both = amount(cluster.resources.available), amount(cluster.resources.allocatable)
         return None if both == ("-", "-") else "/".join(both)
 
-    return room
+    return column
 
 
 def _label(key: str) -> Callable[[Cluster], str | None]:
@@ -46,8 +46,8 @@ COLUMNS: Columns[Cluster] = {
     "HEALTH": lambda cluster: cluster.health,
     "REGION": _label(REGION_LABEL),
     "VERSION": lambda cluster: cluster.kubernetes_version,
-    "FREE-CPU": _room("cpu", 1),
-    "FREE-MEMORY": _room("memory", 2**30, "Gi"),
+    "FREE-CPU": _capacity_column("cpu", 1),
+    "FREE-MEMORY": _capacity_column("memory", 2**30, "Gi"),
     "TAINTS": lambda cluster: cluster.taints,
 }
 

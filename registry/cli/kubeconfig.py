@@ -17,7 +17,7 @@ CONTEXT = "cluster-registry"
 def kubeconfig_of(connection: Connection, *, embed_token: bool = True, namespace: str | None = None) -> dict[str, Any]:
     check_url(connection.url)
     cluster = {"server": connection.url.rstrip("/")}
-    if connection.url.startswith("https:") and (ca_file := _authority(connection)):
+    if connection.url.startswith("https:") and (ca_file := _ca_file_in_use(connection)):
         cluster["certificate-authority-data"] = b64encode(read_certificates(ca_file).encode()).decode()
     context = {"cluster": CONTEXT, "user": CONTEXT} | ({"namespace": namespace} if namespace else {})
     return {
@@ -43,8 +43,8 @@ def _credential(connection: Connection, embed_token: bool) -> dict[str, str]:
     return {"tokenFile": str(connection.token.expanduser().absolute())}
 
 
-def _authority(connection: Connection) -> Path | None:
-    """A kubeconfig trusts either its own CA or the system's, and a data directory leaves open which one is in use."""
+def _ca_file_in_use(connection: Connection) -> Path | None:
+    """A kubeconfig trusts either its own CA or the system's, and a data directory allows both. Try the former."""
     if connection.ca_file and connection.system_roots:
         try:
             with replace(connection, system_roots=False).client() as client:

@@ -56,8 +56,8 @@ class _Api(Model):
     group_version: str
 
 
-class _Foreign(Model):
-    """What all three have. A subclass says where its kind keeps each part."""
+class _ExternalCluster(Model):
+    """The fields common to all supported kinds. A subclass gives the paths at which its kind keeps the rest."""
 
     name: str = _at("metadata.name", ...)
     labels: dict[str, str] | None = _at("metadata.labels")
@@ -66,12 +66,12 @@ class _Foreign(Model):
     def cluster_set(self) -> str | None:
         return None
 
-    def particulars(self, warn: Warn) -> dict[str, Any]:
+    def declared_fields(self, warn: Warn) -> dict[str, Any]:
         """Fields of a declared cluster, unchecked, with the endpoint as (server, CA data)."""
         raise NotImplementedError
 
 
-class _ClusterProfile(_Foreign):
+class _ClusterProfile(_ExternalCluster):
     namespace: str | None = _at("metadata.namespace")
     properties: list[_Entry] | None = _at("status.properties")
     conditions: list[_Condition] | None = _at("status.conditions")
@@ -81,7 +81,7 @@ class _ClusterProfile(_Foreign):
     def cluster_set(self) -> str | None:
         return self.namespace
 
-    def particulars(self, warn: Warn) -> dict[str, Any]:
+    def declared_fields(self, warn: Warn) -> dict[str, Any]:
         access = self.access or self.older_access or {}
         unhealthy = any(c.type == "ControlPlaneHealthy" and c.status != "True" for c in self.conditions or ())
         warn("a ClusterProfile has no capacity, so it matches no query with requests")
@@ -92,7 +92,7 @@ class _ClusterProfile(_Foreign):
         }
 
 
-class _ManagedCluster(_Foreign):
+class _ManagedCluster(_ExternalCluster):
     claims: list[_Entry] | None = _at("status.clusterClaims")
     taints: list[_Taint] | None = _at("spec.taints")
     allocatable: ResourceList | None = _at("status.allocatable")
@@ -102,7 +102,7 @@ class _ManagedCluster(_Foreign):
     def cluster_set(self) -> str | None:
         return (self.labels or {}).get(_OCM_SET_LABEL)
 
-    def particulars(self, warn: Warn) -> dict[str, Any]:
+    def declared_fields(self, warn: Warn) -> dict[str, Any]:
         if self.allocatable:
             warn("a ManagedCluster does not say what is in use, so all that is allocatable counts as available")
         return {
@@ -113,7 +113,7 @@ class _ManagedCluster(_Foreign):
         }
 
 
-class _KarmadaCluster(_Foreign):
+class _KarmadaCluster(_ExternalCluster):
     version: str | None = _at("status.kubernetesVersion")
     id: str | None = _at("spec.id")
     provider: str | None = _at("spec.provider")
@@ -127,7 +127,7 @@ class _KarmadaCluster(_Foreign):
     allocated: ResourceList | None = _at("status.resourceSummary.allocated")
     allocating: ResourceList | None = _at("status.resourceSummary.allocating")
 
-    def particulars(self, warn: Warn) -> dict[str, Any]:
+    def declared_fields(self, warn: Warn) -> dict[str, Any]:
         zones = self.zones or [self.zone or ""]
         if len(zones) > 1:
             warn("a cluster in several zones gets no zone label")
@@ -142,30 +142,30 @@ class _KarmadaCluster(_Foreign):
         }
 
 
-_KINDS: dict[tuple[str, str], type[_Foreign]] = {
+_KINDS: dict[tuple[str, str], type[_ExternalCluster]] = {
     ("multicluster.x-k8s.io", "ClusterProfile"): _ClusterProfile,
     ("cluster.open-cluster-management.io", "ManagedCluster"): _ManagedCluster,
     ("cluster.karmada.io", "Cluster"): _KarmadaCluster,
 }
 
 
-def adopt(document: dict[str, Any], warn: Warn, *, keep_set: bool = False) -> DeclaredCluster:
+def to_declared_cluster(document: dict[str, Any], warn: Warn, *, keep_set: bool = False) -> DeclaredCluster:
     api_version, kind = str(document.get("apiVersion", "")), str(document.get("kind", ""))
     model = _KINDS.get((api_version.partition("/")[0], kind))
     if model is None:
         known = ", ".join(f"{kind} ({group})" for group, kind in _KINDS)
         raise Invalid(f"cannot import kind {quote(kind)} of apiVersion {quote(api_version)}; the kinds are {known}")
-    foreign = model.model_validate(document, by_name=False)
-    fields = foreign.particulars(warn)
+    external = model.model_validate(document, by_name=False)
+    fields = external.declared_fields(warn)
     claims = fields["claims"]
     fields |= {
-        "name": foreign.name,
+        "name": external.name,
         "id": _cluster_id(claims, warn),
-        "clusterSet": foreign.cluster_set() if keep_set else None,
-        "labels": _topology(claims) | {k: v for k, v in (foreign.labels or {}).items() if _unreserved(k, warn)},
+        "clusterSet": external.cluster_set() if keep_set else None,
+        "labels": _topology(claims) | {k: v for k, v in (external.labels or {}).items() if _unreserved(k, warn)},
         "claims": {k: v for k, v in claims.items() if k not in IDENTITY_CLAIMS and _valid(check_claim_name, k, warn)},
         "taints": [_taint(taint, warn) for taint in fields["taints"] if _unreserved(taint.key, warn)],
-        "kubernetesVersion": foreign.version or None,
+        "kubernetesVersion": external.version or None,
         "endpoint": _endpoint(warn, *fields["endpoint"]),
     }
     return DeclaredCluster.model_validate({name: value for name, value in fields.items() if value is not None})
@@ -195,7 +195,7 @@ def _topology(claims: dict[str, str]) -> dict[str, str]:
 
 
 def _taint(taint: _Taint, warn: Warn) -> dict[str, Any]:
-    # With no value it still repels; Open Cluster Management allows free text there.
+    # Open Cluster Management allows free text as a value. Drop an invalid value, but keep the taint in effect.
     return taint.model_dump(
         exclude_none=True, exclude=None if _valid(check_label_value, taint.value, warn) else {"value"}
     )
