@@ -6,6 +6,7 @@ import pkgutil
 import time
 
 import benchmarks
+from benchmarks import baseline
 from benchmarks.figures import table
 
 
@@ -20,14 +21,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(runnable)}; default: all")
     parser.add_argument("--scale", type=float, default=1, help="of the sizes that the targets are set for")
+    parser.add_argument("--against", metavar="COMMIT", help="also run each benchmark as of this commit, and compare")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - runnable.keys():
         parser.error(f"no benchmark is called {', '.join(sorted(unknown))}")
     for name in arguments.names or runnable:
+        earlier = baseline.measure(arguments.against, name, arguments.scale) if arguments.against else None
         started = time.monotonic()
         figures = runnable[name].run(arguments.scale)
         print(f"\n{name} (scale {arguments.scale:g}, {time.monotonic() - started:.0f} s)\n")
-        print(table(figures), flush=True)
+        print(table(figures, earlier), flush=True)
 
 
 main()
