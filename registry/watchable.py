@@ -13,7 +13,7 @@ from registry.fleet.records import CLUSTER, CLUSTER_SET
 from registry.fleet.view import Kind, RecordT
 from registry.identity.callers import User
 from registry.scheduling.records import PLACEMENT
-from registry.services.catalog import is_visible
+from registry.services.indexes import is_visible
 from registry.services.records import SERVICE, ServiceRecord
 
 

@@ -8,7 +8,7 @@ from collections import Counter
 from functools import partial
 
 from registry.core import Core
-from registry.delivery.agent_api import AssignmentFeed
+from registry.delivery.agent_api import AssignmentFeed, StatusReceiver
 from registry.delivery.controller import WorkController
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.job_pools.agent_api import JobSyncHandler
@@ -16,7 +16,6 @@ from registry.delivery.job_pools.controller import PoolController
 from registry.delivery.job_pools.indexes import PoolIndexes
 from registry.delivery.job_pools.pools import JobPools
 from registry.delivery.job_pools.reconciler import PoolReconciler
-from registry.delivery.outcomes import StatusReceiver
 from registry.delivery.placement_guard import PlacementGuard
 from registry.delivery.quotas import Quotas
 from registry.delivery.revisions import SpecRevisions
@@ -31,10 +30,11 @@ from registry.scheduling.placements import Placements
 from registry.scheduling.reconciler import PlacementReconciler
 from registry.scheduling.reservations import Reservations
 from registry.scheduling.scheduler import Scheduler
-from registry.services.catalog import Catalog
+from registry.services.agent_api.distribution import Distribution
+from registry.services.agent_api.publishing import Publishing
 from registry.services.controller import ExportController
-from registry.services.distribution import Distribution
-from registry.services.publishing import Publishing
+from registry.services.indexes import ServiceIndexes
+from registry.services.reconciler import ServiceReconciler
 from registry.watchable import watchable_kinds
 
 _HOUSEKEEPING_SECONDS = 60
@@ -77,10 +77,11 @@ class Registry:
         self.placements.guards.append(PlacementGuard(self.work_indexes, self.pool_indexes).check)
 
     def _build_services(self, core: Core) -> None:
-        self.service_catalog = Catalog(core)
-        self.service_publishing = Publishing(core, self.service_catalog)
+        self.service_catalog = ServiceIndexes(core)
+        reconciler = ServiceReconciler(self.service_catalog)
+        self.service_publishing = Publishing(core, self.service_catalog, reconciler)
         self.service_distribution = Distribution(core, self.service_catalog)
-        self.export_controller = ExportController(core, self.service_catalog)
+        self.export_controller = ExportController(core, self.service_catalog, reconciler)
 
     def _build_api_state(self, core: Core) -> None:
         self.metrics = Metrics(core)

@@ -1,6 +1,7 @@
 """What an agent asks for: its own cluster's orders, rendered, and only those that it has not had."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -8,15 +9,29 @@ import orjson
 
 from registry.core import Core
 from registry.delivery.indexes import WorkIndexes
-from registry.delivery.records import ASSIGNMENT, AssignmentRecord, ContentRecord, content_key, work_of
+from registry.delivery.reconciler import delete_assignment
+from registry.delivery.records import (
+    ASSIGNMENT,
+    PROGRESS,
+    AssignmentRecord,
+    ContentRecord,
+    ProgressRecord,
+    assignment_key,
+    content_key,
+    work_key,
+    work_of,
+)
 from registry.delivery.revisions import SpecRevisions
 from registry.fleet.long_poll import ClusterNotifier
+from registry.fleet.transaction import Transaction
 from registry.fleet.view import Change
+from registry.schema.base import timestamp
 from registry.schema.limits import MIB
-from registry.schema.work_protocol import MAX_OUTCOMES
+from registry.schema.work_protocol import MAX_OUTCOMES, Findings, ObjectOutcome, Outcome, Outcomes, OutcomesReceipt
 
 _PAGE_BYTES = 4 * MIB
 _REPLICA_LAG_SECONDS = 5
+_IDENTIFIER = ("group", "version", "kind", "resource", "namespace", "name")
 
 
 class AssignmentFeed:
@@ -27,7 +42,7 @@ class AssignmentFeed:
         self._indexes = indexes
         self._revisions = revisions
         self._notifier = ClusterNotifier(core.fleet.feed)
-        core.fleet.feed.subscribe(self._notice)
+        core.fleet.feed.subscribe(self._on_changes)
 
     async def wait(self, cluster: str, cursor: str | None, seconds: float) -> int | None:
         """Wait for an order past the cursor. Gives the revision to go on after, or None to start afresh."""
@@ -38,27 +53,27 @@ class AssignmentFeed:
             await self._fleet.feed.wait_past(seen - 1, _REPLICA_LAG_SECONDS)
         if not self._fleet.feed.floor <= seen <= self._fleet.revision:
             return None  # It may be from before a restore.
-        if next(self._indexes.queue(cluster, after), None) is None:
+        if next(self._indexes.assignment_keys(cluster, after), None) is None:
             await self._notifier.wait(cluster, seconds)
         return after
 
     async def take(self, cluster: str, after: int | None) -> bytes:
         """An `Orders` document."""
-        tables, seen, last = self._indexes, self._fleet.revision, after or 0
-        member = tables.clusters.get(cluster)
+        indexes, seen, last = self._indexes, self._fleet.revision, after or 0
+        member = indexes.clusters.get(cluster)
         pending = []
-        for key in islice(tables.queue(cluster, last), MAX_OUTCOMES):
-            work, assignment = work_of(key), tables.assignments[key]
-            pending.append((work, assignment, tables.contents.get(content_key(work, assignment.generation))))
-        orders, size = [], 0
+        for key in islice(indexes.assignment_keys(cluster, last), MAX_OUTCOMES):
+            work, assignment = work_of(key), indexes.assignments[key]
+            pending.append((work, assignment, indexes.contents.get(content_key(work, assignment.generation))))
+        encoded, size = [], 0
         for work, assignment, content in pending:
             last = assignment.revision
             # A namesake of a cluster that has just left is given nothing of that cluster's.
             if member and member.id == assignment.cluster_id:
-                orders.append(await self._encode(work, assignment, content))
-                if (size := size + len(orders[-1])) > _PAGE_BYTES:
+                encoded.append(await self._encode(work, assignment, content))
+                if (size := size + len(encoded[-1])) > _PAGE_BYTES:
                     break
-        items = [orjson.Fragment(order) for order in orders]
+        items = [orjson.Fragment(item) for item in encoded]
         return orjson.dumps({"cursor": f"{seen}.{last}", "fromStart": after is None, "items": items})
 
     async def _encode(self, work: str, assignment: AssignmentRecord, content: ContentRecord | None) -> bytes:
@@ -79,7 +94,88 @@ class AssignmentFeed:
         assert content, "a content is kept while any cluster is to apply it"
         return b"%b,%b}" % (head[:-1], await self._revisions.rendered(work, content, assignment))
 
-    def _notice(self, changes: Sequence[Change[Any]]) -> None:
+    def _on_changes(self, changes: Sequence[Change[Any]]) -> None:
         for change in changes:
             if change.kind is ASSIGNMENT and change.new:
-                self._notifier.ring(change.new.cluster)
+                self._notifier.notify(change.new.cluster)
+
+
+class StatusReceiver:
+    def __init__(self, core: Core, indexes: WorkIndexes) -> None:
+        self._fleet = core.fleet
+        self._indexes = indexes
+
+    async def accept(self, cluster: str, outcomes: Outcomes) -> OutcomesReceipt:
+        latest = {work_key(each.namespace, each.name): each for each in outcomes.items}
+
+        def decide(tx: Transaction) -> int:
+            return sum(self._accept(tx, cluster, work, outcome) for work, outcome in latest.items())
+
+        return OutcomesReceipt(accepted=await self._fleet.write(decide))
+
+    def _accept(self, tx: Transaction, cluster: str, work: str, outcome: Outcome) -> bool:
+        indexes, key = self._indexes, assignment_key(work, cluster)
+        assignment, member = indexes.assignments.get(key), indexes.clusters.get(cluster)
+        if not assignment or not member or (assignment.revision, assignment.cluster_id) != (outcome.version, member.id):
+            return False
+        applying = assignment.action == "Apply"
+        if len(outcome.objects) > (
+            indexes.contents[content_key(work, assignment.generation)].manifests if applying else 0
+        ):
+            return False
+        if not applying and outcome.applied.holds:
+            delete_assignment(tx, key)
+        else:
+            tx.put(PROGRESS, key, _progress(outcome, indexes.progress.get(key), timestamp(tx.now)))
+        return True
+
+
+def _progress(outcome: Outcome, old: ProgressRecord | None, now: datetime) -> ProgressRecord:
+    earlier = (
+        {_identity(each["identifier"]): each["conditions"] for each in orjson.loads(old.manifest_conditions)}
+        if old
+        else {}
+    )
+    manifests = [_manifest(ordinal, each, earlier, now) for ordinal, each in enumerate(outcome.objects)]
+    available = outcome.applied.holds and outcome.available.holds
+    return ProgressRecord(
+        version=outcome.version,
+        applied=outcome.applied.holds,
+        available=available,
+        degraded=outcome.degraded.holds,
+        was_available=available or bool(old and old.version == outcome.version and old.was_available),
+        replicas=outcome.replicas,
+        ready_replicas=outcome.ready_replicas,
+        conditions=_text(_conditions(outcome, orjson.loads(old.conditions) if old else [], now)),
+        manifest_conditions=_text(manifests),
+    )
+
+
+def _manifest(ordinal: int, outcome: ObjectOutcome, earlier: dict[object, list[Any]], now: datetime) -> dict[str, Any]:
+    identifier = {"ordinal": ordinal} | {field: getattr(outcome, field) for field in _IDENTIFIER}
+    return {
+        "identifier": identifier,
+        "conditions": _conditions(outcome, earlier.get(_identity(identifier), []), now),
+        "feedback": [value.model_dump() for value in outcome.feedback],
+    }
+
+
+def _identity(identifier: dict[str, Any]) -> object:
+    return identifier["group"], identifier["kind"], identifier["namespace"], identifier["name"]
+
+
+def _conditions(findings: Findings, earlier: list[Any], now: datetime) -> list[dict[str, Any]]:
+    """As plain data: models would take most of the time that the write lock is held."""
+    since = {(each["type"], each["status"]): each["lastTransitionTime"] for each in earlier}
+    return [
+        {"type": type_, **vars(finding), "lastTransitionTime": since.get((type_, finding.status), now)}
+        for type_, finding in (
+            ("Applied", findings.applied),
+            ("Available", findings.available),
+            ("Degraded", findings.degraded),
+        )
+    ]
+
+
+def _text(document: object) -> str:
+    return orjson.dumps(document, option=orjson.OPT_UTC_Z).decode()

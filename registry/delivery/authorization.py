@@ -10,7 +10,7 @@ ClusterSets = tuple[str, ...] | None
 """None is every set."""
 
 
-def reaches(user: User, cluster_sets: ClusterSets) -> bool:
+def can_access_sets(user: User, cluster_sets: ClusterSets) -> bool:
     return user.cluster_sets is None or (cluster_sets is not None and user.cluster_sets.issuperset(cluster_sets))
 
 

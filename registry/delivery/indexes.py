@@ -19,7 +19,7 @@ from registry.delivery.records import (
 )
 from registry.scheduling.records import PLACEMENT
 
-Tally = Counter[tuple[str, int | None]]
+StatusCounts = Counter[tuple[str, int | None]]
 """Sums over a work's clusters, by what is counted and, where that matters, generation."""
 
 
@@ -34,29 +34,29 @@ class WorkIndexes:
         self.assignments = fleet.table(ASSIGNMENT)
         self.progress = fleet.table(PROGRESS)
         self.works_by_placement = self.works.group_by(lambda work: [work.placement_key])
-        self._queues: dict[str, SortedDict[int, str]] = {}
-        self._tallies: dict[str, Tally] = {}
+        self._by_cluster: dict[str, SortedDict[int, str]] = {}
+        self._status_counts: dict[str, StatusCounts] = {}
         self.assignments.index(self._on_assignment)
         self.progress.index(self._on_progress)
 
-    def tally(self, work: str) -> Tally:
-        return self._tallies.get(work) or Tally()
+    def status_counts(self, work: str) -> StatusCounts:
+        return self._status_counts.get(work) or StatusCounts()
 
     def assignments_of(self, work: str) -> Iterator[tuple[str, AssignmentRecord]]:
         return self.assignments.scan(prefix=f"{work}/")
 
-    def queue(self, cluster: str, after: int = 0) -> Iterator[str]:
+    def assignment_keys(self, cluster: str, after: int = 0) -> Iterator[str]:
         """The keys of a cluster's assignments that are newer than this revision, oldest first."""
-        if queue := self._queues.get(cluster):
-            yield from (queue[revision] for revision in queue.irange(after + 1))
+        if assignment_keys := self._by_cluster.get(cluster):
+            yield from (assignment_keys[revision] for revision in assignment_keys.irange(after + 1))
 
-    def answer_to(self, key: str, assignment: AssignmentRecord) -> ProgressRecord | None:
+    def current_status(self, key: str, assignment: AssignmentRecord) -> ProgressRecord | None:
         progress = self.progress.get(key)
         return progress if progress and progress.version == assignment.revision else None
 
     def unused_contents(self, work: str) -> list[str]:
-        record, tally = self.works.get(work), self.tally(work)
-        needed = {generation for name, generation in tally if name == "updated"}
+        record, status_counts = self.works.get(work), self.status_counts(work)
+        needed = {generation for name, generation in status_counts if name == "updated"}
         needed |= {record.generation, record.stable} if record else set()
         keys = {content_key(work, generation) for generation in needed if generation}
         return [key for key, _ in self.contents.scan(prefix=f"{work}/") if key not in keys]
@@ -65,14 +65,14 @@ class WorkIndexes:
         progress = self.progress.get(key)
         if old:
             self._count(key, old, progress, -1)
-            del self._queues[old.cluster][old.revision]
+            del self._by_cluster[old.cluster][old.revision]
         if new:
             self._count(key, new, progress, 1)
-            if new.cluster not in self._queues:
-                self._queues[new.cluster] = SortedDict()
-            self._queues[new.cluster][new.revision] = key
-        elif old and not self._queues[old.cluster]:
-            del self._queues[old.cluster]
+            if new.cluster not in self._by_cluster:
+                self._by_cluster[new.cluster] = SortedDict()
+            self._by_cluster[new.cluster][new.revision] = key
+        elif old and not self._by_cluster[old.cluster]:
+            del self._by_cluster[old.cluster]
 
     def _on_progress(self, key: str, old: ProgressRecord | None, new: ProgressRecord | None) -> None:
         if assignment := self.assignments.get(key):
@@ -81,14 +81,14 @@ class WorkIndexes:
 
     def _count(self, key: str, assignment: AssignmentRecord, progress: ProgressRecord | None, sign: int) -> None:
         work = work_of(key)
-        if (tally := self._tallies.get(work)) is None:
-            tally = self._tallies[work] = Tally()
+        if (status_counts := self._status_counts.get(work)) is None:
+            status_counts = self._status_counts[work] = StatusCounts()
         for name, amount in _contribution(assignment, progress):
-            tally[name] += sign * amount
-            if not tally[name]:
-                del tally[name]
-        if not tally:
-            del self._tallies[work]
+            status_counts[name] += sign * amount
+            if not status_counts[name]:
+                del status_counts[name]
+        if not status_counts:
+            del self._status_counts[work]
 
 
 def _contribution(

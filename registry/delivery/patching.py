@@ -1,9 +1,10 @@
 """One override on one manifest. No message here quotes a manifest's content, which may be a Secret's."""
 
+import re
 from typing import Any
 
-import jsonpatch
 import orjson
+from jsonpath import JSONPatch, JSONPatchError, JSONPointer, JSONPointerError
 
 from registry.delivery import workloads
 from registry.schema.documents import load_json
@@ -12,6 +13,9 @@ from registry.schema.work_manifests import Manifest, check_manifest, group_kind,
 from registry.schema.works import MAX_WORK_BYTES, Override, PatchOperation
 
 MAX_PATCHED_BYTES = 8 * MAX_WORK_BYTES
+
+_ARRAY_INDEX = re.compile(r"0|[1-9][0-9]*|-")
+_MISSING = object()
 
 
 class OverrideFailed(Invalid):
@@ -30,7 +34,7 @@ class Patcher:
         for number, operation in enumerate(override.patch):
             try:
                 self._step(operation, manifest)
-            except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, LookupError, ValueError):
+            except (JSONPatchError, JSONPointerError, TypeError, LookupError, ValueError):
                 raise OverrideFailed(
                     f"{where}.patch[{number}]: {operation.op} of {operation.path} does not fit {subject}"
                 ) from None
@@ -48,8 +52,25 @@ class Patcher:
 
     def _step(self, operation: PatchOperation, manifest: Manifest) -> None:
         step: dict[str, Any] = operation.model_dump(exclude_unset=True)
-        added = jsonpatch.JsonPointer(step["from"]).resolve(manifest) if operation.op == "copy" else operation.value
+        target = _look_up(manifest, operation.path)
+        source = _look_up(manifest, step["from"]) if operation.op in ("copy", "move") else target
+        if source is _MISSING and operation.op != "add":
+            raise LookupError
+        added = source if operation.op == "copy" else operation.value
         self._added += len(orjson.dumps(added))
         if self._added > MAX_WORK_BYTES:
             raise Invalid(f"overrides: together they may add at most {MAX_WORK_BYTES} bytes")
-        jsonpatch.apply_patch(manifest, [step], in_place=True)
+        JSONPatch([step], unicode_escape=False).apply(manifest)
+
+
+def _look_up(manifest: Manifest, pointer: str) -> object:
+    """The value at a pointer, strictly by RFC 6901. The library would also accept `#key`, `~key` and `+1`."""
+    value: object = manifest
+    for part in map(str, JSONPointer(pointer, unicode_escape=False).parts):
+        if not isinstance(value, list):
+            value = value.get(part, _MISSING) if isinstance(value, dict) else _MISSING
+        elif _ARRAY_INDEX.fullmatch(part):
+            value = value[int(part)] if part != "-" and int(part) < len(value) else _MISSING
+        else:
+            raise LookupError
+    return value

@@ -17,13 +17,13 @@ class PlacementGuard:
         self._pools = pools.pools
 
     def check(self, namespace: str, name: str, user: User) -> None:
-        if not Permissions.of(user).privileged and self._steers_an_admins(namespace, name):
+        if not Permissions.of(user).privileged and self._has_privileged_workloads(namespace, name):
             raise Forbidden(
                 f"placement {name} says where an admin's work or job pool runs, so changing it needs an admin",
                 code="NeedsAdmin",
             )
 
-    def _steers_an_admins(self, namespace: str, name: str) -> bool:
+    def _has_privileged_workloads(self, namespace: str, name: str) -> bool:
         works = self._works.works_by_placement.get(placement_key(namespace, name), ())
         return any(self._works.works[key].rights.privileged for key in works) or any(
             pool.placement == name and pool.origin.rights.privileged and pool.phase in ("Running", "Paused")

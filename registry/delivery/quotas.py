@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from registry.core import Core
-from registry.delivery.job_pools.records import LOT, POOL
+from registry.delivery.job_pools.records import CLUSTER_JOBS, POOL
 from registry.delivery.records import ASSIGNMENT, CONTENT, WORK, ContentRecord, work_of
 from registry.fleet.view import Record
 from registry.schema.errors import Conflict
@@ -17,7 +17,7 @@ from registry.schema.limits import MIB
 from registry.schema.works import MAX_BYTES_PER_NAMESPACE, MAX_WORKS_PER_NAMESPACE
 
 
-class _Census:
+class _ObjectCounter:
     """The things in each namespace that some record still stands for."""
 
     def __init__(self) -> None:
@@ -32,12 +32,12 @@ class _Census:
         def update(key: str, old: Record | None, new: Record | None) -> None:
             if (old is None) == (new is None):
                 return
-            thing = key_of(key, new or old)
-            namespace = _namespace_of(thing)
+            object_key = key_of(key, new or old)
+            namespace = _namespace_of(object_key)
             counts = self._records.setdefault(namespace, Counter())
-            counts[thing] += 1 if new else -1
-            if not counts[thing]:
-                del counts[thing]
+            counts[object_key] += 1 if new else -1
+            if not counts[object_key]:
+                del counts[object_key]
             if not counts:
                 del self._records[namespace]
 
@@ -46,15 +46,15 @@ class _Census:
 
 class Quotas:
     def __init__(self, core: Core) -> None:
-        self._works, self._pools = _Census(), _Census()
+        self._works, self._pools = _ObjectCounter(), _ObjectCounter()
         self._bytes: Counter[str] = Counter()
         table = core.fleet.table
         table(WORK).index(self._works.index(lambda key, _: key))
         table(ASSIGNMENT).index(self._works.index(lambda key, _: work_of(key)))
         by_uid = self._pools.index(lambda _, record: f"{record.origin.namespace}/{record.origin.uid}")
         table(POOL).index(by_uid)
-        table(LOT).index(by_uid)
-        table(CONTENT).index(self._weigh)
+        table(CLUSTER_JOBS).index(by_uid)
+        table(CONTENT).index(self._count_bytes)
 
     def admit_work(self, key: str, size: int, replaced: int) -> None:
         """The sizes are of its spec and of the one before."""
@@ -75,7 +75,7 @@ class Quotas:
         if len(self._pools.of(namespace)) >= MAX_POOLS_PER_NAMESPACE:
             raise Conflict(_full(namespace, f"{MAX_POOLS_PER_NAMESPACE} job pools"), code="TooManyJobPools")
 
-    def _weigh(self, key: str, old: ContentRecord | None, new: ContentRecord | None) -> None:
+    def _count_bytes(self, key: str, old: ContentRecord | None, new: ContentRecord | None) -> None:
         namespace = _namespace_of(key)
         self._bytes[namespace] += (new.size if new else 0) - (old.size if old else 0)
         if not self._bytes[namespace]:

@@ -6,7 +6,7 @@ Manifests are in one sealed `Content` for each generation still in use. All that
 
 from datetime import datetime
 
-from registry.delivery.authorization import ClusterSets, Permissions, reaches
+from registry.delivery.authorization import ClusterSets, Permissions, can_access_sets
 from registry.fleet.view import Kind, Record
 from registry.identity.callers import User
 from registry.scheduling.records import placement_key
@@ -72,7 +72,7 @@ class WorkRecord(Record):
 
     def visible_to(self, user: User) -> bool:
         return user.sees_namespace(self.namespace) and (
-            reaches(user, self.rights.cluster_sets) or reaches(user, self.placed_in)
+            can_access_sets(user, self.rights.cluster_sets) or can_access_sets(user, self.placed_in)
         )
 
 

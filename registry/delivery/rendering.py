@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import orjson
+
 from registry.delivery import workloads
 from registry.delivery.patching import OverrideFailed, Patcher
-from registry.delivery.scrubbing import without_clusters_fields
 from registry.schema.errors import Forbidden, Invalid
 from registry.schema.work_feedback import MAX_FEEDBACK_RULES
 from registry.schema.work_manifests import (
@@ -22,6 +23,19 @@ from registry.schema.work_protocol import WantedObject
 from registry.schema.works import Option, Override, WorkSpec
 
 MAX_PATCH_STEPS = 20_000
+
+_SERVER_METADATA = (
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "ownerReferences",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+)
+_SERVER_ANNOTATIONS = ("deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation")
 
 
 @dataclass(frozen=True)
@@ -46,7 +60,7 @@ class Source:
         for manifest in manifests:
             workloads.label_pods(manifest, self.namespace, self.spec.placement)
         return [
-            self._wanted(ordinal, manifest, ordinal == scaled, _address(manifest)[1:] in autoscaled)
+            self._desired_object(ordinal, manifest, ordinal == scaled, _object_key(manifest)[1:] in autoscaled)
             for ordinal, manifest in enumerate(manifests)
         ]
 
@@ -85,10 +99,10 @@ class Source:
             if not may_fail:
                 raise
         else:
-            self._check_rights(manifest, f"overrides[{number}]")
+            self._check_permissions(manifest, f"overrides[{number}]")
 
     def _prepared(self, given: Manifest) -> Manifest:
-        manifest = without_clusters_fields(given)
+        manifest = _without_server_fields(given)
         metadata = manifest["metadata"]
         metadata["namespace"] = metadata.get("namespace") or self.namespace
         if is_known_cluster_scoped(manifest):
@@ -115,18 +129,18 @@ class Source:
             check_team_namespace(self.namespace)
         first_at: dict[tuple[str, ...], int] = {}
         for ordinal, manifest in enumerate(manifests):
-            self._check_rights(manifest, f"manifests[{ordinal}]")
-            if (first := first_at.setdefault(_address(manifest), ordinal)) != ordinal:
+            self._check_permissions(manifest, f"manifests[{ordinal}]")
+            if (first := first_at.setdefault(_object_key(manifest), ordinal)) != ordinal:
                 raise Invalid(f"manifests[{ordinal}]: {title(manifest)} is also manifests[{first}]")
 
-    def _check_rights(self, manifest: Manifest, where: str) -> None:
+    def _check_permissions(self, manifest: Manifest, where: str) -> None:
         try:
             if not self.privileged:
                 check_team_manifest(manifest, self.namespace)
         except Forbidden as refusal:
             raise Forbidden(f"{where}: {refusal.detail}", code=refusal.code) from None
 
-    def _wanted(self, ordinal: int, manifest: Manifest, scaled: bool, autoscaled: bool) -> WantedObject:
+    def _desired_object(self, ordinal: int, manifest: Manifest, scaled: bool, autoscaled: bool) -> WantedObject:
         given = self.spec.manifests[ordinal]
         options = [option for option in self.spec.options if option.target.matches(given, self.namespace)]
         feedback = {rule.name: rule for option in options for rule in option.feedback if not is_secret(manifest)}
@@ -144,6 +158,20 @@ class Source:
         )
 
 
-def _address(manifest: Manifest) -> tuple[str, str, str, str]:
+def _object_key(manifest: Manifest) -> tuple[str, str, str, str]:
     group, kind = group_kind(manifest)
     return group, manifest["metadata"].get("namespace") or "", kind, manifest["metadata"]["name"]
+
+
+def _without_server_fields(given: Manifest) -> Manifest:
+    """A deep copy."""
+    manifest: Manifest = orjson.loads(orjson.dumps(given))
+    metadata = manifest["metadata"]
+    manifest.pop("status", None)
+    for field in _SERVER_METADATA:
+        metadata.pop(field, None)
+    for key in _SERVER_ANNOTATIONS:
+        (metadata.get("annotations") or {}).pop(key, None)
+    if group_kind(manifest) == ("rbac.authorization.k8s.io", "ClusterRole") and manifest.get("aggregationRule"):
+        manifest.pop("rules", None)
+    return manifest

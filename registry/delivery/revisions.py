@@ -61,18 +61,18 @@ class SpecRevisions:
 
     def redacted_spec(self, work: str, content: ContentRecord) -> bytes:
         key = work, content.sealed[:32]
-        return self._recall(key) or self._remember(key, redact(self.spec(work, content), work.partition("/")[0]))
+        return self._cached(key) or self._store(key, redact(self.spec(work, content), work.partition("/")[0]))
 
     async def rendered(self, work: str, content: ContentRecord, assignment: AssignmentRecord) -> bytes:
         """An order's `objects`, or its `problem`, as a member of a JSON object."""
         # A seal starts with its nonce, which tells contents apart even across a restore.
         key = work, content.sealed[:32], assignment.replicas, assignment.overrides
-        if known := self._recall(key):
+        if known := self._cached(key):
             return known
         if len(content.sealed) <= _INLINE_BYTES and not assignment.overrides:
-            return self._remember(key, self._render(work, content, assignment))
+            return self._store(key, self._render(work, content, assignment))
         async with self._rendering:
-            return self._recall(key) or self._remember(
+            return self._cached(key) or self._store(
                 key, await asyncio.to_thread(self._render, work, content, assignment)
             )
 
@@ -84,12 +84,12 @@ class SpecRevisions:
         except Refusal as refusal:
             return b'"problem":' + _TEXT.dump_json(refusal.detail[:MAX_MESSAGE_LENGTH])
 
-    def _recall(self, key: Hashable) -> bytes | None:
+    def _cached(self, key: Hashable) -> bytes | None:
         if key in self._cache:
             self._cache.move_to_end(key)
         return self._cache.get(key)
 
-    def _remember(self, key: Hashable, made: bytes) -> bytes:
+    def _store(self, key: Hashable, made: bytes) -> bytes:
         self._cached_bytes += len(made) - len(self._cache.get(key, b""))
         self._cache[key] = made
         while self._cached_bytes > _CACHE_BYTES:

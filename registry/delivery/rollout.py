@@ -12,7 +12,7 @@ from registry.delivery.indexes import WorkIndexes
 from registry.delivery.records import AssignmentRecord, WorkRecord, assignment_key, content_key
 from registry.delivery.revisions import overrides_for
 
-ORDERS_PER_STEP = 400
+ASSIGNMENTS_PER_TRANSACTION = 400
 """So that no transaction holds the write lock for long."""
 
 Shares = dict[str, int | None]
@@ -20,40 +20,40 @@ Shares = dict[str, int | None]
 
 @dataclass
 class Plan:
-    orders: dict[str, AssignmentRecord] = field(default_factory=dict)
+    assignments: dict[str, AssignmentRecord] = field(default_factory=dict)
     """By cluster; those that grow come first."""
-    cut_short: bool = False
+    truncated: bool = False
     waiting: set[str] = field(default_factory=set)
     failed: int = 0
     rolled_out: bool = True
-    look_again_at: float = math.inf
-    unordered_since: float | None = None
+    requeue_at: float = math.inf
+    unassigned_since: float | None = None
 
 
-def wanted_shares(tables: WorkIndexes, work: WorkRecord) -> Shares:
+def desired_shares(indexes: WorkIndexes, work: WorkRecord) -> Shares:
     """Without a placement that says where else to go, the work stays where it is."""
-    placement = tables.placements.get(work.placement_key)
+    placement = indexes.placements.get(work.placement_key)
     if placement and (placement.status.satisfied or placement.status.decisions):
         shares = placement.shares
     else:
-        shares = {each.cluster: each.replicas for _, each in tables.assignments_of(work.key) if each.action == "Apply"}
+        shares = {each.cluster: each.replicas for _, each in indexes.assignments_of(work.key) if each.action == "Apply"}
     return {
         name: replicas
         for name, replicas in sorted(shares.items())
-        if (cluster := tables.clusters.get(name))
+        if (cluster := indexes.clusters.get(name))
         and cluster.membership == "Member"
         and work.rights.include_set(cluster.cluster_set)
     }
 
 
 class Planner:
-    def __init__(self, tables: WorkIndexes, work: WorkRecord, shares: Shares, now: float) -> None:
-        self._indexes = tables
+    def __init__(self, indexes: WorkIndexes, work: WorkRecord, shares: Shares, now: float) -> None:
+        self._indexes = indexes
         self._work = work
         self._key = work.key
         self._shares = shares
         self._now = now
-        self._present = {each.cluster: each for _, each in tables.assignments_of(work.key)}
+        self._present = {each.cluster: each for _, each in indexes.assignments_of(work.key)}
         self._live = {name: each for name, each in self._present.items() if each.action == "Apply"}
         self._plan = Plan()
 
@@ -63,69 +63,69 @@ class Planner:
         generations = dict(self._generations())
         for name, generation in generations.items():
             if name not in shrinking:
-                self._order(name, generation, shares[name], taking_over=bool(shrinking))
-        unordered = shares.keys() - self._live.keys() - plan.orders.keys()
-        unordered_since = (self._work.unordered_since or self._now) if unordered else None
-        held = bool(shrinking) and self._handing_over(unordered_since)
+                self._assign(name, generation, shares[name], taking_over=bool(shrinking))
+        unassigned = shares.keys() - self._live.keys() - plan.assignments.keys()
+        unassigned_since = (self._work.unordered_since or self._now) if unassigned else None
+        held = bool(shrinking) and self._handing_over(unassigned_since)
         for name in sorted(shrinking):
             present = self._live[name]
             if held and self._is_serving(name):
                 plan.waiting.add(name)
                 if name in generations:
-                    self._order(name, generations[name], present.replicas)
+                    self._assign(name, generations[name], present.replicas)
             elif name in generations:
-                self._order(name, generations[name], shares[name])
-            elif self._has_room():
+                self._assign(name, generations[name], shares[name])
+            elif self._fits_transaction():
                 issued_at = present.next_issue(self._now)
-                plan.orders[name] = present.replace(action="Remove", issued_at=issued_at, taking_over_since=None)
-        if shrinking and (plan.cut_short or shrinking & plan.waiting):
-            plan.unordered_since = unordered_since
+                plan.assignments[name] = present.replace(action="Remove", issued_at=issued_at, taking_over_since=None)
+        if shrinking and (plan.truncated or shrinking & plan.waiting):
+            plan.unassigned_since = unassigned_since
         return plan
 
     def _generations(self) -> Iterator[tuple[str, int]]:
         """The spec that each wanted cluster may have now. One that has no turn yet keeps the last good one."""
-        work, turns = self._work, self._free_turns()
+        work, slots = self._work, self._free_slots()
         for name in self._shares:
             present, live = self._present.get(name), self._live.get(name)
             health = self._indexes.clusters[name].health
             if present and present.final:
                 self._plan.waiting.add(name)
-            elif turns == math.inf or health == "Unmonitored" or (live and live.generation == work.generation):
+            elif slots == math.inf or health == "Unmonitored" or (live and live.generation == work.generation):
                 yield name, work.generation
-            elif turns > 0 and health != "Unreachable":
-                turns -= 1
-                self._look_again(self._now + work.rollout.timeout_seconds)
+            elif slots > 0 and health != "Unreachable":
+                slots -= 1
+                self._requeue(self._now + work.rollout.timeout_seconds)
                 yield name, work.generation
             else:
                 self._plan.waiting.add(name)
-                self._plan.rolled_out &= health == "Unreachable" and turns > 0
+                self._plan.rolled_out &= health == "Unreachable" and slots > 0
                 if earlier := live.generation if live else work.stable:
                     yield name, earlier
 
-    def _free_turns(self) -> float:
+    def _free_slots(self) -> float:
         work, rollout = self._work, self._work.rollout
         if rollout.max_clusters is None or work.stable == work.generation:
             return math.inf
-        busy = arrived = 0
+        busy = succeeded = 0
         for name, assignment in self._live.items():
             if assignment.generation != work.generation or name not in self._shares:
                 continue
-            answer = self._indexes.answer_to(assignment_key(self._key, name), assignment)
+            status = self._indexes.current_status(assignment_key(self._key, name), assignment)
             deadline = assignment.issued_at + rollout.timeout_seconds
-            if answer and (answer.degraded or not answer.applied):
+            if status and (status.degraded or not status.applied):
                 self._plan.failed += 1
-            elif (answer and answer.was_available) or self._indexes.clusters[name].health == "Unmonitored":
-                arrived += 1
+            elif (status and status.was_available) or self._indexes.clusters[name].health == "Unmonitored":
+                succeeded += 1
             elif self._now >= deadline:
                 self._plan.failed += 1
             else:
                 busy += 1
-                self._look_again(deadline)
+                self._requeue(deadline)
         halted = self._plan.failed > rollout.max_failures
-        self._plan.rolled_out = arrived > 0 and not halted and not busy
+        self._plan.rolled_out = succeeded > 0 and not halted and not busy
         return 0 if halted else rollout.max_clusters - busy
 
-    def _order(self, name: str, generation: int, replicas: int | None, *, taking_over: bool = False) -> None:
+    def _assign(self, name: str, generation: int, replicas: int | None, *, taking_over: bool = False) -> None:
         cluster, live = self._indexes.clusters[name], self._live.get(name)
         content = self._indexes.contents[content_key(self._key, generation)]
         overrides = overrides_for(content.scopes, cluster)
@@ -133,14 +133,14 @@ class Planner:
             return
         if generation == self._work.generation != self._work.stable and self._work.rollout.max_clusters:
             self._plan.rolled_out = False
-        if not self._has_room():
+        if not self._fits_transaction():
             return
-        since = live.taking_over_since if live and not self._has_arrived(name, live) else None
+        since = live.taking_over_since if live and not self._became_available(name, live) else None
         if taking_over and live is None:
             since = self._work.unordered_since or self._now
         elif taking_over and live and _amount(replicas) > _amount(live.replicas):
             since = self._now
-        self._plan.orders[name] = AssignmentRecord(
+        self._plan.assignments[name] = AssignmentRecord(
             cluster=name,
             cluster_id=cluster.id,
             generation=generation,
@@ -151,33 +151,33 @@ class Planner:
             taking_over_since=since,
         )
 
-    def _has_room(self) -> bool:
-        self._plan.cut_short = len(self._plan.orders) >= ORDERS_PER_STEP
-        return not self._plan.cut_short
+    def _fits_transaction(self) -> bool:
+        self._plan.truncated = len(self._plan.assignments) >= ASSIGNMENTS_PER_TRANSACTION
+        return not self._plan.truncated
 
-    def _handing_over(self, unordered_since: float | None) -> bool:
+    def _handing_over(self, unassigned_since: float | None) -> bool:
         """Whether a cluster that takes over has no order yet or is not available yet, and still has time."""
         starts = [
             assignment.taking_over_since
-            for name, assignment in (self._live | self._plan.orders).items()
-            if assignment.taking_over_since and name in self._shares and not self._has_arrived(name, assignment)
+            for name, assignment in (self._live | self._plan.assignments).items()
+            if assignment.taking_over_since and name in self._shares and not self._became_available(name, assignment)
         ]
-        deadline = max([*starts, unordered_since or -math.inf]) + self._work.rollout.handover_seconds
+        deadline = max([*starts, unassigned_since or -math.inf]) + self._work.rollout.handover_seconds
         if deadline <= self._now:
             return False
-        self._look_again(deadline)
+        self._requeue(deadline)
         return True
 
-    def _has_arrived(self, name: str, assignment: AssignmentRecord) -> bool:
-        answer = self._indexes.answer_to(assignment_key(self._key, name), assignment)
-        return bool(answer and answer.was_available)
+    def _became_available(self, name: str, assignment: AssignmentRecord) -> bool:
+        status = self._indexes.current_status(assignment_key(self._key, name), assignment)
+        return bool(status and status.was_available)
 
     def _is_serving(self, name: str) -> bool:
         progress = self._indexes.progress.get(assignment_key(self._key, name))
         return bool(progress and (progress.available or progress.ready_replicas))
 
-    def _look_again(self, at: float) -> None:
-        self._plan.look_again_at = min(self._plan.look_again_at, at)
+    def _requeue(self, at: float) -> None:
+        self._plan.requeue_at = min(self._plan.requeue_at, at)
 
 
 def _amount(replicas: int | None) -> float:

@@ -3,7 +3,10 @@
 import base64
 import zlib
 
+import orjson
+
 from registry.identity.sealing import Sealer
+from registry.schema.work_manifests import Manifest
 
 
 def seal_text(sealer: Sealer, document: bytes, context: str) -> str:
@@ -12,3 +15,12 @@ def seal_text(sealer: Sealer, document: bytes, context: str) -> str:
 
 def unseal_text(sealer: Sealer, text: str, context: str) -> bytes:
     return zlib.decompress(sealer.unseal(base64.b64decode(text), context))
+
+
+def seal_template(sealer: Sealer, uid: str, template: Manifest) -> str:
+    return seal_text(sealer, orjson.dumps(template), f"job pool {uid}")
+
+
+def unseal_template(sealer: Sealer, uid: str, sealed: str) -> Manifest:
+    template: Manifest = orjson.loads(unseal_text(sealer, sealed, f"job pool {uid}"))
+    return template

@@ -9,7 +9,7 @@ from registry.core import Core
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.records import AssignmentRecord, WorkRecord, assignment_key, content_key
 from registry.delivery.revisions import SpecRevisions
-from registry.delivery.summary import stamp, summarized
+from registry.delivery.summary import summarized, to_conditions
 from registry.identity.callers import User
 from registry.schema.clusters import Condition
 from registry.schema.pages import within_page
@@ -46,13 +46,13 @@ class WorkSerializer:
                 yield cluster.name, self._encode_cluster(key, assignment, has_agent=cluster.source == "Agent")
 
     def _encode_cluster(self, key: str, assignment: AssignmentRecord, *, has_agent: bool) -> bytes:
-        progress, answer = self._indexes.progress.get(key), self._indexes.answer_to(key, assignment)
-        if answer:
-            conditions = answer.conditions.encode()
+        progress, status = self._indexes.progress.get(key), self._indexes.current_status(key, assignment)
+        if status:
+            conditions = status.conditions.encode()
         else:
             unknown = Finding(status="Unknown", reason="Pending" if has_agent else "NoAgent")
             findings = dict.fromkeys(("Applied", "Available", "Degraded"), unknown)
-            conditions = CONDITIONS.dump_json(stamp(findings, (), assignment.issued_at))
+            conditions = CONDITIONS.dump_json(to_conditions(findings, (), assignment.issued_at))
         return orjson.dumps(
             {
                 "cluster": assignment.cluster,
@@ -61,7 +61,7 @@ class WorkSerializer:
                 "readyReplicas": progress.ready_replicas if progress else 0,
                 "removing": assignment.action != "Apply",
                 "conditions": orjson.Fragment(conditions),
-                "manifestConditions": orjson.Fragment(answer.manifest_conditions) if answer else [],
+                "manifestConditions": orjson.Fragment(status.manifest_conditions) if status else [],
             }
         )
 

@@ -10,7 +10,7 @@ from registry.schema.work_protocol import Finding, no, yes
 from registry.schema.works import WorkSummary
 
 
-def stamp(findings: Mapping[str, Finding], earlier: Iterable[Condition], now: float) -> list[Condition]:
+def to_conditions(findings: Mapping[str, Finding], earlier: Iterable[Condition], now: float) -> list[Condition]:
     """Findings by type as conditions, each with the time at which its status last changed."""
     since = {(each.type, each.status): each.last_transition_time for each in earlier}
     return [
@@ -25,27 +25,27 @@ def stamp(findings: Mapping[str, Finding], earlier: Iterable[Condition], now: fl
     ]
 
 
-def summarized(tables: WorkIndexes, work: WorkRecord, now: float) -> WorkRecord:
-    tally, generation = tables.tally(work.key), work.generation
+def summarized(indexes: WorkIndexes, work: WorkRecord, now: float) -> WorkRecord:
+    status_counts, generation = indexes.status_counts(work.key), work.generation
     summary = WorkSummary(
         clusters=work.wanted_clusters,
-        updated=tally["updated", generation],
-        applied=tally["applied", generation],
-        available=tally["available", generation],
-        degraded=tally["degraded", generation],
-        removing=tally["removing", None],
-        replicas=tally["replicas", None] if work.wanted_replicas is None else work.wanted_replicas,
-        ready_replicas=tally["ready_replicas", None],
+        updated=status_counts["updated", generation],
+        applied=status_counts["applied", generation],
+        available=status_counts["available", generation],
+        degraded=status_counts["degraded", generation],
+        removing=status_counts["removing", None],
+        replicas=status_counts["replicas", None] if work.wanted_replicas is None else work.wanted_replicas,
+        ready_replicas=status_counts["ready_replicas", None],
     )
-    findings = _findings(work, summary, tally["refused", generation])
-    if (placement := tables.placements.get(work.placement_key)) and placement.revision != work.placed_at:
+    findings = _findings(work, summary, status_counts["refused", generation])
+    if (placement := indexes.placements.get(work.placement_key)) and placement.revision != work.placed_at:
         behind = no("Pending", "the clusters have yet to be given the latest change")
         findings |= {"Applied": behind, "Available": behind, "Progressing": yes("Applying")}
-    elif trouble := _placement_trouble(tables, work):
-        findings["Placed"] = trouble
+    elif problem := _placement_problem(indexes, work):
+        findings["Placed"] = problem
         if not summary.clusters:
-            findings |= {"Applied": trouble, "Available": trouble}
-    return work.replace(summary=summary, conditions=tuple(stamp(findings, work.conditions, now)))
+            findings |= {"Applied": problem, "Available": problem}
+    return work.replace(summary=summary, conditions=tuple(to_conditions(findings, work.conditions, now)))
 
 
 def _findings(work: WorkRecord, summary: WorkSummary, refused: int) -> dict[str, Finding]:
@@ -66,12 +66,12 @@ def _findings(work: WorkRecord, summary: WorkSummary, refused: int) -> dict[str,
         if summary.available < everywhere
         else yes("Available"),
         "Degraded": yes("Degraded", on(summary.degraded, "degraded")) if summary.degraded else no("AsExpected"),
-        "Progressing": _progressing(work, summary, settled=summary.available + summary.degraded >= everywhere),
+        "Progressing": _progressing(work, summary, finished=summary.available + summary.degraded >= everywhere),
         "Placed": yes("Placed"),
     }
 
 
-def _progressing(work: WorkRecord, summary: WorkSummary, *, settled: bool) -> Finding:
+def _progressing(work: WorkRecord, summary: WorkSummary, *, finished: bool) -> Finding:
     if work.failed > work.rollout.max_failures:
         return no("RolloutHalted", f"{work.failed} failed or ran out of time, and {work.waiting} are held back")
     if work.waiting:
@@ -79,11 +79,11 @@ def _progressing(work: WorkRecord, summary: WorkSummary, *, settled: bool) -> Fi
         return yes(reason, f"a change is held back for {work.waiting} of the clusters")
     if summary.removing:
         return yes("Removing", f"{summary.removing} of the clusters have yet to remove it")
-    return no("Complete") if settled else yes("Applying")
+    return no("Complete") if finished else yes("Applying")
 
 
-def _placement_trouble(tables: WorkIndexes, work: WorkRecord) -> Finding | None:
-    placement = tables.placements.get(work.placement_key)
+def _placement_problem(indexes: WorkIndexes, work: WorkRecord) -> Finding | None:
+    placement = indexes.placements.get(work.placement_key)
     if placement is None:
         return no("PlacementNotFound", f"there is no placement {work.placement} in this namespace")
     if not placement.status.satisfied:

@@ -36,11 +36,11 @@ from registry.schema.works import Rendering, WorkPreview, WorkSpec
 
 MAX_PREVIEW_RENDERINGS = 1000
 
-_OUTLASTING_A_SPEC = ("stable", "placed_in", "unordered_since", "conditions")
+_KEPT_ACROSS_GENERATIONS = ("stable", "placed_in", "unordered_since", "conditions")
 
 
 @dataclass(frozen=True)
-class _Draft:
+class _PreparedSpec:
     """All that can be worked out about a spec before the write lock is taken."""
 
     sealed: str
@@ -66,39 +66,39 @@ class Works:
     async def put(self, namespace: str, name: str, spec: WorkSpec, user: User, if_match: str | None) -> None:
         user.require_namespace(namespace)
         key, own = work_key(namespace, name), Permissions.of(user)
-        draft = await asyncio.to_thread(self._draft, namespace, name, spec, own.privileged)
+        prepared = await asyncio.to_thread(self._prepare, namespace, name, spec, own.privileged)
 
         def decide(tx: Transaction) -> None:
-            old, rights = tx.get(WORK, key), own
+            old, permissions = tx.get(WORK, key), own
             if old:
                 old.rights.require_of(user, f"work {name}")
                 # An admin who mends a team's work does not lend it an admin's rights, nor lock the team out.
-                if not old.rights.privileged and not draft.needs_admin:
-                    rights = old.rights if own.privileged else own
+                if not old.rights.privileged and not prepared.needs_admin:
+                    permissions = old.rights if own.privileged else own
             check_if_match(if_match, old.generation if old else None)
-            if old and (old.digest, old.rights) == (draft.digest, rights):
+            if old and (old.digest, old.rights) == (prepared.digest, permissions):
                 return
             last = self._indexes.contents[content_key(key, old.generation)] if old else None
-            self._quotas.admit_work(key, draft.size, last.size if last else 0)
+            self._quotas.admit_work(key, prepared.size, last.size if last else 0)
             generation = tx.revision + 1
             work = WorkRecord(
                 namespace=namespace,
                 name=name,
                 placement=spec.placement,
                 rollout=spec.rollout,
-                rights=rights,
+                rights=permissions,
                 created_at=old.created_at if old else timestamp(tx.now),
                 generation=generation,
-                digest=draft.digest,
+                digest=prepared.digest,
             )
             if old:
-                work = work.replace(**{field: getattr(old, field) for field in _OUTLASTING_A_SPEC})
+                work = work.replace(**{field: getattr(old, field) for field in _KEPT_ACROSS_GENERATIONS})
             tx.put(WORK, key, summarized(self._indexes, work, tx.now))
             tx.audit(user.actor, "put", f"{len(spec.manifests)} manifests for placement {spec.placement}")
             content = ContentRecord(
-                sealed=draft.sealed,
-                size=draft.size,
-                privileged=rights.privileged,
+                sealed=prepared.sealed,
+                size=prepared.size,
+                privileged=permissions.privileged,
                 written_at=_writing_time(last, tx.now),
                 manifests=len(spec.manifests),
                 scopes=scopes_of(spec),
@@ -117,7 +117,7 @@ class Works:
         def decide(tx: Transaction) -> None:
             if earlier := tx.get(REMOVAL, key):
                 earlier.rights.require_of(user, f"the deletion of work {name}")
-            if orphan and key not in self._indexes.works and self._indexes.tally(key):
+            if orphan and key not in self._indexes.works and self._indexes.status_counts(key):
                 privileged = any(each.privileged for _, each in self._indexes.assignments_of(key))
                 Permissions(privileged, cluster_sets=()).require_of(user, f"the deletion of work {name}")
                 check_if_match(if_match, None)
@@ -139,14 +139,14 @@ class Works:
         placement = self._indexes.placements.get(placement_key(namespace, spec.placement))
         if placement is None or not placement.concerns(user):
             raise NotFound(f"placement: there is no placement {spec.placement} in namespace {namespace}")
-        scopes, alike = scopes_of(spec), dict[tuple[int | None, tuple[int, ...]], list[str]]()
+        scopes, groups = scopes_of(spec), dict[tuple[int | None, tuple[int, ...]], list[str]]()
         for cluster, replicas in sorted(placement.within(user.cluster_sets).shares.items()):
             if record := self._indexes.clusters.get(cluster):
-                alike.setdefault((replicas, overrides_for(scopes, record)), []).append(cluster)
+                groups.setdefault((replicas, overrides_for(scopes, record)), []).append(cluster)
         source = Source(namespace, name, spec, Permissions.of(user).privileged)
-        return await asyncio.to_thread(_preview, source, alike)
+        return await asyncio.to_thread(_preview, source, groups)
 
-    def _draft(self, namespace: str, name: str, spec: WorkSpec, privileged: bool) -> _Draft:
+    def _prepare(self, namespace: str, name: str, spec: WorkSpec, privileged: bool) -> _PreparedSpec:
         document = spec.model_dump_json(exclude_unset=True).encode()
         refuse_redacted(document, namespace)
         needs_admin = False
@@ -159,7 +159,7 @@ class Works:
             Source(namespace, name, spec, privileged=True).check()
         sealed = self._revisions.seal(work_key(namespace, name), document)
         canonical = orjson.dumps(orjson.loads(document), option=orjson.OPT_SORT_KEYS).decode()
-        return _Draft(sealed, len(document), self._core.sealer.tag("work", canonical), needs_admin)
+        return _PreparedSpec(sealed, len(document), self._core.sealer.tag("work", canonical), needs_admin)
 
 
 def _writing_time(last: ContentRecord | None, now: float) -> float:
@@ -167,12 +167,12 @@ def _writing_time(last: ContentRecord | None, now: float) -> float:
     return max(now, math.nextafter(last.written_at, math.inf)) if last else now
 
 
-def _preview(source: Source, alike: dict[tuple[int | None, tuple[int, ...]], list[str]]) -> WorkPreview:
+def _preview(source: Source, groups: dict[tuple[int | None, tuple[int, ...]], list[str]]) -> WorkPreview:
     source.check()
-    if len(alike) > MAX_PREVIEW_RENDERINGS or len(alike) * len(source.spec.encode()) > MAX_PAGE_BYTES:
-        raise TooLarge(f"the clusters would get {len(alike)} different renderings, which is too much for one preview")
+    if len(groups) > MAX_PREVIEW_RENDERINGS or len(groups) * len(source.spec.encode()) > MAX_PAGE_BYTES:
+        raise TooLarge(f"the clusters would get {len(groups)} different renderings, which is too much for one preview")
     items = []
-    for (replicas, overrides), clusters in alike.items():
+    for (replicas, overrides), clusters in groups.items():
         rendering = Rendering(clusters=clusters, replicas=replicas)
         try:
             items.append(rendering.replace(manifests=[each.manifest for each in source.render(replicas, overrides)]))

@@ -15,7 +15,7 @@ class ClusterNotifier:
         self._waiters: dict[str, list[asyncio.Future[None]]] = {}
         self._watching: asyncio.Task[None] | None = None
 
-    def ring(self, cluster: str) -> None:
+    def notify(self, cluster: str) -> None:
         for waiter in self._waiters.get(cluster, ()):
             _wake(waiter)
 
@@ -33,7 +33,7 @@ class ClusterNotifier:
         for surplus in waiters[:-MAX_WAITERS_PER_CLUSTER]:
             _wake(surplus)
         if self._watching is None or self._watching.done():
-            self._watching = loop.create_task(self._ring_all_at_shutdown())
+            self._watching = loop.create_task(self._notify_all_at_shutdown())
         timer = loop.call_later(seconds, _wake, waiter)
         try:
             await waiter
@@ -43,11 +43,11 @@ class ClusterNotifier:
             if not waiters:
                 del self._waiters[cluster]
 
-    async def _ring_all_at_shutdown(self) -> None:
+    async def _notify_all_at_shutdown(self) -> None:
         while self._waiters and not self._feed.closed:
             await self._feed.wait_past(sys.maxsize, _SHUTDOWN_WATCH_SECONDS)
         for cluster in self._waiters:
-            self.ring(cluster)
+            self.notify(cluster)
 
 
 def _wake(waiter: asyncio.Future[None]) -> None:

@@ -56,6 +56,11 @@ class DelayQueue:
             self._times[key] = time
             self._order.add((time, key))
 
+    def add(self, key: str, time: float) -> None:
+        """Make the key due at this time, unless it is due sooner already."""
+        if key not in self._times or time < self._times[key]:
+            self.set(key, time)
+
     def take_due(self, now: float) -> list[str]:
         due = []
         while self._order and self._order[0][0] <= now:

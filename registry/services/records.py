@@ -59,13 +59,13 @@ SLICE = Kind("ServiceSlice", SliceRecord)
 SERVICE = Kind(SERVICE_KIND, ServiceRecord)
 
 
-def stored_key(cluster: ClusterRecord, members_key: str) -> str:
+def stored_key(cluster: ClusterRecord, published_key: str) -> str:
     """From `namespace/name`, or `namespace/name/slice`."""
-    parts = members_key.split("/", 2)
+    parts = published_key.split("/", 2)
     return "/".join([cluster.cluster_set, *parts[:2], cluster.name, *parts[2:]])
 
 
-def members_key(key: str) -> str:
+def published_key(key: str) -> str:
     _, namespace, name, _, *slice_name = key.split("/")
     return "/".join([namespace, name, *slice_name])
 

@@ -31,7 +31,7 @@ _FORBIDDEN = [(ip_network(text), what) for what, texts in _FORBIDDEN_NETWORKS.it
 
 def validation_errors(publication: Publication) -> dict[str, str]:
     """The first fault of each item that has one, by key."""
-    faults = {}
+    errors = {}
     for key, item in (*publication.exports.items(), *publication.slices.items()):
         try:
             if isinstance(item, Export):
@@ -39,8 +39,8 @@ def validation_errors(publication: Publication) -> dict[str, str]:
             elif item:
                 _check_slice(key, item)
         except ValueError as error:
-            faults[key] = str(error)
-    return faults
+            errors[key] = str(error)
+    return errors
 
 
 def _check_export(key: str, export: Export) -> None:

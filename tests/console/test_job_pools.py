@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.console.browser import row, tile
-from tests.delivery.pools.harness import Lab, jobs
+from tests.delivery.job_pools.harness import Lab, jobs
 
 
 def test_a_pool_shows_its_progress_in_all_and_by_cluster(api, tab):

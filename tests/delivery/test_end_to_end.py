@@ -20,8 +20,8 @@ from testbed.processes import wait_until
 from testbed.registry import RegistryProcess
 from tests.cli.conftest import Command
 from tests.delivery.harness import condition, holds
+from tests.delivery.job_pools.harness import counts, pool_spec, template
 from tests.delivery.manifests import config_map, definition, deployment, job, named, pod_spec, replace, secret
-from tests.delivery.pools.harness import counts, pool_spec, template
 from tests.delivery.sites import Fleet, Site, index_of, install_chart
 
 INVENTORIES = "/apis/multicluster.x-k8s.io/v1alpha1/appliedworks"

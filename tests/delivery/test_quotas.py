@@ -2,8 +2,8 @@
 
 from registry.delivery import quotas
 from tests.delivery.harness import Desk, Worker
+from tests.delivery.job_pools.harness import POOL, Lab, pool_spec
 from tests.delivery.manifests import config_map
-from tests.delivery.pools.harness import POOL, Lab, pool_spec
 
 
 def refusal(response):

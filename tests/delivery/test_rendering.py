@@ -114,6 +114,8 @@ DOUBLING = [{"op": "copy", "from": "/data", "path": f"/data/{n}"} for n in range
         ([config_map("a")], {"overrides": [{"target": {"name": "b"}}]}, "overrides[0].target: matches no manifest"),
         ([config_map("a")], {"overrides": [{"patch": [{"op": "add", "path": "/x"}]}]}, "add needs a value"),
         ([config_map("a")], {"overrides": [{"patch": replace("/data/x", 1)}]}, "replace of /data/x does not fit"),
+        ([config_map("a", k="v")], {"overrides": [{"patch": replace("/data/#k", "w")}]}, "does not fit"),
+        ([deployment("a")], {"overrides": [{"patch": replace("/spec/template/spec/containers/+0", {})}]}, "not fit"),
         ([config_map("a")], {"overrides": [{"patch": replace("/metadata", 1)}]}, "metadata.name is required"),
         ([config_map("a", k="v" * 1000)], {"overrides": [{"patch": DOUBLING}]}, "may add at most"),
         ([config_map("a")], {"replicaTarget": {"name": "a"}}, "replicaTarget: must match one"),

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from registry.services import distribution
+from registry.services.agent_api import distribution
 from testbed.http import checked
 from testbed.processes import wait_until
 from tests.services.publishing import Publisher, back_up, keep_up, restore, service, services, slice_of

@@ -3,7 +3,7 @@
 import pytest
 
 from registry.schema import jose
-from registry.services import publishing
+from registry.services.agent_api import publishing
 from registry.services.records import SERVICE
 from testbed.http import checked
 from tests.services.publishing import HTTP, Publisher, service, services, slice_of

@@ -7,15 +7,15 @@ from typing import Any
 from registry.core import Core
 from registry.delivery.job_pools.indexes import PoolIndexes
 from registry.delivery.job_pools.records import (
-    LOT,
+    CLUSTER_JOBS,
     POOL,
     ClusterJobsRecord,
     PoolRecord,
     TemplateRecord,
     cluster_jobs_key,
 )
-from registry.delivery.job_pools.templates import unseal_template
 from registry.delivery.job_pools.transitions import PoolTransitions
+from registry.delivery.sealing import unseal_template
 from registry.fleet.long_poll import ClusterNotifier
 from registry.fleet.transaction import Transaction
 from registry.fleet.view import Change
@@ -30,15 +30,15 @@ class JobSyncHandler:
         self._core = core
         self._indexes = indexes
         self._notifier = ClusterNotifier(core.fleet.feed)
-        core.fleet.feed.subscribe(self._notice)
+        core.fleet.feed.subscribe(self._on_changes)
 
     def cursor(self, cluster: str) -> str:
-        lots = [
-            (lot.key, lot.revision, self._stops(lot), self._is_blocked(lot))
-            for lot in self._indexes.lots_on(cluster)
-            if self._is_open(lot)
+        records = [
+            (cluster_jobs.key, cluster_jobs.revision, self._must_stop(cluster_jobs), self._is_blocked(cluster_jobs))
+            for cluster_jobs in self._indexes.cluster_jobs_on(cluster)
+            if self._needs_sync(cluster_jobs)
         ]
-        return hashlib.blake2b(repr(lots).encode(), digest_size=8).hexdigest() if lots else ""
+        return hashlib.blake2b(repr(records).encode(), digest_size=8).hexdigest() if records else ""
 
     async def wait(self, cluster: str, cursor: str, seconds: float) -> None:
         if cursor == self.cursor(cluster):
@@ -46,57 +46,69 @@ class JobSyncHandler:
 
     async def sync(self, agent: Agent, sync: JobSync) -> JobOrders:
         """Orders are made under the write lock too, so no replica can give one that was already taken back."""
-        tables = self._indexes
+        indexes = self._indexes
 
         def decide(tx: Transaction) -> tuple[JobOrders, dict[str, TemplateRecord]]:
             self._core.reporting.require_current(agent)
             accepted = {}
             for report in sync.pools:
-                lot = tables.lots.get(cluster_jobs_key(report.uid, agent.name))
-                if lot and tables.cluster_of(lot) and lot.origin.job_namespace == report.job_namespace:
-                    self._record(tx, lot, report)
+                cluster_jobs = indexes.cluster_jobs.get(cluster_jobs_key(report.uid, agent.name))
+                if (
+                    cluster_jobs
+                    and indexes.cluster_of(cluster_jobs)
+                    and cluster_jobs.origin.job_namespace == report.job_namespace
+                ):
+                    self._apply_report(tx, cluster_jobs, report)
                     if not report.stopped:
                         accepted[report.uid] = report
-            orders = [
-                self._order(lot, accepted.get(lot.origin.uid))
-                for lot in tables.lots_on(agent.name)
-                if self._is_open(lot) or lot.origin.uid in accepted
+            desired_pools = [
+                self._desired_jobs(cluster_jobs, accepted.get(cluster_jobs.origin.uid))
+                for cluster_jobs in indexes.cluster_jobs_on(agent.name)
+                if self._needs_sync(cluster_jobs) or cluster_jobs.origin.uid in accepted
             ]
             known = {uid for uid, report in accepted.items() if report.has_template}
-            wanted = [order.uid for order in orders if (order.offered or order.blocked) and order.uid not in known]
-            templates = {uid: tables.templates[uid] for uid in wanted[:MAX_TEMPLATES_AT_ONCE]}
-            return JobOrders(cursor=self.cursor(agent.name), pools=orders), templates
+            wanted = [
+                desired.uid
+                for desired in desired_pools
+                if (desired.offered or desired.blocked) and desired.uid not in known
+            ]
+            templates = {uid: indexes.templates[uid] for uid in wanted[:MAX_TEMPLATES_AT_ONCE]}
+            return JobOrders(cursor=self.cursor(agent.name), pools=desired_pools), templates
 
-        orders, sealed = await self._core.fleet.write(decide)
-        templates = {uid: unseal_template(self._core.sealer, uid, record) for uid, record in sealed.items()}
-        return orders.replace(pools=[order.replace(template=templates.get(order.uid)) for order in orders.pools])
+        response, sealed = await self._core.fleet.write(decide)
+        templates = {uid: unseal_template(self._core.sealer, uid, record.sealed) for uid, record in sealed.items()}
+        return response.replace(
+            pools=[desired.replace(template=templates.get(desired.uid)) for desired in response.pools]
+        )
 
-    def _record(self, tx: Transaction, lot: ClusterJobsRecord, report: PoolReport) -> None:
-        pool, cluster = self._indexes.pool_of(lot), lot.cluster
+    def _apply_report(self, tx: Transaction, cluster_jobs: ClusterJobsRecord, report: PoolReport) -> None:
+        pool, cluster = self._indexes.pool_of(cluster_jobs), cluster_jobs.cluster
         if pool is None:
             if report.stopped:
-                tx.delete(LOT, lot.key)
+                tx.delete(CLUSTER_JOBS, cluster_jobs.key)
                 tx.apply_staged()
             return
-        books = PoolTransitions(self._indexes, pool, tx.now)
-        books.lose(cluster, report.vanished, "Vanished", "its Job was deleted before it had ended", attempts=1)
+        transitions = PoolTransitions(self._indexes, pool, tx.now)
+        transitions.lose(cluster, report.vanished, "Vanished", "its Job was deleted before it had ended", attempts=1)
         # A registry that was restored may hear of the end of a job that it has only offered.
-        books.start(cluster, report.succeeded | report.failed)
-        books.succeed(cluster, report.succeeded)
-        books.fail(cluster, report.failed, _failure(report, books.lot(cluster)), attempts=1 + pool.retries)
-        if lot.offered_under == self._indexes.last_edit(pool) and not report.problem:
-            books.start(cluster, report.unfinished)
+        transitions.start(cluster, report.succeeded | report.failed)
+        transitions.succeed(cluster, report.succeeded)
+        transitions.fail(
+            cluster, report.failed, _failure(report, transitions.cluster_jobs(cluster)), attempts=1 + pool.retries
+        )
+        if cluster_jobs.offered_under == self._indexes.last_edit(pool) and not report.problem:
+            transitions.start(cluster, report.unfinished)
         else:
-            books.withdraw(cluster)
-        books.amend(cluster, problem=report.problem or None)
+            transitions.withdraw(cluster)
+        transitions.update(cluster, problem=report.problem or None)
         if report.stopped and pool.state == "Cancelled":
-            books.cancel(cluster)
-            books.amend(cluster, stopped=True)
-        books.store(tx)
+            transitions.cancel(cluster)
+            transitions.update(cluster, stopped=True)
+        transitions.store(tx)
 
-    def _order(self, lot: ClusterJobsRecord, report: PoolReport | None) -> PoolOrder:
-        origin = lot.origin
-        order = PoolOrder(
+    def _desired_jobs(self, cluster_jobs: ClusterJobsRecord, report: PoolReport | None) -> PoolOrder:
+        origin = cluster_jobs.origin
+        desired = PoolOrder(
             uid=origin.uid,
             namespace=origin.namespace,
             name=origin.name,
@@ -105,44 +117,53 @@ class JobSyncHandler:
             action="Stop",
         )
         ended = report.succeeded | report.failed if report else NO_JOBS
-        if self._stops(lot):
-            return order.replace(discard=ended)
+        if self._must_stop(cluster_jobs):
+            return desired.replace(discard=ended)
         reported = ended | report.unfinished if report else NO_JOBS
-        return order.replace(
+        return desired.replace(
             action="Run",
-            placement=lot.offered_for,
-            offered=lot.offered,
-            started=lot.running,
-            discard=reported - lot.running - lot.offered,
-            blocked=self._is_blocked(lot),
+            placement=cluster_jobs.offered_for,
+            offered=cluster_jobs.offered,
+            started=cluster_jobs.running,
+            discard=reported - cluster_jobs.running - cluster_jobs.offered,
+            blocked=self._is_blocked(cluster_jobs),
         )
 
-    def _stops(self, lot: ClusterJobsRecord) -> bool:
-        return _is_over(self._indexes.pool_of(lot))
+    def _must_stop(self, cluster_jobs: ClusterJobsRecord) -> bool:
+        return _is_deleted_or_cancelled(self._indexes.pool_of(cluster_jobs))
 
-    def _is_blocked(self, lot: ClusterJobsRecord) -> bool:
+    def _is_blocked(self, cluster_jobs: ClusterJobsRecord) -> bool:
         """A problem is worth the cluster's attention only while there are jobs left to give it."""
-        return bool(lot.problem and (pool := self._indexes.pool_of(lot)) and pool.unstarted)
+        return bool(cluster_jobs.problem and (pool := self._indexes.pool_of(cluster_jobs)) and pool.unstarted)
 
-    def _is_open(self, lot: ClusterJobsRecord) -> bool:
+    def _needs_sync(self, cluster_jobs: ClusterJobsRecord) -> bool:
         """Whether something is asked of the cluster."""
-        return not lot.stopped if self._stops(lot) else lot.busy or self._is_blocked(lot)
+        return (
+            not cluster_jobs.stopped
+            if self._must_stop(cluster_jobs)
+            else cluster_jobs.busy or self._is_blocked(cluster_jobs)
+        )
 
-    def _notice(self, changes: Sequence[Change[Any]]) -> None:
+    def _on_changes(self, changes: Sequence[Change[Any]]) -> None:
         for change in changes:
-            if change.kind is LOT and change.new:
-                self._notifier.ring(change.new.cluster)
-            elif change.kind is POOL and change.old and not _is_over(change.old) and _is_over(change.new):
-                for lot in self._indexes.lots_of(change.old.origin.uid):
-                    self._notifier.ring(lot.cluster)
+            if change.kind is CLUSTER_JOBS and change.new:
+                self._notifier.notify(change.new.cluster)
+            elif (
+                change.kind is POOL
+                and change.old
+                and not _is_deleted_or_cancelled(change.old)
+                and _is_deleted_or_cancelled(change.new)
+            ):
+                for cluster_jobs in self._indexes.cluster_jobs_of(change.old.origin.uid):
+                    self._notifier.notify(cluster_jobs.cluster)
 
 
-def _is_over(pool: PoolRecord | None) -> bool:
+def _is_deleted_or_cancelled(pool: PoolRecord | None) -> bool:
     return pool is None or pool.state == "Cancelled"
 
 
-def _failure(report: PoolReport, lot: ClusterJobsRecord) -> JobFailure | None:
-    told = report.failure
-    if told and JobId(told.attempt, told.index) in report.failed & lot.running:
-        return JobFailure.model_validate(told.model_dump())
+def _failure(report: PoolReport, cluster_jobs: ClusterJobsRecord) -> JobFailure | None:
+    reported = report.failure
+    if reported and JobId(reported.attempt, reported.index) in report.failed & cluster_jobs.running:
+        return JobFailure.model_validate(reported.model_dump())
     return None

@@ -9,14 +9,15 @@ import structlog
 from registry.core import Core
 from registry.delivery.job_pools.indexes import PoolIndexes
 from registry.delivery.job_pools.reconciler import PoolReconciler
-from registry.delivery.job_pools.records import LOT, ClusterJobsRecord
+from registry.delivery.job_pools.records import CLUSTER_JOBS, ClusterJobsRecord
 from registry.fleet.transaction import Transaction
+from registry.fleet.workqueue import PriorityQueue
 from registry.store.database import DatabaseUnavailable
 
 _TICK_SECONDS = 0.25
 _GATHER_SECONDS = 0.02
 _REST_FOR_EACH_SECOND_OF_WORK = 3
-_LOTS_AT_ONCE = 500
+_RECORDS_AT_ONCE = 500
 
 log = structlog.get_logger()
 
@@ -31,40 +32,49 @@ class PoolController:
     async def step(self) -> float:
         """Look at each pool once, those with the fewest jobs in flight first. Gives the seconds spent looking."""
         spent = 0.0
-        for pool in sorted(self._indexes.live_pools(), key=lambda pool: pool.offered + pool.running):
+        queue = PriorityQueue()
+        for pool in self._indexes.active_pools():
+            queue.add(pool.key, (pool.offered + pool.running, pool.edited))
+        while queue:
+            key = queue.pop()
             started = time.monotonic()
             try:
-                due = self._reconciler.is_due(pool.key, self._fleet.clock.now())
+                due = self._reconciler.needs_reconcile(key, self._fleet.clock.now())
                 spent += time.monotonic() - started
-                await (self._fleet.write(partial(self._reconciler.advance, key=pool.key)) if due else asyncio.sleep(0))
+                await (self._fleet.write(partial(self._reconciler.reconcile, key=key)) if due else asyncio.sleep(0))
             except DatabaseUnavailable:
                 raise
             except Exception:  # One pool must not hold up the rest.
-                log.exception("a job pool could not be advanced", pool=pool.key)
+                log.exception("a job pool could not be advanced", pool=key)
         started = time.monotonic()
-        abandoned = self._abandoned()
+        garbage = self._garbage()
         spent += time.monotonic() - started
-        if abandoned:
-            await self._fleet.write(self._sweep)
+        if garbage:
+            await self._fleet.write(self._collect_garbage)
         return spent
 
     async def run(self) -> None:
-        looked_at = None
+        reconciled_at = None
         while True:
             revision = self._fleet.revision
-            if looked_at != (present := (revision, int(self._heartbeats.observed_until))):
-                looked_at = present
+            if reconciled_at != (present := (revision, int(self._heartbeats.observed_until))):
+                reconciled_at = present
                 await asyncio.sleep(_REST_FOR_EACH_SECOND_OF_WORK * await self.step())
-            if self._indexes.pools or self._indexes.lots:
+            if self._indexes.pools or self._indexes.cluster_jobs:
                 await self._fleet.feed.wait_past(revision, _TICK_SECONDS)
             await asyncio.sleep(_GATHER_SECONDS if self._indexes.pools else _TICK_SECONDS)
 
-    def _abandoned(self) -> list[ClusterJobsRecord]:
+    def _garbage(self) -> list[ClusterJobsRecord]:
         """The lots of deleted pools that no cluster is left to answer for."""
-        tables = self._indexes
-        deleted = tables.lots_by_pool.keys() - tables.key_by_uid.keys()
-        return [lot for uid in deleted for lot in tables.lots_of(uid) if lot.stopped or not tables.cluster_of(lot)]
+        indexes = self._indexes
+        deleted = indexes.cluster_jobs_by_pool.keys() - indexes.key_by_uid.keys()
+        return [
+            cluster_jobs
+            for uid in deleted
+            for cluster_jobs in indexes.cluster_jobs_of(uid)
+            if cluster_jobs.stopped or not indexes.cluster_of(cluster_jobs)
+        ]
 
-    def _sweep(self, tx: Transaction) -> None:
-        for lot in self._abandoned()[:_LOTS_AT_ONCE]:
-            tx.delete(LOT, lot.key)
+    def _collect_garbage(self, tx: Transaction) -> None:
+        for cluster_jobs in self._garbage()[:_RECORDS_AT_ONCE]:
+            tx.delete(CLUSTER_JOBS, cluster_jobs.key)

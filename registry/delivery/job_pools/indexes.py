@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from registry.core import Core
 from registry.delivery.authorization import ClusterSets
-from registry.delivery.job_pools.records import LOT, POOL, TEMPLATE, ClusterJobsRecord, PoolRecord
+from registry.delivery.job_pools.records import CLUSTER_JOBS, POOL, TEMPLATE, ClusterJobsRecord, PoolRecord
 from registry.fleet.records import ClusterRecord
 from registry.scheduling.records import PLACEMENT, placement_key
 from registry.scheduling.reservations import Reservations
@@ -18,37 +18,49 @@ class PoolIndexes:
         self.placements = core.fleet.table(PLACEMENT)
         self.pools = core.fleet.table(POOL)
         self.templates = core.fleet.table(TEMPLATE)
-        self.lots = core.fleet.table(LOT)
+        self.cluster_jobs = core.fleet.table(CLUSTER_JOBS)
         self.key_by_uid = self.pools.lookup_by(lambda pool: pool.origin.uid)
-        self.lots_by_pool = self.lots.group_by(lambda lot: [lot.origin.uid])
-        self._lots_by_cluster = self.lots.group_by(lambda lot: [lot.cluster])
-        self._busy = self.lots.group_by(lambda lot: [lot.origin.uid] if lot.busy else [])
-        self._blocked = self.lots.group_by(lambda lot: [lot.origin.uid] if lot.problem else [])
-        self._live = self.pools.group_by(lambda pool: ["live"] if pool.unsent or pool.offered or pool.running else [])
-        self.lots.index(self._reserve)
+        self.cluster_jobs_by_pool = self.cluster_jobs.group_by(lambda cluster_jobs: [cluster_jobs.origin.uid])
+        self._by_cluster = self.cluster_jobs.group_by(lambda cluster_jobs: [cluster_jobs.cluster])
+        self._busy = self.cluster_jobs.group_by(
+            lambda cluster_jobs: [cluster_jobs.origin.uid] if cluster_jobs.busy else []
+        )
+        self._blocked = self.cluster_jobs.group_by(
+            lambda cluster_jobs: [cluster_jobs.origin.uid] if cluster_jobs.problem else []
+        )
+        self._active = self.pools.group_by(lambda pool: ["live"] if pool.unsent or pool.offered or pool.running else [])
+        self.cluster_jobs.index(self._reserve)
 
-    def pool_of(self, lot: ClusterJobsRecord) -> PoolRecord | None:
-        return self.pools.get(self.key_by_uid.get(lot.origin.uid, ""))
+    def pool_of(self, cluster_jobs: ClusterJobsRecord) -> PoolRecord | None:
+        return self.pools.get(self.key_by_uid.get(cluster_jobs.origin.uid, ""))
 
-    def cluster_of(self, lot: ClusterJobsRecord) -> ClusterRecord | None:
+    def cluster_of(self, cluster_jobs: ClusterJobsRecord) -> ClusterRecord | None:
         """None once it has left, even if another has taken its name."""
-        cluster = self.clusters.get(lot.cluster)
-        return cluster if cluster and cluster.id == lot.cluster_id and cluster.source == "Agent" else None
+        cluster = self.clusters.get(cluster_jobs.cluster)
+        return cluster if cluster and cluster.id == cluster_jobs.cluster_id and cluster.source == "Agent" else None
 
-    def live_pools(self) -> list[PoolRecord]:
-        return [self.pools[key] for key in self._live.get("live", ())]
+    def active_pools(self) -> list[PoolRecord]:
+        return [self.pools[key] for key in self._active.get("live", ())]
 
-    def lots_of(self, uid: str) -> list[ClusterJobsRecord]:
-        return self._lots(self.lots_by_pool.get(uid, ()))
+    def cluster_jobs_of(self, uid: str) -> list[ClusterJobsRecord]:
+        return self._records(self.cluster_jobs_by_pool.get(uid, ()))
 
-    def busy_lots(self, pool: PoolRecord) -> list[ClusterJobsRecord]:
-        return self._lots(self._busy.get(pool.origin.uid, ()))
+    def busy_cluster_jobs(self, pool: PoolRecord) -> list[ClusterJobsRecord]:
+        return self._records(self._busy.get(pool.origin.uid, ()))
 
-    def blocked_lots(self, pool: PoolRecord) -> list[ClusterJobsRecord]:
-        return [lot for lot in self._lots(self._blocked.get(pool.origin.uid, ())) if self.cluster_of(lot)]
+    def blocked_cluster_jobs(self, pool: PoolRecord) -> list[ClusterJobsRecord]:
+        return [
+            cluster_jobs
+            for cluster_jobs in self._records(self._blocked.get(pool.origin.uid, ()))
+            if self.cluster_of(cluster_jobs)
+        ]
 
-    def lots_on(self, cluster: str) -> list[ClusterJobsRecord]:
-        return [lot for lot in self._lots(self._lots_by_cluster.get(cluster, ())) if self.cluster_of(lot)]
+    def cluster_jobs_on(self, cluster: str) -> list[ClusterJobsRecord]:
+        return [
+            cluster_jobs
+            for cluster_jobs in self._records(self._by_cluster.get(cluster, ()))
+            if self.cluster_of(cluster_jobs)
+        ]
 
     def last_edit(self, pool: PoolRecord) -> int | None:
         """What a standing offer was made under. None while no job may be offered or started."""
@@ -57,28 +69,31 @@ class PoolIndexes:
             return None
         return max(pool.edited, placement.edited)
 
-    def reach(self, pool: PoolRecord) -> ClusterSets:
+    def allowed_sets(self, pool: PoolRecord) -> ClusterSets:
         """The cluster sets that the writers of both the pool and its placement may use."""
         own, placement = pool.origin.rights, self.placements.get(pool.placement_key)
         if placement is None or placement.cluster_sets is None:
             return own.cluster_sets
         return tuple(filter(own.include_set, placement.cluster_sets))
 
-    def _lots(self, keys: Iterable[str]) -> list[ClusterJobsRecord]:
-        return [self.lots[key] for key in sorted(keys)]
+    # The names that `candidates.py` calls.
+    busy_lots, blocked_lots, reach = busy_cluster_jobs, blocked_cluster_jobs, allowed_sets
+
+    def _records(self, keys: Iterable[str]) -> list[ClusterJobsRecord]:
+        return [self.cluster_jobs[key] for key in sorted(keys)]
 
     def _reserve(self, _: str, old: ClusterJobsRecord | None, new: ClusterJobsRecord | None) -> None:
         more = _in_flight(new)
         more.subtract(_in_flight(old))
-        if lot := new or old:
+        if cluster_jobs := new or old:
             for placement, count in more.items():
-                owner = placement_key(lot.origin.namespace, placement)
-                self._reservations.add(owner, lot.cluster, lot.origin.requests, count)
+                owner = placement_key(cluster_jobs.origin.namespace, placement)
+                self._reservations.add(owner, cluster_jobs.cluster, cluster_jobs.origin.requests, count)
 
 
-def _in_flight(lot: ClusterJobsRecord | None) -> Counter[str]:
+def _in_flight(cluster_jobs: ClusterJobsRecord | None) -> Counter[str]:
     counts: Counter[str] = Counter()
-    if lot:
-        counts.update({placement: len(jobs) for placement, jobs in lot.started.items()})
-        counts[lot.offered_for] += len(lot.offered)
+    if cluster_jobs:
+        counts.update({placement: len(jobs) for placement, jobs in cluster_jobs.started.items()})
+        counts[cluster_jobs.offered_for] += len(cluster_jobs.offered)
     return counts

@@ -6,9 +6,9 @@ from registry.core import Core
 from registry.delivery.authorization import Permissions
 from registry.delivery.job_pools.indexes import PoolIndexes
 from registry.delivery.job_pools.reconciler import PoolReconciler
-from registry.delivery.job_pools.records import POOL, TEMPLATE, PoolRecord, PoolRef, State, pool_key
-from registry.delivery.job_pools.templates import seal_template, unseal_template
+from registry.delivery.job_pools.records import POOL, TEMPLATE, PoolRecord, PoolRef, State, TemplateRecord, pool_key
 from registry.delivery.quotas import Quotas
+from registry.delivery.sealing import seal_template, unseal_template
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
@@ -37,7 +37,7 @@ class JobPools:
         return pool
 
     def template(self, pool: PoolRecord) -> Manifest:
-        return unseal_template(self._sealer, pool.origin.uid, self._indexes.templates[pool.origin.uid])
+        return unseal_template(self._sealer, pool.origin.uid, self._indexes.templates[pool.origin.uid].sealed)
 
     async def put(self, namespace: str, name: str, spec: JobPoolSpec, user: User, if_match: str | None) -> None:
         """A pool keeps its creator's rights: an admin who changes a team's pool lends it nothing."""
@@ -53,7 +53,7 @@ class JobPools:
         if not origin.rights.privileged:
             check_team_job(name, origin.job_namespace, namespace)
         settings = spec.model_dump(exclude_unset=True, exclude={"template"})
-        template = seal_template(self._sealer, origin.uid, spec.template)
+        template = TemplateRecord(sealed=seal_template(self._sealer, origin.uid, spec.template))
 
         def decide(tx: Transaction) -> None:
             old, edited = tx.get(POOL, pool_key(namespace, name)), tx.revision + 1
@@ -76,11 +76,11 @@ class JobPools:
                 return
             if old:
                 _refuse_if_cancelled(old)
-            tx.put(POOL, pool.key, pool.replace(placed_in=self._indexes.reach(pool)))
+            tx.put(POOL, pool.key, pool.replace(placed_in=self._indexes.allowed_sets(pool)))
             tx.audit(user.actor, "update" if old else "create", f"{spec.count} jobs for placement {spec.placement}")
             if old is None:
                 tx.put(TEMPLATE, origin.uid, template)
-            self._reconciler.advance(tx, pool.key)
+            self._reconciler.reconcile(tx, pool.key)
 
         await self._fleet.write(decide)
 
@@ -91,7 +91,7 @@ class JobPools:
                 _refuse_if_cancelled(pool)
                 tx.put(POOL, pool.key, pool.replace(state=state, edited=tx.revision + 1, waiting=None))
                 tx.audit(user.actor, _ACTION_OF_STATE[state])
-                self._reconciler.advance(tx, pool.key)
+                self._reconciler.reconcile(tx, pool.key)
 
         await self._fleet.write(decide)
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from registry.delivery.authorization import ClusterSets, Permissions, reaches
+from registry.delivery.authorization import ClusterSets, Permissions, can_access_sets
 from registry.fleet.view import Kind, Record
 from registry.identity.callers import User
 from registry.scheduling.records import placement_key
@@ -110,7 +110,7 @@ class PoolRecord(Record):
         return "Paused" if self.state == "Paused" else "Running"
 
     def visible_to(self, user: User) -> bool:
-        return user.sees_namespace(self.origin.namespace) and reaches(user, self.placed_in)
+        return user.sees_namespace(self.origin.namespace) and can_access_sets(user, self.placed_in)
 
 
 class TemplateRecord(Record):
@@ -160,4 +160,4 @@ class ClusterJobsRecord(Record):
 
 POOL = Kind("JobPool", PoolRecord)
 TEMPLATE = Kind("JobTemplate", TemplateRecord)
-LOT = Kind("JobLot", ClusterJobsRecord)
+CLUSTER_JOBS = Kind("JobLot", ClusterJobsRecord)

@@ -36,20 +36,22 @@ def in_brief(pool: PoolRecord) -> JobPool:
 
 def in_full(pools: JobPools, indexes: PoolIndexes, pool: PoolRecord, user: User) -> JobPool:
     """Of a pool that is in the view now."""
-    brief, lots = in_brief(pool), indexes.lots_of(pool.origin.uid)
+    brief, records = in_brief(pool), indexes.cluster_jobs_of(pool.origin.uid)
     return brief.replace(
         spec=pool.settings | {"template": pools.template(pool)},
-        status=brief.status.replace(clusters=[_on_cluster(lot) for lot in lots if user.sees_set(lot.cluster_set)]),
+        status=brief.status.replace(
+            clusters=[_on_cluster(each) for each in records if user.sees_set(each.cluster_set)]
+        ),
     )
 
 
-def _on_cluster(lot: ClusterJobsRecord) -> ClusterJobs:
+def _on_cluster(cluster_jobs: ClusterJobsRecord) -> ClusterJobs:
     return ClusterJobs(
-        cluster=lot.cluster,
-        pending=len(lot.offered),
-        running=len(lot.running),
-        succeeded=lot.succeeded,
-        failed=lot.failed,
-        problem=lot.problem,
-        last_failure=lot.last_failure,
+        cluster=cluster_jobs.cluster,
+        pending=len(cluster_jobs.offered),
+        running=len(cluster_jobs.running),
+        succeeded=cluster_jobs.succeeded,
+        failed=cluster_jobs.failed,
+        problem=cluster_jobs.problem,
+        last_failure=cluster_jobs.last_failure,
     )

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from registry.client.agent import new_run
 from registry.schema.job_protocol import NEWS_PATH
 from registry.schema.job_sets import JobSet
-from tests.delivery.pools.harness import POOL, Lab, Worker, counts, jobs, pool_spec
+from tests.delivery.job_pools.harness import POOL, Lab, Worker, counts, jobs, pool_spec
 from tests.services.publishing import back_up, restore
 
 
@@ -171,7 +171,7 @@ def test_pause_resume_cancel_and_delete(lab):
     assert lab.api.http.delete(POOL).status_code == 204
     lab.settle()
     tables = lab.api.registry.pool_indexes
-    assert (len(tables.pools), len(tables.templates), len(tables.lots), lab.free_cpus("a")) == (0, 0, 0, 4)
+    assert (len(tables.pools), len(tables.templates), len(tables.cluster_jobs), lab.free_cpus("a")) == (0, 0, 0, 4)
 
 
 def test_a_deletion_is_an_order_that_waits_for_the_cluster_and_spares_a_namesake(lab):

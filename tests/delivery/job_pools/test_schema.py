@@ -13,7 +13,7 @@ from registry.schema.job_protocol import MAX_SYNC_BYTES, JobSync, PoolOrder, Poo
 from registry.schema.job_sets import JobId, JobSet
 from registry.schema.job_templates import job_requests
 from registry.schema.names import is_dns_label
-from tests.delivery.pools.harness import pool_spec, template
+from tests.delivery.job_pools.harness import pool_spec, template
 
 
 def test_job_sets_agree_with_plain_sets():

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.delivery.pools.harness import POOL, jobs, pool_spec, template
+from tests.delivery.job_pools.harness import POOL, jobs, pool_spec, template
 
 
 def test_a_pool_reads_back_as_put_and_its_etag_outlasts_progress(sqlite_lab):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.delivery.pools.harness import Lab
+from tests.delivery.job_pools.harness import Lab
 
 
 @pytest.fixture

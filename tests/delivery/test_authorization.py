@@ -7,8 +7,8 @@ import pytest
 
 from testbed.http import checked
 from tests.delivery.harness import Desk, Worker, condition, first
+from tests.delivery.job_pools.harness import pool_spec
 from tests.delivery.manifests import config_map, named, replace, secret
-from tests.delivery.pools.harness import pool_spec
 
 ROLE = named("rbac.authorization.k8s.io/v1", "ClusterRole", "reader")
 

@@ -1,6 +1,6 @@
 """Where jobs go, and what they reserve."""
 
-from tests.delivery.pools.harness import PLACEMENT, POOL, counts, jobs, pool_spec, template
+from tests.delivery.job_pools.harness import PLACEMENT, POOL, counts, jobs, pool_spec, template
 
 
 def test_a_job_reserves_from_dispatch_to_its_end_and_is_counted_once(lab):
@@ -116,7 +116,7 @@ def test_a_huge_pool_that_requests_nothing_is_bounded_in_flight_and_in_storage(s
             worker.sync(succeeded=every_other, failed=started - every_other)
         lab.settle()
         tables = lab.api.registry.pool_indexes
-        return sum(len(each.encode()) for table in (tables.pools, tables.lots) for each in table.values())
+        return sum(len(each.encode()) for table in (tables.pools, tables.cluster_jobs) for each in table.values())
 
     early = stored_bytes_after(2)
     assert stored_bytes_after(8) < early + 100

@@ -18,7 +18,8 @@ from registry.schema.base import timestamp
 from registry.schema.errors import Conflict, Forbidden, Invalid
 from registry.schema.limits import KIB
 from registry.schema.service_exchange import Export, Inventory, Publication, PublicationReceipt, Slice
-from registry.services.catalog import ITEM_COST, Catalog, one_turn
+from registry.services.indexes import ServiceIndexes
+from registry.services.reconciler import ITEM_COST, ServiceReconciler, take_batch
 from registry.services.records import (
     EXPORT,
     PUBLISHER,
@@ -26,8 +27,8 @@ from registry.services.records import (
     ExportRecord,
     PublisherRecord,
     SliceRecord,
-    members_key,
     parent_key,
+    published_key,
     stored_key,
 )
 from registry.services.validation import validation_errors
@@ -49,15 +50,15 @@ class Edit(NamedTuple):
     item: Export | Slice | None
 
 
-def _edits_of(publication: Publication, faults: dict[str, str]) -> list[Edit]:
+def _edits_of(publication: Publication, errors: dict[str, str]) -> list[Edit]:
     """Removals come first, since they make room, and exports before their slices. A faulty slice is removed."""
     edits = [
         Edit(key, True, export)
         for key, export in publication.exports.items()
-        if key.count("/") == 1 and key not in faults
+        if key.count("/") == 1 and key not in errors
     ]
     edits += [
-        Edit(key, False, None if key in faults else slice_)
+        Edit(key, False, None if key in errors else slice_)
         for key, slice_ in publication.slices.items()
         if key.count("/") == 2
     ]
@@ -65,13 +66,14 @@ def _edits_of(publication: Publication, faults: dict[str, str]) -> list[Edit]:
 
 
 class Publishing:
-    def __init__(self, core: Core, catalog: Catalog) -> None:
+    def __init__(self, core: Core, indexes: ServiceIndexes, reconciler: ServiceReconciler) -> None:
         self._core = core
-        self._catalog = catalog
+        self._indexes = indexes
+        self._reconciler = reconciler
 
     async def inventory(self, agent: Agent) -> Inventory:
         await self._core.fleet.follower.catch_up()
-        return await self._core.fair_queue.run(agent.actor, partial(self._take_inventory, agent))
+        return await self._core.fair_queue.run(agent.actor, partial(self._build_inventory, agent))
 
     async def accept(self, agent: Agent, message: str) -> PublicationReceipt:
         key = jose.import_public_key(self._core.agent_tokens.credentials[agent.name].public_key)
@@ -80,23 +82,23 @@ class Publishing:
             publication = jose.verify(message, key, exchange.PUBLICATION_TYPE, Publication)
             return publication, validation_errors(publication)
 
-        publication, faults = read() if len(message) <= _INLINE_BYTES else await asyncio.to_thread(read)
-        edits, refused, is_first = _edits_of(publication, faults), dict(faults), True
+        publication, errors = read() if len(message) <= _INLINE_BYTES else await asyncio.to_thread(read)
+        edits, refused, is_first = _edits_of(publication, errors), dict(errors), True
         while True:
             done, receipt = await self._core.fleet.write(partial(self._store, agent, publication, edits, is_first))
             edits, refused, is_first = edits[done:], refused | receipt.refused, False
             if not edits:
                 return receipt.replace(refused=refused)
 
-    def _take_inventory(self, agent: Agent) -> Inventory:
-        catalog = self._catalog
+    def _build_inventory(self, agent: Agent) -> Inventory:
+        indexes = self._indexes
         sequence = self._last_sequence(agent)
-        digests = {members_key(key): catalog.exports[key].digest for key in catalog.exports_of.get(agent.name, ())}
-        digests |= {members_key(key): catalog.slices[key].digest for key in catalog.slices_of.get(agent.name, ())}
+        digests = {published_key(key): indexes.exports[key].digest for key in indexes.exports_of.get(agent.name, ())}
+        digests |= {published_key(key): indexes.slices[key].digest for key in indexes.slices_of.get(agent.name, ())}
         return Inventory(sequence=sequence, digests=digests)
 
     def _last_sequence(self, agent: Agent) -> int:
-        publisher = self._catalog.publishers.get(agent.name)
+        publisher = self._indexes.publishers.get(agent.name)
         if publisher and not publisher.belongs_to(self._core.cluster_index.clusters.get(agent.name)):
             raise Conflict("the exports of this name's last holder are being removed; try again", code="NameInUse")
         return publisher.sequence if publisher and (publisher.epoch, publisher.run) == (agent.epoch, agent.run) else 0
@@ -105,22 +107,22 @@ class Publishing:
         self, agent: Agent, publication: Publication, edits: Sequence[Edit], is_first: bool, tx: Transaction
     ) -> tuple[int, PublicationReceipt]:
         """One transaction's worth of the edits, and how many that was."""
-        cluster = self._take_turn(tx, agent, publication, is_first)
-        edits, refused = one_turn(edits, partial(self._cost_of, cluster)), {}
+        cluster = self._record_sequence(tx, agent, publication, is_first)
+        edits, refused = take_batch(edits, partial(self._cost_of, cluster)), {}
         for edit in edits:
             tx.apply_staged()
-            if lack := self._apply(tx, cluster, edit):
-                refused[edit.key] = lack
-        self._catalog.merge_again(tx, [stored_key(cluster, edit.key) for edit in edits if edit.is_export])
+            if refusal := self._apply(tx, cluster, edit):
+                refused[edit.key] = refusal
+        self._reconciler.reconcile(tx, [stored_key(cluster, edit.key) for edit in edits if edit.is_export])
         return len(edits), PublicationReceipt(revision=tx.revision, refused=refused)
 
     def _cost_of(self, cluster: ClusterRecord, edit: Edit) -> int:
         key, item = stored_key(cluster, edit.key), edit.item
         if isinstance(item, Export):
-            return self._catalog.cost_of_merge(key) + len(item.ports)
+            return self._reconciler.cost_of_merge(key) + len(item.ports)
         if isinstance(item, Slice):
             return ITEM_COST + len(item.ports) + len(item.endpoints)
-        return self._catalog.cost_of_withdrawal(key) if edit.is_export else ITEM_COST
+        return self._reconciler.cost_of_withdrawal(key) if edit.is_export else ITEM_COST
 
     def _apply(self, tx: Transaction, cluster: ClusterRecord, edit: Edit) -> str | None:
         """Says why not, if there is no room."""
@@ -128,14 +130,16 @@ class Publishing:
         if isinstance(item, Export):
             return self._put_export(tx, cluster, key, item)
         if edit.is_export:
-            self._catalog.withdraw(tx, key)
+            self._reconciler.withdraw(tx, key)
             return None
-        lack = self._put_slice(tx, cluster, key, item) if item else None
-        if lack or not item:
+        refusal = self._put_slice(tx, cluster, key, item) if item else None
+        if refusal or not item:
             tx.delete(SLICE, key)
-        return lack
+        return refusal
 
-    def _take_turn(self, tx: Transaction, agent: Agent, publication: Publication, is_first: bool) -> ClusterRecord:
+    def _record_sequence(
+        self, tx: Transaction, agent: Agent, publication: Publication, is_first: bool
+    ) -> ClusterRecord:
         credential = self._core.reporting.require_current(agent)
         cluster = self._core.cluster_index.clusters[agent.name]
         if cluster.membership != "Member":
@@ -159,16 +163,16 @@ class Publishing:
 
     def _put_export(self, tx: Transaction, cluster: ClusterRecord, key: str, export: Export) -> str | None:
         """Says why not, if there is no room."""
-        old, service = self._catalog.exports.get(key), self._catalog.services.get(parent_key(key))
-        if not old and len(self._catalog.exports_of.get(cluster.name, ())) >= MAX_EXPORTS:
+        old, service = self._indexes.exports.get(key), self._indexes.services.get(parent_key(key))
+        if not old and len(self._indexes.exports_of.get(cluster.name, ())) >= MAX_EXPORTS:
             return f"a cluster may have at most {MAX_EXPORTS} exports"
         if not old and service and len(service.exports) >= MAX_EXPORTERS:
             return f"at most {MAX_EXPORTERS} clusters may export one service"
         if old and old.export.created_at == export.created_at:
             since, arrival = old.since, old.arrival
         else:
-            believed = min(max(export.created_at.timestamp(), tx.now - BACKDATING_SECONDS), tx.now)
-            since, arrival = timestamp(believed), tx.revision + 1
+            clamped = min(max(export.created_at.timestamp(), tx.now - BACKDATING_SECONDS), tx.now)
+            since, arrival = timestamp(clamped), tx.revision + 1
         record = ExportRecord(
             cluster=cluster.name,
             cluster_id=cluster.id,
@@ -182,13 +186,13 @@ class Publishing:
 
     def _put_slice(self, tx: Transaction, cluster: ClusterRecord, key: str, slice_: Slice) -> str | None:
         """Says why not, if there is no room."""
-        old = self._catalog.slices.get(key)
-        if parent_key(key) not in self._catalog.exports:
+        old = self._indexes.slices.get(key)
+        if parent_key(key) not in self._indexes.exports:
             return "its service is not exported"
-        if not old and len(self._catalog.slices_of.get(cluster.name, ())) >= MAX_SLICES:
+        if not old and len(self._indexes.slices_of.get(cluster.name, ())) >= MAX_SLICES:
             return f"a cluster may publish at most {MAX_SLICES} slices"
         growth = len(slice_.endpoints) - (len(old.slice.endpoints) if old else 0)
-        if self._catalog.endpoints_of[cluster.name] + growth > MAX_ENDPOINTS:
+        if self._indexes.endpoints_of[cluster.name] + growth > MAX_ENDPOINTS:
             return f"a cluster may publish at most {MAX_ENDPOINTS} endpoints"
         digest, ready = exchange.digest_of(slice_), sum(endpoint.ready for endpoint in slice_.endpoints)
         tx.put(SLICE, key, SliceRecord(cluster=cluster.name, slice=slice_, digest=digest, ready_endpoints=ready))

@@ -18,7 +18,7 @@ from registry.identity.callers import Agent
 from registry.schema.errors import TooManyRequests
 from registry.schema.service_exchange import Imports, Slice
 from registry.schema.services import MultiClusterService
-from registry.services.catalog import Catalog
+from registry.services.indexes import ServiceIndexes
 from registry.services.records import SERVICE, SLICE
 
 MAX_POLLS_PER_MEMBER = 16
@@ -31,18 +31,18 @@ _RECHECK_SECONDS = 2
 
 
 class Distribution:
-    def __init__(self, core: Core, catalog: Catalog) -> None:
+    def __init__(self, core: Core, indexes: ServiceIndexes) -> None:
         self._core = core
         self._fleet = core.fleet
-        self._catalog = catalog
+        self._indexes = indexes
         self._polls: Counter[str] = Counter()
         # By cluster set, so that a poll sleeps through the rest of the fleet's changes.
-        self._moved: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
+        self._change_events: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self._changed_at: dict[str, int] = {}
         self._loaded_at: int | None = None
         self._recovering_until = 0.0
-        core.fleet.feed.on_reload(self._notice_reload)
-        core.fleet.feed.subscribe(self._notice)
+        core.fleet.feed.on_reload(self._on_reload)
+        core.fleet.feed.subscribe(self._on_changes)
 
     async def page(self, agent: Agent, after: str | None) -> Imports:
         return await self._core.fair_queue.run(agent.actor, partial(self._page, agent, self._set_of(agent), after))
@@ -64,15 +64,15 @@ class Distribution:
 
     def _page(self, agent: Agent, cluster_set: str, after: str | None) -> Imports:
         prefix = f"{cluster_set}/"
-        tables = (self._catalog.services, self._catalog.slices)
+        tables = (self._indexes.services, self._indexes.slices)
         scans = [(key for key, _ in table.scan(prefix=prefix, after=after and prefix + after)) for table in tables]
         keys, weight = [], 0
         for key in merge(*scans):
-            if _concerns(agent, cluster_set, key):
+            if _is_imported_by(agent, cluster_set, key):
                 keys.append(key)
-                if (weight := weight + self._weigh(key)) >= _PAGE_WEIGHT:
-                    return self._present(keys, self._fleet.revision).replace(continue_=key.removeprefix(prefix))
-        return self._present(keys, self._fleet.revision)
+                if (weight := weight + self._weight_of(key)) >= _PAGE_WEIGHT:
+                    return self._current_values(keys, self._fleet.revision).replace(continue_=key.removeprefix(prefix))
+        return self._current_values(keys, self._fleet.revision)
 
     async def _poll(self, agent: Agent, cluster_set: str, since: int, deadline: float) -> Imports:
         if since > self._fleet.revision:  # It may come from a replica that is ahead.
@@ -82,11 +82,11 @@ class Distribution:
             keys, since = await self._read(agent, cluster_set, since)
             remaining = deadline - time.monotonic()
             if keys or remaining <= 0 or self._fleet.feed.closed or recovering != self._is_recovering():
-                return self._present(keys, since)
+                return self._current_values(keys, since)
             if since == self._fleet.revision:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(remaining, _RECHECK_SECONDS)):
-                        await self._moved[cluster_set].wait()
+                        await self._change_events[cluster_set].wait()
 
     async def _read(self, agent: Agent, cluster_set: str, since: int) -> tuple[dict[str, None], int]:
         """The keys that changed, up to about a page of them, and the revision reached."""
@@ -96,49 +96,49 @@ class Distribution:
         while since < self._changed_at.get(cluster_set, self._loaded_at or self._fleet.revision):
             changes, since = await self._fleet.feed.read(since, _KINDS)
             for change in changes:
-                if change.key not in keys and _concerns(agent, cluster_set, change.key):
+                if change.key not in keys and _is_imported_by(agent, cluster_set, change.key):
                     keys[change.key] = None
-                    if (weight := weight + self._weigh(change.key)) >= _PAGE_WEIGHT:
+                    if (weight := weight + self._weight_of(change.key)) >= _PAGE_WEIGHT:
                         return keys, change.revision
             await asyncio.sleep(0)
         return keys, self._fleet.revision
 
-    def _weigh(self, key: str) -> int:
-        if service := self._catalog.services.get(key):
+    def _weight_of(self, key: str) -> int:
+        if service := self._indexes.services.get(key):
             text = sum(len(name) + len(value) for name, value in (service.labels | service.annotations).items())
             return _ITEM_WEIGHT + len(service.ports) + len(service.exports) + text // 100
-        record = self._catalog.slices.get(key)
+        record = self._indexes.slices.get(key)
         return _ITEM_WEIGHT + (len(record.slice.ports) + len(record.slice.endpoints) if record else 0)
 
-    def _present(self, keys: Iterable[str], revision: int) -> Imports:
+    def _current_values(self, keys: Iterable[str], revision: int) -> Imports:
         services: dict[str, MultiClusterService | None] = {}
         slices: dict[str, Slice | None] = {}
         for key in keys:
             within_set = key.partition("/")[2]
             if within_set.count("/") == 1:
-                services[within_set] = self._catalog.services.get(key)
+                services[within_set] = self._indexes.services.get(key)
             else:
-                record = self._catalog.slices.get(key)
+                record = self._indexes.slices.get(key)
                 slices[within_set] = record.slice if record else None
         return Imports(revision=revision, services=services, slices=slices, recovering=self._is_recovering())
 
     def _is_recovering(self) -> bool:
         return self._fleet.clock.now() < self._recovering_until
 
-    def _notice_reload(self) -> None:
+    def _on_reload(self) -> None:
         """A restore makes a running replica reload, and leaves a starting one with records but no log."""
         if self._loaded_at is not None or 0 < self._fleet.feed.floor == self._fleet.revision:
             self._recovering_until = self._fleet.clock.now() + self._core.heartbeats.lease_seconds
 
-    def _notice(self, changes: Sequence[Change[Any]]) -> None:
+    def _on_changes(self, changes: Sequence[Change[Any]]) -> None:
         self._loaded_at = self._loaded_at or self._fleet.revision
         for cluster_set in {change.key.partition("/")[0] for change in changes if change.kind.name in _KINDS}:
             self._changed_at[cluster_set] = self._fleet.revision
-            if moved := self._moved.pop(cluster_set, None):
-                moved.set()
+            if event := self._change_events.pop(cluster_set, None):
+                event.set()
 
 
-def _concerns(agent: Agent, cluster_set: str, key: str) -> bool:
+def _is_imported_by(agent: Agent, cluster_set: str, key: str) -> bool:
     """A member reads its own endpoints from its own cluster."""
     parts = key.split("/")
     return parts[0] == cluster_set and parts[3:4] != [agent.name]

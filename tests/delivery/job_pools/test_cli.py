@@ -8,7 +8,7 @@ import yaml
 
 from registry.cli.main import run
 from tests.cli.conftest import Command
-from tests.delivery.pools.harness import jobs, pool_spec, template
+from tests.delivery.job_pools.harness import jobs, pool_spec, template
 
 
 @pytest.fixture

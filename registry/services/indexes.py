@@ -1,39 +1,19 @@
 """The stored exports, slices and merged services, and the only steps that change more than one of them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Iterator
 
 from prometheus_client import Gauge
 
 from registry.core import Core
-from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
 from registry.schema.base import quote
 from registry.schema.errors import NotFound
 from registry.schema.services import Exporter, MultiClusterService
-from registry.services.merging import merge
-from registry.services.records import EXPORT, PUBLISHER, SERVICE, SLICE, ServiceRecord, SliceRecord, parent_key
-
-ITEM_COST = 100
-"""Of storing one record, in units of about the work that one port or endpoint takes."""
-_EXPORTER_COST = 8
-_TURN_COST = 8_000
-
-ItemT = TypeVar("ItemT")
+from registry.services.records import EXPORT, PUBLISHER, SERVICE, SLICE, ServiceRecord, SliceRecord
 
 
-def one_turn(items: Iterable[ItemT], cost_of: Callable[[ItemT], int]) -> list[ItemT]:
-    """As many of the first as one transaction should take, since it holds up every request. At least one."""
-    taken, cost = [], 0
-    for item in items:
-        taken.append(item)
-        if (cost := cost + cost_of(item)) >= _TURN_COST:
-            break
-    return taken
-
-
-class Catalog:
+class ServiceIndexes:
     def __init__(self, core: Core) -> None:
         self.publishers = core.fleet.table(PUBLISHER)
         self.exports = core.fleet.table(EXPORT)
@@ -73,29 +53,6 @@ class Catalog:
             )
 
         return service.replace(exports=tuple(map(counted, service.exports)))
-
-    def cost_of_merge(self, export_key: str) -> int:
-        service = self.services.get(parent_key(export_key))
-        return 2 * ITEM_COST + (len(service.exports) * (_EXPORTER_COST + len(service.ports)) if service else 0)
-
-    def cost_of_withdrawal(self, export_key: str) -> int:
-        slices = self.slices.scan(prefix=f"{export_key}/")
-        return self.cost_of_merge(export_key) + sum(ITEM_COST + len(each.slice.endpoints) for _, each in slices)
-
-    def withdraw(self, tx: Transaction, export_key: str) -> None:
-        """Follow it with `merge_again`."""
-        if export_key in self.exports:
-            for key, _ in self.slices.scan(prefix=f"{export_key}/"):
-                tx.delete(SLICE, key)
-            tx.delete(EXPORT, export_key)
-
-    def merge_again(self, tx: Transaction, export_keys: Iterable[str]) -> None:
-        tx.apply_staged()
-        for key in map(parent_key, export_keys):
-            if exports := [each for _, each in self.exports.scan(prefix=f"{key}/")]:
-                tx.put(SERVICE, key, merge(key, exports))
-            else:
-                tx.delete(SERVICE, key)
 
     def _count_endpoints(self, _: str, old: SliceRecord | None, new: SliceRecord | None) -> None:
         for record, sign in ((old, -1), (new, 1)):

@@ -1,0 +1,1 @@
+"""What agents call: `publishing` receives their exports, and `distribution` serves their imports."""
