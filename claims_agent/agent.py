@@ -4,23 +4,22 @@ from functools import partial
 
 import structlog
 
-from claims_agent.errors import AgentError
+from claims_agent.errors import AgentError, KubeError
 from claims_agent.kube.api import KubeApi
-from claims_agent.kube.errors import KubeError
 from claims_agent.kube.install import ensure_namespace
 from claims_agent.kube.leader_election import LeaderElector
 from claims_agent.leader import LeaderSession
 from claims_agent.membership.commands import clear_membership
 from claims_agent.membership.registration import Registration
-from claims_agent.membership.state import StateStore
 from claims_agent.observe.claims import install_claim_kinds
 from claims_agent.settings import RunSettings
+from claims_agent.state import StateStore
 from claims_agent.workers import StopSignal, Workers, retry
 from registry.client.agent import AgentSession, is_membership_lost, new_run
 from registry.client.errors import RegistryError
 
 _ELECTION_BACKOFF_SECONDS = 0.5
-_READMISSION_SECONDS = 0.5
+_REREGISTER_SECONDS = 0.5
 
 log = structlog.get_logger()
 
@@ -33,30 +32,30 @@ class Agent:
         self._api = api
         self._stop = stop
         self._store = StateStore(api, settings.namespace)
-        self._election = LeaderElector(api, settings.namespace)
+        self._elector = LeaderElector(api, settings.namespace)
         self._was_member = False
 
     def run(self) -> None:
         """Return when stopped or when the cluster has left. This thread only waits, so it can always exit promptly."""
         workers = Workers(self._stop)
-        workers.start("agent", self._campaign)
+        workers.start("agent", self._run_election)
         try:
             workers.wait()
         finally:
-            self._election.release()
+            self._elector.release()
 
-    def _campaign(self) -> None:
+    def _run_election(self) -> None:
         leading = retry("start", self._start, self._stop)
         while True:
             if not leading:
-                self._enter("standby")
+                self._set_phase("standby")
             while not leading:
-                self._election.pause(self._stop)
+                self._elector.wait_for_retry(self._stop)
                 leading = self._try_lead(self._stop)
-            term = Workers(StopSignal(self._stop))
-            term.start("lease", partial(self._hold_lease, term.stop))
-            term.start("leader", partial(self._lead, term.stop))
-            term.wait()
+            leadership = Workers(StopSignal(self._stop))
+            leadership.start("lease", partial(self._renew_lease, leadership.stop))
+            leadership.start("leader", partial(self._lead, leadership.stop))
+            leadership.wait()
             self._stop.check()
             leading = False
 
@@ -70,7 +69,7 @@ class Agent:
                 raise self._settings.missing_token(state)
             if not state.key:
                 ensure_namespace(self._api, self._settings.namespace)
-            return self._election.try_lead(self._stop)
+            return self._elector.try_acquire_or_renew(self._stop)
         except KubeError as error:
             if error.status not in (401, 403, 404):
                 raise
@@ -80,50 +79,52 @@ class Agent:
             raise AgentError(f"{error}; {remedy}") from None
 
     def _try_lead(self, stop: StopSignal) -> bool:
-        return retry("election", lambda: self._election.try_lead(stop), stop, _ELECTION_BACKOFF_SECONDS)
+        return retry("election", lambda: self._elector.try_acquire_or_renew(stop), stop, _ELECTION_BACKOFF_SECONDS)
 
-    def _hold_lease(self, term: StopSignal) -> None:
+    def _renew_lease(self, leadership: StopSignal) -> None:
         """Only the sight of another holder ends a term: with the API server away, someone must say so."""
-        self._election.pause(term)
-        while self._try_lead(term):
-            self._election.pause(term)
+        self._elector.wait_for_retry(leadership)
+        while self._try_lead(leadership):
+            self._elector.wait_for_retry(leadership)
         log.warning("another agent holds the lease")
-        term.set()
+        leadership.set()
 
-    def _lead(self, term: StopSignal) -> None:
-        retry("install CRDs", lambda: install_claim_kinds(self._api, term), term)
+    def _lead(self, leadership: StopSignal) -> None:
+        retry("install CRDs", lambda: install_claim_kinds(self._api, leadership), leadership)
         while True:
-            self._enter("joining")
+            self._set_phase("joining")
             try:
-                session = retry("admission", partial(self._admit, new_run()), term)
+                session = retry("registration", partial(self._register, new_run()), leadership)
                 if session is None:
                     log.info("the cluster has left its registry")
                     self._stop.set()
                     return
                 self._was_member = True
-                self._election.keep_pace(session.granted.heartbeat_seconds)
-                self._enter("serving")
-                LeaderSession(self._settings, self._api, self._store, session, StopSignal(term), self._election).serve()
+                self._elector.set_heartbeat_interval(session.granted.heartbeat_seconds)
+                self._set_phase("serving")
+                LeaderSession(
+                    self._settings, self._api, self._store, session, StopSignal(leadership), self._elector
+                ).serve()
             except RegistryError as error:
                 if not is_membership_lost(error):
                     raise
                 log.warning("the registry refused the key", error=str(error))
-            term.sleep(_READMISSION_SECONDS)
+            leadership.sleep(_REREGISTER_SECONDS)
 
-    def _admit(self, run: str) -> AgentSession | None:
+    def _register(self, run: str) -> AgentSession | None:
         """None when the cluster left while this agent was running."""
         state = self._store.load()
         if not (self._was_member and state.departure == "Left"):
             try:
                 # `leave` may be about to finish, and then not even a new token is a reason to join.
                 settings = self._settings.without_token() if self._was_member and state.departure else self._settings
-                return Registration(settings, self._api, self._store).admit(run)
+                return Registration(settings, self._api, self._store).register(run)
             except AgentError:
                 if not (self._was_member and self._store.load().departure):
                     raise
         clear_membership(self._api)  # Again, in case this agent put something back while `leave` was removing it.
         return None
 
-    def _enter(self, phase: str) -> None:
+    def _set_phase(self, phase: str) -> None:
         self.phase = phase
-        log.info(phase, identity=self._election.identity)
+        log.info(phase, identity=self._elector.identity)

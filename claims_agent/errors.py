@@ -1,5 +1,9 @@
 """The two ways in which an agent's work ends for good. Every other error is retried."""
 
+from typing import Self
+
+import orjson
+
 
 class AgentError(Exception):
     """Trying again cannot help. The message is one line that gives the cause and the remedy."""
@@ -7,3 +11,36 @@ class AgentError(Exception):
 
 class Stopped(Exception):
     """The work was told to stop before it had a result."""
+
+
+class KubeError(Exception):
+    """A refusal by the API server or, with `status` 0, no whole reply."""
+
+    def __init__(self, status: int, message: str, reason: str = "", retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.message = message
+        self.reason = reason
+        self.retry_after = retry_after
+
+    def __str__(self) -> str:
+        return f"the API server answered {self.status}: {self.message}" if self.status else self.message
+
+    @property
+    def transient(self) -> bool:
+        """Whether the API server is unavailable, overloaded or rejecting the agent's token, whatever was asked."""
+        return self.status in (0, 401, 429)
+
+    @classmethod
+    def from_reply(cls, status: int, body: bytes, retry_after_header: str = "") -> Self:
+        """The body is a Status, except from /readyz, from a proxy, and in the 429 of an overloaded server."""
+        retry_after = float(retry_after_header) if retry_after_header.isdecimal() else None
+        try:
+            parsed = orjson.loads(body)
+            retry_after = retry_after or (parsed.get("details") or {}).get("retryAfterSeconds")
+            return cls(status, parsed["message"], parsed.get("reason", ""), retry_after)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            lines = body.decode(errors="replace").splitlines()
+            # /readyz lists every check, and marks those that failed.
+            failed = [line for line in lines if line.startswith("[-]")]
+            return cls(status, " ".join(failed or lines)[:512], retry_after=retry_after)

@@ -17,7 +17,7 @@ _MIN_TIMEOUT_SECONDS = 2.0
 log = structlog.get_logger()
 
 
-class Beat(NamedTuple):
+class HeartbeatResult(NamedTuple):
     reply: HeartbeatReply
     epoch: int
     sent_at: float
@@ -35,9 +35,12 @@ class Beat(NamedTuple):
 
 class Heartbeat:
     def __init__(
-        self, session: AgentSession, on_beat: Callable[[Beat], object], wall_clock: Callable[[], float] = time.time
+        self,
+        session: AgentSession,
+        on_beat: Callable[[HeartbeatResult], object],
+        wall_clock: Callable[[], float] = time.time,
     ) -> None:
-        self.last: Beat | None = None
+        self.last: HeartbeatResult | None = None
         self.skew = 0
         """How far the agent's clock is ahead of the registry's. It moves in steps, so that jitter causes no reports."""
         self._session = session
@@ -53,7 +56,7 @@ class Heartbeat:
         interval = beat.reply.heartbeat_seconds * random.uniform(0.9, 1)
         stop.sleep(max(0.0, beat.sent_at + interval - time.monotonic()))
 
-    def beat(self) -> Beat:
+    def beat(self) -> HeartbeatResult:
         granted, sent_at = self._session.granted, time.monotonic()
         reply = self._session.heartbeat(min(max(granted.heartbeat_seconds, _MIN_TIMEOUT_SECONDS), TIMEOUT_SECONDS))
         skew = round(self._wall_clock() - reply.time)
@@ -62,6 +65,6 @@ class Heartbeat:
         before = self.last and (self.last.reply.membership, self.last.reply.standing)
         if before != (reply.membership, reply.standing):
             log.info("standing", membership=reply.membership, standing=reply.standing, epoch=granted.epoch)
-        self.last = Beat(reply, self._session.granted.epoch, sent_at)
+        self.last = HeartbeatResult(reply, self._session.granted.epoch, sent_at)
         self._on_beat(self.last)
         return self.last

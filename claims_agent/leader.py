@@ -5,18 +5,19 @@ from collections.abc import Callable
 
 import structlog
 
-from claims_agent.features import FeatureContext, Features
-from claims_agent.heartbeat import Beat, Heartbeat
+from claims_agent.feature_context import FeatureContext
+from claims_agent.features import FeatureRunner
+from claims_agent.heartbeat import Heartbeat, HeartbeatResult
 from claims_agent.kube.api import KubeApi
 from claims_agent.kube.leader_election import LeaderElector
 from claims_agent.membership.attestation import Attestation
-from claims_agent.membership.identity import describe_mismatch, write_identity
+from claims_agent.membership.identity import write_identity
 from claims_agent.membership.keys import MemberKeys
-from claims_agent.membership.state import StateStore
-from claims_agent.observe.claims import ClusterClaims
+from claims_agent.observe.claims import ClusterClaims, describe_mismatch
 from claims_agent.observe.cluster import ClusterObserver
 from claims_agent.reporter import Reporter
 from claims_agent.settings import RunSettings
+from claims_agent.state import StateStore
 from claims_agent.workers import StopSignal, Workers
 from registry.client.agent import AgentSession
 
@@ -34,7 +35,7 @@ class LeaderSession:
         store: StateStore,
         session: AgentSession,
         stop: StopSignal,
-        election: LeaderElector,
+        elector: LeaderElector,
     ) -> None:
         self._settings = settings
         self._api = api
@@ -42,16 +43,16 @@ class LeaderSession:
         self._session = session
         self._member = session.granted
         self._stop = stop
-        self._election = election
+        self._elector = elector
         self._report_due = threading.Event()
-        self._duties: list[threading.Event] = []
+        self._reconcile_events: list[threading.Event] = []
         self._claims = ClusterClaims(api, self._on_claims)
         self._observer = ClusterObserver(api, self._claims, self._member, self._report_due.set)
-        self._secret = store.mirror(self._on_secret)
+        self._secret = store.informer(self._on_secret)
         self._heartbeat = Heartbeat(session, self._on_beat)
         self._reporter = Reporter(session)
         self._attestation = Attestation(api, session)
-        self._features = Features(
+        self._features = FeatureRunner(
             settings.features, lambda stop: FeatureContext(session, api, settings.namespace, stop), stop
         )
         self._trust_version: str | None = None
@@ -59,24 +60,26 @@ class LeaderSession:
     def serve(self) -> None:
         """Return when stopped, or when admission must be gone through again. Raises if the key is refused."""
         workers = Workers(self._stop)
-        self._on_each_beat(workers, "identity claims", self._keep_identity)
-        self._on_each_beat(workers, "attestation", self._keep_attestation)
-        self._on_each_beat(workers, "key", self._keep_key)
-        self._on_each_beat(workers, "trust", self._keep_trust, _TRUST_BACKOFF_SECONDS)
+        self._on_each_beat(workers, "identity claims", self._reconcile_identity)
+        self._on_each_beat(workers, "attestation", self._reconcile_attestation)
+        self._on_each_beat(workers, "key", self._reconcile_key)
+        self._on_each_beat(workers, "trust", self._reconcile_trust, _TRUST_BACKOFF_SECONDS)
         workers.repeat("heartbeat", self._beat, self._member.heartbeat_seconds)
         workers.repeat("report", self._report)
         for watcher in (self._secret, self._claims, self._observer):
             watcher.start(workers)
         workers.wait()
 
-    def _on_each_beat(self, workers: Workers, name: str, duty: Callable[[Beat], None], max_backoff: float = 5) -> None:
+    def _on_each_beat(
+        self, workers: Workers, name: str, reconcile: Callable[[HeartbeatResult], None], max_backoff: float = 5
+    ) -> None:
         """Also on each change of a claim. A duty compares what it has in memory, and so is silent while all is well."""
         due = threading.Event()
-        self._duties.append(due)
+        self._reconcile_events.append(due)
 
         def step() -> None:
             if beat := self._heartbeat.last:
-                duty(beat)
+                reconcile(beat)
             self._stop.sleep(None, due)
 
         workers.repeat(name, step, max_backoff)
@@ -84,25 +87,25 @@ class LeaderSession:
     def _beat(self) -> None:
         """A leader that lost its API server cannot see its successor. Were it heard, it would pass for a clone."""
         last = self._heartbeat.last
-        if last and last.reply.standing == "Superseded" and self._election.lapsed:
+        if last and last.reply.standing == "Superseded" and self._elector.lease_expired:
             self._stop.sleep(last.reply.heartbeat_seconds)
         else:
             self._heartbeat.step(self._stop)
 
-    def _wake_duties(self) -> None:
-        for due in self._duties:
+    def _wake_reconcilers(self) -> None:
+        for due in self._reconcile_events:
             due.set()
 
     def _on_claims(self) -> None:
         self._report_due.set()
-        self._wake_duties()
+        self._wake_reconcilers()
 
-    def _on_beat(self, beat: Beat) -> None:
-        self._election.keep_pace(beat.reply.heartbeat_seconds)
-        self._features.run_in(beat.epoch if beat.active else None)
-        self._wake_duties()
-        stored = self._reporter.stored
-        if self._reporter.is_behind(beat) or (stored and stored.state.clock_skew_seconds != self._heartbeat.skew):
+    def _on_beat(self, beat: HeartbeatResult) -> None:
+        self._elector.set_heartbeat_interval(beat.reply.heartbeat_seconds)
+        self._features.set_epoch(beat.epoch if beat.active else None)
+        self._wake_reconcilers()
+        accepted = self._reporter.accepted
+        if self._reporter.is_behind(beat) or (accepted and accepted.state.clock_skew_seconds != self._heartbeat.skew):
             self._report_due.set()
         if self._session.granted.reportable_labels != self._member.reportable_labels:
             self._stop.set()  # The nodes must be read again, for their other labels.
@@ -114,23 +117,23 @@ class LeaderSession:
     def _report(self) -> None:
         beat, state = self._heartbeat.last, self._observer.state()
         if beat and state:
-            self._reporter.offer(state.replace(clock_skew_seconds=self._heartbeat.skew), beat)
-            self._wake_duties()
+            self._reporter.report_if_needed(state.replace(clock_skew_seconds=self._heartbeat.skew), beat)
+            self._wake_reconcilers()
         self._stop.sleep(None, self._report_due)
 
-    def _keep_identity(self, beat: Beat) -> None:
+    def _reconcile_identity(self, beat: HeartbeatResult) -> None:
         by_kind = self._claims.by_kind()
-        if self._claims.synced and not describe_mismatch(by_kind, self._member.id):
+        if self._claims.has_synced and not describe_mismatch(by_kind, self._member.id):
             cluster_set = self._member.cluster_set if beat.reply.membership == "Member" else None
             write_identity(self._api, by_kind, self._member.id, cluster_set)
 
-    def _keep_attestation(self, beat: Beat) -> None:
-        properties, stored = self._claims.properties, self._reporter.stored
-        if beat.active and stored and (resource := properties.resource):
-            premise = (stored.state.claims, stored.thumbprint, beat.reply.trust_version, beat.reply.identity_version)
-            self._attestation.keep(resource, properties.snapshot(), premise)
+    def _reconcile_attestation(self, beat: HeartbeatResult) -> None:
+        properties, accepted = self._claims.properties, self._reporter.accepted
+        if beat.active and accepted and (resource := properties.resource):
+            inputs = (accepted.state.claims, accepted.thumbprint, beat.reply.trust_version, beat.reply.identity_version)
+            self._attestation.reconcile(resource, properties.snapshot(), inputs)
 
-    def _keep_key(self, beat: Beat) -> None:
+    def _reconcile_key(self, beat: HeartbeatResult) -> None:
         """By the registry's clock. Only the current run rotates, or a clone would lock its original out."""
         state, now = self._store.current, beat.reply.time
         if not (beat.active and state.key):
@@ -140,7 +143,7 @@ class LeaderSession:
         elif now - state.key_since > self._settings.key_days * _DAY_SECONDS and self._store.load() == state:
             MemberKeys(self._store).rotate(self._session)
 
-    def _keep_trust(self, beat: Beat) -> None:
+    def _reconcile_trust(self, beat: HeartbeatResult) -> None:
         if beat.reply.trust_version != self._trust_version:
             connection = self._session.connection
             connection.refresh_trust()

@@ -3,35 +3,31 @@
 import logging
 import sys
 from collections.abc import Callable, Sequence
-from enum import StrEnum
+from functools import wraps
 from importlib.metadata import version
-from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from inspect import Parameter, Signature, signature
+from typing import Annotated, Any
 
 import orjson
 import structlog
 import typer
 
-from claims_agent import exec_plugin, flags
+from claims_agent import exec_plugin
 from claims_agent.agent import Agent
-from claims_agent.errors import AgentError
+from claims_agent.errors import AgentError, KubeError
 from claims_agent.kube.api import KubeApi
-from claims_agent.kube.errors import KubeError
 from claims_agent.membership.commands import Commands
 from claims_agent.membership.registration import explain
 from claims_agent.probes import serve_probes
-from claims_agent.settings import DEFAULT_KEY_DAYS, DEFAULT_NAMESPACE, RunSettings, Settings
+from claims_agent.settings import Flag, LogLevel, RunSettings, Settings
 from claims_agent.workers import StopSignal
 from registry.client.agent import is_membership_lost
 from registry.client.errors import RegistryError
-from registry.schema.names import check_dns_label
-from registry.schema.trust import JoinTokenText
 
 PROGRAM = "claims-agent"
 FAILED = 1
 MISUSED = 2
 
-ValueT = TypeVar("ValueT")
 
 app = typer.Typer(
     add_completion=False,
@@ -41,23 +37,34 @@ app = typer.Typer(
 )
 
 
-class LogLevel(StrEnum):
-    DEBUG = "debug"
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
+def _option(flag: Flag) -> Any:
+    variable = "CLAIMS_AGENT_" + flag.name.upper().replace("-", "_")
+    return typer.Option(f"--{flag.name}", envvar=variable, help=flag.help, metavar=flag.metavar, case_sensitive=False)
 
 
-def _flag(name: str, help: str, metavar: str | None = None, **more: Any) -> Any:
-    variable = "CLAIMS_AGENT_" + name.upper().replace("-", "_")
-    return typer.Option(f"--{name}", envvar=variable, help=help, metavar=metavar, **more)
+def _with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command one flag for each field of its `settings` parameter, and call it with the parsed settings."""
+    own = dict(signature(command).parameters)
+    settings_class = own.pop("settings").annotation
+    defaults = settings_class()
+    flags = [
+        Parameter(
+            name,
+            Parameter.KEYWORD_ONLY,
+            default=getattr(defaults, name) or None,
+            annotation=Annotated[flag.type, _option(flag)],
+        )
+        for name, flag in settings_class.flags().items()
+    ]
 
+    @wraps(command, assigned=("__name__", "__doc__"))
+    def call(**given: Any) -> None:
+        command(settings_class.from_flags(given), **{name: given[name] for name in own})
 
-Registry = Annotated[str | None, _flag("registry", "The registry. Default: the one that the cluster joined.", "URL")]
-Kubeconfig = Annotated[Path | None, _flag("kubeconfig", "Default: $KUBECONFIG, the pod's, or ~/.kube/config.", "FILE")]
-Context = Annotated[str | None, _flag("context", "The kubeconfig's context. Default: its current one.", "NAME")]
-Namespace = Annotated[str, _flag("namespace", "Holds the agent's Secret and Lease.", "NAME")]
-CaFile = Annotated[str | None, _flag("ca-file", "A further CA to trust, such as an intercepting proxy's.", "FILE")]
+    parameters = [*own.values(), *flags]
+    call.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    call.__annotations__ = {each.name: each.annotation for each in parameters}
+    return call
 
 
 def _print_version(wanted: bool) -> None:
@@ -74,100 +81,58 @@ def _root(
 
 
 @app.command()
-def run(
-    registry: Registry = None,
-    join_token: Annotated[str | None, _flag("join-token", "Needed only to join.", "TOKEN")] = None,
-    join_token_file: Annotated[str | None, _flag("join-token-file", "Holds it; - is standard input.", "FILE")] = None,
-    name: Annotated[str | None, _flag("name", "The name to join under. Default: the cluster's id.", "NAME")] = None,
-    enable: Annotated[str, _flag("enable", "Features, from: work, services.", "LIST")] = "",
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
-    namespace: Namespace = DEFAULT_NAMESPACE,
-    ca_file: CaFile = None,
-    health_listen: Annotated[str | None, _flag("health-listen", "Serve /healthz and /readyz.", "HOST:PORT")] = None,
-    key_days: Annotated[float, _flag("key-days", "Rotate the key at this age.", "DAYS")] = DEFAULT_KEY_DAYS,
-    log_level: Annotated[LogLevel, _flag("log-level", "The least to log.", case_sensitive=False)] = LogLevel.INFO,
-) -> None:
+@_with_settings
+def run(settings: RunSettings) -> None:
     """Join a registry, and keep it up to date."""
-    _log_as_json(log_level)
-    if join_token and join_token_file:
+    _log_as_json(settings.log_level)
+    if settings.join_token and settings.join_token_file:
         raise AgentError("give --join-token or --join-token-file, not both")
-    if not key_days > 0:
-        raise AgentError("--key-days: must be above 0")
-    settings = RunSettings(
-        **vars(_settings(registry, namespace, ca_file)),
-        join_token=_parsed("join-token", JoinTokenText.parse, join_token),
-        join_token_file=_parsed("join-token-file", flags.parse_token_path, join_token_file),
-        name=_parsed("name", check_dns_label, name),
-        features=_parsed("enable", flags.parse_features, enable) or (),
-        key_days=key_days,
-    ).with_pipe_read()
     stop = StopSignal()
-    agent = Agent(settings, KubeApi.connect(kubeconfig, context), stop)
-    if address := _parsed("health-listen", flags.parse_address, health_listen):
-        serve_probes(address, lambda: agent.phase)
+    agent = Agent(settings.with_pipe_read(), _connect(settings), stop)
+    if settings.health_listen:
+        serve_probes(settings.health_listen, lambda: agent.phase)
     stop.set_on_signals()
     agent.run()
 
 
 @app.command()
+@_with_settings
 def leave(
+    settings: Settings,
     local: Annotated[
-        bool, _flag("local", "Forget the key and id without telling the registry, as on a clone.")
+        bool, _option(Flag("local", "Forget the key and id without telling the registry, as on a clone."))
     ] = False,
-    registry: Registry = None,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
-    namespace: Namespace = DEFAULT_NAMESPACE,
-    ca_file: CaFile = None,
 ) -> None:
     """Leave the registry. A running agent stops; workloads stay."""
-    commands = Commands(_settings(registry, namespace, ca_file), KubeApi.connect(kubeconfig, context))
+    commands = Commands(settings, _connect(settings))
     print(commands.forget() if local else commands.leave())
 
 
 @app.command()
-def rotate_key(
-    registry: Registry = None,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
-    namespace: Namespace = DEFAULT_NAMESPACE,
-    ca_file: CaFile = None,
-) -> None:
+@_with_settings
+def rotate_key(settings: Settings) -> None:
     """Replace the cluster's key now. A running agent carries on."""
-    print(Commands(_settings(registry, namespace, ca_file), KubeApi.connect(kubeconfig, context)).rotate_key())
+    print(Commands(settings, _connect(settings)).rotate_key())
 
 
 @app.command()
+@_with_settings
 def credential(
-    audience: Annotated[str | None, _flag("audience", "Default: from the cluster's exec extension.", "TEXT")] = None,
-    registry: Registry = None,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
-    namespace: Namespace = DEFAULT_NAMESPACE,
-    ca_file: CaFile = None,
+    settings: Settings,
+    audience: Annotated[
+        str | None, _option(Flag("audience", "Default: from the cluster's exec extension.", "TEXT"))
+    ] = None,
 ) -> None:
     """Print this cluster's identity token, as a kubeconfig exec plugin."""
     request = exec_plugin.read_request()
     audience = request.audience(audience)
-    exec_plugin.avoid_calling_itself(kubeconfig)
-    commands = Commands(_settings(registry, namespace, ca_file), KubeApi.connect(kubeconfig, context))
-    print(orjson.dumps(request.reply(commands.credential(audience))).decode())
+    exec_plugin.avoid_calling_itself(settings.kubeconfig)
+    status = Commands(settings, _connect(settings)).credential(audience)
+    print(orjson.dumps(request.reply(status)).decode())
 
 
-def _settings(registry: str | None, namespace: str, ca_file: str | None) -> Settings:
-    return Settings(
-        namespace=_parsed("namespace", check_dns_label, namespace) or DEFAULT_NAMESPACE,
-        registry=_parsed("registry", flags.parse_url, registry),
-        extra_ca=_parsed("ca-file", flags.read_ca, ca_file),
-    )
-
-
-def _parsed(flag: str, parse: Callable[[str], ValueT], text: str | None) -> ValueT | None:
-    try:
-        return parse(text) if text else None
-    except ValueError as error:
-        raise AgentError(f"--{flag}: {error}") from None
+def _connect(settings: Settings) -> KubeApi:
+    return KubeApi.connect(settings.kubeconfig, settings.context)
 
 
 def _log_as_json(level: LogLevel) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import structlog
 
-from claims_agent.heartbeat import Beat
+from claims_agent.heartbeat import HeartbeatResult
 from registry.client.agent import AgentSession
 from registry.client.errors import RegistryError
 from registry.schema.agent import ClusterState
@@ -13,7 +13,7 @@ from registry.schema.agent import ClusterState
 log = structlog.get_logger()
 
 
-class Stored(NamedTuple):
+class AcceptedReport(NamedTuple):
     """The last report that the registry took."""
 
     state: ClusterState
@@ -25,26 +25,26 @@ class Stored(NamedTuple):
 
 class Reporter:
     def __init__(self, session: AgentSession) -> None:
-        self.stored: Stored | None = None
+        self.accepted: AcceptedReport | None = None
         self._session = session
         self._sequence = 0
         self._epoch = 0
 
-    def is_behind(self, beat: Beat) -> bool:
+    def is_behind(self, beat: HeartbeatResult) -> bool:
         """Whether a report is due even though the cluster has not changed."""
-        stored = self.stored
-        if stored is None:
+        accepted = self.accepted
+        if accepted is None:
             return True
-        lost = beat.sent_at > stored.at and beat.reply.sequence < stored.sequence
-        return lost or (stored.epoch, stored.thumbprint) != (beat.epoch, self._session.key.thumbprint())
+        lost = beat.sent_at > accepted.at and beat.reply.sequence < accepted.sequence
+        return lost or (accepted.epoch, accepted.thumbprint) != (beat.epoch, self._session.key.thumbprint())
 
-    def offer(self, state: ClusterState, beat: Beat) -> None:
-        if not beat.current or (self.stored and self.stored.state == state and not self.is_behind(beat)):
+    def report_if_needed(self, state: ClusterState, beat: HeartbeatResult) -> None:
+        if not beat.current or (self.accepted and self.accepted.state == state and not self.is_behind(beat)):
             return
         if beat.epoch != self._epoch:
             self._epoch, self._sequence = beat.epoch, 0
         # A report whose reply is lost may have been stored: its number is spent, and the registry's copy is unknown.
-        self._sequence, self.stored = max(self._sequence, beat.reply.sequence) + 1, None
+        self._sequence, self.accepted = max(self._sequence, beat.reply.sequence) + 1, None
         thumbprint = self._session.key.thumbprint()
         try:
             self._session.report(beat.epoch, self._sequence, state)
@@ -52,7 +52,7 @@ class Reporter:
             if error.code != "EpochSuperseded":
                 raise
             return
-        self.stored = Stored(state, beat.epoch, self._sequence, thumbprint, time.monotonic())
+        self.accepted = AcceptedReport(state, beat.epoch, self._sequence, thumbprint, time.monotonic())
         log.info("reported", epoch=beat.epoch, sequence=self._sequence, claims=len(state.claims))
         if state.identity_problem:
             log.error("the identity claims are wrong", problem=state.identity_problem)

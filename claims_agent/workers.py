@@ -9,8 +9,7 @@ from typing import TypeVar
 import structlog
 import tenacity
 
-from claims_agent.errors import AgentError, Stopped
-from claims_agent.kube.errors import KubeError
+from claims_agent.errors import AgentError, KubeError, Stopped
 from registry.client.agent import is_membership_lost
 from registry.client.errors import RegistryError
 
@@ -28,12 +27,12 @@ class StopSignal(threading.Event):
         super().__init__()
         self._parent = parent
         self._callbacks: list[Callable[[], object]] = []
-        self._guard = threading.Lock()
+        self._lock = threading.Lock()
         if parent:
             parent._add(self.set)
 
     def set(self) -> None:
-        with self._guard:
+        with self._lock:
             super().set()
             callbacks, self._callbacks = self._callbacks, []
         for callback in callbacks:
@@ -47,7 +46,7 @@ class StopSignal(threading.Event):
             signal.signal(number, lambda *_: threading.Thread(target=self.set).start())
 
     @contextmanager
-    def calling(self, callback: Callable[[], object]) -> Iterator[None]:
+    def on_stop(self, callback: Callable[[], object]) -> Iterator[None]:
         """Call `callback` if the signal is set before the block ends."""
         self._add(callback)
         try:
@@ -58,7 +57,7 @@ class StopSignal(threading.Event):
     def sleep(self, seconds: float | None, wake: threading.Event | None = None) -> None:
         """Wait for the time to pass or for `wake`, which is then cleared. Raises `Stopped` on the signal."""
         wake = wake or threading.Event()
-        with self.calling(wake.set):
+        with self.on_stop(wake.set):
             wake.wait(seconds)
         wake.clear()
         self.check()
@@ -68,14 +67,14 @@ class StopSignal(threading.Event):
             raise Stopped
 
     def _add(self, callback: Callable[[], object]) -> None:
-        with self._guard:
+        with self._lock:
             if not self.is_set():
                 self._callbacks.append(callback)
                 return
         callback()
 
     def _remove(self, callback: Callable[[], object]) -> None:
-        with self._guard:
+        with self._lock:
             if callback in self._callbacks:
                 self._callbacks.remove(callback)
 
@@ -86,7 +85,7 @@ def retry(
     """The result of `step`, tried with jittered back-off until it succeeds, fails for good, or is stopped."""
     backoff = tenacity.wait_random_exponential(multiplier=0.2, max=max_backoff, min=min(0.05, max_backoff))
 
-    def pause(attempt: tenacity.RetryCallState) -> float:
+    def delay(attempt: tenacity.RetryCallState) -> float:
         stop.check()
         error = attempt.outcome.exception() if attempt.outcome else None
         expected = isinstance(error, KubeError | RegistryError)
@@ -94,10 +93,10 @@ def retry(
         return backoff(attempt) + min(getattr(error, "retry_after", None) or 0, _MAX_RETRY_AFTER_SECONDS)
 
     stop.check()
-    return tenacity.Retrying(retry=tenacity.retry_if_exception(_may_pass), wait=pause, sleep=stop.sleep)(step)
+    return tenacity.Retrying(retry=tenacity.retry_if_exception(_is_retryable), wait=delay, sleep=stop.sleep)(step)
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_retryable(error: BaseException) -> bool:
     return isinstance(error, Exception) and not (isinstance(error, AgentError | Stopped) or is_membership_lost(error))
 
 

@@ -13,7 +13,7 @@ import orjson
 import tenacity
 import urllib3
 
-from claims_agent.kube.errors import KubeError
+from claims_agent.errors import KubeError
 from claims_agent.kube.kubeconfig import ConfigurationSource
 from claims_agent.kube.transport import Transport
 from claims_agent.workers import StopSignal
@@ -84,9 +84,9 @@ class KubeApi:
 
     def pages(self, resource: Resource, namespace: str | None = None, **params: str | None) -> Iterator[Object]:
         """One consistent list, a page at a time. `params` are query parameters, such as `labelSelector`."""
-        patient, token = self.within(_LIST_SECONDS), None
+        api, token = self.within(_LIST_SECONDS), None
         while True:
-            page = patient.request("GET", resource.path(namespace), {**params, "limit": PAGE_SIZE, "continue": token})
+            page = api.request("GET", resource.path(namespace), {**params, "limit": PAGE_SIZE, "continue": token})
             token = page["metadata"].get("continue")
             yield page
             if not token:
@@ -152,7 +152,7 @@ class KubeApi:
         """The events of one request. It fails when silent for longer than the timeout, and ends on `stop`."""
         with (
             self._open("GET", path, {**params, "watch": "true"}) as response,
-            stop.calling(lambda: _interrupt(response)),
+            stop.on_stop(lambda: _interrupt(response)),
         ):
             assert isinstance(response, urllib3.HTTPResponse)
             for line in response:

@@ -8,8 +8,8 @@ from typing import Generic, TypeVar
 
 import structlog
 
+from claims_agent.errors import KubeError
 from claims_agent.kube.api import KubeApi, Object, Resource
-from claims_agent.kube.errors import KubeError
 from claims_agent.workers import StopSignal, Workers
 
 WATCH_SECONDS = 40.0
@@ -33,7 +33,7 @@ class Informer(Generic[ItemT]):
         self,
         api: KubeApi,
         versions: Resource | Sequence[Resource],
-        summarize: Callable[[Object], ItemT | None],
+        transform: Callable[[Object], ItemT | None],
         on_change: Callable[[], object] = lambda: None,
         *,
         namespace: str | None = None,
@@ -42,13 +42,13 @@ class Informer(Generic[ItemT]):
         optional: bool = False,
         watch_seconds: float = WATCH_SECONDS,
     ) -> None:
-        self.synced = threading.Event()
+        self.has_synced = threading.Event()
         """Set once the first list is complete."""
         self.resource: Resource | None = None
         """The version in use; None while an optional kind is absent."""
         self._api = api
         self._versions = [versions] if isinstance(versions, Resource) else versions
-        self._summarize = summarize
+        self._transform = transform
         self._on_change = on_change
         self._namespace = namespace
         self._selectors = {"labelSelector": label_selector, "fieldSelector": field_selector}
@@ -56,7 +56,7 @@ class Informer(Generic[ItemT]):
         self._watch_seconds = watch_seconds
         self._items: dict[str, ItemT] = {}
         self._resource_version: str | None = None
-        self._cut_off = False
+        self._disconnected = False
 
     def start(self, workers: Workers) -> None:
         workers.repeat(f"watch {self._versions[0].plural}", lambda: self._step(workers.stop), _MAX_BACKOFF_SECONDS)
@@ -68,15 +68,15 @@ class Informer(Generic[ItemT]):
         if self.resource and self._resource_version:
             self._watch(self.resource, stop)
             return
-        refusal = self._try_list(stop)
-        if refusal and (self.resource or not self.synced.is_set()):
+        unavailable = self._try_list(stop)
+        if unavailable and (self.resource or not self.has_synced.is_set()):
             # An API server that is starting refuses kinds that it will soon serve, so ask again once it is ready.
             self._api.check_ready()
-            if refusal := self._try_list(stop):
-                log.info("kind unavailable", kind=self._versions[0].kind, error=str(refusal))
+            if unavailable := self._try_list(stop):
+                log.info("kind unavailable", kind=self._versions[0].kind, error=str(unavailable))
                 self._replace(None, {}, None)
-        if refusal:
-            stop.sleep(_FORBIDDEN_SECONDS if refusal.status == 403 else _ABSENT_SECONDS)
+        if unavailable:
+            stop.sleep(_FORBIDDEN_SECONDS if unavailable.status == 403 else _ABSENT_SECONDS)
 
     def _try_list(self, stop: StopSignal) -> KubeError | None:
         """Gives the refusal, for an optional kind that is not served or may not be read."""
@@ -104,14 +104,14 @@ class Informer(Generic[ItemT]):
             resource_version = page["metadata"]["resourceVersion"]
             # Popped, so that this page is freed before the next is parsed.
             for item in page.pop("items") or ():
-                if (summary := self._summarize(item)) is not None:
-                    items[_key(item)] = summary
+                if (value := self._transform(item)) is not None:
+                    items[_key(item)] = value
         self._replace(resource, items, resource_version)
 
     def _replace(self, resource: Resource | None, items: dict[str, ItemT], resource_version: str | None) -> None:
         self.resource, self._items, self._resource_version = resource, items, resource_version
-        self._cut_off = False
-        self.synced.set()
+        self._disconnected = False
+        self.has_synced.set()
         self._on_change()
 
     def _watch(self, resource: Resource, stop: StopSignal) -> None:
@@ -122,26 +122,26 @@ class Informer(Generic[ItemT]):
         try:
             for event in api.watch(resource.path(self._namespace), {**params, **self._selectors}, stop):
                 self._apply(event["type"], event["object"])
-                self._cut_off = False
-            self._cut_off = False
+                self._disconnected = False
+            self._disconnected = False
         except KubeError as error:
             # Cut off twice running, the server was away. If it comes back from a backup, a watch from a version
             # that it has not reached gets no error and no events.
-            if error.status not in (0, 429) or (error.status == 0 and self._cut_off):
+            if error.status not in (0, 429) or (error.status == 0 and self._disconnected):
                 self._resource_version = None
-            self._cut_off = self._cut_off or error.status == 0
+            self._disconnected = self._disconnected or error.status == 0
             if error.status != 410:
                 raise
         stop.sleep(max(0.0, started + 0.5 - time.monotonic()))
 
     def _apply(self, change: str, item: Object) -> None:
         if change != "BOOKMARK":
-            key, summary = _key(item), None if change == "DELETED" else self._summarize(item)
-            if summary != self._items.get(key):
-                if summary is None:
+            key, value = _key(item), None if change == "DELETED" else self._transform(item)
+            if value != self._items.get(key):
+                if value is None:
                     del self._items[key]
                 else:
-                    self._items[key] = summary
+                    self._items[key] = value
                 self._on_change()
         self._resource_version = item["metadata"]["resourceVersion"]
 

@@ -4,8 +4,8 @@ from importlib.resources.abc import Traversable
 
 import structlog
 
+from claims_agent.errors import KubeError
 from claims_agent.kube.api import NAMESPACES, KubeApi, Object, Resource
-from claims_agent.kube.errors import KubeError
 from claims_agent.workers import StopSignal
 from registry.schema.documents import load_yaml
 

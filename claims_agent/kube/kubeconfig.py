@@ -10,19 +10,16 @@ import urllib3
 import yaml
 from kubernetes import config
 from kubernetes.client import Configuration
-from kubernetes.config.incluster_config import SERVICE_HOST_ENV_NAME
-from kubernetes.config.kube_config import ConfigNode, KubeConfigMerger
 
 from claims_agent.errors import AgentError
-from claims_agent.kube.exec_credentials import supervise_plugins
+from claims_agent.kube.client_internals import KubeconfigContext
+from claims_agent.kube.exec_credentials import run_plugin
 from registry.client.agent_proxy import parse_proxy, proxy_for
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
 # The client names a faulty entry by printing all of it, credentials included.
 _QUOTED_ENTRY = re.compile(r"/\{.*\}")
-
-supervise_plugins()
 
 
 class ConfigurationSource:
@@ -35,7 +32,7 @@ class ConfigurationSource:
         if kubeconfig and not kubeconfig.is_file():
             raise AgentError(f"the kubeconfig {kubeconfig} is not a file")
         paths = str(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
-        self._in_pod = not (paths or context) and SERVICE_HOST_ENV_NAME in os.environ
+        self._in_pod = not (paths or context) and "KUBERNETES_SERVICE_HOST" in os.environ
         self._paths = paths or "~/.kube/config"
         self._context = context
 
@@ -54,33 +51,35 @@ class ConfigurationSource:
         return configuration
 
     def _from_files(self) -> Configuration:
-        files = KubeConfigMerger(self._paths)
-        # Of several files, the client would take the last one's current context. kubectl takes the first.
-        current = (each.get("current-context") for each in files.config_files.values())
-        self._context = self._context or next(filter(None, current), None)
-        configuration = _without_proxy()
-        config.load_kube_config(self._paths, self._context, configuration, persist_config=False)
-        _refuse_impersonation(files.config, self._context)
-        # This hook runs an exec plugin for every request in a token's last five minutes. A 401 is soon enough.
-        configuration.refresh_api_key_hook = None
-        return _with_proxy(configuration)
+        context = KubeconfigContext.from_files(self._paths, self._context)
+        self._context = context.name
+        _refuse_impersonation(context.user)
+        return _load(context)
 
 
 def configuration_of(kubeconfig: dict[str, Any]) -> Configuration:
-    configuration = _without_proxy()
-    config.load_kube_config_from_dict(kubeconfig, None, configuration, persist_config=False)
+    """Load the current context of a kubeconfig that is already in memory."""
     try:
-        return _with_proxy(configuration)
+        return _load(KubeconfigContext.from_dict(kubeconfig))
     except ValueError as error:
         raise AgentError(str(error)) from None
 
 
-def _refuse_impersonation(kubeconfig: ConfigNode, context: str | None) -> None:
-    """The client ignores it, and would act with more rights than the file means."""
-    name = kubeconfig["contexts"].get_with_name(context)["context"].safe_get("user")
-    entry = kubeconfig["users"].get_with_name(name, safe=True)
+def _load(context: KubeconfigContext) -> Configuration:
+    user = context.user
+    plugin = user.pop("exec", None)  # Removed, so that the client never runs it.
+    if plugin is not None and not (user.get("token") or user.get("tokenFile")):
+        user |= run_plugin(plugin, context.cluster, context.directory)
+        user.pop("username", None)  # The plugin's credential takes precedence over basic authentication.
+    configuration = _without_proxy()
+    context.load_into(configuration)
+    return _with_proxy(configuration)
+
+
+def _refuse_impersonation(user: dict[str, Any]) -> None:
+    """The client ignores impersonation, and so would act with more permissions than the file intends."""
     for field in _IMPERSONATION:
-        if entry and entry["user"].safe_get(field):
+        if user.get(field):
             raise ValueError(f"its user has `{field}`, and impersonation is not supported")
 
 

@@ -12,8 +12,8 @@ from datetime import UTC, datetime
 
 import structlog
 
+from claims_agent.errors import KubeError
 from claims_agent.kube.api import KubeApi, Object, Resource
-from claims_agent.kube.errors import KubeError
 from claims_agent.workers import StopSignal
 
 LEASES = Resource("coordination.k8s.io/v1", "leases", "Lease")
@@ -34,44 +34,44 @@ class LeaderElector:
         self._api = api
         self._namespace = namespace
         self._clock = clock
-        self._seconds = MAX_LEASE_SECONDS
-        self._seen: tuple[str, float] | None = None
-        self._first_look = True
+        self._lease_seconds = MAX_LEASE_SECONDS
+        self._observed: tuple[str, float] | None = None
+        self._first_attempt = True
         self._leading = False
         self._renewed_at = -math.inf
         self._lock = threading.Lock()
         self._wake = threading.Event()
 
-    def keep_pace(self, heartbeat_seconds: float) -> None:
+    def set_heartbeat_interval(self, heartbeat_seconds: float) -> None:
         """Have a standby take over well within the registry's lease, which is four heartbeats."""
         seconds = min(math.ceil(1.5 * heartbeat_seconds), MAX_LEASE_SECONDS)
-        if seconds != self._seconds:
-            self._seconds = seconds
+        if seconds != self._lease_seconds:
+            self._lease_seconds = seconds
             self._wake.set()
 
     @property
-    def lapsed(self) -> bool:
+    def lease_expired(self) -> bool:
         """Whether the Lease has gone unrenewed for so long that a standby may have taken it."""
-        return self._clock() - self._renewed_at > self._seconds
+        return self._clock() - self._renewed_at > self._lease_seconds
 
-    def pause(self, stop: StopSignal) -> None:
+    def wait_for_retry(self, stop: StopSignal) -> None:
         """Wait until the next try or renewal is due."""
-        stop.sleep(self._seconds / 4 if self._leading else min(self._seconds / 8, 1), self._wake)
+        stop.sleep(self._lease_seconds / 4 if self._leading else min(self._lease_seconds / 8, 1), self._wake)
 
-    def try_lead(self, stop: StopSignal) -> bool:
+    def try_acquire_or_renew(self, stop: StopSignal) -> bool:
         """Take or renew the Lease, unless a live agent holds it. An error says nothing about who leads."""
         # Forgotten on an error, so that time in which the holder could not renew does not count against it.
-        seen, self._seen = self._seen, None
+        observed, self._observed = self._observed, None
         lease = self._api.get(LEASES, LEASE_NAME, self._namespace)
         spec = lease.get("spec", {}) if lease else {}
         holder = spec.get("holderIdentity")
         if not self._leading:
-            self._seconds = spec.get("leaseDurationSeconds") or self._seconds
-        replaces_holder, self._first_look = self._first_look and _has_exited(holder or ""), False
+            self._lease_seconds = spec.get("leaseDurationSeconds") or self._lease_seconds
+        replaces_holder, self._first_attempt = self._first_attempt and _has_exited(holder or ""), False
         if lease and holder and holder != self.identity and not replaces_holder:
             version, now = lease["metadata"]["resourceVersion"], self._clock()
-            self._seen = seen if seen and seen[0] == version else (version, now)
-            if now - self._seen[1] < self._seconds:
+            self._observed = observed if observed and observed[0] == version else (version, now)
+            if now - self._observed[1] < self._lease_seconds:
                 self._leading = False
                 return False
         with self._lock:
@@ -97,7 +97,7 @@ class LeaderElector:
         spec = lease.get("spec", {}) if lease else {}
         if holder and spec.get("holderIdentity") != holder:
             spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
-        spec |= {"holderIdentity": holder, "leaseDurationSeconds": self._seconds, "renewTime": now}
+        spec |= {"holderIdentity": holder, "leaseDurationSeconds": self._lease_seconds, "renewTime": now}
         if lease:
             self._api.update(LEASES, lease | {"spec": spec})
         else:

@@ -8,10 +8,9 @@ from contextlib import suppress
 import structlog
 import urllib3
 from kubernetes.client import Configuration
-from kubernetes.client.rest import RESTClientObject
 
-from claims_agent.errors import AgentError
-from claims_agent.kube.errors import KubeError
+from claims_agent.errors import AgentError, KubeError
+from claims_agent.kube.client_internals import connection_pool
 
 _CONNECT_SECONDS = 5.0
 _POOL_SIZE = 16
@@ -25,50 +24,47 @@ class Transport:
     def __init__(self, load: Callable[[], Configuration]) -> None:
         self._load = load
         self._lock = threading.Lock()
-        self._link = _Link(load())
+        self._client = _Client(load())
 
     def send(
         self, method: str, target: str, body: bytes | None, headers: Mapping[str, str], timeout: float
     ) -> urllib3.BaseHTTPResponse:
         """The reply, with its body unread."""
-        link = self._link
+        client = self._client
         try:
-            response = link.send(method, target, body, headers, timeout)
+            response = client.send(method, target, body, headers, timeout)
         except urllib3.exceptions.SSLError:
             with suppress(KubeError):
-                self._replace(link)
+                self._reload(client)
             raise
         if response.status != 401:
             return response
         response.drain_conn()
-        self._replace(link)
-        return self._link.send(method, target, body, headers, timeout)
+        self._reload(client)
+        return self._client.send(method, target, body, headers, timeout)
 
-    def _replace(self, failed: "_Link") -> None:
+    def _reload(self, failed: "_Client") -> None:
         with self._lock:
-            if self._link is not failed:  # Another thread was refused too, and came first.
+            if self._client is not failed:  # Another thread was refused too, and came first.
                 return
             try:
-                link = _Link(self._load())
+                client = _Client(self._load())
             except AgentError as error:
                 raise KubeError(401, str(error)) from None
-            if link.host != failed.host:
+            if client.host != failed.host:
                 raise KubeError(401, "the kubeconfig now names another API server; restart the agent to use it")
-            self._link = link
+            self._client = client
 
 
-class _Link:
+class _Client:
     """One reading of the configuration, and the connections made with it."""
 
     def __init__(self, configuration: Configuration) -> None:
         self.host: str = configuration.host
         self._configuration = configuration
         configuration.connection_pool_maxsize = _POOL_SIZE
-        self._pool: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
-        if configuration.verify_ssl:
-            tls = _tls(configuration)
-            self._pool.connection_pool_kw.update(ssl_context=tls, ca_certs=None, cert_file=None, key_file=None)
-        else:
+        self._pool = connection_pool(configuration, _tls(configuration) if configuration.verify_ssl else None)
+        if not configuration.verify_ssl:
             log.warning("the kubeconfig turns off the check of the API server's certificate", server=self.host)
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # It would come with each request.
 

@@ -17,16 +17,16 @@ class Attestation:
         self._session = session
         self._clock = clock
         self._values: dict[str, str] = {}
-        self._premise: object = None
+        self._inputs: object = None
         self._renew_at = 0.0
 
-    def keep(self, resource: Resource, held: dict[str, Claim], premise: object) -> None:
+    def reconcile(self, resource: Resource, current: dict[str, Claim], inputs: object) -> None:
         """Renew the document at half its life or when `premise` changes, and mend properties that differ from it."""
-        if premise != self._premise or self._clock() >= self._renew_at:
+        if inputs != self._inputs or self._clock() >= self._renew_at:
             self._values = self._fetch()
-            self._premise, self._renew_at = premise, self._clock() + MAX_IDENTITY_SECONDS / 2
+            self._inputs, self._renew_at = inputs, self._clock() + MAX_IDENTITY_SECONDS / 2
         for name, value in self._values.items():
-            if name not in held or held[name].value != value:
+            if name not in current or current[name].value != value:
                 write_claim(self._api, resource, name, value)
 
     def _fetch(self) -> dict[str, str]:

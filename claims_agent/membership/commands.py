@@ -7,9 +7,9 @@ from claims_agent.errors import AgentError
 from claims_agent.kube.api import KubeApi
 from claims_agent.membership.identity import claimed_id, drop_membership_claims
 from claims_agent.membership.keys import MemberKeys
-from claims_agent.membership.state import StateStore
 from claims_agent.observe.claims import delete_claims, read_claims
 from claims_agent.settings import Settings
+from claims_agent.state import StateStore
 from registry.client.agent import REVOKED, UNKNOWN_MEMBER, AgentSession
 from registry.client.agent_connection import AgentConnection
 from registry.client.errors import RegistryError
@@ -35,16 +35,16 @@ class Commands:
             return "This cluster has already left its registry."
         try:
             self._tell_registry()
-            outcome = "This cluster has left the registry."
+            message = "This cluster has left the registry."
         except RegistryError as error:
             if error.code not in (UNKNOWN_MEMBER, REVOKED):
                 self._store.update(lambda state: state.replace(departure=None))
                 remedy = "to forget the identity here alone, as on a clone, run `claims-agent leave --local`"
                 raise AgentError(f"cannot leave: {error}; {remedy}") from None
-            outcome = f"The registry no longer accepts this cluster ({error.code}); its key is now forgotten."
+            message = f"The registry no longer accepts this cluster ({error.code}); its key is now forgotten."
         self._store.update(lambda state: state.as_left())
         clear_membership(self._api)
-        return outcome
+        return message
 
     def forget(self) -> str:
         state = self._store.load()
@@ -80,6 +80,6 @@ class Commands:
 
     def _not_joined(self) -> AgentError:
         return AgentError(
-            f"this cluster has not joined a registry (no key in the {self._store.place}): "
+            f"this cluster has not joined a registry (no key in the {self._store.location}): "
             "check --kubeconfig and --namespace, or join with `claims-agent run`"
         )

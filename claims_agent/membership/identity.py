@@ -1,39 +1,25 @@
 """The identity claims. An id that is invalid, ambiguous or changed is refused, never chosen between or overwritten."""
 
 import uuid
-from collections.abc import Mapping
 
-from claims_agent.errors import AgentError
+from claims_agent.errors import AgentError, KubeError
 from claims_agent.kube.api import NAMESPACES, KubeApi, Resource
-from claims_agent.kube.errors import KubeError
-from claims_agent.observe.claims import ATTESTATION_NAMES, Claim, delete_claims, write_claim
+from claims_agent.observe.claims import ATTESTATION_NAMES, ByKind, claimed_ids, delete_claims, write_claim
 from registry.schema.base import quote
 from registry.schema.claims import CLUSTER_SET_CLAIM, ID_CLAIMS
 from registry.schema.names import check_cluster_id
 
-ByKind = Mapping[Resource, Mapping[str, Claim]]
-
-
-def _claimed_ids(by_kind: ByKind) -> dict[str, str]:
-    """Each id that is claimed, and one place that claims it."""
-    return {
-        claims[name].value: f"{resource.kind} {name}"
-        for resource, claims in by_kind.items()
-        for name in ID_CLAIMS
-        if name in claims
-    }
-
 
 def claimed_id(by_kind: ByKind, disowned: str | None = None) -> str | None:
-    ids = {value: place for value, place in _claimed_ids(by_kind).items() if value != disowned}
+    ids = {value: location for value, location in claimed_ids(by_kind).items() if value != disowned}
     if len(ids) > 1:
-        said = " but ".join(f"{place} is {quote(value)}" for value, place in ids.items())
-        raise AgentError(f"the cluster's id claims disagree: {said}; delete or correct the wrong one")
-    for value, place in ids.items():
+        details = " but ".join(f"{location} is {quote(value)}" for value, location in ids.items())
+        raise AgentError(f"the cluster's id claims disagree: {details}; delete or correct the wrong one")
+    for value, location in ids.items():
         try:
             return check_cluster_id(value)
         except ValueError as error:
-            raise AgentError(f"{place}: {error}; correct it, or delete it to use the UID of kube-system") from None
+            raise AgentError(f"{location}: {error}; correct it, or delete it to use the UID of kube-system") from None
     return None
 
 
@@ -46,25 +32,14 @@ def default_id(api: KubeApi, disowned: str | None) -> str:
     return str(namespace["metadata"]["uid"])
 
 
-def describe_mismatch(by_kind: ByKind, member_id: str) -> str:
-    """Why the id claims no longer agree with the membership; empty when they do."""
-    for value, place in _claimed_ids(by_kind).items():
-        if value != member_id:
-            return (
-                f"{place} is {quote(value)}, but the cluster joined as {quote(member_id)} and an id is fixed during "
-                "membership; restore or delete that claim, or run `claims-agent leave` and join again"
-            )
-    return ""
-
-
 def write_identity(api: KubeApi, by_kind: ByKind, cluster_id: str, cluster_set: str | None = None) -> None:
     """Create the id claims that are missing, in each kind, and set the cluster set's name if it is given."""
     for resource, claims in by_kind.items():
         for name in ID_CLAIMS:
             if name not in claims:
                 _create(api, resource, name, cluster_id)
-        held = claims.get(CLUSTER_SET_CLAIM)
-        if cluster_set and not (held and held.value == cluster_set):
+        current = claims.get(CLUSTER_SET_CLAIM)
+        if cluster_set and not (current and current.value == cluster_set):
             write_claim(api, resource, CLUSTER_SET_CLAIM, cluster_set)
 
 

@@ -6,9 +6,8 @@ from contextlib import suppress
 import structlog
 from joserfc.jwk import ECKey
 
-from claims_agent.errors import AgentError
-from claims_agent.kube.errors import KubeError
-from claims_agent.membership.state import State, StateStore
+from claims_agent.errors import AgentError, KubeError
+from claims_agent.state import State, StateStore
 from registry.client.agent import AgentSession
 from registry.client.agent_connection import AgentConnection
 from registry.schema import jose
@@ -47,13 +46,13 @@ class MemberKeys:
             return ECKey.import_key(pem)
         except ValueError:
             remedy = "restore it, or delete it and join with a rejoin token"
-            raise AgentError(f"a key in the {self._store.place} is damaged: {remedy}") from None
+            raise AgentError(f"a key in the {self._store.location} is damaged: {remedy}") from None
 
     def _candidates(self) -> Iterator[ECKey]:
         """The key in hand needs no API server. The rest are read afresh, since a command may have changed them."""
-        in_hand = self._store.current.keys()[:2]
-        yield from map(self.read, in_hand)
-        yield from (self.read(pem) for pem in self._store.load().keys() if pem not in in_hand)  # noqa: SIM118
+        cached = self._store.current.keys()[:2]
+        yield from map(self.read, cached)
+        yield from (self.read(pem) for pem in self._store.load().keys() if pem not in cached)  # noqa: SIM118
 
     def _adopt(self, accepted: ECKey, refused: list[ECKey]) -> None:
         pem, refused_pems = _pem(accepted), [_pem(key) for key in refused]

@@ -7,9 +7,9 @@ from claims_agent.errors import AgentError
 from claims_agent.kube.api import KubeApi
 from claims_agent.membership import identity
 from claims_agent.membership.keys import MemberKeys, new_key
-from claims_agent.membership.state import Member, State, StateStore
-from claims_agent.observe.claims import delete_claims, read_claims
+from claims_agent.observe.claims import delete_claims, describe_mismatch, read_claims
 from claims_agent.settings import RunSettings
+from claims_agent.state import Member, State, StateStore
 from registry.client import agent as protocol
 from registry.client.agent import AgentSession
 from registry.client.agent_connection import AgentConnection, Anchor, UntrustedRegistry
@@ -47,10 +47,10 @@ class Registration:
         self._settings = settings
         self._api = api
         self._store = store
-        self._keyring = MemberKeys(store)
+        self._keys = MemberKeys(store)
         self._lacks_our_root = False
 
-    def admit(self, run: str) -> AgentSession:
+    def register(self, run: str) -> AgentSession:
         """Safe to repeat after any failure. Raises `AgentError` when the cluster is refused for good."""
         state = self._store.load()
         token = self._settings.unused_token(state)
@@ -118,26 +118,26 @@ class Registration:
 
     def _join(self, state: State, connection: AgentConnection, token: JoinTokenText | None, run: str) -> AgentSession:
         assert token, "a cluster with no good key and no token was refused before now"
-        cluster_id = self._settle_id(state)
+        cluster_id = self._ensure_cluster_id(state)
 
         def prepare(state: State) -> State:
             if state.joining_token != token.id:
                 state = state.with_key(new_key(), joining_token=token.id)
             return state.replace(registry=connection.url, anchor=connection.anchor, member=None, departure=None)
 
-        key = self._keyring.read(str(self._store.update(prepare).key))
+        key = self._keys.read(str(self._store.update(prepare).key))
         try:
-            admission = protocol.join(connection, token, key, cluster_id, self._settings.name)
+            joined = protocol.join(connection, token, key, cluster_id, self._settings.name)
         except RegistryError as error:
             if error.transient or error.code == "UnexpectedReply":
                 raise
             raise explain(error) from None
-        log.info("joined", name=admission.name, id=admission.id, membership=admission.membership)
-        if admission.membership == "Member":  # Now, so that the first report already has the set's claim.
-            identity.write_identity(self._api, read_claims(self._api), cluster_id, admission.cluster_set)
+        log.info("joined", name=joined.name, id=joined.id, membership=joined.membership)
+        if joined.membership == "Member":  # Now, so that the first report already has the set's claim.
+            identity.write_identity(self._api, read_claims(self._api), cluster_id, joined.cluster_set)
         return self._open(connection, run)
 
-    def _settle_id(self, state: State) -> str:
+    def _ensure_cluster_id(self, state: State) -> str:
         by_kind = read_claims(self._api)
         if not by_kind:
             raise AgentError(
@@ -146,14 +146,14 @@ class Registration:
             )
         cluster_id = identity.claimed_id(by_kind, state.disowned_id)
         cluster_id = cluster_id or identity.default_id(self._api, state.disowned_id)
-        if identity.describe_mismatch(by_kind, cluster_id):
+        if describe_mismatch(by_kind, cluster_id):
             delete_claims(self._api, ID_CLAIMS)  # Only the disowned id can be left here.
             by_kind = {resource: {} for resource in by_kind}
         identity.write_identity(self._api, by_kind, cluster_id)
         return cluster_id
 
     def _open(self, connection: AgentConnection, run: str) -> AgentSession:
-        session = self._keyring.open_session(connection, run)
+        session = self._keys.open_session(connection, run)
         granted = session.granted
         member = Member(name=granted.name, id=granted.id, cluster_set=granted.cluster_set)
         self._store.update(

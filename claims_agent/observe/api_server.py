@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import structlog
 
+from claims_agent.errors import KubeError
 from claims_agent.kube.api import KubeApi
-from claims_agent.kube.errors import KubeError
 from registry.schema.limits import MAX_SERVED_APIS
 
 FAILURE_THRESHOLD = 3
@@ -16,20 +16,20 @@ _PROBES_PER_DISCOVERY = 3
 log = structlog.get_logger()
 
 
-class Health:
+class ApiServerHealth:
     """Changes only after several like results in a row, whatever the kind of failure."""
 
     def __init__(self) -> None:
         self.problem = ""
         """Empty while healthy."""
-        self._contrary = 0
+        self._streak = 0
 
     def record(self, problem: str) -> bool:
         """Take one probe's result, and say whether the verdict changed."""
-        self._contrary = self._contrary + 1 if bool(problem) != bool(self.problem) else 0
-        if self._contrary < (RECOVERY_THRESHOLD if self.problem else FAILURE_THRESHOLD):
+        self._streak = self._streak + 1 if bool(problem) != bool(self.problem) else 0
+        if self._streak < (RECOVERY_THRESHOLD if self.problem else FAILURE_THRESHOLD):
             return False
-        self.problem, self._contrary = problem, 0
+        self.problem, self._streak = problem, 0
         return True
 
 
@@ -40,7 +40,7 @@ class Served(NamedTuple):
 
 class ApiServer:
     def __init__(self, api: KubeApi, on_change: Callable[[], object]) -> None:
-        self.health = Health()
+        self.health = ApiServerHealth()
         self.served: Served | None = None
         self._api = api.within(5)
         self._on_change = on_change

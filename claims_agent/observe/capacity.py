@@ -49,21 +49,21 @@ def measure(nodes: Mapping[str, Node], pods: Iterable[Pod]) -> Capacity:
     allocatable = _total(free.values())
     usage: dict[str, Amounts] = defaultdict(dict)
     for pod in pods:
-        room = free.get(pod.node, {})
+        node_free = free.get(pod.node, {})
         for resource, amount in pod.requests:
-            if resource in room:
+            if resource in node_free:
                 # An overfull node takes nothing from the others.
-                room[resource] = max(room[resource] - amount, 0)
+                node_free[resource] = max(node_free[resource] - amount, 0)
         if pod.placement:
             add(usage[pod.placement], dict(pod.requests))
 
     names = _reportable_names(allocatable)
-    rooms = [_only(names, room) for room in free.values()]
+    free_by_node = [_only(names, node_free) for node_free in free.values()]
     return Capacity(
         resources=Resources(
-            allocatable=format_resources(_only(names, allocatable)), available=format_resources(_total(rooms))
+            allocatable=format_resources(_only(names, allocatable)), available=format_resources(_total(free_by_node))
         ),
-        node_room=group_nodes(rooms),
+        node_room=group_nodes(free_by_node),
         # A placement that is left out counts twice, which can only understate room.
         usage={
             placement: format_resources(_only(_reportable_names(amounts), amounts))

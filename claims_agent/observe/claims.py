@@ -1,17 +1,18 @@
 """The cluster's claims, which it may hold as ClusterClaims, as ClusterProperties, or as both."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.resources import files
 from typing import NamedTuple
 
 import structlog
 
+from claims_agent.errors import KubeError
 from claims_agent.kube.api import KubeApi, Object, Resource
-from claims_agent.kube.errors import KubeError
 from claims_agent.kube.informer import Informer
 from claims_agent.kube.install import ensure_crd
 from claims_agent.workers import StopSignal, Workers
-from registry.schema.claims import IDENTITY_CLAIMS
+from registry.schema.base import quote
+from registry.schema.claims import ID_CLAIMS, IDENTITY_CLAIMS
 from registry.schema.limits import MAX_CLAIM_CODE_POINTS
 
 CLAIMS = [Resource("cluster.open-cluster-management.io/v1alpha1", "clusterclaims", "ClusterClaim", namespaced=False)]
@@ -32,6 +33,9 @@ log = structlog.get_logger()
 class Claim(NamedTuple):
     value: str
     spoke_only: bool
+
+
+ByKind = Mapping[Resource, Mapping[str, Claim]]
 
 
 def summarize_claim(item: Object) -> Claim | None:
@@ -67,19 +71,19 @@ class ClusterClaims:
     def __init__(self, api: KubeApi, on_change: Callable[[], object]) -> None:
         self.claims = Informer(api, CLAIMS, summarize_claim, on_change, optional=True)
         self.properties = Informer(api, PROPERTIES, summarize_claim, on_change, optional=True)
-        self.mirrors = (self.claims, self.properties)
+        self.informers = (self.claims, self.properties)
 
     def start(self, workers: Workers) -> None:
-        for mirror in self.mirrors:
-            mirror.start(workers)
+        for informer in self.informers:
+            informer.start(workers)
 
     @property
-    def synced(self) -> bool:
-        return all(mirror.synced.is_set() for mirror in self.mirrors)
+    def has_synced(self) -> bool:
+        return all(informer.has_synced.is_set() for informer in self.informers)
 
     def by_kind(self) -> dict[Resource, dict[str, Claim]]:
         """The claims of each kind that is served, ClusterClaims first."""
-        return {resource: mirror.snapshot() for mirror in self.mirrors if (resource := mirror.resource)}
+        return {resource: informer.snapshot() for informer in self.informers if (resource := informer.resource)}
 
 
 def reportable(by_kind: dict[Resource, dict[str, Claim]]) -> dict[str, str]:
@@ -106,3 +110,24 @@ def read_claims(api: KubeApi) -> dict[Resource, dict[str, Claim]]:
                 by_kind[resource] = {name: claim for name, claim in items.items() if claim}
                 break
     return by_kind
+
+
+def claimed_ids(by_kind: ByKind) -> dict[str, str]:
+    """Each id that is claimed, and one place that claims it."""
+    return {
+        claims[name].value: f"{resource.kind} {name}"
+        for resource, claims in by_kind.items()
+        for name in ID_CLAIMS
+        if name in claims
+    }
+
+
+def describe_mismatch(by_kind: ByKind, member_id: str) -> str:
+    """Why the id claims no longer agree with the membership; empty when they do."""
+    for value, place in claimed_ids(by_kind).items():
+        if value != member_id:
+            return (
+                f"{place} is {quote(value)}, but the cluster joined as {quote(member_id)} and an id is fixed during "
+                "membership; restore or delete that claim, or run `claims-agent leave` and join again"
+            )
+    return ""

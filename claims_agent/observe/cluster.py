@@ -5,17 +5,16 @@ from collections.abc import Callable, Collection, Mapping
 
 from claims_agent.kube.api import NODES, PODS, KubeApi
 from claims_agent.kube.informer import Informer
-from claims_agent.membership.identity import describe_mismatch
 from claims_agent.observe.api_server import ApiServer
 from claims_agent.observe.capacity import Capacity, measure, summarize_node
-from claims_agent.observe.claims import ClusterClaims, reportable
+from claims_agent.observe.claims import ClusterClaims, describe_mismatch, reportable
 from claims_agent.observe.pods import COUNTED_PODS, summarize_pod
 from claims_agent.workers import StopSignal, Workers
 from registry.schema.agent import MAX_REJECTED_CLAIM_NAMES, ClusterState, Session
 from registry.schema.claims import ID_CLAIMS, fit_claims
 from registry.schema.names import REGION_LABEL, ZONE_LABEL, is_label_value
 
-COALESCE_SECONDS = 5.0
+_DEBOUNCE_SECONDS = 5.0
 _MAX_PROBE_SECONDS = 5.0
 _MAX_MESSAGE_LENGTH = 1024
 _LABEL_CLAIMS = {REGION_LABEL: ("region", "region.open-cluster-management.io"), ZONE_LABEL: ("zone",)}
@@ -26,10 +25,12 @@ class ClusterObserver:
         self._claims = claims
         self._member = member
         self._on_change = on_change
-        self._churn = threading.Event()
+        self._capacity_changed = threading.Event()
         self._api_server = ApiServer(api, on_change)
-        self._nodes = Informer(api, NODES, lambda node: summarize_node(node, member.reportable_labels), self._churn.set)
-        self._pods = Informer(api, PODS, summarize_pod, self._churn.set, field_selector=COUNTED_PODS)
+        self._nodes = Informer(
+            api, NODES, lambda node: summarize_node(node, member.reportable_labels), self._capacity_changed.set
+        )
+        self._pods = Informer(api, PODS, summarize_pod, self._capacity_changed.set, field_selector=COUNTED_PODS)
         self._capacity: Capacity | None = None
 
     def start(self, workers: Workers) -> None:
@@ -41,7 +42,7 @@ class ClusterObserver:
     def state(self) -> ClusterState | None:
         """None until every part has been read in full."""
         capacity, served, problem = self._capacity, self._api_server.served, self._api_server.health.problem
-        if capacity is None or served is None or not self._claims.synced:
+        if capacity is None or served is None or not self._claims.has_synced:
             return None
         by_kind = self._claims.by_kind()
         mismatch = describe_mismatch(by_kind, self._member.id)
@@ -64,13 +65,13 @@ class ClusterObserver:
 
     def _measure(self, stop: StopSignal) -> None:
         """The first change is measured at once; those that follow it wait, and are measured together."""
-        stop.sleep(None, self._churn)
-        if self._nodes.synced.is_set() and self._pods.synced.is_set():
+        stop.sleep(None, self._capacity_changed)
+        if self._nodes.has_synced.is_set() and self._pods.has_synced.is_set():
             capacity = measure(self._nodes.snapshot(), self._pods.snapshot().values())
             if capacity != self._capacity:
                 first, self._capacity = self._capacity is None, capacity
                 self._on_change()
-                stop.sleep(0 if first else min(COALESCE_SECONDS, 2 * self._member.heartbeat_seconds))
+                stop.sleep(0 if first else min(_DEBOUNCE_SECONDS, 2 * self._member.heartbeat_seconds))
 
     def _probe(self, stop: StopSignal) -> None:
         self._api_server.probe()
@@ -81,7 +82,7 @@ def choose_labels(keys: Collection[str], claims: Mapping[str, str], of_nodes: Ma
     """Each label from a claim, or else from the nodes."""
     labels = {}
     for key in keys:
-        offers = [*(claims.get(name) for name in _LABEL_CLAIMS.get(key, (key,))), of_nodes.get(key)]
-        if value := next((offer for offer in offers if offer and is_label_value(offer)), None):
+        candidates = [*(claims.get(name) for name in _LABEL_CLAIMS.get(key, (key,))), of_nodes.get(key)]
+        if value := next((candidate for candidate in candidates if candidate and is_label_value(candidate)), None):
             labels[key] = value
     return labels

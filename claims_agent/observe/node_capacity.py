@@ -13,11 +13,11 @@ from registry.schema.clusters import NodeGroup
 from registry.schema.limits import MAX_NODE_GROUPS
 from registry.schema.quantities import format_resources
 
-Room = tuple[int, ...]
+Free = tuple[int, ...]
 
 
 class _Group(NamedTuple):
-    rooms: list[Room]
+    shapes: list[Free]
     gain: float
     """Of the best split, as a share of the cluster's free total, so that one rare GPU outweighs a little memory."""
     column: int
@@ -26,16 +26,20 @@ class _Group(NamedTuple):
 
 def group_nodes(nodes: Sequence[Mapping[str, int]], max_groups: int = MAX_NODE_GROUPS) -> list[NodeGroup]:
     names = sorted({name for node in nodes for name in node})
-    rooms = [tuple(node.get(name, 0) for name in names) for node in nodes]
-    counts, totals = Counter(rooms), [sum(column) for column in zip(*rooms, strict=True)]
-    groups = [_plan(list(counts), counts, totals)] if nodes else []
+    shapes = [tuple(node.get(name, 0) for name in names) for node in nodes]
+    counts, totals = Counter(shapes), [sum(column) for column in zip(*shapes, strict=True)]
+    groups = [_with_best_split(list(counts), counts, totals)] if nodes else []
     while 0 < len(groups) < max_groups and (best := max(groups, key=lambda group: group.gain)).gain:
         groups.remove(best)
-        groups.append(_plan([room for room in best.rooms if room[best.column] < best.threshold], counts, totals))
-        groups.append(_plan([room for room in best.rooms if room[best.column] >= best.threshold], counts, totals))
+        groups.append(
+            _with_best_split([free for free in best.shapes if free[best.column] < best.threshold], counts, totals)
+        )
+        groups.append(
+            _with_best_split([free for free in best.shapes if free[best.column] >= best.threshold], counts, totals)
+        )
 
     floors = [
-        ([min(column) for column in zip(*group.rooms, strict=True)], sum(counts[room] for room in group.rooms))
+        ([min(column) for column in zip(*group.shapes, strict=True)], sum(counts[free] for free in group.shapes))
         for group in groups
     ]
     return [
@@ -44,15 +48,15 @@ def group_nodes(nodes: Sequence[Mapping[str, int]], max_groups: int = MAX_NODE_G
     ]
 
 
-def _plan(rooms: list[Room], counts: Counter[Room], totals: list[int]) -> _Group:
-    best = _Group(rooms, 0.0, 0, 0)
+def _with_best_split(shapes: list[Free], counts: Counter[Free], totals: list[int]) -> _Group:
+    best = _Group(shapes, 0.0, 0, 0)
     for column, total in enumerate(totals):
-        ordered = sorted(rooms, key=itemgetter(column), reverse=True)
+        ordered = sorted(shapes, key=itemgetter(column), reverse=True)
         least, above = ordered[-1][column], 0
-        for room in ordered:
-            if room[column] == least:
+        for free in ordered:
+            if free[column] == least:
                 break
-            above += counts[room]
-            if (gain := (room[column] - least) * above / total) > best.gain:
-                best = _Group(rooms, gain, column, room[column])
+            above += counts[free]
+            if (gain := (free[column] - least) * above / total) > best.gain:
+                best = _Group(shapes, gain, column, free[column])
     return best

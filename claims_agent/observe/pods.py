@@ -34,10 +34,10 @@ def summarize_pod(pod: Object) -> Pod | None:
 
 
 def freeze(amounts: Amounts) -> FrozenAmounts:
-    return _shared(tuple(sorted((sys.intern(name), amount) for name, amount in amounts.items())))
+    return _intern(tuple(sorted((sys.intern(name), amount) for name, amount in amounts.items())))
 
 
 @lru_cache(maxsize=8192)
-def _shared(amounts: FrozenAmounts) -> FrozenAmounts:
+def _intern(amounts: FrozenAmounts) -> FrozenAmounts:
     """The first equal value that was seen."""
     return amounts

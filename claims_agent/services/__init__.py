@@ -9,7 +9,7 @@ from collections.abc import Callable
 from importlib.resources import files
 from threading import Event
 
-from claims_agent.features import FeatureContext, FeatureFailed
+from claims_agent.feature_context import FeatureContext, FeatureFailed
 from claims_agent.services.cleanup import clean_up
 from claims_agent.services.dns_controller import DnsZoneController
 from claims_agent.services.export_controller import ExportController
@@ -26,17 +26,24 @@ def run(context: FeatureContext) -> None:
         if not context.ensure_crd(files(__name__) / "crds" / f"{plural}.yaml"):
             raise FeatureFailed(f"the CRD {plural}.multicluster.x-k8s.io is missing, and the agent may not create it")
     publish, report, apply, write_zone = Event(), Event(), Event(), Event()
-    exporter = ExportController(context, _waking(publish, apply))
+    exporter = ExportController(context, _wake_all(publish, apply))
     publisher = Publisher(context, exporter, publish, report.set)
-    follower = ImportCache(context, _waking(report, apply), on_fresh_start=publisher.doubt)
-    importer = ImportController(context, follower, exporter, apply, write_zone.set)
-    status = ExportStatusController(context, exporter, publisher, follower, report)
-    for stage in (exporter, publisher, follower, importer, status, DnsZoneController(context, importer, write_zone)):
+    import_cache = ImportCache(context, _wake_all(report, apply), on_relist=publisher.resync)
+    importer = ImportController(context, import_cache, exporter, apply, write_zone.set)
+    status = ExportStatusController(context, exporter, publisher, import_cache, report)
+    for stage in (
+        exporter,
+        publisher,
+        import_cache,
+        importer,
+        status,
+        DnsZoneController(context, importer, write_zone),
+    ):
         stage.start()
     context.workers.wait()
 
 
-def _waking(*events: Event) -> Callable[[], None]:
+def _wake_all(*events: Event) -> Callable[[], None]:
     def wake() -> None:
         for event in events:
             event.set()

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from claims_agent.errors import KubeError
 from claims_agent.kube.api import FIELD_MANAGER, KubeApi, Object, Resource
-from claims_agent.kube.errors import KubeError
 from claims_agent.services import dns_controller, kinds
 from claims_agent.services.conditions import Condition
 from claims_agent.services.export_status import write_conditions

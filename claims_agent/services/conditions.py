@@ -10,27 +10,27 @@ _MAX_MESSAGE = 4096
 
 
 class Condition(NamedTuple):
-    holds: bool
+    status: bool
     reason: str
     message: str = ""
 
 
 def merge_conditions(
-    conditions: Sequence[Object], verdicts: Mapping[str, Condition | None], generation: int
+    conditions: Sequence[Object], updates: Mapping[str, Condition | None], generation: int
 ) -> list[Object]:
     """None removes a type. Other controllers' types are kept, and so is the time of a status that has not changed."""
     by_type = {each["type"]: each for each in conditions}
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    for type_, verdict in verdicts.items():
-        if verdict is None:
+    for type_, condition in updates.items():
+        if condition is None:
             by_type.pop(type_, None)
             continue
-        old, status = by_type.get(type_, {}), str(verdict.holds)
+        old, status = by_type.get(type_, {}), str(condition.status)
         by_type[type_] = {
             "type": type_,
             "status": status,
-            "reason": verdict.reason,
-            "message": verdict.message[:_MAX_MESSAGE],
+            "reason": condition.reason,
+            "message": condition.message[:_MAX_MESSAGE],
             "observedGeneration": generation,
             "lastTransitionTime": old.get("lastTransitionTime", now) if old.get("status") == status else now,
         }

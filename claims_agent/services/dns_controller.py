@@ -4,7 +4,7 @@ from threading import Event
 
 import structlog
 
-from claims_agent.features import FeatureContext
+from claims_agent.feature_context import FeatureContext
 from claims_agent.kube.api import KubeApi, Object
 from claims_agent.kube.informer import Informer
 from claims_agent.services.import_controller import AppliedImport, ImportController
@@ -17,21 +17,21 @@ NAME = "clusterset-zone"
 FILE = f"db.{ORIGIN}"
 SELECTORS = {"labelSelector": f"{RESERVED_PREFIX}dns-zone=true", "fieldSelector": f"metadata.name={NAME}"}
 
-_GATHER_SECONDS = 0.5
+_DEBOUNCE_SECONDS = 0.5
 
 log = structlog.get_logger()
 
 
 class DnsZoneController:
-    def __init__(self, context: FeatureContext, importer: ImportController, due: Event) -> None:
+    def __init__(self, context: FeatureContext, importer: ImportController, wake: Event) -> None:
         self._context = context
         self._importer = importer
-        self._due = due
+        self._wake = wake
         self._config_map = Informer(
             context.kube,
             CONFIG_MAPS,
             _zone_in,
-            due.set,
+            wake.set,
             namespace=NAMESPACE,
             label_selector=SELECTORS["labelSelector"],
             field_selector=SELECTORS["fieldSelector"],
@@ -45,21 +45,21 @@ class DnsZoneController:
         self._context.workers.repeat("DNS zone", self._step)
 
     def _step(self) -> None:
-        installed, held = self._importer.installed, self._config_map.snapshot().get(f"{NAMESPACE}/{NAME}")
-        if installed is not None and held is not None:
+        applied, current = self._importer.applied, self._config_map.snapshot().get(f"{NAMESPACE}/{NAME}")
+        if applied is not None and current is not None:
             self._records = {
                 key: self._records[key] if each is self._rendered.get(key) else records_of(*each)
-                for key, each in installed.items()
+                for key, each in applied.items()
             }
-            self._rendered = installed
+            self._rendered = applied
             zone, left_out = zone_of(self._records)
-            if zone != held:
+            if zone != current:
                 self._context.stop.check()
                 write_zone(self._context.kube, zone)
                 if left_out:
                     log.warning("the DNS zone is full", left_out=left_out[-10:], count=len(left_out))
-        self._context.stop.sleep(None, self._due)
-        self._context.stop.sleep(_GATHER_SECONDS)
+        self._context.stop.sleep(None, self._wake)
+        self._context.stop.sleep(_DEBOUNCE_SECONDS)
 
 
 def write_zone(kube: KubeApi, zone: str) -> None:

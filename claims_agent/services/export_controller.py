@@ -6,7 +6,7 @@ from threading import Event
 
 from pydantic import ValidationError
 
-from claims_agent.features import FeatureContext
+from claims_agent.feature_context import FeatureContext
 from claims_agent.kube.api import NODES
 from claims_agent.kube.informer import Informer
 from claims_agent.services import kinds, summaries
@@ -14,20 +14,20 @@ from claims_agent.services.conditions import Condition
 from claims_agent.services.exports import NODE_ADDRESS_TYPES, DesiredExport, ExportInputs, build_export
 from registry.schema.base import describe_invalid
 
-_GATHER_SECONDS = 0.05
+_DEBOUNCE_SECONDS = 0.05
 
 
 class ExportController:
     def __init__(self, context: FeatureContext, on_change: Callable[[], None]) -> None:
-        self.offers: dict[str, DesiredExport] | None = None
+        self.desired: dict[str, DesiredExport] | None = None
         """By `namespace/name`. Replaced, never changed; None until the cluster has been read whole."""
         self.local: dict[str, tuple[summaries.LocalExport, DesiredExport]] = {}
         """The same, each with the ServiceExport that it was made from."""
         self._context = context
         self._on_change = on_change
-        self._due = Event()
-        self._makings: dict[str, ExportInputs] = {}
-        kube, wake = context.kube, self._due.set
+        self._wake = Event()
+        self._inputs: dict[str, ExportInputs] = {}
+        kube, wake = context.kube, self._wake.set
         self.exports = Informer(kube, kinds.SERVICE_EXPORTS, summaries.summarize_export, wake)
         # What was imported is never exported again.
         self._services = Informer(
@@ -38,15 +38,15 @@ class ExportController:
         self._nodes: Informer[summaries.ReadyNode] | None = None
 
     def start(self) -> None:
-        for mirror in (self.exports, self._services, self._slices):
-            mirror.start(self._context.workers)
+        for informer in (self.exports, self._services, self._slices):
+            informer.start(self._context.workers)
         self._context.workers.repeat("exports", self._step)
 
     def _step(self) -> None:
-        if all(mirror.synced.is_set() for mirror in (self.exports, self._services, self._slices)):
+        if all(informer.has_synced.is_set() for informer in (self.exports, self._services, self._slices)):
             self._refresh(self.exports.snapshot())
-        self._context.stop.sleep(None, self._due)
-        self._context.stop.sleep(_GATHER_SECONDS)
+        self._context.stop.sleep(None, self._wake)
+        self._context.stop.sleep(_DEBOUNCE_SECONDS)
 
     def _refresh(self, exports: dict[str, summaries.LocalExport]) -> None:
         by_node = {key for key, export in exports.items() if export.addressing in NODE_ADDRESS_TYPES}
@@ -57,7 +57,7 @@ class ExportController:
         for each in self._slices.snapshot().values():
             if each.service in exports:
                 slices[each.service].append(each)
-        makings = {
+        inputs = {
             key: ExportInputs(
                 each.created_at,
                 each.spec,
@@ -68,23 +68,23 @@ class ExportController:
             )
             for key, each in exports.items()
         }
-        local = {key: (export, self._offer(key, makings[key])) for key, export in exports.items()}
-        if self.offers is None or local != self.local:
-            self.local, self.offers = local, {key: offer for key, (_, offer) in local.items()}
+        local = {key: (export, self._build(key, inputs[key])) for key, export in exports.items()}
+        if self.desired is None or local != self.local:
+            self.local, self.desired = local, {key: desired for key, (_, desired) in local.items()}
             self._on_change()
-        self._makings = makings
+        self._inputs = inputs
 
-    def _offer(self, key: str, makings: ExportInputs) -> DesiredExport:
-        if makings == self._makings.get(key):
+    def _build(self, key: str, inputs: ExportInputs) -> DesiredExport:
+        if inputs == self._inputs.get(key):
             return self.local[key][1]
         try:
-            return build_export(key, makings)
+            return build_export(key, inputs)
         except ValidationError as error:  # A value from a later Kubernetes.
             return DesiredExport(key, Condition(False, "InvalidServiceType", describe_invalid(error)))
 
     def _ready_nodes(self) -> dict[str, summaries.ReadyNode] | None:
         """Watched from the first export that needs them. None until they have been listed."""
         if self._nodes is None:
-            self._nodes = Informer(self._context.kube, NODES, summaries.summarize_node, self._due.set)
+            self._nodes = Informer(self._context.kube, NODES, summaries.summarize_node, self._wake.set)
             self._nodes.start(self._context.workers)
-        return self._nodes.snapshot() if self._nodes.synced.is_set() else None
+        return self._nodes.snapshot() if self._nodes.has_synced.is_set() else None

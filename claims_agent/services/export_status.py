@@ -4,9 +4,9 @@ from threading import Event
 
 import structlog
 
-from claims_agent.features import FeatureContext
+from claims_agent.errors import KubeError
+from claims_agent.feature_context import FeatureContext
 from claims_agent.kube.api import KubeApi, Resource
-from claims_agent.kube.errors import KubeError
 from claims_agent.services.conditions import Condition, merge_conditions
 from claims_agent.services.export_controller import ExportController
 from claims_agent.services.exports import DesiredExport
@@ -25,47 +25,57 @@ class ExportStatusController:
         context: FeatureContext,
         exporter: ExportController,
         publisher: Publisher,
-        follower: ImportCache,
-        due: Event,
+        import_cache: ImportCache,
+        wake: Event,
     ) -> None:
         self._context = context
         self._exporter = exporter
         self._publisher = publisher
-        self._follower = follower
-        self._due = due
-        self._told: dict[str, tuple[str, dict[str, Condition | None]]] = {}
+        self._import_cache = import_cache
+        self._wake = wake
+        self._written: dict[str, tuple[str, dict[str, Condition | None]]] = {}
         """The version of each export that was last looked at, and what it was told."""
 
     def start(self) -> None:
         self._context.workers.repeat("export status", self._step)
 
     def _step(self) -> None:
-        ledger, shared, resource = self._publisher.ledger, self._follower.shared, self._exporter.exports.resource
+        published, imported, resource = (
+            self._publisher.published,
+            self._import_cache.imported,
+            self._exporter.exports.resource,
+        )
         failed = False
-        if ledger is not None and shared is not None and resource:
+        if published is not None and imported is not None and resource:
             local = self._exporter.local
-            self._told = {key: told for key, told in self._told.items() if key in local}
-            for key, (export, offer) in local.items():
-                conflict = self._conflict(shared.get(key)) if offer.export else None
-                verdicts = {"Valid": offer.validity, "Ready": _readiness(offer, ledger), "Conflict": conflict}
-                failed |= not self._tell(resource, key, export, verdicts)
-        self._context.stop.sleep(_RETRY_SECONDS if failed else None, self._due)
+            self._written = {key: written for key, written in self._written.items() if key in local}
+            for key, (export, desired_export) in local.items():
+                conflict = self._conflict(imported.get(key)) if desired_export.export else None
+                updates = {
+                    "Valid": desired_export.validity,
+                    "Ready": _readiness(desired_export, published),
+                    "Conflict": conflict,
+                }
+                failed |= not self._write_status(resource, key, export, updates)
+        self._context.stop.sleep(_RETRY_SECONDS if failed else None, self._wake)
 
-    def _tell(self, resource: Resource, key: str, export: LocalExport, verdicts: dict[str, Condition | None]) -> bool:
-        if self._told.get(key) != (export.resource_version, verdicts):
+    def _write_status(
+        self, resource: Resource, key: str, export: LocalExport, updates: dict[str, Condition | None]
+    ) -> bool:
+        if self._written.get(key) != (export.resource_version, updates):
             self._context.stop.check()
             try:
-                write_conditions(self._context.kube, resource, key, export, verdicts)
+                write_conditions(self._context.kube, resource, key, export, updates)
             except KubeError as error:
                 if not error.status:
                     raise
                 log.warning("could not write an export's status", export=key, error=str(error))
                 return False
-            self._told[key] = (export.resource_version, verdicts)
+            self._written[key] = (export.resource_version, updates)
         return True
 
-    def _conflict(self, shared: ImportedService | None) -> Condition | None:
-        service = shared.service if shared else None
+    def _conflict(self, imported: ImportedService | None) -> Condition | None:
+        service = imported.service if imported else None
         if not service or all(each.cluster != self._context.member.name for each in service.exports):
             return None
         if not service.conflicts:
@@ -74,22 +84,22 @@ class ExportStatusController:
         return Condition(True, ",".join(reasons), "; ".join(messages))
 
 
-def _readiness(offer: DesiredExport, ledger: PublishedState) -> Condition:
-    if not offer.export:
-        return Condition(False, "Failed", offer.validity.message)
-    for key, (_, digest) in offer.items.items():
-        if (refused := ledger.refused.get(key)) and refused.digest == digest:
-            what = "this version of the export" if key == offer.key else f"the slice {key.rpartition('/')[2]}"
-            return Condition(False, "Failed", f"the registry refused {what}: {refused.why}")
-    if ledger.held.get(offer.key) != offer.items[offer.key][1]:
+def _readiness(desired_export: DesiredExport, published: PublishedState) -> Condition:
+    if not desired_export.export:
+        return Condition(False, "Failed", desired_export.validity.message)
+    for key, (_, digest) in desired_export.items.items():
+        if (refused := published.refused.get(key)) and refused.digest == digest:
+            what = "this version of the export" if key == desired_export.key else f"the slice {key.rpartition('/')[2]}"
+            return Condition(False, "Failed", f"the registry refused {what}: {refused.reason}")
+    if published.accepted.get(desired_export.key) != desired_export.items[desired_export.key][1]:
         return Condition(False, "Pending", "the registry does not have it yet")
     return Condition(True, "Exported")
 
 
 def write_conditions(
-    kube: KubeApi, resource: Resource, key: str, export: LocalExport, verdicts: dict[str, Condition | None]
+    kube: KubeApi, resource: Resource, key: str, export: LocalExport, updates: dict[str, Condition | None]
 ) -> None:
-    conditions = merge_conditions(export.conditions, verdicts, export.generation)
+    conditions = merge_conditions(export.conditions, updates, export.generation)
     if conditions == export.conditions:
         return
     namespace, name = key.split("/")

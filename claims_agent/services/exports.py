@@ -52,22 +52,22 @@ class DesiredExport:
         return {key: (item, digest_of(item)) for key, item in items.items()}
 
 
-def build_export(key: str, makings: ExportInputs) -> DesiredExport:
-    if makings.service is None:
+def build_export(key: str, inputs: ExportInputs) -> DesiredExport:
+    if inputs.service is None:
         return DesiredExport(key, Condition(False, "NoService", "there is no Service of this name"))
-    service = orjson.loads(makings.service)
-    if fault := _fault_of(service, makings.addressing):
-        return DesiredExport(key, fault)
-    slices = {each.name: _pod_slice(service, orjson.loads(each.document)) for each in makings.slices}
-    if makings.addressing in NODE_ADDRESS_TYPES:
+    service = orjson.loads(inputs.service)
+    if invalid := _validate(service, inputs.addressing):
+        return DesiredExport(key, invalid)
+    slices = {each.name: _pod_slice(service, orjson.loads(each.document)) for each in inputs.slices}
+    if inputs.addressing in NODE_ADDRESS_TYPES:
         ready = [endpoint for each in slices.values() for endpoint in each.endpoints if endpoint.ready]
-        slices = dict(_node_slices(service, makings, ready))
+        slices = dict(_node_slices(service, inputs, ready))
     return DesiredExport(
-        key, _VALID, _export(service, makings), {name: each for name, each in slices.items() if each.endpoints}
+        key, _VALID, _export(service, inputs), {name: each for name, each in slices.items() if each.endpoints}
     )
 
 
-def _fault_of(service: Object, addressing: str) -> Condition | None:
+def _validate(service: Object, addressing: str) -> Condition | None:
     if service["type"] == "ExternalName":
         return Condition(False, "InvalidServiceType", "a Service of type ExternalName cannot be exported")
     if addressing not in get_args(Addressing):
@@ -80,7 +80,7 @@ def _fault_of(service: Object, addressing: str) -> Condition | None:
     return None
 
 
-def _export(service: Object, makings: ExportInputs) -> Export:
+def _export(service: Object, inputs: ExportInputs) -> Export:
     shared = ("ports", "ipFamilies", "sessionAffinity", "internalTrafficPolicy", "trafficDistribution")
     return Export.model_validate(
         {
@@ -89,10 +89,10 @@ def _export(service: Object, makings: ExportInputs) -> Export:
             "sessionAffinitySeconds": service.get("sessionAffinityConfig", {})
             .get("clientIP", {})
             .get("timeoutSeconds"),
-            "labels": makings.spec.get("exportedLabels", {}),
-            "annotations": makings.spec.get("exportedAnnotations", {}),
-            "createdAt": makings.created_at,
-            "addressing": makings.addressing,
+            "labels": inputs.spec.get("exportedLabels", {}),
+            "annotations": inputs.spec.get("exportedAnnotations", {}),
+            "createdAt": inputs.created_at,
+            "addressing": inputs.addressing,
         }
     )
 
@@ -109,9 +109,9 @@ def _pod_slice(service: Object, local: Object) -> Slice:
     )
 
 
-def _node_slices(service: Object, makings: ExportInputs, ready: Sequence[Endpoint]) -> Iterator[tuple[str, Slice]]:
+def _node_slices(service: Object, inputs: ExportInputs, ready: Sequence[Endpoint]) -> Iterator[tuple[str, Slice]]:
     """The nodes that would pass a connection on to a ready pod. A node keeps its slice as others come and go."""
-    nodes = makings.nodes if ready else {}
+    nodes = inputs.nodes if ready else {}
     if service.get("externalTrafficPolicy") == "Local":
         hosts = {endpoint.node for endpoint in ready}
         nodes = {name: node for name, node in nodes.items() if name in hosts}
@@ -122,7 +122,7 @@ def _node_slices(service: Object, makings: ExportInputs, ready: Sequence[Endpoin
     for family in service["ipFamilies"]:
         buckets = defaultdict(list)
         for name, node in sorted(nodes.items()):
-            if address := _address_of(node, NODE_ADDRESS_TYPES[makings.addressing], family):
+            if address := _address_of(node, NODE_ADDRESS_TYPES[inputs.addressing], family):
                 buckets[zlib.crc32(name.encode()) % slice_count].append(Endpoint(address, zone=node.zone, node=name))
         for number, endpoints in buckets.items():
             yield f"nodes-{family.lower()}-{number}", Slice(family=family, ports=ports, endpoints=tuple(endpoints))

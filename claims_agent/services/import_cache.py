@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import structlog
 
-from claims_agent.features import FeatureContext
+from claims_agent.feature_context import FeatureContext
 from registry.client.agent_connection import read_reply
 from registry.client.errors import RegistryError
 from registry.schema import service_exchange as exchange
 from registry.schema.service_exchange import Imports, Slice
 from registry.schema.services import MultiClusterService
 
-_GATHER_SECONDS = 0.05
+_DEBOUNCE_SECONDS = 0.05
 
 log = structlog.get_logger()
 
@@ -40,14 +40,12 @@ def with_changes(known: Mapping[str, ImportedService], changes: Imports) -> dict
 
 
 class ImportCache:
-    def __init__(
-        self, context: FeatureContext, on_change: Callable[[], None], on_fresh_start: Callable[[], None]
-    ) -> None:
-        self.shared: dict[str, ImportedService] | None = None
+    def __init__(self, context: FeatureContext, on_change: Callable[[], None], on_relist: Callable[[], None]) -> None:
+        self.imported: dict[str, ImportedService] | None = None
         """By `namespace/name`. Replaced, never changed; None until the first listing is complete."""
         self._context = context
         self._on_change = on_change
-        self._on_fresh_start = on_fresh_start
+        self._on_relist = on_relist
         self._revision: int | None = None
         self._recovering = False
         self._withdrawn: set[str] = set()
@@ -60,36 +58,36 @@ class ImportCache:
         return self._recovering and key not in self._withdrawn
 
     def _step(self) -> None:
-        if self.shared is None or self._revision is None:
+        if self.imported is None or self._revision is None:
             self._list()
             return
         try:
-            self._poll(self.shared)
+            self._poll(self.imported)
         except RegistryError as error:
             if error.status != 410:
                 raise
             self._revision = None
-            self._on_fresh_start()  # The registry may have been restored to before this cluster's exports.
-        self._context.stop.sleep(_GATHER_SECONDS)
+            self._on_relist()  # The registry may have been restored to before this cluster's exports.
+        self._context.stop.sleep(_DEBOUNCE_SECONDS)
 
     def _list(self) -> None:
         first = page = self._get(exchange.IMPORTS_PATH, {})
-        shared = with_changes({}, page)
+        imported = with_changes({}, page)
         while page.continue_:
             page = self._get(exchange.IMPORTS_PATH, {"continue": page.continue_, "minRevision": page.revision})
-            shared = with_changes(shared, page)
+            imported = with_changes(imported, page)
         self._recovering, self._withdrawn = first.recovering or page.recovering, set()
-        self.shared, self._revision = shared, first.revision
-        log.info("listed imports", services=len(shared))
+        self.imported, self._revision = imported, first.revision
+        log.info("listed imports", services=len(imported))
         self._on_change()
 
-    def _poll(self, shared: Mapping[str, ImportedService]) -> None:
+    def _poll(self, imported: Mapping[str, ImportedService]) -> None:
         wait = exchange.MAX_WAIT_SECONDS
         changes = self._get(exchange.IMPORT_CHANGES_PATH, {"since": self._revision, "waitSeconds": wait}, wait)
         if changes.recovering:
             self._withdrawn |= {key for key, service in changes.services.items() if service is None}
         if changes.services or changes.slices:
-            self.shared = with_changes(shared, changes)
+            self.imported = with_changes(imported, changes)
             log.info("imports changed", services=len(changes.services), slices=len(changes.slices))
             self._on_change()
         if self._recovering and not changes.recovering:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from claims_agent.features import FeatureContext
+from claims_agent.errors import KubeError
+from claims_agent.feature_context import FeatureContext
 from claims_agent.kube.api import Object
-from claims_agent.kube.errors import KubeError
 from claims_agent.services import kinds, manifests
 from claims_agent.services.conditions import Condition, merge_conditions
 from claims_agent.services.manifests import DesiredImport
@@ -22,16 +22,16 @@ class ImportReconciler:
         for owned in self.owned:
             owned.prune(key)
 
-    def ips_of(self, plan: DesiredImport) -> list[str] | None:
+    def ips_of(self, desired: DesiredImport) -> list[str] | None:
         """None if the service has no ServiceImport of the agent's."""
-        live = self._imports.get(plan.service.namespace, plan.service.name)
+        live = self._imports.get(desired.service.namespace, desired.service.name)
         return None if live is None else live["spec"].get("ips", [])
 
-    def install(self, key: str, plan: DesiredImport) -> None:
+    def reconcile(self, key: str, desired: DesiredImport) -> None:
         """Does all that it can. What the API server refuses is put in the import's status, and then raised."""
-        service = plan.service
-        live = self._imports.claim(service.namespace, service.name)
-        refusals: list[KubeError] = []
+        service = desired.service
+        live = self._imports.get_or_fetch(service.namespace, service.name)
+        errors: list[KubeError] = []
 
         def attempt(write: Callable[..., object], *arguments: object) -> None:
             try:
@@ -39,26 +39,26 @@ class ImportReconciler:
             except KubeError as error:
                 if not error.status:
                     raise
-                refusals.append(error)
+                errors.append(error)
 
         if service.type == "Headless":
             self._services.prune(key)
         else:
-            attempt(self._derive, key, plan, live["spec"].get("ips", []) if live else [])
-        derived = self._services.get(service.namespace, plan.derived_name)
-        slices = [manifests.endpoint_slice(plan, source, derived is not None) for source in plan.sources]
+            attempt(self._ensure_derived_service, key, desired, live["spec"].get("ips", []) if live else [])
+        derived = self._services.get(service.namespace, desired.derived_name)
+        slices = [manifests.endpoint_slice(desired, source, derived is not None) for source in desired.sources]
         for each in slices:
             attempt(self._slices.put, each)
         self._slices.prune(key, keep={each["metadata"]["name"] for each in slices})
-        live = self._imports.put(_replacing_metadata(manifests.service_import(plan, derived), live))
-        self._report(live, plan, _readiness(plan, derived, refusals))
-        if refusals:
-            raise refusals[0]
+        live = self._imports.put(_replacing_metadata(manifests.service_import(desired, derived), live))
+        self._write_status(live, desired, _readiness(desired, derived, errors))
+        if errors:
+            raise errors[0]
 
-    def _derive(self, key: str, plan: DesiredImport, old_ips: list[str]) -> None:
+    def _ensure_derived_service(self, key: str, desired: DesiredImport, old_ips: list[str]) -> None:
         """Leaves no Service if this cluster has none of the families."""
-        families, wanted = plan.service.ip_families, manifests.derived_service(plan)
-        live = self._services.get(plan.service.namespace, plan.derived_name)
+        families, wanted = desired.service.ip_families, manifests.derived_service(desired)
+        live = self._services.get(desired.service.namespace, desired.derived_name)
         if live and live["spec"].get("ipFamilies", [None])[0] in families:
             self._services.put(wanted)
             return
@@ -76,26 +76,28 @@ class ImportReconciler:
             else:
                 return
 
-    def _report(self, live: Object, plan: DesiredImport, readiness: Condition) -> None:
+    def _write_status(self, live: Object, desired: DesiredImport, readiness: Condition) -> None:
         old = live.get("status", {}).get("conditions", [])
         status = {
-            "clusters": [{"cluster": each.cluster_id} for each in plan.service.exports],
+            "clusters": [{"cluster": each.cluster_id} for each in desired.service.exports],
             "conditions": merge_conditions(old, {"Ready": readiness}, live["metadata"]["generation"]),
         }
         self._imports.patch(live, {"status": status}, status=True)
 
 
-def _readiness(plan: DesiredImport, derived: Object | None, refusals: list[KubeError]) -> Condition:
-    if refusals:
-        return Condition(False, "Pending", str(refusals[0]))
-    if plan.service.type != "Headless" and derived is None:
-        return Condition(False, "IPFamilyNotSupported", f"this cluster has no {' or '.join(plan.service.ip_families)}")
+def _readiness(desired: DesiredImport, derived: Object | None, errors: list[KubeError]) -> Condition:
+    if errors:
+        return Condition(False, "Pending", str(errors[0]))
+    if desired.service.type != "Headless" and derived is None:
+        return Condition(
+            False, "IPFamilyNotSupported", f"this cluster has no {' or '.join(desired.service.ip_families)}"
+        )
     return Condition(True, "Ready")
 
 
 def _replacing_metadata(wanted: Object, live: Object | None) -> Object:
     """An import has the exported labels and annotations and no others."""
     metadata = wanted["metadata"]
-    held = live["metadata"] if live else {}
-    maps = {name: dict.fromkeys(held.get(name, ())) | metadata[name] for name in ("labels", "annotations")}
+    current = live["metadata"] if live else {}
+    maps = {name: dict.fromkeys(current.get(name, ())) | metadata[name] for name in ("labels", "annotations")}
     return wanted | {"metadata": metadata | maps}

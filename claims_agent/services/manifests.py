@@ -45,8 +45,8 @@ class DesiredImport:
         return [(port, target) for port in ports if (target := targets.get((port.protocol, port.port)))]
 
 
-def service_import(plan: DesiredImport, derived: Object | None) -> Object:
-    service, allocated = plan.service, derived["spec"] if derived else {}
+def service_import(desired: DesiredImport, derived: Object | None) -> Object:
+    service, allocated = desired.service, derived["spec"] if derived else {}
     families = list(service.ip_families) if service.type == "Headless" else allocated.get("ipFamilies")
     return {
         "metadata": _metadata(service, service.name, service.labels) | {"annotations": service.annotations},
@@ -61,32 +61,32 @@ def service_import(plan: DesiredImport, derived: Object | None) -> Object:
     }
 
 
-def derived_service(plan: DesiredImport) -> Object:
+def derived_service(desired: DesiredImport) -> Object:
     """With no selector, so that its only endpoints are the imported slices."""
-    service = plan.service
+    service = desired.service
     return {
-        "metadata": _metadata(service, plan.derived_name, {kinds.SERVICE_NAME_LABEL: service.name}),
+        "metadata": _metadata(service, desired.derived_name, {kinds.SERVICE_NAME_LABEL: service.name}),
         "spec": {
             "type": "ClusterIP",
             "selector": None,
             "externalIPs": None,
-            "ports": [_port(port) | {"targetPort": port.port} for port in plan.derived_ports],
+            "ports": [_port(port) | {"targetPort": port.port} for port in desired.derived_ports],
             "ipFamilyPolicy": "PreferDualStack" if len(service.ip_families) > 1 else "SingleStack",
             **_traffic_rules(service),
         },
     }
 
 
-def endpoint_slice(plan: DesiredImport, source: Source, derived: bool) -> Object:
-    service, slice_ = plan.service, source.slice
+def endpoint_slice(desired: DesiredImport, source: Source, derived: bool) -> Object:
+    service, slice_ = desired.service, source.slice
     labels = {
         kinds.SERVICE_NAME_LABEL: service.name,
         kinds.SOURCE_CLUSTER_LABEL: source.cluster_id,
         kinds.SLICE_MANAGER_LABEL: kinds.SLICE_MANAGER,
-        kinds.LOCAL_SERVICE_LABEL: plan.derived_name if derived else None,
+        kinds.LOCAL_SERVICE_LABEL: desired.derived_name if derived else None,
     }
     name = f"{service.name}-{_short_hash(service.name, source.cluster_id, source.name, slice_.family)}"
-    targets = plan.targets(slice_, plan.derived_ports if derived else service.ports)
+    targets = desired.targets(slice_, desired.derived_ports if derived else service.ports)
     return {
         "metadata": _metadata(service, name, labels),
         "addressType": slice_.family,

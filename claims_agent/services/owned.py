@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from claims_agent.features import FeatureContext
+from claims_agent.errors import KubeError
+from claims_agent.feature_context import FeatureContext
 from claims_agent.kube.api import Object, Resource
-from claims_agent.kube.errors import KubeError
 from claims_agent.kube.informer import Informer
 from claims_agent.services.kinds import IMPORT_LABEL
 from claims_agent.services.summaries import pack
@@ -15,7 +15,7 @@ from claims_agent.services.summaries import pack
 _KEPT_METADATA = ("name", "namespace", "uid", "generation", "labels", "annotations")
 
 
-class NotOurs(KubeError):
+class NotOwned(KubeError):
     def __init__(self, resource: Resource, name: str) -> None:
         super().__init__(409, f"a {resource.kind} named {name} exists, and the agent did not make it")
 
@@ -38,33 +38,33 @@ class OwnedObjects:
     """Used from one thread. It remembers its own writes, so that their echoes are not taken for drift."""
 
     def __init__(self, context: FeatureContext, versions: Sequence[Resource], on_change: Callable[[], object]) -> None:
-        self.mirror = Informer(context.kube, versions, _summarize, on_change, label_selector=IMPORT_LABEL)
+        self.informer = Informer(context.kube, versions, _summarize, on_change, label_selector=IMPORT_LABEL)
         self._context = context
         self._kube = context.kube
-        self._held: dict[str, CachedObject] = {}
+        self._cache: dict[str, CachedObject] = {}
         self._keys_of: dict[str, set[str]] = {}
 
     def refresh(self) -> set[str]:
         """The services whose objects are not as they were left."""
-        seen = self.mirror.snapshot()
+        seen = self.informer.snapshot()
         drifted = set()
-        for key in changed_keys(self._held, seen):
-            drifted |= {each.service for each in (self._held.get(key), seen.get(key)) if each}
-            self._remember(key, seen.get(key))
+        for key in changed_keys(self._cache, seen):
+            drifted |= {each.service for each in (self._cache.get(key), seen.get(key)) if each}
+            self._store(key, seen.get(key))
         return drifted
 
     def get(self, namespace: str, name: str) -> Object | None:
-        held = self._held.get(f"{namespace}/{name}")
-        return orjson.loads(held.document) if held else None
+        cached = self._cache.get(f"{namespace}/{name}")
+        return orjson.loads(cached.document) if cached else None
 
-    def claim(self, namespace: str, name: str) -> Object | None:
+    def get_or_fetch(self, namespace: str, name: str) -> Object | None:
         """Like `get`, but asks the API server about one that is not known. Raises if it is someone else's."""
-        if held := self.get(namespace, name):
-            return held
+        if cached := self.get(namespace, name):
+            return cached
         live = self._kube.get(self._resource, name, namespace)
         if live and IMPORT_LABEL not in live["metadata"].get("labels", {}):
-            raise NotOurs(self._resource, name)
-        return live and self._keep(live)
+            raise NotOwned(self._resource, name)
+        return live and self._cache_live(live)
 
     def put(self, wanted: Object) -> Object:
         """Create the object, or patch it if it differs."""
@@ -74,9 +74,9 @@ class OwnedObjects:
             self._context.stop.check()
             try:
                 kind = {"apiVersion": self._resource.api_version, "kind": self._resource.kind}
-                return self._keep(self._kube.create(self._resource, kind | _without_nulls(wanted)))
+                return self._cache_live(self._kube.create(self._resource, kind | _without_nulls(wanted)))
             except KubeError as error:
-                if error.status != 409 or (live := self.claim(namespace, name)) is None:
+                if error.status != 409 or (live := self.get_or_fetch(namespace, name)) is None:
                     raise
         return self.patch(live, wanted)
 
@@ -86,7 +86,7 @@ class OwnedObjects:
         self._context.stop.check()
         metadata = live["metadata"]
         patch = changes | {"metadata": changes.get("metadata", {}) | {"uid": metadata["uid"]}}
-        return self._keep(
+        return self._cache_live(
             self._kube.patch(self._resource, metadata["name"], patch, metadata["namespace"], status=status)
         )
 
@@ -96,27 +96,27 @@ class OwnedObjects:
             namespace, name = key.split("/")
             if name not in keep:
                 self._context.stop.check()
-                uid = orjson.loads(self._held[key].document)["metadata"]["uid"]
+                uid = orjson.loads(self._cache[key].document)["metadata"]["uid"]
                 self._kube.delete(self._resource, name, namespace, uid=uid)
-                self._remember(key, None)
+                self._store(key, None)
 
     @property
     def _resource(self) -> Resource:
-        assert self.mirror.resource, "the mirror has been listed"
-        return self.mirror.resource
+        assert self.informer.resource, "the mirror has been listed"
+        return self.informer.resource
 
-    def _keep(self, live: Object) -> Object:
-        self._remember(f"{live['metadata']['namespace']}/{live['metadata']['name']}", _summarize(live))
+    def _cache_live(self, live: Object) -> Object:
+        self._store(f"{live['metadata']['namespace']}/{live['metadata']['name']}", _summarize(live))
         return live
 
-    def _remember(self, key: str, held: CachedObject | None) -> None:
-        if old := self._held.pop(key, None):
+    def _store(self, key: str, cached: CachedObject | None) -> None:
+        if old := self._cache.pop(key, None):
             self._keys_of[old.service].remove(key)
             if not self._keys_of[old.service]:
                 del self._keys_of[old.service]
-        if held:
-            self._held[key] = held
-            self._keys_of.setdefault(held.service, set()).add(key)
+        if cached:
+            self._cache[key] = cached
+            self._keys_of.setdefault(cached.service, set()).add(key)
 
 
 def _summarize(live: Object) -> CachedObject | None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import structlog
 
-from claims_agent.features import FeatureContext
+from claims_agent.feature_context import FeatureContext
 from claims_agent.services.export_controller import ExportController
 from claims_agent.services.exports import DesiredExport
 from registry.client.agent_connection import read_reply
@@ -20,7 +20,7 @@ from registry.schema.service_exchange import Export, Slice
 
 _BATCH_BYTES = 128 * KIB
 """No endpoint takes less than 64 bytes, so this also keeps a batch under the limit on endpoints."""
-_INVENTORY_SECONDS = 600.0
+_RESYNC_SECONDS = 600.0
 _RETRY_REFUSED_SECONDS = 60.0
 
 log = structlog.get_logger()
@@ -28,77 +28,77 @@ log = structlog.get_logger()
 Batch = dict[str, Export | Slice | None]
 
 
-class Refused(NamedTuple):
+class Rejection(NamedTuple):
     digest: str
-    why: str
+    reason: str
 
 
 class PublishedState(NamedTuple):
     """Both by key."""
 
-    held: Mapping[str, str]
-    refused: Mapping[str, Refused]
+    accepted: Mapping[str, str]
+    refused: Mapping[str, Rejection]
 
 
 class Publisher:
     def __init__(
-        self, context: FeatureContext, exporter: ExportController, due: Event, on_change: Callable[[], None]
+        self, context: FeatureContext, exporter: ExportController, wake: Event, on_change: Callable[[], None]
     ) -> None:
-        self.ledger: PublishedState | None = None
+        self.published: PublishedState | None = None
         """Replaced, never changed; None until the registry has first answered."""
         self._context = context
         self._exporter = exporter
-        self._due = due
+        self._wake = wake
         self._on_change = on_change
         self._sequence = 0
-        self._sure_until = 0.0
+        self._resync_at = 0.0
         self._retry: set[str] = set()
 
     def start(self) -> None:
         self._context.workers.repeat("publish exports", self._step)
 
-    def doubt(self) -> None:
-        self._sure_until = 0
-        self._due.set()
+    def resync(self) -> None:
+        self._resync_at = 0
+        self._wake.set()
 
     def _step(self) -> None:
         try:
-            if self.ledger is None or time.monotonic() >= self._sure_until:
-                self.ledger = self._take_inventory()
-            if (offers := self._exporter.offers) is not None:
-                self._catch_up(self.ledger, offers)
+            if self.published is None or time.monotonic() >= self._resync_at:
+                self.published = self._fetch_published()
+            if (desired := self._exporter.desired) is not None:
+                self._publish_changes(self.published, desired)
         except Exception:
-            self._sure_until = 0
+            self._resync_at = 0
             raise
         finally:
             self._on_change()
-        self._context.stop.sleep(max(0.0, self._sure_until - time.monotonic()), self._due)
+        self._context.stop.sleep(max(0.0, self._resync_at - time.monotonic()), self._wake)
 
-    def _take_inventory(self) -> PublishedState:
-        self._sure_until = time.monotonic() + _INVENTORY_SECONDS
+    def _fetch_published(self) -> PublishedState:
+        self._resync_at = time.monotonic() + _RESYNC_SECONDS
         inventory = read_reply(self._context.call("GET", exchange.EXPORTS_PATH), exchange.Inventory)
-        refused = self.ledger.refused if self.ledger else {}
+        refused = self.published.refused if self.published else {}
         self._sequence, self._retry = inventory.sequence, set(refused)  # There may be room for them by now.
         return PublishedState(inventory.digests, refused)
 
-    def _catch_up(self, ledger: PublishedState, offers: Mapping[str, DesiredExport]) -> None:
-        wanted = {key: entry for offer in offers.values() for key, entry in offer.items.items()}
+    def _publish_changes(self, published: PublishedState, desired: Mapping[str, DesiredExport]) -> None:
+        wanted = {key: entry for desired_export in desired.values() for key, entry in desired_export.items.items()}
         digests = {key: digest for key, (_, digest) in wanted.items()}
-        refused = {key: each for key, each in ledger.refused.items() if each.digest == digests.get(key)}
-        self.ledger = ledger = PublishedState(ledger.held, refused)
-        unsent = {key for key, digest in digests.items() if digest != ledger.held.get(key)}
+        refused = {key: each for key, each in published.refused.items() if each.digest == digests.get(key)}
+        self.published = published = PublishedState(published.accepted, refused)
+        unsent = {key for key, digest in digests.items() if digest != published.accepted.get(key)}
         due = unsent - (refused.keys() - self._retry)
         # A slice that was refused for want of its export gets another chance with it.
         due |= {key for key in unsent if exchange.service_of(key) in due}
-        changes: Batch = dict.fromkeys(ledger.held.keys() - wanted.keys())
+        changes: Batch = dict.fromkeys(published.accepted.keys() - wanted.keys())
         changes |= {key: wanted[key][0] for key in sorted(due)}
         for batch in _batches(changes):
-            self.ledger = ledger = self._publish(ledger, batch, digests)
-        if ledger.held and not self._sequence:  # Tells the registry that this run keeps the exports true.
-            self._publish(ledger, {}, digests)
+            self.published = published = self._publish(published, batch, digests)
+        if published.accepted and not self._sequence:  # Tells the registry that this run keeps the exports true.
+            self._publish(published, {}, digests)
         self._retry = set()
 
-    def _publish(self, ledger: PublishedState, batch: Batch, digests: Mapping[str, str]) -> PublishedState:
+    def _publish(self, published: PublishedState, batch: Batch, digests: Mapping[str, str]) -> PublishedState:
         context = self._context
         publication = exchange.Publication(
             id=context.member.id,
@@ -112,17 +112,20 @@ class Publisher:
         receipt = read_reply(context.call("POST", exchange.EXPORTS_PATH, request), exchange.PublicationReceipt)
         self._sequence += 1
         log.info("published", exports=len(publication.exports), slices=len(publication.slices))
-        held, refused = dict(ledger.held), {key: each for key, each in ledger.refused.items() if key not in batch}
+        accepted, refused = (
+            dict(published.accepted),
+            {key: each for key, each in published.refused.items() if key not in batch},
+        )
         for key, item in batch.items():
             if key in receipt.refused:
                 log.warning("the registry refused an export", key=key, why=receipt.refused[key])
-                refused[key] = Refused(digests[key], receipt.refused[key])
-                self._sure_until = min(self._sure_until, time.monotonic() + _RETRY_REFUSED_SECONDS)
+                refused[key] = Rejection(digests[key], receipt.refused[key])
+                self._resync_at = min(self._resync_at, time.monotonic() + _RETRY_REFUSED_SECONDS)
             elif item:
-                held[key] = digests[key]
+                accepted[key] = digests[key]
             if item is None or (key in refused and not _is_export(key)):
-                held.pop(key, None)
-        return PublishedState(held, refused)
+                accepted.pop(key, None)
+        return PublishedState(accepted, refused)
 
 
 def _is_export(key: str) -> bool:

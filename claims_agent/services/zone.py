@@ -23,10 +23,10 @@ _MAX_LABEL = 63
 _MAX_RECORDS = 100_000
 
 
-def records_of(plan: DesiredImport, ips: Sequence[str]) -> str:
+def records_of(desired: DesiredImport, ips: Sequence[str]) -> str:
     """A name too long for DNS is left out: with it, the server would refuse the whole file."""
-    name = f"{plan.service.name}.{plan.service.namespace}.svc"
-    records = _headless(plan, name) if plan.service.type == "Headless" else _with_ips(plan, name, ips)
+    name = f"{desired.service.name}.{desired.service.namespace}.svc"
+    records = _headless(desired, name) if desired.service.type == "Headless" else _with_ips(desired, name, ips)
     lines = (f"{owner} {data}\n" for owner, data in records if _fits(owner))
     # Endpoints times ports can be millions, and this many cannot fit anyway.
     return "".join(sorted(set(islice(lines, _MAX_RECORDS))))
@@ -51,16 +51,16 @@ def zone_of(records: Mapping[str, str]) -> tuple[str, list[str]]:
     return head + body, left_out
 
 
-def _with_ips(plan: DesiredImport, name: str, ips: Sequence[str]) -> Iterator[tuple[str, str]]:
+def _with_ips(desired: DesiredImport, name: str, ips: Sequence[str]) -> Iterator[tuple[str, str]]:
     for ip in ips:
         yield name, _address(ip)
-        for port in plan.service.ports:
+        for port in desired.service.ports:
             yield from _service_records(name, port, port.port, name)
 
 
-def _headless(plan: DesiredImport, name: str) -> Iterator[tuple[str, str]]:
-    for source in plan.sources:
-        targets = plan.targets(source.slice, plan.service.ports)
+def _headless(desired: DesiredImport, name: str) -> Iterator[tuple[str, str]]:
+    for source in desired.sources:
+        targets = desired.targets(source.slice, desired.service.ports)
         for endpoint in source.slice.endpoints:
             if endpoint.ready:
                 hostname = endpoint.hostname or ip_address(endpoint.address).exploded.replace(".", "-").replace(

@@ -1,16 +1,20 @@
 """The feature `work`: apply what the registry orders, keep it so, and say how it fares. docs/delivery.md has more."""
 
-from claims_agent.features import FeatureContext
-from claims_agent.work import jobs
+from claims_agent.feature_context import FeatureContext
 from claims_agent.work.client import WorkClient
 from claims_agent.work.controller import WorkController
+from claims_agent.work.jobs.controller import JobPoolController
 
 
 def run(context: FeatureContext) -> None:
-    courier = WorkClient(context)
-    steward = WorkController(context, courier.send)
-    context.workers.repeat("work orders", lambda: steward.take(courier.fetch()))
-    context.workers.repeat("work outcomes", courier.flush)
-    context.workers.repeat("works", steward.step)
-    context.workers.start("job pools", lambda: jobs.run(context))
+    client = WorkClient(context)
+    works = WorkController(context, client.queue_status)
+    context.workers.repeat("work desired state", lambda: works.update(client.fetch()))
+    context.workers.repeat("work status", client.flush)
+    context.workers.repeat("works", works.step)
+
+    pools = JobPoolController(context)
+    pools.cache.informer.start(context.workers)
+    context.workers.repeat("job pool changes", pools.poll)
+    context.workers.repeat("job pools", pools.step)
     context.workers.wait()

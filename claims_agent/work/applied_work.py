@@ -6,9 +6,9 @@ An object is entered before it is made, so a crash in between leaves nothing beh
 from dataclasses import dataclass, field
 from importlib.resources import files
 
-from claims_agent.features import FeatureContext
+from claims_agent.errors import KubeError
+from claims_agent.feature_context import FeatureContext
 from claims_agent.kube.api import Object, Resource
-from claims_agent.kube.errors import KubeError
 from registry.schema.names import RESERVED_PREFIX
 from registry.schema.work_manifests import dig
 from registry.schema.works import Identifier
@@ -27,7 +27,7 @@ class AppliedResource(Identifier):
     """Empty while it is only about to be made."""
 
     @property
-    def address(self) -> ObjectKey:
+    def key(self) -> ObjectKey:
         return self.group, self.kind, self.namespace, self.name
 
 
@@ -56,29 +56,29 @@ class AppliedWorkStore:
             work,
             float(annotations.get(_ISSUED_AT, 0)),
             float(annotations.get(_WRITTEN_AT, 0)),
-            {entry.address: entry for entry in entries},
+            {entry.key: entry for entry in entries},
             stored,
         )
 
-    def claims(self, work: str, address: ObjectKey) -> bool:
+    def lists_object(self, work: str, key: ObjectKey) -> bool:
         """`work` comes from an object's annotation, where anyone may have written anything."""
-        return work.count("/") == 1 and address in self.read(work).entries
+        return work.count("/") == 1 and key in self.read(work).entries
 
-    def save(self, inventory: AppliedWork) -> None:
+    def save(self, applied_work: AppliedWork) -> None:
         """Writes only what differs."""
-        times = {_ISSUED_AT: repr(inventory.issued_at), _WRITTEN_AT: repr(inventory.written_at)}
-        name = _name(inventory.work)
-        if inventory.stored is None:
-            inventory.stored = self._create(inventory.work, times)
-        elif not times.items() <= (dig(inventory.stored, "metadata", "annotations") or {}).items():
-            inventory.stored = self._kube.patch(APPLIED_WORKS, name, {"metadata": {"annotations": times}})
-        listed = [entry.model_dump(exclude_defaults=True) for _, entry in sorted(inventory.entries.items())]
-        if listed != (dig(inventory.stored, "status", "appliedResources") or []):
+        times = {_ISSUED_AT: repr(applied_work.issued_at), _WRITTEN_AT: repr(applied_work.written_at)}
+        name = _name(applied_work.work)
+        if applied_work.stored is None:
+            applied_work.stored = self._create(applied_work.work, times)
+        elif not times.items() <= (dig(applied_work.stored, "metadata", "annotations") or {}).items():
+            applied_work.stored = self._kube.patch(APPLIED_WORKS, name, {"metadata": {"annotations": times}})
+        listed = [entry.model_dump(exclude_defaults=True) for _, entry in sorted(applied_work.entries.items())]
+        if listed != (dig(applied_work.stored, "status", "appliedResources") or []):
             change = {"status": {"appliedResources": listed}}
-            inventory.stored = self._kube.patch(APPLIED_WORKS, name, change, status=True)
+            applied_work.stored = self._kube.patch(APPLIED_WORKS, name, change, status=True)
 
-    def delete(self, inventory: AppliedWork) -> None:
-        self._kube.delete(APPLIED_WORKS, _name(inventory.work))
+    def delete(self, applied_work: AppliedWork) -> None:
+        self._kube.delete(APPLIED_WORKS, _name(applied_work.work))
 
     def _create(self, work: str, annotations: dict[str, str]) -> Object:
         namespace, name = work.split("/")

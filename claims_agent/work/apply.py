@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 import orjson
 from jsonpath import JSONPatch, JSONPatchError, JSONPointer, JSONPointerError
 
+from claims_agent.errors import KubeError
 from claims_agent.kube.api import KubeApi, Object, Resource
-from claims_agent.kube.errors import KubeError
 from claims_agent.work import ownership
 from claims_agent.work.applied_work import AppliedResource, AppliedWorkStore, ObjectKey
 from claims_agent.work.deletion_guard import holds_others
@@ -19,7 +19,7 @@ from registry.schema.work_manifests import dig, group_kind
 from registry.schema.work_protocol import WantedObject
 
 FIELD_MANAGER = "cluster-registry-work"
-_RACES_TO_LOSE = 5
+_MAX_ATTEMPTS = 5
 
 
 @dataclass
@@ -40,14 +40,14 @@ class Applier:
 
     kube: KubeApi
     work: str
-    inventories: AppliedWorkStore
-    memory: ApplyCache
+    applied_works: AppliedWorkStore
+    cache: ApplyCache
 
     def apply(
         self, resource: Resource, entry: AppliedResource, wanted: WantedObject, *, may_create: bool
     ) -> Object | None:
         """The object as it now is. Raises `Conflict` if it is someone else's and in the way."""
-        for _ in range(_RACES_TO_LOSE - 1):
+        for _ in range(_MAX_ATTEMPTS - 1):
             try:
                 return self._apply(resource, entry, wanted, may_create)
             except KubeError as error:
@@ -55,59 +55,59 @@ class Applier:
                     raise
         return self._apply(resource, entry, wanted, may_create)
 
-    def owns(self, found: Object, entry: AppliedResource) -> bool:
-        owner = ownership.owner_of(found)
-        return owner == self.work or (owner is None and found["metadata"]["uid"] == entry.uid)
+    def owns(self, live: Object, entry: AppliedResource) -> bool:
+        owner = ownership.owner_of(live)
+        return owner == self.work or (owner is None and live["metadata"]["uid"] == entry.uid)
 
-    def release(self, resource: Resource, entry: AppliedResource, *, orphan: bool, own_kube: KubeApi) -> None:
+    def release(self, resource: Resource, entry: AppliedResource, *, orphan: bool, agent_kube: KubeApi) -> None:
         """Delete the object if it is the very one that this work made, and nothing speaks for keeping it."""
         namespace = entry.namespace or None
-        found = self.kube.get(resource, entry.name, namespace)
-        if found is None or not self.owns(found, entry):
+        live = self.kube.get(resource, entry.name, namespace)
+        if live is None or not self.owns(live, entry):
             return
-        uid = found["metadata"]["uid"]
-        if orphan or entry.uid not in ("", uid) or ownership.is_to_be_orphaned(found) or holds_others(own_kube, found):
-            self.kube.patch(resource, entry.name, ownership.UNMARKING, namespace)
+        uid = live["metadata"]["uid"]
+        if orphan or entry.uid not in ("", uid) or ownership.is_to_be_orphaned(live) or holds_others(agent_kube, live):
+            self.kube.patch(resource, entry.name, ownership.DISOWN_PATCH, namespace)
         else:
             self.kube.delete(resource, entry.name, namespace, uid=uid)
 
     def _apply(
         self, resource: Resource, entry: AppliedResource, wanted: WantedObject, may_create: bool
     ) -> Object | None:
-        found = self.kube.get(resource, entry.name, entry.namespace or None)
-        body = self._marked(wanted, entry)
-        if found is None:
+        live = self.kube.get(resource, entry.name, entry.namespace or None)
+        body = self._body_for(wanted, entry)
+        if live is None:
             return self._write(resource, entry, body) if may_create else None
-        if not self.owns(found, entry) and not self._may_take(found, entry, wanted):
-            return found
-        if self.memory.applied.get(entry.address) == _digest(found):
-            return found
+        if not self.owns(live, entry) and not self._may_adopt(live, entry, wanted):
+            return live
+        if self.cache.applied.get(entry.key) == _digest(live):
+            return live
         if wanted.create_only:
             ours = ownership.owner_metadata(self.work, orphan=wanted.orphan)
             ours["annotations"].setdefault(ownership.ORPHAN_ANNOTATION, None)
-            found = self.kube.patch(resource, entry.name, {"metadata": ours}, entry.namespace or None)
-            self.memory.applied[entry.address] = _digest(found)
-            return found
+            live = self.kube.patch(resource, entry.name, {"metadata": ours}, entry.namespace or None)
+            self.cache.applied[entry.key] = _digest(live)
+            return live
         if wanted.ignore_fields:
             # Left out, a field that only we own would be reset. So it is sent as it is, provided that it still is.
-            body["metadata"]["resourceVersion"] = found["metadata"]["resourceVersion"]
+            body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"]
             for pointer in wanted.ignore_fields:
-                _take_over_value(body, found, pointer)
+                _keep_live_value(body, live, pointer)
         return self._write(resource, entry, body)
 
-    def _may_take(self, found: Object, entry: AppliedResource, wanted: WantedObject) -> bool:
+    def _may_adopt(self, live: Object, entry: AppliedResource, wanted: WantedObject) -> bool:
         """False for an object that serves as it is."""
-        other = ownership.owner_of(found)
-        claimed = other is not None and self.inventories.claims(other, entry.address)
-        if wanted.adopt and not claimed:
+        other = ownership.owner_of(live)
+        owned_by_other = other is not None and self.applied_works.lists_object(other, entry.key)
+        if wanted.adopt and not owned_by_other:
             return True
-        if wanted.create_only or group_kind(found) == ("", "Namespace"):
+        if wanted.create_only or group_kind(live) == ("", "Namespace"):
             return False
-        if claimed:
+        if owned_by_other:
             raise Conflict(f"it belongs to work {other}", code="OwnedByAnotherWork")
         raise Conflict("it exists and this work did not make it; the option adopt takes it over", code="AlreadyExists")
 
-    def _marked(self, wanted: WantedObject, entry: AppliedResource) -> Object:
+    def _body_for(self, wanted: WantedObject, entry: AppliedResource) -> Object:
         body = copy.deepcopy(wanted.manifest)
         metadata = body["metadata"]
         for name, ours in ownership.owner_metadata(self.work, orphan=wanted.orphan).items():
@@ -121,7 +121,7 @@ class Applier:
 
     def _write(self, resource: Resource, entry: AppliedResource, body: Object) -> Object:
         applied = self.kube.apply(resource, body, manager=FIELD_MANAGER)
-        self.memory.applied[entry.address] = _digest(applied)
+        self.cache.applied[entry.key] = _digest(applied)
         return applied
 
 
@@ -133,14 +133,14 @@ def _fold_string_data(secret: Object) -> None:
         secret["data"] = data | encoded
 
 
-def _take_over_value(body: Object, found: Object, path: str) -> None:
+def _keep_live_value(body: Object, live: Object, path: str) -> None:
     pointer = JSONPointer(path, unicode_escape=False)
     with suppress(JSONPatchError, JSONPointerError):  # The manifest does not set the field.
         patch = JSONPatch(unicode_escape=False)
-        (patch.replace(pointer, pointer.resolve(found)) if pointer.exists(found) else patch.remove(pointer)).apply(body)
+        (patch.replace(pointer, pointer.resolve(live)) if pointer.exists(live) else patch.remove(pointer)).apply(body)
 
 
-def _digest(found: Object) -> bytes:
+def _digest(live: Object) -> bytes:
     """Of all that an apply could change, so that a change of status alone causes none."""
-    metadata = {name: dig(found, "metadata", name) for name in ("uid", "labels", "annotations", "finalizers")}
-    return hashlib.sha256(orjson.dumps(found | {"metadata": metadata, "status": None})).digest()
+    metadata = {name: dig(live, "metadata", name) for name in ("uid", "labels", "annotations", "finalizers")}
+    return hashlib.sha256(orjson.dumps(live | {"metadata": metadata, "status": None})).digest()

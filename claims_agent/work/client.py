@@ -2,14 +2,14 @@
 
 import threading
 
-from claims_agent.features import FeatureContext
+from claims_agent.feature_context import FeatureContext
 from registry.client.agent_connection import read_reply
 from registry.schema import work_protocol as protocol
 from registry.schema.work_protocol import Orders, Outcome, Outcomes
 
 # Below the idle limit of common proxies.
 _WAIT_SECONDS = 25
-_GATHER_SECONDS = 0.05
+_DEBOUNCE_SECONDS = 0.05
 _BATCH_BYTES = protocol.MAX_OUTCOMES_BYTES * 9 // 10
 
 
@@ -24,42 +24,42 @@ class WorkClient:
     def fetch(self) -> Orders:
         params = {"cursor": self._cursor, "waitSeconds": _WAIT_SECONDS} if self._cursor else {}
         reply = self._context.call("GET", protocol.ORDERS_PATH, params=params, wait_seconds=_WAIT_SECONDS)
-        orders = read_reply(reply, Orders)
-        self._cursor = orders.cursor
-        return orders
+        changes = read_reply(reply, Orders)
+        self._cursor = changes.cursor
+        return changes
 
-    def send(self, outcome: Outcome) -> None:
+    def queue_status(self, status: Outcome) -> None:
         with self._lock:
-            self._unsent[outcome.namespace, outcome.name] = outcome
+            self._unsent[status.namespace, status.name] = status
         self._wake.set()
 
     def flush(self) -> None:
         if not self._unsent:
             self._context.stop.sleep(None, self._wake)
-            self._context.stop.sleep(_GATHER_SECONDS)
+            self._context.stop.sleep(_DEBOUNCE_SECONDS)
         with self._lock:
             waiting = list(self._unsent.items())[: protocol.MAX_OUTCOMES]
         batch, size = [], 0
-        for _, outcome in waiting:
-            fitting = within(outcome, _BATCH_BYTES)
+        for _, status in waiting:
+            fitting = within(status, _BATCH_BYTES)
             if (size := size + len(fitting.encode())) > _BATCH_BYTES:
                 break
             batch.append(fitting)
         if batch:
             self._context.call("POST", protocol.OUTCOMES_PATH, Outcomes(items=batch))
         with self._lock:
-            for key, outcome in waiting[: len(batch)]:
-                if self._unsent[key] is outcome:
+            for key, status in waiting[: len(batch)]:
+                if self._unsent[key] is status:
                     del self._unsent[key]
 
 
-def within(outcome: Outcome, size: int) -> Outcome:
+def within(status: Outcome, size: int) -> Outcome:
     """Feedback is given up first, then the objects, so that the verdict always arrives."""
-    if len(outcome.encode()) <= size:
-        return outcome
+    if len(status.encode()) <= size:
+        return status
     objects = [
         each.replace(feedback=[value.replace(value=None, problem="TooLarge") for value in each.feedback])
-        for each in outcome.objects
+        for each in status.objects
     ]
-    shorter = outcome.replace(objects=objects)
-    return shorter if len(shorter.encode()) <= size else outcome.replace(objects=[])
+    shorter = status.replace(objects=objects)
+    return shorter if len(shorter.encode()) <= size else status.replace(objects=[])

@@ -1,15 +1,18 @@
 """From what a visit found to the outcome that the registry is told."""
 
+from claims_agent.errors import KubeError
 from claims_agent.kube.api import Object
 from claims_agent.work import health
 from claims_agent.work.applied_work import AppliedResource
 from claims_agent.work.apply import ApplyCache
+from registry.schema.errors import Refusal
 from registry.schema.work_manifests import is_secret
 from registry.schema.work_protocol import Finding, ObjectOutcome, Order, Outcome, WantedObject, no, yes
 
-PATIENCE_SECONDS = 600
+DEGRADED_AFTER_SECONDS = 600
 """An object that has been unavailable for this long is degraded, whatever its controller says."""
 
+_IMMUTABLE_WORDS = ("immutable", "Forbidden: updates to ", "may not change", "may not be changed", "cannot change")
 _AS_EXPECTED = no("AsExpected")
 _APPLIED = yes("AppliedManifestComplete")
 _LEFT_ALONE = yes(_APPLIED.reason, "this work did not make it, so it is used as it is; the option adopt takes it over")
@@ -18,36 +21,36 @@ _LEFT_ALONE = yes(_APPLIED.reason, "this work did not make it, so it is used as 
 def of_object(
     entry: AppliedResource,
     wanted: WantedObject,
-    found: Object | None,
+    live: Object | None,
     problem: Finding | None,
-    memory: ApplyCache,
+    cache: ApplyCache,
     now: float,
 ) -> ObjectOutcome:
-    named = entry.model_dump(exclude={"ordinal", "uid"})
+    identifier = entry.model_dump(exclude={"ordinal", "uid"})
     if problem:
         unknown = Finding(status="Unknown", reason="NotApplied")
-        return ObjectOutcome(**named, applied=problem, available=unknown, degraded=yes(problem.reason))
-    if found is None:
-        fault = memory.faults.get(entry.address)
-        reading = health.Health(fault is None, "it finished and was cleaned up", fault)
+        return ObjectOutcome(**identifier, applied=problem, available=unknown, degraded=yes(problem.reason))
+    if live is None:
+        fault = cache.faults.get(entry.key)
+        current = health.Health(fault is None, "it finished and was cleaned up", fault)
     else:
-        reading = health.read(found)
-    fault = memory.faults[entry.address] = reading.fault
-    if reading.available:
-        memory.unavailable_since.pop(entry.address, None)
-    elif now - memory.unavailable_since.setdefault(entry.address, now) >= PATIENCE_SECONDS:
-        fault = fault or f"it has not been available for over {PATIENCE_SECONDS} s"
+        current = health.check(live)
+    fault = cache.faults[entry.key] = current.fault
+    if current.available:
+        cache.unavailable_since.pop(entry.key, None)
+    elif now - cache.unavailable_since.setdefault(entry.key, now) >= DEGRADED_AFTER_SECONDS:
+        fault = fault or f"it has not been available for over {DEGRADED_AFTER_SECONDS} s"
     return ObjectOutcome(
-        **named,
-        applied=_LEFT_ALONE if entry.address in memory.foreign else _APPLIED,
-        available=yes("Available", reading.message) if reading.available else no("NotAvailable", reading.message),
+        **identifier,
+        applied=_LEFT_ALONE if entry.key in cache.foreign else _APPLIED,
+        available=yes("Available", current.message) if current.available else no("NotAvailable", current.message),
         degraded=yes("Failing", fault) if fault else _AS_EXPECTED,
-        feedback=[health.feedback(found, rule) for rule in wanted.feedback if found and not is_secret(found)],
+        feedback=[health.feedback(live, rule) for rule in wanted.feedback if live and not is_secret(live)],
     )
 
 
 def of_work(
-    order: Order, objects: list[ObjectOutcome], problem: Finding | None, scaled: Object | None = None
+    desired: Order, objects: list[ObjectOutcome], problem: Finding | None, scaled: Object | None = None
 ) -> Outcome:
     """`problem` is one that belongs to no wanted object."""
     refused = [(each, each.applied) for each in objects if not each.applied.holds]
@@ -59,16 +62,16 @@ def of_work(
     else:
         available = no("NotAvailable", _first_of(unavailable)) if unavailable else yes("Available")
     if failed:
-        ailing = yes(failed.reason, failed.message)
+        degraded_condition = yes(failed.reason, failed.message)
     else:
-        ailing = yes("Failing", _first_of(degraded)) if degraded else _AS_EXPECTED
+        degraded_condition = yes("Failing", _first_of(degraded)) if degraded else _AS_EXPECTED
     return Outcome(
-        namespace=order.namespace,
-        name=order.name,
-        version=order.version,
+        namespace=desired.namespace,
+        name=desired.name,
+        version=desired.version,
         applied=failed or yes("AppliedWorkComplete"),
         available=available,
-        degraded=ailing,
+        degraded=degraded_condition,
         replicas=health.count(scaled or {}, "spec", "replicas"),
         ready_replicas=health.count(scaled or {}, "status", "readyReplicas"),
         objects=objects,
@@ -76,6 +79,30 @@ def of_work(
 
 
 def _first_of(cases: list[tuple[ObjectOutcome, Finding]]) -> str:
-    first, finding = cases[0]
+    first, condition = cases[0]
     others = f" (and {len(cases) - 1} more)" if len(cases) > 1 else ""
-    return f"{first.kind} {first.name}{others}: {finding.message or finding.reason}"
+    return f"{first.kind} {first.name}{others}: {condition.message or condition.reason}"
+
+
+def of_error(error: KubeError | Refusal, *, privileged: bool, secret: bool = False) -> Finding:
+    """The API server quotes the values that it refuses, so its words about a Secret are not passed on."""
+    if isinstance(error, Refusal):
+        return no(error.code, error.detail)
+    if error.status == 422 and any(word in error.message for word in _IMMUTABLE_WORDS):
+        advice = "an immutable field would change; give the object a new name, or delete it on the cluster"
+        return no("ImmutableField", advice if secret else f"{advice}: {error.message}")
+    reason = "Forbidden" if error.status == 403 else "AppliedManifestFailed"
+    if secret and not (error.status == 404 or _lacks_permission(error)):
+        return no(reason, f"the API server answered {error.status}; its message may quote the Secret and is withheld")
+    return no(reason, error.message + permission_hint(error, privileged=privileged))
+
+
+def permission_hint(error: KubeError | Refusal, *, privileged: bool) -> str:
+    """To follow the error's own words."""
+    if privileged and isinstance(error, KubeError) and _lacks_permission(error):
+        return "; an admin's work runs with the agent's own permissions: set features.work.adminWorks=true in its chart"
+    return ""
+
+
+def _lacks_permission(error: KubeError) -> bool:
+    return error.status == 403 and "cannot " in error.message and "User " in error.message

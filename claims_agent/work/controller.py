@@ -3,19 +3,19 @@
 One thread does all the applying, so two works can never race for one object.
 """
 
-import math
 import random
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from claims_agent.features import FeatureContext
+from claims_agent.feature_context import FeatureContext
 from claims_agent.work.applied_work import AppliedWorkStore
 from claims_agent.work.apply import ApplyCache
 from claims_agent.work.discovery import Discovery
 from claims_agent.work.drift import DriftWatcher
 from claims_agent.work.reconciler import WorkReconciler
+from claims_agent.workqueue import WorkQueue
 from registry.schema.work_protocol import Order, Orders, Outcome
 
 # For this long after an order, changes are reported at the short gap; afterwards they are gathered for the long one.
@@ -28,14 +28,13 @@ _RESYNC_SECONDS = 120.0
 
 
 @dataclass
-class _Held:
-    order: Order
-    taken_at: float
-    due_at: float = 0
-    visited_at: float = 0
+class _Work:
+    desired: Order
+    received_at: float
+    reconciled_at: float = 0
     retry_seconds: float = _FIRST_RETRY_SECONDS
     reported: Outcome | None = None
-    memory: ApplyCache = field(default_factory=ApplyCache)
+    cache: ApplyCache = field(default_factory=ApplyCache)
 
 
 class WorkController:
@@ -44,49 +43,63 @@ class WorkController:
         self._report = report
         self._wake = threading.Event()
         self._lock = threading.Lock()
-        self._held: dict[str, _Held] = {}
+        self._works: dict[str, _Work] = {}
+        self._queue = WorkQueue(self._wake)
         self._discovery = Discovery(context.kube)
-        self._inventories = AppliedWorkStore(context)
-        self._sentries = DriftWatcher(context, self._wake.set)
+        self._applied_works = AppliedWorkStore(context)
+        self._drift = DriftWatcher(context, self._wake.set)
 
-    def take(self, orders: Orders) -> None:
+    def update(self, changes: Orders) -> None:
+        """Take new desired state from the registry. Called on the polling thread."""
         with self._lock:
-            if orders.from_start:
-                self._held.clear()
-            for order in orders.items:
-                self._held[order.key] = _Held(order, time.monotonic())
+            if changes.from_start:
+                for key in list(self._works):
+                    self._forget(key)
+            for desired in changes.items:
+                self._works[desired.key] = _Work(desired, time.monotonic())
+                self._queue.add(desired.key)
         self._wake.set()
 
     def step(self) -> None:
-        stirred, now = self._sentries.stirred(), time.monotonic()
-        with self._lock:
-            for key in stirred & self._held.keys():
-                held = self._held[key]
-                gap = _SHORT_GAP_SECONDS if now - held.taken_at < _EAGER_SECONDS else _LONG_GAP_SECONDS
-                held.due_at = min(held.due_at, held.visited_at + gap)
-            first = min(self._held.values(), key=lambda each: each.due_at, default=None)
-        if first and first.due_at <= now:
-            self._visit(first)
+        """Reconcile the next work that is due, or wait for one."""
+        if work := self._next():
+            self._reconcile(work)
         else:
-            self._context.stop.sleep(first.due_at - now if first else None, self._wake)
+            self._queue.wait(self._context.stop)
 
-    def _visit(self, held: _Held) -> None:
-        # Set first, so that a work which raises goes to the back of the line.
-        held.due_at = time.monotonic() + held.retry_seconds
-        held.retry_seconds = min(2 * held.retry_seconds, _LAST_RETRY_SECONDS)
-        visit = WorkReconciler(self._context, self._discovery, self._inventories, held.order, held.memory)
-        outcome = visit.carry_out()
-        self._sentries.post(held.order.key, visit.resources)
-        held.visited_at = time.monotonic()
-        if outcome.applied.holds:
-            held.retry_seconds = _FIRST_RETRY_SECONDS
-            rest = _RESYNC_SECONDS * random.uniform(0.5, 1) if held.order.action == "Apply" else math.inf
-            held.due_at = held.visited_at + rest
+    def _next(self) -> _Work | None:
+        changed, now = self._drift.changed(), time.monotonic()
         with self._lock:
-            if self._held.get(held.order.key) is not held:
+            for key in changed & self._works.keys():
+                work = self._works[key]
+                gap = _SHORT_GAP_SECONDS if now - work.received_at < _EAGER_SECONDS else _LONG_GAP_SECONDS
+                self._queue.add(key, work.reconciled_at + gap)
+            if not (ready := self._queue.ready()):
+                return None
+            work = self._works[ready[0]]
+            # Back off before reconciling, so that a work whose reconcile raises does not block the others.
+            self._queue.requeue_after(ready[0], work.retry_seconds)
+            work.retry_seconds = min(2 * work.retry_seconds, _LAST_RETRY_SECONDS)
+            return work
+
+    def _reconcile(self, work: _Work) -> None:
+        key = work.desired.key
+        reconciler = WorkReconciler(self._context, self._discovery, self._applied_works, work.desired, work.cache)
+        status = reconciler.reconcile()
+        self._drift.track(key, reconciler.resources)
+        work.reconciled_at = time.monotonic()
+        with self._lock:
+            if self._works.get(key) is not work:  # Newer desired state arrived meanwhile, so this status is stale.
                 return
-            if held.due_at == math.inf:
-                del self._held[held.order.key]
-        if outcome != held.reported:
-            held.reported = outcome
-            self._report(outcome)
+            if status.applied.holds and work.desired.action == "Apply":
+                work.retry_seconds = _FIRST_RETRY_SECONDS
+                self._queue.requeue_after(key, _RESYNC_SECONDS * random.uniform(0.5, 1))
+            elif status.applied.holds:
+                self._forget(key)
+        if status != work.reported:
+            work.reported = status
+            self._report(status)
+
+    def _forget(self, key: str) -> None:
+        del self._works[key]
+        self._queue.remove(key)

@@ -2,31 +2,30 @@
 
 from collections.abc import Iterator
 
+from claims_agent.errors import KubeError
 from claims_agent.kube.api import KubeApi, Object, Resource
-from claims_agent.kube.errors import KubeError
-from claims_agent.work.findings import is_passing
 from registry.schema.work_manifests import group_kind
 
 _MADE_BY_KUBERNETES = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 _DERIVED_KINDS = {"Event", "Endpoints", "PodMetrics"}
 
 
-def holds_others(kube: KubeApi, found: Object) -> bool:
+def holds_others(kube: KubeApi, live: Object) -> bool:
     """Ask once the work's own objects are deleted. What cannot be listed counts as held."""
     try:
-        return any(_stands_alone(resource, item) for resource, item in _contents(kube, found))
+        return any(_is_independent(resource, item) for resource, item in _contents(kube, live))
     except KubeError as error:
-        if is_passing(error):
+        if error.transient:
             raise
         return True
 
 
-def _contents(kube: KubeApi, found: Object) -> Iterator[tuple[Resource, Object]]:
-    if group_kind(found) == ("", "Namespace"):
+def _contents(kube: KubeApi, live: Object) -> Iterator[tuple[Resource, Object]]:
+    if group_kind(live) == ("", "Namespace"):
         for resource in _namespaced_resources(kube):
-            yield from ((resource, item) for item in kube.list(resource, found["metadata"]["name"]))
-    elif group_kind(found) == ("apiextensions.k8s.io", "CustomResourceDefinition"):
-        spec = found["spec"]
+            yield from ((resource, item) for item in kube.list(resource, live["metadata"]["name"]))
+    elif group_kind(live) == ("apiextensions.k8s.io", "CustomResourceDefinition"):
+        spec = live["spec"]
         version = max(spec["versions"], key=lambda each: each["served"])["name"]
         resource = Resource(f"{spec['group']}/{version}", spec["names"]["plural"], spec["names"]["kind"])
         yield from ((resource, item) for item in kube.list(resource))
@@ -44,7 +43,7 @@ def _namespaced_resources(kube: KubeApi) -> Iterator[Resource]:
                 yield Resource(api_version, each["name"], each["kind"])
 
 
-def _stands_alone(resource: Resource, item: Object) -> bool:
+def _is_independent(resource: Resource, item: Object) -> bool:
     metadata = item["metadata"]
     return not (
         metadata.get("deletionTimestamp")

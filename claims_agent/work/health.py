@@ -29,20 +29,20 @@ class Health:
     """Why waiting will not make it available."""
 
 
-def read(found: Object) -> Health:
-    if dig(found, "metadata", "deletionTimestamp"):
+def check(live: Object) -> Health:
+    if dig(live, "metadata", "deletionTimestamp"):
         return Health(False, "it is being deleted")
-    reader = _READERS.get(group_kind(found))
-    return reader(found) if reader else Health(True)
+    checker = _CHECKS.get(group_kind(live))
+    return checker(live) if checker else Health(True)
 
 
-def count(found: Object, *keys: str) -> int:
-    value = dig(found, *keys)
+def count(live: Object, *keys: str) -> int:
+    value = dig(live, *keys)
     return value if type(value) is int and 0 <= value < 2**31 else 0
 
 
-def feedback(found: Object, rule: FeedbackRule) -> FeedbackValue:
-    matches = compile_path(rule.json_path).findall(found)
+def feedback(live: Object, rule: FeedbackRule) -> FeedbackValue:
+    matches = compile_path(rule.json_path).findall(live)
     if not matches or matches == [None]:
         return FeedbackValue(name=rule.name, problem="NotFound")
     value = matches[0] if len(matches) == 1 else matches
@@ -56,76 +56,76 @@ def feedback(found: Object, rule: FeedbackRule) -> FeedbackValue:
     return FeedbackValue.model_validate({"name": rule.name, "type": rule.type or type_, "value": value})
 
 
-def _condition(found: Object, type_: str, status: str = "True") -> str | None:
+def _condition(live: Object, type_: str, status: str = "True") -> str | None:
     """Its reason and message, if the object has this condition."""
-    for condition in dig(found, "status", "conditions") or ():
+    for condition in dig(live, "status", "conditions") or ():
         if (condition["type"], condition["status"]) == (type_, status):
             return ": ".join(filter(None, (condition.get("reason"), condition.get("message")))) or type_
     return None
 
 
-def _rolled_out(found: Object, wanted: int, ready: int, updated: bool, fault: str | None = None) -> Health:
-    if count(found, "status", "observedGeneration") < count(found, "metadata", "generation"):
+def _rolled_out(live: Object, wanted: int, ready: int, updated: bool, fault: str | None = None) -> Health:
+    if count(live, "status", "observedGeneration") < count(live, "metadata", "generation"):
         return Health(False, "its controller has not seen the latest change")
     if ready >= wanted and updated:
         return Health(True, f"{ready} of {wanted} ready")
     return Health(False, f"{ready} of {wanted} ready{'' if updated else ', and not all are up to date'}", fault)
 
 
-def _deployment(found: Object) -> Health:
-    wanted, updated = count(found, "spec", "replicas"), count(found, "status", "updatedReplicas")
+def _deployment(live: Object) -> Health:
+    wanted, updated = count(live, "spec", "replicas"), count(live, "status", "updatedReplicas")
     # While old pods remain, the available ones may all be old.
-    replaced = updated >= max(wanted, count(found, "status", "replicas"))
-    fault = _condition(found, "Progressing", "False") or _condition(found, "ReplicaFailure")
-    return _rolled_out(found, wanted, count(found, "status", "availableReplicas"), replaced, fault)
+    replaced = updated >= max(wanted, count(live, "status", "replicas"))
+    fault = _condition(live, "Progressing", "False") or _condition(live, "ReplicaFailure")
+    return _rolled_out(live, wanted, count(live, "status", "availableReplicas"), replaced, fault)
 
 
-def _stateful_set(found: Object) -> Health:
-    wanted = count(found, "spec", "replicas")
-    held_back = count(found, "spec", "updateStrategy", "rollingUpdate", "partition")
-    updated = _updates_by_hand(found) or count(found, "status", "updatedReplicas") >= wanted - held_back
-    return _rolled_out(found, wanted, count(found, "status", "readyReplicas"), updated)
+def _stateful_set(live: Object) -> Health:
+    wanted = count(live, "spec", "replicas")
+    held_back = count(live, "spec", "updateStrategy", "rollingUpdate", "partition")
+    updated = _updates_on_delete(live) or count(live, "status", "updatedReplicas") >= wanted - held_back
+    return _rolled_out(live, wanted, count(live, "status", "readyReplicas"), updated)
 
 
-def _daemon_set(found: Object) -> Health:
-    wanted = count(found, "status", "desiredNumberScheduled")
-    updated = _updates_by_hand(found) or count(found, "status", "updatedNumberScheduled") >= wanted
-    return _rolled_out(found, wanted, count(found, "status", "numberAvailable"), updated)
+def _daemon_set(live: Object) -> Health:
+    wanted = count(live, "status", "desiredNumberScheduled")
+    updated = _updates_on_delete(live) or count(live, "status", "updatedNumberScheduled") >= wanted
+    return _rolled_out(live, wanted, count(live, "status", "numberAvailable"), updated)
 
 
-def _replica_set(found: Object) -> Health:
-    wanted, ready = count(found, "spec", "replicas"), count(found, "status", "readyReplicas")
-    return _rolled_out(found, wanted, ready, True, _condition(found, "ReplicaFailure"))
+def _replica_set(live: Object) -> Health:
+    wanted, ready = count(live, "spec", "replicas"), count(live, "status", "readyReplicas")
+    return _rolled_out(live, wanted, ready, True, _condition(live, "ReplicaFailure"))
 
 
-def _updates_by_hand(found: Object) -> bool:
-    return bool(dig(found, "spec", "updateStrategy", "type") == "OnDelete")
+def _updates_on_delete(live: Object) -> bool:
+    return bool(dig(live, "spec", "updateStrategy", "type") == "OnDelete")
 
 
-def _job(found: Object) -> Health:
-    if fault := _condition(found, "Failed"):
+def _job(live: Object) -> Health:
+    if fault := _condition(live, "Failed"):
         return Health(False, "it failed", fault)
-    if _condition(found, "Complete"):
+    if _condition(live, "Complete"):
         return Health(True, "it is complete")
-    ready = count(found, "status", "ready")
-    return Health(ready > 0, f"{ready} running, {count(found, 'status', 'succeeded')} succeeded")
+    ready = count(live, "status", "ready")
+    return Health(ready > 0, f"{ready} running, {count(live, 'status', 'succeeded')} succeeded")
 
 
-def _pod(found: Object) -> Health:
-    status = found.get("status") or {}
+def _pod(live: Object) -> Health:
+    status = live.get("status") or {}
     phase = status.get("phase", "Pending")
-    if phase == "Succeeded" or _condition(found, "Ready"):
+    if phase == "Succeeded" or _condition(live, "Ready"):
         return Health(True, phase)
     containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
     stuck = min({dig(each, "state", "waiting", "reason") for each in containers} & _STUCK_CONTAINERS, default=None)
     return Health(False, phase, status.get("reason", phase) if phase == "Failed" else stuck)
 
 
-def _definition(found: Object) -> Health:
-    return Health(bool(_condition(found, "Established")), fault=_condition(found, "NamesAccepted", "False"))
+def _definition(live: Object) -> Health:
+    return Health(bool(_condition(live, "Established")), fault=_condition(live, "NamesAccepted", "False"))
 
 
-_READERS: dict[tuple[str, str], Callable[[Object], Health]] = {
+_CHECKS: dict[tuple[str, str], Callable[[Object], Health]] = {
     ("apps", "Deployment"): _deployment,
     ("apps", "StatefulSet"): _stateful_set,
     ("apps", "DaemonSet"): _daemon_set,

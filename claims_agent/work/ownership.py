@@ -8,7 +8,7 @@ MANAGED_LABEL = RESERVED_PREFIX + "managed"
 WORK_ANNOTATION = RESERVED_PREFIX + "work"
 ORPHAN_ANNOTATION = RESERVED_PREFIX + "orphan"
 
-UNMARKING = {
+DISOWN_PATCH = {
     "metadata": {"labels": {MANAGED_LABEL: None}, "annotations": {WORK_ANNOTATION: None, ORPHAN_ANNOTATION: None}}
 }
 
@@ -18,11 +18,11 @@ def owner_metadata(work: str, *, orphan: bool) -> Object:
     return {"labels": {MANAGED_LABEL: "true"}, "annotations": annotations}
 
 
-def owner_of(found: Object) -> str | None:
+def owner_of(live: Object) -> str | None:
     """The work, as `namespace/name`."""
-    work: str | None = dig(found, "metadata", "annotations", WORK_ANNOTATION)
+    work: str | None = dig(live, "metadata", "annotations", WORK_ANNOTATION)
     return work
 
 
-def is_to_be_orphaned(found: Object) -> bool:
-    return bool(dig(found, "metadata", "annotations", ORPHAN_ANNOTATION) == "true")
+def is_to_be_orphaned(live: Object) -> bool:
+    return bool(dig(live, "metadata", "annotations", ORPHAN_ANNOTATION) == "true")

@@ -6,15 +6,14 @@ from dataclasses import dataclass
 
 import structlog
 
-from claims_agent.features import FeatureContext
+from claims_agent.errors import KubeError
+from claims_agent.feature_context import FeatureContext
 from claims_agent.kube.api import Object, Resource
-from claims_agent.kube.errors import KubeError
 from claims_agent.kube.install import ensure_namespace
 from claims_agent.work import conditions
 from claims_agent.work.applied_work import AppliedResource, AppliedWork, AppliedWorkStore
 from claims_agent.work.apply import Applier, ApplyCache
 from claims_agent.work.discovery import Discovery
-from claims_agent.work.findings import failure, is_passing
 from claims_agent.work.impersonation import impersonate_team
 from registry.schema.errors import NotFound, Refusal
 from registry.schema.work_manifests import check_team_manifest, dig, group_kind, is_secret
@@ -41,7 +40,7 @@ class _Item:
     wanted: WantedObject
     entry: AppliedResource
     resource: Resource | None = None
-    found: Object | None = None
+    live: Object | None = None
     problem: Finding | None = None
 
 
@@ -50,98 +49,100 @@ class WorkReconciler:
         self,
         context: FeatureContext,
         discovery: Discovery,
-        inventories: AppliedWorkStore,
-        order: Order,
-        memory: ApplyCache,
+        applied_works: AppliedWorkStore,
+        desired: Order,
+        cache: ApplyCache,
     ) -> None:
         self._context = context
         self._discovery = discovery
-        self._inventories = inventories
-        self._order = order
-        self._memory = memory
-        self._new_kinds_by = 0.0
+        self._applied_works = applied_works
+        self._desired = desired
+        self._cache = cache
+        self._new_kinds_deadline = 0.0
         self.resources: set[Resource] = set()
         """The kinds of the objects that the work has."""
 
-    def carry_out(self) -> Outcome:
+    def reconcile(self) -> Outcome:
         """Raises only while the API server is away."""
-        order = self._order
-        if order.problem:
-            return conditions.of_work(order, [], no("OverrideFailed", order.problem))
+        desired = self._desired
+        if desired.problem:
+            return conditions.of_work(desired, [], no("OverrideFailed", desired.problem))
         try:
-            inventory = self._inventories.read(order.key)
-            return self._apply(inventory) if order.action == "Apply" else self._remove(inventory)
+            applied_work = self._applied_works.read(desired.key)
+            return self._apply(applied_work) if desired.action == "Apply" else self._remove(applied_work)
         except (KubeError, Refusal) as error:
-            return conditions.of_work(order, [], self._judged(error))
+            return conditions.of_work(desired, [], self._condition_for(error))
 
-    def _hands(self) -> Applier:
-        context, order = self._context, self._order
-        kube = context.kube if order.privileged else impersonate_team(context.kube, order.namespace, context.namespace)
-        return Applier(kube, order.key, self._inventories, self._memory)
+    def _applier(self) -> Applier:
+        context, desired = self._context, self._desired
+        kube = (
+            context.kube if desired.privileged else impersonate_team(context.kube, desired.namespace, context.namespace)
+        )
+        return Applier(kube, desired.key, self._applied_works, self._cache)
 
-    def _remove(self, inventory: AppliedWork) -> Outcome:
-        order, problem = self._order, None
-        if order.issued_at < inventory.issued_at:
-            log.warning("ignored an order to remove that is older than the work", work=order.key)
-        elif inventory.stored:
-            if inventory.entries:
-                problem = self._release(self._hands(), inventory, inventory.entries.values())
-            (self._inventories.save if problem else self._inventories.delete)(inventory)
-        return conditions.of_work(order, [], problem)
+    def _remove(self, applied_work: AppliedWork) -> Outcome:
+        desired, problem = self._desired, None
+        if desired.issued_at < applied_work.issued_at:
+            log.warning("ignored a removal that is older than the work", work=desired.key)
+        elif applied_work.stored:
+            if applied_work.entries:
+                problem = self._release(self._applier(), applied_work, applied_work.entries.values())
+            (self._applied_works.save if problem else self._applied_works.delete)(applied_work)
+        return conditions.of_work(desired, [], problem)
 
-    def _apply(self, inventory: AppliedWork) -> Outcome:
-        order, hands = self._order, self._hands()
-        seen_before = order.written_at <= inventory.written_at
-        outdated = order.written_at < inventory.written_at
-        inventory.issued_at = max(inventory.issued_at, order.issued_at)
-        inventory.written_at = max(inventory.written_at, order.written_at)
-        items = [_Item(wanted, _entry(ordinal, wanted)) for ordinal, wanted in enumerate(order.objects)]
+    def _apply(self, applied_work: AppliedWork) -> Outcome:
+        desired, applier = self._desired, self._applier()
+        seen_before = desired.written_at <= applied_work.written_at
+        outdated = desired.written_at < applied_work.written_at
+        applied_work.issued_at = max(applied_work.issued_at, desired.issued_at)
+        applied_work.written_at = max(applied_work.written_at, desired.written_at)
+        items = [_Item(wanted, _entry(ordinal, wanted)) for ordinal, wanted in enumerate(desired.objects)]
         ordered = sorted(items, key=lambda item: _stage(item.entry.kind))
         # Kinds that the work itself defines can be looked up only once their definitions are in.
         first = [item for item in ordered if _stage(item.entry.kind) == 0]
         for batch in filter(None, (first, ordered[len(first) :])):
             for item in batch:
-                self._enter(hands, item, inventory)
-            self._inventories.save(inventory)
+                self._record(applier, item, applied_work)
+            self._applied_works.save(applied_work)
             for item in batch:
-                self._put(hands, item, inventory, seen_before)
+                self._apply_item(applier, item, applied_work, seen_before)
         # A spec from a restored registry does not know of what was added since, and so is no order to delete that.
-        unwanted = [] if outdated else _unwanted(inventory, items)
-        problem = self._release(hands, inventory, unwanted)
-        self._inventories.save(inventory)
-        scaled = next((item.found for item in items if item.wanted.scaled), None)
-        return conditions.of_work(order, [self._outcome(item) for item in items], problem, scaled)
+        unwanted = [] if outdated else _unwanted(applied_work, items)
+        problem = self._release(applier, applied_work, unwanted)
+        self._applied_works.save(applied_work)
+        scaled = next((item.live for item in items if item.wanted.scaled), None)
+        return conditions.of_work(desired, [self._object_status(item) for item in items], problem, scaled)
 
-    def _enter(self, hands: Applier, item: _Item, inventory: AppliedWork) -> None:
+    def _record(self, applier: Applier, item: _Item, applied_work: AppliedWork) -> None:
         try:
             resource = self._find(item.wanted.manifest)
-            if not self._order.privileged:
-                check_team_manifest(item.wanted.manifest, self._order.namespace, namespaced=resource.namespaced)
-            namespace = (item.entry.namespace or self._order.namespace) if resource.namespaced else ""
+            if not self._desired.privileged:
+                check_team_manifest(item.wanted.manifest, self._desired.namespace, namespaced=resource.namespaced)
+            namespace = (item.entry.namespace or self._desired.namespace) if resource.namespaced else ""
             entry = item.entry.replace(resource=resource.plural, namespace=namespace)
-            still_foreign = entry.address in self._memory.foreign and hands.kube.get(resource, entry.name, namespace)
+            still_foreign = entry.key in self._cache.foreign and applier.kube.get(resource, entry.name, namespace)
         except (KubeError, Refusal) as error:
-            item.problem = self._judged(error)
+            item.problem = self._condition_for(error)
             return
-        known = inventory.entries.get(entry.address)
+        known = applied_work.entries.get(entry.key)
         item.resource, item.entry = resource, entry.replace(uid=known.uid) if known else entry
         if not still_foreign:
-            inventory.entries[entry.address] = item.entry
+            applied_work.entries[entry.key] = item.entry
 
-    def _disown(self, entry: AppliedResource, inventory: AppliedWork) -> None:
-        inventory.entries.pop(entry.address, None)
-        self._memory.foreign.add(entry.address)
+    def _disown(self, entry: AppliedResource, applied_work: AppliedWork) -> None:
+        applied_work.entries.pop(entry.key, None)
+        self._cache.foreign.add(entry.key)
 
     def _find(self, manifest: Object) -> Resource:
         while not (resource := self._discovery.find(manifest["apiVersion"], manifest["kind"])):
-            if time.monotonic() >= self._new_kinds_by:
+            if time.monotonic() >= self._new_kinds_deadline:
                 raise NotFound(
                     f"the cluster does not serve {manifest['kind']} in {manifest['apiVersion']}", code="KindNotServed"
                 )
             self._context.stop.sleep(_NEW_KIND_POLL_SECONDS)
         return resource
 
-    def _put(self, hands: Applier, item: _Item, inventory: AppliedWork, seen_before: bool) -> None:
+    def _apply_item(self, applier: Applier, item: _Item, applied_work: AppliedWork, seen_before: bool) -> None:
         self._context.stop.check()
         if item.resource is None:
             return
@@ -150,51 +151,53 @@ class WorkReconciler:
         ran = seen_before and bool(entry.uid) and dig(manifest, "spec", "ttlSecondsAfterFinished") is not None
         try:
             try:
-                item.found = hands.apply(item.resource, entry, item.wanted, may_create=not ran)
+                item.live = applier.apply(item.resource, entry, item.wanted, may_create=not ran)
             except KubeError as error:
-                if not (error.status == 404 and self._order.privileged and entry.namespace):
+                if not (error.status == 404 and self._desired.privileged and entry.namespace):
                     raise
-                ensure_namespace(hands.kube, entry.namespace)
-                item.found = hands.apply(item.resource, entry, item.wanted, may_create=not ran)
+                ensure_namespace(applier.kube, entry.namespace)
+                item.live = applier.apply(item.resource, entry, item.wanted, may_create=not ran)
         except (KubeError, Refusal) as error:
-            item.problem = self._judged(error, secret=is_secret(manifest))
+            item.problem = self._condition_for(error, secret=is_secret(manifest))
             if isinstance(error, Refusal):
-                self._disown(entry, inventory)
+                self._disown(entry, applied_work)
             return
         self.resources.add(item.resource)
-        if item.found and not hands.owns(item.found, entry):
-            self._disown(entry, inventory)
+        if item.live and not applier.owns(item.live, entry):
+            self._disown(entry, applied_work)
             return
-        self._memory.foreign.discard(entry.address)
-        if item.found and item.found["metadata"]["uid"] != entry.uid:
-            inventory.entries[entry.address] = entry.replace(uid=item.found["metadata"]["uid"])
+        self._cache.foreign.discard(entry.key)
+        if item.live and item.live["metadata"]["uid"] != entry.uid:
+            applied_work.entries[entry.key] = entry.replace(uid=item.live["metadata"]["uid"])
             if entry.kind == "CustomResourceDefinition":
-                self._new_kinds_by = time.monotonic() + _NEW_KIND_SECONDS
+                self._new_kinds_deadline = time.monotonic() + _NEW_KIND_SECONDS
 
-    def _release(self, hands: Applier, inventory: AppliedWork, entries: Iterable[AppliedResource]) -> Finding | None:
+    def _release(
+        self, applier: Applier, applied_work: AppliedWork, entries: Iterable[AppliedResource]
+    ) -> Finding | None:
         """Gives the first problem, if any. An object that could not be let go of stays in the inventory."""
-        orphan, problem = self._order.action == "Orphan", None
+        orphan, problem = self._desired.action == "Orphan", None
         for entry in sorted(entries, key=lambda each: (_stage(each.kind), each.ordinal), reverse=True):
             self._context.stop.check()
             try:
                 if resource := self._discovery.find_in_any_version(entry.group, entry.version, entry.kind):
-                    hands.release(resource, entry, orphan=orphan, own_kube=self._context.kube)
+                    applier.release(resource, entry, orphan=orphan, agent_kube=self._context.kube)
             except KubeError as error:
-                cause = self._judged(error, secret=entry.kind == "Secret").message
+                cause = self._condition_for(error, secret=entry.kind == "Secret").message
                 # Orphaning is the way out for a work that has lost its rights, and an entry with no uid was refused.
                 if not orphan and (entry.uid or error.status != 403):
                     problem = problem or no("RemovalFailed", f"{entry.kind} {entry.name}: {cause}")
                     continue
-            del inventory.entries[entry.address]
+            del applied_work.entries[entry.key]
         return problem
 
-    def _judged(self, error: KubeError | Refusal, *, secret: bool = False) -> Finding:
-        if isinstance(error, KubeError) and is_passing(error):
+    def _condition_for(self, error: KubeError | Refusal, *, secret: bool = False) -> Finding:
+        if isinstance(error, KubeError) and error.transient:
             raise error
-        return failure(error, privileged=self._order.privileged, secret=secret)
+        return conditions.of_error(error, privileged=self._desired.privileged, secret=secret)
 
-    def _outcome(self, item: _Item) -> ObjectOutcome:
-        return conditions.of_object(item.entry, item.wanted, item.found, item.problem, self._memory, time.monotonic())
+    def _object_status(self, item: _Item) -> ObjectOutcome:
+        return conditions.of_object(item.entry, item.wanted, item.live, item.problem, self._cache, time.monotonic())
 
 
 def _entry(ordinal: int, wanted: WantedObject) -> AppliedResource:
@@ -205,8 +208,8 @@ def _entry(ordinal: int, wanted: WantedObject) -> AppliedResource:
     )
 
 
-def _unwanted(inventory: AppliedWork, items: list[_Item]) -> list[AppliedResource]:
+def _unwanted(applied_work: AppliedWork, items: list[_Item]) -> list[AppliedResource]:
     """An object whose kind could not be looked up is still wanted, whichever scope it has."""
-    wanted = {item.entry.address for item in items}
-    wanted |= {item.entry.replace(namespace="").address for item in items if item.resource is None}
-    return [entry for address, entry in inventory.entries.items() if address not in wanted]
+    wanted = {item.entry.key for item in items}
+    wanted |= {item.entry.replace(namespace="").key for item in items if item.resource is None}
+    return [entry for key, entry in applied_work.entries.items() if key not in wanted]

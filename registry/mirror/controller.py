@@ -1,19 +1,24 @@
 """Reads both sides, once or by watching. The registry is read through its Kubernetes API, like any API server."""
 
 import threading
+from collections.abc import Callable
+from pathlib import Path
 
 import structlog
 
+from claims_agent.errors import AgentError, KubeError
 from claims_agent.kube.api import KubeApi
-from claims_agent.kube.errors import KubeError
 from claims_agent.kube.informer import Informer
+from claims_agent.kube.kubeconfig import configuration_of
+from claims_agent.kube.transport import Transport
 from claims_agent.workers import StopSignal, Workers
-from registry.mirror.copies import DECISIONS, PROFILES, Copier, mirrored_fields
+from registry.mirror.manifests import DECISIONS, PROFILES, Copier, mirrored_fields
 from registry.mirror.reconciler import ReconcileResult, Snapshot, reconcile
 from registry.mirror.target import Target
+from registry.schema.errors import Conflict, Unavailable
 from registry.schema.multicluster import Object
 
-_GATHER_SECONDS = 0.1
+_DEBOUNCE_SECONDS = 0.1
 _RESYNC_SECONDS = 30.0
 
 log = structlog.get_logger()
@@ -27,55 +32,78 @@ class MirrorController:
         self._stop = stop
         self._target = Target(cluster, copier, stop)
         self._changed = threading.Event()
-        self._suspect_crds = True
+        self._check_crds = True
         self._warned: set[str] = set()
 
     def run_once(self) -> ReconcileResult:
         copier, kinds = self._copier, (PROFILES, DECISIONS)
         profiles, decisions = (self._registry.list(kind) for kind in kinds)
-        wanted = Snapshot.of(map(copier.profile, profiles), map(copier.decision, decisions))
+        desired = Snapshot.of(map(copier.profile, profiles), map(copier.decision, decisions))
         self._target.ensure_crds()
-        held = Snapshot.of(
+        current = Snapshot.of(
             *(map(mirrored_fields, self._cluster.list(kind, labelSelector=copier.selector)) for kind in kinds)
         )
-        return reconcile(self._target, wanted, held, self._confirm)
+        return reconcile(self._target, desired, current, self._check_registry)
 
     def run(self) -> None:
         """Until stopped. Whatever fails is tried again."""
         copier, notify = self._copier, self._changed.set
-        watches = [
+        informers = [
             Informer(self._registry, PROFILES, copier.profile, notify),
             Informer(self._registry, DECISIONS, copier.decision, notify),
             Informer(self._cluster, PROFILES, mirrored_fields, notify, label_selector=copier.selector),
             Informer(self._cluster, DECISIONS, mirrored_fields, notify, label_selector=copier.selector),
         ]
         workers = Workers(self._stop)
-        for watch in watches:
-            watch.start(workers)
-        workers.repeat("mirror", lambda: self._step(watches))
+        for informer in informers:
+            informer.start(workers)
+        workers.repeat("mirror", lambda: self._step(informers))
         workers.wait()
 
-    def _step(self, watches: list[Informer[Object]]) -> None:
-        if self._suspect_crds:
+    def _step(self, informers: list[Informer[Object]]) -> None:
+        if self._check_crds:
             self._target.ensure_crds()
-            self._suspect_crds = False
-        if all(watch.synced.is_set() for watch in watches):
-            objects = [watch.snapshot().values() for watch in watches]
-            self._report(reconcile(self._target, Snapshot.of(*objects[:2]), Snapshot.of(*objects[2:]), self._confirm))
+            self._check_crds = False
+        if all(informer.has_synced.is_set() for informer in informers):
+            objects = [informer.snapshot().values() for informer in informers]
+            self._report(
+                reconcile(self._target, Snapshot.of(*objects[:2]), Snapshot.of(*objects[2:]), self._check_registry)
+            )
         self._stop.sleep(_RESYNC_SECONDS, self._changed)
-        self._stop.sleep(_GATHER_SECONDS)
+        self._stop.sleep(_DEBOUNCE_SECONDS)
 
-    def _report(self, outcome: ReconcileResult) -> None:
-        taken = set(map(str, outcome.taken))
+    def _report(self, result: ReconcileResult) -> None:
+        taken = set(map(str, result.taken))
         for message in sorted(taken - self._warned):
             log.warning("name taken", detail=message)
         self._warned = taken
-        if outcome.failures:
-            self._suspect_crds = True
-            raise outcome.failures[0]
+        if result.failures:
+            self._check_crds = True
+            raise result.failures[0]
 
-    def _confirm(self) -> None:
+    def _check_registry(self) -> None:
         try:
             self._registry.request("GET", PROFILES.path(), {"limit": 1})
         except KubeError as error:
             raise KubeError(0, f"changing nothing until the registry answers: {error.message}") from None
+
+
+def run_mirror(
+    registry: Callable[[], Object], kubeconfig: Path | None, context: str | None, copier: Copier, *, once: bool
+) -> None:
+    """Make one pass, or run until a signal. `registry` gives its kubeconfig, again whenever the token is refused."""
+    stop = StopSignal()
+    try:
+        cluster = KubeApi.connect(kubeconfig, context)
+        controller = MirrorController(KubeApi(Transport(lambda: configuration_of(registry()))), cluster, copier, stop)
+        if not once:
+            stop.set_on_signals()
+            controller.run()
+            return
+        result = controller.run_once()
+    except (AgentError, KubeError) as error:
+        raise Unavailable(str(error)) from None
+    finally:
+        stop.set()
+    if problems := [*result.failures, *result.taken]:
+        raise Conflict(f"{problems[0]}" + (f" (and {len(problems) - 1} more)" if problems[1:] else ""))

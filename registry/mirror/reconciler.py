@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
-from claims_agent.kube.errors import KubeError
-from registry.mirror.copies import DECISIONS, PROFILES, key_of
+from claims_agent.errors import KubeError
+from registry.mirror.manifests import DECISIONS, PROFILES, key_of
 from registry.mirror.target import NameTaken, Target
 from registry.schema.multicluster import CLUSTER_SET_LABELS, DECISION_KEY_LABEL, Object
 
@@ -55,30 +55,36 @@ class ReconcileResult:
             list(writers.map(run, items))
 
 
-def reconcile(target: Target, wanted: Snapshot, held: Snapshot, confirm: Callable[[], object]) -> ReconcileResult:
+def reconcile(
+    target: Target, desired: Snapshot, current: Snapshot, check_registry: Callable[[], object]
+) -> ReconcileResult:
     """`confirm` raises unless the registry still answers: what was last heard from it is no ground for a change."""
-    profiles = [each for key, each in wanted.profiles.items() if held.profiles.get(key) != each]
-    decisions = [slices for key, slices in wanted.decisions.items() if held.decisions.get(key) != slices]
-    stale_profiles = [each for key, each in held.profiles.items() if key not in wanted.profiles]
-    stale_slices = [each for key, slices in held.decisions.items() if key not in wanted.decisions for each in slices]
-    outcome = ReconcileResult()
+    profiles = [each for key, each in desired.profiles.items() if current.profiles.get(key) != each]
+    decisions = [slices for key, slices in desired.decisions.items() if current.decisions.get(key) != slices]
+    stale_profiles = [each for key, each in current.profiles.items() if key not in desired.profiles]
+    stale_slices = [
+        each for key, slices in current.decisions.items() if key not in desired.decisions for each in slices
+    ]
+    result = ReconcileResult()
     if not (profiles or decisions or stale_profiles or stale_slices):
-        return outcome
-    confirm()
-    namespaces = _missing_namespaces(profiles, decisions, held)
-    outcome.attempt(lambda name: target.ensure_namespace(name, is_cluster_set=namespaces[name]), namespaces)
-    outcome.attempt(partial(target.put, PROFILES), profiles)
-    outcome.attempt(target.put_decision, decisions)
+        return result
+    check_registry()
+    namespaces = _missing_namespaces(profiles, decisions, current)
+    result.attempt(lambda name: target.ensure_namespace(name, is_cluster_set=namespaces[name]), namespaces)
+    result.attempt(partial(target.put, PROFILES), profiles)
+    result.attempt(target.put_decision, decisions)
     for resource, stale in ((DECISIONS, stale_slices), (PROFILES, stale_profiles)):
-        if not outcome.failures:
-            outcome.attempt(partial(target.remove, resource), stale)
-    return outcome
+        if not result.failures:
+            result.attempt(partial(target.remove, resource), stale)
+    return result
 
 
-def _missing_namespaces(profiles: list[Object], decisions: list[list[Object]], held: Snapshot) -> dict[str, bool]:
+def _missing_namespaces(profiles: list[Object], decisions: list[list[Object]], current: Snapshot) -> dict[str, bool]:
     """Those that hold no copy of the kind yet, and whether each stands for a cluster set."""
-    for_decisions = {slices[0]["metadata"]["namespace"] for slices in decisions} - {each for each, _ in held.decisions}
-    with_profiles = {each["metadata"]["namespace"] for each in held.profiles.values()}
+    for_decisions = {slices[0]["metadata"]["namespace"] for slices in decisions} - {
+        each for each, _ in current.decisions
+    }
+    with_profiles = {each["metadata"]["namespace"] for each in current.profiles.values()}
     return dict.fromkeys(for_decisions, False) | {
         metadata["namespace"]: metadata["labels"].get(CLUSTER_SET_LABELS[0]) == metadata["namespace"]
         for metadata in (each["metadata"] for each in profiles)

@@ -5,11 +5,11 @@ from importlib.resources import files
 
 import structlog
 
+from claims_agent.errors import KubeError
 from claims_agent.kube.api import NAMESPACES, KubeApi, Resource
-from claims_agent.kube.errors import KubeError
 from claims_agent.kube.install import ensure_crd, ensure_namespace
 from claims_agent.workers import StopSignal
-from registry.mirror.copies import DECISIONS, PROFILES, Copier, key_of, mirrored_fields
+from registry.mirror.manifests import DECISIONS, PROFILES, Copier, key_of, mirrored_fields
 from registry.schema.multicluster import CLUSTER_SET_LABELS, DECISION_KEY_LABEL, MANAGER, Object, bridging_slices
 
 log = structlog.get_logger()
@@ -40,39 +40,39 @@ class Target:
 
     def put(self, resource: Resource, copy: Object) -> None:
         # Not server-side apply, which reads its body as YAML and so refuses some characters that a claim may hold.
-        held = self._get(resource, copy)
-        if held is not None and not self._copier.made(held):
+        current = self._get(resource, copy)
+        if current is not None and not self._copier.owns(current):
             raise NameTaken(f"{resource.kind} {key_of(copy)} exists and is not this mirror's; it is left alone")
-        if held is not None and mirrored_fields(held) == copy:
+        if current is not None and mirrored_fields(current) == copy:
             return
         body = {"apiVersion": resource.api_version, "kind": resource.kind, **copy}
-        if held is None:
-            held = self._api.create(resource, body)
+        if current is None:
+            current = self._api.create(resource, body)
         else:
-            metadata = held["metadata"] | {"annotations": None} | copy["metadata"]
-            held = self._api.update(resource, body | {"metadata": metadata})
-        if held.get("status") != copy.get("status"):
+            metadata = current["metadata"] | {"annotations": None} | copy["metadata"]
+            current = self._api.update(resource, body | {"metadata": metadata})
+        if current.get("status") != copy.get("status"):
             path = resource.path(copy["metadata"]["namespace"], copy["metadata"]["name"])
-            self._api.request("PUT", f"{path}/status", body=held | {"status": copy.get("status")})
+            self._api.request("PUT", f"{path}/status", body=current | {"status": copy.get("status")})
         log.info("copied", kind=resource.kind, name=key_of(copy))
 
     def put_decision(self, slices: list[Object]) -> None:
         """Turn what the cluster holds of one decision into these slices. Any prefix of the writes loses no cluster."""
         metadata = slices[0]["metadata"]
         selector = f"{self._copier.selector},{DECISION_KEY_LABEL}={metadata['labels'][DECISION_KEY_LABEL]}"
-        held = list(self._api.list(DECISIONS, metadata["namespace"], labelSelector=selector))
-        bridges = bridging_slices(held, slices)
+        current = list(self._api.list(DECISIONS, metadata["namespace"], labelSelector=selector))
+        bridges = bridging_slices(current, slices)
         for each in (*bridges, *slices):
             self.put(DECISIONS, each)
         kept = set(map(key_of, slices))
-        for each in (*held, *bridges):
+        for each in (*current, *bridges):
             if key_of(each) not in kept:
                 self.remove(DECISIONS, each)
 
     def remove(self, resource: Resource, copy: Object) -> None:
-        held = self._get(resource, copy)
-        if held is not None and self._copier.made(held) and "deletionTimestamp" not in held["metadata"]:
-            metadata = held["metadata"]
+        current = self._get(resource, copy)
+        if current is not None and self._copier.owns(current) and "deletionTimestamp" not in current["metadata"]:
+            metadata = current["metadata"]
             self._api.delete(resource, metadata["name"], metadata["namespace"], uid=metadata["uid"])
             log.info("pruned", kind=resource.kind, name=key_of(copy))
 

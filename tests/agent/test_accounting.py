@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from claims_agent.observe.api_server import Health
+from claims_agent.observe.api_server import ApiServerHealth
 from claims_agent.observe.capacity import measure, summarize_node
 from claims_agent.observe.cluster import choose_labels
 from claims_agent.observe.node_capacity import group_nodes
@@ -157,6 +157,6 @@ def test_one_gpu_node_among_thousands_keeps_its_room():
     [("x....", 0), ("xx.xx.xx.", 0), ("x.x.x.x.x.", 0), ("xxx", 1), ("xxx..x..x..", 1), ("xxx...", 2)],
 )
 def test_health_needs_several_like_results_in_a_row(results, changes):
-    health = Health()
+    health = ApiServerHealth()
     assert sum(health.record(f"fault {at}" if result == "x" else "") for at, result in enumerate(results)) == changes
     assert bool(health.problem) == (changes == 1)

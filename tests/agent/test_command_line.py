@@ -6,8 +6,7 @@ import sys
 import pytest
 
 from claims_agent.errors import AgentError
-from claims_agent.flags import read_ca
-from claims_agent.settings import RunSettings
+from claims_agent.settings import RunSettings, read_ca
 from testbed.agent import COMMAND
 from testbed.processes import checkout_env, run
 from tests.agent.harness import SECRET, restore_secret

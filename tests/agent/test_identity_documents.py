@@ -11,8 +11,8 @@ from joserfc.jwk import KeySet
 
 from claims_agent.membership.attestation import Attestation
 from claims_agent.membership.keys import MemberKeys
-from claims_agent.membership.state import StateStore
 from claims_agent.observe import claims
+from claims_agent.state import StateStore
 from registry.client.agent_connection import AgentConnection
 from registry.schema.identity import ATTESTATION_AUDIENCE
 from testbed.http import connect as http_client
@@ -59,7 +59,7 @@ def test_the_attestation_is_renewed_at_half_its_life(agents, kube):
     now, ids = [0], []
     attestation = Attestation(connect(kube.kubeconfig), session_of(kube), lambda: now[0])
     for now[0] in (0, 1799, 1800):
-        attestation.keep(claims.PROPERTIES[0], {}, "unchanged")
+        attestation.reconcile(claims.PROPERTIES[0], {}, "unchanged")
         ids.append(attested(kube).jti)
     assert ids[0] == ids[1] != ids[2]
 

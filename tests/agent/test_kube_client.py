@@ -7,9 +7,9 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from claims_agent.errors import KubeError
 from claims_agent.kube import api as kube_api
 from claims_agent.kube.api import NAMESPACES, NODES, SECRETS, Resource
-from claims_agent.kube.errors import KubeError
 from claims_agent.kube.informer import Informer
 from claims_agent.kube.leader_election import LeaderElector
 from claims_agent.workers import StopSignal, Workers
@@ -183,7 +183,7 @@ def test_a_standby_goes_by_its_own_clock_and_not_by_the_times_in_the_lease(kube)
     kube.api.add_namespace("cluster-registry")
     api, stop, now = connect(kube.kubeconfig), StopSignal(), [0.0]
     first, second = (LeaderElector(api, "cluster-registry", name, lambda: now[0]) for name in ("first", "second"))
-    first.keep_pace(heartbeat_seconds=1)
+    first.set_heartbeat_interval(heartbeat_seconds=1)
     assert first.try_lead(stop)
 
     for year in (1999, 2999):

@@ -2,16 +2,17 @@
 
 import base64
 import json
+import logging
 import ssl
+import subprocess
 import sys
 import warnings
 
 import pytest
-from kubernetes.config import incluster_config
+from kubernetes.config import exec_provider, incluster_config
 
-from claims_agent.errors import AgentError
+from claims_agent.errors import AgentError, KubeError
 from claims_agent.kube.api import KubeApi
-from claims_agent.kube.errors import KubeError
 from claims_agent.kube.kubeconfig import ConfigurationSource
 from tests.agent.servers import Server, kubeconfig, make_tls
 
@@ -97,6 +98,63 @@ def test_a_plugin_that_hangs_is_ended(tmp_path, monkeypatch):
     plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sleep", "args": ["600"]}
     with pytest.raises(AgentError, match=r"exec plugin sleep gave no answer in 0\.05 s"):
         KubeApi.connect(kubeconfig(tmp_path, "https://api.invalid", {"exec": plugin}))
+
+
+def test_a_missing_plugin_is_named_with_its_install_hint(tmp_path):
+    user = Plugin(tmp_path).user
+    user["exec"] |= {"command": "./absent", "installHint": "Install it with:\n  make plugin\n"}
+    with pytest.raises(AgentError, match=r"exec plugin \./absent was not found\. Install it with: make plugin"):
+        KubeApi.connect(kubeconfig(tmp_path, "https://api.invalid", user))
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        ("hunter2", "printed no ExecCredential"),
+        ({"status": {"token": ["hunter2"]}}, "printed no ExecCredential"),
+        ({"apiVersion": "v0", "status": {"token": "hunter2"}}, "printed v0, not"),
+        ({"status": {"clientKeyData": "hunter2"}}, "neither a token nor a certificate"),
+    ],
+)
+def test_a_plugins_bad_reply_is_explained_without_its_secrets(tmp_path, reply, cause):
+    user = Plugin(tmp_path).user
+    head = {"apiVersion": user["exec"]["apiVersion"], "kind": "ExecCredential"}
+    (tmp_path / "reply").write_text(reply if isinstance(reply, str) else json.dumps(head | reply))
+    with pytest.raises(AgentError, match=cause) as error:
+        KubeApi.connect(kubeconfig(tmp_path, "https://api.invalid", user))
+    assert "hunter2" not in str(error.value)
+
+
+def test_a_plugin_gets_its_variables_and_cluster_and_may_give_a_certificate(tmp_path):
+    plugin, (tls, ca_file) = Plugin(tmp_path), make_tls(tmp_path, "ca")
+    _, client_ca = make_tls(tmp_path, "client")
+    tls.load_verify_locations(client_ca)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    certificate, marker, key = (tmp_path / "client-server.pem").read_text().partition("-----END CERTIFICATE-----\n")
+    plugin.give(clientCertificateData=certificate + marker, clientKeyData=key)
+    plugin.user["exec"] |= {
+        "args": ["-c", 'printenv KUBERNETES_EXEC_INFO > "$OUT"; cat reply'],
+        "env": [{"name": "OUT", "value": "request"}],
+        "provideClusterInfo": True,
+        "interactiveMode": "Never",
+    }
+    extensions = [{"name": "client.authentication.k8s.io/exec", "extension": {"audience": "a"}}]
+    with Server(lambda request: request.reply({}), tls) as server:
+        cluster = {"certificate-authority": str(ca_file), "extensions": extensions}
+        KubeApi.connect(kubeconfig(tmp_path, server.url, plugin.user, **cluster)).check_ready()
+    given = json.loads((tmp_path / "request").read_text())["spec"]["cluster"]
+    assert (given["server"], given["config"]) == (server.url, {"audience": "a"})
+
+
+def test_a_token_takes_precedence_over_a_plugin(tmp_path):
+    with Gate("t") as server:
+        KubeApi.connect(kubeconfig(tmp_path, server.url, Plugin(tmp_path).user | {"token": "t"})).check_ready()
+    assert not (tmp_path / "runs").exists()
+
+
+def test_the_client_and_logging_are_not_patched():
+    assert exec_provider.subprocess is subprocess
+    assert not logging.getLogger().filters
 
 
 def test_a_plugins_failure_is_told_in_a_terminal_too(tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ import pytest
 
 from claims_agent.errors import AgentError
 from claims_agent.membership.keys import MemberKeys
-from claims_agent.membership.state import StateStore
+from claims_agent.state import StateStore
 from registry.client.agent import AgentSession
 from registry.schema import jose
 from tests.agent.harness import (
@@ -42,7 +42,7 @@ def test_the_set_is_claimed_only_once_approved(agents, kube):
 
 
 def test_a_member_is_never_ready_without_the_claim_of_its_set(agents, monkeypatch):
-    monkeypatch.setattr("claims_agent.leader.LeaderSession._keep_identity", lambda *_: None)
+    monkeypatch.setattr("claims_agent.leader.LeaderSession._reconcile_identity", lambda *_: None)
     agents.start(agents.token())
     assert agents.expect(lambda it: it["health"] == "Ready")["claims"]["clusterset.k8s.io"] == "default"
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from sqlalchemy import select
 
 from claims_agent.membership.keys import new_key
-from claims_agent.membership.state import Member, State, StateStore
+from claims_agent.state import Member, State, StateStore
 from registry.client.agent_connection import Anchor, advance
 from registry.schema import jose
 from registry.schema.service_exchange import EXPORTS_PATH, PUBLICATION_TYPE, Publication

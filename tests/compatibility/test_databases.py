@@ -13,7 +13,7 @@ import psycopg
 import pytest
 
 from claims_agent.membership.keys import MemberKeys
-from claims_agent.membership.state import StateStore
+from claims_agent.state import StateStore
 from registry.cli.main import run
 from registry.client.agent_connection import advance
 from registry.server.backups import restore

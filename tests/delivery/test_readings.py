@@ -56,7 +56,7 @@ def says(type_, status="True"):
 )
 def test_built_in_readings(manifest, status, available, fault):
     found = manifest | {"metadata": {"generation": 2}, "status": {"observedGeneration": 2} | status}
-    reading = health.read(found)
+    reading = health.check(found)
     assert (reading.available, reading.fault) == (available, fault)
 
 

@@ -8,13 +8,13 @@ import pytest
 import yaml
 from kubernetes.client import Configuration
 
+from claims_agent.errors import KubeError
 from claims_agent.kube.api import KubeApi
-from claims_agent.kube.errors import KubeError
 from claims_agent.kube.transport import Transport
 from claims_agent.workers import StopSignal
 from registry.cli.main import run as run_command
 from registry.mirror.controller import MirrorController
-from registry.mirror.copies import Copier
+from registry.mirror.manifests import Copier
 from registry.mirror.target import Target
 from testbed.http import checked
 from testbed.processes import Process, checkout_env

@@ -57,8 +57,8 @@ def context(sqlite_api):
 
 
 def test_the_agent_splits_what_one_publication_cannot_hold(sqlite_api, context):
-    offers = [offer("shop/big", slices=6, pods=1000), *(offer(f"shop/s{n}") for n in range(120))]
-    exporter, due = SimpleNamespace(offers={each.key: each for each in offers}), Event()
+    desired = [offer("shop/big", slices=6, pods=1000), *(offer(f"shop/s{n}") for n in range(120))]
+    exporter, due = SimpleNamespace(desired={each.key: each for each in desired}), Event()
     Publisher(context, exporter, due, lambda: None).start()
 
     def endpoints():
@@ -67,7 +67,7 @@ def test_the_agent_splits_what_one_publication_cannot_hold(sqlite_api, context):
     catalog = sqlite_api.registry.service_catalog
     wait_until(lambda: len(catalog.slices) == 126, "everything to be published")
     assert endpoints() == 6120
-    exporter.offers = {}
+    exporter.desired = {}
     due.set()
     wait_until(lambda: not catalog.services, "everything to be withdrawn")
     assert not services(sqlite_api.http)

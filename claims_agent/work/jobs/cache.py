@@ -19,19 +19,19 @@ class JobCache:
     """For one thread."""
 
     def __init__(self, kube: KubeApi, on_change: Callable[[], object]) -> None:
-        self.mirror = Informer(kube, JOBS, summarize_job, on_change, label_selector=UID_LABEL)
+        self.informer = Informer(kube, JOBS, summarize_job, on_change, label_selector=UID_LABEL)
         self._kube = kube
         self._written: dict[str, tuple[Job, float]] = {}
-        self._dropped: dict[str, float] = {}
+        self._deleted: dict[str, float] = {}
 
     @property
     def lagging(self) -> bool:
         return bool(self._written)
 
     def by_pool(self) -> dict[PoolKey, Jobs]:
-        watched = {job.uid: job for job in self.mirror.snapshot().values()}
+        watched = {job.uid: job for job in self.informer.snapshot().values()}
         recent = time.monotonic() - _LAG_SECONDS
-        self._dropped = {uid: at for uid, at in self._dropped.items() if uid in watched or at > recent}
+        self._deleted = {uid: at for uid, at in self._deleted.items() if uid in watched or at > recent}
         self._written = {
             uid: (job, at)
             for uid, (job, at) in self._written.items()
@@ -39,20 +39,20 @@ class JobCache:
         }
         pools: dict[PoolKey, Jobs] = {}
         for job in (*watched.values(), *(job for job, _ in self._written.values())):
-            if job.uid not in self._dropped:
+            if job.uid not in self._deleted:
                 pools.setdefault((job.namespace, job.pool_uid), {})[job.id] = job
         return pools
 
-    def read_now(self, address: PoolKey) -> Jobs:
+    def list_uncached(self, key: PoolKey) -> Jobs:
         """From the API server itself. Only this can prove that a Job is missing."""
-        namespace, uid = address
-        found = map(summarize_job, self._kube.list(JOBS, namespace, labelSelector=f"{UID_LABEL}={uid}"))
-        return {job.id: job for job in found if job and job.uid not in self._dropped}
+        namespace, uid = key
+        live = map(summarize_job, self._kube.list(JOBS, namespace, labelSelector=f"{UID_LABEL}={uid}"))
+        return {job.id: job for job in live if job and job.uid not in self._deleted}
 
-    def wrote(self, reply: Object) -> None:
+    def assume_written(self, reply: Object) -> None:
         if job := summarize_job(reply):
             self._written[job.uid] = job, time.monotonic()
 
-    def dropped(self, job: Job) -> None:
+    def assume_deleted(self, job: Job) -> None:
         self._written.pop(job.uid, None)
-        self._dropped[job.uid] = time.monotonic()
+        self._deleted[job.uid] = time.monotonic()

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import structlog
 
-from claims_agent.features import FeatureContext
+from claims_agent.errors import KubeError
+from claims_agent.feature_context import FeatureContext
 from claims_agent.kube.api import Object
-from claims_agent.kube.errors import KubeError
-from claims_agent.work.findings import remedy
+from claims_agent.work.conditions import permission_hint
 from claims_agent.work.jobs.cache import JobCache, Jobs, PoolKey
 from claims_agent.work.jobs.reconciler import JobPoolReconciler
 from registry.client.agent_connection import read_reply
@@ -24,7 +24,7 @@ from registry.schema.job_sets import JobSet
 from registry.schema.work_protocol import MAX_MESSAGE_LENGTH
 
 _WAIT_SECONDS = 25  # Below the idle limit of common proxies.
-_GATHER_SECONDS = 0.05
+_DEBOUNCE_SECONDS = 0.05
 _RETRY_SECONDS = 2.0
 _REPORT_BYTES = protocol.MAX_SYNC_BYTES * 9 // 10
 
@@ -33,81 +33,83 @@ log = structlog.get_logger()
 
 @dataclass
 class _Pool:
-    order: PoolOrder
+    desired: PoolOrder
     template: Object | None = None
     problem: str | None = None
     retry_at: float = 0
 
     @property
     def lacks_template(self) -> bool:
-        return self.template is None and bool(self.order.offered or self.order.blocked)
+        return self.template is None and bool(self.desired.offered or self.desired.blocked)
 
     @property
-    def is_open(self) -> bool:
-        order = self.order
-        return bool(order.offered or order.started or order.blocked or order.action == "Stop")
+    def is_active(self) -> bool:
+        desired = self.desired
+        return bool(desired.offered or desired.started or desired.blocked or desired.action == "Stop")
 
 
 class JobPoolController:
     def __init__(self, context: FeatureContext) -> None:
         self._context = context
         self._wake = threading.Event()
-        self.stock = JobCache(context.kube, self._wake.set)
+        self.cache = JobCache(context.kube, self._wake.set)
         self._pools: dict[PoolKey, _Pool] = {}
-        self._heard = ""
-        self._heeded = ""
+        self._latest_cursor = ""
+        self._synced_cursor = ""
         self._cursor = ""
         self._sent: list[PoolReport] | None = []
         """None while it is not known whether the last ones arrived."""
         self._busy = False
 
-    def listen(self) -> None:
-        params = {"cursor": self._heard, "waitSeconds": _WAIT_SECONDS}
+    def poll(self) -> None:
+        params = {"cursor": self._latest_cursor, "waitSeconds": _WAIT_SECONDS}
         reply = self._context.call("GET", protocol.NEWS_PATH, params=params, wait_seconds=_WAIT_SECONDS)
-        self._heard = read_reply(reply, JobNews).cursor
+        self._latest_cursor = read_reply(reply, JobNews).cursor
         self._wake.set()
 
     def step(self) -> None:
         if not self._busy:
-            in_doubt = self.stock.lagging or any(pool.problem for pool in self._pools.values())
-            self._context.stop.sleep(_RETRY_SECONDS if in_doubt else None, self._wake)
-        self._context.stop.sleep(_GATHER_SECONDS)
-        self._busy = self.stock.mirror.synced.is_set()  # Stays set if the round raises.
+            needs_recheck = self.cache.lagging or any(pool.problem for pool in self._pools.values())
+            self._context.stop.sleep(_RETRY_SECONDS if needs_recheck else None, self._wake)
+        self._context.stop.sleep(_DEBOUNCE_SECONDS)
+        self._busy = self.cache.informer.has_synced.is_set()  # Stays set if the round raises.
         if self._busy:
-            self._busy = self._round()
+            self._busy = self._sync_and_reconcile()
 
-    def _round(self) -> bool:
+    def _sync_and_reconcile(self) -> bool:
         """Says whether anything happened, which may call for another round."""
-        stock = self._take_stock()
-        reports = within_one_sync(self._report(address, jobs) for address, jobs in stock.items())
-        heard = self._heard
-        news = heard not in (self._heeded, self._cursor) or any(pool.lacks_template for pool in self._pools.values())
-        if happened := news or reports != self._sent:
+        jobs_by_pool = self._list_jobs()
+        reports = within_one_sync(self._report(key, jobs) for key, jobs in jobs_by_pool.items())
+        latest = self._latest_cursor
+        changed = latest not in (self._synced_cursor, self._cursor) or any(
+            pool.lacks_template for pool in self._pools.values()
+        )
+        if progressed := changed or reports != self._sent:
             self._sync(reports)
-        self._heeded = heard
-        for address, pool in self._pools.items():
+        self._synced_cursor = latest
+        for key, pool in self._pools.items():
             # A pool that was not in this round's stock has its turn in the next.
-            if address in stock and time.monotonic() >= pool.retry_at:
-                happened |= self._obey(pool, stock[address])
-        return happened
+            if key in jobs_by_pool and time.monotonic() >= pool.retry_at:
+                progressed |= self._reconcile_pool(pool, jobs_by_pool[key])
+        return progressed
 
-    def _take_stock(self) -> dict[PoolKey, Jobs]:
+    def _list_jobs(self) -> dict[PoolKey, Jobs]:
         """Pools with orders come first, so that no number of stray Jobs can crowd them out of a report."""
-        watched, stock = self.stock.by_pool(), {}
-        for address, pool in self._pools.items():
-            if pool.is_open:
-                jobs = watched.get(address, {})
-                in_doubt = pool.order.action == "Stop" or pool.order.started - JobSet.of(jobs)
-                stock[address] = self.stock.read_now(address) if in_doubt else jobs
-        return stock | {address: watched[address] for address in sorted(watched.keys() - stock.keys())}
+        watched, jobs_by_pool = self.cache.by_pool(), {}
+        for key, pool in self._pools.items():
+            if pool.is_active:
+                jobs = watched.get(key, {})
+                needs_recheck = pool.desired.action == "Stop" or pool.desired.started - JobSet.of(jobs)
+                jobs_by_pool[key] = self.cache.list_uncached(key) if needs_recheck else jobs
+        return jobs_by_pool | {key: watched[key] for key in sorted(watched.keys() - jobs_by_pool.keys())}
 
-    def _report(self, address: PoolKey, jobs: Jobs) -> PoolReport:
-        failed = [job for job in jobs.values() if job.outcome == "Failed"]
+    def _report(self, key: PoolKey, jobs: Jobs) -> PoolReport:
+        failed = [job for job in jobs.values() if job.result == "Failed"]
         report = PoolReport(
-            job_namespace=address[0],
-            uid=address[1],
-            unfinished=JobSet.of(job.id for job in jobs.values() if not job.outcome),
-            succeeded=JobSet.of(job.id for job in jobs.values() if job.outcome == "Complete"),
+            job_namespace=key[0],
+            uid=key[1],
+            unfinished=JobSet.of(job.id for job in jobs.values() if not job.result),
+            succeeded=JobSet.of(job.id for job in jobs.values() if job.result == "Complete"),
             failed=JobSet.of(job.id for job in failed),
         )
         if last := max(failed, key=lambda job: job.id, default=None):
@@ -115,10 +117,10 @@ class JobPoolController:
                 index=last.id.number, attempt=last.id.attempt, reason=last.reason or "Failed", message=last.message
             )
             report = report.replace(failure=why)
-        if pool := self._pools.get(address):
+        if pool := self._pools.get(key):
             return report.replace(
-                vanished=pool.order.started - JobSet.of(jobs),
-                stopped=pool.order.action == "Stop" and not jobs,
+                vanished=pool.desired.started - JobSet.of(jobs),
+                stopped=pool.desired.action == "Stop" and not jobs,
                 problem=pool.problem,
                 has_template=pool.template is not None,
             )
@@ -126,38 +128,38 @@ class JobPoolController:
 
     def _sync(self, reports: list[PoolReport]) -> None:
         self._sent = None
-        orders = read_reply(self._context.call("POST", protocol.SYNC_PATH, JobSync(pools=reports)), JobOrders)
-        self._sent, self._cursor = reports, orders.cursor
+        reply = read_reply(self._context.call("POST", protocol.SYNC_PATH, JobSync(pools=reports)), JobOrders)
+        self._sent, self._cursor = reports, reply.cursor
         earlier, self._pools = self._pools, {}
-        for order in orders.pools:
-            address = order.job_namespace, order.uid
-            pool = self._pools[address] = earlier.get(address) or _Pool(order)
-            if order.blocked and not pool.problem:
+        for desired in reply.pools:
+            key = desired.job_namespace, desired.uid
+            pool = self._pools[key] = earlier.get(key) or _Pool(desired)
+            if desired.blocked and not pool.problem:
                 self._sent = None  # The registry waits to hear that all is well, even if that is no news.
-            pool.order, pool.template = order, order.template or pool.template
+            pool.desired, pool.template = desired, desired.template or pool.template
 
-    def _obey(self, pool: _Pool, jobs: Jobs) -> bool:
+    def _reconcile_pool(self, pool: _Pool, jobs: Jobs) -> bool:
         """A refusal holds up only its own pool."""
-        hands, before = JobPoolReconciler(self._context, self.stock, pool.order, pool.template), pool.problem
+        reconciler, before = JobPoolReconciler(self._context, self.cache, pool.desired, pool.template), pool.problem
         try:
-            worked = hands.work(jobs)
+            wrote_any = reconciler.reconcile(jobs)
             if pool.problem:
-                hands.probe()
+                reconciler.probe()
             pool.problem = None
         except (KubeError, Refusal) as error:
-            worked = False
-            problem = f"{error}{remedy(error, privileged=pool.order.privileged)}"
+            wrote_any = False
+            problem = f"{error}{permission_hint(error, privileged=pool.desired.privileged)}"
             pool.problem, pool.retry_at = problem[:MAX_MESSAGE_LENGTH], time.monotonic() + _RETRY_SECONDS
             if pool.problem != before:
-                log.warning("jobs refused", pool=f"{pool.order.namespace}/{pool.order.name}", error=str(error))
-        return worked or pool.problem != before
+                log.warning("jobs refused", pool=f"{pool.desired.namespace}/{pool.desired.name}", error=str(error))
+        return wrote_any or pool.problem != before
 
 
 def within_one_sync(reports: Iterable[PoolReport]) -> list[PoolReport]:
     """The first that fit. The others are left for when these have shrunk."""
-    fitting, room = [], _REPORT_BYTES
+    fitting, space = [], _REPORT_BYTES
     for report in reports:
-        if (size := len(report.encode())) <= room:
+        if (size := len(report.encode())) <= space:
             fitting.append(report)
-            room -= size
+            space -= size
     return fitting[: protocol.MAX_POOLS_REPORTED]

@@ -34,7 +34,7 @@ class Job(NamedTuple):
     id: JobId
     held: bool
     """Still suspended as it was created. A Job that someone else suspends later is not."""
-    outcome: Literal["Complete", "Failed"] | None
+    result: Literal["Complete", "Failed"] | None
     reason: str
     message: str
     ttl_seconds: int | None
@@ -44,33 +44,33 @@ def job_name(pool: str, uid: str, job: JobId) -> str:
     return f"{pool[:_POOL_NAME_LENGTH].rstrip('-')}-{uid}-{job.number}-{job.attempt}"
 
 
-def make_job(order: PoolOrder, template: Object, job: JobId) -> Object:
+def make_job(desired: PoolOrder, template: Object, job: JobId) -> Object:
     """Suspended, and with its time to live put aside, so that it can neither run nor expire unrecorded."""
     index, attempt = str(job.number), str(job.attempt)
-    labels = {POOL_LABEL: order.name, UID_LABEL: order.uid, INDEX_LABEL: index, ATTEMPT_LABEL: attempt}
+    labels = {POOL_LABEL: desired.name, UID_LABEL: desired.uid, INDEX_LABEL: index, ATTEMPT_LABEL: attempt}
     spec = {field: value for field, value in template["spec"].items() if field != "selector"}
     annotations = {_HELD_ANNOTATION: "true"}
     if (ttl := spec.pop("ttlSecondsAfterFinished", None)) is not None:
         annotations[_TTL_ANNOTATION] = str(ttl)
 
     pod, variables = spec["template"], {"JOB_INDEX": index, "JOB_ATTEMPT": attempt}
-    told = {
+    containers = {
         field: [_with_variables(container, variables) for container in pod["spec"].get(field) or ()]
         for field in ("initContainers", "containers")
     }
-    reserving = {PLACEMENT_LABEL: order.placement, PLACEMENT_NAMESPACE_LABEL: order.namespace}
-    spec["template"] = {"metadata": _metadata(pod, labels | reserving, {}), "spec": pod["spec"] | told}
-    made = JOBS.new(job_name(order.name, order.uid, job), order.job_namespace, spec=spec | {"suspend": True})
+    reserving = {PLACEMENT_LABEL: desired.placement, PLACEMENT_NAMESPACE_LABEL: desired.namespace}
+    spec["template"] = {"metadata": _metadata(pod, labels | reserving, {}), "spec": pod["spec"] | containers}
+    made = JOBS.new(job_name(desired.name, desired.uid, job), desired.job_namespace, spec=spec | {"suspend": True})
     made["metadata"] |= _metadata(template, labels, annotations)
     return made
 
 
-def releasing(job: Job) -> Object:
+def unsuspend_patch(job: Job) -> Object:
     """The patch that lets a held Job run."""
     return {"metadata": {"uid": job.uid, "annotations": {_HELD_ANNOTATION: None}}, "spec": {"suspend": False}}
 
 
-def leaving_to_expire(job: Job) -> Object:
+def expire_patch(job: Job) -> Object:
     """The patch that takes a finished Job out of its pool, and gives it the template's time to live."""
     return {
         "metadata": {"uid": job.uid, "labels": {UID_LABEL: None}},
@@ -78,11 +78,11 @@ def leaving_to_expire(job: Job) -> Object:
     }
 
 
-def summarize_job(found: Object) -> Job | None:
+def summarize_job(live: Object) -> Job | None:
     """None for a copy that someone made of a pool's Job, and for one that is being deleted before its end."""
-    metadata = found["metadata"]
+    metadata = live["metadata"]
     labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
-    conditions = dig(found, "status", "conditions") or ()
+    conditions = dig(live, "status", "conditions") or ()
     ends = (each for each in conditions if each["type"] in ("Complete", "Failed") and each["status"] == "True")
     end: Object = next(ends, {})
     with suppress(KeyError, ValueError):
@@ -97,7 +97,7 @@ def summarize_job(found: Object) -> Job | None:
                 pool_uid=labels[UID_LABEL],
                 id=job,
                 held=_HELD_ANNOTATION in annotations,
-                outcome=end.get("type"),
+                result=end.get("type"),
                 reason=end.get("reason", "")[:63],
                 message=end.get("message", "")[:MAX_MESSAGE_LENGTH],
                 ttl_seconds=int(ttl) if ttl.isdecimal() else None,

@@ -40,8 +40,8 @@ def mirror(
 ) -> None:
     """Keep the ClusterProfiles and PlacementDecisions that this token sees in a cluster, until stopped."""
     # These load the Kubernetes client, which most commands do without.
-    from registry.mirror.connect import run_mirror
-    from registry.mirror.copies import Copier
+    from registry.mirror.controller import run_mirror
+    from registry.mirror.manifests import Copier
     from registry.server.logs import configure_logging
 
     for flag, value in (("--name", name), ("--profile-namespace", profile_namespace)):

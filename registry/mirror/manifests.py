@@ -36,22 +36,23 @@ class Copier:
     def selector(self) -> str:
         return f"{MIRROR_LABEL}={self.name}"
 
-    def made(self, document: Object) -> bool:
+    def owns(self, document: Object) -> bool:
         return bool(document["metadata"].get("labels", {}).get(MIRROR_LABEL) == self.name)
 
     def profile(self, original: Object) -> Object:
         copy = self._labelled(original)
-        copy["metadata"] |= self._moved
+        copy["metadata"] |= self._namespace_override
         return copy
 
     def decision(self, original: Object) -> Object:
         entries = [
-            entry | {"clusterProfileRef": entry["clusterProfileRef"] | self._moved} for entry in original["decisions"]
+            entry | {"clusterProfileRef": entry["clusterProfileRef"] | self._namespace_override}
+            for entry in original["decisions"]
         ]
         return self._labelled(original) | {"decisions": entries}
 
     @property
-    def _moved(self) -> dict[str, str]:
+    def _namespace_override(self) -> dict[str, str]:
         return {"namespace": self.profile_namespace} if self.profile_namespace else {}
 
     def _labelled(self, original: Object) -> Object:

@@ -7,17 +7,16 @@ from typing import Any, Literal, Self
 import tenacity
 from pydantic import ConfigDict, Field, ValidationError
 
-from claims_agent.errors import AgentError
+from claims_agent.errors import AgentError, KubeError
 from claims_agent.kube.api import SECRETS, KubeApi, Object
-from claims_agent.kube.errors import KubeError
 from claims_agent.kube.informer import Informer
 from registry.client.agent_connection import Anchor
 from registry.schema.base import Model, describe_invalid
 
 SECRET_NAME = "claims-agent-state"
 _DATA_KEY = "state.json"
-_KEPT_KEYS = 4
-_KEPT_TOKENS = 16
+_MAX_PREVIOUS_KEYS = 4
+_MAX_USED_TOKENS = 16
 
 
 class Member(Model):
@@ -54,12 +53,12 @@ class State(Model):
         return [key for key in (self.key, self.next_key, *self.previous_keys) if key]
 
     def with_key(self, key: str, **changes: Any) -> Self:
-        previous = [other for other in self.keys() if other != key][:_KEPT_KEYS]
+        previous = [other for other in self.keys() if other != key][:_MAX_PREVIOUS_KEYS]
         return self.replace(key=key, key_since=None, next_key=None, previous_keys=previous).replace(**changes)
 
     def as_member(self, member: Member) -> Self:
         used = [self.joining_token, *self.used_tokens] if self.joining_token else self.used_tokens
-        return self.replace(member=member, joining_token=None, used_tokens=used[:_KEPT_TOKENS], disowned_id=None)
+        return self.replace(member=member, joining_token=None, used_tokens=used[:_MAX_USED_TOKENS], disowned_id=None)
 
     def as_left(self, disowned_id: str | None = None) -> "State":
         used = self.as_member(self.member).used_tokens if self.member else self.used_tokens
@@ -70,7 +69,7 @@ class StateStore:
     def __init__(self, api: KubeApi, namespace: str) -> None:
         self.current = State()
         """As last read or written, for when the API server is away."""
-        self.place = f"Secret {namespace}/{SECRET_NAME}"
+        self.location = f"Secret {namespace}/{SECRET_NAME}"
         self._api = api
         self._namespace = namespace
 
@@ -97,7 +96,7 @@ class StateStore:
         self.current = new
         return new
 
-    def mirror(self, on_change: Callable[[], object]) -> Informer[State]:
+    def informer(self, on_change: Callable[[], object]) -> Informer[State]:
         selector = f"metadata.name={SECRET_NAME}"
         return Informer(self._api, SECRETS, self._decode, on_change, namespace=self._namespace, field_selector=selector)
 
@@ -108,6 +107,6 @@ class StateStore:
             return State.model_validate_json(base64.b64decode(secret["data"].get(_DATA_KEY, "")))
         except ValidationError as error:
             raise AgentError(
-                f"cannot read the {self.place} ({describe_invalid(error)}): if a later release wrote it, run that "
+                f"cannot read the {self.location} ({describe_invalid(error)}): if a later release wrote it, run that "
                 "release; otherwise restore it, or delete it and join with a rejoin token"
             ) from None
