@@ -1,4 +1,9 @@
-"""`claims-agent run`: stand by, lead, get admitted, serve; and fall back a step whenever one of those ends."""
+"""The lifecycle of `claims-agent run`: standby, then joining, then serving.
+
+An agent is a standby until it wins the leader election. The leader registers with the registry (joining), and then runs
+a `LeaderSession` (serving). When the session ends, it registers again. When it loses the Lease, it becomes a standby
+again.
+"""
 
 from functools import partial
 
@@ -27,7 +32,7 @@ log = structlog.get_logger()
 class Agent:
     def __init__(self, settings: RunSettings, api: KubeApi, stop: StopSignal) -> None:
         self.phase = "starting"
-        """Then `standby`, `joining` or `serving`."""
+        """Later `standby`, `joining` or `serving`. The readiness probe reads it."""
         self._settings = settings
         self._api = api
         self._stop = stop
@@ -36,7 +41,7 @@ class Agent:
         self._was_member = False
 
     def run(self) -> None:
-        """Return when stopped or when the cluster has left. This thread only waits, so it can always exit promptly."""
+        """Run until stopped or until the cluster has left. The calling thread only waits, so it can exit promptly."""
         workers = Workers(self._stop)
         workers.start("agent", self._run_election)
         try:
@@ -60,7 +65,7 @@ class Agent:
             leading = False
 
     def _start(self) -> bool:
-        """Refuse a setup that cannot work, before changing anything. Says whether this agent leads."""
+        """Check the setup before changing anything, then try for the Lease. Returns whether this agent leads."""
         try:
             state = self._store.load()
             self._was_member = state.member is not None and not state.departure
@@ -74,7 +79,7 @@ class Agent:
             if error.status not in (401, 403, 404):
                 raise
             if error.status != 401:
-                self._api.check_ready()  # One that is starting refuses what it will soon allow.
+                self._api.check_ready()  # An API server that is starting denies requests that it will soon allow.
             remedy = "check the agent's credentials, its namespace, and the permissions that docs/agent.md lists"
             raise AgentError(f"{error}; {remedy}") from None
 
@@ -82,7 +87,11 @@ class Agent:
         return retry("election", lambda: self._elector.try_acquire_or_renew(stop), stop, _ELECTION_BACKOFF_SECONDS)
 
     def _renew_lease(self, leadership: StopSignal) -> None:
-        """Only the sight of another holder ends a term: with the API server away, someone must say so."""
+        """Renew the Lease until another holder is seen.
+
+        Unlike client-go, a failed renewal does not end leadership: while the API server is unavailable, the leader must
+        keep running to report that.
+        """
         self._elector.wait_for_retry(leadership)
         while self._try_lead(leadership):
             self._elector.wait_for_retry(leadership)
@@ -112,17 +121,17 @@ class Agent:
             leadership.sleep(_REREGISTER_SECONDS)
 
     def _register(self, run: str) -> AgentSession | None:
-        """None when the cluster left while this agent was running."""
+        """Open a session with the registry. Returns None if the cluster left while this agent was running."""
         state = self._store.load()
         if not (self._was_member and state.departure == "Left"):
             try:
-                # `leave` may be about to finish, and then not even a new token is a reason to join.
+                # If `claims-agent leave` is in progress, do not join again, even with a new token.
                 settings = self._settings.without_token() if self._was_member and state.departure else self._settings
                 return Registration(settings, self._api, self._store).register(run)
             except AgentError:
                 if not (self._was_member and self._store.load().departure):
                     raise
-        clear_membership(self._api)  # Again, in case this agent put something back while `leave` was removing it.
+        clear_membership(self._api)  # This agent may have recreated something while `leave` was removing it.
         return None
 
     def _set_phase(self, phase: str) -> None:

@@ -1,4 +1,4 @@
-"""The two ways in which an agent's work ends for good. Every other error is retried."""
+"""The agent's errors. `AgentError` and `Stopped` end a worker; `KubeError` is retried (see `workers.retry`)."""
 
 from typing import Self
 
@@ -6,15 +6,15 @@ import orjson
 
 
 class AgentError(Exception):
-    """Trying again cannot help. The message is one line that gives the cause and the remedy."""
+    """A failure that retrying cannot fix. The message is one line that gives the cause and the remedy."""
 
 
 class Stopped(Exception):
-    """The work was told to stop before it had a result."""
+    """Raised in a worker when its stop signal is set."""
 
 
 class KubeError(Exception):
-    """A refusal by the API server or, with `status` 0, no whole reply."""
+    """An error response from the API server. `status` is 0 if no complete response arrived."""
 
     def __init__(self, status: int, message: str, reason: str = "", retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -33,7 +33,7 @@ class KubeError(Exception):
 
     @classmethod
     def from_reply(cls, status: int, body: bytes, retry_after_header: str = "") -> Self:
-        """The body is a Status, except from /readyz, from a proxy, and in the 429 of an overloaded server."""
+        """Parse an error response. The body is a Status, except from /readyz, from a proxy, and in some 429s."""
         retry_after = float(retry_after_header) if retry_after_header.isdecimal() else None
         try:
             parsed = orjson.loads(body)

@@ -1,4 +1,7 @@
-"""The kubeconfig exec plugin protocol, for `claims-agent credential`."""
+"""The plugin's side of the kubeconfig exec protocol, for `claims-agent credential`.
+
+The other side, which runs a plugin named in the agent's own kubeconfig, is `kube/exec_credentials.py`.
+"""
 
 import os
 from pathlib import Path
@@ -46,7 +49,11 @@ def read_request() -> ExecRequest:
 
 
 def avoid_calling_itself(kubeconfig: Path | None) -> None:
-    """The caller's kubeconfig is for the other cluster, and reading the key through it would run this plugin again."""
+    """Guard against recursion.
+
+    The plugin inherits its caller's $KUBECONFIG, which is for the other cluster. Reading the member's key through that
+    kubeconfig would run this plugin again.
+    """
     if os.environ.get(_NESTED):
         raise AgentError("the plugin's own kubeconfig runs the plugin: give it this cluster's in --kubeconfig")
     os.environ[_NESTED] = "1"

@@ -1,4 +1,4 @@
-"""x"""
+"""What the agent gives to an optional feature. `features.py` describes a feature's lifecycle."""
 
 from collections.abc import Mapping
 from importlib.resources.abc import Traversable
@@ -17,21 +17,21 @@ from registry.schema.base import Model
 
 
 class FeatureContext:
-    """All that a feature needs of the agent. Every part is safe to use from any thread."""
+    """A feature's access to the cluster and the registry. Every part is thread-safe."""
 
     def __init__(self, session: AgentSession, kube: KubeApi, namespace: str, stop: StopSignal) -> None:
         granted = session.granted
         self.member = Member(name=granted.name, id=granted.id, cluster_set=granted.cluster_set)
         self.kube = kube
         self.namespace = namespace
-        """The agent's own."""
+        """The agent's own namespace."""
         self.stop = stop
         """Set when this agent no longer acts for the member. `stop.sleep` waits, and raises `Stopped` on it."""
         self.workers = Workers(stop)
-        """For `workers.repeat(name, step)`, which backs off on errors, and `Mirror(...).start(workers)`."""
+        """For `workers.repeat(name, step)`, which backs off on errors, and `Informer(...).start(workers)`."""
         self.run = str(session.run)
         self.epoch = granted.epoch
-        """Fixed for this context: a new epoch restarts the feature."""
+        """Constant for this context, because a new epoch restarts the feature."""
         self.heartbeat_seconds = granted.heartbeat_seconds
         self._session = session
 
@@ -54,13 +54,13 @@ class FeatureContext:
         return response
 
     def sign(self, payload: Model, message_type: str) -> str:
-        """A compact JWS by the member's key. Sign again for each try, as the key may be rotated."""
+        """Return a compact JWS signed with the member's key. Sign again on each retry, as the key may be rotated."""
         return jose.sign(payload, self._session.key, message_type)
 
     def ensure_crd(self, manifest: Traversable) -> bool:
-        """Create the CRD in this YAML file if it is missing and that is permitted. Says whether its kind is served."""
+        """Create the CRD in this YAML file, if missing and permitted. Returns whether its kind is served."""
         return ensure_crd(self.kube, manifest, self.stop)
 
 
 class FeatureFailed(Exception):
-    """Wraps whatever a feature raised, so that none of it counts as final for the agent."""
+    """Wraps any error from a feature, so that it restarts the feature and never ends the agent."""

@@ -1,8 +1,10 @@
-"""Optional features. `--enable NAME` calls `claims_agent.NAME.run(context)` while this agent acts for a member.
+"""Starts, restarts and stops the optional features.
 
-`run` gets a thread of its own and should return soon after `context.stop` is set. If it raises or returns early, all
-that it started is stopped, and it is called again, with a new context, after a back-off.
-A feature may also have `clean_up(api)`, which is called when the cluster leaves or is revoked.
+`--enable NAME` calls `claims_agent.NAME.run(context)` while this agent is the leader of an approved member. `run` gets
+a thread of its own, and should return soon after `context.stop` is set. If it raises or returns early, everything that
+it started is stopped, and after a back-off it is called again with a new context.
+
+A feature may also define `clean_up(api)`, which is called when the cluster leaves or is revoked.
 """
 
 import importlib
@@ -26,14 +28,14 @@ log = structlog.get_logger()
 
 
 def clean_up(api: KubeApi) -> None:
-    """Let each feature, enabled or not, remove what must not outlast membership. It may be called more than once."""
+    """Call the `clean_up` of every feature, enabled or not. Safe to repeat."""
     for name in FEATURES:
         if hook := getattr(_module(name), "clean_up", None):
             hook(api)
 
 
 def _module(name: str) -> ModuleType:
-    """Imported on first use, so that a feature that is off takes no memory."""
+    """Import a feature on first use, so that a disabled one takes no memory."""
     return importlib.import_module(f"claims_agent.{name}")
 
 
@@ -48,7 +50,7 @@ class FeatureRunner:
         self._running = StopSignal(stop)
 
     def set_epoch(self, epoch: int | None) -> None:
-        """Have the features run in this epoch or, with None, not at all. It does not block."""
+        """Restart the features if the epoch has changed, or stop them if it is None. Does not block."""
         if epoch == self._epoch:
             return
         self._running.set()
@@ -72,6 +74,6 @@ class FeatureRunner:
             stop.check()
             if time.monotonic() - started < _BACKOFF_RESET_SECONDS:
                 raise FeatureFailed(f"{name} failed: {error}") from error
-            log.exception("feature failed", feature=name)  # Returning starts the back-off afresh.
+            log.exception("feature failed", feature=name)  # Returning normally resets the back-off.
         finally:
             context.stop.set()

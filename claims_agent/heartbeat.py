@@ -1,4 +1,8 @@
-"""Heartbeats. They have a thread of their own, and wait for no list, report or feature."""
+"""Sends heartbeats to the registry, on a thread of their own, so that no slow list, report or feature delays them.
+
+Each reply has a `standing`, the state of this agent's epoch: Current, Superseded (another agent has opened a later
+epoch), or Vacant (that agent has gone silent, or the registry was restored, so this one must open a new epoch).
+"""
 
 import random
 import time
@@ -29,7 +33,7 @@ class HeartbeatResult(NamedTuple):
 
     @property
     def active(self) -> bool:
-        """Whether this run acts for an admitted member."""
+        """Whether this agent holds the current epoch of an approved member."""
         return self.current and self.reply.membership == "Member"
 
 
@@ -42,7 +46,7 @@ class Heartbeat:
     ) -> None:
         self.last: HeartbeatResult | None = None
         self.skew = 0
-        """How far the agent's clock is ahead of the registry's. It moves in steps, so that jitter causes no reports."""
+        """Seconds that the agent's clock is ahead of the registry's. Small changes are ignored, to spare reports."""
         self._session = session
         self._on_beat = on_beat
         self._wall_clock = wall_clock

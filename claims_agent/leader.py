@@ -1,4 +1,13 @@
-"""The leader's work while the registry accepts its key. Each duty has a thread, so none can hold up another."""
+"""Builds and starts everything that the leader runs while the registry accepts its key.
+
+    heartbeat       tells the registry that the agent is alive; each reply triggers the reconcilers
+    informers       claims, nodes and pods (`observe/`), and the agent's own Secret
+    report          sends the observed state when it changes
+    reconcilers     identity claims, attestation, key rotation and the trust bundle
+    features        started and stopped as the heartbeat replies dictate (`features.py`)
+
+Each has its own thread, so that none can block another.
+"""
 
 import threading
 from collections.abc import Callable
@@ -58,7 +67,7 @@ class LeaderSession:
         self._trust_version: str | None = None
 
     def serve(self) -> None:
-        """Return when stopped, or when admission must be gone through again. Raises if the key is refused."""
+        """Run until stopped, or until the agent must register again. Raises if the registry rejects the key."""
         workers = Workers(self._stop)
         self._on_each_beat(workers, "identity claims", self._reconcile_identity)
         self._on_each_beat(workers, "attestation", self._reconcile_attestation)
@@ -73,7 +82,7 @@ class LeaderSession:
     def _on_each_beat(
         self, workers: Workers, name: str, reconcile: Callable[[HeartbeatResult], None], max_backoff: float = 5
     ) -> None:
-        """Also on each change of a claim. A duty compares what it has in memory, and so is silent while all is well."""
+        """Run `reconcile` after each heartbeat, report and claim change. It must make no request if all is well."""
         due = threading.Event()
         self._reconcile_events.append(due)
 
@@ -85,7 +94,11 @@ class LeaderSession:
         workers.repeat(name, step, max_backoff)
 
     def _beat(self) -> None:
-        """A leader that lost its API server cannot see its successor. Were it heard, it would pass for a clone."""
+        """Send a heartbeat, unless this agent has probably been replaced.
+
+        A leader that cannot reach its API server does not see a standby take the Lease. If both kept sending
+        heartbeats, the registry would take the cluster for a clone.
+        """
         last = self._heartbeat.last
         if last and last.reply.standing == "Superseded" and self._elector.lease_expired:
             self._stop.sleep(last.reply.heartbeat_seconds)
@@ -108,7 +121,7 @@ class LeaderSession:
         if self._reporter.is_behind(beat) or (accepted and accepted.state.clock_skew_seconds != self._heartbeat.skew):
             self._report_due.set()
         if self._session.granted.reportable_labels != self._member.reportable_labels:
-            self._stop.set()  # The nodes must be read again, for their other labels.
+            self._stop.set()  # Restart the session, to list the nodes again with the new label keys.
 
     def _on_secret(self) -> None:
         if any(state.departure == "Left" for state in self._secret.snapshot().values()):
@@ -134,7 +147,10 @@ class LeaderSession:
             self._attestation.reconcile(resource, properties.snapshot(), inputs)
 
     def _reconcile_key(self, beat: HeartbeatResult) -> None:
-        """By the registry's clock. Only the current run rotates, or a clone would lock its original out."""
+        """Rotate the key when it is too old by the registry's clock.
+
+        Only the holder of the current epoch rotates. Otherwise a clone could lock the original cluster out.
+        """
         state, now = self._store.current, beat.reply.time
         if not (beat.active and state.key):
             return

@@ -1,4 +1,4 @@
-"""HTTP probes for the kubelet. A standby is ready, or a rolling update would wait on it for ever."""
+"""Liveness and readiness probes. A standby counts as ready, or a rolling update would wait for it for ever."""
 
 import socket
 import threading

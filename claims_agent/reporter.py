@@ -1,4 +1,8 @@
-"""Reports: one whenever the registry's copy of the cluster's state would otherwise be wrong, and no others."""
+"""Reports the cluster's state to the registry, only when the registry's copy would otherwise be out of date.
+
+Reports are ordered by epoch, and by a sequence number within the epoch. Heartbeat replies carry the last sequence
+number that the registry stored, which is how the agent notices a report that was lost in a restore.
+"""
 
 import time
 from typing import NamedTuple
@@ -14,7 +18,7 @@ log = structlog.get_logger()
 
 
 class AcceptedReport(NamedTuple):
-    """The last report that the registry took."""
+    """The last report that the registry accepted."""
 
     state: ClusterState
     epoch: int
@@ -43,7 +47,8 @@ class Reporter:
             return
         if beat.epoch != self._epoch:
             self._epoch, self._sequence = beat.epoch, 0
-        # A report whose reply is lost may have been stored: its number is spent, and the registry's copy is unknown.
+        # If the response is lost, the report may still have been stored. So never reuse a number, and treat the
+        # registry's copy as unknown until the call succeeds.
         self._sequence, self.accepted = max(self._sequence, beat.reply.sequence) + 1, None
         thumbprint = self._session.key.thumbprint()
         try:

@@ -58,13 +58,13 @@ def parse_address(text: str) -> tuple[str, int]:
 
 
 def parse_token_path(text: str) -> Path:
-    if text.startswith("crj1."):  # Later messages would quote it as the file's name.
+    if text.startswith("crj1."):  # Refused here, because later errors would print it as a file name.
         raise ValueError("this is the token itself: give the file that holds it, or use --join-token")
     return Path("/dev/stdin" if text == "-" else text).expanduser()
 
 
 def read_token(path: Path) -> JoinTokenText | None:
-    """None for a file that is empty."""
+    """Read a join token from a file. Returns None if the file is empty."""
     content = _read(path)
     try:
         # As YAML, which takes care of byte order marks, UTF-16, quotes and comments.
@@ -180,7 +180,7 @@ class RunSettings(Settings):
     log_level: Annotated[LogLevel, Flag("log-level", "The least to log.", type=LogLevel)] = LogLevel.INFO
 
     def token(self) -> JoinTokenText | None:
-        """The file is read each time, and may be missing: a member needs no token, and may later be given one."""
+        """Return the join token, if any. The file is read on each call: it may appear, change or go at any time."""
         path = self.join_token_file
         try:
             return read_token(path) if path and not self.join_token and path.exists() else self.join_token
@@ -188,7 +188,7 @@ class RunSettings(Settings):
             raise AgentError(f"--join-token-file: {error}") from None
 
     def with_pipe_read(self) -> Self:
-        """A pipe, such as standard input or a shell's `<(...)`, gives its token only once."""
+        """Read the token now if its file is a pipe, such as standard input, which can be read only once."""
         path = self.join_token_file
         return replace(self, join_token=self.token()) if path and not path.is_file() else self
 

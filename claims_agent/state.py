@@ -1,4 +1,4 @@
-"""All that the agent remembers, kept in one Secret of its cluster."""
+"""The agent's persistent state, kept in one Secret in its cluster."""
 
 import base64
 from collections.abc import Callable
@@ -26,7 +26,7 @@ class Member(Model):
 
 
 class State(Model):
-    """Fields that a later release adds are carried along; a change of meaning takes a new `version`."""
+    """The Secret's content. Unknown fields from a later release are preserved; a new meaning needs a new `version`."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -37,13 +37,13 @@ class State(Model):
     key: str | None = Field(default=None, repr=False)
     """PEM, as are the other keys."""
     key_since: float | None = None
-    """By the registry's clock."""
+    """When `key` came into use, by the registry's clock."""
     next_key: str | None = Field(default=None, repr=False)
-    """Saved before a rotation, which may or may not have reached the registry."""
+    """The new key of an unfinished rotation. The registry may or may not have received it."""
     previous_keys: list[str] = Field(default_factory=list, repr=False)
-    """Newest first. A registry that was restored from a backup knows only one of these."""
+    """Newest first. A registry that was restored from a backup may know only one of these."""
     joining_token: str | None = None
-    """The id of the token that `key` was made for, until that join is known to have worked."""
+    """The id of the join token that `key` was generated for, until the join is known to have succeeded."""
     used_tokens: list[str] = Field(default_factory=list)
     departure: Literal["Leaving", "Left"] | None = None
     disowned_id: str | None = None
@@ -68,7 +68,7 @@ class State(Model):
 class StateStore:
     def __init__(self, api: KubeApi, namespace: str) -> None:
         self.current = State()
-        """As last read or written, for when the API server is away."""
+        """The state as last read or written, for use while the API server is unavailable."""
         self.location = f"Secret {namespace}/{SECRET_NAME}"
         self._api = api
         self._namespace = namespace
@@ -83,7 +83,7 @@ class StateStore:
         reraise=True,
     )
     def update(self, change: Callable[[State], State]) -> State:
-        """Apply `change` to the latest state. Commands and the running agent may do so at once."""
+        """Apply `change` to the latest state. Retries on conflict, since a command may write at the same time."""
         secret = self._api.get(SECRETS, SECRET_NAME, self._namespace)
         old = self._decode(secret)
         new = change(old)

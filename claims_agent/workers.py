@@ -1,4 +1,8 @@
-"""Threads, stop signals, and the agent's one retry policy."""
+"""Threads, stop signals, and the agent's one retry policy.
+
+A controller has a `step` method that does one pass and then waits. `Workers.repeat` runs it in a loop, with back-off on
+errors. Stop signals form a tree, like Go contexts: setting one stops everything that was started under it.
+"""
 
 import signal
 import threading
@@ -21,7 +25,7 @@ ResultT = TypeVar("ResultT")
 
 
 class StopSignal(threading.Event):
-    """A stop signal. It is set when its parent is, and can interrupt blocking work through `calling`."""
+    """A cancellation signal. It is set when its parent is, and can interrupt blocking calls through `on_stop`."""
 
     def __init__(self, parent: "StopSignal | None" = None) -> None:
         super().__init__()
@@ -42,7 +46,7 @@ class StopSignal(threading.Event):
 
     def set_on_signals(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
-            # On another thread, since the interrupted one may hold the lock.
+            # Set it on another thread, because the interrupted thread may hold the lock.
             signal.signal(number, lambda *_: threading.Thread(target=self.set).start())
 
     @contextmanager
@@ -82,7 +86,7 @@ class StopSignal(threading.Event):
 def retry(
     task: str, step: Callable[[], ResultT], stop: StopSignal, max_backoff: float = MAX_BACKOFF_SECONDS
 ) -> ResultT:
-    """The result of `step`, tried with jittered back-off until it succeeds, fails for good, or is stopped."""
+    """Call `step` with jittered back-off until it succeeds, fails with a final error, or is stopped."""
     backoff = tenacity.wait_random_exponential(multiplier=0.2, max=max_backoff, min=min(0.05, max_backoff))
 
     def delay(attempt: tenacity.RetryCallState) -> float:
@@ -101,18 +105,18 @@ def _is_retryable(error: BaseException) -> bool:
 
 
 class Workers:
-    """Threads that share a stop signal. The first to fail for good stops the rest."""
+    """A group of threads that share a stop signal. The first final error stops them all."""
 
     def __init__(self, stop: StopSignal) -> None:
         self.stop = stop
         self._failure: Exception | None = None
 
     def start(self, name: str, work: Callable[[], object]) -> None:
-        """Run `work` once. Any error that it lets out is final."""
+        """Run `work` once on a new thread. Any error that it raises is final."""
         threading.Thread(target=self._run, args=(work,), name=name, daemon=True).start()
 
     def repeat(self, name: str, step: Callable[[], object], max_backoff: float = MAX_BACKOFF_SECONDS) -> None:
-        """Run `step` over and over, backing off while it fails. It must do its own waiting."""
+        """Run `step` in a loop on a new thread, backing off while it fails. `step` must block when it is idle."""
 
         def loop() -> None:
             while True:

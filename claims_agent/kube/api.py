@@ -1,4 +1,4 @@
-"""Any Kubernetes resource as plain JSON. The client's typed models would cost more memory than all the rest."""
+"""A client for any Kubernetes resource as plain JSON. The official typed models would take too much memory."""
 
 import gc
 import re
@@ -60,7 +60,7 @@ SECRETS = Resource("v1", "secrets", "Secret")
 
 @dataclass(frozen=True)
 class KubeApi:
-    """Safe to share between threads. Every failure is a `KubeError`."""
+    """Thread-safe. Every failure is a `KubeError`."""
 
     transport: Transport
     timeout: float = 10.0
@@ -72,10 +72,11 @@ class KubeApi:
         return cls(Transport(ConfigurationSource(kubeconfig, context).load))
 
     def impersonating(self, user: str) -> Self:
-        """The same API as another user, such as `system:serviceaccount:NAMESPACE:NAME`."""
+        """Return a client that impersonates a user, such as `system:serviceaccount:NAMESPACE:NAME`."""
         return replace(self, headers={"Impersonate-User": user})
 
     def within(self, seconds: float) -> Self:
+        """Return a client with another timeout."""
         return replace(self, timeout=seconds)
 
     def get(self, resource: Resource, name: str, namespace: str | None = None) -> Object | None:
@@ -132,12 +133,12 @@ class KubeApi:
         return self.request("PATCH", path, body=patch, content_type=f"application/{form}-patch+json")
 
     def delete(self, resource: Resource, name: str, namespace: str | None = None, *, uid: str | None = None) -> bool:
-        """Whether there was such an object. Its dependents go too. With `uid`, a namesake is a 409."""
+        """Delete with background propagation, and return whether the object existed. `uid` is a precondition."""
         options = {"propagationPolicy": "Background", "preconditions": {"uid": uid}}
         return self._unless_missing("DELETE", resource.path(namespace, name), options) is not None
 
     def discover(self, api_version: str, kind: str) -> Resource | None:
-        """The resource that serves a kind, or None. Each call asks the API server."""
+        """Return the resource that serves a kind, or None. Not cached."""
         served = self._unless_missing("GET", _group_path(api_version)) or {}
         for entry in served.get("resources") or ():
             if entry["kind"] == kind and "/" not in entry["name"]:
@@ -149,7 +150,7 @@ class KubeApi:
             response.read()
 
     def watch(self, path: str, params: Params, stop: StopSignal) -> Iterator[Object]:
-        """The events of one request. It fails when silent for longer than the timeout, and ends on `stop`."""
+        """Yield the events of one watch request, until `stop`. Fails if nothing arrives within the timeout."""
         with (
             self._open("GET", path, {**params, "watch": "true"}) as response,
             stop.on_stop(lambda: _interrupt(response)),
@@ -169,7 +170,7 @@ class KubeApi:
         body: object = None,
         content_type: str = "application/json",
     ) -> Object:
-        """A 429 is waited out within the timeout, so that one does not cost a long list all its pages."""
+        """Send a request. A 429 is retried within the timeout, so that throttling does not restart a long list."""
 
         def attempt() -> Object:
             with self._open(method, path, params, body, content_type) as response:
@@ -223,12 +224,12 @@ def _encode(body: object, content_type: str) -> bytes:
     content = orjson.dumps(body)
     if content_type != _APPLY:
         return content
-    # An apply is read as YAML, which refuses or folds some characters that JSON leaves raw.
+    # The API server parses an apply as YAML, which rejects or alters some characters that JSON leaves unescaped.
     return _UNSAFE_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", content.decode()).encode()
 
 
 def _parse(data: bytes) -> Object:
-    # JSON has no cycles, and on Python 3.11 looking for them in a growing page takes longer than parsing it.
+    # Parsed JSON has no reference cycles, and on Python 3.11 collecting during a large parse costs more than the parse.
     gc.disable()
     try:
         parsed: Object = orjson.loads(data)

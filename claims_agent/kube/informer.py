@@ -1,4 +1,13 @@
-"""List and watch: a copy of one kind of object that is always a whole list, never part of one."""
+"""An informer: lists one kind of object, then watches it, to keep an in-memory cache up to date.
+
+It differs from client-go's in three ways. The cache holds only what `transform` keeps of each object, which bounds
+memory in large clusters. There is one callback with no arguments, in place of event handlers: consumers read
+`snapshot()` and compare. And a kind may be optional, for CRDs that come and go.
+
+The cache is replaced only by a complete list, so a consumer never mistakes a partial list for deletions. While the API
+server is unavailable, the last contents stay. A watch resumes from the last resourceVersion; after a 410, any other
+error response but 429, or two lost connections in a row, the informer lists again.
+"""
 
 import random
 import threading
@@ -22,11 +31,11 @@ ItemT = TypeVar("ItemT")
 
 
 class Informer(Generic[ItemT]):
-    """Keeps `summarize(object)` under `name` or `namespace/name`, leaving out objects whose summary is None.
+    """Caches `transform(object)` by `name` or `namespace/name`. An object that transforms to None is left out.
 
-    `on_change` is called, on the mirror's thread, after each list and each change of a summary; it should only set an
-    event. Of several `versions`, the first that is served is used. An `optional` kind that is not served, or may not
-    be read, counts as empty until it is. While the API server is away the last whole copy stays.
+    `on_change` is called on the informer's thread, after each list and each change of a cached value. It should only
+    set an event. Of several `versions`, the first that is served is used. An `optional` kind counts as empty while it
+    is not served or may not be read.
     """
 
     def __init__(
@@ -70,7 +79,8 @@ class Informer(Generic[ItemT]):
             return
         unavailable = self._try_list(stop)
         if unavailable and (self.resource or not self.has_synced.is_set()):
-            # An API server that is starting refuses kinds that it will soon serve, so ask again once it is ready.
+            # An API server that is starting returns 403 or 404 for kinds that it will soon serve. Ask again once it is
+            # ready.
             self._api.check_ready()
             if unavailable := self._try_list(stop):
                 log.info("kind unavailable", kind=self._versions[0].kind, error=str(unavailable))
@@ -79,7 +89,7 @@ class Informer(Generic[ItemT]):
             stop.sleep(_FORBIDDEN_SECONDS if unavailable.status == 403 else _ABSENT_SECONDS)
 
     def _try_list(self, stop: StopSignal) -> KubeError | None:
-        """Gives the refusal, for an optional kind that is not served or may not be read."""
+        """List the kind. Returns the error if the kind is optional, and is not served or may not be read."""
         try:
             self._list(stop)
         except KubeError as error:
@@ -125,8 +135,8 @@ class Informer(Generic[ItemT]):
                 self._disconnected = False
             self._disconnected = False
         except KubeError as error:
-            # Cut off twice running, the server was away. If it comes back from a backup, a watch from a version
-            # that it has not reached gets no error and no events.
+            # Two lost connections in a row mean an outage, so list again. If the server was restored from a backup, a
+            # watch from a resourceVersion that it has not reached would get no error and no events.
             if error.status not in (0, 429) or (error.status == 0 and self._disconnected):
                 self._resource_version = None
             self._disconnected = self._disconnected or error.status == 0

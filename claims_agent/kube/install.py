@@ -1,4 +1,4 @@
-"""Creating the namespace and the CRDs that a cluster lacks, where permitted. What exists is left alone."""
+"""Creates missing namespaces and CRDs, where permitted. Existing ones are never changed."""
 
 from importlib.resources.abc import Traversable
 
@@ -21,7 +21,7 @@ def ensure_namespace(api: KubeApi, name: str) -> None:
 
 
 def ensure_crd(api: KubeApi, manifest: Traversable, stop: StopSignal) -> bool:
-    """Whether the kind that this YAML file defines is served, in any of its versions, once this returns."""
+    """Create the CRD in this YAML file if it is missing. Returns whether its kind is served, in any version."""
     crd = load_yaml(manifest.read_bytes())
     spec = crd["spec"]
 

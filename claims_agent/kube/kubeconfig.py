@@ -1,4 +1,4 @@
-"""Where the API server is and how to sign in. The official client reads it; here it is made to agree with kubectl."""
+"""Loads the API server's address and credentials with the official client, corrected where it differs from kubectl."""
 
 import os
 import re
@@ -18,14 +18,14 @@ from registry.client.agent_proxy import parse_proxy, proxy_for
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
-# The client names a faulty entry by printing all of it, credentials included.
+# The client's errors print the whole of a malformed entry, credentials included.
 _QUOTED_ENTRY = re.compile(r"/\{.*\}")
 
 
 class ConfigurationSource:
-    """The file given, else $KUBECONFIG, else the pod's service account, else ~/.kube/config.
+    """Reads the file given, else $KUBECONFIG, else the pod's service account, else ~/.kube/config.
 
-    It keeps to the context that it first found, so that `kubectl config use-context` does not move a running agent.
+    It stays with the first context that it loads, so `kubectl config use-context` does not move a running agent.
     """
 
     def __init__(self, kubeconfig: Path | None, context: str | None = None) -> None:
@@ -40,13 +40,13 @@ class ConfigurationSource:
         try:
             configuration = self._from_pod() if self._in_pod else self._from_files()
             _check_token(configuration)
-        except Exception as error:  # The client lets through whatever a malformed file causes.
+        except Exception as error:  # A malformed file can make the client raise anything.
             source = "the pod's service account" if self._in_pod else f"the kubeconfig {self._paths}"
             raise AgentError(f"cannot use {source}: {_describe(error)}; give a working one in --kubeconfig") from None
         return configuration
 
     def _from_pod(self) -> Configuration:
-        configuration = _without_proxy()  # A proxy is for the way out; a pod's own API server is never behind it.
+        configuration = _without_proxy()  # A pod reaches its own API server directly.
         config.load_incluster_config(configuration)
         return configuration
 
@@ -88,7 +88,7 @@ def _without_proxy() -> Configuration:
 
 
 def _with_proxy(configuration: Configuration) -> Configuration:
-    """The kubeconfig's `proxy-url`, else the environment's. urllib3 would drop a password in either."""
+    """Use the kubeconfig's `proxy-url`, else the environment's proxy. urllib3 needs its password as a header."""
     if configuration.proxy:
         proxy: httpx.Proxy | None = parse_proxy(configuration.proxy)
     else:
@@ -100,13 +100,13 @@ def _with_proxy(configuration: Configuration) -> Configuration:
 
 
 def _describe(error: Exception) -> str:
-    """Without the file's own text, which may hold a credential."""
+    """Describe an error without quoting the file, which may hold a credential."""
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         return f"line {error.problem_mark.line + 1}: {error.problem}"
     return _QUOTED_ENTRY.sub("", " ".join(str(error).split())).rstrip(".")
 
 
 def _check_token(configuration: Configuration) -> None:
-    """The error for a header that cannot be sent would quote it."""
+    """Reject a token that cannot be sent in a header now, because the HTTP library's error would print it."""
     if not all(token.isascii() and token.strip().isprintable() for token in configuration.api_key.values()):
         raise ValueError("its token is not one line of ASCII text")

@@ -1,4 +1,12 @@
-"""Leader election by Lease. Times in the Lease are only written: a standby counts silence on its own clock."""
+"""Leader election with a Lease, after client-go's.
+
+The leader renews the Lease four times in each lease duration. A standby polls it, and takes over when the Lease's
+resourceVersion has not changed for a whole duration. That time is measured on the standby's own clock: the timestamps
+in the Lease are written but never read, so clock skew does not matter.
+
+The election favours a quick takeover over strict exclusion. Two leaders for a moment are harmless, because the registry
+accepts only the later epoch. A long time with no leader would make the cluster Unreachable.
+"""
 
 import math
 import os
@@ -25,7 +33,7 @@ log = structlog.get_logger()
 
 
 class LeaderElector:
-    """Two leaders for a moment do no harm, since the registry orders them by epoch; a long gap would."""
+    """One candidate. Its caller alternates `try_acquire_or_renew` and `wait_for_retry`."""
 
     def __init__(
         self, api: KubeApi, namespace: str, identity: str | None = None, clock: Callable[[], float] = time.monotonic
@@ -43,7 +51,7 @@ class LeaderElector:
         self._wake = threading.Event()
 
     def set_heartbeat_interval(self, heartbeat_seconds: float) -> None:
-        """Have a standby take over well within the registry's lease, which is four heartbeats."""
+        """Fit the lease duration to the heartbeat, so that a takeover ends before the registry has missed four."""
         seconds = min(math.ceil(1.5 * heartbeat_seconds), MAX_LEASE_SECONDS)
         if seconds != self._lease_seconds:
             self._lease_seconds = seconds
@@ -59,8 +67,8 @@ class LeaderElector:
         stop.sleep(self._lease_seconds / 4 if self._leading else min(self._lease_seconds / 8, 1), self._wake)
 
     def try_acquire_or_renew(self, stop: StopSignal) -> bool:
-        """Take or renew the Lease, unless a live agent holds it. An error says nothing about who leads."""
-        # Forgotten on an error, so that time in which the holder could not renew does not count against it.
+        """Return whether this agent now holds the Lease. If this raises, it is unknown who leads."""
+        # Cleared first, so that an error restarts the count: the holder could not renew during an outage either.
         observed, self._observed = self._observed, None
         lease = self._api.get(LEASES, LEASE_NAME, self._namespace)
         spec = lease.get("spec", {}) if lease else {}
@@ -81,7 +89,7 @@ class LeaderElector:
         return True
 
     def release(self) -> None:
-        """Hand over at once, if that can be done quickly. Call it after the stop signal is set."""
+        """Give up the Lease if that is quick, so that a standby need not wait. Call it after the stop signal is set."""
         if not self._lock.acquire(timeout=_RELEASE_SECONDS):
             return
         with suppress(KubeError):
@@ -105,7 +113,7 @@ class LeaderElector:
 
 
 def _has_exited(holder: str) -> bool:
-    """Whether the holder was a process on this host, or in this pod, that is gone. Its lease need not be waited out."""
+    """Whether the holder was a process on this host or in this pod that has exited. Its Lease can be taken at once."""
     host, _, pid = holder.rpartition("_")[0].rpartition("_")
     if host != socket.gethostname() or not pid.isdecimal():
         return False

@@ -1,4 +1,4 @@
-"""Requests to the API server, over the official client's connection pool, with credentials that may be replaced."""
+"""Sends requests to the API server over the official client's connection pool, and reloads rotated credentials."""
 
 import ssl
 import threading
@@ -19,7 +19,7 @@ log = structlog.get_logger()
 
 
 class Transport:
-    """Safe to share between threads. `load` is called again after a 401 or a TLS failure: tokens and CAs rotate."""
+    """Thread-safe. `load` is called again after a 401 or a TLS failure, because tokens and CAs rotate."""
 
     def __init__(self, load: Callable[[], Configuration]) -> None:
         self._load = load
@@ -29,7 +29,7 @@ class Transport:
     def send(
         self, method: str, target: str, body: bytes | None, headers: Mapping[str, str], timeout: float
     ) -> urllib3.BaseHTTPResponse:
-        """The reply, with its body unread."""
+        """Return the response, with its body unread."""
         client = self._client
         try:
             response = client.send(method, target, body, headers, timeout)
@@ -45,7 +45,7 @@ class Transport:
 
     def _reload(self, failed: "_Client") -> None:
         with self._lock:
-            if self._client is not failed:  # Another thread was refused too, and came first.
+            if self._client is not failed:  # Another thread has already reloaded.
                 return
             try:
                 client = _Client(self._load())
@@ -57,7 +57,7 @@ class Transport:
 
 
 class _Client:
-    """One reading of the configuration, and the connections made with it."""
+    """One loaded configuration, and the connections made with it."""
 
     def __init__(self, configuration: Configuration) -> None:
         self.host: str = configuration.host
@@ -66,7 +66,7 @@ class _Client:
         self._pool = connection_pool(configuration, _tls(configuration) if configuration.verify_ssl else None)
         if not configuration.verify_ssl:
             log.warning("the kubeconfig turns off the check of the API server's certificate", server=self.host)
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # It would come with each request.
+            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # One warning is enough.
 
     def send(
         self, method: str, target: str, body: bytes | None, headers: Mapping[str, str], timeout: float

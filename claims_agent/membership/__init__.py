@@ -1,1 +1,1 @@
-"""Who this cluster is: its stored key, its identity claims, and joining and leaving."""
+"""The cluster's membership of a registry: joining and leaving, its keys, and its identity claims."""

@@ -1,4 +1,4 @@
-"""Keeps a fresh identity document in the cluster, beside the issuer and keys that check it offline."""
+"""Keeps a fresh identity token in a ClusterProperty, beside the issuer and keys that verify it offline."""
 
 import time
 from collections.abc import Callable
@@ -21,7 +21,7 @@ class Attestation:
         self._renew_at = 0.0
 
     def reconcile(self, resource: Resource, current: dict[str, Claim], inputs: object) -> None:
-        """Renew the document at half its life or when `premise` changes, and mend properties that differ from it."""
+        """Renew the token at half its lifetime or when `inputs` change, and correct any property that differs."""
         if inputs != self._inputs or self._clock() >= self._renew_at:
             self._values = self._fetch()
             self._inputs, self._renew_at = inputs, self._clock() + MAX_IDENTITY_SECONDS / 2
@@ -30,7 +30,7 @@ class Attestation:
                 write_claim(self._api, resource, name, value)
 
     def _fetch(self) -> dict[str, str]:
-        """In the order to write: a reader must never find a document before its key."""
+        """Return the properties in the order to write them: a reader must never find a token before its key."""
         token = self._session.identity(ATTESTATION_AUDIENCE, MAX_IDENTITY_SECONDS).token
         keys = read_reply(self._session.connection.request("GET", "/v1/jwks"), KeySet)
         issuer = jose.unsafe_peek(token)[1]["iss"]  # It came over verified TLS.

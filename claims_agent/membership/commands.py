@@ -1,4 +1,4 @@
-"""The one-shot commands. Their sessions have no run, so they do not disturb a running agent."""
+"""The one-shot commands. Their sessions open no epoch, so they do not disturb a running agent."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from registry.schema.claims import ID_CLAIMS
 
 
 def clear_membership(api: KubeApi) -> None:
-    """Remove from the cluster all that says it is a member."""
+    """Remove the claims that show membership, and whatever the features must clean up."""
     drop_membership_claims(api)
     features.clean_up(api)
 
@@ -67,7 +67,7 @@ class Commands:
 
     def _tell_registry(self) -> None:
         session = self._open()
-        # Marked first, so that a running agent does not take the end of its membership for a removal.
+        # Recorded first, so that a running agent does not mistake this for a removal by an admin.
         self._store.update(lambda state: state.replace(departure="Leaving"))
         session.leave()
 

@@ -1,4 +1,7 @@
-"""The identity claims. An id that is invalid, ambiguous or changed is refused, never chosen between or overwritten."""
+"""Chooses the cluster's id and writes its identity claims.
+
+An id claim that is invalid, ambiguous or changed is an error for an admin to fix. The agent never overwrites one.
+"""
 
 import uuid
 
@@ -25,7 +28,7 @@ def claimed_id(by_kind: ByKind, disowned: str | None = None) -> str | None:
 
 def default_id(api: KubeApi, disowned: str | None) -> str:
     if disowned:
-        return str(uuid.uuid4())  # A clone has its original's kube-system UID too.
+        return str(uuid.uuid4())  # A clone shares the UID of kube-system with its original.
     namespace = api.get(NAMESPACES, "kube-system")
     if namespace is None:
         raise KubeError(404, "the namespace kube-system does not exist yet")
@@ -47,7 +50,7 @@ def _create(api: KubeApi, resource: Resource, name: str, value: str) -> None:
     try:
         api.create(resource, resource.new(name, spec={"value": value}))
     except KubeError as error:
-        if error.status != 409:  # Someone was quicker. The watch brings their value, which is then checked.
+        if error.status != 409:  # On a 409, the informer delivers the other writer's value, which is then checked.
             raise
 
 

@@ -1,4 +1,4 @@
-"""The member's keys. Each is saved before the registry hears of it, so that no crash can lock the cluster out."""
+"""The member's signing keys. Each is saved before it is sent to the registry, so no crash locks the cluster out."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -31,7 +31,7 @@ class MemberKeys:
         return AgentSession(connection, self._candidates, run, self._adopt)
 
     def rotate(self, session: AgentSession) -> ECKey:
-        """Replace the key, or finish a replacement that was cut short."""
+        """Rotate the key, or finish a rotation that was interrupted."""
         state = self._store.update(lambda state: state.replace(next_key=state.next_key or new_key()))
         pem = str(state.next_key)
         key = self.read(pem)
@@ -49,19 +49,23 @@ class MemberKeys:
             raise AgentError(f"a key in the {self._store.location} is damaged: {remedy}") from None
 
     def _candidates(self) -> Iterator[ECKey]:
-        """The key in hand needs no API server. The rest are read afresh, since a command may have changed them."""
+        """Yield the keys to try. The cached ones come first, as they need no API server.
+
+        The Secret is then read again, because `claims-agent rotate-key` may have changed it.
+        """
         cached = self._store.current.keys()[:2]
         yield from map(self.read, cached)
         yield from (self.read(pem) for pem in self._store.load().keys() if pem not in cached)  # noqa: SIM118
 
     def _adopt(self, accepted: ECKey, refused: list[ECKey]) -> None:
+        """Make the key that the registry accepted the current one, if it rejected the current one."""
         pem, refused_pems = _pem(accepted), [_pem(key) for key in refused]
 
         def adopt(state: State) -> State:
             if state.key not in refused_pems:
                 return state
-            # An earlier key was retired for a reason, so it is due for rotation at once.
+            # If the registry went back to a retired key, `key_since=0` has it rotated at once.
             return state.with_key(pem, key_since=None if pem == state.next_key else 0, joining_token=None)
 
-        with suppress(KubeError):  # The same search finds the same key next time.
+        with suppress(KubeError):  # If this is not saved, the next session finds the same key again.
             self._store.update(adopt)

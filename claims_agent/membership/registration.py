@@ -1,4 +1,9 @@
-"""Getting a session: by a stored key if the registry knows one, else by joining with a token not used before."""
+"""Opens a session with the registry: with the stored key if the registry knows it, else by joining with a new token.
+
+Before sending a credential, the agent verifies the registry against the stored trust anchor or, on a first join, the
+pin in the join token. The new key is saved in the Secret before the join request, so a join that is interrupted can be
+repeated with the same key.
+"""
 
 import structlog
 
@@ -36,10 +41,10 @@ _REMEDIES = {
 log = structlog.get_logger()
 
 
-def explain(refusal: RegistryError) -> AgentError:
-    """With a remedy, where the registry's own words give none or miss one."""
-    remedy = _REMEDIES.get(refusal.code)
-    return AgentError(f"the registry refused this cluster: {refusal}" + (f"; {remedy}" if remedy else ""))
+def explain(error: RegistryError) -> AgentError:
+    """Turn the registry's rejection into a final error, with a remedy where one is known."""
+    remedy = _REMEDIES.get(error.code)
+    return AgentError(f"the registry refused this cluster: {error}" + (f"; {remedy}" if remedy else ""))
 
 
 class Registration:
@@ -51,7 +56,7 @@ class Registration:
         self._lacks_our_root = False
 
     def register(self, run: str) -> AgentSession:
-        """Safe to repeat after any failure. Raises `AgentError` when the cluster is refused for good."""
+        """Resume or join. Safe to repeat after any failure. Raises `AgentError` if the rejection is final."""
         state = self._store.load()
         token = self._settings.unused_token(state)
         connection = self._connect(state, token)
@@ -77,7 +82,7 @@ class Registration:
                 if not token or error.code == "StaleBundle":
                     # A registry that was restored has an older bundle, and may have an older root.
                     self._lacks_our_root = error.code == "PinMismatch"
-                    log.warning("keeping the trust bundle in hand", error=str(error))
+                    log.warning("keeping the stored trust bundle", error=str(error))
                     return AgentConnection(url, state.anchor, self._settings.extra_ca)
                 if state.member and url != state.registry:
                     remedy = "run `claims-agent leave` before joining another"
@@ -102,7 +107,8 @@ class Registration:
         try:
             return self._open(connection, run)
         except RegistryError as error:
-            # Over plain HTTP or under a public CA, another registry gets as far as refusing the key.
+            # Over plain HTTP or with a public CA, TLS does not detect the wrong registry. It shows only when the key is
+            # rejected.
             if error.code == "PinMismatch" or (self._lacks_our_root and error.code == protocol.UNKNOWN_MEMBER):
                 remedy = f"check --registry or, if the registry was set up anew, {_NEW_TOKEN}"
                 raise AgentError(f"{connection.url} is not the registry that this cluster joined: {remedy}") from None
@@ -110,7 +116,8 @@ class Registration:
                 raise
             if state.member:
                 identity.drop_membership_claims(self._api)
-            if error.code == protocol.REVOKED:  # An unknown key may only mean a registry that was restored.
+            # No clean-up for an unknown key: the registry may just have been restored.
+            if error.code == protocol.REVOKED:
                 features.clean_up(self._api)
             if token is None:
                 raise explain(error) if state.member else self._settings.missing_token(state) from None
@@ -133,7 +140,7 @@ class Registration:
                 raise
             raise explain(error) from None
         log.info("joined", name=joined.name, id=joined.id, membership=joined.membership)
-        if joined.membership == "Member":  # Now, so that the first report already has the set's claim.
+        if joined.membership == "Member":  # Written now, so that the first report has the cluster set's claim.
             identity.write_identity(self._api, read_claims(self._api), cluster_id, joined.cluster_set)
         return self._open(connection, run)
 

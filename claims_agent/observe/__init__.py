@@ -1,1 +1,1 @@
-"""What the agent sees of its cluster. Nothing here talks to the registry."""
+"""Reads the state of the agent's cluster. Nothing here talks to the registry."""

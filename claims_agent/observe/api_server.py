@@ -17,7 +17,7 @@ log = structlog.get_logger()
 
 
 class ApiServerHealth:
-    """Changes only after several like results in a row, whatever the kind of failure."""
+    """Like a kubelet probe, it changes only after several failures, or several successes, in a row."""
 
     def __init__(self) -> None:
         self.problem = ""
@@ -25,7 +25,7 @@ class ApiServerHealth:
         self._streak = 0
 
     def record(self, problem: str) -> bool:
-        """Take one probe's result, and say whether the verdict changed."""
+        """Record one probe's result, and return whether the health changed."""
         self._streak = self._streak + 1 if bool(problem) != bool(self.problem) else 0
         if self._streak < (RECOVERY_THRESHOLD if self.problem else FAILURE_THRESHOLD):
             return False

@@ -1,4 +1,4 @@
-"""A cluster's room, from one snapshot of its nodes and pods."""
+"""Computes a cluster's allocatable and free capacity from one snapshot of its nodes and pods."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -30,7 +30,7 @@ class Capacity:
     node_room: list[NodeGroup]
     usage: dict[str, dict[str, str]]
     labels: dict[str, str]
-    """Those on which all the nodes that have them agree."""
+    """The node labels that have the same value on every node that has them."""
 
 
 def summarize_node(node: Object, label_keys: Collection[str]) -> Node:
@@ -52,7 +52,7 @@ def measure(nodes: Mapping[str, Node], pods: Iterable[Pod]) -> Capacity:
         node_free = free.get(pod.node, {})
         for resource, amount in pod.requests:
             if resource in node_free:
-                # An overfull node takes nothing from the others.
+                # Clamped, so that an overcommitted node does not reduce the other nodes' free capacity.
                 node_free[resource] = max(node_free[resource] - amount, 0)
         if pod.placement:
             add(usage[pod.placement], dict(pod.requests))
@@ -64,7 +64,7 @@ def measure(nodes: Mapping[str, Node], pods: Iterable[Pod]) -> Capacity:
             allocatable=format_resources(_only(names, allocatable)), available=format_resources(_total(free_by_node))
         ),
         node_room=group_nodes(free_by_node),
-        # A placement that is left out counts twice, which can only understate room.
+        # A placement beyond the limit counts both as pods and as a reservation, which only understates free capacity.
         usage={
             placement: format_resources(_only(_reportable_names(amounts), amounts))
             for placement, amounts in sorted(usage.items())[:MAX_USAGE_ENTRIES]

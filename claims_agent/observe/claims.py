@@ -1,4 +1,4 @@
-"""The cluster's claims, which it may hold as ClusterClaims, as ClusterProperties, or as both."""
+"""Reads and writes the cluster's claims, which may be ClusterClaims (OCM), ClusterProperties (KEP-2149), or both."""
 
 from collections.abc import Callable, Mapping
 from importlib.resources import files
@@ -57,7 +57,7 @@ def write_claim(api: KubeApi, resource: Resource, name: str, value: str) -> None
 
 
 def delete_claims(api: KubeApi, names: tuple[str, ...]) -> None:
-    """From both kinds, as far as the agent may touch them."""
+    """Delete these claims in both kinds, where the agent has permission."""
     for versions in (CLAIMS, PROPERTIES):
         for name in names:
             try:
@@ -87,7 +87,7 @@ class ClusterClaims:
 
 
 def reportable(by_kind: dict[Resource, dict[str, Claim]]) -> dict[str, str]:
-    """A property beats a claim of the same name."""
+    """Return the claims to report. A ClusterProperty overrides a ClusterClaim of the same name."""
     merged = {name: claim for claims in by_kind.values() for name, claim in claims.items()}
     return {
         name: claim.value
@@ -97,7 +97,7 @@ def reportable(by_kind: dict[Resource, dict[str, Claim]]) -> dict[str, str]:
 
 
 def read_claims(api: KubeApi) -> dict[Resource, dict[str, Claim]]:
-    """What `ClusterClaims.by_kind` gives, read once."""
+    """Like `ClusterClaims.by_kind`, but read directly from the API server."""
     by_kind = {}
     for versions in (CLAIMS, PROPERTIES):
         for resource in versions:
@@ -113,7 +113,7 @@ def read_claims(api: KubeApi) -> dict[Resource, dict[str, Claim]]:
 
 
 def claimed_ids(by_kind: ByKind) -> dict[str, str]:
-    """Each id that is claimed, and one place that claims it."""
+    """Map each claimed cluster id to one object that claims it."""
     return {
         claims[name].value: f"{resource.kind} {name}"
         for resource, claims in by_kind.items()

@@ -1,4 +1,4 @@
-"""Everything that the agent watches, put together as the state that it reports."""
+"""Combines claims, capacity and the API server's health into the state that the agent reports."""
 
 import threading
 from collections.abc import Callable, Collection, Mapping
@@ -40,7 +40,7 @@ class ClusterObserver:
         workers.repeat("probe", lambda: self._probe(workers.stop))
 
     def state(self) -> ClusterState | None:
-        """None until every part has been read in full."""
+        """Return the state to report, or None until every informer has synced and the API server has been probed."""
         capacity, served, problem = self._capacity, self._api_server.served, self._api_server.health.problem
         if capacity is None or served is None or not self._claims.has_synced:
             return None
@@ -64,7 +64,7 @@ class ClusterObserver:
         )
 
     def _measure(self, stop: StopSignal) -> None:
-        """The first change is measured at once; those that follow it wait, and are measured together."""
+        """Recompute capacity after a change. Further changes in the next few seconds are handled together."""
         stop.sleep(None, self._capacity_changed)
         if self._nodes.has_synced.is_set() and self._pods.has_synced.is_set():
             capacity = measure(self._nodes.snapshot(), self._pods.snapshot().values())
@@ -79,7 +79,7 @@ class ClusterObserver:
 
 
 def choose_labels(keys: Collection[str], claims: Mapping[str, str], of_nodes: Mapping[str, str]) -> dict[str, str]:
-    """Each label from a claim, or else from the nodes."""
+    """Choose the cluster's self-reported labels: each from a claim, or else from the nodes."""
     labels = {}
     for key in keys:
         candidates = [*(claims.get(name) for name in _LABEL_CLAIMS.get(key, (key,))), of_nodes.get(key)]

@@ -1,7 +1,8 @@
-"""The room on single nodes, in a bounded number of groups.
+"""Summarizes the free capacity of single nodes in a bounded number of groups (`nodeRoom` in the API).
 
-A group promises only the least that any of its nodes has, so the summary never overstates. All nodes start in one
-group, and the split that wins back the most room is made until the groups run out or each holds only equal nodes.
+A group reports the minimum of each resource over its nodes, so the summary never overstates what fits. All nodes start
+in one group. The split that recovers the most capacity is made repeatedly, until the limit on groups is reached or each
+group holds only equal nodes.
 """
 
 from collections import Counter
@@ -19,7 +20,8 @@ Free = tuple[int, ...]
 class _Group(NamedTuple):
     shapes: list[Free]
     gain: float
-    """Of the best split, as a share of the cluster's free total, so that one rare GPU outweighs a little memory."""
+    """What the best split recovers, as a share of the cluster's free total, so that a rare GPU outweighs some memory.
+    """
     column: int
     threshold: int
 

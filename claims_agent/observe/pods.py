@@ -1,4 +1,4 @@
-"""The little that is kept of each pod: its node, what it takes there, and its placement. Amounts are in milli."""
+"""What the informer keeps of each pod: its node, its requests and its placement. Amounts are in thousandths."""
 
 import sys
 from functools import lru_cache
@@ -15,7 +15,7 @@ FrozenAmounts = tuple[tuple[str, int], ...]
 
 
 class Pod(NamedTuple):
-    """All that is kept of a pod. Its parts are shared with like pods, so that 100,000 take little room."""
+    """A cached pod. Equal parts are shared between pods, so that 100,000 take little memory."""
 
     node: str
     requests: FrozenAmounts
@@ -39,5 +39,5 @@ def freeze(amounts: Amounts) -> FrozenAmounts:
 
 @lru_cache(maxsize=8192)
 def _intern(amounts: FrozenAmounts) -> FrozenAmounts:
-    """The first equal value that was seen."""
+    """Return one shared instance for equal values."""
     return amounts

@@ -1,8 +1,11 @@
-"""Multi-cluster services (KEP-1645). Each stage has a thread, reads the stage before it, and wakes the next.
+"""The feature `services`: multi-cluster services (KEP-1645).
+
+Each stage has a thread, reads the output of the stage before it, and wakes the next:
 
     cluster -> ExportController -> Publisher -> registry -> ImportCache -> ImportController -> DnsZoneController
 
-The importer takes this cluster's own endpoints straight from the exporter, so they stay fresh with no registry.
+`ExportStatusController` writes the result to each ServiceExport. The import controller takes this cluster's own
+endpoints directly from the export controller, so they stay fresh while the registry is unavailable.
 """
 
 from collections.abc import Callable
@@ -26,18 +29,18 @@ def run(context: FeatureContext) -> None:
         if not context.ensure_crd(files(__name__) / "crds" / f"{plural}.yaml"):
             raise FeatureFailed(f"the CRD {plural}.multicluster.x-k8s.io is missing, and the agent may not create it")
     publish, report, apply, write_zone = Event(), Event(), Event(), Event()
-    exporter = ExportController(context, _wake_all(publish, apply))
-    publisher = Publisher(context, exporter, publish, report.set)
+    export_controller = ExportController(context, _wake_all(publish, apply))
+    publisher = Publisher(context, export_controller, publish, report.set)
     import_cache = ImportCache(context, _wake_all(report, apply), on_relist=publisher.resync)
-    importer = ImportController(context, import_cache, exporter, apply, write_zone.set)
-    status = ExportStatusController(context, exporter, publisher, import_cache, report)
+    import_controller = ImportController(context, import_cache, export_controller, apply, write_zone.set)
+    status = ExportStatusController(context, export_controller, publisher, import_cache, report)
     for stage in (
-        exporter,
+        export_controller,
         publisher,
         import_cache,
-        importer,
+        import_controller,
         status,
-        DnsZoneController(context, importer, write_zone),
+        DnsZoneController(context, import_controller, write_zone),
     ):
         stage.start()
     context.workers.wait()

@@ -1,4 +1,4 @@
-"""When the cluster leaves or is revoked, its imports go: nothing would keep their endpoints true."""
+"""Deletes the imports when the cluster leaves or is revoked, since nothing would keep their endpoints up to date."""
 
 from collections.abc import Iterator, Sequence
 
@@ -20,7 +20,7 @@ def clean_up(kube: KubeApi) -> None:
             metadata = each["metadata"]
             kube.delete(resource, metadata["name"], metadata["namespace"], uid=metadata["uid"])
     for resource, each in _readable(kube, kinds.SERVICE_EXPORTS):
-        # Another implementation may be the one that serves this cluster's exports.
+        # Only touch exports whose status we wrote: another MCS implementation may serve the rest.
         writers = {entry.get("manager") for entry in each["metadata"].get("managedFields", ())}
         if FIELD_MANAGER in writers and (export := summarize_export(each)):
             key = f"{each['metadata']['namespace']}/{each['metadata']['name']}"

@@ -18,7 +18,10 @@ class Condition(NamedTuple):
 def merge_conditions(
     conditions: Sequence[Object], updates: Mapping[str, Condition | None], generation: int
 ) -> list[Object]:
-    """None removes a type. Other controllers' types are kept, and so is the time of a status that has not changed."""
+    """Apply `updates`, by type, to a list of conditions. None removes a type.
+
+    Other controllers' conditions are kept, and `lastTransitionTime` changes only when the status does.
+    """
     by_type = {each["type"]: each for each in conditions}
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     for type_, condition in updates.items():

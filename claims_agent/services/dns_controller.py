@@ -1,4 +1,7 @@
-"""Keeps the zone in a ConfigMap, for a CoreDNS that cannot read ServiceImports. An admin asks for it by making one."""
+"""Writes the clusterset.local zone to a ConfigMap, for a CoreDNS that cannot read ServiceImports.
+
+An admin turns this on by creating the ConfigMap. The agent never creates it.
+"""
 
 from threading import Event
 
@@ -23,9 +26,9 @@ log = structlog.get_logger()
 
 
 class DnsZoneController:
-    def __init__(self, context: FeatureContext, importer: ImportController, wake: Event) -> None:
+    def __init__(self, context: FeatureContext, import_controller: ImportController, wake: Event) -> None:
         self._context = context
-        self._importer = importer
+        self._import_controller = import_controller
         self._wake = wake
         self._config_map = Informer(
             context.kube,
@@ -45,7 +48,7 @@ class DnsZoneController:
         self._context.workers.repeat("DNS zone", self._step)
 
     def _step(self) -> None:
-        applied, current = self._importer.applied, self._config_map.snapshot().get(f"{NAMESPACE}/{NAME}")
+        applied, current = self._import_controller.applied, self._config_map.snapshot().get(f"{NAMESPACE}/{NAME}")
         if applied is not None and current is not None:
             self._records = {
                 key: self._records[key] if each is self._rendered.get(key) else records_of(*each)

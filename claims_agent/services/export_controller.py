@@ -1,4 +1,7 @@
-"""Keeps an offer for each ServiceExport in the cluster, remade only when something that it depends on changes."""
+"""Watches ServiceExports, Services and EndpointSlices, and computes what the cluster should publish for each export.
+
+An export is rebuilt only when its inputs change. `publisher.py` sends the result to the registry.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -20,7 +23,7 @@ _DEBOUNCE_SECONDS = 0.05
 class ExportController:
     def __init__(self, context: FeatureContext, on_change: Callable[[], None]) -> None:
         self.desired: dict[str, DesiredExport] | None = None
-        """By `namespace/name`. Replaced, never changed; None until the cluster has been read whole."""
+        """By `namespace/name`; None until the informers have synced. Replaced whole, so other threads need no lock."""
         self.local: dict[str, tuple[summaries.LocalExport, DesiredExport]] = {}
         """The same, each with the ServiceExport that it was made from."""
         self._context = context
@@ -79,11 +82,11 @@ class ExportController:
             return self.local[key][1]
         try:
             return build_export(key, inputs)
-        except ValidationError as error:  # A value from a later Kubernetes.
+        except ValidationError as error:  # A value that only a later Kubernetes version has.
             return DesiredExport(key, Condition(False, "InvalidServiceType", describe_invalid(error)))
 
     def _ready_nodes(self) -> dict[str, summaries.ReadyNode] | None:
-        """Watched from the first export that needs them. None until they have been listed."""
+        """Return the ready nodes, or None until listed. Their informer starts when an export first needs it."""
         if self._nodes is None:
             self._nodes = Informer(self._context.kube, NODES, summaries.summarize_node, self._wake.set)
             self._nodes.start(self._context.workers)

@@ -1,4 +1,4 @@
-"""Tells each ServiceExport whether it is valid, whether the registry has it, and whether it is in conflict."""
+"""Writes the conditions Valid, Ready (the registry has it) and Conflict to each ServiceExport."""
 
 from threading import Event
 
@@ -23,18 +23,18 @@ class ExportStatusController:
     def __init__(
         self,
         context: FeatureContext,
-        exporter: ExportController,
+        export_controller: ExportController,
         publisher: Publisher,
         import_cache: ImportCache,
         wake: Event,
     ) -> None:
         self._context = context
-        self._exporter = exporter
+        self._export_controller = export_controller
         self._publisher = publisher
         self._import_cache = import_cache
         self._wake = wake
         self._written: dict[str, tuple[str, dict[str, Condition | None]]] = {}
-        """The version of each export that was last looked at, and what it was told."""
+        """For each export, the resourceVersion last handled and the conditions written to it."""
 
     def start(self) -> None:
         self._context.workers.repeat("export status", self._step)
@@ -43,11 +43,11 @@ class ExportStatusController:
         published, imported, resource = (
             self._publisher.published,
             self._import_cache.imported,
-            self._exporter.exports.resource,
+            self._export_controller.exports.resource,
         )
         failed = False
         if published is not None and imported is not None and resource:
-            local = self._exporter.local
+            local = self._export_controller.local
             self._written = {key: written for key, written in self._written.items() if key in local}
             for key, (export, desired_export) in local.items():
                 conflict = self._conflict(imported.get(key)) if desired_export.export else None
@@ -107,5 +107,5 @@ def write_conditions(
     try:
         kube.patch(resource, name, patch, namespace, status=True)
     except KubeError as error:
-        if error.status not in (404, 409):  # It has gone or changed, which the watch is about to say.
+        if error.status not in (404, 409):  # Deleted or changed: the informer will trigger another pass.
             raise

@@ -1,4 +1,4 @@
-"""From a ServiceExport, its Service and its endpoints to what this cluster publishes. No I/O."""
+"""Builds what the cluster publishes from a ServiceExport, its Service and its endpoints. No I/O."""
 
 import zlib
 from collections import defaultdict
@@ -26,7 +26,7 @@ _VALID = Condition(True, "Valid")
 
 
 class ExportInputs(NamedTuple):
-    """All that an offer depends on."""
+    """Everything that a `DesiredExport` depends on."""
 
     created_at: str
     spec: Object
@@ -38,6 +38,8 @@ class ExportInputs(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DesiredExport:
+    """What to publish for one ServiceExport. `export` is None if it is not valid."""
+
     key: str
     validity: Condition
     export: Export | None = None
@@ -46,7 +48,7 @@ class DesiredExport:
 
     @cached_property
     def items(self) -> dict[str, tuple[Export | Slice, str]]:
-        """Each with its digest, by the key that it is published under."""
+        """The export and its slices, each with its digest, by the key that it is published under."""
         items: dict[str, Export | Slice] = {self.key: self.export} if self.export else {}
         items |= {f"{self.key}/{name}": each for name, each in self.slices.items()}
         return {key: (item, digest_of(item)) for key, item in items.items()}
@@ -110,7 +112,7 @@ def _pod_slice(service: Object, local: Object) -> Slice:
 
 
 def _node_slices(service: Object, inputs: ExportInputs, ready: Sequence[Endpoint]) -> Iterator[tuple[str, Slice]]:
-    """The nodes that would pass a connection on to a ready pod. A node keeps its slice as others come and go."""
+    """Yield slices of the nodes that forward to a ready pod. Nodes are hashed to slices, so one change alters few."""
     nodes = inputs.nodes if ready else {}
     if service.get("externalTrafficPolicy") == "Local":
         hosts = {endpoint.node for endpoint in ready}
@@ -129,7 +131,7 @@ def _node_slices(service: Object, inputs: ExportInputs, ready: Sequence[Endpoint
 
 
 def _address_of(node: ReadyNode, address_type: str, family: IpFamily) -> str | None:
-    """One that no other cluster could reach is passed over, or the registry would refuse its neighbours with it."""
+    """Pick the node's address. Skip any that other clusters cannot reach, or the registry would reject the slice."""
     for entry in node.addresses:
         with suppress(ValueError):
             address = ip_address(entry["address"])

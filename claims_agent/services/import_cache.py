@@ -1,4 +1,7 @@
-"""This member's copy of its set's services. Only a whole listing or a change replaces it, never an error."""
+"""A cache of the cluster set's services, kept up to date by listing and then long-polling the registry.
+
+Like an informer's, it changes only on a complete list or an event. An error never empties it.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -23,11 +26,11 @@ class ImportedService:
 
     service: MultiClusterService | None = None
     slices: Mapping[tuple[str, str], Slice] = field(default_factory=dict)
-    """The other members', by cluster and name."""
+    """The other members' slices, by cluster and name."""
 
 
 def with_changes(known: Mapping[str, ImportedService], changes: Imports) -> dict[str, ImportedService]:
-    """What is untouched keeps its identity, which is how the importer finds what changed."""
+    """Apply changes to a copy. Unchanged entries stay the same objects, which is how changes are detected."""
     result = dict(known)
     for key, service in changes.services.items():
         result[key] = replace(result.get(key, ImportedService()), service=service)
@@ -42,7 +45,7 @@ def with_changes(known: Mapping[str, ImportedService], changes: Imports) -> dict
 class ImportCache:
     def __init__(self, context: FeatureContext, on_change: Callable[[], None], on_relist: Callable[[], None]) -> None:
         self.imported: dict[str, ImportedService] | None = None
-        """By `namespace/name`. Replaced, never changed; None until the first listing is complete."""
+        """By `namespace/name`; None until the first list is complete. Replaced whole, so other threads need no lock."""
         self._context = context
         self._on_change = on_change
         self._on_relist = on_relist
@@ -54,7 +57,7 @@ class ImportCache:
         self._context.workers.repeat("follow imports", self._step)
 
     def may_return(self, key: str) -> bool:
-        """Whether a missing service may only have been lost in a restore, since nobody was seen to withdraw it."""
+        """Whether a missing service may come back: nobody withdrew it, and a restored registry is recovering."""
         return self._recovering and key not in self._withdrawn
 
     def _step(self) -> None:

@@ -1,6 +1,6 @@
-"""Decides which services need attention: those that changed, drifted, failed, or gained or lost their namespace.
+"""Queues a service for `ImportReconciler` when it changes, drifts or fails, or its namespace appears or goes.
 
-It does nothing until the registry's listing and all of the cluster's are complete, so ignorance never removes anything.
+Nothing is reconciled until the import cache and all informers have synced, so missing data never causes a deletion.
 """
 
 import time
@@ -39,15 +39,15 @@ class ImportController:
         self,
         context: FeatureContext,
         import_cache: ImportCache,
-        exporter: ExportController,
+        export_controller: ExportController,
         wake: Event,
         on_change: Callable[[], None],
     ) -> None:
         self.applied: dict[str, AppliedImport] | None = None
-        """By `namespace/name`. Replaced, never changed; None until every service has had its turn."""
+        """By `namespace/name`; None until each service has been reconciled once. Replaced, never mutated."""
         self._context = context
         self._import_cache = import_cache
-        self._exporter = exporter
+        self._export_controller = export_controller
         self._wake = wake
         self._on_change = on_change
         self._reconciler = ImportReconciler(context, wake.set)
@@ -65,14 +65,14 @@ class ImportController:
         self._context.workers.repeat("imports", self._step)
 
     def _step(self) -> None:
-        imported, desired = self._import_cache.imported, self._exporter.desired
+        imported, desired = self._import_cache.imported, self._export_controller.desired
         if (
             imported is not None
             and desired is not None
             and all(informer.has_synced.is_set() for informer in self._informers)
         ):
             self._enqueue_changes(imported, desired)
-            self._reconcile()
+            self._reconcile(self._ready_keys(imported))
         self._queue.wait(self._context.stop)
         self._context.stop.sleep(_DEBOUNCE_SECONDS)
 
@@ -87,16 +87,20 @@ class ImportController:
             changed |= owned.refresh()
         for key in changed:
             self._queue.add(key)
-        # While a restored registry recovers, keep the imports that it lacks: recreating one would change its IP.
-        missing = (key for key in self._queue.ready() if key not in imported or imported[key].service is None)
+
+    def _ready_keys(self, imported: Mapping[str, ImportedService]) -> list[str]:
+        """While a restored registry recovers, the imports that it lacks wait: recreating one would change its IP."""
+        ready = self._queue.ready()
+        missing = (key for key in ready if key not in imported or imported[key].service is None)
         self._awaiting_recovery = set(filter(self._import_cache.may_return, missing))
         for key in self._awaiting_recovery:
             self._queue.remove(key)
+        return [key for key in ready if key not in self._awaiting_recovery]
 
-    def _reconcile(self) -> None:
-        """Services in use come first, so that their endpoints do not wait for a long run of new imports."""
+    def _reconcile(self, keys: list[str]) -> None:
+        """Existing imports go first, so that a long run of new ones cannot delay their endpoints."""
         applied, deadline = self._applied, time.monotonic() + _PASS_SECONDS
-        for key in sorted(self._queue.ready(), key=lambda key: (key not in applied, key)):
+        for key in sorted(keys, key=lambda key: (key not in applied, key)):
             is_new = key not in applied
             desired = self._desired_import(*self._wanted[key]) if key in self._wanted else None
             self._reconcile_service(key, desired)
@@ -116,7 +120,7 @@ class ImportController:
             self._on_change()
 
     def _reconcile_service(self, key: str, desired: DesiredImport | None) -> None:
-        """One service's refusal does not hold up the rest."""
+        """Reconcile one service. An error response is recorded for a retry, and does not block the other services."""
         try:
             if desired:
                 self._reconciler.reconcile(key, desired)
@@ -137,9 +141,9 @@ class ImportController:
         me = self._context.member
         exporters = {each.cluster: each for each in imported.service.exports}
         sources = [
-            Source(exporter.cluster_id, name, slice_, is_local=False)
+            Source(export.cluster_id, name, slice_, is_local=False)
             for (cluster, name), slice_ in imported.slices.items()
-            if (exporter := exporters.get(cluster)) and not exporter.expired
+            if (export := exporters.get(cluster)) and not export.expired
         ]
         if desired_export and me.name in exporters:
             sources += [Source(me.id, name, slice_, is_local=True) for name, slice_ in desired_export.slices.items()]

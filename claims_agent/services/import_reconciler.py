@@ -1,4 +1,4 @@
-"""Brings one service's ServiceImport, derived Service and EndpointSlices in line with its plan."""
+"""Makes one service's ServiceImport, derived Service and EndpointSlices match its `DesiredImport`."""
 
 from collections.abc import Callable
 
@@ -23,12 +23,12 @@ class ImportReconciler:
             owned.prune(key)
 
     def ips_of(self, desired: DesiredImport) -> list[str] | None:
-        """None if the service has no ServiceImport of the agent's."""
+        """Return the import's IPs, or None if the agent has no ServiceImport for the service."""
         live = self._imports.get(desired.service.namespace, desired.service.name)
         return None if live is None else live["spec"].get("ips", [])
 
     def reconcile(self, key: str, desired: DesiredImport) -> None:
-        """Does all that it can. What the API server refuses is put in the import's status, and then raised."""
+        """Write every object that can be written. The first error goes in the import's status, and is then raised."""
         service = desired.service
         live = self._imports.get_or_fetch(service.namespace, service.name)
         errors: list[KubeError] = []
@@ -56,14 +56,14 @@ class ImportReconciler:
             raise errors[0]
 
     def _ensure_derived_service(self, key: str, desired: DesiredImport, old_ips: list[str]) -> None:
-        """Leaves no Service if this cluster has none of the families."""
+        """Write the Service that gives the import its IP, if this cluster supports one of its IP families."""
         families, wanted = desired.service.ip_families, manifests.derived_service(desired)
         live = self._services.get(desired.service.namespace, desired.derived_name)
         if live and live["spec"].get("ipFamilies", [None])[0] in families:
             self._services.put(wanted)
             return
         self._services.prune(key)  # A Service's first family cannot be changed.
-        # An import keeps its IP, if it can, when its Service was deleted.
+        # If the Service was deleted, try to get its old IP back.
         choices: list[Object] = [
             {"clusterIP": ip} for ip in old_ips[:1] if ("IPv6" if ":" in ip else "IPv4") in families
         ]
@@ -96,7 +96,7 @@ def _readiness(desired: DesiredImport, derived: Object | None, errors: list[Kube
 
 
 def _replacing_metadata(wanted: Object, live: Object | None) -> Object:
-    """An import has the exported labels and annotations and no others."""
+    """Extend the patch to remove every label and annotation that was not exported."""
     metadata = wanted["metadata"]
     current = live["metadata"] if live else {}
     maps = {name: dict.fromkeys(current.get(name, ())) | metadata[name] for name in ("labels", "annotations")}

@@ -1,4 +1,4 @@
-"""The objects that stand for an imported service, as merge patches in which None means absent. No I/O."""
+"""Builds the objects of an imported service, as merge patches in which None means absent. No I/O."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,9 @@ class DesiredImport:
 
     @cached_property
     def derived_ports(self) -> list[ServicePort]:
-        """A Service with several ports must name each, but a union can hold one that has no name."""
+        """The derived Service's ports. Several ports must all have names, but merged exports may include an unnamed
+        one.
+        """
         ports = self.service.ports
         spare = "unnamed"
         if any(port.name == spare for port in ports):
@@ -40,7 +42,7 @@ class DesiredImport:
         return [port if port.name or len(ports) == 1 else port.replace(name=spare) for port in ports]
 
     def targets(self, slice_: Slice, ports: Sequence[ServicePort]) -> list[tuple[ServicePort, int]]:
-        """Those of the ports that this slice's cluster exposes, each with the number that its endpoints listen on."""
+        """Return the ports that this slice's cluster exposes, each with its target port."""
         targets = {(each.protocol, each.port): each.target for each in slice_.ports}
         return [(port, target) for port in ports if (target := targets.get((port.protocol, port.port)))]
 
@@ -62,7 +64,7 @@ def service_import(desired: DesiredImport, derived: Object | None) -> Object:
 
 
 def derived_service(desired: DesiredImport) -> Object:
-    """With no selector, so that its only endpoints are the imported slices."""
+    """Build the Service behind an import. It has no selector, so its only endpoints are the imported slices."""
     service = desired.service
     return {
         "metadata": _metadata(service, desired.derived_name, {kinds.SERVICE_NAME_LABEL: service.name}),

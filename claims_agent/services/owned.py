@@ -1,4 +1,7 @@
-"""The objects of one kind that the agent made. Nothing without its label is ever changed or deleted."""
+"""Caches and writes the objects of one kind that the agent created for imports.
+
+An object without the agent's import label is never changed or deleted.
+"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -35,7 +38,7 @@ def changed_keys(old: Mapping[str, object], new: Mapping[str, object]) -> set[st
 
 
 class OwnedObjects:
-    """Used from one thread. It remembers its own writes, so that their echoes are not taken for drift."""
+    """Not thread-safe. It caches its own writes, so that their watch events are not mistaken for drift."""
 
     def __init__(self, context: FeatureContext, versions: Sequence[Resource], on_change: Callable[[], object]) -> None:
         self.informer = Informer(context.kube, versions, _summarize, on_change, label_selector=IMPORT_LABEL)
@@ -45,7 +48,7 @@ class OwnedObjects:
         self._keys_of: dict[str, set[str]] = {}
 
     def refresh(self) -> set[str]:
-        """The services whose objects are not as they were left."""
+        """Catch up with the informer, and return the services whose objects have drifted."""
         seen = self.informer.snapshot()
         drifted = set()
         for key in changed_keys(self._cache, seen):
@@ -58,7 +61,7 @@ class OwnedObjects:
         return orjson.loads(cached.document) if cached else None
 
     def get_or_fetch(self, namespace: str, name: str) -> Object | None:
-        """Like `get`, but asks the API server about one that is not known. Raises if it is someone else's."""
+        """Like `get`, but asks the API server on a cache miss. Raises `NotOwned` if the object is someone else's."""
         if cached := self.get(namespace, name):
             return cached
         live = self._kube.get(self._resource, name, namespace)
@@ -102,7 +105,7 @@ class OwnedObjects:
 
     @property
     def _resource(self) -> Resource:
-        assert self.informer.resource, "the mirror has been listed"
+        assert self.informer.resource, "the informer has synced"
         return self.informer.resource
 
     def _cache_live(self, live: Object) -> Object:

@@ -1,6 +1,7 @@
-"""Sends the registry the difference between this cluster's offers and what it holds.
+"""Sends the registry the difference between the cluster's desired exports and what the registry already has.
 
-Whenever that is in doubt, after an error or a restore, the registry is asked for its inventory.
+The two are compared by digest. The registry's digests are fetched again after an error, after a restore, and every ten
+minutes.
 """
 
 import time
@@ -34,7 +35,7 @@ class Rejection(NamedTuple):
 
 
 class PublishedState(NamedTuple):
-    """Both by key."""
+    """By key: the digest of each item that the registry has accepted, and each item that it has rejected."""
 
     accepted: Mapping[str, str]
     refused: Mapping[str, Rejection]
@@ -42,12 +43,12 @@ class PublishedState(NamedTuple):
 
 class Publisher:
     def __init__(
-        self, context: FeatureContext, exporter: ExportController, wake: Event, on_change: Callable[[], None]
+        self, context: FeatureContext, export_controller: ExportController, wake: Event, on_change: Callable[[], None]
     ) -> None:
         self.published: PublishedState | None = None
-        """Replaced, never changed; None until the registry has first answered."""
+        """None until the registry first responds. Replaced whole, so other threads need no lock."""
         self._context = context
-        self._exporter = exporter
+        self._export_controller = export_controller
         self._wake = wake
         self._on_change = on_change
         self._sequence = 0
@@ -65,7 +66,7 @@ class Publisher:
         try:
             if self.published is None or time.monotonic() >= self._resync_at:
                 self.published = self._fetch_published()
-            if (desired := self._exporter.desired) is not None:
+            if (desired := self._export_controller.desired) is not None:
                 self._publish_changes(self.published, desired)
         except Exception:
             self._resync_at = 0
@@ -78,7 +79,7 @@ class Publisher:
         self._resync_at = time.monotonic() + _RESYNC_SECONDS
         inventory = read_reply(self._context.call("GET", exchange.EXPORTS_PATH), exchange.Inventory)
         refused = self.published.refused if self.published else {}
-        self._sequence, self._retry = inventory.sequence, set(refused)  # There may be room for them by now.
+        self._sequence, self._retry = inventory.sequence, set(refused)  # They may fit the limits by now.
         return PublishedState(inventory.digests, refused)
 
     def _publish_changes(self, published: PublishedState, desired: Mapping[str, DesiredExport]) -> None:
@@ -88,13 +89,14 @@ class Publisher:
         self.published = published = PublishedState(published.accepted, refused)
         unsent = {key for key, digest in digests.items() if digest != published.accepted.get(key)}
         due = unsent - (refused.keys() - self._retry)
-        # A slice that was refused for want of its export gets another chance with it.
+        # Resend a rejected slice along with its export, whose absence may have been the cause.
         due |= {key for key in unsent if exchange.service_of(key) in due}
         changes: Batch = dict.fromkeys(published.accepted.keys() - wanted.keys())
         changes |= {key: wanted[key][0] for key in sorted(due)}
         for batch in _batches(changes):
             self.published = published = self._publish(published, batch, digests)
-        if published.accepted and not self._sequence:  # Tells the registry that this run keeps the exports true.
+        # Even with no change, tell the registry that this epoch maintains the exports.
+        if published.accepted and not self._sequence:
             self._publish(published, {}, digests)
         self._retry = set()
 

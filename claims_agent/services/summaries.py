@@ -1,6 +1,6 @@
-"""What the exporter keeps of the cluster's objects.
+"""The informer transforms of the export controller.
 
-Every Service and EndpointSlice is watched but few are exported, so these are held as compact JSON until needed.
+Every Service and EndpointSlice is watched but few are exported, so they are cached as compact JSON until needed.
 """
 
 from typing import NamedTuple

@@ -1,7 +1,7 @@
-"""The zone clusterset.local as a zone file, by the multi-cluster DNS specification. No I/O.
+"""Renders clusterset.local as a zone file, following the multi-cluster DNS specification. No I/O.
 
-Every name in it has passed the registry's or Kubernetes' checks, and a hostname is always one label, so a cluster id
-with a dot is not ambiguous.
+Names need no escaping, because the registry or Kubernetes has validated each. A hostname is always one label, so a
+cluster id with a dot is not ambiguous.
 """
 
 import zlib
@@ -24,16 +24,16 @@ _MAX_RECORDS = 100_000
 
 
 def records_of(desired: DesiredImport, ips: Sequence[str]) -> str:
-    """A name too long for DNS is left out: with it, the server would refuse the whole file."""
+    """Render one service's records. A name too long for DNS is left out, or the server would reject the whole file."""
     name = f"{desired.service.name}.{desired.service.namespace}.svc"
     records = _headless(desired, name) if desired.service.type == "Headless" else _with_ips(desired, name, ips)
     lines = (f"{owner} {data}\n" for owner, data in records if _fits(owner))
-    # Endpoints times ports can be millions, and this many cannot fit anyway.
+    # Endpoints times ports can be millions of records. Stop at a number that could not fit anyway.
     return "".join(sorted(set(islice(lines, _MAX_RECORDS))))
 
 
 def zone_of(records: Mapping[str, str]) -> tuple[str, list[str]]:
-    """The file, and the services that it has no room for, which are the largest."""
+    """Return the zone file, and the services that did not fit in it. The largest are left out first."""
     kept: list[str] = []
     left_out: list[str] = []
     size = 0
@@ -41,7 +41,7 @@ def zone_of(records: Mapping[str, str]) -> tuple[str, list[str]]:
         size += len(records[key])
         (kept if size <= MAX_ZONE_BYTES else left_out).append(key)
     body = "".join(records[key] for key in sorted(kept))
-    # CoreDNS reloads on any other serial, higher or not.
+    # CoreDNS reloads whenever the serial differs, so it need not increase.
     serial = zlib.crc32(body.encode())
     head = (
         f"$ORIGIN {ORIGIN}.\n$TTL {TTL_SECONDS}\n"

@@ -1,4 +1,10 @@
-"""The feature `work`: apply what the registry orders, keep it so, and say how it fares. docs/delivery.md has more."""
+"""The feature `work`: applies the works and job pools that the registry assigns to this cluster, and reports status.
+
+    registry -> WorkClient -> WorkController -> WorkReconciler -> Applier -> cluster -> DriftWatcher -> WorkController
+
+On the wire, a work's desired state is an `Order`, its status an `Outcome`, and a condition a `Finding`. Job pools have
+their own controller in `jobs/`. docs/delivery.md describes the behaviour.
+"""
 
 from claims_agent.feature_context import FeatureContext
 from claims_agent.work.client import WorkClient

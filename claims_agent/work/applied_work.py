@@ -1,6 +1,6 @@
-"""What each work has made in this cluster, kept in an AppliedWork so that it outlives the agent.
+"""Records the objects that each work has created in an AppliedWork, so that they can be pruned after a restart.
 
-An object is entered before it is made, so a crash in between leaves nothing behind that is not known.
+An object is recorded before it is created, so a crash in between cannot leak it.
 """
 
 from dataclasses import dataclass, field
@@ -19,12 +19,12 @@ _ISSUED_AT = RESERVED_PREFIX + "issued-at"
 _WRITTEN_AT = RESERVED_PREFIX + "written-at"
 
 ObjectKey = tuple[str, str, str, str]
-"""Group, kind, namespace and name. The version is no part of what an object is."""
+"""Group, kind, namespace and name. The API version is not part of an object's identity."""
 
 
 class AppliedResource(Identifier):
     uid: str = ""
-    """Empty while it is only about to be made."""
+    """Empty until the object has been created."""
 
     @property
     def key(self) -> ObjectKey:
@@ -36,13 +36,13 @@ class AppliedWork:
     work: str
     issued_at: float = 0
     written_at: float = 0
-    """Both of the newest order that was seen."""
+    """Both times are those of the newest desired state seen. They detect stale state from a restored registry."""
     entries: dict[ObjectKey, AppliedResource] = field(default_factory=dict)
     stored: Object | None = None
 
 
 class AppliedWorkStore:
-    """Always with the agent's own rights: no team may write an inventory."""
+    """Reads and writes AppliedWorks, always with the agent's own permissions: a team must not be able to edit one."""
 
     def __init__(self, context: FeatureContext) -> None:
         self._context = context
@@ -61,7 +61,7 @@ class AppliedWorkStore:
         )
 
     def lists_object(self, work: str, key: ObjectKey) -> bool:
-        """`work` comes from an object's annotation, where anyone may have written anything."""
+        """Whether this work's AppliedWork lists the object. `work` comes from an annotation, so it may be any text."""
         return work.count("/") == 1 and key in self.read(work).entries
 
     def save(self, applied_work: AppliedWork) -> None:

@@ -1,4 +1,15 @@
-"""Making one object what a work wants, and letting go of one that it no longer does."""
+"""Applies one object of a work, or releases one that the work no longer has.
+
+Objects are written with server-side apply, and carry the work's name in an annotation (`ownership.py`). An existing
+object that the work does not own is a conflict, unless the work adopts it. A Namespace or a create-only object is not a
+conflict, and is used as it is.
+
+After each apply a digest of the result is cached. While the live object still has that digest, nothing is written, so a
+resync costs only reads.
+
+Releasing deletes an object only if it is the one that the work created, by UID. If it is to be orphaned, was replaced,
+or holds other people's objects (`deletion_guard.py`), it only loses the ownership metadata.
+"""
 
 import base64
 import copy
@@ -24,7 +35,7 @@ _MAX_ATTEMPTS = 5
 
 @dataclass
 class ApplyCache:
-    """What visits for one order pass on. Losing it costs only time."""
+    """What one reconcile passes to the next, until the work's desired state changes. Safe to lose."""
 
     applied: dict[ObjectKey, bytes] = field(default_factory=dict)
     """A digest of each object as it was after the last apply."""
@@ -36,7 +47,7 @@ class ApplyCache:
 
 @dataclass(frozen=True)
 class Applier:
-    """Acts for one work, with that work's rights."""
+    """Writes the objects of one work. `kube` has that work's permissions."""
 
     kube: KubeApi
     work: str
@@ -46,7 +57,7 @@ class Applier:
     def apply(
         self, resource: Resource, entry: AppliedResource, wanted: WantedObject, *, may_create: bool
     ) -> Object | None:
-        """The object as it now is. Raises `Conflict` if it is someone else's and in the way."""
+        """Apply the object and return it as it now is. Raises `Conflict` if someone else's object has its name."""
         for _ in range(_MAX_ATTEMPTS - 1):
             try:
                 return self._apply(resource, entry, wanted, may_create)
@@ -60,7 +71,7 @@ class Applier:
         return owner == self.work or (owner is None and live["metadata"]["uid"] == entry.uid)
 
     def release(self, resource: Resource, entry: AppliedResource, *, orphan: bool, agent_kube: KubeApi) -> None:
-        """Delete the object if it is the very one that this work made, and nothing speaks for keeping it."""
+        """Delete the object, or only disown it if it must be kept."""
         namespace = entry.namespace or None
         live = self.kube.get(resource, entry.name, namespace)
         if live is None or not self.owns(live, entry):
@@ -89,14 +100,15 @@ class Applier:
             self.cache.applied[entry.key] = _digest(live)
             return live
         if wanted.ignore_fields:
-            # Left out, a field that only we own would be reset. So it is sent as it is, provided that it still is.
+            # Omitting an ignored field that only we manage would reset it. So send its live value, with the
+            # resourceVersion as a precondition.
             body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"]
             for pointer in wanted.ignore_fields:
                 _keep_live_value(body, live, pointer)
         return self._write(resource, entry, body)
 
     def _may_adopt(self, live: Object, entry: AppliedResource, wanted: WantedObject) -> bool:
-        """False for an object that serves as it is."""
+        """For someone else's object: True to adopt it, False to use it as it is. Else raises `Conflict`."""
         other = ownership.owner_of(live)
         owned_by_other = other is not None and self.applied_works.lists_object(other, entry.key)
         if wanted.adopt and not owned_by_other:
@@ -126,7 +138,7 @@ class Applier:
 
 
 def _fold_string_data(secret: Object) -> None:
-    """Server-side apply does not own what `stringData` becomes, so a key that was taken out would stay for ever."""
+    """Move `stringData` into `data`. Server-side apply does not track its keys, so a removed key would stay."""
     data, texts = secret.get("data") or {}, secret.get("stringData")
     if isinstance(data, dict) and isinstance(texts, dict) and all(isinstance(text, str) for text in texts.values()):
         encoded = {key: base64.b64encode(text.encode()).decode() for key, text in secret.pop("stringData").items()}
@@ -141,6 +153,6 @@ def _keep_live_value(body: Object, live: Object, path: str) -> None:
 
 
 def _digest(live: Object) -> bytes:
-    """Of all that an apply could change, so that a change of status alone causes none."""
+    """Hash everything that an apply could change. Status is left out, so a status update causes no apply."""
     metadata = {name: dig(live, "metadata", name) for name in ("uid", "labels", "annotations", "finalizers")}
     return hashlib.sha256(orjson.dumps(live | {"metadata": metadata, "status": None})).digest()

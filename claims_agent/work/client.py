@@ -1,4 +1,7 @@
-"""Orders from the registry and outcomes to it. Only the latest outcome of each work is sent, and only once."""
+"""Long-polls the registry for the works' desired state, and sends their status in batches.
+
+Only the latest status of each work is sent. It stays queued until the registry has accepted it.
+"""
 
 import threading
 
@@ -54,7 +57,7 @@ class WorkClient:
 
 
 def within(status: Outcome, size: int) -> Outcome:
-    """Feedback is given up first, then the objects, so that the verdict always arrives."""
+    """Shrink a status to `size` bytes. Feedback goes first, then the objects, so the work's conditions always fit."""
     if len(status.encode()) <= size:
         return status
     objects = [

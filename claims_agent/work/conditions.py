@@ -1,4 +1,4 @@
-"""From what a visit found to the outcome that the registry is told."""
+"""Builds the conditions of a work and its objects (Applied, Available, Degraded), with the Work API's reasons."""
 
 from claims_agent.errors import KubeError
 from claims_agent.kube.api import Object
@@ -52,7 +52,7 @@ def of_object(
 def of_work(
     desired: Order, objects: list[ObjectOutcome], problem: Finding | None, scaled: Object | None = None
 ) -> Outcome:
-    """`problem` is one that belongs to no wanted object."""
+    """Combine the objects' statuses into the work's. `problem` is a failure that concerns none of `objects`."""
     refused = [(each, each.applied) for each in objects if not each.applied.holds]
     unavailable = [(each, each.available) for each in objects if not each.available.holds]
     degraded = [(each, each.degraded) for each in objects if each.degraded.holds]
@@ -85,7 +85,7 @@ def _first_of(cases: list[tuple[ObjectOutcome, Finding]]) -> str:
 
 
 def of_error(error: KubeError | Refusal, *, privileged: bool, secret: bool = False) -> Finding:
-    """The API server quotes the values that it refuses, so its words about a Secret are not passed on."""
+    """Turn an error into an Applied condition. Messages about a Secret are withheld: they may quote its values."""
     if isinstance(error, Refusal):
         return no(error.code, error.detail)
     if error.status == 422 and any(word in error.message for word in _IMMUTABLE_WORDS):
@@ -98,7 +98,7 @@ def of_error(error: KubeError | Refusal, *, privileged: bool, secret: bool = Fal
 
 
 def permission_hint(error: KubeError | Refusal, *, privileged: bool) -> str:
-    """To follow the error's own words."""
+    """Return advice to append to the error's message if the agent itself lacks a permission, or else nothing."""
     if privileged and isinstance(error, KubeError) and _lacks_permission(error):
         return "; an admin's work runs with the agent's own permissions: set features.work.adminWorks=true in its chart"
     return ""

@@ -1,6 +1,7 @@
-"""When each work is looked at: at once for a new order, soon after any of its objects changes, and now and then anyway.
+"""Decides when each work is reconciled, and reports its status when that changes.
 
-One thread does all the applying, so two works can never race for one object.
+A work is queued at once when its desired state changes, shortly after one of its objects changes, with back-off after a
+failure, and periodically as a resync. One thread runs every reconcile, so two works never race for an object.
 """
 
 import random
@@ -18,7 +19,8 @@ from claims_agent.work.reconciler import WorkReconciler
 from claims_agent.workqueue import WorkQueue
 from registry.schema.work_protocol import Order, Orders, Outcome
 
-# For this long after an order, changes are reported at the short gap; afterwards they are gathered for the long one.
+# Object changes trigger a reconcile at most once in a gap. The gap is short for this long after new desired state, so
+# that a rollout's progress is reported promptly, and long afterwards.
 _EAGER_SECONDS = 30.0
 _SHORT_GAP_SECONDS = 0.2
 _LONG_GAP_SECONDS = 3.0

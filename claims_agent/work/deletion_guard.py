@@ -1,4 +1,4 @@
-"""Deleting a Namespace or a CRD deletes all that it holds, so one is kept while it holds anything of anyone else's."""
+"""Prevents cascading deletes: a Namespace or CRD is kept while it holds objects that are not the work's."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ _DERIVED_KINDS = {"Event", "Endpoints", "PodMetrics"}
 
 
 def holds_others(kube: KubeApi, live: Object) -> bool:
-    """Ask once the work's own objects are deleted. What cannot be listed counts as held."""
+    """Call this after deleting the work's own objects. If the contents cannot be listed, assume that there are some."""
     try:
         return any(_is_independent(resource, item) for resource, item in _contents(kube, live))
     except KubeError as error:

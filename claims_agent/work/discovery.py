@@ -1,4 +1,4 @@
-"""Which resource serves a kind. Only answers that found one are remembered, and not for long."""
+"""Finds the resource that serves a kind. Hits are cached briefly; misses are not, since a CRD may soon appear."""
 
 import time
 
@@ -19,7 +19,7 @@ class Discovery:
         return resource
 
     def find_in_any_version(self, group: str, version: str, kind: str) -> Resource | None:
-        """An object outlives the version in which it was made."""
+        """Like `find`, but falls back to other versions: an object's original version may no longer be served."""
         if resource := self.find(f"{group}/{version}" if group else version, kind):
             return resource
         for served in self._kube.request("GET", "/apis")["groups"]:

@@ -1,4 +1,7 @@
-"""One watch for each kind of which works have objects, to tell which works' objects were changed or deleted."""
+"""Detects drift, with one informer for each kind of which any work has objects.
+
+The informers cache only each object's work and resourceVersion. One stops when no work has its kind any more.
+"""
 
 from collections.abc import Callable
 
@@ -30,7 +33,7 @@ class _KindWatcher:
         self._changed = False
         before, self._seen = self._seen, self._informer.snapshot()
         if before is None:
-            return self.works  # An object that was deleted before the first list shows in no difference.
+            return self.works  # A deletion before the first list leaves no trace, so report every work.
         return {work for _, (work, _) in before.items() ^ self._seen.items()}
 
     def _on_event(self) -> None:
@@ -45,7 +48,7 @@ class DriftWatcher:
         self._watchers: dict[Resource, _KindWatcher] = {}
 
     def track(self, work: str, resources: set[Resource]) -> None:
-        """This work now has objects of these kinds, and of no others."""
+        """Set the kinds that this work has objects of, and start or stop informers to match."""
         for resource in resources - self._watchers.keys():
             self._watchers[resource] = _KindWatcher(self._context, resource, self._on_change)
         for resource, watcher in list(self._watchers.items()):

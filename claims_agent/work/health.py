@@ -1,4 +1,4 @@
-"""Whether an object is doing its job. A kind with no reading here is available once it exists."""
+"""Health checks and status feedback for applied objects. A kind with no check here is available once it exists."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Health:
     available: bool
     message: str = ""
     fault: str | None = None
-    """Why waiting will not make it available."""
+    """Set if the object is degraded: the reason why waiting will not make it available."""
 
 
 def check(live: Object) -> Health:
@@ -57,7 +57,7 @@ def feedback(live: Object, rule: FeedbackRule) -> FeedbackValue:
 
 
 def _condition(live: Object, type_: str, status: str = "True") -> str | None:
-    """Its reason and message, if the object has this condition."""
+    """Return the condition's reason and message, or None if the object does not have it with this status."""
     for condition in dig(live, "status", "conditions") or ():
         if (condition["type"], condition["status"]) == (type_, status):
             return ": ".join(filter(None, (condition.get("reason"), condition.get("message")))) or type_

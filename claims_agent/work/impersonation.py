@@ -1,4 +1,7 @@
-"""As whom the agent acts for a team: a ServiceAccount of the team's namespace, which the member's admin empowers."""
+"""A team's works are applied by impersonating a ServiceAccount in the team's namespace.
+
+The member cluster's admin decides, through RBAC, what that account may do.
+"""
 
 from claims_agent.kube.api import NAMESPACES, KubeApi
 from registry.schema.errors import Forbidden
@@ -10,9 +13,10 @@ DEFAULT_SERVICE_ACCOUNT = "default"
 
 
 def impersonate_team(kube: KubeApi, namespace: str, agent_namespace: str) -> KubeApi:
-    """Raises `Forbidden` for a namespace that no team may have.
+    """Return a client with the team's permissions. Raises `Forbidden` for a namespace that no team may use.
 
-    The Namespace names the account, since a team cannot write that: it must not pick a stronger one for itself.
+    The account is named by an annotation on the Namespace. A team cannot edit that, so it cannot pick an account with
+    more permissions.
     """
     check_team_namespace(namespace, agent_namespace)
     annotations = dig(kube.get(NAMESPACES, namespace), "metadata", "annotations") or {}

@@ -1,4 +1,4 @@
-"""What the agent writes on an object to know it again."""
+"""The label and annotations that record which work owns an object."""
 
 from claims_agent.kube.api import Object
 from registry.schema.names import RESERVED_PREFIX
@@ -19,7 +19,7 @@ def owner_metadata(work: str, *, orphan: bool) -> Object:
 
 
 def owner_of(live: Object) -> str | None:
-    """The work, as `namespace/name`."""
+    """Return the owning work as `namespace/name`, or None."""
     work: str | None = dig(live, "metadata", "annotations", WORK_ANNOTATION)
     return work
 

@@ -1,4 +1,15 @@
-"""One order carried out once. An object that fails is reported, and the rest proceed."""
+"""One reconcile of one work: make the cluster match the work's desired state, and return its status.
+
+    1. Read the work's AppliedWork, which lists the objects that it has created.
+    2. Record the desired objects there, and then apply them, dependencies first.
+    3. Release the listed objects that are no longer desired, in reverse order.
+    4. Build the status from the live objects.
+
+Step 2 runs twice: for Namespaces and CRDs, and then for the rest. Removing a work is step 3 for all of its objects.
+
+An object that fails is reported in the status, and the others proceed. Desired state that is older than what the
+AppliedWork records comes from a restored registry, and never deletes anything.
+"""
 
 import time
 from collections.abc import Iterable
@@ -63,7 +74,7 @@ class WorkReconciler:
         """The kinds of the objects that the work has."""
 
     def reconcile(self) -> Outcome:
-        """Raises only while the API server is away."""
+        """Return the work's status. Transient API server errors are raised: they say nothing about the work."""
         desired = self._desired
         if desired.problem:
             return conditions.of_work(desired, [], no("OverrideFailed", desired.problem))
@@ -98,7 +109,7 @@ class WorkReconciler:
         applied_work.written_at = max(applied_work.written_at, desired.written_at)
         items = [_Item(wanted, _entry(ordinal, wanted)) for ordinal, wanted in enumerate(desired.objects)]
         ordered = sorted(items, key=lambda item: _stage(item.entry.kind))
-        # Kinds that the work itself defines can be looked up only once their definitions are in.
+        # A kind that the work itself defines can be discovered only after its CRD is applied.
         first = [item for item in ordered if _stage(item.entry.kind) == 0]
         for batch in filter(None, (first, ordered[len(first) :])):
             for item in batch:
@@ -106,7 +117,7 @@ class WorkReconciler:
             self._applied_works.save(applied_work)
             for item in batch:
                 self._apply_item(applier, item, applied_work, seen_before)
-        # A spec from a restored registry does not know of what was added since, and so is no order to delete that.
+        # An outdated spec, from a restored registry, lacks objects that were added since. Do not prune those.
         unwanted = [] if outdated else _unwanted(applied_work, items)
         problem = self._release(applier, applied_work, unwanted)
         self._applied_works.save(applied_work)
@@ -147,7 +158,7 @@ class WorkReconciler:
         if item.resource is None:
             return
         entry, manifest = item.entry, item.wanted.manifest
-        # A Job that cleans up after itself would otherwise run for ever.
+        # Do not recreate a Job that its TTL deleted, or it would run again and again.
         ran = seen_before and bool(entry.uid) and dig(manifest, "spec", "ttlSecondsAfterFinished") is not None
         try:
             try:
@@ -175,7 +186,7 @@ class WorkReconciler:
     def _release(
         self, applier: Applier, applied_work: AppliedWork, entries: Iterable[AppliedResource]
     ) -> Finding | None:
-        """Gives the first problem, if any. An object that could not be let go of stays in the inventory."""
+        """Release these objects, and return the first failure. An object that fails stays in the AppliedWork."""
         orphan, problem = self._desired.action == "Orphan", None
         for entry in sorted(entries, key=lambda each: (_stage(each.kind), each.ordinal), reverse=True):
             self._context.stop.check()
@@ -184,7 +195,8 @@ class WorkReconciler:
                     applier.release(resource, entry, orphan=orphan, agent_kube=self._context.kube)
             except KubeError as error:
                 cause = self._condition_for(error, secret=entry.kind == "Secret").message
-                # Orphaning is the way out for a work that has lost its rights, and an entry with no uid was refused.
+                # Two failures are ignored. Orphaning must succeed even if the work has lost its permissions, and a
+                # forbidden object with no UID was never created.
                 if not orphan and (entry.uid or error.status != 403):
                     problem = problem or no("RemovalFailed", f"{entry.kind} {entry.name}: {cause}")
                     continue
@@ -209,7 +221,7 @@ def _entry(ordinal: int, wanted: WantedObject) -> AppliedResource:
 
 
 def _unwanted(applied_work: AppliedWork, items: list[_Item]) -> list[AppliedResource]:
-    """An object whose kind could not be looked up is still wanted, whichever scope it has."""
+    """Return the recorded objects to prune. If a desired object's kind was not found, keep it under either scope."""
     wanted = {item.entry.key for item in items}
     wanted |= {item.entry.replace(namespace="").key for item in items if item.resource is None}
     return [entry for key, entry in applied_work.entries.items() if key not in wanted]

@@ -1,4 +1,8 @@
-"""Reads both sides, once or by watching. The registry is read through its Kubernetes API, like any API server."""
+"""The mirror controller: reads the registry and the target cluster, once or with informers, and reconciles them.
+
+The registry is read through its Kubernetes-compatible API, like any API server. This is the only package in `registry`
+that uses the agent's Kubernetes layer.
+"""
 
 import threading
 from collections.abc import Callable
@@ -46,7 +50,7 @@ class MirrorController:
         return reconcile(self._target, desired, current, self._check_registry)
 
     def run(self) -> None:
-        """Until stopped. Whatever fails is tried again."""
+        """Reconcile on every change, and periodically, until stopped. Failures are retried."""
         copier, notify = self._copier, self._changed.set
         informers = [
             Informer(self._registry, PROFILES, copier.profile, notify),
@@ -91,7 +95,7 @@ class MirrorController:
 def run_mirror(
     registry: Callable[[], Object], kubeconfig: Path | None, context: str | None, copier: Copier, *, once: bool
 ) -> None:
-    """Make one pass, or run until a signal. `registry` gives its kubeconfig, again whenever the token is refused."""
+    """Reconcile once, or until a signal. `registry` returns the registry's kubeconfig, and is called again on a 401."""
     stop = StopSignal()
     try:
         cluster = KubeApi.connect(kubeconfig, context)

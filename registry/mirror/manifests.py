@@ -1,4 +1,4 @@
-"""What a mirrored object looks like, and how it is told from anyone else's."""
+"""Builds the mirrored copy of an object, with the label that marks it as this mirror's."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ _METADATA = ("name", "namespace", "labels", "annotations")
 
 
 def mirrored_fields(document: Object) -> Object:
-    """The parts that a copy shares with its original."""
+    """Return the fields that a copy shares with its original."""
     metadata = {field: document["metadata"][field] for field in _METADATA if document["metadata"].get(field)}
     return {"metadata": metadata, **{field: document[field] for field in _CONTENT if field in document}}
 
@@ -30,7 +30,7 @@ class Copier:
     name: str
     """The value of the label on everything that this mirror makes."""
     profile_namespace: str | None = None
-    """Holds every profile, in place of a namespace for each cluster set."""
+    """If set, every profile goes in this namespace, instead of one namespace for each cluster set."""
 
     @property
     def selector(self) -> str:

@@ -1,4 +1,4 @@
-"""One pass: write the profiles, then the decisions that refer to them, and prune only if all of that went well."""
+"""One reconcile: write the profiles, then the decisions that refer to them, and prune only if no write failed."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -39,10 +39,10 @@ class ReconcileResult:
     taken: list[NameTaken] = field(default_factory=list)
 
     def attempt(self, action: Callable[[T], object], items: Iterable[T]) -> None:
-        """One object that cannot be written does not hold up the others."""
+        """Run `action` on the items in parallel, and record failures. One failure does not block the others."""
 
         def run(item: T) -> None:
-            if self.failures and self.failures[-1].status in (0, 401):  # The rest would fare no better.
+            if self.failures and self.failures[-1].status in (0, 401):  # The rest would fail too.
                 return
             try:
                 action(item)
@@ -58,7 +58,11 @@ class ReconcileResult:
 def reconcile(
     target: Target, desired: Snapshot, current: Snapshot, check_registry: Callable[[], object]
 ) -> ReconcileResult:
-    """`confirm` raises unless the registry still answers: what was last heard from it is no ground for a change."""
+    """Make the cluster match `desired`.
+
+    `check_registry` is called before any write, and raises if the registry is unavailable: the cached state may then be
+    stale.
+    """
     profiles = [each for key, each in desired.profiles.items() if current.profiles.get(key) != each]
     decisions = [slices for key, slices in desired.decisions.items() if current.decisions.get(key) != slices]
     stale_profiles = [each for key, each in current.profiles.items() if key not in desired.profiles]
@@ -80,7 +84,7 @@ def reconcile(
 
 
 def _missing_namespaces(profiles: list[Object], decisions: list[list[Object]], current: Snapshot) -> dict[str, bool]:
-    """Those that hold no copy of the kind yet, and whether each stands for a cluster set."""
+    """Return the namespaces that have no copy of the kind yet, and whether each stands for a cluster set."""
     for_decisions = {slices[0]["metadata"]["namespace"] for slices in decisions} - {
         each for each, _ in current.decisions
     }

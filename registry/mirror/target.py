@@ -1,4 +1,4 @@
-"""Writes to the cluster. Each reads first and carries a precondition, so nobody else's object is ever touched."""
+"""Writes to the target cluster. Each write checks ownership and has a precondition, so others' objects are safe."""
 
 from contextlib import suppress
 from importlib.resources import files
@@ -16,7 +16,7 @@ log = structlog.get_logger()
 
 
 class NameTaken(Exception):
-    """An object that this mirror did not make has the name."""
+    """The name belongs to an object that this mirror did not create."""
 
 
 class Target:
@@ -34,7 +34,7 @@ class Target:
         ensure_namespace(self._api, name)
         if is_cluster_set:
             metadata = {"name": name, "labels": dict.fromkeys(CLUSTER_SET_LABELS, name)}
-            # The labels are a courtesy: the mirror may lack the right, or someone else may have set them otherwise.
+            # Best effort: the mirror may lack the permission, or someone else may manage these labels.
             with suppress(KubeError):
                 self._api.apply(NAMESPACES, NAMESPACES.new(name) | {"metadata": metadata}, manager=MANAGER, force=False)
 
@@ -57,7 +57,7 @@ class Target:
         log.info("copied", kind=resource.kind, name=key_of(copy))
 
     def put_decision(self, slices: list[Object]) -> None:
-        """Turn what the cluster holds of one decision into these slices. Any prefix of the writes loses no cluster."""
+        """Replace one decision's slices, in an order in which a reader never sees a chosen cluster disappear."""
         metadata = slices[0]["metadata"]
         selector = f"{self._copier.selector},{DECISION_KEY_LABEL}={metadata['labels'][DECISION_KEY_LABEL]}"
         current = list(self._api.list(DECISIONS, metadata["namespace"], labelSelector=selector))

@@ -1,1 +1,1 @@
-"""x"""
+"""Job pools, part of the feature `work`. Start with `controller.py`."""

@@ -1,4 +1,7 @@
-"""The pools' Jobs in this cluster: a watch, corrected by what the agent did that the watch has yet to show."""
+"""A cache of the pools' Jobs: an informer, overlaid with the agent's own writes until the informer shows them.
+
+This is the idea of kube-scheduler's assume cache. Without it, the next pass would repeat those writes.
+"""
 
 import time
 from collections.abc import Callable
@@ -11,12 +14,12 @@ from registry.schema.job_sets import JobId
 _LAG_SECONDS = 10
 
 PoolKey = tuple[str, str]
-"""The namespace of the Jobs, and the pool's uid. A Job in another namespace is not the pool's, whatever it says."""
+"""The Jobs' namespace and the pool's uid. A Job in another namespace is not the pool's, whatever its labels say."""
 Jobs = dict[JobId, Job]
 
 
 class JobCache:
-    """For one thread."""
+    """Not thread-safe."""
 
     def __init__(self, kube: KubeApi, on_change: Callable[[], object]) -> None:
         self.informer = Informer(kube, JOBS, summarize_job, on_change, label_selector=UID_LABEL)
@@ -44,7 +47,7 @@ class JobCache:
         return pools
 
     def list_uncached(self, key: PoolKey) -> Jobs:
-        """From the API server itself. Only this can prove that a Job is missing."""
+        """List a pool's Jobs from the API server. Only this can prove that a Job is missing."""
         namespace, uid = key
         live = map(summarize_job, self._kube.list(JOBS, namespace, labelSelector=f"{UID_LABEL}={uid}"))
         return {job.id: job for job in live if job and job.uid not in self._deleted}

@@ -1,6 +1,14 @@
-"""The one loop that reports the pools' Jobs, gets orders in return, and carries them out.
+"""The job pool controller: reports the pools' Jobs to the registry, and reconciles the desired state that comes back.
 
-It keeps nothing that matters across a restart: the Jobs in the cluster and the registry's orders are the whole state.
+Each pass lists the Jobs of every pool, syncs with the registry if either side has changed, and runs a
+`JobPoolReconciler` for each pool. One request covers all pools, so there is no work queue. A pass is triggered by the
+Job informer, or by a long poll that returns when the registry has changes.
+
+A job starts in two steps, so that it never runs in two clusters. The registry offers it, and the agent creates it
+suspended. Once the registry has recorded that Job, it lists it as started, and the agent unsuspends it.
+registry/schema/job_protocol.py has the whole protocol.
+
+The controller stores nothing: after a restart, the cluster's Jobs and the registry's desired state are all it needs.
 """
 
 import threading
@@ -55,10 +63,13 @@ class JobPoolController:
         self.cache = JobCache(context.kube, self._wake.set)
         self._pools: dict[PoolKey, _Pool] = {}
         self._latest_cursor = ""
+        """From the last long poll."""
         self._synced_cursor = ""
+        """The long poll's cursor as it was before the last sync."""
         self._cursor = ""
+        """From the last sync's reply. A long poll that returns it only echoes that sync."""
         self._sent: list[PoolReport] | None = []
-        """None while it is not known whether the last ones arrived."""
+        """The reports that the registry last received, or None if that is unknown."""
         self._busy = False
 
     def poll(self) -> None:
@@ -72,12 +83,13 @@ class JobPoolController:
             needs_recheck = self.cache.lagging or any(pool.problem for pool in self._pools.values())
             self._context.stop.sleep(_RETRY_SECONDS if needs_recheck else None, self._wake)
         self._context.stop.sleep(_DEBOUNCE_SECONDS)
-        self._busy = self.cache.informer.has_synced.is_set()  # Stays set if the round raises.
+        # Stays set if the pass raises, so the retry does not wait.
+        self._busy = self.cache.informer.has_synced.is_set()
         if self._busy:
             self._busy = self._sync_and_reconcile()
 
     def _sync_and_reconcile(self) -> bool:
-        """Says whether anything happened, which may call for another round."""
+        """Run one pass. Returns whether anything changed, in which case another pass should follow at once."""
         jobs_by_pool = self._list_jobs()
         reports = within_one_sync(self._report(key, jobs) for key, jobs in jobs_by_pool.items())
         latest = self._latest_cursor
@@ -88,13 +100,16 @@ class JobPoolController:
             self._sync(reports)
         self._synced_cursor = latest
         for key, pool in self._pools.items():
-            # A pool that was not in this round's stock has its turn in the next.
+            # A pool that is new in this sync has no Job list yet, and waits for the next pass.
             if key in jobs_by_pool and time.monotonic() >= pool.retry_at:
                 progressed |= self._reconcile_pool(pool, jobs_by_pool[key])
         return progressed
 
     def _list_jobs(self) -> dict[PoolKey, Jobs]:
-        """Pools with orders come first, so that no number of stray Jobs can crowd them out of a report."""
+        """List the Jobs by pool. Active pools come first, so that stray Jobs cannot crowd them out of a report.
+
+        The cache may lag, so a pool is listed from the API server before a Job is reported missing or the pool stopped.
+        """
         watched, jobs_by_pool = self.cache.by_pool(), {}
         for key, pool in self._pools.items():
             if pool.is_active:
@@ -135,11 +150,11 @@ class JobPoolController:
             key = desired.job_namespace, desired.uid
             pool = self._pools[key] = earlier.get(key) or _Pool(desired)
             if desired.blocked and not pool.problem:
-                self._sent = None  # The registry waits to hear that all is well, even if that is no news.
+                self._sent = None  # Report again even if nothing changed: that is what unblocks the pool.
             pool.desired, pool.template = desired, desired.template or pool.template
 
     def _reconcile_pool(self, pool: _Pool, jobs: Jobs) -> bool:
-        """A refusal holds up only its own pool."""
+        """Reconcile one pool, and return whether anything changed. An error delays only this pool."""
         reconciler, before = JobPoolReconciler(self._context, self.cache, pool.desired, pool.template), pool.problem
         try:
             wrote_any = reconciler.reconcile(jobs)
@@ -156,7 +171,7 @@ class JobPoolController:
 
 
 def within_one_sync(reports: Iterable[PoolReport]) -> list[PoolReport]:
-    """The first that fit. The others are left for when these have shrunk."""
+    """Return the reports that fit in one request. The rest are sent once these have shrunk."""
     fitting, space = [], _REPORT_BYTES
     for report in reports:
         if (size := len(report.encode())) <= space:

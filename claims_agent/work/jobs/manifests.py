@@ -1,4 +1,4 @@
-"""A pool's Jobs as Kubernetes objects: making one from the template, and knowing one again."""
+"""Builds a pool's Jobs and their patches from the template, and parses them back. No I/O."""
 
 from contextlib import suppress
 from typing import Literal, NamedTuple
@@ -21,11 +21,11 @@ _TTL_ANNOTATION = RESERVED_PREFIX + "ttl-seconds-after-finished"
 
 # What the API server adds, and `kubectl get job -o yaml` therefore prints.
 _GENERATED_LABELS = {"controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name"}
-_POOL_NAME_LENGTH = 38  # Leaves room in 63 characters for the uid, any index and any attempt.
+_POOL_NAME_LENGTH = 38  # Leaves space in 63 characters for the uid, index and attempt.
 
 
 class Job(NamedTuple):
-    """All that is kept of a Job."""
+    """What the informer keeps of a Job."""
 
     namespace: str
     name: str
@@ -33,7 +33,7 @@ class Job(NamedTuple):
     pool_uid: str
     id: JobId
     held: bool
-    """Still suspended as it was created. A Job that someone else suspends later is not."""
+    """True until the agent unsuspends it. False for a Job that someone else suspends later."""
     result: Literal["Complete", "Failed"] | None
     reason: str
     message: str
@@ -45,7 +45,7 @@ def job_name(pool: str, uid: str, job: JobId) -> str:
 
 
 def make_job(desired: PoolOrder, template: Object, job: JobId) -> Object:
-    """Suspended, and with its time to live put aside, so that it can neither run nor expire unrecorded."""
+    """Build a Job. It is suspended and its TTL is moved to an annotation, so it cannot run or expire unrecorded."""
     index, attempt = str(job.number), str(job.attempt)
     labels = {POOL_LABEL: desired.name, UID_LABEL: desired.uid, INDEX_LABEL: index, ATTEMPT_LABEL: attempt}
     spec = {field: value for field, value in template["spec"].items() if field != "selector"}
@@ -58,8 +58,8 @@ def make_job(desired: PoolOrder, template: Object, job: JobId) -> Object:
         field: [_with_variables(container, variables) for container in pod["spec"].get(field) or ()]
         for field in ("initContainers", "containers")
     }
-    reserving = {PLACEMENT_LABEL: desired.placement, PLACEMENT_NAMESPACE_LABEL: desired.namespace}
-    spec["template"] = {"metadata": _metadata(pod, labels | reserving, {}), "spec": pod["spec"] | containers}
+    placement_labels = {PLACEMENT_LABEL: desired.placement, PLACEMENT_NAMESPACE_LABEL: desired.namespace}
+    spec["template"] = {"metadata": _metadata(pod, labels | placement_labels, {}), "spec": pod["spec"] | containers}
     made = JOBS.new(job_name(desired.name, desired.uid, job), desired.job_namespace, spec=spec | {"suspend": True})
     made["metadata"] |= _metadata(template, labels, annotations)
     return made
@@ -79,16 +79,18 @@ def expire_patch(job: Job) -> Object:
 
 
 def summarize_job(live: Object) -> Job | None:
-    """None for a copy that someone made of a pool's Job, and for one that is being deleted before its end."""
+    """Parse a Job. Returns None for a user's copy of a pool's Job, and for an unfinished one that is being deleted."""
     metadata = live["metadata"]
     labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
     conditions = dig(live, "status", "conditions") or ()
-    ends = (each for each in conditions if each["type"] in ("Complete", "Failed") and each["status"] == "True")
-    end: Object = next(ends, {})
+    final_conditions = (
+        each for each in conditions if each["type"] in ("Complete", "Failed") and each["status"] == "True"
+    )
+    final_condition: Object = next(final_conditions, {})
     with suppress(KeyError, ValueError):
         job = JobId(int(labels[ATTEMPT_LABEL]), int(labels[INDEX_LABEL]))
         genuine = job.is_valid and metadata["name"] == job_name(labels[POOL_LABEL], labels[UID_LABEL], job)
-        if genuine and (end or "deletionTimestamp" not in metadata):
+        if genuine and (final_condition or "deletionTimestamp" not in metadata):
             ttl = annotations.get(_TTL_ANNOTATION, "")
             return Job(
                 namespace=metadata["namespace"],
@@ -97,9 +99,9 @@ def summarize_job(live: Object) -> Job | None:
                 pool_uid=labels[UID_LABEL],
                 id=job,
                 held=_HELD_ANNOTATION in annotations,
-                result=end.get("type"),
-                reason=end.get("reason", "")[:63],
-                message=end.get("message", "")[:MAX_MESSAGE_LENGTH],
+                result=final_condition.get("type"),
+                reason=final_condition.get("reason", "")[:63],
+                message=final_condition.get("message", "")[:MAX_MESSAGE_LENGTH],
                 ttl_seconds=int(ttl) if ttl.isdecimal() else None,
             )
     return None
@@ -114,6 +116,6 @@ def _metadata(template: Object, labels: dict[str, str], annotations: dict[str, s
 
 
 def _with_variables(container: Object, variables: dict[str, str]) -> Object:
-    """Ours come first, so that the container's own can refer to them."""
+    """Add environment variables, before the container's own so that those can refer to them."""
     others = [each for each in container.get("env") or () if str(each.get("name")) not in variables]
     return container | {"env": [*({"name": name, "value": value} for name, value in variables.items()), *others]}

@@ -1,4 +1,4 @@
-"""Carrying out one pool's order on the API server, with that pool's rights."""
+"""One reconcile of one job pool: unsuspends, deletes and creates its Jobs, with that pool's permissions."""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -20,7 +20,7 @@ _NO_SUCH_JOB = JobId(attempt=0, number=0)
 
 
 class JobPoolReconciler:
-    """Raises `KubeError`, or a `Refusal` for what a team may not do."""
+    """Its methods raise `KubeError`, or a `Refusal` for something that a team may not do."""
 
     def __init__(self, context: FeatureContext, cache: JobCache, desired: PoolOrder, template: Object | None) -> None:
         self._context = context
@@ -29,7 +29,7 @@ class JobPoolReconciler:
         self._template = template
 
     def reconcile(self, jobs: Jobs) -> bool:
-        """Do a batch, so that results and other pools need not wait long. Says whether there was anything to do."""
+        """Make a bounded number of writes, so that other pools do not wait long. Returns whether there were any."""
         tasks = list(islice(self._tasks(jobs), _WRITES_AT_ONCE))
         for task in tasks:
             self._context.stop.check()
@@ -37,7 +37,7 @@ class JobPoolReconciler:
         return bool(tasks)
 
     def probe(self) -> None:
-        """Find out, without making one, whether the cluster would take a Job again."""
+        """Check with a dry run whether the cluster accepts this pool's Jobs again."""
         if self._template and self._desired.action == "Run":
             job = make_job(self._desired, self._template, _NO_SUCH_JOB)
             self._creating_api.request("POST", JOBS.path(self._desired.job_namespace), {"dryRun": "All"}, job)
@@ -59,7 +59,7 @@ class JobPoolReconciler:
         try:
             self._cache.assume_written(self._creating_api.create(JOBS, made))
         except KubeError as error:
-            # An earlier try whose reply was lost may have made it.
+            # A 409 is fine if an earlier attempt, whose response was lost, created the Job.
             if error.status != 409 or job not in self._cache.list_uncached(
                 (self._desired.job_namespace, self._desired.uid)
             ):
@@ -95,7 +95,7 @@ class JobPoolReconciler:
 
     @cached_property
     def _creating_api(self) -> KubeApi:
-        """The same, once an admin's pool has its namespace."""
+        """The client for creating Jobs. For an admin's pool, it first creates the namespace if that is missing."""
         if self._desired.privileged and self._api.get(NAMESPACES, self._desired.job_namespace) is None:
             ensure_namespace(self._api, self._desired.job_namespace)
         return self._api
