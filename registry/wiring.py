@@ -15,9 +15,10 @@ from registry.delivery.job_pools.agent_api import JobSyncHandler
 from registry.delivery.job_pools.controller import PoolController
 from registry.delivery.job_pools.indexes import PoolIndexes
 from registry.delivery.job_pools.pools import JobPools
+from registry.delivery.job_pools.quotas import PoolQuota
 from registry.delivery.job_pools.reconciler import PoolReconciler
 from registry.delivery.placement_guard import PlacementGuard
-from registry.delivery.quotas import Quotas
+from registry.delivery.quotas import WorkQuota
 from registry.delivery.revisions import SpecRevisions
 from registry.delivery.serializers import WorkSerializer
 from registry.delivery.works import Works
@@ -58,11 +59,9 @@ class Registry:
         self.scheduler = Scheduler(core, self.placements, reconciler, self.reservations, self.failover_gate)
 
     def _build_delivery(self, core: Core) -> None:
-        quotas = Quotas(core)
-
         self.work_indexes = WorkIndexes(core)
         revisions = SpecRevisions(core)
-        self.works = Works(core, self.work_indexes, revisions, quotas)
+        self.works = Works(core, self.work_indexes, revisions, WorkQuota(core))
         self.work_serializer = WorkSerializer(core, self.work_indexes, revisions)
         self.work_controller = WorkController(core, self.work_indexes)
         self.assignment_feed = AssignmentFeed(core, self.work_indexes, revisions)
@@ -70,7 +69,7 @@ class Registry:
 
         self.pool_indexes = PoolIndexes(core, self.reservations)
         pool_reconciler = PoolReconciler(core, self.pool_indexes, self.failover_gate)
-        self.job_pools = JobPools(core, self.pool_indexes, pool_reconciler, quotas)
+        self.job_pools = JobPools(core, self.pool_indexes, pool_reconciler, PoolQuota(core))
         self.pool_controller = PoolController(core, self.pool_indexes, pool_reconciler)
         self.job_sync = JobSyncHandler(core, self.pool_indexes)
 

@@ -1,1 +1,8 @@
-"""Delivery: what a placement chose is made to happen on the members. docs/delivery.md is the manual."""
+"""Delivers workloads to the clusters that a placement chose. docs/delivery.md is the manual.
+
+A work is a set of manifests, like a ManifestWork in Open Cluster Management. `works.py` takes it from the user.
+`controller.py` queues it, and `reconciler.py` writes one assignment (the desired state) for each cluster, at the pace
+that `rollout.py` allows. Agents fetch their assignments and report status through `agent_api.py`.
+
+`job_pools/` has the same layout, for run-once jobs.
+"""

@@ -1,4 +1,14 @@
-"""What an agent asks for: its own cluster's orders, rendered, and only those that it has not had."""
+"""What agents call for works: a feed of desired state, and a receiver of status.
+
+The feed works like list-and-watch over long polls. An agent without a cursor gets all of its cluster's assignments,
+oldest first, and after that only those that changed. Manifests are rendered when they are fetched, never stored for
+each cluster. A removal is an assignment too, so an agent never deletes something just because it is missing.
+
+The cursor is `<seen>.<last>`: the registry's revision when the page was made, and the revision of the last assignment
+in it. `seen` shows whether this replica is behind, or the database was restored. `last` is where to resume.
+
+On the wire, desired state is called an `Order`, status an `Outcome`, and a condition a `Finding`.
+"""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -35,7 +45,7 @@ _IDENTIFIER = ("group", "version", "kind", "resource", "namespace", "name")
 
 
 class AssignmentFeed:
-    """A cursor is two revisions: the view's when it was given out, and that of the last order taken."""
+    """Serves each agent the assignments of its own cluster."""
 
     def __init__(self, core: Core, indexes: WorkIndexes, revisions: SpecRevisions) -> None:
         self._fleet = core.fleet
@@ -45,20 +55,20 @@ class AssignmentFeed:
         core.fleet.feed.subscribe(self._on_changes)
 
     async def wait(self, cluster: str, cursor: str | None, seconds: float) -> int | None:
-        """Wait for an order past the cursor. Gives the revision to go on after, or None to start afresh."""
+        """Wait for an assignment past the cursor. Returns the revision to resume after, or None to list everything."""
         if cursor is None:
             return None
         seen, after = map(int, cursor.split("."))
         if seen > self._fleet.revision:
             await self._fleet.feed.wait_past(seen - 1, _REPLICA_LAG_SECONDS)
         if not self._fleet.feed.floor <= seen <= self._fleet.revision:
-            return None  # It may be from before a restore.
+            return None  # The cursor may be from before a restore.
         if next(self._indexes.assignment_keys(cluster, after), None) is None:
             await self._notifier.wait(cluster, seconds)
         return after
 
     async def take(self, cluster: str, after: int | None) -> bytes:
-        """An `Orders` document."""
+        """The next page of assignments, as the JSON of an `Orders` model."""
         indexes, seen, last = self._indexes, self._fleet.revision, after or 0
         member = indexes.clusters.get(cluster)
         pending = []
@@ -68,7 +78,7 @@ class AssignmentFeed:
         encoded, size = [], 0
         for work, assignment, content in pending:
             last = assignment.revision
-            # A namesake of a cluster that has just left is given nothing of that cluster's.
+            # A new cluster with the name of one that just left must not get the old one's assignments.
             if member and member.id == assignment.cluster_id:
                 encoded.append(await self._encode(work, assignment, content))
                 if (size := size + len(encoded[-1])) > _PAGE_BYTES:
@@ -101,6 +111,8 @@ class AssignmentFeed:
 
 
 class StatusReceiver:
+    """Stores status. Members are not trusted: a status counts only for the sender's own current assignment."""
+
     def __init__(self, core: Core, indexes: WorkIndexes) -> None:
         self._fleet = core.fleet
         self._indexes = indexes
@@ -165,7 +177,7 @@ def _identity(identifier: dict[str, Any]) -> object:
 
 
 def _conditions(findings: Findings, earlier: list[Any], now: datetime) -> list[dict[str, Any]]:
-    """As plain data: models would take most of the time that the write lock is held."""
+    """Plain dicts, since building models would take most of the time that the write lock is held."""
     since = {(each["type"], each["status"]): each["lastTransitionTime"] for each in earlier}
     return [
         {"type": type_, **vars(finding), "lastTransitionTime": since.get((type_, finding.status), now)}

@@ -1,4 +1,4 @@
-"""With whose rights something is applied on the members, and who may therefore change it."""
+"""The permissions with which a work or job pool is applied on members, and who may therefore change it."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -16,8 +16,10 @@ def can_access_sets(user: User, cluster_sets: ClusterSets) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Permissions:
+    """Those of whoever wrote a work or pool. Records store them in a field called `rights`."""
+
     privileged: bool
-    """The agent's own rights. An admin who is limited to namespaces has a team's, or the limit would mean nothing."""
+    """Applied with the agent's own RBAC, not a team's. Never for an admin who is limited to namespaces."""
     cluster_sets: ClusterSets
 
     @classmethod
@@ -26,6 +28,7 @@ class Permissions:
         return cls(user.has("admin") and user.namespaces is None, sets)
 
     def cover(self, other: "Permissions") -> bool:
+        """Whether these allow everything that the other allows."""
         return self.privileged >= other.privileged and (
             self.cluster_sets is None
             or (other.cluster_sets is not None and set(other.cluster_sets) <= set(self.cluster_sets))
@@ -38,6 +41,7 @@ class Permissions:
         return user.has("scheduler") and Permissions.of(user).cover(self)
 
     def require_of(self, user: User, what: str) -> None:
+        """Raise `Forbidden` unless the user has at least these permissions."""
         if self.privileged and not Permissions.of(user).privileged:
             raise Forbidden(f"{what} runs with an admin's rights, so changing it needs an admin", code="NeedsAdmin")
         if not self.held_by(user):

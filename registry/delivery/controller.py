@@ -1,4 +1,10 @@
-"""The duty that keeps assignments and summaries in step with specs, placements, clusters and answers."""
+"""The work controller, which runs in the leader and decides when each work is reconciled.
+
+Changes to specs, placements, clusters and status only put a work's key on the queue. The reconciler reads the present
+state, so a repeated event does no harm. It also says when to requeue the work, such as at a rollout's deadline.
+
+Status that cannot advance a rollout only needs the work's summary refreshed, which is done in batches.
+"""
 
 import asyncio
 import math
@@ -57,7 +63,7 @@ class WorkController:
                 self._on_cluster(change.key)
 
     def _on_status(self, key: str) -> None:
-        """Only a work that waits for answers is planned again, so an answer costs the same in any fleet."""
+        """Reconcile only a work that is waiting for status, since a reconcile visits every one of its clusters."""
         work = self._indexes.works.get(key)
         if work and (work.waiting or work.stable != work.generation):
             self._queue.add(key, _NOW)
@@ -75,7 +81,7 @@ class WorkController:
             self._enqueue(work)
 
     def _on_cluster(self, name: str) -> None:
-        """A work may also be waiting for a cluster that it has given no order yet."""
+        """Queue the cluster's works, and all waiting works: one may be waiting to give it a first assignment."""
         self._enqueue(*map(work_of, self._indexes.assignment_keys(name)), *self._waiting.get("waiting", ()))
 
     def _enqueue(self, *works: str) -> None:
@@ -130,5 +136,5 @@ def _generation(work: WorkRecord | None) -> int | None:
 
 
 def _relevant_fields(cluster: ClusterRecord | None) -> object:
-    """All of a cluster that bears on its works."""
+    """The fields of a cluster that can change its assignments."""
     return cluster and (cluster.id, cluster.membership, cluster.cluster_set, cluster.health, cluster.all_labels)

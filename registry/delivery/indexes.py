@@ -1,4 +1,7 @@
-"""The records of works in memory, indexed so that no question about one cluster reads those of the others."""
+"""The in-memory tables of works, with indexes by cluster and running totals by work.
+
+They are updated with each change, so serving one agent or summarizing one work never scans the fleet.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -20,7 +23,7 @@ from registry.delivery.records import (
 from registry.scheduling.records import PLACEMENT
 
 StatusCounts = Counter[tuple[str, int | None]]
-"""Sums over a work's clusters, by what is counted and, where that matters, generation."""
+"""Totals over a work's clusters, keyed by counter name and generation (None if it spans generations)."""
 
 
 class WorkIndexes:
@@ -51,10 +54,12 @@ class WorkIndexes:
             yield from (assignment_keys[revision] for revision in assignment_keys.irange(after + 1))
 
     def current_status(self, key: str, assignment: AssignmentRecord) -> ProgressRecord | None:
+        """The cluster's status, unless it is about an earlier version of the assignment."""
         progress = self.progress.get(key)
         return progress if progress and progress.version == assignment.revision else None
 
     def unused_contents(self, work: str) -> list[str]:
+        """The keys of spec generations that are not the latest, not the stable one, and not assigned to any cluster."""
         record, status_counts = self.works.get(work), self.status_counts(work)
         needed = {generation for name, generation in status_counts if name == "updated"}
         needed |= {record.generation, record.stable} if record else set()
@@ -94,6 +99,7 @@ class WorkIndexes:
 def _contribution(
     assignment: AssignmentRecord, progress: ProgressRecord | None
 ) -> Iterator[tuple[tuple[str, int | None], int]]:
+    """What one cluster adds to its work's status counts."""
     if assignment.action != "Apply":
         yield ("removing", None), 1
         return
@@ -102,7 +108,7 @@ def _contribution(
     if progress is None:
         return
     yield ("replicas", None), progress.replicas
-    # A member cannot make up for the others by claiming more than its share.
+    # Self-reported, so capped at its share: one member must not hide another's missing replicas.
     most = progress.replicas if assignment.replicas is None else assignment.replicas
     yield ("ready_replicas", None), min(progress.ready_replicas, most)
     if progress.version == assignment.revision:

@@ -1,4 +1,7 @@
-"""One override on one manifest. No message here quotes a manifest's content, which may be a Secret's."""
+"""Applies one override (a JSON Patch and image rewrites) to one manifest.
+
+Error messages never quote the manifest's content, which may be a Secret's.
+"""
 
 import re
 from typing import Any
@@ -19,11 +22,11 @@ _MISSING = object()
 
 
 class OverrideFailed(Invalid):
-    """A patch does not fit the manifest that it meets."""
+    """A patch does not apply to its target manifest."""
 
 
 class Patcher:
-    """Counts what patches add, since a few copies of copies would fill any memory."""
+    """Limits the bytes that patches add, since repeated `copy` operations can grow a manifest exponentially."""
 
     def __init__(self) -> None:
         self._added = 0

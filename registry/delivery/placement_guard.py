@@ -1,4 +1,4 @@
-"""Whoever writes a placement decides where its works and pools run, and so where their Secrets go."""
+"""An admission check on placements. Whoever edits one decides where its works and pools, and their Secrets, go."""
 
 from registry.delivery.authorization import Permissions
 from registry.delivery.indexes import WorkIndexes
@@ -10,7 +10,7 @@ from registry.schema.errors import Forbidden
 
 
 class PlacementGuard:
-    """Keeps a team from redirecting what runs with an admin's rights."""
+    """Keeps a team from redirecting a work or pool that runs with admin permissions."""
 
     def __init__(self, works: WorkIndexes, pools: PoolIndexes) -> None:
         self._works = works

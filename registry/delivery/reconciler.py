@@ -1,4 +1,15 @@
-"""One work brought a step nearer to what its spec and placement say, inside a transaction."""
+"""Reconciles one work: brings its assignments in line with its spec and placement, inside one transaction.
+
+Each reconcile takes these steps in order:
+
+1. Drop the assignments of clusters that are no longer members.
+2. If the work was deleted, turn its assignments into removals.
+3. Write the assignments that `rollout.py` plans, and refresh the work's status.
+4. Delete the spec generations that nothing uses any more.
+
+Steps 1 to 3 each write a bounded number of records, and requeue the work at once if more is left. Staged writes are
+applied to the indexes between steps, so that each step sees those before it.
+"""
 
 import math
 
@@ -10,7 +21,7 @@ from registry.fleet.transaction import Transaction
 
 
 def reconcile(tx: Transaction, indexes: WorkIndexes, key: str) -> float:
-    """Gives the time at which to reconcile it again even if nothing changes, which is now if the step was cut short."""
+    """Returns when to requeue the work: now if more is left to do, infinity if only an event can change anything."""
     tx.apply_staged()
     finished = _drop_departed_clusters(tx, indexes, key) and _apply_removal(tx, indexes, key)
     requeue_at = math.inf if finished else tx.now
@@ -35,7 +46,7 @@ def delete_assignment(tx: Transaction, assignment: str) -> None:
 
 
 def _drop_departed_clusters(tx: Transaction, indexes: WorkIndexes, work: str) -> bool:
-    """A cluster that left or was revoked keeps what it runs. One that has no agent has nothing to remove."""
+    """Returns whether all are done. A cluster that left keeps what it runs; one with no agent has nothing to remove."""
     departed = [
         key
         for key, assignment in indexes.assignments_of(work)
@@ -50,6 +61,7 @@ def _drop_departed_clusters(tx: Transaction, indexes: WorkIndexes, work: str) ->
 
 
 def _apply_removal(tx: Transaction, indexes: WorkIndexes, work: str) -> bool:
+    """Mark the assignments from before the work's deletion for removal or orphaning. Returns whether all are done."""
     removal = indexes.removals.get(work)
     if removal is None:
         return True
@@ -87,6 +99,6 @@ def _update_assignments(tx: Transaction, indexes: WorkIndexes, work: WorkRecord)
         unordered_since=plan.unassigned_since,
         failed=plan.failed,
     )
-    # What waited only for the rollout's end is given its order by the next step.
+    # Clusters that waited only for the rollout to end get their assignments in the next reconcile.
     more = plan.truncated or (work.waiting and work.stable != indexes.works[work.key].stable)
     return work, tx.now if more else plan.requeue_at

@@ -1,7 +1,8 @@
-"""How works are stored.
+"""How works are stored. Kind and field names are part of the stored format, and cannot change without a migration.
 
-Manifests are in one sealed `Content` for each generation still in use. All that is kept for a cluster is a small
-`Assignment`, which only the registry writes, and a `Progress`, which only that cluster does.
+A work's manifests are in one encrypted `ContentRecord` for each generation still in use. Each of its clusters has only
+two small records: an `AssignmentRecord` (desired state, written by the registry) and a `ProgressRecord` (status,
+reported by that cluster).
 """
 
 from datetime import datetime
@@ -29,7 +30,7 @@ def assignment_key(work: str, cluster: str) -> str:
 
 
 def work_of(key: str) -> str:
-    """From the key of a content, an assignment or a progress."""
+    """The work's key, from the key of a content, assignment or progress record."""
     return key.rpartition("/")[0]
 
 
@@ -43,10 +44,10 @@ class WorkRecord(Record):
     generation: int
     """The revision of the last change of spec, which is the ETag."""
     digest: str
-    """Of the spec; keyed, so that it confirms no guess at a Secret."""
+    """A keyed hash of the spec, so that it cannot be used to test guesses at a Secret."""
 
     stable: int | None = None
-    """The last generation whose rollout ended. A cluster that has no turn yet in the next is given this one."""
+    """The last generation whose rollout ended. A new cluster gets it while it waits for a rollout slot."""
     placed_at: int | None = None
     """The revision of the placement that its assignments follow."""
     placed_in: ClusterSets = None
@@ -54,11 +55,11 @@ class WorkRecord(Record):
     wanted_clusters: int = 0
     wanted_replicas: int | None = None
     waiting: int = 0
-    """Clusters for which a change is held back."""
+    """How many clusters have a change held back by a rollout or handover."""
     unordered_since: float | None = None
-    """When a handover began to wait for a cluster that cannot be given its order yet."""
+    """When a handover began to wait for a cluster that cannot be given an assignment yet."""
     failed: int = 0
-    """Clusters that halt the rollout."""
+    """How many clusters failed or timed out in the rollout."""
     summary: WorkSummary = WorkSummary()
     conditions: tuple[Condition, ...] = ()
 
@@ -77,16 +78,18 @@ class WorkRecord(Record):
 
 
 class Scope(Model):
-    """The clusters that one override is for."""
+    """Selects the clusters that one override applies to."""
 
     selector: str
     clusters: frozenset[str] | None
 
 
 class ContentRecord(Record):
+    """One immutable generation of a work's spec."""
+
     sealed: str
     size: int = 0
-    """Of the spec as JSON, which is about what an agent is sent, however well it compresses here."""
+    """Bytes of the spec as uncompressed JSON, which is about what an agent is sent."""
     privileged: bool
     written_at: float
     manifests: int
@@ -94,14 +97,14 @@ class ContentRecord(Record):
 
 
 class RemovalRecord(Record):
-    """A work was deleted, and not all of its older assignments say so yet."""
+    """A tombstone for a deleted work, kept until all of its assignments are marked for removal."""
 
     action: Action
     rights: Permissions
 
 
 class AssignmentRecord(Record):
-    """One cluster's present order. One to remove or orphan is kept until the cluster has answered it."""
+    """The desired state of one work on one cluster. A removal or orphaning is kept until the cluster confirms it."""
 
     cluster: str
     cluster_id: str
@@ -112,25 +115,25 @@ class AssignmentRecord(Record):
     overrides: tuple[int, ...] = ()
     issued_at: float
     taking_over_since: float | None = None
-    """Set when it grew while another cluster was to shrink."""
+    """When it began to take over replicas from a shrinking cluster, in a handover."""
     final: bool = False
-    """Its work was deleted: a new work of that name must wait for the answer."""
+    """Its work was deleted: a new work of that name must wait until the cluster confirms."""
 
     def next_issue(self, now: float) -> float:
-        """Never earlier than this order, even if the clock was set back: the agent would take it for a restored one."""
+        """The next version's `issued_at`. It never goes back with the clock, which agents would take for a restore."""
         return max(now, self.issued_at)
 
 
 class ProgressRecord(Record):
-    """A cluster's last answer."""
+    """The last status that a cluster reported for a work."""
 
     version: int
-    """The revision of the assignment that it answers."""
+    """The revision of the assignment that this status is about."""
     applied: bool
     available: bool
     degraded: bool
     was_available: bool
-    """At some time since it was given that assignment."""
+    """Whether it has been available at any time under that assignment."""
     replicas: int
     ready_replicas: int
     conditions: str

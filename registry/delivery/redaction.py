@@ -1,4 +1,4 @@
-"""Hiding Secrets' values in a spec: in the manifests, and in the patches that can reach them."""
+"""Hides Secret values in a work's spec: in the manifests, and in patches that target a Secret."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -21,13 +21,14 @@ def redact(spec: bytes, namespace: str) -> bytes:
 
 
 def refuse_redacted(spec: bytes, namespace: str) -> None:
+    """Refuse a spec that was read redacted and sent back, which would overwrite Secrets with the placeholder."""
     for holder, key, where in _secret_values(orjson.loads(spec), namespace):
         if holder[key] == REDACTED:
             raise Invalid(f"{where}: holds {REDACTED} in place of a Secret's value; give the real one", code="Redacted")
 
 
 def _secret_values(spec: dict[str, Any], namespace: str) -> Iterator[tuple[dict[str, Any], str, str]]:
-    """Each value as the mapping that holds it, its key, and where that is."""
+    """Yields, for each value, the dict that holds it, its key, and its location for error messages."""
     secrets = [(ordinal, manifest) for ordinal, manifest in enumerate(spec["manifests"]) if is_secret(manifest)]
     for ordinal, secret in secrets:
         # Not only `data` and `stringData`: a misspelt field holds a secret just the same.

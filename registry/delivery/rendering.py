@@ -1,4 +1,4 @@
-"""From a work's spec to the objects that one cluster gets. Pure."""
+"""Renders a work's spec into the objects that one cluster gets. It does no I/O."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,13 +40,15 @@ _SERVER_ANNOTATIONS = ("deployment.kubernetes.io/revision", "deprecated.daemonse
 
 @dataclass(frozen=True)
 class Source:
+    """A work's spec, with all else that rendering it needs."""
+
     namespace: str
     name: str
     spec: WorkSpec
     privileged: bool
 
     def render(self, replicas: int | None, overrides: Sequence[int]) -> list[WantedObject]:
-        """The share goes in before the overrides, so that one can pin it. The rules are checked after them."""
+        """Set the replicas, apply the overrides (so one can pin the replicas), then check permissions on the result."""
         manifests = [self._prepared(manifest) for manifest in self.spec.manifests]
         scaled = self._replica_target
         if scaled is not None and replicas is not None:
@@ -65,7 +67,7 @@ class Source:
         ]
 
     def check(self) -> None:
-        """Refuse now what would fail on every cluster that it reached."""
+        """Validate a spec when it is written: refuse what would fail to render on every cluster."""
         self.render(None, ())
         overrides = self.spec.overrides
         targets = [self._targets_of(number) for number in range(len(overrides))]
@@ -76,7 +78,7 @@ class Source:
         patcher, patched = Patcher(), set[int]()
         for number, ordinals in enumerate(targets):
             for ordinal in ordinals if overrides[number].patch else ():
-                # It may build on an earlier override, which only a cluster's labels will tell.
+                # It may depend on an earlier override, and whether both apply differs by cluster.
                 self._try_alone(patcher, number, ordinal, may_fail=ordinal in patched)
                 patched.add(ordinal)
 
@@ -111,6 +113,7 @@ class Source:
 
     @cached_property
     def _replica_target(self) -> int | None:
+        """The index of the manifest that gets the cluster's share of replicas."""
         manifests, target = self.spec.manifests, self.spec.replica_target
         if target is None:
             found = [ordinal for ordinal, each in enumerate(manifests) if workloads.is_scalable(each)]
@@ -164,7 +167,10 @@ def _object_key(manifest: Manifest) -> tuple[str, str, str, str]:
 
 
 def _without_server_fields(given: Manifest) -> Manifest:
-    """A deep copy."""
+    """A deep copy without the fields that `kubectl get` prints but only the cluster may set.
+
+    The agent restores every field of a manifest, so it would fight a controller over these for ever.
+    """
     manifest: Manifest = orjson.loads(orjson.dumps(given))
     metadata = manifest["metadata"]
     manifest.pop("status", None)

@@ -1,4 +1,4 @@
-"""Sealed specs, and what is made from them. A content never changes, so all of that can be remembered."""
+"""Encrypts and reads the generations of a work's spec. They are immutable, so renderings go in an LRU cache."""
 
 import asyncio
 from collections import OrderedDict
@@ -25,6 +25,7 @@ _TEXT = TypeAdapter(str)
 
 
 def scopes_of(spec: WorkSpec) -> tuple[Scope, ...]:
+    """The overrides' cluster selectors, stored unencrypted so that planning never has to decrypt a spec."""
     return tuple(
         Scope(
             selector=",".join(map(str, requirements_of(override.label_selector))),
@@ -35,6 +36,7 @@ def scopes_of(spec: WorkSpec) -> tuple[Scope, ...]:
 
 
 def overrides_for(scopes: tuple[Scope, ...], cluster: ClusterRecord) -> tuple[int, ...]:
+    """The indexes of the overrides that apply to this cluster."""
     if not scopes:
         return ()
     labels = cluster.all_labels
@@ -64,8 +66,8 @@ class SpecRevisions:
         return self._cached(key) or self._store(key, redact(self.spec(work, content), work.partition("/")[0]))
 
     async def rendered(self, work: str, content: ContentRecord, assignment: AssignmentRecord) -> bytes:
-        """An order's `objects`, or its `problem`, as a member of a JSON object."""
-        # A seal starts with its nonce, which tells contents apart even across a restore.
+        """A JSON fragment for the agent: `"objects":[...]`, or `"problem":"..."` if rendering fails."""
+        # The ciphertext starts with a random nonce, which stays unique even if a restore reuses a generation.
         key = work, content.sealed[:32], assignment.replicas, assignment.overrides
         if known := self._cached(key):
             return known

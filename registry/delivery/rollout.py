@@ -1,7 +1,14 @@
-"""What each of a work's clusters should be told now. It reads the tables and changes nothing.
+"""Plans the next assignments of one work. It only reads; the reconciler stores the plan.
 
-Two things hold a change back: a new spec waits for a turn in the rollout, and a cluster that is to shrink waits for
-those that take over from it.
+Every cluster that the placement chose should have the latest spec and its share of replicas. Two things delay that.
+
+**Rollout.** Like a Deployment's rolling update, but over clusters: at most `maxClusters` update at once. Each takes a
+slot until it reports Available, fails, or times out. More than `maxFailures` failures halt the rollout. A cluster that
+is waiting for a slot keeps its generation, and a new one gets the last that rolled out fully (`stable`). Unreachable
+clusters are skipped, and get the new spec once the rollout has ended.
+
+**Handover.** When replicas move, the clusters that grow are assigned first. A cluster that is to shrink, and is still
+serving, keeps its replicas until those have become available or `handoverSeconds` have passed.
 """
 
 import math
@@ -23,7 +30,9 @@ class Plan:
     assignments: dict[str, AssignmentRecord] = field(default_factory=dict)
     """By cluster; those that grow come first."""
     truncated: bool = False
+    """More assignments are needed than fit in one transaction."""
     waiting: set[str] = field(default_factory=set)
+    """Clusters whose change is held back."""
     failed: int = 0
     rolled_out: bool = True
     requeue_at: float = math.inf
@@ -31,7 +40,7 @@ class Plan:
 
 
 def desired_shares(indexes: WorkIndexes, work: WorkRecord) -> Shares:
-    """Without a placement that says where else to go, the work stays where it is."""
+    """Replicas by cluster. If the placement is missing, or unsatisfied with no decisions, the work stays put."""
     placement = indexes.placements.get(work.placement_key)
     if placement and (placement.status.satisfied or placement.status.decisions):
         shares = placement.shares
@@ -83,7 +92,7 @@ class Planner:
         return plan
 
     def _generations(self) -> Iterator[tuple[str, int]]:
-        """The spec that each wanted cluster may have now. One that has no turn yet keeps the last good one."""
+        """The generation that each chosen cluster may have now. One without a rollout slot gets an earlier one."""
         work, slots = self._work, self._free_slots()
         for name in self._shares:
             present, live = self._present.get(name), self._live.get(name)
@@ -103,6 +112,7 @@ class Planner:
                     yield name, earlier
 
     def _free_slots(self) -> float:
+        """How many more clusters may start to update. Also notes failures, and whether the rollout has ended."""
         work, rollout = self._work, self._work.rollout
         if rollout.max_clusters is None or work.stable == work.generation:
             return math.inf
@@ -126,6 +136,7 @@ class Planner:
         return 0 if halted else rollout.max_clusters - busy
 
     def _assign(self, name: str, generation: int, replicas: int | None, *, taking_over: bool = False) -> None:
+        """Add an assignment to the plan, unless the cluster has it already or the plan is full."""
         cluster, live = self._indexes.clusters[name], self._live.get(name)
         content = self._indexes.contents[content_key(self._key, generation)]
         overrides = overrides_for(content.scopes, cluster)
@@ -156,7 +167,7 @@ class Planner:
         return not self._plan.truncated
 
     def _handing_over(self, unassigned_since: float | None) -> bool:
-        """Whether a cluster that takes over has no order yet or is not available yet, and still has time."""
+        """Whether to keep waiting for a growing cluster that is not yet assigned, or not yet available."""
         starts = [
             assignment.taking_over_since
             for name, assignment in (self._live | self._plan.assignments).items()
@@ -181,7 +192,7 @@ class Planner:
 
 
 def _amount(replicas: int | None) -> float:
-    """A cluster with no count of replicas has something, though less than any count."""
+    """For comparing shares: one without a replica count ranks above zero replicas and below one."""
     return 0.5 if replicas is None else replicas
 
 

@@ -1,4 +1,4 @@
-"""Documents that may hold Secrets, as text that a record can carry."""
+"""Compresses and encrypts work specs and job templates for storage, since they may hold Secrets or passwords."""
 
 import base64
 import zlib

@@ -1,4 +1,4 @@
-"""Works as JSON for readers. The clusters' answers are stored as JSON already, and are joined without being parsed."""
+"""Serializes works for the API. Cluster status is stored as JSON already, and is spliced in without being parsed."""
 
 from collections.abc import Iterator
 
@@ -25,14 +25,14 @@ class WorkSerializer:
         self._revisions = revisions
 
     def for_user(self, work: WorkRecord, user: User, *, with_clusters: bool = True) -> bytes:
-        """Of a work that is in the view now."""
+        """A current work. Secrets are redacted unless the user has the permissions to change it."""
         content = self._indexes.contents[content_key(work.key, work.generation)]
         spec = (self._revisions.spec if work.rights.held_by(user) else self._revisions.redacted_spec)(work.key, content)
         clusters, continue_ = within_page(self.clusters(work, user)) if with_clusters else ([], None)
         return _encode(summarized(self._indexes, work, self._clock.now()), spec, clusters, continue_)
 
     def for_watchers(self, work: WorkRecord) -> bytes:
-        """Of any past record. A spec that no cluster has any more is not kept, and shows no manifests."""
+        """Any version of a work, redacted. If its spec is no longer stored, it shows no manifests."""
         content = self._indexes.contents.get(content_key(work.key, work.generation))
         if content is None:
             return _encode(work, orjson.dumps({"placement": work.placement, "manifests": []}), [], None)

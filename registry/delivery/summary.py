@@ -1,4 +1,4 @@
-"""A work's status for the whole fleet, from running sums: its cost does not grow with the number of clusters."""
+"""A work's fleet-wide status and conditions. They come from running totals, so the cost is the same in any fleet."""
 
 from collections.abc import Iterable, Mapping
 
@@ -11,7 +11,7 @@ from registry.schema.works import WorkSummary
 
 
 def to_conditions(findings: Mapping[str, Finding], earlier: Iterable[Condition], now: float) -> list[Condition]:
-    """Findings by type as conditions, each with the time at which its status last changed."""
+    """Make conditions of findings, keeping `lastTransitionTime` wherever the status has not changed."""
     since = {(each.type, each.status): each.last_transition_time for each in earlier}
     return [
         Condition(
@@ -26,6 +26,7 @@ def to_conditions(findings: Mapping[str, Finding], earlier: Iterable[Condition],
 
 
 def summarized(indexes: WorkIndexes, work: WorkRecord, now: float) -> WorkRecord:
+    """The work, with its summary and conditions brought up to date."""
     status_counts, generation = indexes.status_counts(work.key), work.generation
     summary = WorkSummary(
         clusters=work.wanted_clusters,

@@ -1,4 +1,4 @@
-"""What the registry knows of workloads: where their replicas, pod templates and images are."""
+"""Finds and edits the replicas, pod templates and images in workload manifests."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -31,7 +31,7 @@ def autoscaled(manifests: Sequence[Manifest]) -> set[tuple[str, str, str]]:
 
 
 def pod_template(manifest: Manifest) -> dict[str, Any] | None:
-    """A Pod itself, or a template where the built-in kinds and most others keep theirs."""
+    """The manifest itself for a Pod; otherwise its pod template, if that is in one of the usual places."""
     if group_kind(manifest) == ("", "Pod"):
         return manifest
     for path in (("spec", "template"), ("spec", "jobTemplate", "spec", "template")):
@@ -42,11 +42,11 @@ def pod_template(manifest: Manifest) -> dict[str, Any] | None:
 
 
 def label_pods(manifest: Manifest, namespace: str, placement: str) -> None:
-    """Have its pods count against the placement's reservation. Selectors cannot change, so they are left alone."""
+    """Label pods so that they count against the placement's reservation. Selectors are immutable, and left alone."""
     template = pod_template(manifest)
     if template is not None and isinstance(metadata := template.get("metadata") or {}, dict):
         labels = metadata.get("labels") or {}
-        # Many a CRD's schema has no labels in its template, and server-side apply refuses an undeclared field.
+        # Many CRDs declare no labels in their template, and server-side apply refuses an undeclared field.
         if isinstance(labels, dict) and (labels or group_kind(manifest)[0] in _BUILT_IN_GROUPS):
             ours = {PLACEMENT_LABEL: placement, PLACEMENT_NAMESPACE_LABEL: namespace}
             template["metadata"] = metadata | {"labels": labels | ours}

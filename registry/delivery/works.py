@@ -1,4 +1,4 @@
-"""Putting, reading and deleting works."""
+"""What users do with works: put, get, delete and preview. A write runs its first reconcile in the same transaction."""
 
 import asyncio
 import math
@@ -9,7 +9,7 @@ import orjson
 from registry.core import Core
 from registry.delivery.authorization import Permissions
 from registry.delivery.indexes import WorkIndexes
-from registry.delivery.quotas import Quotas
+from registry.delivery.quotas import WorkQuota
 from registry.delivery.reconciler import reconcile
 from registry.delivery.records import (
     CONTENT,
@@ -41,7 +41,7 @@ _KEPT_ACROSS_GENERATIONS = ("stable", "placed_in", "unordered_since", "condition
 
 @dataclass(frozen=True)
 class _PreparedSpec:
-    """All that can be worked out about a spec before the write lock is taken."""
+    """The results of validating and encrypting a spec, which is done before the write lock is taken."""
 
     sealed: str
     size: int
@@ -50,11 +50,11 @@ class _PreparedSpec:
 
 
 class Works:
-    def __init__(self, core: Core, indexes: WorkIndexes, revisions: SpecRevisions, quotas: Quotas) -> None:
+    def __init__(self, core: Core, indexes: WorkIndexes, revisions: SpecRevisions, quota: WorkQuota) -> None:
         self._core = core
         self._indexes = indexes
         self._revisions = revisions
-        self._quotas = quotas
+        self._quota = quota
 
     def get(self, namespace: str, name: str, user: User) -> WorkRecord:
         user.require_namespace(namespace)
@@ -72,14 +72,14 @@ class Works:
             old, permissions = tx.get(WORK, key), own
             if old:
                 old.rights.require_of(user, f"work {name}")
-                # An admin who mends a team's work does not lend it an admin's rights, nor lock the team out.
+                # An admin's edit leaves a team's work unprivileged if it can, so that the team can still change it.
                 if not old.rights.privileged and not prepared.needs_admin:
                     permissions = old.rights if own.privileged else own
             check_if_match(if_match, old.generation if old else None)
             if old and (old.digest, old.rights) == (prepared.digest, permissions):
                 return
             last = self._indexes.contents[content_key(key, old.generation)] if old else None
-            self._quotas.admit_work(key, prepared.size, last.size if last else 0)
+            self._quota.admit(key, prepared.size, last.size if last else 0)
             generation = tx.revision + 1
             work = WorkRecord(
                 namespace=namespace,
@@ -109,7 +109,7 @@ class Works:
         await self._core.fleet.write(decide)
 
     async def delete(self, namespace: str, name: str, user: User, if_match: str | None, *, orphan: bool) -> None:
-        """With `orphan`, it also calls off an earlier deletion that some cluster has not carried out."""
+        """With `orphan`, objects stay on the clusters. It also cancels an earlier deletion that is still pending."""
         user.require_namespace(namespace)
         key = work_key(namespace, name)
         removal = RemovalRecord(action="Orphan" if orphan else "Remove", rights=Permissions.of(user))
@@ -163,7 +163,7 @@ class Works:
 
 
 def _writing_time(last: ContentRecord | None, now: float) -> float:
-    """Later than the last spec's, whatever the clock says: an agent deletes nothing for a spec that seems older."""
+    """Later than the previous spec's, whatever the clock says: agents prune nothing for a spec that looks older."""
     return max(now, math.nextafter(last.written_at, math.inf)) if last else now
 
 

@@ -20,9 +20,9 @@ class ClusterNotifier:
             _wake(waiter)
 
     async def wait(self, cluster: str, seconds: float) -> None:
-        """Until this cluster's bell rings, the time is up, or the registry shuts down.
+        """Wait until this cluster is notified, the time is up, or the registry shuts down.
 
-        A ring is not remembered: look for news first, with no await between that and this.
+        Notifications are not remembered: check for changes first, with no `await` between that check and this call.
         """
         if self._feed.closed or seconds <= 0:
             return

@@ -1,4 +1,8 @@
-"""What the scheduler has yet to look at, now and later."""
+"""The work queues that the placement, work and job pool controllers share, modelled on client-go's `workqueue`.
+
+They hold keys, not events, and each key at most once, so a burst of changes to one object costs one reconcile. They are
+for use on the event loop only. Callers pass in the time, so each controller can choose its clock.
+"""
 
 import asyncio
 
@@ -8,7 +12,7 @@ Priority = tuple[int, int]
 
 
 class PriorityQueue:
-    """Keys in order of priority, each at most once."""
+    """Keys that are ready to reconcile, lowest priority value first. A key added twice keeps the lower value."""
 
     def __init__(self) -> None:
         self._priorities: dict[str, Priority] = {}
@@ -43,13 +47,14 @@ class PriorityQueue:
 
 
 class DelayQueue:
-    """At most one time for each key."""
+    """Keys to reconcile at a given time, like client-go's `AddAfter`. Each key has at most one time."""
 
     def __init__(self) -> None:
         self._times: dict[str, float] = {}
         self._order: SortedList[tuple[float, str]] = SortedList()
 
     def set(self, key: str, time: float | None) -> None:
+        """Replace the key's time. None removes the key."""
         if key in self._times:
             self._order.remove((self._times.pop(key), key))
         if time is not None:
@@ -71,7 +76,7 @@ class DelayQueue:
 
 
 class Resync:
-    """Goes through a live set of keys at a bounded pace, and starts again only once something has changed."""
+    """A periodic resync of a changing set of keys, a batch at a time. It starts over only if the revision has moved."""
 
     def __init__(self, keys: set[str], seconds: float, at_once: int, now: float) -> None:
         self._keys, self._seconds, self._at_once = keys, seconds, at_once

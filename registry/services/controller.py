@@ -1,6 +1,7 @@
-"""Removes the exports of clusters that are no longer members, and expires the endpoints of those gone silent.
+"""The export controller: removes the exports of former members, and expires those of members that stopped publishing.
 
-Expiry is only a mark on an export. The slices stay, so a source that comes back is in use again at once.
+It runs periodically in the leader. Expiry only marks an export. Its slices stay, so they are in use again as soon as
+the cluster recovers. Nothing expires during a mass outage, which more likely means that the registry is cut off.
 """
 
 from functools import partial
@@ -25,7 +26,7 @@ class ExportController:
         self._live_exports = indexes.exports.group_by(lambda each: [] if each.expired else [each.cluster])
         self._expired_exports = indexes.exports.group_by(lambda each: [each.cluster] if each.expired else [])
         self._outage_seen_at: dict[str, float] = {}
-        """When each lost member's silence was last that of most of its set."""
+        """When each stale member was last seen to be part of a mass outage."""
 
     async def check(self) -> None:
         publishers = self._indexes.publishers
@@ -46,12 +47,12 @@ class ExportController:
         return publisher is not None and not publisher.belongs_to(self._clusters.get(name))
 
     def _credential(self, name: str) -> CredentialRecord | None:
-        """Of a publisher that is still a member."""
+        """The publisher's credential, if it is still a member."""
         is_member = name in self._indexes.publishers and not self._has_departed(name)
         return self._core.agent_tokens.credentials.get(name) if is_member else None
 
     def _has_published(self, credential: CredentialRecord) -> bool:
-        """An agent that was restarted without the feature still heartbeats, but nobody keeps its endpoints true."""
+        """Whether the agent's current run has published. One restarted without the feature still sends heartbeats."""
         publisher = self._indexes.publishers[credential.name]
         return (publisher.epoch, publisher.run) == (credential.epoch, credential.run)
 
@@ -70,7 +71,7 @@ class ExportController:
         )
 
     def _in_mass_outage(self, stale: dict[str, str]) -> set[str]:
-        """While most of the set is silent with them, and for a lease more, since not all will return at once."""
+        """Clusters that are silent with most of their set, or were within a lease: not all will return at once."""
         now = self._core.fleet.clock.now()
         silences = {
             cluster_set: self._core.liveness.outage_detector(cluster_set) for cluster_set in set(stale.values())
@@ -81,7 +82,7 @@ class ExportController:
         }
         return set(self._outage_seen_at)
 
-    # Each of these rechecks its premise, does one transaction's worth, and says whether to go on.
+    # Each of these rechecks its condition under the write lock, handles one batch, and returns whether to go on.
 
     def _remove(self, name: str, tx: Transaction) -> bool:
         if not self._has_departed(name):

@@ -1,4 +1,4 @@
-"""The stored exports, slices and merged services, and the only steps that change more than one of them."""
+"""The in-memory tables of exports, endpoint slices and merged services, with their indexes, metrics and lookups."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ class ServiceIndexes:
         self.exports_of = self.exports.group_by(lambda each: [each.cluster])
         self.slices_of = self.slices.group_by(lambda each: [each.cluster])
         self.endpoints_of: Counter[str] = Counter()
-        """By cluster, like the two above."""
+        """Keyed by cluster, as are `exports_of` and `slices_of`."""
         self.slices.index(self._count_endpoints)
         conflicted = self.services.group_by(lambda each: ["any"] if each.conflicts else [])
         for name, meaning, read in (
@@ -36,14 +36,14 @@ class ServiceIndexes:
         return (each for each in self.services.scan(prefix=prefix, after=after) if is_visible(each[1], user))
 
     def get(self, key: str, user: User) -> ServiceRecord:
-        """A service that the caller may not see is answered exactly as one that does not exist."""
+        """A service that the caller may not see gives the same error as one that does not exist."""
         service = self.services.get(key)
         if service is None or not is_visible(service, user):
             raise NotFound(f"there is no service {quote(key, 200)}")
         return service
 
     def with_counts(self, service: ServiceRecord) -> MultiClusterService:
-        """Counts are not stored, or each endpoint's change would rewrite the service too."""
+        """Add endpoint counts. They are not stored, or every change to an endpoint would rewrite the service too."""
 
         def counted(exporter: Exporter) -> Exporter:
             slices = [each for _, each in self.slices.scan(prefix=f"{service.key}/{exporter.cluster}/")]

@@ -1,4 +1,4 @@
-"""Merging the exports of one service by KEP-1645: ports are united, and otherwise the oldest export wins."""
+"""Merges the exports of one service by KEP-1645: it gets the union of their ports, and otherwise the oldest wins."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 

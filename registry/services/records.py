@@ -9,7 +9,7 @@ from registry.schema.services import SERVICE_KIND, MultiClusterService
 
 
 class PublisherRecord(Record):
-    """A member's place in the order of publications, under its name. It outlasts the member's exports."""
+    """A member's last publication number, keyed by cluster name. It is deleted only after the member's exports."""
 
     cluster_id: str
     cluster_set: str
@@ -27,7 +27,7 @@ class PublisherRecord(Record):
 
 
 class ExportRecord(Record):
-    """Under `set/namespace/name/cluster`."""
+    """Keyed by `set/namespace/name/cluster`."""
 
     cluster: str
     cluster_id: str
@@ -41,7 +41,7 @@ class ExportRecord(Record):
 
 
 class SliceRecord(Record):
-    """Under `set/namespace/name/cluster/slice`."""
+    """Keyed by `set/namespace/name/cluster/slice`."""
 
     cluster: str
     slice: Slice
@@ -50,7 +50,7 @@ class SliceRecord(Record):
 
 
 class ServiceRecord(MultiClusterService, Record):
-    """Under `set/namespace/name`. Merged in the transaction that changes one of its exports."""
+    """Keyed by `set/namespace/name`. Merged in the transaction that changes one of its exports."""
 
 
 PUBLISHER = Kind("ServicePublisher", PublisherRecord)
@@ -60,16 +60,17 @@ SERVICE = Kind(SERVICE_KIND, ServiceRecord)
 
 
 def stored_key(cluster: ClusterRecord, published_key: str) -> str:
-    """From `namespace/name`, or `namespace/name/slice`."""
+    """Add the set and cluster to a key as the member publishes it: `namespace/name` or `namespace/name/slice`."""
     parts = published_key.split("/", 2)
     return "/".join([cluster.cluster_set, *parts[:2], cluster.name, *parts[2:]])
 
 
 def published_key(key: str) -> str:
+    """The inverse of `stored_key`."""
     _, namespace, name, _, *slice_name = key.split("/")
     return "/".join([namespace, name, *slice_name])
 
 
 def parent_key(key: str) -> str:
-    """A slice's export, or an export's service."""
+    """The key of a slice's export, or of an export's service."""
     return key.rpartition("/")[0]

@@ -1,4 +1,4 @@
-"""What a member may publish. Whatever passes can be written into any other member, and into a DNS zone."""
+"""Validates what a member publishes. Whatever passes is safe to write into other members, and into a DNS zone."""
 
 from collections.abc import Mapping
 from ipaddress import ip_address, ip_network
@@ -30,7 +30,7 @@ _FORBIDDEN = [(ip_network(text), what) for what, texts in _FORBIDDEN_NETWORKS.it
 
 
 def validation_errors(publication: Publication) -> dict[str, str]:
-    """The first fault of each item that has one, by key."""
+    """The first error of each invalid item, by key."""
     errors = {}
     for key, item in (*publication.exports.items(), *publication.slices.items()):
         try:

@@ -1,4 +1,4 @@
-"""A namespace's works as a user sees them, and a member that answers orders as it is told to."""
+"""A namespace's works as a user sees them, and a member that reports status as it is told to."""
 
 from testbed.http import checked
 from testbed.processes import wait_until

@@ -1,4 +1,4 @@
-"""Works over the API, with members that answer as the test says."""
+"""Works over the API, with members that report status as the test says."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +13,7 @@ def fleet(api, *names):
     return Desk(api.http), *(Worker(api.join(name)) for name in names)
 
 
-def test_a_work_reaches_its_clusters_and_sums_their_answers(api):
+def test_a_work_reaches_its_clusters_and_sums_their_status(api):
     desk, a, b, other = fleet(api, "a", "b", "other")
     api.patch("b", labels={"country": "fr"})
     desk.divide(a=3, b=1)
@@ -41,7 +41,7 @@ def test_a_work_reaches_its_clusters_and_sums_their_answers(api):
     assert not holds(desk.put(deployment("web", "nginx:2"))["status"], "Applied")
 
 
-def test_a_deletion_is_an_order_that_is_kept_until_it_is_answered(api):
+def test_a_deletion_is_an_assignment_that_is_kept_until_it_is_confirmed(api):
     desk, a = fleet(api, "a")
     desk.place()
     desk.put(config_map("one"))
@@ -92,7 +92,7 @@ def test_a_label_change_brings_its_override(sqlite_api):
     a.await_order(lambda order: first(order)["data"] == {"l": "fr"})
 
 
-def test_losing_the_placement_or_the_membership_orders_no_removal(sqlite_api):
+def test_losing_the_placement_or_the_membership_removes_nothing(sqlite_api):
     desk, a, b = fleet(sqlite_api, "a", "b")
     assert condition(desk.put(config_map("one"))["status"], "Applied")["reason"] == "PlacementNotFound"
     desk.place()
@@ -111,7 +111,7 @@ def test_losing_the_placement_or_the_membership_orders_no_removal(sqlite_api):
     assert Worker(sqlite_api.join("a")).poll()["items"] == []
 
 
-def test_a_member_is_believed_only_about_its_own_present_orders(sqlite_api):
+def test_a_member_is_believed_only_about_its_own_current_assignments(sqlite_api):
     desk, a, b = fleet(sqlite_api, "a", "b")
     desk.divide(a=2)
     stale = desk.put(deployment("web")) and a.order()
@@ -129,7 +129,7 @@ def test_a_member_is_believed_only_about_its_own_present_orders(sqlite_api):
     assert pending.http.get("/v1/agent/works").status_code == 403
 
 
-def test_manifests_are_stored_once_and_an_answer_writes_one_record(sqlite_api):
+def test_manifests_are_stored_once_and_a_status_writes_one_record(sqlite_api):
     api = sqlite_api
     desk, a = fleet(api, "a")
     checked(api.http.post("/v1/clusters:import", json={"items": [{"name": f"c-{n}"} for n in range(999)]}))

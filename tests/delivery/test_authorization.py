@@ -46,7 +46,7 @@ def test_overrides_that_leave_the_namespace_only_together_deliver_nothing(sqlite
     assert "needs an admin" in a.order()["problem"] and "objects" not in a.order()
 
 
-def test_rights_never_pass_from_an_admin_to_a_team(sqlite_api):
+def test_permissions_never_pass_from_an_admin_to_a_team(sqlite_api):
     admin, team, a = Desk(sqlite_api.http), team_of(sqlite_api), Worker(sqlite_api.join("a"))
     admin.place()
     team.put(config_map("one"))

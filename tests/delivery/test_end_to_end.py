@@ -270,7 +270,7 @@ def test_the_command_applies_what_helm_prints(fleet, tmp_path):
     assert fleet.west.find(config_map("page"), "helm")["data"] == {"l": "fr"}
 
 
-def test_an_agent_that_was_away_removes_exactly_what_it_is_told_to(fleet):
+def test_an_agent_that_was_unavailable_removes_exactly_what_it_is_told_to(fleet):
     west, desk = fleet.west, fleet.desk("away", "west")
     maps = {name: config_map(name) for name in ("kept", "dropped", "spared", "replaced", "deleted", "orphaned")}
     spare = [{"target": {"name": "spared"}, "orphan": True}]

@@ -1,4 +1,4 @@
-"""One namespace cannot fill the registry's memory with works or pools, nor with orders to remove them."""
+"""One namespace cannot fill the registry's memory with works or pools, nor with their pending removals."""
 
 from registry.delivery import quotas
 from tests.delivery.harness import Desk, Worker
@@ -43,7 +43,7 @@ def test_the_specs_of_a_namespace_are_bounded_in_size_and_may_always_halve(sqlit
 
 
 def test_a_deleted_pool_counts_until_its_clusters_have_deleted_its_jobs(sqlite_api, monkeypatch):
-    monkeypatch.setattr(quotas, "MAX_POOLS_PER_NAMESPACE", 1)
+    monkeypatch.setattr("registry.delivery.job_pools.quotas.MAX_POOLS_PER_NAMESPACE", 1)
     lab, http = Lab(sqlite_api), sqlite_api.http
     worker = lab.join("a")
     lab.place()

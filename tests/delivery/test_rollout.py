@@ -1,4 +1,4 @@
-"""A change goes out a few clusters at a time, and a share that moves is made before it is broken."""
+"""A change goes out a few clusters at a time, and replicas that move start on the new cluster first."""
 
 import pytest
 
@@ -47,7 +47,7 @@ def stage(sqlite_api):
     return Stage(sqlite_api)
 
 
-def test_a_rollout_takes_turns_and_halts_while_a_cluster_fails(api):
+def test_a_rollout_fills_its_slots_and_halts_while_a_cluster_fails(api):
     stage = Stage(api, "abcde")
     stage.desk.place(clusters=list("abcd"))
     stage.release(1)
@@ -95,7 +95,7 @@ def test_failures_within_the_allowance_do_not_halt_it(stage):
     assert stage.versions() == "11-"
 
 
-def test_an_unreachable_cluster_takes_no_turn_and_catches_up(stage):
+def test_an_unreachable_cluster_takes_no_slot_and_catches_up(stage):
     stage.desk.place(clusters=list("abc"))
     stage.release(1)
     stage.pass_time(45, alive="bc")
@@ -155,7 +155,7 @@ def wait_for_a_namesake_to_go(stage):
 
 
 @pytest.mark.parametrize("hinder", [wait_for_a_turn, wait_for_a_namesake_to_go])
-def test_the_old_cluster_waits_for_a_new_one_that_cannot_have_its_order_yet(stage, hinder):
+def test_the_old_cluster_waits_for_a_new_one_that_cannot_be_assigned_yet(stage, hinder):
     unblocks = hinder(stage)
     stage.desk.place(clusters=["b", unblocks])
     assert stage.versions()[:2] in ("1-", "1x")
@@ -166,7 +166,7 @@ def test_the_old_cluster_waits_for_a_new_one_that_cannot_have_its_order_yet(stag
 
 
 @pytest.mark.parametrize("is_ordered", [False, True])
-def test_the_wait_for_an_order_counts_towards_the_time_limit(stage, is_ordered):
+def test_the_wait_for_an_assignment_counts_towards_the_time_limit(stage, is_ordered):
     wait_for_a_namesake_to_go(stage)
     stage.desk.place(clusters=["b"])
     assert stage.versions() == "1x-"
@@ -203,7 +203,7 @@ def test_a_new_spec_reaches_a_cluster_that_is_handing_over_only_if_it_stays(stag
 
 
 @pytest.mark.parametrize("ending", ["deleted", "moved"])
-def test_no_order_seems_older_than_the_last_when_the_clock_is_set_back(stage, ending):
+def test_no_assignment_seems_older_than_the_last_when_the_clock_is_set_back(stage, ending):
     a = stage.workers["a"]
     stage.desk.place(clusters=["a"])
     stage.release(1)

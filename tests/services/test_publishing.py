@@ -142,7 +142,7 @@ def test_a_member_has_a_bounded_share(sqlite_api, monkeypatch, limit, refused):
     assert a.publish({"shop/z": a.export_of(), "shop/x": None}, {"shop/z/p": slice_of("10.0.0.1")}) == {}
 
 
-def test_a_publication_is_stored_in_turns_that_shrink_as_merging_gets_dearer(sqlite_api):
+def test_a_publication_is_stored_in_batches_that_shrink_as_merging_gets_dearer(sqlite_api):
     ports = [{"name": f"p{number}", "port": number} for number in range(1, 101)]
     commits, turns = [], []
 

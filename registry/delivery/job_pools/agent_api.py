@@ -1,4 +1,8 @@
-"""What an agent calls: it waits for news, then trades reports for orders. It can touch only its own cluster's lots."""
+"""What agents call for job pools. An agent can read and change only its own cluster's jobs.
+
+It long-polls until its cursor changes, then syncs: it sends the status of its Jobs, and gets their desired state (on
+the wire, a `PoolOrder` for each pool).
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -33,6 +37,7 @@ class JobSyncHandler:
         core.fleet.feed.subscribe(self._on_changes)
 
     def cursor(self, cluster: str) -> str:
+        """A digest of all that is asked of the cluster. It changes when the agent needs to sync."""
         records = [
             (cluster_jobs.key, cluster_jobs.revision, self._must_stop(cluster_jobs), self._is_blocked(cluster_jobs))
             for cluster_jobs in self._indexes.cluster_jobs_on(cluster)
@@ -45,7 +50,7 @@ class JobSyncHandler:
             await self._notifier.wait(cluster, seconds)
 
     async def sync(self, agent: Agent, sync: JobSync) -> JobOrders:
-        """Orders are made under the write lock too, so no replica can give one that was already taken back."""
+        """Desired state is read under the write lock too, so a lagging replica cannot serve a withdrawn offer."""
         indexes = self._indexes
 
         def decide(tx: Transaction) -> tuple[JobOrders, dict[str, TemplateRecord]]:
@@ -90,7 +95,7 @@ class JobSyncHandler:
             return
         transitions = PoolTransitions(self._indexes, pool, tx.now)
         transitions.lose(cluster, report.vanished, "Vanished", "its Job was deleted before it had ended", attempts=1)
-        # A registry that was restored may hear of the end of a job that it has only offered.
+        # After a restore, a job that is stored as only offered may already have ended.
         transitions.start(cluster, report.succeeded | report.failed)
         transitions.succeed(cluster, report.succeeded)
         transitions.fail(
@@ -133,11 +138,11 @@ class JobSyncHandler:
         return _is_deleted_or_cancelled(self._indexes.pool_of(cluster_jobs))
 
     def _is_blocked(self, cluster_jobs: ClusterJobsRecord) -> bool:
-        """A problem is worth the cluster's attention only while there are jobs left to give it."""
+        """Whether the cluster should recheck a problem that it has, which matters only while jobs are left to start."""
         return bool(cluster_jobs.problem and (pool := self._indexes.pool_of(cluster_jobs)) and pool.unstarted)
 
     def _needs_sync(self, cluster_jobs: ClusterJobsRecord) -> bool:
-        """Whether something is asked of the cluster."""
+        """Whether the agent has anything to run, stop or recheck for this pool."""
         return (
             not cluster_jobs.stopped
             if self._must_stop(cluster_jobs)

@@ -1,4 +1,8 @@
-"""The duty that keeps pools moving. Nearly any change can free room, so it looks at every live pool after each."""
+"""The job pool controller, which runs in the leader.
+
+Nearly any change in the fleet can free capacity, so events are not filtered: after a change, every active pool is
+queued. The controller then rests in proportion to the time that took, which bounds its share of the event loop.
+"""
 
 import asyncio
 import time
@@ -30,7 +34,7 @@ class PoolController:
         self._reconciler = reconciler
 
     async def step(self) -> float:
-        """Look at each pool once, those with the fewest jobs in flight first. Gives the seconds spent looking."""
+        """Reconcile each active pool once, fewest jobs in flight first. Returns the seconds spent outside writes."""
         spent = 0.0
         queue = PriorityQueue()
         for pool in self._indexes.active_pools():
@@ -65,7 +69,7 @@ class PoolController:
             await asyncio.sleep(_GATHER_SECONDS if self._indexes.pools else _TICK_SECONDS)
 
     def _garbage(self) -> list[ClusterJobsRecord]:
-        """The lots of deleted pools that no cluster is left to answer for."""
+        """The per-cluster records of deleted pools whose cluster has stopped the Jobs, or has left."""
         indexes = self._indexes
         deleted = indexes.cluster_jobs_by_pool.keys() - indexes.key_by_uid.keys()
         return [

@@ -1,4 +1,4 @@
-"""The pools in the view, indexed, with the jobs in flight mirrored into the reservation ledger."""
+"""The in-memory tables and indexes of job pools. Jobs in flight also reserve capacity here, as placements do."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -35,11 +35,12 @@ class PoolIndexes:
         return self.pools.get(self.key_by_uid.get(cluster_jobs.origin.uid, ""))
 
     def cluster_of(self, cluster_jobs: ClusterJobsRecord) -> ClusterRecord | None:
-        """None once it has left, even if another has taken its name."""
+        """The record's cluster, or None once it has left, even if another has taken its name."""
         cluster = self.clusters.get(cluster_jobs.cluster)
         return cluster if cluster and cluster.id == cluster_jobs.cluster_id and cluster.source == "Agent" else None
 
     def active_pools(self) -> list[PoolRecord]:
+        """Those with jobs to offer, or in flight (offered or running)."""
         return [self.pools[key] for key in self._active.get("live", ())]
 
     def cluster_jobs_of(self, uid: str) -> list[ClusterJobsRecord]:
@@ -63,7 +64,7 @@ class PoolIndexes:
         ]
 
     def last_edit(self, pool: PoolRecord) -> int | None:
-        """What a standing offer was made under. None while no job may be offered or started."""
+        """The revision of the last edit to the pool or its placement. None while no job may be offered or started."""
         placement = self.placements.get(pool.placement_key)
         if pool.state != "Active" or placement is None or placement.rules.replicas is not None:
             return None

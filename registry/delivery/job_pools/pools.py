@@ -1,13 +1,13 @@
-"""What callers do with pools: put, read, pause, resume, cancel, delete."""
+"""What users do with job pools: put, get, pause, resume, cancel and delete."""
 
 import secrets
 
 from registry.core import Core
 from registry.delivery.authorization import Permissions
 from registry.delivery.job_pools.indexes import PoolIndexes
+from registry.delivery.job_pools.quotas import PoolQuota
 from registry.delivery.job_pools.reconciler import PoolReconciler
 from registry.delivery.job_pools.records import POOL, TEMPLATE, PoolRecord, PoolRef, State, TemplateRecord, pool_key
-from registry.delivery.quotas import Quotas
 from registry.delivery.sealing import seal_template, unseal_template
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
@@ -22,12 +22,12 @@ _ACTION_OF_STATE = {"Active": "resume", "Paused": "pause", "Cancelled": "cancel"
 
 
 class JobPools:
-    def __init__(self, core: Core, indexes: PoolIndexes, reconciler: PoolReconciler, quotas: Quotas) -> None:
+    def __init__(self, core: Core, indexes: PoolIndexes, reconciler: PoolReconciler, quota: PoolQuota) -> None:
         self._fleet = core.fleet
         self._sealer = core.sealer
         self._indexes = indexes
         self._reconciler = reconciler
-        self._quotas = quotas
+        self._quota = quota
 
     def get(self, namespace: str, name: str, user: User) -> PoolRecord:
         user.require_namespace(namespace)
@@ -40,7 +40,7 @@ class JobPools:
         return unseal_template(self._sealer, pool.origin.uid, self._indexes.templates[pool.origin.uid].sealed)
 
     async def put(self, namespace: str, name: str, spec: JobPoolSpec, user: User, if_match: str | None) -> None:
-        """A pool keeps its creator's rights: an admin who changes a team's pool lends it nothing."""
+        """A pool keeps its creator's permissions, so an admin's edit does not make a team's pool privileged."""
         user.require_namespace(namespace)
         origin = PoolRef(
             uid=secrets.token_hex(5),
@@ -61,7 +61,7 @@ class JobPools:
                 old.origin.rights.require_of(user, f"job pool {name}")
             check_if_match(if_match, old.edited if old else None)
             if old is None:
-                self._quotas.admit_pool(namespace)
+                self._quota.admit(namespace)
                 pool = PoolRecord(origin=origin, settings=settings, created_at=timestamp(tx.now), edited=edited)
             else:
                 self._check_change(old, spec)
@@ -96,7 +96,7 @@ class JobPools:
         await self._fleet.write(decide)
 
     async def delete(self, namespace: str, name: str, user: User, if_match: str | None) -> None:
-        """Its lots stay, each as the order to one cluster to delete the Jobs."""
+        """The per-cluster records stay until each cluster has deleted its Jobs."""
 
         def decide(tx: Transaction) -> None:
             pool = self._get_to_change(namespace, name, user, if_match)

@@ -1,4 +1,4 @@
-"""One step for one pool: take back what no longer stands, then offer what there is room for."""
+"""Reconciles one job pool: takes back jobs from clusters that cannot run them, and offers jobs to those that can."""
 
 from itertools import islice
 
@@ -26,7 +26,7 @@ class PoolReconciler:
         self._gate = gate
 
     def needs_reconcile(self, key: str, now: float) -> bool:
-        """Whether `advance` would change anything. It needs no lock."""
+        """Whether `reconcile` would change anything. This dry run needs no write lock."""
         return key in self._indexes.pools and self._next_changes(self._indexes.pools[key], now).changed
 
     def reconcile(self, tx: Transaction, key: str) -> None:
@@ -35,7 +35,7 @@ class PoolReconciler:
             self._next_changes(self._indexes.pools[key], tx.now).store(tx)
 
     def _next_changes(self, pool: PoolRecord, now: float) -> PoolTransitions:
-        """Room that is given back shows only once that is stored, so a step either takes back or offers."""
+        """Either take jobs back or offer them, never both: freed capacity shows only once it has been stored."""
         indexes, transitions = self._indexes, PoolTransitions(self._indexes, pool, now)
         last_edit = indexes.last_edit(pool)
         eligible = None if last_edit is None else EligibleClusters(indexes, self._cluster_index.columns, pool, now)
@@ -56,6 +56,7 @@ class PoolReconciler:
         eligible: EligibleClusters | None,
         last_edit: int | None,
     ) -> None:
+        """Take back all jobs of a cluster that is gone or failed over, and any offer that is outdated or ignored."""
         pool, cluster = transitions.pool, self._indexes.cluster_of(cluster_jobs)
         if cluster is None:
             self._abandon_cluster(transitions, cluster_jobs, "ClusterRemoved", "the cluster left the fleet")
@@ -85,6 +86,7 @@ class PoolReconciler:
     def _abandon_cluster(
         self, transitions: PoolTransitions, cluster_jobs: ClusterJobsRecord, reason: str, message: str
     ) -> None:
+        """Withdraw its offers, and count its running jobs as lost. They run again only if the pool has failover."""
         pool = transitions.pool
         if pool.state == "Cancelled":
             transitions.cancel(cluster_jobs.cluster)

@@ -1,6 +1,7 @@
-"""How pools are stored. Nothing here grows with `count`.
+"""How job pools are stored. Kind and field names are part of the stored format. Nothing grows with a pool's `count`.
 
-Every index is in exactly one place: past the pool's cursor, in its queue, in one cluster's lot, or counted as ended.
+Every job index is in exactly one place: at or past the pool's cursor, in its queue, in one cluster's
+`ClusterJobsRecord`, or counted as ended.
 """
 
 from datetime import datetime
@@ -28,7 +29,7 @@ def cluster_jobs_key(uid: str, cluster: str) -> str:
 
 
 class PoolRef(Model):
-    """What never changes about a pool. Each lot has a copy, to outlast the pool until its cluster has cleaned up."""
+    """A pool's immutable fields. Each per-cluster record has a copy, so that it can outlive a deleted pool."""
 
     uid: str
     namespace: str
@@ -36,7 +37,7 @@ class PoolRef(Model):
     job_namespace: str
     rights: Permissions
     requests: dict[str, int]
-    """Of one job, in milli."""
+    """The resource requests of one job, in thousandths of a unit."""
 
 
 class PoolRecord(Record):
@@ -52,7 +53,7 @@ class PoolRecord(Record):
     cursor: int = 0
     """The lowest index that was never offered."""
     queue: JobSet = NO_JOBS
-    """Taken back, or to be tried again. These go out first, so there are never more than were once in flight."""
+    """Jobs withdrawn or to be retried. They are offered first, so there are never more than were once in flight."""
     offered: int = 0
     running: int = 0
     succeeded: int = 0
@@ -60,7 +61,7 @@ class PoolRecord(Record):
     retried: int = 0
     failed_indexes: JobSet = NO_JOBS
     waiting: tuple[str, str] | None = None
-    """The reason and the message."""
+    """Why jobs are not being offered: a reason and a message."""
 
     @property
     def key(self) -> str:
@@ -98,7 +99,7 @@ class PoolRecord(Record):
 
     @property
     def unsent(self) -> int:
-        """How many jobs are looking for a cluster."""
+        """How many jobs are waiting to be offered to a cluster."""
         return self.unstarted - self.offered if self.state == "Active" else 0
 
     @property
@@ -114,7 +115,7 @@ class PoolRecord(Record):
 
 
 class TemplateRecord(Record):
-    """By the pool's uid. It is kept apart because the pool's record is rewritten with every batch."""
+    """The Job template, keyed by the pool's uid. It is separate because the pool's record is rewritten so often."""
 
     sealed: str
 
@@ -131,10 +132,11 @@ class ClusterJobsRecord(Record):
     offered_for: str = ""
     """The placement's name."""
     offered_under: int = 0
-    """The last edit of the pool or its placement. An offer lapses with the next."""
+    """The revision of the last edit to the pool or its placement. The next edit voids the offer."""
     answer_due_from: float = 0
+    """When the timeout for accepting the offer began."""
     started: dict[str, JobSet] = Field(default_factory=dict)
-    """By the placement that their pods are labelled with, since a pool can be given another."""
+    """Running jobs, by the placement that their pods are labelled with, since a pool can be given another."""
     succeeded: int = 0
     failed: int = 0
     last_failure: JobFailure | None = None
@@ -160,4 +162,4 @@ class ClusterJobsRecord(Record):
 
 POOL = Kind("JobPool", PoolRecord)
 TEMPLATE = Kind("JobTemplate", TemplateRecord)
-CLUSTER_JOBS = Kind("JobLot", ClusterJobsRecord)
+CLUSTER_JOBS = Kind("JobLot", ClusterJobsRecord)  # "JobLot" is the stored name.

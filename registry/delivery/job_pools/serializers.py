@@ -1,4 +1,4 @@
-"""Pools as readers see them."""
+"""Serializes job pools for the API."""
 
 from registry.delivery.job_pools.indexes import PoolIndexes
 from registry.delivery.job_pools.pools import JobPools
@@ -8,7 +8,7 @@ from registry.schema.job_pools import ClusterJobs, JobPool, JobPoolStatus
 
 
 def in_brief(pool: PoolRecord) -> JobPool:
-    """From the record alone, and naming no cluster, so it suits any watcher."""
+    """Without the template or any cluster's name, so it is safe for every watcher of the pool."""
     origin, cancelled = pool.origin, pool.state == "Cancelled"
     reason, message = pool.waiting if pool.waiting and pool.unsent else (None, None)
     return JobPool(
@@ -35,7 +35,7 @@ def in_brief(pool: PoolRecord) -> JobPool:
 
 
 def in_full(pools: JobPools, indexes: PoolIndexes, pool: PoolRecord, user: User) -> JobPool:
-    """Of a pool that is in the view now."""
+    """A current pool, with its template and its status on each cluster that the user may see."""
     brief, records = in_brief(pool), indexes.cluster_jobs_of(pool.origin.uid)
     return brief.replace(
         spec=pool.settings | {"template": pools.template(pool)},

@@ -1,4 +1,14 @@
-"""Every move that a job can make. Each takes it out of one place and into another, so none is lost or doubled."""
+"""The state machine of a pool's jobs.
+
+    pending --offer--> offered --start--> running --succeed--> succeeded
+    offered --withdraw--> pending
+    running --fail, lose--> pending (as its next attempt), or failed if it has no attempts left
+    offered, running --cancel--> cancelled
+
+An offer can be withdrawn safely: the agent creates the Job suspended, and resumes it only once the registry has stored
+the start. Each transition takes jobs out of one state and into another, so none is lost or counted twice. It ignores
+jobs that the cluster does not hold in the source state, so a repeated or false report does no harm.
+"""
 
 from registry.delivery.job_pools.indexes import PoolIndexes
 from registry.delivery.job_pools.records import CLUSTER_JOBS, POOL, ClusterJobsRecord, PoolRecord, cluster_jobs_key
@@ -9,7 +19,7 @@ from registry.schema.job_sets import NO_JOBS, JobSet
 
 
 class PoolTransitions:
-    """A working copy of one pool and its lots. Jobs that a lot does not hold are passed over by every move."""
+    """A working copy of one pool and its per-cluster records. Nothing is written until `store`."""
 
     def __init__(self, indexes: PoolIndexes, pool: PoolRecord, now: float) -> None:
         self.pool = self._stored = pool
@@ -34,6 +44,7 @@ class PoolTransitions:
         self._changed[cluster] = self.cluster_jobs(cluster).replace(**fields)
 
     def offer(self, cluster: ClusterRecord, count: int, last_edit: int) -> None:
+        """Offer `count` jobs: first those in the pool's queue, then indexes that were never offered."""
         pool, cluster_jobs = self.pool, self._get_or_create(cluster)
         again = pool.queue.lowest(count)
         cursor = pool.cursor + count - len(again)
@@ -66,7 +77,7 @@ class PoolTransitions:
             self.pool = self.pool.replace(succeeded=self.pool.succeeded + count)
 
     def fail(self, cluster: str, jobs: JobSet, failure: JobFailure | None, *, attempts: int) -> None:
-        """Those that have had fewer `attempts` are queued for another."""
+        """Jobs that have had fewer than `attempts` attempts are queued again. The others have failed."""
         if not (jobs := self._end(cluster, jobs)):
             return
         cluster_jobs, pool = self.cluster_jobs(cluster), self.pool

@@ -1,6 +1,11 @@
-"""What a member imports: all of its set's services in pages, then changes by long poll.
+"""Serves each member the services and endpoints of its cluster set, like list-and-watch over long polls.
 
-The log says only which keys changed. Their values come from the present view, so a member never steps back in time.
+An agent lists in pages, then polls for changes since a revision. The change log says only which keys changed. Their
+values come from the present state, so a member never steps back in time, and many changes to one key are sent once.
+Pages are bounded by estimated size, since one slice can hold a thousand endpoints.
+
+A restored database lacks recent exports until their members publish again. For one lease after a restore, responses are
+therefore marked `recovering`, which tells agents not to delete what is missing.
 """
 
 import asyncio
@@ -48,7 +53,7 @@ class Distribution:
         return await self._core.fair_queue.run(agent.actor, partial(self._page, agent, self._set_of(agent), after))
 
     async def changes(self, agent: Agent, since: int, wait_seconds: float) -> Imports:
-        """Answers once there is a change, or the time is up. Raises `Gone` if the log no longer reaches back."""
+        """Return once there is a change, or the time is up. Raises `Gone` if the log no longer reaches back."""
         if self._polls[agent.name] >= MAX_POLLS_PER_MEMBER:
             raise TooManyRequests(f"a cluster may have {MAX_POLLS_PER_MEMBER} polls for imports open at once")
         self._polls[agent.name] += 1
@@ -111,6 +116,7 @@ class Distribution:
         return _ITEM_WEIGHT + (len(record.slice.ports) + len(record.slice.endpoints) if record else 0)
 
     def _current_values(self, keys: Iterable[str], revision: int) -> Imports:
+        """The present value of each key, or None if it was deleted."""
         services: dict[str, MultiClusterService | None] = {}
         slices: dict[str, Slice | None] = {}
         for key in keys:
@@ -126,7 +132,7 @@ class Distribution:
         return self._fleet.clock.now() < self._recovering_until
 
     def _on_reload(self) -> None:
-        """A restore makes a running replica reload, and leaves a starting one with records but no log."""
+        """Detect a restore: it makes a running replica reload, and leaves a starting one with records but no log."""
         if self._loaded_at is not None or 0 < self._fleet.feed.floor == self._fleet.revision:
             self._recovering_until = self._fleet.clock.now() + self._core.heartbeats.lease_seconds
 
@@ -139,6 +145,6 @@ class Distribution:
 
 
 def _is_imported_by(agent: Agent, cluster_set: str, key: str) -> bool:
-    """A member reads its own endpoints from its own cluster."""
+    """Keys of the member's own set, except its own slices, which it reads from its own cluster."""
     parts = key.split("/")
     return parts[0] == cluster_set and parts[3:4] != [agent.name]

@@ -1,6 +1,8 @@
-"""Signed publications. A member changes only its own exports, only in order, and only within its share.
+"""Receives publications: signed, numbered batches of changes to a member's exports and endpoint slices.
 
-A large one takes several transactions. If it is cut short its number is spent, and the inventory says what was stored.
+A member can change only its own exports, only in sequence, and only within its quota. A large publication takes several
+transactions. If it is interrupted, its sequence number is used up, and the agent reads the inventory (a digest of each
+stored item) to find what to send again.
 """
 
 import asyncio
@@ -38,20 +40,20 @@ MAX_SLICES = 5_000
 MAX_ENDPOINTS = 50_000
 MAX_EXPORTERS = 500
 BACKDATING_SECONDS = 600
-"""How much older than its first publication an export can be. A member's word on its age cannot be checked."""
+"""How much older than its first publication an export can be. Its age is self-reported, and decides conflicts."""
 
 _INLINE_BYTES = 32 * KIB
 
 
 class Edit(NamedTuple):
     key: str
-    """The member's."""
+    """As the member publishes it, without its set or cluster name."""
     is_export: bool
     item: Export | Slice | None
 
 
 def _edits_of(publication: Publication, errors: dict[str, str]) -> list[Edit]:
-    """Removals come first, since they make room, and exports before their slices. A faulty slice is removed."""
+    """Removals come first, since they free quota, and exports before their slices. An invalid slice is removed."""
     edits = [
         Edit(key, True, export)
         for key, export in publication.exports.items()
@@ -106,7 +108,7 @@ class Publishing:
     def _store(
         self, agent: Agent, publication: Publication, edits: Sequence[Edit], is_first: bool, tx: Transaction
     ) -> tuple[int, PublicationReceipt]:
-        """One transaction's worth of the edits, and how many that was."""
+        """Apply one transaction's worth of the edits. Returns how many that was, and a receipt."""
         cluster = self._record_sequence(tx, agent, publication, is_first)
         edits, refused = take_batch(edits, partial(self._cost_of, cluster)), {}
         for edit in edits:
@@ -125,7 +127,7 @@ class Publishing:
         return self._reconciler.cost_of_withdrawal(key) if edit.is_export else ITEM_COST
 
     def _apply(self, tx: Transaction, cluster: ClusterRecord, edit: Edit) -> str | None:
-        """Says why not, if there is no room."""
+        """Returns the reason if the edit is refused."""
         key, item = stored_key(cluster, edit.key), edit.item
         if isinstance(item, Export):
             return self._put_export(tx, cluster, key, item)
@@ -140,6 +142,7 @@ class Publishing:
     def _record_sequence(
         self, tx: Transaction, agent: Agent, publication: Publication, is_first: bool
     ) -> ClusterRecord:
+        """Check that the publication is the next from this member's current agent, and store its number."""
         credential = self._core.reporting.require_current(agent)
         cluster = self._core.cluster_index.clusters[agent.name]
         if cluster.membership != "Member":
@@ -148,7 +151,7 @@ class Publishing:
             raise Invalid(f"id: cluster {cluster.name} has the id {cluster.id}, which is fixed", code="IdFixed")
         if (publication.epoch, publication.run) != (credential.epoch, credential.run):
             raise Conflict(f"the publication is from epoch {publication.epoch}, not this one", code="EpochSuperseded")
-        # Each is a change to the one before, so a gap is as wrong as a replay.
+        # Each publication is a delta on the one before, so a gap is as wrong as a replay.
         if publication.sequence != (last := self._last_sequence(agent)) + (1 if is_first else 0):
             raise Conflict(f"publication {publication.sequence} does not follow {last}", code="StalePublication")
         publisher = PublisherRecord(
@@ -162,7 +165,7 @@ class Publishing:
         return cluster
 
     def _put_export(self, tx: Transaction, cluster: ClusterRecord, key: str, export: Export) -> str | None:
-        """Says why not, if there is no room."""
+        """Returns the reason if the export is refused."""
         old, service = self._indexes.exports.get(key), self._indexes.services.get(parent_key(key))
         if not old and len(self._indexes.exports_of.get(cluster.name, ())) >= MAX_EXPORTS:
             return f"a cluster may have at most {MAX_EXPORTS} exports"
@@ -185,7 +188,7 @@ class Publishing:
         return None
 
     def _put_slice(self, tx: Transaction, cluster: ClusterRecord, key: str, slice_: Slice) -> str | None:
-        """Says why not, if there is no room."""
+        """Returns the reason if the slice is refused."""
         old = self._indexes.slices.get(key)
         if parent_key(key) not in self._indexes.exports:
             return "its service is not exported"

@@ -38,7 +38,7 @@ class Worker:
         return self.member.http.post(SYNC_PATH, json={"pools": pools})
 
     def sync(self, **report):
-        """The order that it gets in return, if any."""
+        """The desired state that it gets in return, if any."""
         orders = JobOrders.model_validate_json(checked(self.send(**report)).content)
         return next((order for order in orders.pools if order.uid == self.lab.uid), None)
 

@@ -128,7 +128,7 @@ def test_lost_jobs_are_run_again_a_bounded_number_of_times(sqlite_lab):
     assert lab.status()["phase"] == "Failed"
 
 
-def test_a_member_can_answer_only_for_its_own_jobs_and_only_in_its_current_run(sqlite_lab):
+def test_a_member_can_report_only_for_its_own_jobs_and_only_in_its_current_run(sqlite_lab):
     lab = sqlite_lab
     a, b, outsider = lab.join("a", cpu=2), lab.join("b", cpu=2), lab.join("outsider", cpu=0)
     lab.place()
@@ -174,7 +174,7 @@ def test_pause_resume_cancel_and_delete(lab):
     assert (len(tables.pools), len(tables.templates), len(tables.cluster_jobs), lab.free_cpus("a")) == (0, 0, 0, 4)
 
 
-def test_a_deletion_is_an_order_that_waits_for_the_cluster_and_spares_a_namesake(lab):
+def test_a_deletion_is_desired_state_that_waits_for_the_cluster_and_spares_a_namesake(lab):
     a = lab.join("a")
     lab.place()
     lab.put(3)
