@@ -74,7 +74,7 @@ class Agent:
                 raise self._settings.missing_token(state)
             if not state.key:
                 ensure_namespace(self._api, self._settings.namespace)
-            return self._elector.try_acquire_or_renew(self._stop)
+            return self._elector.try_lead(self._stop)
         except KubeError as error:
             if error.status not in (401, 403, 404):
                 raise
@@ -84,7 +84,7 @@ class Agent:
             raise AgentError(f"{error}; {remedy}") from None
 
     def _try_lead(self, stop: StopSignal) -> bool:
-        return retry("election", lambda: self._elector.try_acquire_or_renew(stop), stop, _ELECTION_BACKOFF_SECONDS)
+        return retry("election", lambda: self._elector.try_lead(stop), stop, _ELECTION_BACKOFF_SECONDS)
 
     def _renew_lease(self, leadership: StopSignal) -> None:
         """Renew the Lease until another holder is seen.

@@ -33,7 +33,7 @@ log = structlog.get_logger()
 
 
 class LeaderElector:
-    """One candidate. Its caller alternates `try_acquire_or_renew` and `wait_for_retry`."""
+    """One candidate. Its caller alternates `try_lead` and `wait_for_retry`."""
 
     def __init__(
         self, api: KubeApi, namespace: str, identity: str | None = None, clock: Callable[[], float] = time.monotonic
@@ -66,7 +66,7 @@ class LeaderElector:
         """Wait until the next try or renewal is due."""
         stop.sleep(self._lease_seconds / 4 if self._leading else min(self._lease_seconds / 8, 1), self._wake)
 
-    def try_acquire_or_renew(self, stop: StopSignal) -> bool:
+    def try_lead(self, stop: StopSignal) -> bool:
         """Return whether this agent now holds the Lease. If this raises, it is unknown who leads."""
         # Cleared first, so that an error restarts the count: the holder could not renew during an outage either.
         observed, self._observed = self._observed, None

@@ -32,9 +32,7 @@ class DesiredImport:
 
     @cached_property
     def derived_ports(self) -> list[ServicePort]:
-        """The derived Service's ports. Several ports must all have names, but merged exports may include an unnamed
-        one.
-        """
+        """A Service with several ports must name them all, but merged exports may include an unnamed one."""
         ports = self.service.ports
         spare = "unnamed"
         if any(port.name == spare for port in ports):
