@@ -36,7 +36,7 @@ bench: .venv/.has-dev ## Run the benchmarks; ARGS chooses among them
 	$(BIN)/python -m benchmarks $(ARGS)
 
 openapi: .venv/.has-dev ## Regenerate the spec in openapi/
-	$(BIN)/python -m registry.web.openapi.spec
+	$(BIN)/python -m registry.web.write_spec
 
 conda-tools: .venv/.has-dev
 	$(BIN)/python -m testbed.tools

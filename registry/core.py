@@ -18,7 +18,8 @@ from registry.identity.api_tokens import ApiTokens
 from registry.identity.authenticator import Authenticator
 from registry.identity.identity_tokens import Issuer
 from registry.identity.keyring import Keyring
-from registry.identity.oidc import OidcOptions, OidcVerifier
+from registry.identity.oidc import OidcVerifier
+from registry.identity.oidc_options import OidcOptions
 from registry.identity.sealing import Sealer
 from registry.identity.trust import TrustPublisher
 from registry.membership.administration import Administration

@@ -2,11 +2,8 @@
 
 import asyncio
 import ssl
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx
 import orjson
@@ -14,12 +11,11 @@ import structlog
 from joserfc import jws, jwt
 from joserfc.errors import JoseError
 from joserfc.jwk import ECKey, JWKRegistry, Key, KeySet, RSAKey
-from pydantic import Field
 
 from registry.fleet.clock import Clock
 from registry.identity.callers import User, limit_to
-from registry.schema.access import Grant
-from registry.schema.base import Input, quote
+from registry.identity.oidc_options import OidcOptions, is_safe_to_fetch
+from registry.schema.base import quote
 from registry.schema.errors import Forbidden, Unauthenticated, Unavailable
 
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
@@ -27,30 +23,8 @@ _KEYS_SECONDS = 600
 _REFETCH_SECONDS = 5
 _LEEWAY_SECONDS = 30
 _MIN_RSA_BITS = 2048
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 log = structlog.get_logger()
-
-
-class GroupRole(Grant):
-    group: str = Field(min_length=1)
-
-
-class RoleMap(Input):
-    """The first entry whose group a person is in decides. Merging several could grant what none of them does."""
-
-    roles: list[GroupRole]
-
-
-@dataclass(frozen=True)
-class OidcOptions:
-    issuer: str
-    audience: str
-    roles: Sequence[GroupRole]
-    username_claim: str = "sub"
-    groups_claim: str = "groups"
-    certificates: str | None = None
-    """PEM of the CAs to trust the issuer by; by default the system's."""
 
 
 class OidcVerifier:
@@ -133,12 +107,6 @@ class OidcVerifier:
                 self._keys = _usable_keys((await http.get(keys_url)).raise_for_status().json()["keys"])
         except (httpx.HTTPError, httpx.InvalidURL, ValueError, KeyError, TypeError) as error:
             log.warning("could not fetch the OIDC issuer's keys", cause=repr(error))
-
-
-def is_safe_to_fetch(url: str) -> bool:
-    """Whoever can alter the issuer's keys on their way can sign in as anyone."""
-    parts = urlsplit(url)
-    return parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in _LOOPBACK)
 
 
 def _usable_keys(published: list[Any]) -> KeySet:

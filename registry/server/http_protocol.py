@@ -4,8 +4,12 @@ A request that arrives in one piece, as nearly all do, starts no timer.
 """
 
 import asyncio
+import socket
+from typing import cast
 
+from uvicorn.config import STARTUP_FAILURE, Config
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.supervisors import Multiprocess
 
 from registry.schema.limits import KIB
 from registry.web.responses import PROBLEM_JSON, problem_of
@@ -16,39 +20,41 @@ STALL_SECONDS = 30
 """In this time a request must arrive, or gain `MIN_PROGRESS_BYTES` of body; and a reader must take something."""
 MIN_PROGRESS_BYTES = 256 * KIB
 
+_LINGER_SECONDS = 1
 _HEAD_TOO_LARGE = 431, "HeadTooLarge", f"the URL and headers may have at most {MAX_HEAD_BYTES} bytes"
 
 
-class TimeoutProtocol(HttpToolsProtocol):
-    _is_whole = False
+class LimitedHttpProtocol(HttpToolsProtocol):
+    _request_complete = False
     _unparsed = 0
     """Bytes read since the last piece of a body or end of a request: a head, or the framing of chunks."""
     _progress = 0
-    _arrival: asyncio.TimerHandle | None = None
-    _departure: asyncio.TimerHandle | None = None
+    _read_timer: asyncio.TimerHandle | None = None
+    _write_timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._socket = transport
-        self._await_arrival()
+        self.transport = cast(asyncio.Transport, _CoalescingTransport(transport, self.loop))
+        self._start_read_timer()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        for timer in (self._arrival, self._departure):
+        for timer in (self._read_timer, self._write_timer):
             if timer:
                 timer.cancel()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._is_whole = False
+        self._request_complete = False
         self._unparsed += len(data)
         super().data_received(data)
         if self._unparsed > MAX_HEAD_BYTES:
             self._refuse(*_HEAD_TOO_LARGE)
-        elif not (self._is_whole or self._arrival):
-            self._await_arrival()
+        elif not (self._request_complete or self._read_timer):
+            self._start_read_timer()
 
     def on_message_begin(self) -> None:
-        self._is_whole = False
+        self._request_complete = False
         self._unset_keepalive_if_required()  # The end of a refused body, in this same read, may have set it.
         super().on_message_begin()
 
@@ -73,10 +79,10 @@ class TimeoutProtocol(HttpToolsProtocol):
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self._is_whole, self._unparsed = True, 0
-        if self._arrival:
-            self._arrival.cancel()
-            self._arrival = None
+        self._request_complete, self._unparsed = True, 0
+        if self._read_timer:
+            self._read_timer.cancel()
+            self._read_timer = None
         super().on_message_complete()
         if self.cycle.response_complete:
             # It was refused early, and the rest of its body has since stopped the timer for idle connections.
@@ -90,12 +96,28 @@ class TimeoutProtocol(HttpToolsProtocol):
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._await_departure()
+        self._start_write_timer()
 
     def resume_writing(self) -> None:
         super().resume_writing()
-        if self._departure:
-            self._departure.cancel()
+        if self._write_timer:
+            self._write_timer.cancel()
+
+    def shutdown(self) -> None:
+        super().shutdown()
+        self._abort_once_sent()
+
+    def _abort_once_sent(self) -> None:
+        """Closing TLS waits for the client's goodbye, which an idle one never sends."""
+
+        def check() -> None:
+            if self in self.connections:
+                if self._socket.is_closing() and not self._socket.get_write_buffer_size():
+                    self.loop.call_later(_LINGER_SECONDS, self._socket.abort)
+                else:
+                    self.loop.call_later(_LINGER_SECONDS / 10, check)
+
+        check()
 
     def _has_body(self) -> bool:
         fields = dict(self.headers)
@@ -104,28 +126,28 @@ class TimeoutProtocol(HttpToolsProtocol):
     def _head_size(self) -> int:
         return len(self.url) + sum(len(name) + len(value) + len(": \r\n") for name, value in self.headers)
 
-    def _await_arrival(self) -> None:
+    def _start_read_timer(self) -> None:
         def check() -> None:
             if self._progress >= MIN_PROGRESS_BYTES or self.flow.read_paused:
-                self._await_arrival()
+                self._start_read_timer()
             elif self.scope is None:
                 self.transport.close()  # Nothing was asked, as when a browser connects ahead of need.
             else:
                 self._refuse(408, "RequestTimeout", f"the request made too little progress in {STALL_SECONDS} s")
 
         self._progress = 0
-        self._arrival = self.loop.call_later(STALL_SECONDS, check)
+        self._read_timer = self.loop.call_later(STALL_SECONDS, check)
 
-    def _await_departure(self) -> None:
+    def _start_write_timer(self) -> None:
         unsent = self._socket.get_write_buffer_size()
 
         def check() -> None:
             if self._socket.get_write_buffer_size() < unsent:
-                self._await_departure()
+                self._start_write_timer()
             else:
                 self._socket.abort()  # Closing would wait for the reader too.
 
-        self._departure = self.loop.call_later(STALL_SECONDS, check)
+        self._write_timer = self.loop.call_later(STALL_SECONDS, check)
 
     def _refuse(self, status: int, code: str, detail: str) -> None:
         """Answer and hang up. Where another reply is under way or has been given, only hang up."""
@@ -141,3 +163,47 @@ class TimeoutProtocol(HttpToolsProtocol):
             )
             self.transport.write(head.encode() + body)
         self.transport.close()
+
+
+class _CoalescingTransport:
+    """Sends a response's head and body as one write, after this turn of the loop has made all its responses.
+
+    That halves the TLS records and system calls, which cost more than a heartbeat's own work.
+    """
+
+    __slots__ = ("_loop", "_pending", "_transport", "is_closing")
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport = transport
+        self._loop = loop
+        self._pending: list[bytes] = []
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if not self._pending:
+            self._loop.call_soon(self._flush)
+        self._pending.append(data)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        pending, self._pending = self._pending, []
+        if pending and not self._transport.is_closing():
+            self._transport.write(b"".join(pending))
+
+
+def run_workers(config: Config, listener: socket.socket) -> bool:
+    """Serve in several processes until they are stopped. Returns False if one failed to start."""
+    supervisor = _Supervisor(config, [listener])
+    supervisor.run()
+    return all(process.exitcode != STARTUP_FAILURE for process in supervisor.processes)
+
+
+class _Supervisor(Multiprocess):
+    def terminate_all(self) -> None:
+        # While any process holds the socket, new clients would wait on it and not turn to another replica.
+        for listener in self.sockets:
+            listener.close()
+        super().terminate_all()

@@ -10,6 +10,7 @@ from registry.core import Core
 from registry.fleet.clock import Clock
 from registry.schema.errors import Refusal
 from registry.server import data_dir
+from registry.server.core_options import core_options
 from registry.server.settings import Settings
 from registry.server.tls import ServerCertificate
 from registry.store.database import DatabaseUnavailable
@@ -32,7 +33,7 @@ async def running_registry(
             core.fleet.feed.close()
             on_crash()
 
-    options = settings.core_options()
+    options = core_options(settings)
     database, sealer = await data_dir.open_storage(settings)
     try:
         core = Core(database, sealer, clock, options)

@@ -16,12 +16,11 @@ import structlog
 import uvicorn
 from fastapi import FastAPI
 from starlette.types import ASGIApp
-from uvicorn.config import STARTUP_FAILURE
-from uvicorn.supervisors import Multiprocess
 
 from registry.fleet.clock import Clock
-from registry.server.connections import Connection
+from registry.server.core_options import core_options
 from registry.server.data_dir import open_storage
+from registry.server.http_protocol import LimitedHttpProtocol, run_workers
 from registry.server.lifecycle import running_registry
 from registry.server.logs import configure_logging
 from registry.server.settings import Settings
@@ -38,7 +37,7 @@ log = structlog.get_logger()
 
 def serve(settings: Settings) -> None:
     # Whatever can be wrong with the settings fails here, as one line, and not in a worker.
-    settings.core_options()
+    core_options(settings)
     ServerCertificate(settings).load_files()
     _allow_many_connections()
     listener = _bind(settings)
@@ -51,7 +50,7 @@ def serve(settings: Settings) -> None:
         ssl_context_factory=None if settings.plain_http else worker.tls_context,
         workers=settings.workers,
         loop="uvloop",
-        http=Connection,
+        http=LimitedHttpProtocol,
         ws="none",
         lifespan="on",
         backlog=_BACKLOG,
@@ -67,9 +66,7 @@ def serve(settings: Settings) -> None:
     )
     if settings.workers > 1:
         configure_logging()
-        supervisor = _Supervisor(config, [listener])
-        supervisor.run()
-        failed = any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes)
+        failed = not run_workers(config, listener)
     else:
         server = uvicorn.Server(config)
         # Uvicorn raises the signal again once it has drained, which would make a clean stop look like a failure.
@@ -79,14 +76,6 @@ def serve(settings: Settings) -> None:
         failed = worker.crashed or not server.started
     if failed:
         raise OSError("the registry failed; the log above has the cause")
-
-
-class _Supervisor(Multiprocess):
-    def terminate_all(self) -> None:
-        # While any process holds the socket, new clients would wait on it and not turn to another replica.
-        for listener in self.sockets:
-            listener.close()
-        super().terminate_all()
 
 
 def _allow_many_connections() -> None:

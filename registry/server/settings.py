@@ -1,4 +1,8 @@
-"""What `serve` is told."""
+"""The settings of `serve`, each declared once.
+
+A field gives the flag, its environment variable, its default and its help (see `cli/server_options.py`). It also needs
+a row in docs/operations.md, which a test checks. `--help` loads this module, so it must import nothing heavy.
+"""
 
 import re
 from pathlib import Path
@@ -7,29 +11,30 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 
-from registry.core import CoreOptions
-from registry.identity.certificates import split_certificates
-from registry.identity.oidc import GroupRole, OidcOptions, RoleMap, is_safe_to_fetch
+from registry.identity.oidc_options import is_safe_to_fetch
 from registry.schema.base import quote
-from registry.schema.documents import load_yaml
-from registry.schema.errors import Invalid
 from registry.schema.names import REGION_LABEL, RESERVED_PREFIX, ZONE_LABEL, LabelKey
-from registry.web.requests import validate
 
 
-def _flag(field: str) -> str:
+def flag_of(field: str) -> str:
     return "--" + field.replace("_", "-")
 
 
 class Storage(BaseModel):
-    """Where a registry keeps things. Enough for the commands that work on its data without the server."""
+    """Where a registry stores its data. Commands that work on that data without the server need only this."""
 
-    model_config = ConfigDict(frozen=True, alias_generator=_flag, validate_by_name=True, loc_by_alias=True)
+    model_config = ConfigDict(
+        frozen=True, defer_build=True, alias_generator=flag_of, validate_by_name=True, loc_by_alias=True
+    )
 
-    data_dir: Path
-    database_url: SecretStr | None = None
-    database_url_file: Path | None = None
-    sealing_key_file: Path | None = None
+    data_dir: Path = Field(description="Holds admin.token, ca.crt and, by default, the database and key.")
+    database_url: SecretStr | None = Field(
+        default=None, description="postgresql://... Default: SQLite in the data directory."
+    )
+    database_url_file: Path | None = Field(default=None, description="The same from a file, if it has a password.")
+    sealing_key_file: Path | None = Field(
+        default=None, description="Seals secrets in the database. Default: DIR/sealing.key."
+    )
 
     @model_validator(mode="after")
     def _one_database(self) -> Self:
@@ -54,26 +59,34 @@ class Storage(BaseModel):
 
 
 class Settings(Storage):
-    listen: str = "127.0.0.1:8443"
-    public_url: str | None = None
-    lease_seconds: float = Field(default=40, ge=1, le=86400)
-    workers: int = Field(default=1, ge=1, le=256)
-    plain_http: bool = False
-    tls_cert_file: Path | None = None
-    tls_key_file: Path | None = None
-    tls_name: list[str] = []
-    trust_ca_file: Path | None = None
-    trust_system_roots: bool = False
-    trusted_proxies: str = "127.0.0.1"
-    reportable_label: list[LabelKey] = [REGION_LABEL, ZONE_LABEL]
-    log_retention_seconds: float = Field(default=3600, ge=1)
-    audit_retention_days: float = Field(default=365, gt=0)
-    oidc_issuer: str | None = None
-    oidc_audience: str | None = None
-    oidc_roles_file: Path | None = None
-    oidc_username_claim: str = "sub"
-    oidc_groups_claim: str = "groups"
-    oidc_ca_file: Path | None = None
+    listen: str = Field(default="127.0.0.1:8443", description="HOST:PORT.")
+    public_url: str | None = Field(default=None, description="Where agents reach it. Default: https://<listen>.")
+    lease_seconds: float = Field(default=40, ge=1, le=86400, description="Silence that makes a member Unreachable.")
+    workers: int = Field(default=1, ge=1, le=256, description="Serving processes.")
+    plain_http: bool = Field(default=False, description="Serve HTTP, behind a proxy that terminates TLS.")
+    trusted_proxies: str = Field(
+        default="127.0.0.1", description="With --plain-http, whose X-Forwarded-For to believe."
+    )
+    tls_cert_file: Path | None = Field(
+        default=None, description="Your own certificate chain, reloaded when it changes."
+    )
+    tls_key_file: Path | None = Field(default=None, description="Its key.")
+    tls_name: list[str] = Field(default=[], description="One more host for the registry's own certificate.")
+    trust_ca_file: Path | None = Field(
+        default=None, description="The CA of your certificate or proxy, for agents to trust."
+    )
+    trust_system_roots: bool = Field(default=False, description="Tell agents to trust public CAs too.")
+    reportable_label: list[LabelKey] = Field(
+        default=[REGION_LABEL, ZONE_LABEL], description="A label that members may set. Default: region and zone."
+    )
+    log_retention_seconds: float = Field(default=3600, ge=1, description="How far back a watch can resume.")
+    audit_retention_days: float = Field(default=365, gt=0, description="How long the audit trail is kept.")
+    oidc_issuer: str | None = Field(default=None, description="Accept tokens from this OpenID Connect issuer.")
+    oidc_audience: str | None = Field(default=None, description="The audience that they must name.")
+    oidc_roles_file: Path | None = Field(default=None, description="YAML that maps groups to roles.")
+    oidc_username_claim: str = Field(default="sub", description="The claim that names the user.")
+    oidc_groups_claim: str = Field(default="groups", description="The claim that lists the user's groups.")
+    oidc_ca_file: Path | None = Field(default=None, description="The issuer's CA. Default: the system's.")
 
     @field_validator("listen")
     @classmethod
@@ -123,43 +136,3 @@ class Settings(Storage):
     def certificate_hosts(self) -> list[str]:
         hosts = [urlsplit(self.url).hostname or "", self.host, *self.tls_name, "localhost", "127.0.0.1", "::1"]
         return list(dict.fromkeys(hosts))
-
-    def core_options(self) -> CoreOptions:
-        """Reads the files that the settings name."""
-        others_certificate = bool(self.plain_http or self.tls_cert_file)
-        return CoreOptions(
-            public_url=self.url,
-            lease_seconds=self.lease_seconds,
-            reportable_labels=self.reportable_label,
-            log_seconds=self.log_retention_seconds,
-            audit_seconds=self.audit_retention_days * 86400,
-            outside_certificates=_certificates(self.trust_ca_file or self.tls_cert_file),
-            system_roots=self.trust_system_roots or (others_certificate and not self.trust_ca_file),
-            oidc=self._oidc_options(),
-        )
-
-    def _oidc_options(self) -> OidcOptions | None:
-        if not (self.oidc_issuer and self.oidc_audience and self.oidc_roles_file):
-            return None
-        return OidcOptions(
-            issuer=self.oidc_issuer,
-            audience=self.oidc_audience,
-            roles=_roles(self.oidc_roles_file),
-            username_claim=self.oidc_username_claim,
-            groups_claim=self.oidc_groups_claim,
-            certificates="".join(_certificates(self.oidc_ca_file)) or None,
-        )
-
-
-def _roles(path: Path) -> list[GroupRole]:
-    try:
-        return validate(RoleMap, load_yaml(path.read_bytes())).roles
-    except Invalid as refusal:
-        raise Invalid(f"{path}: {refusal.detail}") from None
-
-
-def _certificates(path: Path | None) -> list[str]:
-    try:
-        return split_certificates(path.read_bytes()) if path else []
-    except ValueError:
-        raise Invalid(f"{path} holds no PEM certificate") from None

@@ -18,6 +18,7 @@ from starlette.routing import Route
 
 from registry.schema.base import quote
 from registry.web import routes
+from registry.web.fastapi_internals import matches_path
 from registry.web.guard import GuardedRoute
 from registry.web.openapi.build import DESCRIPTION, build_spec
 from registry.web.responses import JSON, PROBLEM_JSON, problem_of
@@ -73,7 +74,7 @@ async def _no_route(request: Request, error: Exception) -> Response:
     code = HTTPStatus(status).phrase.replace(" ", "")
     headers = {}
     if status == HTTPStatus.METHOD_NOT_ALLOWED:
-        allowed = {each for route in guarded_routes() if route.path_regex.match(path) for each in route.methods or ()}
+        allowed = {each for route in guarded_routes() if matches_path(route, path) for each in route.methods or ()}
         headers["Allow"] = ", ".join(sorted(allowed or ["GET"]))
     problem = problem_of(status, code, f"there is no route {request.method} {quote(path)}; /docs lists them")
     return Response(problem.encode(), status, headers, PROBLEM_JSON)

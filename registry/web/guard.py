@@ -11,17 +11,17 @@ from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
-from starlette.datastructures import Headers
 
 from registry.fleet.rate_limits import RequestBudgets
 from registry.identity.callers import Access, Agent, Caller
-from registry.schema.base import describe_faults
+from registry.schema.base import describe_errors
 from registry.schema.errors import Forbidden, Invalid, Refusal, Unauthenticated
 from registry.schema.limits import KIB, MAX_BODY_BYTES
 from registry.web.context import RequestContext
+from registry.web.fastapi_internals import ParsedRequest, body_model_of, query_model_of
 from registry.web.openapi.operations import ACCESS, BODY_LIMIT
 from registry.web.requests import is_heavy, parse_body, parse_query, read_body
-from registry.web.responses import JSON, problem_response
+from registry.web.responses import problem_response
 
 _BYTES_PER_REQUEST = 16 * KIB
 _ANONYMOUS = "anyone"
@@ -53,12 +53,11 @@ class GuardedRoute(APIRoute):
 
     @cached_property
     def body_model(self) -> Any:
-        return self.body_field.field_info.annotation if self.body_field else None
+        return body_model_of(self)
 
     @cached_property
     def query_model(self) -> Any:
-        """A route takes its query string as one model."""
-        return self.dependant.query_params[0].field_info.annotation if self.dependant.query_params else None
+        return query_model_of(self)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         through_fastapi = super().get_route_handler()
@@ -66,10 +65,10 @@ class GuardedRoute(APIRoute):
         async def call(context: RequestContext, _: BaseModel | None, body: BaseModel | None) -> Response:
             context.request.scope["context"] = context
             try:
-                return await through_fastapi(_ParsedRequest(context.request, body) if body else context.request)
+                return await through_fastapi(ParsedRequest(context.request, body) if body else context.request)
             except RequestValidationError as error:
-                faults = [{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]
-                raise Invalid(describe_faults(faults)) from None
+                errors = [{**each, "loc": each["loc"][1:]} for each in error.errors()]
+                raise Invalid(describe_errors(errors)) from None
 
         async def handle(request: Request) -> Response:
             return await self.run(RequestContext(request.app.state.registry, request), call)
@@ -90,7 +89,7 @@ class GuardedRoute(APIRoute):
             context.registry.metrics.refusals.labels(refusal.code).inc()
             return self.refuse(refusal)
         if not self.is_read and not isinstance(context.caller, Agent | None):
-            response.raw_headers.append((b"x-revision", b"%d" % context.core.fleet.revision))
+            response.headers.append("x-revision", str(context.core.fleet.revision))
         return response
 
     async def _admit(self, context: RequestContext) -> None:
@@ -147,30 +146,5 @@ class FastPathRoute(GuardedRoute):
     """Served by `FastPathMiddleware`. Its path is fixed; its endpoint takes the context and at most one model."""
 
 
-class _ParsedRequest(Request):
-    """Hands FastAPI a body that is already a model, whether it came as JSON or YAML."""
-
-    def __init__(self, request: Request, body: BaseModel) -> None:
-        super().__init__(request.scope, request.receive)
-        self._model = body
-
-    @cached_property
-    def headers(self) -> Headers:
-        return Headers(raw=[(b"content-type", JSON.encode()), *self.scope["headers"]])
-
-    async def body(self) -> bytes:
-        return b"{}"
-
-    async def json(self) -> Any:
-        return self._model
-
-
 def guarded_router(tag: str, route_class: type[GuardedRoute] = GuardedRoute) -> APIRouter:
     return APIRouter(tags=[tag], route_class=route_class)
-
-
-def as_route(router: APIRouter, route_class: type[GuardedRoute]) -> APIRouter:
-    """A router whose routes are of another class but belong to this one."""
-    other = APIRouter(tags=router.tags, route_class=route_class)
-    other.routes = router.routes
-    return other

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from contextlib import aclosing, suppress
 from typing import Any
 
-from fastapi import Response
+from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from registry.fleet.view import Change
@@ -21,7 +21,7 @@ SLOW_READER_SECONDS = 30
 _RECHECK_SECONDS = 2
 
 
-class Stream(Response):
+class Stream(StreamingResponse):
     """Nothing is queued for a reader: the next chunk is made only when it has taken the last."""
 
     def __init__(self, context: RequestContext, chunks: AsyncGenerator[bytes], media_type: str) -> None:
@@ -32,8 +32,7 @@ class Stream(Response):
                 f"too many watches: the limits are {MAX_WATCHERS_PER_CALLER} a caller and {MAX_WATCHERS} a process"
             )
         self._chunks = chunks
-        self.status_code, self.media_type, self.background = 200, media_type, None
-        self.init_headers({"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
+        super().__init__(chunks, 200, {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}, media_type)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._open[self._actor] += 1
@@ -50,7 +49,7 @@ class Stream(Response):
                 del self._open[self._actor]
 
     async def _send(self, send: Send) -> None:
-        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.headers.raw})
         # Returning with the response unfinished makes the server close the connection.
         with suppress(TimeoutError, Refusal):
             async with aclosing(self._chunks) as chunks:

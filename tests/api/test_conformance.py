@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from registry.web.openapi.spec import render_spec
+from registry.web.write_spec import render_spec
 from tests.api.scene import Scene
 
 HEAD_CHECKS = [not_a_server_error, checks.status_code_conformance, checks.content_type_conformance]

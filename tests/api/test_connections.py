@@ -7,14 +7,13 @@ import pytest
 from uvicorn.config import HTTP_PROTOCOLS
 
 from registry.server import http_protocol
-from registry.server.connections import Connection
 from testbed.processes import wait_until
 from tests.api.wire import connect, head, problem_in, rest_of
 
 
 @pytest.fixture
 def api(serve, monkeypatch):
-    monkeypatch.setitem(HTTP_PROTOCOLS, "auto", Connection)
+    monkeypatch.setitem(HTTP_PROTOCOLS, "auto", http_protocol.LimitedHttpProtocol)
     return serve()
 
 

@@ -10,8 +10,9 @@ import pytest
 from joserfc import jwt
 from joserfc.jwk import OctKey, RSAKey
 
-from registry.identity import oidc
+from registry.identity import oidc_options
 from registry.schema.errors import Invalid
+from registry.server.core_options import core_options
 from registry.server.settings import Settings
 
 ROLES = """
@@ -134,7 +135,7 @@ def test_a_key_that_is_unknown_broken_or_short_is_passed_over(api, issuer):
 
 def test_keys_are_not_fetched_over_a_network_in_the_clear(api, issuer, monkeypatch):
     # From here on, the address in its jwks_uri does not count as this machine's.
-    monkeypatch.setattr(oidc, "_LOOPBACK", ("localhost",))
+    monkeypatch.setattr(oidc_options, "_LOOPBACK", ("localhost",))
     assert who(api, issuer.token(api.clock.now())).json()["code"] == "IssuerUnavailable"
     assert issuer.requests == 1
 
@@ -142,7 +143,7 @@ def test_keys_are_not_fetched_over_a_network_in_the_clear(api, issuer, monkeypat
 def options_from(tmp_path, roles=None, issuer="https://login.example.com"):
     (path := tmp_path / "roles.yaml").write_bytes(ROLES.encode() if roles is None else roles)
     settings = Settings(data_dir=tmp_path, oidc_issuer=issuer, oidc_audience="registry", oidc_roles_file=path)
-    return settings.core_options().oidc
+    return core_options(settings).oidc
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from registry.web.openapi.spec import render_spec
+from registry.web.write_spec import render_spec
 
 RENDERED = render_spec()
 OPERATIONS = {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from registry.web.openapi.spec import render_spec
+from registry.web.write_spec import render_spec
 from tests.compatibility.narrowing import narrowings
 
 CURRENT = render_spec()

@@ -10,8 +10,9 @@ from typing import IO, Annotated
 
 import typer
 
-from registry.cli.server_options import DatabaseUrl, DatabaseUrlFile, DataDir, SealingKeyFile, given
+from registry.cli.server_options import with_server_flags
 from registry.cli.terminal import note, progress
+from registry.server.settings import Storage
 
 _PIPE = "-"
 
@@ -21,20 +22,15 @@ def register(app: typer.Typer) -> None:
     app.command()(restore)
 
 
+@with_server_flags
 def backup(
-    context: typer.Context,
+    storage: Storage,
     file: Annotated[str, typer.Argument(metavar="FILE", help="Where to write it; - for standard output.")],
-    data_dir: DataDir,
-    database_url: DatabaseUrl = None,
-    database_url_file: DatabaseUrlFile = None,
-    sealing_key_file: SealingKeyFile = None,
 ) -> None:
     """Write all that the registry stores to one file. The registry may be running."""
     from registry.server import backups
     from registry.server.data_dir import database_name
-    from registry.server.settings import Storage
 
-    storage = Storage.model_validate(given(context))
     if file == _PIPE and sys.stdout.isatty():
         raise typer.BadParameter("a backup is binary; redirect standard output or name a file")
     with nullcontext(sys.stdout.buffer) if file == _PIPE else backups.replacing_backup(Path(file)) as output:
@@ -47,21 +43,16 @@ def backup(
     )
 
 
+@with_server_flags
 def restore(
-    context: typer.Context,
+    storage: Storage,
     file: Annotated[str, typer.Argument(metavar="FILE", help="A backup; - for standard input.")],
-    data_dir: DataDir,
-    database_url: DatabaseUrl = None,
-    database_url_file: DatabaseUrlFile = None,
-    sealing_key_file: SealingKeyFile = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a registry that the database already holds.")] = False,
 ) -> None:
     """Load a backup into SQLite or PostgreSQL. Running replicas reload, and agents resume by themselves."""
     from registry.server import backups
     from registry.server.data_dir import database_name
-    from registry.server.settings import Storage
 
-    storage = Storage.model_validate(given(context))
     with ExitStack() as stack:
         source: IO[bytes] = sys.stdin.buffer if file == _PIPE else stack.enter_context(Path(file).open("rb"))
         if not source.seekable():  # It is read twice: to check it, then to load it.

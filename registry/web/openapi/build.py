@@ -8,6 +8,7 @@ from fastapi.routing import APIRoute
 
 from registry.schema.base import Model
 from registry.schema.errors import Problem
+from registry.web.fastapi_internals import openapi_path_of, query_model_of
 from registry.web.requests import MIN_REVISION
 from registry.web.responses import JSON
 
@@ -43,15 +44,15 @@ def build_spec(app: FastAPI) -> dict[str, Any]:
     for route in app.routes:
         if isinstance(route, APIRoute) and route.include_in_schema:
             for method in route.methods or ():
-                _describe_query(route, spec["paths"][route.path_format][method.lower()])
+                _describe_query(route, spec["paths"][openapi_path_of(route)][method.lower()])
     return spec
 
 
 def _describe_query(route: APIRoute, operation: dict[str, Any]) -> None:
     """FastAPI takes a model of query parameters apart without asking it for its schema."""
-    for model in (each.field_info.annotation for each in route.dependant.query_params):
-        if isinstance(model, type) and issubclass(model, Model):
-            descriptions = model.field_descriptions()
-            for parameter in operation["parameters"]:
-                if parameter["in"] == "query" and (text := descriptions.get(parameter["name"])):
-                    parameter["description"] = parameter["schema"]["description"] = text
+    model = query_model_of(route)
+    if isinstance(model, type) and issubclass(model, Model):
+        descriptions = model.field_descriptions()
+        for parameter in operation["parameters"]:
+            if parameter["in"] == "query" and (text := descriptions.get(parameter["name"])):
+                parameter["description"] = parameter["schema"]["description"] = text

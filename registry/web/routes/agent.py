@@ -5,7 +5,8 @@ from fastapi import Response
 from registry.schema import agent
 from registry.schema.limits import KIB, MAX_REPORT_BODY_BYTES
 from registry.web.context import Context
-from registry.web.guard import FastPathRoute, as_route, guarded_router
+from registry.web.fastapi_internals import as_route
+from registry.web.guard import FastPathRoute, guarded_router
 from registry.web.openapi.examples import CLUSTER_ID, JWK, JWS
 from registry.web.openapi.operations import operation
 from registry.web.responses import reply

@@ -10,7 +10,8 @@ from registry.schema.base import Input
 from registry.schema.errors import Unavailable
 from registry.schema.work_protocol import MAX_WAIT_SECONDS
 from registry.web.context import Context
-from registry.web.guard import FastPathRoute, as_route, guarded_router
+from registry.web.fastapi_internals import as_route
+from registry.web.guard import FastPathRoute, guarded_router
 from registry.web.openapi.operations import operation
 from registry.web.responses import reply
 

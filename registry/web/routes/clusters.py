@@ -11,7 +11,8 @@ from registry.schema.limits import MAX_IMPORT_BODY_BYTES, MAX_PAGE_BYTES
 from registry.schema.names import DnsLabel
 from registry.schema.selectors import ClaimSelectorText, LabelSelectorText, requirements_of
 from registry.web.context import Context, IfMatch, RequestContext
-from registry.web.guard import FastPathRoute, as_route, guarded_router
+from registry.web.fastapi_internals import as_route
+from registry.web.guard import FastPathRoute, guarded_router
 from registry.web.openapi import examples
 from registry.web.openapi.operations import operation
 from registry.web.responses import Paging, page_of_encoded, reply

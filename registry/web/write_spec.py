@@ -1,4 +1,4 @@
-"""`python -m registry.web.openapi.spec` writes the OpenAPI document to openapi/openapi.json."""
+"""`python -m registry.web.write_spec` writes the OpenAPI document to openapi/openapi.json."""
 
 import json
 from pathlib import Path

@@ -1,0 +1,52 @@
+"""Turns `serve`'s settings into the options of the core, reading the files that they name."""
+
+from pathlib import Path
+
+from registry.core import CoreOptions
+from registry.identity.certificates import split_certificates
+from registry.identity.oidc_options import GroupRole, OidcOptions, RoleMap
+from registry.schema.documents import load_yaml
+from registry.schema.errors import Invalid
+from registry.server.settings import Settings
+from registry.web.requests import validate
+
+
+def core_options(settings: Settings) -> CoreOptions:
+    external_certificate = bool(settings.plain_http or settings.tls_cert_file)
+    return CoreOptions(
+        public_url=settings.url,
+        lease_seconds=settings.lease_seconds,
+        reportable_labels=settings.reportable_label,
+        log_seconds=settings.log_retention_seconds,
+        audit_seconds=settings.audit_retention_days * 86400,
+        outside_certificates=_certificates(settings.trust_ca_file or settings.tls_cert_file),
+        system_roots=settings.trust_system_roots or (external_certificate and not settings.trust_ca_file),
+        oidc=_oidc_options(settings),
+    )
+
+
+def _oidc_options(settings: Settings) -> OidcOptions | None:
+    if not (settings.oidc_issuer and settings.oidc_audience and settings.oidc_roles_file):
+        return None
+    return OidcOptions(
+        issuer=settings.oidc_issuer,
+        audience=settings.oidc_audience,
+        roles=_roles(settings.oidc_roles_file),
+        username_claim=settings.oidc_username_claim,
+        groups_claim=settings.oidc_groups_claim,
+        certificates="".join(_certificates(settings.oidc_ca_file)) or None,
+    )
+
+
+def _roles(path: Path) -> list[GroupRole]:
+    try:
+        return validate(RoleMap, load_yaml(path.read_bytes())).roles
+    except Invalid as refusal:
+        raise Invalid(f"{path}: {refusal.detail}") from None
+
+
+def _certificates(path: Path | None) -> list[str]:
+    try:
+        return split_certificates(path.read_bytes()) if path else []
+    except ValueError:
+        raise Invalid(f"{path} holds no PEM certificate") from None
