@@ -1,4 +1,4 @@
-"""What every feature builds on: storage, identity and membership. `wiring.py` adds the features."""
+"""Builds what every feature depends on: storage, identity and membership. `wiring.py` adds the features."""
 
 import asyncio
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ class CoreOptions:
     reportable_labels: Sequence[str]
     log_seconds: float
     audit_seconds: float
-    outside_certificates: Sequence[str] = ()
+    external_certificates: Sequence[str] = ()
     system_roots: bool = False
     oidc: OidcOptions | None = None
 
@@ -59,12 +59,12 @@ class Core:
         self.cluster_index = ClusterIndex(fleet, self.heartbeats)
 
         self.keyring = Keyring(fleet, sealer)
-        self.trust = TrustPublisher(fleet, self.keyring, options.outside_certificates, options.system_roots)
+        self.trust = TrustPublisher(fleet, self.keyring, options.external_certificates, options.system_roots)
         self.issuer = Issuer(self.keyring, clock, options.public_url)
         self.api_tokens = ApiTokens(fleet, sealer)
         self.agent_tokens = AgentTokens(fleet, sealer)
-        outside = OidcVerifier(options.oidc, clock) if options.oidc else None
-        self.authenticator = Authenticator(fleet, self.api_tokens, self.agent_tokens, outside)
+        oidc = OidcVerifier(options.oidc, clock) if options.oidc else None
+        self.authenticator = Authenticator(fleet, self.api_tokens, self.agent_tokens, oidc)
 
         labels = list(options.reportable_labels)
         self.cluster_sets = ClusterSets(fleet, self.cluster_index)
@@ -77,7 +77,7 @@ class Core:
         self.liveness = Liveness(fleet, self.heartbeats)
 
     async def open(self) -> None:
-        """Load the view, and make whatever a new registry lacks."""
+        """Load the view, and create the keys, the default cluster set and the admin token if they are missing."""
         await self.fleet.follower.catch_up()
         await self.heartbeats.flush()
         await asyncio.gather(
@@ -85,6 +85,7 @@ class Core:
         )
 
     async def run(self) -> None:
+        """Follow the log, flush heartbeats and run the leader-only tasks, until cancelled."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 for run in (self.fleet.follower.run, self.heartbeats.run, self.leader_tasks.run):

@@ -1,4 +1,4 @@
-"""What the core tells Prometheus. Features add their own to `core.metrics`."""
+"""The core's Prometheus metrics. Features register their own with `core.metrics`."""
 
 from collections.abc import Callable, Iterator
 from typing import get_args
@@ -44,7 +44,7 @@ class Metrics(Collector):
             ("revision", "The revision that this process answers from.", core.fleet.revision),
             ("log_lag_seconds", "Time since this process last read the log's head.", core.fleet.follower.lag_seconds),
             ("replicas", "Live serving processes.", core.leadership.replica_count),
-            ("leading", "1 in the process that does the background duties.", core.leadership.leading),
+            ("leading", "1 in the process that runs the leader-only tasks.", core.leadership.leading),
         ):
             yield GaugeMetricFamily(f"{PREFIX}_{name}", meaning, value)
 

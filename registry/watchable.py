@@ -1,4 +1,4 @@
-"""The kinds that /v1/watch offers, and how each is shown."""
+"""The kinds that /v1/watch serves, each with its encoding, its visibility rule and the fields that filters read."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -25,13 +25,13 @@ def _nothing(_: object) -> Mapping[str, str]:
 class Watchable(Generic[RecordT]):
     kind: Kind[RecordT]
     encode: Callable[[RecordT], bytes]
-    """The same for every watcher, so it must hold nothing that only some may see, unless `within` cuts that out."""
+    """The result is shared by all watchers, so it must hold nothing that only some may see, unless `within` removes it."""
     visible: Callable[[RecordT, User], bool]
     labels: Callable[[RecordT], Mapping[str, str]] = _nothing
     claims: Callable[[RecordT], Mapping[str, str]] = _nothing
     namespace: Callable[[RecordT], str | None] = lambda _: None
     within: Callable[[RecordT, frozenset[str] | None], RecordT] | None = None
-    """For a kind that can lie partly in a caller's cluster sets: the part in these."""
+    """For a kind that spans cluster sets: reduces a record to the part that is in the caller's sets."""
 
 
 def watchable_kinds(clusters: ClusterIndex, works: WorkSerializer) -> dict[str, Watchable[Any]]:

@@ -1,1 +1,1 @@
-"""Follows the change log into memory, orders writes against that view, and feeds watchers."""
+"""The state of one replica: an in-memory view of every object, the writer, the change feed and leader election."""

@@ -4,7 +4,7 @@ import time
 
 
 class Clock:
-    """Ticks with this machine but keeps the database's time, so that replicas agree whatever their own clocks say."""
+    """A monotonic clock set to the database's time, so that replicas agree even if their machines' clocks do not."""
 
     def __init__(self) -> None:
         self._offset = time.time() - time.monotonic()
@@ -13,5 +13,5 @@ class Clock:
         return time.monotonic() + self._offset
 
     def align(self, database_time: float, asked: float, answered: float) -> None:
-        """Move only as far as a reading proves necessary. It was taken between two monotonic times."""
+        """Adjust by the least amount that fits `database_time`, read between the monotonic `asked` and `answered`."""
         self._offset = min(max(self._offset, database_time - answered), database_time - asked)

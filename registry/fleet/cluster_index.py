@@ -1,4 +1,4 @@
-"""The clusters as readers want them: as columns to query, and as JSON that is encoded once."""
+"""Two caches derived from the cluster records: columns for queries, and encoded JSON for lists."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -38,7 +38,7 @@ class ClusterIndex:
     def __init__(self, fleet: Fleet, heartbeats: HeartbeatTracker) -> None:
         self._fleet = fleet
         self._seen = heartbeats.seen
-        # Declared clusters are cached whole. A member's JSON lacks its end, the time, which each heartbeat moves.
+        # Declared clusters are cached whole. The others are cached up to `lastSeen`, which every heartbeat changes.
         self._whole: dict[str, bytes] = {}
         self._starts: dict[str, tuple[bytes, float]] = {}
         self.columns = FleetColumns()
@@ -54,12 +54,12 @@ class ClusterIndex:
         return cluster.heard_at and max(cluster.heard_at, self._seen.get(cluster.name, 0))
 
     def encode(self, cluster: ClusterRecord) -> bytes:
-        """Any record as wire JSON, also one that is no longer current."""
+        """Encode any version of a record as wire JSON, without the cache."""
         last_seen = self.last_seen(cluster)
         return _up_to_last_seen(cluster) + (_ending(int(last_seen)) if last_seen else _NEVER_SEEN)
 
     def encode_current(self, names: Sequence[str], max_bytes: int) -> list[bytes]:
-        """The same for current records, from a cache, stopping once past `max_bytes`."""
+        """Encode the current records with these names from the cache, stopping once past `max_bytes`."""
         with suppress(KeyError):
             documents = list(map(self._whole.__getitem__, names))
             if sum(map(len, documents)) <= max_bytes:

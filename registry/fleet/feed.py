@@ -1,6 +1,8 @@
-"""Committed changes, for watchers and for features that react to them.
+"""Publishes committed changes to watches and controllers.
 
-A watcher is only a cursor: it reads recent changes from memory and older ones from the log, so a slow one is free.
+Controllers subscribe with a callback, like an informer's event handler. A watch keeps only a revision as its cursor,
+and reads recent changes from memory and older ones from the SQL log. Nothing is buffered for it, so a slow one costs no
+memory.
 """
 
 import asyncio
@@ -25,7 +27,7 @@ log = structlog.get_logger()
 
 
 def decode_entries(view: View, entries: Sequence[LogEntry], *, with_old: bool) -> list[Change[Any]]:
-    """Entries of a kind that only a newer release knows are passed over."""
+    """Decode log entries, skipping kinds that only a newer release knows."""
     changes = []
     for revision, kind_name, key, before, after in entries:
         if (table := view.tables.get(kind_name)) is not None:
@@ -51,25 +53,25 @@ class Feed:
         self.closed = False
         """Set at shutdown: streams and long polls should end."""
 
-    def subscribe(self, notice: Callable[[Sequence[Change[Any]]], None]) -> None:
-        """Call `notice` after each commit, on any replica, is in the view; and with all that is loaded at first."""
-        self._subscribers.append(notice)
+    def subscribe(self, callback: Callable[[Sequence[Change[Any]]], None]) -> None:
+        """Call back with each replica's commits once they are in the view, and with every record at the first load."""
+        self._subscribers.append(callback)
 
-    def on_reload(self, notice: Callable[[], None]) -> None:
-        """Call `notice` when the view was loaded whole, as at the start and after a restore, before the subscribers."""
-        self._reload_subscribers.append(notice)
+    def on_reload(self, callback: Callable[[], None]) -> None:
+        """Call back after a full load of the view, as at start-up or after a restore, ahead of the subscribers."""
+        self._reload_subscribers.append(callback)
 
     def publish(self, changes: Sequence[Change[Any]], *, reloaded: bool = False) -> None:
         if reloaded:
             self._recent, self._recent_bytes, self._recent_floor = [], 0, self._view.revision
-            for notice_reload in self._reload_subscribers:
-                notice_reload()
+            for on_reload in self._reload_subscribers:
+                on_reload()
         else:
             self._remember(changes)
-        for notice in self._subscribers:
+        for callback in self._subscribers:
             try:
-                notice(changes)
-            except Exception:  # The changes are committed, so their writer and the other subscribers must hear of them.
+                callback(changes)
+            except Exception:  # The changes are committed, so the writer and the other subscribers must still get them.
                 log.exception("a subscriber failed")
         self._wake()
 
@@ -78,7 +80,7 @@ class Feed:
         self._wake()
 
     async def wait_past(self, revision: int, seconds: float) -> None:
-        """Until the view is past this revision, the time is up, or the feed closes."""
+        """Wait until the view is past this revision, the time is up, or the feed closes."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while self._view.revision <= revision and not self.closed:
@@ -89,7 +91,7 @@ class Feed:
             raise _expired(since)
 
     async def read(self, since: int, kinds: Collection[str]) -> tuple[list[Change[Any]], int]:
-        """The next changes of these kinds, which may be none, and the revision to go on from."""
+        """Return the next changes of these kinds, possibly none, and the revision to continue from."""
         self.check_resumable(since)
         head = self._view.revision
         if since >= self._recent_floor:

@@ -1,4 +1,4 @@
-"""The handle that use cases hold: read from the view, write through the log."""
+"""The entry point to stored objects: `table` reads them from memory, and `write` changes them."""
 
 from collections.abc import Callable, Collection
 from typing import TypeVar
@@ -37,7 +37,8 @@ class Fleet:
     async def write(self, decide: Callable[[Transaction], T]) -> T:
         """Run `decide` on the event loop under the write lock. Returns once its changes are committed and in the view.
 
-        It must not block, and must have no effect but through the transaction. If it raises, nothing is stored.
+        `decide` must not block, and must have no side effects except through the transaction, since it may be run
+        again. If it raises, nothing is stored.
         """
         return await self.writer.write(decide)
 

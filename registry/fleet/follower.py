@@ -1,4 +1,14 @@
-"""Keeps the view at the log's head, and knows when it has fallen too far behind to answer."""
+"""Keeps this replica's view up to date with the change log, as a reflector keeps an informer's cache.
+
+The follower reads new log entries when PostgreSQL notifies it, and polls as well. Each read has two steps: `fetch` runs
+on a SQL thread and builds an `Update`, and `apply` puts all of it into the view on the event loop. The writer uses the
+same two steps.
+
+- If the entries that the view needs were compacted, or are too many, every object is loaded instead.
+- If the database has lost changes that the view has, the revision jumps forward and every replica reloads.
+- If no read has succeeded for `MAX_LAG_SECONDS`, `require_current` makes requests fail with 503. A stale answer is
+  worse than none, because consumers delete whatever an answer omits.
+"""
 
 import asyncio
 import time
@@ -26,7 +36,7 @@ MAX_LAG_SECONDS = 5
 """A process that has not reached its database for this long answers 503."""
 
 _POLL_SECONDS = 0.2
-_LAST_TRY_TURNS = 15
+_CATCH_UP_ATTEMPTS = 15
 _LOAD_SECONDS = 600
 _MAX_REPLAY = 100_000
 """A view that lacks more changes than this is loaded whole, since they would all be in memory at once."""
@@ -39,7 +49,7 @@ log = structlog.get_logger()
 
 @dataclass
 class Update:
-    """What takes a view to a mark: the changes that it lacks or, where the log has lost them, every object."""
+    """What brings a view up to `mark`: the missing changes or, if the log no longer has them, every object."""
 
     mark: Mark
     floor: int
@@ -62,7 +72,7 @@ class LogFollower:
         self._synced_at = float("-inf")
         self._failing = False
         self._reading: asyncio.Task[None] | None = None
-        self._announced = asyncio.Event()
+        self._notified = asyncio.Event()
 
     @property
     def lag_seconds(self) -> float:
@@ -75,7 +85,7 @@ class LogFollower:
             tasks.create_task(self._poll())
 
     async def catch_up(self) -> None:
-        """Take in all that was committed before this call. Callers share one read, which none of them can cancel."""
+        """Apply everything committed before this call. Concurrent callers share one read, and cannot cancel it."""
         called_at = time.monotonic()
         while self._synced_at < called_at:
             await asyncio.shield(self._shared_read())
@@ -83,9 +93,9 @@ class LogFollower:
     async def require_current(self) -> None:
         """Refuse to answer from a view that may be stale."""
         oldest = time.monotonic() - MAX_LAG_SECONDS
-        # The cause may be a busy machine and not the database, so give it a chance. That is counted in turns, of
-        # which a stalled event loop uses up only one.
-        for _ in range(_LAST_TRY_TURNS):
+        # The cause may be a busy machine and not the database, so try to catch up first. The limit is in
+        # attempts, not seconds, so that one stall of the event loop cannot use all of it.
+        for _ in range(_CATCH_UP_ATTEMPTS):
             if self._synced_at >= oldest or self._failing:
                 break
             reading = self._shared_read()
@@ -96,7 +106,7 @@ class LogFollower:
             raise Unavailable("this replica has lost its database; try again or ask another", code="Stale")
 
     def fetch(self, connection: Connection, *, lock: bool = False) -> Update:
-        """Runs on a SQL thread. The view may move meanwhile, which `absorb` allows for."""
+        """Read what the view lacks. Runs on a SQL thread; `apply` allows for the view advancing meanwhile."""
         asked_at, have = time.monotonic(), self._mark
         position = read_position(connection, lock=lock, at_revision=have.revision)
         self._sealing_check = self._sealing_check or position.sealing_check
@@ -116,7 +126,7 @@ class LogFollower:
         }
         return Update(head, position.floor, asked_at, [], snapshot)
 
-    def absorb(self, update: Update) -> None:
+    def apply(self, update: Update) -> None:
         """Apply a whole update with no await, so that every answer comes from one revision."""
         self._feed.floor = max(self._feed.floor, update.floor)
         if update.mark.revision > self._view.revision:
@@ -129,7 +139,7 @@ class LogFollower:
         self._synced_at = max(self._synced_at, update.asked_at)
 
     def _difference(self, snapshot: Snapshot, revision: int) -> list[Change[Any]]:
-        """Removals come first, so that what was unique to a removed record is free for another."""
+        """Diff the view against a snapshot. Removals come first, to free unique values that other records now have."""
         tables = self._view.tables
         removed = [
             Change(revision, table.kind, key, record, None)
@@ -147,33 +157,33 @@ class LogFollower:
     def _shared_read(self) -> asyncio.Task[None]:
         if self._reading is None or self._reading.done():
             self._reading = asyncio.create_task(self._read())
-            # Its callers may all have left by the time that it fails.
+            # Retrieve the exception, since every caller may be gone by the time that the read fails.
             self._reading.add_done_callback(lambda task: task.cancelled() or task.exception())
         return self._reading
 
     async def _read(self) -> None:
         try:
-            self.absorb(await self._database.read(self.fetch, seconds=_LOAD_SECONDS, reserved=True))
+            self.apply(await self._database.read(self.fetch, seconds=_LOAD_SECONDS, reserved=True))
         except DatabaseRolledBack:
-            await self._database.write(self._start_anew, reserved=True)
+            await self._database.write(self._recover_from_rollback, reserved=True)
 
-    def _start_anew(self, connection: Connection) -> None:
-        """As after a restore: no revision is issued twice, every replica reloads and every watcher lists again."""
+    def _recover_from_rollback(self, connection: Connection) -> None:
+        """Jump the revision as a restore does: none is reused, every replica reloads and every watcher relists."""
         have = self._mark
         if read_position(connection, lock=True, at_revision=have.revision).has_lost(have):
             start_new_history(self._database, connection, past=have.revision)
             log.error("the database went back in time and lost writes; going on from what it holds", had=have.revision)
 
     async def _listen(self) -> None:
-        async for _ in self._database.announcements():
-            self._announced.set()
+        async for _ in self._database.notifications():
+            self._notified.set()
 
     async def _poll(self) -> None:
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_POLL_SECONDS):
-                    await self._announced.wait()
-            self._announced.clear()
+                    await self._notified.wait()
+            self._notified.clear()
             try:
                 await self.catch_up()
             except DatabaseUnavailable as error:

@@ -1,9 +1,16 @@
-"""Who has been heard from, and which replica does the background duties.
+"""Tracks when each member last sent a heartbeat, across all replicas.
 
-A heartbeat only touches memory. Each replica flushes what it heard as one row and reads the others' rows. Silence
-counts only up to the `horizon`, the time up to which every live replica has flushed, and only from `listening_since`,
-so neither an outage nor a dead replica counts against a member. The oldest live replica leads: unlike an advisory
-lock, that works alike on SQLite and PostgreSQL and ends by itself when the holder is cut off.
+A heartbeat is not a transaction: it only updates memory. About once a second, each replica flushes the heartbeats that
+it received as one row, and reads the other replicas' rows. The same SQL transaction renews the replica's part in leader
+election (`leadership.py`).
+
+A member must not be blamed for the registry's own failures, so `silence` counts only the time between two bounds:
+
+- `listening_since` moves forward whenever heartbeats may have been lost: at start-up, after a restore or a database
+  outage, and when another replica dies.
+- `observed_until` is the time up to which every live replica has flushed. Later heartbeats may not be known here yet.
+
+`membership/liveness.py` turns a silence longer than the lease into the Unreachable condition.
 """
 
 import asyncio
@@ -24,8 +31,8 @@ from registry.store import replicas
 from registry.store.database import DatabaseUnavailable
 from registry.store.replicas import Batch, Replica
 
-_LONGEST_DOUBT_LEASES = 3
-"""How long the deaths of other replicas can put off a verdict, so that one in a crash loop hides no dead member."""
+_MAX_GRACE_LEASES = 3
+"""How long other replicas' deaths can delay a member's expiry, so that a crash loop cannot hide a dead member."""
 
 log = structlog.get_logger()
 
@@ -46,12 +53,13 @@ class HeartbeatTracker:
         self._unflushed: tuple[dict[str, float], dict[str, float]] = ({}, {})
         self._last_read = {self.leadership.replica_id: 0}
         self._flushing = asyncio.Lock()
-        self.listening_since = self._unbroken_since = self._clock.now()
+        self.listening_since = self._self_listening_since = self._clock.now()
         self.observed_until = 0.0
-        # A restored record may be days old, and its agent has yet to find its footing again.
+        # A restored record may be days old, and its agent needs time to reconnect.
         fleet.feed.on_reload(self._begin_listening)
 
     def hear(self, name: str, *, superseded: bool = False) -> None:
+        """Record a heartbeat. `superseded` marks one from an agent whose epoch is no longer the current one."""
         now = round(self._clock.now(), 3)
         (self.seen_superseded if superseded else self.seen)[name] = self._unflushed[superseded][name] = now
 
@@ -60,13 +68,13 @@ class HeartbeatTracker:
         self.seen_superseded.pop(name, None)
 
     def silence(self, *heard_at: float) -> float:
-        """How long it is certain that nothing came after the last of these times."""
+        """For how many seconds after the latest of these times it is certain that no heartbeat arrived."""
         heard = max(heard_at, default=0)
-        despite_others = max(self._unbroken_since, heard) + _LONGEST_DOUBT_LEASES * self.lease_seconds
-        return self.observed_until - min(max(self.listening_since, heard), despite_others)
+        latest_start = max(self._self_listening_since, heard) + _MAX_GRACE_LEASES * self.lease_seconds
+        return self.observed_until - min(max(self.listening_since, heard), latest_start)
 
     async def run(self) -> None:
-        """A flush says that members can be heard here, so none is made while they are turned away."""
+        """Flush periodically. A flush claims that this replica accepts heartbeats, so a stale replica skips it."""
         failing = False
         while True:
             await asyncio.sleep(self.flush_seconds)
@@ -106,15 +114,15 @@ class HeartbeatTracker:
         if interrupted:
             self._begin_listening()
         for lost in self.leadership.confirm(me, live):
-            # If it was cut off, it answers heartbeats until it knows, and its members look elsewhere only then.
+            # A replica that lost its database accepts heartbeats until it is stale. Only then do agents move on.
             self.listening_since = max(self.listening_since, self._clock.now(), lost.flushed_at + MAX_LAG_SECONDS)
         self.observed_until = min(self._clock.now(), *(replica.flushed_at for replica in live))
 
     def _begin_listening(self) -> None:
-        self.listening_since = self._unbroken_since = self._clock.now()
+        self.listening_since = self._self_listening_since = self._clock.now()
 
     async def leave(self) -> None:
-        """Hand over at once, where a dead replica would be waited for."""
+        """Flush and resign at shutdown, so that the other replicas need not wait for this one to expire."""
         with suppress(DatabaseUnavailable, TimeoutError):
             async with asyncio.timeout(self.leadership.expiry_seconds):
                 await self.flush()
@@ -127,10 +135,10 @@ class HeartbeatTracker:
     def _exchange(
         self, me: Replica, batch: Batch | None, last_read: dict[str, int], connection: Connection
     ) -> tuple[list[Replica], list[Batch], set[str]]:
-        """The live replicas, the unread batches, and the replicas of which nothing is left."""
+        """Store this flush. Returns the live replicas, the unread batches, and dead replicas with no batch left."""
         self._align_clock(connection)
         live = self.leadership.renew(connection, me, batch)
-        # Read after the replicas' rows, so that every batch up to the horizon is among them.
+        # Read after the replicas' rows, so that every batch up to `observed_until` is among them.
         batches = replicas.read_batches(connection, last_read)
         if gone := last_read.keys() - {replica.id for replica in live}:
             gone -= replicas.replicas_with_batches(connection)

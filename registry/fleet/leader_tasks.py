@@ -1,6 +1,6 @@
-"""Background duties, which run in one process at a time.
+"""Runs controllers and periodic tasks in the leader only, like controller-runtime's leader-elected runnables.
 
-Two processes may overlap briefly at a hand-over, so each write that a duty makes rechecks its premise.
+Two processes may overlap briefly when the leader changes, so a task must recheck its preconditions in each write.
 """
 
 import asyncio
@@ -23,12 +23,12 @@ class LeaderTasks:
         self._leadership = leadership
         self._tasks: dict[str, LeaderTask] = {}
 
-    def while_leading(self, name: str, duty: LeaderTask) -> None:
-        """Start a duty that never returns whenever this process takes the lead, and again if it fails.
+    def while_leading(self, name: str, task: LeaderTask) -> None:
+        """Register a task that never returns. It starts when this process becomes the leader, and restarts if it fails.
 
-        It is cancelled when the lead is lost, so it must begin by looking at the present state.
+        It is cancelled when leadership is lost, so it must begin by reading the current state.
         """
-        self._tasks[name] = duty
+        self._tasks[name] = task
 
     def every(self, seconds: float, name: str, step: LeaderTask) -> None:
         async def repeat() -> None:
@@ -41,24 +41,24 @@ class LeaderTasks:
     async def run(self) -> None:
         while True:
             await self._until(leading=True)
-            log.info("took over the background duties")
+            log.info("became the leader")
             async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(_keep_running(name, duty)) for name, duty in self._tasks.items()]
+                running = [group.create_task(_keep_running(name, task)) for name, task in self._tasks.items()]
                 await self._until(leading=False)
-                for task in tasks:
-                    task.cancel()
+                for each in running:
+                    each.cancel()
 
     async def _until(self, *, leading: bool) -> None:
         while self._leadership.leading != leading:
             await asyncio.sleep(self._leadership.renew_seconds / 2)
 
 
-async def _keep_running(name: str, duty: LeaderTask) -> None:
+async def _keep_running(name: str, task: LeaderTask) -> None:
     while True:
         try:
-            await duty()
+            await task()
         except DatabaseUnavailable as error:
-            log.warning("a duty is waiting for the database", duty=name, cause=error.cause)
+            log.warning("a leader-only task is waiting for the database", task=name, cause=error.cause)
         except Exception:
-            log.exception("a duty failed", duty=name)
+            log.exception("a leader-only task failed", task=name)
         await asyncio.sleep(_RESTART_SECONDS)

@@ -1,4 +1,4 @@
-"""Budgets that keep one caller from starving the rest. Each process keeps its own."""
+"""Rate limits and fair queuing, which keep one caller from starving the others. Each process counts for itself."""
 
 import asyncio
 import time
@@ -40,13 +40,14 @@ class TokenBuckets:
             self._sweep_at = max(_SWEEP_AT, 2 * len(self._full_at))
 
     def spend(self, name: str, what: str, amount: float = 1) -> None:
+        """Charge the bucket, or raise a 429 if it is already empty."""
         if self.wait_seconds(name) > 0:
             raise TooManyRequests(f"too many {what}: the limit is {self.per_second:g} a second")
         self.charge(name, amount)
 
 
 class RequestBudgets:
-    """A body counts as one more request for each 16 KiB."""
+    """Request rates for each agent, and for each token's writes unless it is an owner's. 16 KiB count as a request."""
 
     def __init__(self) -> None:
         self.agents = TokenBuckets(per_second=100, burst=2000)
@@ -54,19 +55,22 @@ class RequestBudgets:
 
 
 class FairQueue:
-    """Shares the event loop among callers, so that heartbeats get in between whatever one of them asks for."""
+    """Shares the event loop's CPU time among callers, in the spirit of API Priority and Fairness.
+
+    Queries and lists run on the event loop, so without this one busy caller would delay everyone's heartbeats.
+    """
 
     def __init__(self) -> None:
         self._busy = TokenBuckets(per_second=0.5, burst=0.25)
-        self._spent_this_turn: dict[str, float] = {}
+        self._spent_this_iteration: dict[str, float] = {}
         self._waiting: Counter[str] = Counter()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def run(self, actor: str, work: Callable[[], T]) -> T:
-        """Keeps a caller's expensive work to half of the time, and its cheap work to a slice of each turn."""
-        # Requests that arrived together then do this step back to back, while its code is in the processor's cache.
+        """Run `work`. A caller's expensive work gets half of the time, and its cheap work a slice of each iteration."""
+        # Yielding once makes requests that arrived together run back to back, while the CPU's cache is warm.
         await asyncio.sleep(0)
-        while self._spent_this_turn.get(actor, 0) > _SLICE_SECONDS:
+        while self._spent_this_iteration.get(actor, 0) > _SLICE_SECONDS:
             await asyncio.sleep(0)
         if self._busy.wait_seconds(actor) > 0:
             with self._queued(actor):
@@ -82,8 +86,8 @@ class FairQueue:
                 self._busy.charge(actor, spent)
 
     async def interleave(self, actor: str, work: Callable[[], T]) -> T:
-        """For a watch, which is never refused or held back while the loop is idle."""
-        while self._spent_this_turn.get(actor, 0) > _SLICE_SECONDS:
+        """Like `run`, for watches: it yields to other callers, but never refuses or waits while the loop is idle."""
+        while self._spent_this_iteration.get(actor, 0) > _SLICE_SECONDS:
             await asyncio.sleep(0)
         started = time.thread_time()
         try:
@@ -92,15 +96,15 @@ class FairQueue:
             self._count(actor, time.thread_time() - started)
 
     async def run_serially(self, actor: str, work: Callable[[], Awaitable[T]]) -> T:
-        """One at a time for each caller, for work that holds a thread or much memory."""
+        """Run one at a time for each caller. For work that holds a thread or much memory."""
         with self._queued(actor):
             async with self._locks.setdefault(actor, asyncio.Lock()):
                 return await work()
 
     def _count(self, actor: str, seconds: float) -> None:
-        if not self._spent_this_turn:
-            asyncio.get_running_loop().call_soon(self._spent_this_turn.clear)
-        self._spent_this_turn[actor] = self._spent_this_turn.get(actor, 0) + seconds
+        if not self._spent_this_iteration:
+            asyncio.get_running_loop().call_soon(self._spent_this_iteration.clear)
+        self._spent_this_iteration[actor] = self._spent_this_iteration.get(actor, 0) + seconds
 
     @contextmanager
     def _queued(self, actor: str) -> Iterator[None]:

@@ -36,7 +36,7 @@ _TAINT_OF_CONDITION = {
 
 
 class ClusterRecord(Record):
-    """What the admin says and what the member says are separate fields, and are joined only for reading."""
+    """Admin-set and self-reported values are separate fields, and are merged only for reading."""
 
     name: str
     id: str
@@ -45,7 +45,7 @@ class ClusterRecord(Record):
     membership: Membership
     created_at: datetime
     created: int = 0
-    """The revision that created it, which tells it from an earlier cluster of the same name."""
+    """The revision that created it, which distinguishes it from an earlier cluster of the same name."""
     edited: int
     """The revision of the last change by an admin, which is the ETag."""
     described: int = 0
@@ -68,12 +68,12 @@ class ClusterRecord(Record):
     """By placement, as `namespace/name`, from the same report as `available`."""
 
     conditions: tuple[Condition, ...] = ()
-    """Only what is wrong. Health and the registry's taints follow from these."""
+    """Only abnormal conditions are present. Health and the registry's own taints are derived from them."""
     health_changed_at: datetime | None = None
     heard_at: float | None = None
-    """As of the last change of state. `Presence` knows of heartbeats since."""
+    """The last heartbeat as of the last change of state. `HeartbeatTracker` has the later ones."""
     healthy_since: float | None = None
-    """While it is NotReady but reports health again."""
+    """Set while the cluster is still NotReady but reports that it is healthy again."""
 
     def stored_at(self, revision: int, old: Self | None, now: float) -> Self:
         if old is None:
@@ -125,7 +125,7 @@ class ClusterRecord(Record):
         return self if len(kept) == len(self.conditions) else self.replace(conditions=kept)
 
     def to_wire(self) -> Cluster:
-        """With no `lastSeen`, which changes without the record."""
+        """`lastSeen` is left unset: it changes with every heartbeat, so `ClusterIndex` fills it in."""
         return Cluster(
             name=self.name,
             id=self.id,

@@ -1,4 +1,4 @@
-"""Drops what is too old to keep: the change log's tail and the audit trail's."""
+"""Deletes change log entries and audit entries that are past their retention."""
 
 from functools import partial
 

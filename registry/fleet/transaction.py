@@ -1,4 +1,4 @@
-"""What a use case may do while it holds the write lock."""
+"""The transaction that `Fleet.write` passes to its callback."""
 
 from typing import Any
 
@@ -10,12 +10,12 @@ _MAX_AUDIT_DETAIL = 2000
 
 
 class Transaction:
-    """Stages changes against a view that is exact: no other writer on any replica can move until this one ends."""
+    """Stages changes against a current view: no other writer on any replica can commit until this one ends."""
 
     def __init__(self, view: View, revision: int, now: float) -> None:
         self._view = view
         self.revision = revision
-        """Of the last change staged, or else of the view."""
+        """The revision of the last change staged, or the view's if there is none."""
         self.now = now
         self.changes: list[Change[Any]] = []
         self.blobs: dict[Address, bytes | None] = {}
@@ -28,7 +28,7 @@ class Transaction:
         return record
 
     def put(self, kind: Kind[RecordT], key: str, record: RecordT) -> RecordT:
-        """Gives the record as stored, with its revision. One that equals the present record changes nothing."""
+        """Stage a record and return it with its new revision. A record equal to the current one changes nothing."""
         old = self.get(kind, key)
         if old is not None and record.replace(revision=old.revision) == old:
             return old
@@ -42,11 +42,11 @@ class Transaction:
             self._stage(kind, key, old, None)
 
     def put_blob(self, kind: str, key: str, data: bytes | None) -> None:
-        """None deletes it."""
+        """Stage bulky data that stays out of the view and the log. None deletes it."""
         self.blobs[kind, key] = data
 
     def audit(self, actor: str, action: str, detail: str = "") -> None:
-        """Say who made the last change staged, if there is one. The detail must hold no secret."""
+        """Add an audit entry for the last change staged, if there is one. The detail must hold no secret."""
         if self.changes and not (self.notes and self.notes[-1].revision == self.revision):
             change = self.changes[-1]
             self.notes.append(
@@ -56,12 +56,12 @@ class Transaction:
             )
 
     def apply_staged(self) -> None:
-        """Show the staged changes to tables and indexes, for later decisions in this transaction.
+        """Make the staged changes visible in tables and indexes, for later reads in this transaction.
 
-        No reader sees them: they are taken back before the event loop runs again, and applied anew once committed.
+        This is not a commit. The writer reverts them before the event loop runs again, so no other reader sees them.
         """
         for change in self.changes[self._applied :]:
-            self._applied += 1  # First, so that a change whose index fails is taken back too.
+            self._applied += 1  # First, so that a change whose index fails is reverted too.
             self._view.apply([change])
 
     def revert_staged(self) -> None:

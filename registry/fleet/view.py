@@ -1,4 +1,11 @@
-"""The in-memory view: every stored object at one revision. Only the event loop touches it."""
+"""The view: every stored object in memory at one revision, like a shared informer cache for all kinds.
+
+SQL is the source of truth, but reads are answered from here. Each `Kind` of `Record` has a `Table`, and features add
+their own indexes to a table. Records are immutable, so a reader may keep one for as long as it likes.
+
+Only the event loop touches the view, and each update is applied with no `await` in between. Code that reads without
+awaiting therefore sees one consistent revision, and needs no lock.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -7,6 +14,7 @@ from typing import Any, Generic, Self, TypeVar
 from sortedcontainers import SortedList
 
 from registry.schema.base import Model
+from registry.schema.pydantic_internals import json_validator
 
 
 class Record(Model):
@@ -16,10 +24,10 @@ class Record(Model):
 
     def model_post_init(self, _: object, /) -> None:
         # Nothing asks a record which fields were given, and that set would be a third of its memory.
-        self.__pydantic_fields_set__.clear()
+        self.model_fields_set.clear()
 
     def stored_at(self, revision: int, old: Self | None, now: float) -> Self:
-        """A kind overrides this to keep fields that follow from its history."""
+        """The record as it is stored at this revision. Override it to maintain fields that depend on the old record."""
         return self.replace(revision=revision)
 
 
@@ -28,12 +36,13 @@ RecordT = TypeVar("RecordT", bound=Record)
 
 @dataclass(frozen=True, eq=False)
 class Kind(Generic[RecordT]):
+    """A type of stored object. Its name is stored with each object, so it can never change."""
+
     name: str
     model: type[RecordT]
 
     def decode(self, document: bytes) -> RecordT:
-        record: RecordT = self.model.__pydantic_validator__.validate_json(document)
-        return record
+        return json_validator(self.model)(document)
 
 
 @dataclass(slots=True, eq=False)
@@ -44,7 +53,7 @@ class Change(Generic[RecordT]):
     old: RecordT | None
     new: RecordT | None
     size: int = 0
-    """Of both sides as JSON, once known."""
+    """Bytes of `old` and `new` as JSON; zero until they are encoded."""
 
 
 class Table(Generic[RecordT]):
@@ -69,7 +78,7 @@ class Table(Generic[RecordT]):
         return len(self._records)
 
     def scan(self, *, prefix: str = "", after: str | None = None) -> Iterator[tuple[str, RecordT]]:
-        """In key order. Finish or drop the iterator before the next await."""
+        """Iterate in key order. Finish or drop the iterator before the next await."""
         for key in self._keys.irange(max(prefix, after or "")):
             if not key.startswith(prefix):
                 return
@@ -77,10 +86,10 @@ class Table(Generic[RecordT]):
                 yield key, self._records[key]
 
     def index(self, update: Callable[[str, RecordT | None, RecordT | None], None]) -> None:
-        """Keep a derived structure in step, through `update(key, old, new)`.
+        """Keep a derived structure up to date, through `update(key, old, new)`.
 
-        It also sees changes that a transaction tries and takes back, so it must do nothing but mirror them. To act on
-        what was committed, use `Feed.subscribe`.
+        `update` also sees staged changes that are later reverted, so it must have no other side effects. To act on
+        committed changes, use `Feed.subscribe`.
         """
         self._indexes.append(update)
         for key, record in self._records.items():
@@ -135,7 +144,7 @@ class View:
         self.tables: dict[str, Table[Any]] = {}
 
     def table(self, kind: Kind[RecordT]) -> Table[RecordT]:
-        """A kind is loaded and followed only if its table is asked for before the fleet opens."""
+        """The table of a kind. Only kinds that were asked for before the first load are loaded and followed."""
         if kind.name not in self.tables:
             if self.revision:
                 raise RuntimeError(f"kind {kind.name} was first used after the view was loaded")
@@ -143,7 +152,7 @@ class View:
         return self.tables[kind.name]
 
     def apply(self, changes: Iterable[Change[Any]]) -> None:
-        """Each change's `old` becomes the record that it replaced here."""
+        """Apply changes, setting each one's `old` to the record that it replaced."""
         for change in changes:
             table = self.tables[change.kind.name]
             change.old = table.get(change.key)

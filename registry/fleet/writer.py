@@ -1,7 +1,16 @@
-"""The one path by which objects change.
+"""The only path by which stored objects change.
 
-Lock the counter, bring the view to its revision, let each waiting use case decide, store it all, commit, apply.
-Writes that queue up meanwhile share the next SQL transaction, and so one flush to disk.
+A write is a callback that stages changes in a `Transaction`. The writer:
+
+1. locks the counter row in SQL, which excludes the writers of all other replicas;
+2. brings the view up to the counter's revision;
+3. runs the waiting callbacks on the event loop, each seeing what the earlier ones staged;
+4. stores the objects, with one log entry and one revision for each change, and commits;
+5. applies the changes to the view, and only then answers the callers.
+
+So a callback decides on current data and never meets a conflict, and revisions follow commit order, which a SQL
+sequence would not guarantee. Writes that queue up meanwhile share the next SQL transaction and its one flush to disk
+(group commit). If a group cannot be stored, its writes are retried one at a time, so that only the bad one fails.
 """
 
 import asyncio
@@ -27,8 +36,8 @@ T = TypeVar("T")
 
 MAX_WAITING_WRITES = 10_000
 _DECIDING_SECONDS = 0.02
-_BUSY_TURN_SECONDS = 0.002
-_GATHERING_SECONDS = 0.05
+_BUSY_ITERATION_SECONDS = 0.002
+_BATCHING_SECONDS = 0.05
 _FEW_WRITES = 8
 
 log = structlog.get_logger()
@@ -39,14 +48,14 @@ class _Write:
     decide: Callable[[Transaction], Any]
     outcome: asyncio.Future[Any]
     result: Any = None
-    refusal: Exception | None = None
-    """Held back until the commit, since it may rest on earlier writes of the group that are never stored."""
-    alone: bool = False
-    """Set once a group that it was in could not be stored, so that only the write at fault fails."""
+    error: Exception | None = None
+    """What `decide` raised. It waits for the commit, since it may depend on earlier writes that end up not stored."""
+    isolated: bool = False
+    """Set after its group could not be stored: the write is then retried in a group of its own."""
 
-    def conclude(self) -> None:
-        if self.refusal:
-            self.fail(self.refusal)
+    def resolve(self) -> None:
+        if self.error:
+            self.fail(self.error)
         elif not self.outcome.done():
             self.outcome.set_result(self.result)
 
@@ -62,7 +71,7 @@ class _Group:
     writes: list[_Write] = field(default_factory=list)
     storing: bool = False
     ended: bool = False
-    """Its thread may outlive it, and must then take no more writes."""
+    """After a timeout the SQL thread may still be running, and must then take no more writes."""
 
 
 class Writer:
@@ -91,7 +100,7 @@ class Writer:
     async def _drain(self) -> None:
         while self._waiting:
             if len(self._waiting) < _FEW_WRITES:
-                await _gather_while_busy()
+                await _batch_while_busy()
             group = _Group()
             try:
                 await self._commit(group)
@@ -99,7 +108,7 @@ class Writer:
                 self._fail(group, error)
             else:
                 for write in group.writes:
-                    write.conclude()
+                    write.resolve()
 
     def _fail(self, group: _Group, error: Exception) -> None:
         failed = group.writes
@@ -109,18 +118,18 @@ class Writer:
             self._waiting.clear()
         elif group.storing and len(failed) > 1:
             for write in failed:
-                write.alone = True
+                write.isolated = True
             self._waiting.extendleft(reversed(failed))
             return
         for write in failed:
             write.fail(error)
 
     async def _commit(self, group: _Group) -> None:
-        """If it is not known whether the commit happened, the writes fail and the follower finds out."""
+        """Commit one group. If the outcome is unknown, its writes fail, and the follower applies them if they landed."""
         loop = asyncio.get_running_loop()
 
         async def decide(update: Update) -> list[Transaction]:
-            self._follower.absorb(update)
+            self._follower.apply(update)
             return [] if group.ended else self._decide(group.writes)
 
         def transact(connection: Connection) -> Update:
@@ -136,13 +145,13 @@ class Writer:
         finally:
             group.ended = True
         group.storing = False
-        self._follower.absorb(committed)
+        self._follower.apply(committed)
 
     def _decide(self, group: list[_Write]) -> list[Transaction]:
-        """Each use case sees what those before it staged. One that raises leaves nothing behind."""
+        """Run waiting callbacks. Each sees what the earlier ones staged, and one that raises leaves nothing behind."""
         transactions: list[Transaction] = []
         deadline = time.monotonic() + _DECIDING_SECONDS
-        while self._waiting and (not group or (time.monotonic() < deadline and not group[0].alone)):
+        while self._waiting and (not group or (time.monotonic() < deadline and not group[0].isolated)):
             write = self._waiting.popleft()
             if write.outcome.done():  # Its caller was cancelled.
                 continue
@@ -152,10 +161,10 @@ class Writer:
             revision = transactions[-1].revision if transactions else self._view.revision
             transaction = Transaction(self._view, revision, self._clock.now())
             try:
-                write.result, write.refusal = write.decide(transaction), None
+                write.result, write.error = write.decide(transaction), None
             except Exception as error:
                 transaction.revert_staged()
-                write.refusal = error
+                write.error = error
             else:
                 transactions.append(transaction)
         for transaction in reversed(transactions):
@@ -170,12 +179,12 @@ class Writer:
         return changes
 
 
-async def _gather_while_busy() -> None:
-    """A commit costs as much as several queries, so a process with no time to spare lets more writes share one."""
+async def _batch_while_busy() -> None:
+    """A commit costs as much as several queries, so a busy process waits briefly for more writes to share it."""
     started = time.monotonic()
     await asyncio.sleep(0)
-    if time.monotonic() - started > _BUSY_TURN_SECONDS:
-        await asyncio.sleep(_GATHERING_SECONDS)
+    if time.monotonic() - started > _BUSY_ITERATION_SECONDS:
+        await asyncio.sleep(_BATCHING_SECONDS)
 
 
 def _entry_of(change: Change[Any]) -> LogEntry:

@@ -1,1 +1,1 @@
-"""Keys, certificates, tokens, identity documents, and who may do what."""
+"""Authentication and permissions: keys, certificates, access tokens and identity tokens."""

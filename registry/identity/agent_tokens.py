@@ -1,4 +1,8 @@
-"""What a member's key is bound to, and the nonces and short-lived access tokens that it is exchanged with."""
+"""Authenticates agents: each member's public key, the nonces that it signs, and its short-lived access tokens.
+
+Nonces and access tokens are not stored when issued. They carry a MAC made with the sealing key, so any replica can
+check them from memory. Only used nonces are stored, to prevent replay.
+"""
 
 import secrets
 
@@ -17,7 +21,7 @@ NONCE_SECONDS = 60
 
 
 class CredentialRecord(Record):
-    """A member's key and its place in the order of reports. Kept apart, so that a restart is no cluster event."""
+    """A member's key, epoch and last report number. Apart from the cluster, so that restarts cause no watch event."""
 
     name: str
     thumbprint: str
@@ -28,7 +32,7 @@ class CredentialRecord(Record):
     sequence: int = 0
 
     def is_current(self, agent: Agent) -> bool:
-        """Whether this is the agent whose word counts now."""
+        """Whether this agent holds the current key and epoch, so that its reports are accepted."""
         return (agent.key_thumbprint, agent.epoch, agent.run) == (
             self.thumbprint,
             self.epoch,
@@ -39,8 +43,8 @@ class CredentialRecord(Record):
 CREDENTIAL = Kind("Credential", CredentialRecord)
 
 
-class Lapsed(Unauthenticated):
-    """What honest agents meet: an access token that ran out, or a key that was replaced or has yet to join."""
+class StaleCredential(Unauthenticated):
+    """An expired access token, or a key that was replaced or has not joined. Honest agents run into these."""
 
 
 def revoked(name: str) -> Forbidden:
@@ -75,19 +79,20 @@ class AgentTokens:
         return self._sealer.stamp("access", f"{PREFIX}{thumbprint}.{epoch}.{run}.{expires}")
 
     def authenticate(self, bearer: str) -> Agent:
-        """From memory, and against the present membership, so that a revocation ends every token at once."""
+        """Check a token in memory and against current membership, so that revocation takes effect at once."""
         text = self._sealer.read_stamped("access", bearer)
         if text is None:
             raise Unauthenticated("the access token is not one of ours")
         _, thumbprint, epoch, run, expires = text.split(".")
         if int(expires) <= self._clock.now():
-            raise Lapsed("the access token has expired; open a new session", code="Unauthenticated")
+            raise StaleCredential("the access token has expired; open a new session", code="Unauthenticated")
         return self.holder_of(thumbprint, int(epoch), run)
 
     def holder_of(self, thumbprint: str, epoch: int = 0, run: str = "") -> Agent:
+        """The agent that has this key. Raises if the key is unknown or its cluster was revoked."""
         name = self.name_by_thumbprint.get(thumbprint)
         if name is None:
-            raise Lapsed(
+            raise StaleCredential(
                 "no member has this key: it was removed, its key was replaced, "
                 "or the registry was restored to a time before it joined",
                 code="UnknownMember",

@@ -1,4 +1,4 @@
-"""Turns a bearer token into a caller, and keeps strangers' failures cheap."""
+"""Resolves a bearer token to a caller, and rate-limits failed attempts by address."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -15,12 +15,12 @@ T = TypeVar("T")
 
 class Authenticator:
     def __init__(
-        self, fleet: Fleet, users: api_tokens.ApiTokens, agents: agent_tokens.AgentTokens, outside: OidcVerifier | None
+        self, fleet: Fleet, users: api_tokens.ApiTokens, agents: agent_tokens.AgentTokens, oidc: OidcVerifier | None
     ) -> None:
         self._fleet = fleet
         self._users = users
         self._agents = agents
-        self._outside = outside
+        self._oidc = oidc
         self._failures = TokenBuckets(per_second=5, burst=100)
 
     async def identify(self, bearer: str) -> Caller:
@@ -28,20 +28,18 @@ class Authenticator:
             return self._agents.authenticate(bearer)
         if bearer.startswith(api_tokens.PREFIX):
             return self._users.authenticate(bearer)
-        if self._outside and bearer.count(".") == 2:
-            return await self._outside.authenticate(bearer)
-        raise Unauthenticated(
-            "the token is not an access token; join tokens and identity documents are not accepted here"
-        )
+        if self._oidc and bearer.count(".") == 2:
+            return await self._oidc.authenticate(bearer)
+        raise Unauthenticated("the token is not an access token; join tokens and identity tokens are not accepted here")
 
     async def attempt(self, address: str, check: Callable[[], Awaitable[T]]) -> T:
-        """Run a check of credentials. Only failures are limited, so a neighbour's guesses never lock anyone out."""
+        """Run a credential check. Only failures are limited, so guesses from a shared address lock no valid caller out."""
         try:
             return await check()
-        except agent_tokens.Lapsed:
-            pass  # It guesses no secret, and only a 401 tells an agent to open a session or try its next key.
+        except agent_tokens.StaleCredential:
+            pass  # Not a guess, so not limited: the agent needs the 401 to open a new session or try its next key.
         except Unauthenticated:
             self._failures.spend(address, "failed attempts from this address")
-        # Another replica may have just made the credential.
+        # Another replica may have just created the credential.
         await self._fleet.follower.catch_up()
         return await check()

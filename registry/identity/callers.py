@@ -1,4 +1,4 @@
-"""Who is calling, and how far that reaches."""
+"""Authenticated callers and their permissions."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from registry.schema.access import Role
 from registry.schema.errors import Forbidden
 
 Access = Literal["anyone", "agent", "member", "viewer", "scheduler", "admin", "owner"]
-"""What a route asks for. An `agent` holds a cluster's key, and a `member` is one whose cluster was admitted.
+"""What a route requires. An `agent` holds a cluster's key, and a `member` is one whose cluster was approved.
 Each role includes those before it, and an `owner` is an admin with no limit on cluster sets or namespaces."""
 
 _ACCESS_OF_ROLE: dict[Role, frozenset[Access]] = {
@@ -20,7 +20,7 @@ _ACCESS_OF_ROLE: dict[Role, frozenset[Access]] = {
 
 @dataclass(frozen=True, slots=True)
 class User:
-    """A person or program with a role. A limit of None is no limit."""
+    """A person or program with a role. None for `cluster_sets` or `namespaces` means all of them."""
 
     name: str
     actor: str

@@ -1,4 +1,4 @@
-"""Identity documents: the registry's signed word on who a member is. It accepts none as a credential itself."""
+"""Issues identity tokens: JWTs that tell third parties who a member is. The registry itself never accepts one."""
 
 import secrets
 
@@ -13,7 +13,7 @@ from registry.schema.claims import IDENTITY_CLAIMS
 from registry.schema.errors import Conflict
 from registry.schema.identity import IDENTITY_TYPE, IdentityDocument, IdentityToken, KeySet, OpenIdConfiguration
 
-# A document travels in an Authorization header, which proxies commonly cap at 8 KiB.
+# A token travels in an Authorization header, which proxies commonly cap at 8 KiB.
 MAX_DOCUMENT_CLAIM_BYTES = 2048
 _BACKDATE_SECONDS = 60
 
@@ -35,7 +35,7 @@ class Issuer:
         if cluster.membership != "Member":
             raise Conflict(f"cluster {cluster.name} is {cluster.membership}, not a member", code="NotAMember")
         now = int(self._clock.now())
-        claims = _smallest(cluster.claims)
+        claims = _claims_that_fit(cluster.claims)
         document = IdentityDocument(
             iss=self._url,
             sub=f"cluster:{cluster.cluster_set}:{cluster.id}",
@@ -56,11 +56,12 @@ class Issuer:
         return IdentityToken(token=jose.sign(document, key, IDENTITY_TYPE), expires_at=timestamp(document.exp))
 
 
-def _smallest(claims: dict[str, str]) -> dict[str, str]:
-    kept, room = {}, MAX_DOCUMENT_CLAIM_BYTES
+def _claims_that_fit(claims: dict[str, str]) -> dict[str, str]:
+    """As many claims as the size limit allows: identity claims first, then the shortest."""
+    kept, bytes_left = {}, MAX_DOCUMENT_CLAIM_BYTES
     for name in sorted(claims, key=lambda name: (name not in IDENTITY_CLAIMS, len(name) + len(claims[name]))):
-        room -= len(orjson.dumps({name: claims[name]}))
-        if room < 0:
+        bytes_left -= len(orjson.dumps({name: claims[name]}))
+        if bytes_left < 0:
             break
         kept[name] = claims[name]
     return kept

@@ -1,7 +1,12 @@
-"""The registry's own keys: one that signs identity documents, the TLS CA, and the root that join tokens pin.
+"""The registry's own keys, and their rotation.
 
-A key is prepared (published but unused), then active, then retired (still published), then pruned. Which one is active
-follows from the time alone, so replicas switch together. Roots are never pruned, as each vouches for the next.
+There is a series of keys for each purpose: `signing` signs identity tokens, `ca` signs the TLS certificate, and `root`
+signs the trust bundle and is what join tokens pin. Private keys are stored encrypted with the sealing key.
+
+A key is prepared (published, so that verifiers learn it before it is used), then active, then retired (still published,
+so that what it signed stays valid), then deleted. The active key is determined by the time alone, so all replicas
+switch together without a write. Roots are never deleted: each signs its successor, so an agent that pinned an old one
+can follow the chain to the newest.
 """
 
 import base64
@@ -30,16 +35,16 @@ YEAR = 365 * DAY
 class Schedule:
     lifetime: float
     """A successor is prepared when a third of this is left."""
-    notice: float
+    lead_time: float
     """How long a key is published before it is used."""
-    afterlife: float
+    retention: float
     """How long it stays published after its successor took over."""
 
 
 SCHEDULES: dict[KeyPurpose, Schedule] = {
-    "signing": Schedule(45 * DAY, notice=HOUR, afterlife=2 * MAX_IDENTITY_SECONDS),
-    "ca": Schedule(10 * YEAR, notice=30 * DAY, afterlife=DAY),
-    "root": Schedule(10 * YEAR, notice=0, afterlife=float("inf")),
+    "signing": Schedule(45 * DAY, lead_time=HOUR, retention=2 * MAX_IDENTITY_SECONDS),
+    "ca": Schedule(10 * YEAR, lead_time=30 * DAY, retention=DAY),
+    "root": Schedule(10 * YEAR, lead_time=0, retention=float("inf")),
 }
 
 
@@ -49,7 +54,7 @@ class KeyRecord(Record):
     generation: int
     public_key: jose.Jwk
     sealed_private_key: str | None
-    """Destroyed in a root that has been succeeded."""
+    """None for a root that has a successor: its private key is destroyed."""
     activates_at: float
     expires_at: float
     certificate: str | None = None
@@ -66,7 +71,7 @@ class Keyring:
         self._keys = fleet.table(KEY)
 
     def published(self, purpose: KeyPurpose) -> list[KeyRecord]:
-        """Oldest first."""
+        """Every key of this purpose, oldest first."""
         return sorted((key for key in self._keys.values() if key.purpose == purpose), key=lambda key: key.generation)
 
     def active(self, purpose: KeyPurpose) -> KeyRecord:
@@ -89,30 +94,32 @@ class Keyring:
         )
 
     async def rotate(self, purpose: KeyPurpose, *, immediately: bool, actor: str) -> KeyRecord:
+        """Prepare the next key. With `immediately` it is active at once, and older keys but roots are deleted."""
+
         def decide(tx: Transaction) -> KeyRecord:
             if immediately and purpose != "root":
                 for withdrawn in self.published(purpose):
                     tx.delete(KEY, withdrawn.id)
-            return self._prepare(tx, purpose, 0 if immediately else SCHEDULES[purpose].notice, actor)
+            return self._prepare(tx, purpose, 0 if immediately else SCHEDULES[purpose].lead_time, actor)
 
         return await self._fleet.write(decide)
 
     async def maintain(self) -> None:
-        """Make the keys that are missing or due, and prune those that nothing relies on any more."""
+        """Create the keys that are missing or due, and delete those that nothing relies on any more."""
 
         def decide(tx: Transaction) -> None:
             for purpose, schedule in SCHEDULES.items():
                 keys = self.published(purpose)
                 left = keys[-1].expires_at - tx.now if keys else 0
                 if left < schedule.lifetime / 3:
-                    self._prepare(tx, purpose, max(0, min(schedule.notice, left / 2)), "registry")
+                    self._prepare(tx, purpose, max(0, min(schedule.lead_time, left / 2)), "registry")
                 for key, successor in pairwise(keys):
-                    if tx.now - successor.activates_at > schedule.afterlife:
+                    if tx.now - successor.activates_at > schedule.retention:
                         tx.delete(KEY, key.id)
 
         await self._fleet.write(decide)
 
-    def _prepare(self, tx: Transaction, purpose: KeyPurpose, notice: float, actor: str) -> KeyRecord:
+    def _prepare(self, tx: Transaction, purpose: KeyPurpose, lead_time: float, actor: str) -> KeyRecord:
         private_key, older = jose.generate_key(), self.published(purpose)
         key_id, public_key = private_key.thumbprint(), jose.public_jwk(private_key)
         expires_at = tx.now + SCHEDULES[purpose].lifetime
@@ -126,7 +133,7 @@ class Keyring:
             generation=older[-1].generation + 1 if older else 1,
             public_key=public_key,
             sealed_private_key=base64.b64encode(sealed).decode(),
-            activates_at=tx.now + notice,
+            activates_at=tx.now + lead_time,
             expires_at=expires_at,
             certificate=create_ca(private_key.raw_value, key_id, tx.now, expires_at) if purpose == "ca" else None,  # type: ignore[arg-type]
         )

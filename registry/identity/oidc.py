@@ -1,4 +1,4 @@
-"""Sign-in with tokens from an outside OpenID Connect issuer, whose groups map to roles."""
+"""Verifies tokens from an external OpenID Connect issuer, and maps their groups to roles."""
 
 import asyncio
 import ssl
@@ -35,7 +35,7 @@ class OidcVerifier:
         self._keys: KeySet | None = None
         self._tried_at = float("-inf")
         self._fetching = asyncio.Lock()
-        # Issuers put members of their own in the header, such as Entra's x5t and nonce.
+        # Issuers put their own parameters in the header, such as Entra's x5t and nonce.
         self._rules = jws.JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
         self._rules.max_header_length = 8192
 
@@ -59,7 +59,7 @@ class OidcVerifier:
         return self._user(claims)
 
     def _peek(self, bearer: str) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The header and claims, unchecked, by the issuer's rules and not those of our own messages."""
+        """The header and claims, not yet verified. Parsed by looser rules than the registry's own messages."""
         try:
             parsed = jws.extract_compact(bearer.encode(), registry=self._rules)
             return dict(parsed.headers()), dict(orjson.loads(parsed.payload))
@@ -88,7 +88,7 @@ class OidcVerifier:
         return self._keys
 
     def _due(self, key_id: object) -> bool:
-        """An unknown key may be a new one, but strangers must not be able to make us flood the issuer."""
+        """Whether to fetch the keys again. An unknown key id hastens it, within a limit that protects the issuer."""
         return self._clock.now() - self._tried_at > (_KEYS_SECONDS if self._knows(key_id) else _REFETCH_SECONDS)
 
     def _knows(self, key_id: object) -> bool:
@@ -110,7 +110,7 @@ class OidcVerifier:
 
 
 def _usable_keys(published: list[Any]) -> KeySet:
-    """A key that cannot be used is passed over (RFC 7517, 5), as is one too short to trust (RFC 7518, 3.3)."""
+    """Skip keys that cannot be used (RFC 7517, 5) or are too short to trust (RFC 7518, 3.3)."""
     keys: list[Key] = []
     for jwk in published:
         with suppress(JoseError, ValueError, KeyError, TypeError):

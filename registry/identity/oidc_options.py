@@ -17,7 +17,7 @@ class GroupRole(Grant):
 
 
 class RoleMap(Input):
-    """The first entry whose group a person is in decides. Merging several could grant what none of them does."""
+    """The first entry that matches one of the user's groups applies. Merging entries could grant more than any one."""
 
     roles: list[GroupRole]
 
@@ -30,10 +30,10 @@ class OidcOptions:
     username_claim: str = "sub"
     groups_claim: str = "groups"
     certificates: str | None = None
-    """PEM of the CAs to trust the issuer by; by default the system's."""
+    """The CAs that verify the issuer's TLS certificate, as PEM. Default: the system's."""
 
 
 def is_safe_to_fetch(url: str) -> bool:
-    """Whoever can alter the issuer's keys on their way can sign in as anyone."""
+    """HTTPS or loopback only: whoever can alter the issuer's keys in transit can sign in as anyone."""
     parts = urlsplit(url)
     return parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in _LOOPBACK)

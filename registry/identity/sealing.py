@@ -1,4 +1,7 @@
-"""The sealing key: kept outside the database, so that a copy of the database alone gives no secret."""
+"""The sealing key, which encrypts the secrets in the database and authenticates the tokens that are not stored.
+
+It is kept outside the database, so that a copy of the database alone reveals no secret.
+"""
 
 import base64
 import hmac
@@ -29,11 +32,11 @@ class Sealer:
 
     @property
     def check(self) -> str:
-        """Public; equal for two sealers exactly when their keys are."""
+        """A public fingerprint of the key."""
         return self.tag("check", "")
 
     def seal(self, plaintext: bytes, context: str) -> bytes:
-        """The context says what this is, so that one sealed value cannot be put in another's place."""
+        """Encrypt. The context names the value, so that one ciphertext cannot be substituted for another."""
         nonce = secrets.token_bytes(_NONCE_BYTES)
         return nonce + self._cipher.encrypt(nonce, plaintext, context.encode())
 
@@ -41,16 +44,17 @@ class Sealer:
         return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], context.encode())
 
     def tag(self, purpose: str, text: str) -> str:
-        """A keyed digest that only this registry's replicas can make."""
+        """A MAC of the text, which only holders of the sealing key can compute."""
         tagger = self._tagger.copy()  # Half the cost of keying a new one, on every heartbeat.
         tagger.update(f"{purpose}\n{text}".encode())
         return base64.urlsafe_b64encode(tagger.digest()).rstrip(b"=").decode()
 
     def stamp(self, purpose: str, text: str) -> str:
+        """The text with its MAC appended."""
         return f"{text}.{self.tag(purpose, text)}"
 
     def read_stamped(self, purpose: str, stamped: str) -> str | None:
-        """The text, if this registry stamped it for this purpose."""
+        """The text of a `stamp`, or None if its MAC is wrong or was made for another purpose."""
         text, _, tag = stamped.rpartition(".")
         return text if hmac.compare_digest(tag.encode(), self.tag(purpose, text).encode()) else None
 
@@ -63,7 +67,7 @@ def read_sealer(path: Path) -> Sealer:
 
 
 async def open_sealer(database: Database, path: Path) -> Sealer:
-    """The database's sealing key, which is made only for a database that has none yet."""
+    """Load the sealing key and check that it is this database's. It is generated only for a new database."""
     if not path.exists():
         if await database.read(read_sealing_check) is None:
             _create_key_file(path)
@@ -76,11 +80,11 @@ async def open_sealer(database: Database, path: Path) -> Sealer:
 
 
 def _create_key_file(path: Path) -> None:
-    # Linked into place whole, so that of several processes that start together one wins and all read its key.
-    with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
-        draft.write(secrets.token_urlsafe(_MIN_KEY_BYTES).encode() + b"\n")
-        draft.flush()
-        os.fsync(draft.fileno())
+    # A hard link is atomic and never overwrites, so processes that start together all end up with the same key.
+    with tempfile.NamedTemporaryFile(dir=path.parent) as temporary:
+        temporary.write(secrets.token_urlsafe(_MIN_KEY_BYTES).encode() + b"\n")
+        temporary.flush()
+        os.fsync(temporary.fileno())
         with suppress(FileExistsError):
-            path.hardlink_to(draft.name)
+            path.hardlink_to(temporary.name)
     sync_directory(path.parent)

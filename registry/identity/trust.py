@@ -1,4 +1,4 @@
-"""The trust bundle that the registry publishes."""
+"""The trust bundle: the CAs that agents should trust for the registry's TLS, signed by the root key."""
 
 import hashlib
 from collections.abc import Sequence
@@ -10,10 +10,12 @@ from registry.schema.trust import BUNDLE_TYPE, Root, Trust, TrustBundle
 
 
 class TrustPublisher:
-    def __init__(self, fleet: Fleet, keyring: Keyring, outside_certificates: Sequence[str], system_roots: bool) -> None:
+    def __init__(
+        self, fleet: Fleet, keyring: Keyring, external_certificates: Sequence[str], system_roots: bool
+    ) -> None:
         self._clock = fleet.clock
         self._keyring = keyring
-        self._outside_certificates = outside_certificates
+        self._external_certificates = external_certificates
         self._system_roots = system_roots
         self._version: str | None = None
         self._signed: tuple[tuple[str, int], TrustBundle] | None = None
@@ -21,16 +23,17 @@ class TrustPublisher:
 
     @property
     def pin(self) -> str:
+        """The root key's thumbprint, which join tokens carry."""
         return self._keyring.active("root").id
 
     @property
     def certificates(self) -> list[str]:
         own = [key.certificate for key in self._keyring.published("ca") if key.certificate]
-        return [*own, *self._outside_certificates]
+        return [*own, *self._external_certificates]
 
     @property
     def version(self) -> str:
-        """Goes into every heartbeat reply. It covers the signing keys too, which agents keep a copy of."""
+        """A digest of the bundle and the signing keys. Heartbeat replies carry it, so agents know when to refetch."""
         if self._version is None:
             signing = [key.id for key in self._keyring.published("signing")]
             content = f"{self.pin}{self._system_roots}{self.certificates}{signing}"
@@ -38,7 +41,7 @@ class TrustPublisher:
         return self._version
 
     def bundle(self) -> TrustBundle:
-        """Anyone may ask, so it is signed at most once a second."""
+        """The route needs no authentication, so the bundle is cached and signed at most once a second."""
         issued_at = int(self._clock.now())
         if self._signed is None or self._signed[0] != (self.version, issued_at):
             roots = self._keyring.published("root")

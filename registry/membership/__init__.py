@@ -1,1 +1,1 @@
-"""Use cases of a cluster's life: join, approve, report, stay alive, leave."""
+"""A cluster's lifecycle: joining, approval, sessions, reports, liveness and leaving."""

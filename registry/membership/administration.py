@@ -16,7 +16,7 @@ from registry.schema.errors import Conflict, NotFound
 
 
 def store_edit(tx: Transaction, old: ClusterRecord, new: ClusterRecord, actor: str, action: str) -> ClusterRecord:
-    """Store a change that moves the ETag, unless it changes nothing."""
+    """Store and audit an edit, and advance the ETag. An edit that changes nothing is not stored."""
     if new == old:
         return old
     stored = tx.put(CLUSTER, new.name, new.replace(edited=tx.revision + 1))
@@ -49,12 +49,12 @@ class Administration:
         return await self._edit(name, user, if_match, "approve", admit)
 
     async def revoke(self, name: str, user: User, if_match: str | None) -> ClusterRecord:
-        def bar(tx: Transaction, cluster: ClusterRecord) -> ClusterRecord:
+        def mark_revoked(tx: Transaction, cluster: ClusterRecord) -> ClusterRecord:
             if cluster.membership != "Revoked":
                 self._end_rejoin_tokens(tx, name)
             return cluster.replace(membership="Revoked")
 
-        return await self._edit(name, user, if_match, "revoke", bar)
+        return await self._edit(name, user, if_match, "revoke", mark_revoked)
 
     async def remove(self, name: str, user: User, if_match: str | None) -> None:
         def decide(tx: Transaction) -> None:
@@ -65,6 +65,7 @@ class Administration:
         await self._fleet.write(decide)
 
     def erase(self, tx: Transaction, name: str) -> None:
+        """Delete a cluster with its credential, its last report and its rejoin tokens."""
         self._end_rejoin_tokens(tx, name)
         tx.put_blob(SIGNED_REPORT, name, None)
         tx.delete(CREDENTIAL, name)

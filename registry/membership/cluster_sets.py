@@ -1,4 +1,4 @@
-"""Cluster sets."""
+"""Creates, updates and deletes cluster sets, the groups of clusters on which permissions are granted."""
 
 from registry.fleet.cluster_index import ClusterIndex
 from registry.fleet.fleet import Fleet

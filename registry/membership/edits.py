@@ -20,9 +20,10 @@ def refuse_reserved(field: str, keys: Iterable[str]) -> None:
 
 
 def admin_taints(field: str, wanted: Sequence[Taint], old: Sequence[Taint], now: float) -> tuple[Taint, ...]:
-    """A taint that stays keeps its time, so that a toleration's countdown does not start again.
+    """The taints to store for an admin's list.
 
-    The registry's own are passed over, since a client that edits the list it read sends them back.
+    An existing taint keeps its `timeAdded`, so that `tolerationSeconds` does not restart. The registry's own taints are
+    ignored, since a client that edits the list that it read sends them back.
     """
     taints = [taint for taint in wanted if taint.key not in REGISTRY_TAINTS]
     refuse_reserved(field, (taint.key for taint in taints))

@@ -42,20 +42,20 @@ class Joining:
         statement = jose.verify(request.proof, key, JOIN_TYPE, JoinStatement)
         if statement.token_id != text.id:
             raise jose.BadSignature("the proof was made for another join token")
-        # 2. A stranger gets no transaction, and learns nothing of which names are taken.
+        # 2. Check the token first, so that an anonymous caller causes no write and cannot probe for taken names.
         if repeated := self._repeated_join(statement, thumbprint):
             return repeated
         self._join_tokens.usable(text)
 
         def decide(tx: Transaction) -> Admission:
-            # 3. The same again, now that nothing can change.
+            # 3. Repeat those checks under the write lock.
             if repeated := self._repeated_join(statement, thumbprint):
                 return repeated
             token = self._join_tokens.usable(text)
             cluster = self._rejoined(token, statement) if token.rejoin else self._new(tx, token, statement)
             if holder := self._name_by_thumbprint.get(thumbprint):
                 raise Conflict(f"this key already belongs to cluster {holder}", code="KeyTaken")
-            # 4. Spend the token and bind the key. A rejoin ends the old key by replacing it.
+            # 4. Spend the token and bind the key. A rejoin replaces the old key, which stops working.
             name = cluster.name
             tx.put(JOIN_TOKEN, token.id, token.replace(uses_left=token.uses_left - 1))
             tx.put(
@@ -72,7 +72,7 @@ class Joining:
         return await self._fleet.write(decide)
 
     def _repeated_join(self, statement: JoinStatement, thumbprint: str) -> Admission | None:
-        """The answer again for an agent that lost it, which spends nothing."""
+        """The same answer again for an agent that retries a successful join. It does not use the token."""
         cluster = self._clusters.get(self._name_by_thumbprint.get(thumbprint, ""))
         if cluster is None or cluster.id != statement.id or statement.name not in (None, cluster.name):
             return None
@@ -103,7 +103,7 @@ class Joining:
 
     def _rejoined(self, token: JoinTokenRecord, statement: JoinStatement) -> ClusterRecord:
         cluster = self._clusters[token.rejoin or ""]
-        # A declared cluster whose id was never given has its name as a stand-in.
+        # A declared cluster whose id was never given has its name as a placeholder.
         id_is_open = cluster.source == "Declared" and cluster.id == cluster.name
         if (
             statement.name not in (None, cluster.name)

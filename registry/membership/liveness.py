@@ -1,4 +1,8 @@
-"""Turns what was heard into conditions: unreachable, recovered, cloned. Only these changes of state enter the log."""
+"""Derives clusters' conditions from their heartbeats, as the node lifecycle controller does for nodes.
+
+The leader calls `check` periodically. It sets and clears Unreachable, clears NotReady once a cluster has been healthy
+for half a lease, and sets IdentityConflict while two agents use one key. Only these changes are written to the log.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -31,32 +35,34 @@ class Liveness:
         self._groups = self._clusters.group_by(_groups_of)
         self._next_sweep = 0.0
         self._next_pruning = 0.0
-        fleet.feed.subscribe(self._notice)
+        fleet.feed.subscribe(self._on_changes)
 
     def outage_detector(self, cluster_set: str | None = None) -> MassOutageDetector:
-        """In one set, or the whole fleet. It visits every cluster, so ask once for a pass and not for each item."""
+        """For one set or the whole fleet. It visits every cluster, so build it once for each pass, not for each item."""
         clusters = (cluster for cluster in self._clusters.values() if cluster_set in (None, cluster.cluster_set))
         return MassOutageDetector(self._heartbeats, clusters)
 
     async def check(self) -> None:
         heartbeats = self._heartbeats
-        suspects = {*self._overdue(), *self._groups.get("troubled", ()), *heartbeats.seen_superseded}
-        suspects.update(
-            name for name in self._groups.get("unreachable", ()) if self._heard_lately(heartbeats.seen.get(name, 0))
+        to_check = {*self._overdue(), *self._groups.get("recheck", ()), *heartbeats.seen_superseded}
+        to_check.update(
+            name for name in self._groups.get("unreachable", ()) if self._is_recent(heartbeats.seen.get(name, 0))
         )
         now = self._fleet.clock.now()
-        due = [name for name in suspects if name in self._clusters and self._judge(name, now) != self._clusters[name]]
+        due = [
+            name for name in to_check if name in self._clusters and self._evaluate(name, now) != self._clusters[name]
+        ]
         try:
             for start in range(0, len(due), _PER_TRANSACTION):
-                await self._fleet.write(partial(self._store_verdicts, due[start : start + _PER_TRANSACTION]))
+                await self._fleet.write(partial(self._store_conditions, due[start : start + _PER_TRANSACTION]))
         except BaseException:
             self._next_sweep = 0
             raise
         await self._prune()
 
     def _overdue(self) -> list[str]:
-        """Sweeps the fleet only when its longest silence could have reached a lease."""
-        # One that is further off than this was planned before the clock was set back.
+        """The members whose lease has expired. The fleet is scanned only when the oldest lease could have."""
+        # A sweep that is further off than this was scheduled before the clock was set back, so it is due now.
         if 0 < self._next_sweep - self._heartbeats.observed_until <= self._lease + MAX_LAG_SECONDS:
             return []
         heard = {name: self._heard_at(self._clusters[name]) for name in self._groups.get("reachable", ())}
@@ -64,33 +70,34 @@ class Liveness:
         self._next_sweep = max(oldest, self._heartbeats.listening_since) + self._lease
         return [name for name, heard_at in heard.items() if self._heartbeats.silence(heard_at) > self._lease]
 
-    def _store_verdicts(self, names: list[str], tx: Transaction) -> None:
+    def _store_conditions(self, names: list[str], tx: Transaction) -> None:
         for name in names:
             if name in self._clusters:
-                tx.put(CLUSTER, name, self._judge(name, tx.now))
+                tx.put(CLUSTER, name, self._evaluate(name, tx.now))
 
-    def _judge(self, name: str, now: float) -> ClusterRecord:
+    def _evaluate(self, name: str, now: float) -> ClusterRecord:
+        """The cluster's record with the conditions that it should have now."""
         cluster = self._clusters[name]
         if cluster.source != "Agent":
             return cluster
         heard_at = self._heard_at(cluster)
         if cluster.condition("Unreachable"):
-            if heard_at > (cluster.heard_at or 0) and self._heard_lately(heard_at):
+            if heard_at > (cluster.heard_at or 0) and self._is_recent(heard_at):
                 cluster = cluster.without_condition("Unreachable").replace(heard_at=heard_at)
         elif self._heartbeats.silence(heard_at) > self._lease:
             message = f"no heartbeat for more than {self._lease:g} s"
             cluster = cluster.with_condition("Unreachable", "LeaseExpired", message, now).replace(heard_at=heard_at)
         if cluster.healthy_since and now - cluster.healthy_since >= self._lease / 2:
             cluster = cluster.without_condition("NotReady").replace(healthy_since=None)
-        return self._judge_clones(cluster, now)
+        return self._detect_clones(cluster, now)
 
-    def _judge_clones(self, cluster: ClusterRecord, now: float) -> ClusterRecord:
-        """A restarted agent's old run is gone at once. One that still heartbeats a lease later is another copy."""
+    def _detect_clones(self, cluster: ClusterRecord, now: float) -> ClusterRecord:
+        """After a restart the old epoch stops at once. If it still heartbeats a lease later, the cluster was cloned."""
         superseded = self._heartbeats.seen_superseded.get(cluster.name, 0)
         both_heard = min(superseded, self._heartbeats.seen.get(cluster.name, 0))
         if self._heartbeats.silence(superseded) > self._lease:
             return cluster.without_condition("IdentityConflict")
-        if both_heard > self._credentials[cluster.name].opened_at + self._lease and self._heard_lately(both_heard):
+        if both_heard > self._credentials[cluster.name].opened_at + self._lease and self._is_recent(both_heard):
             return cluster.with_condition("IdentityConflict", "TwoLiveCopies", _CONFLICT, now)
         return cluster
 
@@ -100,11 +107,11 @@ class Liveness:
             cluster.heard_at or 0, heartbeats.seen.get(cluster.name, 0), heartbeats.seen_superseded.get(cluster.name, 0)
         )
 
-    def _heard_lately(self, heard_at: float) -> bool:
+    def _is_recent(self, heard_at: float) -> bool:
         return self._heartbeats.observed_until - heard_at <= self._lease
 
     async def _prune(self) -> None:
-        """Once silence has been judged, older heartbeats are either outdone or kept in their cluster's record."""
+        """Delete old heartbeat batches. By now each heartbeat in them is superseded or stored in its cluster's record."""
         heartbeats = self._heartbeats
         if heartbeats.silence(0) > 2 * self._lease and heartbeats.observed_until > self._next_pruning:
             self._next_pruning = heartbeats.observed_until + self._lease / 4
@@ -113,7 +120,7 @@ class Liveness:
                 del heartbeats.seen_superseded[name]
             await self._fleet.database.write(lambda connection: forget_batches(connection, before=before))
 
-    def _notice(self, changes: Sequence[Change[Any]]) -> None:
+    def _on_changes(self, changes: Sequence[Change[Any]]) -> None:
         for change in changes:
             if change.kind is CLUSTER:
                 if change.new is None:
@@ -126,4 +133,4 @@ def _groups_of(cluster: ClusterRecord) -> list[str]:
     if cluster.source != "Agent":
         return []
     groups = ["unreachable" if cluster.condition("Unreachable") else "reachable"]
-    return [*groups, "troubled"] if cluster.healthy_since or cluster.condition("IdentityConflict") else groups
+    return [*groups, "recheck"] if cluster.healthy_since or cluster.condition("IdentityConflict") else groups

@@ -1,4 +1,4 @@
-"""Whether members went silent alone or together with most of the others, which is more likely the registry's fault."""
+"""Detects when most members go silent together, which points to the registry's network and not to the members."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
@@ -7,13 +7,13 @@ from registry.fleet.heartbeats import HeartbeatTracker
 from registry.fleet.records import ClusterRecord
 
 _QUIET_LEASES = 0.5
-"""Less than a lease, so that a shared silence is known before the first of the group is marked unreachable."""
+"""Less than a lease, so that an outage is detected before the first of the group is marked unreachable."""
 _TOGETHER_LEASES = 1.5
-"""So of two that went silent together, the second is quiet by the time that the first would expire."""
+"""Members whose last heartbeats are at most this many leases apart went silent together."""
 
 
 class MassOutageDetector:
-    """Among some clusters, at one moment."""
+    """A snapshot of which of the given clusters are silent, and since when."""
 
     def __init__(self, heartbeats: HeartbeatTracker, clusters: Iterable[ClusterRecord]) -> None:
         self._window = _TOGETHER_LEASES * heartbeats.lease_seconds
@@ -30,7 +30,11 @@ class MassOutageDetector:
         self._times = sorted(self._silent_since.values())
 
     def is_shared(self, name: str) -> bool:
-        """Members that were lost earlier count for neither side, or a few dead ones would excuse every later loss."""
+        """Whether this member went silent at about the same time as most of the others.
+
+        Members that were lost earlier are not counted, or a few dead ones would make every later loss look like an
+        outage.
+        """
         if (since := self._silent_since.get(name)) is None:
             return False
         earlier = bisect_left(self._times, since - self._window)

@@ -1,4 +1,8 @@
-"""Signed reports. Members are not trusted: a report sets only the member's own fields, and only in order."""
+"""Accepts agents' signed reports of their clusters' state.
+
+Members are not trusted. A report sets only the self-reported fields of its own cluster, and only if it is from the
+current epoch and has a higher sequence number than the last (see `sessions.py`).
+"""
 
 from collections.abc import Collection
 
@@ -29,7 +33,7 @@ class Reporting:
         self._clusters = fleet.table(CLUSTER)
 
     def require_current(self, agent: Agent) -> CredentialRecord:
-        """Call in the transaction that stores an agent's word: it is still a member, and no later run has begun."""
+        """Check that the agent holds the current epoch. Call it in any transaction that stores self-reported data."""
         credential = self._tokens.credentials[self._tokens.holder_of(agent.key_thumbprint).name]
         if not credential.is_current(agent):
             raise Conflict(f"epoch {agent.epoch} is not the current one, {credential.epoch}", code="EpochSuperseded")
@@ -67,7 +71,7 @@ class Reporting:
 
 
 def awaiting_first_report(cluster: ClusterRecord, now: float) -> ClusterRecord:
-    """Nothing new is placed on a cluster until its agent has said what it is."""
+    """Mark a cluster NotReady, so that nothing new is placed on it until its first report."""
     fresh = cluster.without_condition("Unreachable", "IdentityConflict").replace(healthy_since=None)
     return fresh.with_condition("NotReady", _AWAITING, "the agent has joined but not yet reported", now)
 
@@ -93,7 +97,7 @@ def _with_state(cluster: ClusterRecord, state: ClusterState, reportable: Collect
 
 
 def _warnings(state: ClusterState, reportable: Collection[str]) -> dict[ConditionType, tuple[str, str]]:
-    """A reason and a message for each; no message where all is well."""
+    """The reason and message of each warning condition. An empty message clears the condition."""
     claims = labels = skew = ""
     if count := max(state.rejected_claim_count, len(state.rejected_claims)):
         claims = f"{count} left out ({CLAIM_LIMITS}): {', '.join(state.rejected_claims)}"
@@ -110,7 +114,7 @@ def _warnings(state: ClusterState, reportable: Collection[str]) -> dict[Conditio
 
 
 def _with_health(cluster: ClusterRecord, state: ClusterState, now: float) -> ClusterRecord:
-    """Bad news counts at once. Good news must last (see `Liveness`), so that a flapping member changes state rarely."""
+    """NotReady is set at once, but `Liveness` clears it only after a delay, which damps a flapping member."""
     if not state.healthy:
         message = state.health_message or "the API server is not ready"
         return cluster.with_condition("NotReady", "ApiServerUnhealthy", message, now).replace(healthy_since=None)

@@ -1,4 +1,16 @@
-"""What a member does with its key: open sessions and epochs, heartbeat, rotate the key, leave."""
+"""What a member does with its key: open a session, heartbeat, rotate the key, and leave.
+
+An agent opens a session by signing a nonce, and gets a short-lived access token. Three values order its reports:
+
+- The run is an id that the agent picks each time that it becomes the leader in its cluster.
+- The epoch is a fencing token. The registry increments it for each new run, and accepts reports only from the current
+  one, so a deposed leader or a cloned cluster cannot overwrite newer data. An agent that only renews its token names
+  the epoch that it has, and keeps it.
+- The sequence numbers the reports within an epoch, so a replayed or delayed report changes nothing.
+
+Each heartbeat reply gives the epoch's `standing`: Current; Superseded, if a newer run is alive; or Vacant, if the newer
+run has gone silent or the database was restored, in which case the agent may open a new epoch.
+"""
 
 from typing import Literal
 
@@ -89,7 +101,7 @@ class Sessions:
         new_key = jose.import_public_key(request.public_key)
         thumbprint = new_key.thumbprint()
         expected = protocol.RotationStatement(old_thumbprint=agent.key_thumbprint, new_thumbprint=thumbprint)
-        # An access token alone must not be enough to take the identity for good.
+        # An access token alone must not be enough to take over the identity permanently.
         for proof, key in ((request.old_key_proof, old_key), (request.new_key_proof, new_key)):
             if jose.verify(proof, key, protocol.ROTATION_TYPE, protocol.RotationStatement) != expected:
                 raise jose.BadSignature("the proof is for other keys")
@@ -119,12 +131,12 @@ class Sessions:
         silence = self._heartbeats.silence(credential.opened_at, self._heartbeats.seen.get(agent.name, 0))
         return "Vacant" if restored or silence > self._heartbeats.lease_seconds else "Superseded"
 
-    def _sole_holder(self, agent: Agent, wish: str) -> str:
-        """While two copies are live, neither may act for both."""
+    def _sole_holder(self, agent: Agent, action: str) -> str:
+        """The agent's cluster. Refuses while two clusters share the key, since the action would affect both."""
         name = self._tokens.holder_of(agent.key_thumbprint).name
         if self._clusters[name].condition("IdentityConflict"):
             raise Conflict(
-                f"two live clusters hold the key of {name}, so neither may {wish}; "
+                f"two live clusters hold the key of {name}, so neither may {action}; "
                 "run 'claims-agent leave --local' on the copy",
                 code="IdentityConflict",
             )

@@ -15,7 +15,7 @@ from registry.server.data_dir import (
     connect,
     existing_registry,
     existing_sealer,
-    naming_the_cause,
+    with_database_cause,
     write_admin_token,
 )
 from registry.server.settings import Storage
@@ -25,13 +25,13 @@ from registry.store.files import replacing
 from registry.store.log import read_position, start_new_history
 from registry.store.schema_upgrade import upgrade_schema
 from registry.store.sealing_check import set_sealing_check
-from registry.store.snapshot import holds_data, read_contents, replace_contents
+from registry.store.snapshot import holds_data, read_snapshot, replace_with_snapshot
 
 _PURPOSE = "backup"
 
 
 async def back_up(storage: Storage, output: IO[bytes]) -> Header:
-    """From one snapshot. It does not migrate, so a newer release can back up before an upgrade."""
+    """Write a backup from one SQL snapshot. It does not migrate, so a newer release can back up before an upgrade."""
 
     def copy(connection: Connection) -> Header:
         header = Header(
@@ -41,7 +41,7 @@ async def back_up(storage: Storage, output: IO[bytes]) -> Header:
             revision=read_position(connection).revision,
             sealing_check=sealer.check,
         )
-        write_backup(output, header, read_contents(connection), partial(sealer.tag, _PURPOSE))
+        write_backup(output, header, read_snapshot(connection), partial(sealer.tag, _PURPOSE))
         return header
 
     async with existing_registry(storage, "cannot read the database") as (database, sealer):
@@ -56,21 +56,21 @@ async def restore(storage: Storage, source: IO[bytes], name: str, *, force: bool
     tag = partial(sealer.tag, _PURPOSE)
     deque(backup.rows(tag), maxlen=0)
 
-    def check_room(connection: Connection) -> None:
+    def refuse_to_overwrite(connection: Connection) -> None:
         if holds_data(connection) and not force:
             raise Conflict("the database already holds a registry; give --force to replace all of it with the backup")
 
     def load(connection: Connection) -> None:
         revision = start_new_history(database, connection, past=header.revision)
-        check_room(connection)
-        replace_contents(connection, BackupReader(source, name).rows(tag))
+        refuse_to_overwrite(connection)
+        replace_with_snapshot(connection, BackupReader(source, name).rows(tag))
         set_sealing_check(connection, sealer.check)
         detail = f"the backup taken at {header.taken_at.isoformat()}, revision {header.revision}"
         note = AuditNote(revision, database.time(connection), "registry", "restore", "Registry", "", detail)
         append_notes(connection, [note])
 
-    with closing(connect(storage)) as database, naming_the_cause("cannot restore"):
-        await database.read(check_room)
+    with closing(connect(storage)) as database, with_database_cause("cannot restore"):
+        await database.read(refuse_to_overwrite)
         await upgrade_schema(database)
         await database.write(load, seconds=None)
         await write_admin_token(storage, database, sealer)
@@ -78,7 +78,7 @@ async def restore(storage: Storage, source: IO[bytes], name: str, *, force: bool
 
 
 def replacing_backup(path: Path) -> AbstractContextManager[IO[bytes]]:
-    """Only a backup is ever replaced."""
+    """Open a file for an atomic write, refusing to overwrite anything but an earlier backup."""
     if not path.parent.is_dir():
         raise NotFound(f"there is no directory {path.parent}")
     if path.exists() and not _replaceable(path):

@@ -19,7 +19,7 @@ def core_options(settings: Settings) -> CoreOptions:
         reportable_labels=settings.reportable_label,
         log_seconds=settings.log_retention_seconds,
         audit_seconds=settings.audit_retention_days * 86400,
-        outside_certificates=_certificates(settings.trust_ca_file or settings.tls_cert_file),
+        external_certificates=_certificates(settings.trust_ca_file or settings.tls_cert_file),
         system_roots=settings.trust_system_roots or (external_certificate and not settings.trust_ca_file),
         oidc=_oidc_options(settings),
     )

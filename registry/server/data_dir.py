@@ -1,4 +1,4 @@
-"""Opens what a registry stores, and keeps the files that it leaves for its admin."""
+"""Opens the database and the sealing key, and writes the data directory's files: admin.token, ca.crt and url."""
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
@@ -23,17 +23,17 @@ CA_CERTIFICATES = "ca.crt"
 URL = "url"
 
 
-def _in_own_file(storage: Storage) -> bool:
+def _uses_sqlite(storage: Storage) -> bool:
     return not (storage.database_url or storage.database_url_file)
 
 
 def database_name(storage: Storage) -> str:
-    """For messages, so that a forgotten --database-url shows. A URL may hold a password."""
-    return str(storage.sqlite_file) if _in_own_file(storage) else "PostgreSQL"
+    """Names the database in messages, so that a forgotten --database-url is noticed. The URL may hold a password."""
+    return str(storage.sqlite_file) if _uses_sqlite(storage) else "PostgreSQL"
 
 
 def connect(storage: Storage) -> Database:
-    if not _in_own_file(storage):
+    if not _uses_sqlite(storage):
         return Database(storage.database)
     storage.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not storage.sqlite_file.exists():
@@ -42,8 +42,8 @@ def connect(storage: Storage) -> Database:
 
 
 @contextmanager
-def naming_the_cause(failure: str) -> Iterator[None]:
-    """Whoever runs a command on the registry's data may know what callers of the API may not."""
+def with_database_cause(failure: str) -> Iterator[None]:
+    """Report a database failure with its cause, which an operator may see although API callers may not."""
     try:
         yield
     except DatabaseUnavailable as error:
@@ -55,7 +55,7 @@ async def open_storage(storage: Storage) -> tuple[Database, Sealer]:
     storage.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     database = connect(storage)
     try:
-        with naming_the_cause("cannot open the database"):
+        with with_database_cause("cannot open the database"):
             await upgrade_schema(database)
             return database, await open_sealer(database, storage.sealing_key)
     except BaseException:
@@ -65,8 +65,8 @@ async def open_storage(storage: Storage) -> tuple[Database, Sealer]:
 
 @asynccontextmanager
 async def existing_registry(storage: Storage, failure: str) -> AsyncIterator[tuple[Database, Sealer]]:
-    """For commands that must make and migrate nothing when a flag is mistyped or forgotten."""
-    if _in_own_file(storage) and not storage.sqlite_file.exists():
+    """Open a registry without creating or migrating anything, so that a mistyped flag does no harm."""
+    if _uses_sqlite(storage) and not storage.sqlite_file.exists():
         raise NotFound(f"there is no registry here: {storage.sqlite_file} does not exist; for PostgreSQL, give its URL")
     sealer = existing_sealer(storage)
 
@@ -75,7 +75,7 @@ async def existing_registry(storage: Storage, failure: str) -> AsyncIterator[tup
             raise NotFound("the database holds no registry")
         check_sealed_with(storage, sealer, read_sealing_check(connection), "this database")
 
-    with closing(connect(storage)) as database, naming_the_cause(failure):
+    with closing(connect(storage)) as database, with_database_cause(failure):
         await database.read(check)
         yield database, sealer
 
@@ -101,7 +101,7 @@ async def replace_admin_token(storage: Storage) -> Path:
 
 
 async def write_admin_token(storage: Storage, database: Database, sealer: Sealer, *, replace: bool = False) -> None:
-    """Leave a token in the data directory that this database takes, whether or not it is being served."""
+    """Write a valid admin token to the data directory, whether or not the registry is running."""
     storage.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     tokens = ApiTokens(Fleet(database, Clock()), sealer)
     await tokens.ensure_bootstrap_token(replace=replace)
@@ -114,7 +114,7 @@ def publish_admin_token(storage: Storage, tokens: ApiTokens) -> None:
 
 
 def publish_file(path: Path, content: str, mode: int) -> None:
-    """Replace a file whole, so that a reader never sees half. One that is already right is left alone."""
+    """Replace a file atomically, unless it already has this content and mode."""
     if path.exists() and path.read_bytes() == content.encode() and path.stat().st_mode & 0o777 == mode:
         return
     with replacing(path, mode) as output:

@@ -1,6 +1,10 @@
-"""What a connection puts up with before anyone is authenticated. Uvicorn alone would wait and buffer without end.
+"""Uvicorn's HTTP protocol with limits added, and everything else that relies on uvicorn's internals.
 
-A request that arrives in one piece, as nearly all do, starts no timer.
+Uvicorn alone lets a client that has not authenticated hold a connection, and fill its buffers, without limit. This
+subclass adds read and write timeouts, and caps the size of headers and the number of pipelined requests. A request that
+arrives in one piece, as nearly all do, starts no timer. It also sends each response in one write.
+
+pyproject.toml has an upper bound on uvicorn. Check this module against its source before raising it.
 """
 
 import asyncio
@@ -17,7 +21,7 @@ from registry.web.responses import PROBLEM_JSON, problem_of
 MAX_HEAD_BYTES = 64 * KIB
 MAX_PIPELINED = 64
 STALL_SECONDS = 30
-"""In this time a request must arrive, or gain `MIN_PROGRESS_BYTES` of body; and a reader must take something."""
+"""The read and write timeout. A request that gains `MIN_PROGRESS_BYTES` of body in this time gets as long again."""
 MIN_PROGRESS_BYTES = 256 * KIB
 
 _LINGER_SECONDS = 1
@@ -27,7 +31,7 @@ _HEAD_TOO_LARGE = 431, "HeadTooLarge", f"the URL and headers may have at most {M
 class LimitedHttpProtocol(HttpToolsProtocol):
     _request_complete = False
     _unparsed = 0
-    """Bytes read since the last piece of a body or end of a request: a head, or the framing of chunks."""
+    """Bytes read since the last piece of a body or end of a request: headers, or the framing of chunks."""
     _progress = 0
     _read_timer: asyncio.TimerHandle | None = None
     _write_timer: asyncio.TimerHandle | None = None
@@ -108,7 +112,7 @@ class LimitedHttpProtocol(HttpToolsProtocol):
         self._abort_once_sent()
 
     def _abort_once_sent(self) -> None:
-        """Closing TLS waits for the client's goodbye, which an idle one never sends."""
+        """Abort once the buffer is empty. A TLS close waits for the client's close_notify; idle clients send none."""
 
         def check() -> None:
             if self in self.connections:
@@ -131,7 +135,7 @@ class LimitedHttpProtocol(HttpToolsProtocol):
             if self._progress >= MIN_PROGRESS_BYTES or self.flow.read_paused:
                 self._start_read_timer()
             elif self.scope is None:
-                self.transport.close()  # Nothing was asked, as when a browser connects ahead of need.
+                self.transport.close()  # No request began, as when a browser preconnects.
             else:
                 self._refuse(408, "RequestTimeout", f"the request made too little progress in {STALL_SECONDS} s")
 
@@ -150,7 +154,7 @@ class LimitedHttpProtocol(HttpToolsProtocol):
         self._write_timer = self.loop.call_later(STALL_SECONDS, check)
 
     def _refuse(self, status: int, code: str, detail: str) -> None:
-        """Answer and hang up. Where another reply is under way or has been given, only hang up."""
+        """Send an error and close the connection. If another response has already begun, only close it."""
         cycle = self.cycle
         is_this_request = cycle is not None and cycle.scope is self.scope
         may_answer = not cycle.response_started if is_this_request else cycle is None or cycle.response_complete
@@ -166,9 +170,9 @@ class LimitedHttpProtocol(HttpToolsProtocol):
 
 
 class _CoalescingTransport:
-    """Sends a response's head and body as one write, after this turn of the loop has made all its responses.
+    """Sends a response's headers and body as one write, at the end of this iteration of the event loop.
 
-    That halves the TLS records and system calls, which cost more than a heartbeat's own work.
+    That halves the TLS records and system calls, which cost more than handling a heartbeat.
     """
 
     __slots__ = ("_loop", "_pending", "_transport", "is_closing")

@@ -1,4 +1,4 @@
-"""One serving process from start to stop: its core, its certificate and its files."""
+"""Starts and stops the registry in one process, and keeps its certificate and data directory up to date."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -16,7 +16,7 @@ from registry.server.tls import ServerCertificate
 from registry.store.database import DatabaseUnavailable
 from registry.wiring import Registry
 
-_UPKEEP_SECONDS = 0.5
+_REFRESH_SECONDS = 0.5
 
 log = structlog.get_logger()
 
@@ -25,9 +25,9 @@ log = structlog.get_logger()
 async def running_registry(
     settings: Settings, certificate: ServerCertificate, clock: Clock, on_crash: Callable[[], None] = lambda: None
 ) -> AsyncIterator[Registry]:
-    """If a background task dies, the process can no longer be trusted to be current, and `on_crash` should end it."""
+    """Run the registry. If a background task dies, the view may be stale, so `on_crash` should end the process."""
 
-    def notice_end(task: asyncio.Task[None]) -> None:
+    def on_task_done(task: asyncio.Task[None]) -> None:
         if not task.cancelled():
             log.critical("a background task died; stopping", exc_info=task.exception())
             core.fleet.feed.close()
@@ -42,9 +42,12 @@ async def running_registry(
         await core.open()
         _refresh_files(core, settings, certificate)
         data_dir.publish_file(settings.data_dir / data_dir.URL, settings.url + "\n", 0o644)
-        tasks = [asyncio.create_task(core.run()), asyncio.create_task(_keep_files(core, settings, certificate))]
+        tasks = [
+            asyncio.create_task(core.run()),
+            asyncio.create_task(_refresh_files_forever(core, settings, certificate)),
+        ]
         for task in tasks:
-            task.add_done_callback(notice_end)
+            task.add_done_callback(on_task_done)
         try:
             yield registry
         finally:
@@ -62,10 +65,10 @@ def _refresh_files(core: Core, settings: Settings, certificate: ServerCertificat
     data_dir.publish_admin_token(settings, core.api_tokens)
 
 
-async def _keep_files(core: Core, settings: Settings, certificate: ServerCertificate) -> None:
+async def _refresh_files_forever(core: Core, settings: Settings, certificate: ServerCertificate) -> None:
     last_failure = ""
     while True:
-        await asyncio.sleep(_UPKEEP_SECONDS)
+        await asyncio.sleep(_REFRESH_SECONDS)
         try:
             # So as not to put back an admin token that another process has just replaced.
             await core.fleet.follower.catch_up()

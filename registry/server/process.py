@@ -36,7 +36,7 @@ log = structlog.get_logger()
 
 
 def serve(settings: Settings) -> None:
-    # Whatever can be wrong with the settings fails here, as one line, and not in a worker.
+    # Check the settings' files here, so that a mistake gives one line of error and not a crashing worker.
     core_options(settings)
     ServerCertificate(settings).load_files()
     _allow_many_connections()
@@ -79,7 +79,7 @@ def serve(settings: Settings) -> None:
 
 
 def _allow_many_connections() -> None:
-    """Each member and each watch holds a socket, and a shell or systemd commonly starts a process with 1,024."""
+    """Raise the limit on open files. Each member and watch holds a socket, and the default is often 1,024."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS names no ceiling, and refuses "unlimited".
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
@@ -116,7 +116,7 @@ class _Worker:
 
     @asynccontextmanager
     async def _lifespan(self, app: FastAPI) -> AsyncIterator[None]:
-        # The view is millions of objects with no cycles: collecting among them would only stall the loop.
+        # The view is millions of objects with no cycles: collecting garbage among them would only stall the loop.
         gc.disable()
         async with running_registry(self._settings, self._certificate, Clock(), self._crash) as registry:
             core = registry.core
@@ -136,7 +136,7 @@ class _Worker:
 
 
 def _stop_with_parent() -> None:
-    """Workers whose supervisor was killed would keep the port from its successor."""
+    """Exit if the supervisor dies. Orphaned workers would keep the port, and block a restart."""
     if parent := multiprocessing.parent_process():
         loop = asyncio.get_running_loop()
 
@@ -148,7 +148,7 @@ def _stop_with_parent() -> None:
 
 
 def _also_on_shutdown_signal(action: Callable[[], None]) -> None:
-    """Uvicorn waits for open responses before it ends the lifespan, so watches have to be told sooner."""
+    """Run `action` on SIGINT or SIGTERM. The lifespan is too late to end watches: uvicorn waits for them first."""
     loop = asyncio.get_running_loop()
     for number in _SHUTDOWN_SIGNALS:
         earlier = signal.getsignal(number)

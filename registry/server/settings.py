@@ -113,7 +113,7 @@ class Settings(Storage):
         if len({bool(self.oidc_issuer), bool(self.oidc_audience), bool(self.oidc_roles_file)}) > 1:
             raise ValueError("--oidc-issuer, --oidc-audience and --oidc-roles-file go together")
         if self.oidc_issuer and self.oidc_issuer.rstrip("/") == self.url:
-            raise ValueError("--oidc-issuer cannot be this registry: its identity documents are not access tokens")
+            raise ValueError("--oidc-issuer cannot be this registry: its identity tokens are not access tokens")
         if self.oidc_issuer and not is_safe_to_fetch(self.oidc_issuer):
             raise ValueError("--oidc-issuer must be an https URL, unless it is on this machine")
         if any(key.startswith(RESERVED_PREFIX) for key in self.reportable_label):

@@ -33,7 +33,7 @@ class ServerCertificate:
             self._issue(keyring, now)
 
     def load_files(self) -> None:
-        """The user's own certificate, again whenever its files change."""
+        """Load the user's own certificate, if its files have changed since the last call."""
         certificate_file, key_file = self._settings.tls_cert_file, self._settings.tls_key_file
         if not (certificate_file and key_file):
             return
@@ -41,7 +41,7 @@ class ServerCertificate:
         if hash(contents) == self._loaded:
             return
         try:
-            # Tried aside first: a pair that is half renewed would leave the listener with no usable key.
+            # Try a scratch context first: a pair that is half renewed would leave the listener with no usable key.
             for context in (ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self.context):
                 context.load_cert_chain(certificate_file, key_file, password="")
         except ssl.SSLError:

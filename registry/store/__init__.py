@@ -1,1 +1,1 @@
-"""SQL is the truth: tables, transactions and the change log, on SQLite or PostgreSQL."""
+"""The SQL database, which is the source of truth: tables, transactions and the change log, on SQLite or PostgreSQL."""

@@ -10,7 +10,7 @@ from registry.schema.base import timestamp
 from registry.store.tables import AUDIT
 
 _NOTES_AT_ONCE = 500
-_FORGETTING_STEP = 10_000
+_DELETE_STEP = 10_000
 
 
 class AuditNote(NamedTuple):
@@ -38,7 +38,7 @@ def _storable(text: str) -> str:
 
 
 def read_trail(connection: Connection, equal: Mapping[str, str], *, before: int | None, limit: int) -> list[AuditEntry]:
-    """Newest first."""
+    """Entries whose columns have the values in `equal`, newest first."""
     query = select(AUDIT).where(*(AUDIT.c[column] == value for column, value in equal.items()))
     if before is not None:
         query = query.where(AUDIT.c.revision < before)
@@ -47,6 +47,6 @@ def read_trail(connection: Connection, equal: Mapping[str, str], *, before: int 
 
 
 def forget_notes(connection: Connection, *, before: float) -> bool:
-    """A bounded step at a time. True if more may remain."""
-    oldest = select(AUDIT.c.revision).where(AUDIT.c.at < before).limit(_FORGETTING_STEP)
-    return connection.execute(AUDIT.delete().where(AUDIT.c.revision.in_(oldest))).rowcount == _FORGETTING_STEP
+    """Delete one batch of old entries. Returns True if more may remain."""
+    oldest = select(AUDIT.c.revision).where(AUDIT.c.at < before).limit(_DELETE_STEP)
+    return connection.execute(AUDIT.delete().where(AUDIT.c.revision.in_(oldest))).rowcount == _DELETE_STEP

@@ -1,4 +1,4 @@
-"""All that differs between SQLite and PostgreSQL."""
+"""The interface that hides the differences between SQLite and PostgreSQL."""
 
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
@@ -12,13 +12,13 @@ Insert = postgresql.Insert | sqlite.Insert
 
 class Backend(Protocol):
     engine: Engine
-    write_turn: AbstractAsyncContextManager[object]
+    async_write_lock: AbstractAsyncContextManager[object]
     """Taken on the event loop, around each write."""
     single_writer: bool
     time_query: str
 
     def prepare(self) -> None:
-        """Whatever must come before the first transaction."""
+        """Set the database up before the first transaction."""
 
     def write_lock(self) -> AbstractContextManager[object]:
         """Taken on the SQL thread, around each write."""
@@ -28,10 +28,10 @@ class Backend(Protocol):
     def insert(self, table: Table) -> Insert: ...
 
     def lock_schema(self, connection: Connection) -> None:
-        """Make processes that start together migrate in turn."""
+        """Take a lock, so that processes that start together migrate one at a time."""
 
-    def announce(self, connection: Connection) -> None:
+    def notify(self, connection: Connection) -> None:
         """Wake other replicas when this transaction commits."""
 
-    def announcements(self) -> AsyncIterator[None]:
+    def notifications(self) -> AsyncIterator[None]:
         """Yields when another replica commits. Only a hint: polling covers what is missed."""

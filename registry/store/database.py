@@ -25,9 +25,9 @@ _RESERVED_THREADS = 3
 
 
 class Database:
-    def __init__(self, place: Path | str) -> None:
+    def __init__(self, location: Path | str) -> None:
         """A SQLite file, or a PostgreSQL URL."""
-        self._backend = _backend_for(place)
+        self._backend = _backend_for(location)
         self.engine = self._backend.engine
         self._shared = ThreadPoolExecutor(_SHARED_THREADS, thread_name_prefix="sql")
         self._reserved = ThreadPoolExecutor(_RESERVED_THREADS, thread_name_prefix="sql-reserved")
@@ -76,14 +76,14 @@ class Database:
                 connection.commit()
                 return result
 
-        async with self._backend.write_turn:
-            # Whoever has SQLite's turn holds up the writer too, so it must not wait for a thread.
+        async with self._backend.async_write_lock:
+            # Any write to SQLite blocks the writer while it holds this lock, so it must not queue for a thread.
             return await self._on_thread(run, seconds=seconds, reserved=reserved or self._backend.single_writer)
 
     async def _on_thread(
         self, work: Callable[[], T], *, seconds: float | None = OPERATION_SECONDS, reserved: bool = False
     ) -> T:
-        """Reserved threads are for the follower, the writer and heartbeats, so that no rush of requests stops them."""
+        """Run on a SQL thread. The follower, writer and heartbeats have reserved ones, which requests cannot exhaust."""
 
         def run() -> T:
             with statement_timeout(None if seconds is None else STATEMENT_SECONDS):
@@ -117,11 +117,11 @@ class Database:
     def lock_schema(self, connection: Connection) -> None:
         self._backend.lock_schema(connection)
 
-    def announce(self, connection: Connection) -> None:
-        self._backend.announce(connection)
+    def notify(self, connection: Connection) -> None:
+        self._backend.notify(connection)
 
-    def announcements(self) -> AsyncIterator[None]:
-        return self._backend.announcements()
+    def notifications(self) -> AsyncIterator[None]:
+        return self._backend.notifications()
 
 
 class DatabaseUnavailable(Unavailable):
@@ -134,10 +134,10 @@ class DatabaseUnavailable(Unavailable):
         self.cause = cause
 
 
-def _backend_for(place: Path | str) -> Backend:
+def _backend_for(location: Path | str) -> Backend:
     connections = _SHARED_THREADS + _RESERVED_THREADS
-    if isinstance(place, Path):
-        return Sqlite(place, connections)
-    from registry.store.postgres import Postgres  # Its driver costs a SQLite registry no memory.
+    if isinstance(location, Path):
+        return Sqlite(location, connections)
+    from registry.store.postgres import Postgres  # Imported late, to save a SQLite registry its memory.
 
-    return Postgres(place, connections)
+    return Postgres(location, connections)

@@ -1,4 +1,4 @@
-"""Files that a reader finds whole or not at all."""
+"""Atomic, durable file writes."""
 
 import os
 import tempfile
@@ -10,20 +10,20 @@ from typing import IO
 
 @contextmanager
 def replacing(path: Path, mode: int = 0o600) -> Iterator[IO[bytes]]:
-    """What is written takes this name once it is whole and on disk, and is private until then."""
+    """Write to a private temporary file, and rename it to `path` once it is complete and on disk."""
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as scratch:
-        draft = Path(scratch, path.name)
-        with draft.open("wb") as output:
+        temporary = Path(scratch, path.name)
+        with temporary.open("wb") as output:
             yield output
             output.flush()
             os.fchmod(output.fileno(), mode)
             os.fsync(output.fileno())
-        draft.replace(path)
+        temporary.replace(path)
     sync_directory(path.parent)
 
 
 def sync_directory(path: Path) -> None:
-    """A new name outlasts a power cut only after this."""
+    """Make a new or renamed file in this directory survive a power cut."""
     with open_directory(path) as directory:
         os.fsync(directory)
 

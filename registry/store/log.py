@@ -1,4 +1,8 @@
-"""The change log and the objects that it leads to. Here a document is only bytes."""
+"""Reads and writes the change log and the current objects, as opaque bytes.
+
+Every change has a revision, as in etcd. The counter row holds the newest revision and the floor: entries at or below
+the floor have been compacted, so a watch cannot resume from before it.
+"""
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -25,7 +29,7 @@ _APPEND = CHANGES.insert()
 
 
 class Mark(NamedTuple):
-    """A place in the log. The time tells it from the same revision in a history that went another way."""
+    """A position in the log. The time distinguishes it from the same revision written again after a rollback."""
 
     revision: int
     written_at: float | None
@@ -36,9 +40,10 @@ class Position(NamedTuple):
     floor: int
     sealing_check: str | None
     written_at: float | None
-    """Of the revision that was asked about, if the log has it."""
+    """When `at_revision` was written, if the log has it."""
 
     def has_lost(self, mark: Mark) -> bool:
+        """Whether the database no longer has this mark's change, which means that it was rolled back."""
         comparable = self.floor < mark.revision and mark.written_at is not None
         return self.revision < mark.revision or (comparable and self.written_at != mark.written_at)
 
@@ -69,7 +74,7 @@ class ChangeLog:
             head = batch[-1].revision
         if head:
             connection.execute(_ADVANCE, {"new_revision": head})
-            self._database.announce(connection)
+            self._database.notify(connection)
 
 
 class _Documents:
@@ -101,15 +106,15 @@ def read_mark(connection: Connection, revision: int) -> Mark:
 
 
 def start_new_history(database: Database, connection: Connection, *, past: int) -> int:
-    """Move the counter past every revision ever issued, and the floor with it. Gives the new revision.
+    """Move the counter and the floor past every revision ever issued, and return the new revision.
 
-    The database that issued them may be lost, so the clock stands in for it: no registry issues a revision each
-    microsecond. That count stays below 2^53, which every JSON reader keeps exact, until the year 2255.
+    The database that issued them may be lost, so the time in microseconds serves as an upper bound: no registry writes
+    that fast. It stays below 2^53, which every JSON reader keeps exact, until the year 2255.
     """
     present = read_position(connection, lock=True).revision
     revision = max(present + 1, past + 1, int(max(time.time(), database.time(connection)) * 1_000_000))
     connection.execute(COUNTER.update().values(revision=revision, floor=revision))
-    database.announce(connection)
+    database.notify(connection)
     return revision
 
 

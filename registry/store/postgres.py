@@ -1,4 +1,8 @@
-"""PostgreSQL, for any number of replicas. Neither side waits without end for a peer that has gone quiet."""
+"""PostgreSQL, for any number of replicas. Timeouts on both sides keep a network partition from blocking anyone.
+
+`_TimeoutConnection` overrides psycopg's undocumented `wait`, so pyproject.toml has an upper bound on psycopg. No other
+module uses its internals.
+"""
 
 import asyncio
 import secrets
@@ -15,7 +19,7 @@ from sqlalchemy.engine import ExceptionContext
 
 from registry.schema.errors import Invalid
 from registry.store.backend import Backend, Insert
-from registry.store.timeouts import PATIENCE, statement_timeout
+from registry.store.timeouts import CURRENT_TIMEOUT, statement_timeout
 
 _CHANNEL = "cluster_registry"
 _SCHEMA_LOCK = 0x636C7573746572
@@ -42,7 +46,7 @@ _SESSION = """
 """
 _READ = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _WRITE = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
-_UNHURRIED = """;
+_NO_TIMEOUTS = """;
     SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '10min'
 """
 # A session that is cut off in the middle of a batch of statements does not count as idle. New in PostgreSQL 17.
@@ -59,8 +63,8 @@ class Postgres(Backend):
         self.engine = create_engine(
             "postgresql+psycopg://", creator=self._connect, pool_size=connections, hide_parameters=True
         )
-        event.listen(self.engine, "handle_error", _leave_if_read_only)
-        self.write_turn = nullcontext()
+        event.listen(self.engine, "handle_error", _disconnect_if_read_only)
+        self.async_write_lock = nullcontext()
         self._sender = secrets.token_hex(8)
 
     def prepare(self) -> None:
@@ -70,10 +74,10 @@ class Postgres(Backend):
         return nullcontext()
 
     def begin(self, connection: Connection, *, write: bool) -> None:
-        unhurried = PATIENCE.get() is None
-        statement = (_WRITE if write else _READ) + (_UNHURRIED if unhurried else "")
-        if (write or unhurried) and (connection.dialect.server_version_info or ()) >= (17,):
-            statement += _TRANSACTION_TIMEOUT.format(0 if unhurried else _WRITE_SECONDS)
+        no_timeouts = CURRENT_TIMEOUT.get() is None
+        statement = (_WRITE if write else _READ) + (_NO_TIMEOUTS if no_timeouts else "")
+        if (write or no_timeouts) and (connection.dialect.server_version_info or ()) >= (17,):
+            statement += _TRANSACTION_TIMEOUT.format(0 if no_timeouts else _WRITE_SECONDS)
         try:
             with statement_timeout(_BEGIN_SECONDS):
                 connection.exec_driver_sql(statement)
@@ -90,10 +94,10 @@ class Postgres(Backend):
     def lock_schema(self, connection: Connection) -> None:
         connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _SCHEMA_LOCK})
 
-    def announce(self, connection: Connection) -> None:
+    def notify(self, connection: Connection) -> None:
         connection.exec_driver_sql(f"NOTIFY {_CHANNEL}, '{self._sender}'")
 
-    async def announcements(self) -> AsyncIterator[None]:
+    async def notifications(self) -> AsyncIterator[None]:
         while True:
             try:
                 async with await psycopg.AsyncConnection.connect(**self._options, autocommit=True) as connection:
@@ -106,7 +110,7 @@ class Postgres(Backend):
                 await asyncio.sleep(1)
 
     def _connect(self) -> psycopg.Connection[Any]:
-        connection = _ImpatientConnection.connect(**self._options)
+        connection = _TimeoutConnection.connect(**self._options)
         try:
             connection.execute(_SESSION)
             connection.commit()
@@ -117,7 +121,7 @@ class Postgres(Backend):
 
 
 def _parse(url: str) -> dict[str, Any]:
-    """As libpq reads it. Its own complaints quote the URL, or the part of a password that it took for a host."""
+    """Parse the URL as libpq does. Its error messages are replaced, since they can quote the password."""
     try:
         options = conninfo_to_dict(url) if url.startswith(("postgresql://", "postgres://")) else None
     except (psycopg.Error, UnicodeError):
@@ -130,17 +134,17 @@ def _parse(url: str) -> dict[str, Any]:
     return options
 
 
-def _leave_if_read_only(context: ExceptionContext) -> None:
+def _disconnect_if_read_only(context: ExceptionContext) -> None:
     """A primary that was demoted may keep its sessions. Only a new connection looks for the server that took over."""
     if isinstance(context.original_exception, psycopg.errors.ReadOnlySqlTransaction):
         context.is_disconnect = True
 
 
-class _ImpatientConnection(psycopg.Connection[Any]):
-    """TCP's own timeouts never fire behind a proxy that takes packets and passes nothing on."""
+class _TimeoutConnection(psycopg.Connection[Any]):
+    """Adds a client-side timeout. TCP's own never fire behind a proxy that accepts packets and forwards none."""
 
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
-        seconds, asked = PATIENCE.get() if timeout is None else timeout, time.monotonic()
+        seconds, asked = CURRENT_TIMEOUT.get() if timeout is None else timeout, time.monotonic()
         try:
             return super().wait(gen, interval, seconds)
         except psycopg.OperationalError:

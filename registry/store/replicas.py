@@ -1,4 +1,4 @@
-"""Which processes are serving, and the heartbeats that each has heard. None of this takes the counter's lock."""
+"""The rows of serving processes and of their heartbeat batches. None of these writes takes the counter's lock."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -23,7 +23,7 @@ class Batch(NamedTuple):
 
 
 def check_in(database: Database, connection: Connection, replica: Replica, batch: Batch | None) -> list[Replica]:
-    """Store this replica's flush. Gives every replica on record, oldest first."""
+    """Store this replica's row and batch. Returns every replica's row, oldest first."""
     connection.execute(database.upsert(REPLICAS, "started_at", "flushed_at"), replica._asdict())
     if batch:
         connection.execute(HEARTBEAT_BATCHES.insert(), batch._asdict())
@@ -31,7 +31,7 @@ def check_in(database: Database, connection: Connection, replica: Replica, batch
 
 
 def read_batches(connection: Connection, last_read: Mapping[str, int]) -> list[Batch]:
-    """Every batch but those up to the number given for their replica."""
+    """The batches that are newer than the number in `last_read` for their replica."""
     batches = HEARTBEAT_BATCHES.c
     unread = or_(
         batches.replica.not_in(last_read),

@@ -1,4 +1,4 @@
-"""The mark that ties a database to its sealing key."""
+"""The sealing key's fingerprint in the database, by which a wrong key is detected."""
 
 from sqlalchemy import Connection, select
 
@@ -11,7 +11,7 @@ def read_sealing_check(connection: Connection) -> str | None:
 
 
 def claim_sealing_check(connection: Connection, check: str) -> str | None:
-    """Mark a database that has no mark yet. Gives the mark that it then has."""
+    """Store the fingerprint unless there is one already. Returns the one that is stored."""
     connection.execute(COUNTER.update().where(COUNTER.c.sealing_check.is_(None)).values(sealing_check=check))
     return read_sealing_check(connection)
 

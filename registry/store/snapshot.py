@@ -1,6 +1,6 @@
-"""All that a registry would miss if its database were lost, read and replaced whole.
+"""Reads and replaces everything that a backup holds: objects, blobs and the audit trail.
 
-The change log is left out, as watchers list again after a restore. So are heartbeats, which members repeat.
+The change log is left out, since watchers relist after a restore. So are heartbeats, which members send again.
 """
 
 from collections.abc import Iterable, Iterator
@@ -21,13 +21,13 @@ def holds_data(connection: Connection) -> bool:
     return bool(read_schema(connection) and connection.scalar(select(OBJECTS.c.kind).limit(1)))
 
 
-def read_contents(connection: Connection) -> Iterator[Row]:
+def read_snapshot(connection: Connection) -> Iterator[Row]:
     for name, table in _TABLES.items():
         for row in connection.execute(select(table).execution_options(yield_per=_ROWS_AT_ONCE[table])).mappings():
             yield name, {str(column): value for column, value in row.items()}
 
 
-def replace_contents(connection: Connection, rows: Iterable[Row]) -> None:
+def replace_with_snapshot(connection: Connection, rows: Iterable[Row]) -> None:
     """The caller holds the counter's lock. Until it commits, readers see what was there before."""
     for table in (*_TABLES.values(), CHANGES):
         connection.execute(table.delete())

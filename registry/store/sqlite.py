@@ -30,10 +30,10 @@ class Sqlite(Backend):
             hide_parameters=True,
         )
         event.listen(self.engine, "connect", _configure)
-        # SQLAlchemy takes a failed commit for ended, but SQLite may keep it open, and the write lock with it.
+        # SQLAlchemy assumes that a failed commit ended the transaction, but SQLite may keep it and its lock.
         event.listen(self.engine, "reset", lambda connection, *_: connection.rollback())
         # SQLite has one writer at a time and makes the others sleep and retry, so they queue here instead.
-        self.write_turn = asyncio.Lock()
+        self.async_write_lock = asyncio.Lock()
 
     # SQLite does not wait for a lock while it changes the journal mode, and processes may start together.
     @retry(
@@ -65,10 +65,10 @@ class Sqlite(Backend):
     def lock_schema(self, connection: Connection) -> None:
         """A write transaction already excludes every other."""
 
-    def announce(self, connection: Connection) -> None:
+    def notify(self, connection: Connection) -> None:
         """Other processes find out by polling."""
 
-    async def announcements(self) -> AsyncIterator[None]:
+    async def notifications(self) -> AsyncIterator[None]:
         return
         yield
 

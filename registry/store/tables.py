@@ -1,7 +1,7 @@
 """The SQL schema.
 
-Objects of every kind are JSON documents in one table. Writers take turns on the counter row and decide against a view
-that is exact at that revision, so rules such as uniqueness need no per-kind columns, and a feature needs no table.
+Objects of every kind are JSON documents in one table. Writers lock the counter row and decide against a view
+that is current at that revision, so rules such as uniqueness need no per-kind columns, and a feature needs no table.
 """
 
 from sqlalchemy import BigInteger, Double, Index, Integer, LargeBinary

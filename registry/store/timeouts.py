@@ -1,4 +1,4 @@
-"""How long the SQL thread that is running waits for an answer. A thread cannot be cancelled, so it gives up itself."""
+"""The statement timeout of the current SQL thread. A thread cannot be cancelled, so it has to time out by itself."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,14 +6,14 @@ from contextvars import ContextVar
 
 STATEMENT_SECONDS = 15
 
-PATIENCE: ContextVar[float | None] = ContextVar("patience", default=STATEMENT_SECONDS)
-"""Seconds for each statement. None for work that takes as long as it takes: migrations, backups, restores."""
+CURRENT_TIMEOUT: ContextVar[float | None] = ContextVar("statement_timeout", default=STATEMENT_SECONDS)
+"""Seconds for each statement. None means no limit, for migrations, backups, restores."""
 
 
 @contextmanager
 def statement_timeout(seconds: float | None) -> Iterator[None]:
-    earlier = PATIENCE.set(seconds)
+    earlier = CURRENT_TIMEOUT.set(seconds)
     try:
         yield
     finally:
-        PATIENCE.reset(earlier)
+        CURRENT_TIMEOUT.reset(earlier)

@@ -1,1 +1,1 @@
-"""The HTTP server: the app, its routes, and the process that serves them."""
+"""The HTTP API: the app, its routes, and the checks that every request passes. `registry.server` runs it."""

@@ -1,4 +1,4 @@
-"""The FastAPI app: every module of `routes`, the docs, and one form of error."""
+"""Builds the FastAPI app from every module in `routes`, with the API docs and the handlers for unrouted errors."""
 
 import importlib
 import pkgutil
@@ -64,7 +64,7 @@ def spec_document() -> bytes:
 
 
 def _serve_spec(_: Request) -> Response:
-    """Anyone may ask, so it is made once, and on a thread."""
+    """The route needs no authentication, so the document is built only once, and on a thread."""
     with _MAKING_SPEC:
         return Response(spec_document(), media_type=JSON)
 

@@ -1,4 +1,4 @@
-"""What a route is handed: the registry, and a caller that has passed the route's access rule."""
+"""What each route receives: the registry, and a caller that has passed the route's access rule."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -23,7 +23,7 @@ class RequestContext:
         return self.registry.core
 
     def header(self, name: bytes) -> str:
-        """By its name in lower case; empty if absent. Several times quicker than `request.headers`."""
+        """A header by its lower-case name, or an empty string. Several times faster than `request.headers`."""
         for key, value in self.request.scope["headers"]:
             if key == name:
                 return str(value, "latin-1")

@@ -1,6 +1,11 @@
-"""A short cut past FastAPI's routing and dependency solving, which cost more than the busiest routes' own work.
+"""Serves the busiest routes without FastAPI, whose routing and dependency injection cost more than their own work.
 
-Such a route is declared, documented and guarded like any other. Only the way to it differs.
+A route opts in by being a `FastPathRoute`, as heartbeats, reports, queries and the cluster list do. This middleware
+finds it by method and exact path in a dict, runs the same guard as for any route, and calls the endpoint directly. All
+other requests go on to FastAPI.
+
+The route is still declared to FastAPI, so it is in the OpenAPI document. But it can have no path parameters or
+dependencies: its endpoint takes the context and at most one model, and returns a `Response`.
 """
 
 from fastapi import FastAPI, Request, Response

@@ -1,6 +1,14 @@
-"""What every request passes, in this order: a current view, a known caller, the route's rule, a budget, valid input.
+"""The checks that every request passes before its endpoint runs, like kube-apiserver's filter chain.
 
-The body is read last, so a stranger cannot make the registry parse anything large.
+1. The view is current (or 503).
+2. The bearer token authenticates (401).
+3. The caller meets the access rule that the route declared with `operation(...)` (403).
+4. The caller is within its rate limit (429).
+5. The query string and the body are within their limits and valid (413, 422).
+
+The body is read last, so an anonymous caller cannot make the registry parse anything large. The app refuses to start
+with a route that is not a `GuardedRoute` or has no access rule. Permissions on particular cluster sets and namespaces
+are checked later, by the code that knows the object.
 """
 
 from collections.abc import Callable, Coroutine
@@ -34,7 +42,7 @@ _NEEDS: dict[Access, str] = {
 
 class GuardedRoute(APIRoute):
     strict_query: ClassVar[bool] = True
-    """Off for other people's protocols, whose clients send parameters that mean nothing here."""
+    """Reject unknown query parameters. Off for third-party protocols, whose clients send some that we do not use."""
     needs_current_view: ClassVar[bool] = True
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
@@ -48,7 +56,7 @@ class GuardedRoute(APIRoute):
         self.is_read = "GET" in (self.methods or ()) or path.endswith((":query", ".execute"))
 
     def refuse(self, refusal: Refusal) -> Response:
-        """Other people's protocols override this with their own form of error."""
+        """Render an error. Routes of third-party protocols override this with their own format."""
         return problem_response(refusal)
 
     @cached_property
@@ -137,7 +145,7 @@ class GuardedRoute(APIRoute):
             self._spend(context.registry.request_budgets, context.caller, len(raw) / _BYTES_PER_REQUEST)
         body: BaseModel = await parse_body(self.body_model, raw, context.header(b"content-type"))
         if context.caller and not self.is_read:
-            # The credential may have been ended while the body was on its way.
+            # The credential may have been revoked while the body was arriving.
             await context.core.authenticator.identify(context.bearer)
         return body
 

@@ -1,4 +1,4 @@
-"""JSON arrays too long to encode in one go: a few milliseconds of work at a time, so heartbeats get in between."""
+"""Long responses, as pages or as streamed JSON arrays. Both are encoded through the fair queue."""
 
 import asyncio
 import time
@@ -12,14 +12,14 @@ from registry.schema.pages import within_page
 from registry.web.context import RequestContext
 from registry.web.responses import Paging, page_of_encoded
 
-_TURN_SECONDS = 0.01
+_SLICE_SECONDS = 0.01
 _QUEUE_FULL_SECONDS = 0.25
 
 
 async def fair_page(
     context: RequestContext, paging: Paging, documents: Callable[[], Iterator[tuple[str, bytes]]]
 ) -> Response:
-    """`documents` is called once it is the caller's turn, and gives each with its key, from after `continue`."""
+    """One page, limited in items and bytes. `documents` yields (key, JSON) pairs, starting after `continue`."""
 
     def read() -> Response:
         items, continue_ = within_page(documents(), paging.limit)
@@ -28,21 +28,24 @@ async def fair_page(
     return await context.core.fair_queue.run(context.user.actor, read)
 
 
-async def in_turns(context: RequestContext, pieces: Iterator[bytes]) -> AsyncGenerator[list[bytes]]:
-    """The event loop runs between turns, so `pieces` must draw on a snapshot. An empty piece is work with no output."""
+async def in_time_slices(context: RequestContext, pieces: Iterator[bytes]) -> AsyncGenerator[list[bytes]]:
+    """Consume `pieces` a few milliseconds at a time, so that other requests are served in between.
 
-    def take_turn() -> list[bytes]:
-        taken, deadline = [], time.monotonic() + _TURN_SECONDS
+    The view may change between slices, so `pieces` must read from a snapshot. An empty piece marks work with no output.
+    """
+
+    def take_slice() -> list[bytes]:
+        taken, deadline = [], time.monotonic() + _SLICE_SECONDS
         for piece in pieces:
             taken.append(piece)
             if time.monotonic() > deadline:
                 break
         return taken
 
-    # A reply that has begun cannot become a 429, so it waits for its turn however long the queue is.
-    patiently = AsyncRetrying(retry=retry_if_exception_type(TooManyRequests), wait=wait_fixed(_QUEUE_FULL_SECONDS))
+    # A reply that has begun cannot become a 429, so it retries for as long as the queue is full.
+    retrying = AsyncRetrying(retry=retry_if_exception_type(TooManyRequests), wait=wait_fixed(_QUEUE_FULL_SECONDS))
     taken: list[bytes]
-    while taken := await patiently(context.core.fair_queue.run, context.user.actor, take_turn):
+    while taken := await retrying(context.core.fair_queue.run, context.user.actor, take_slice):
         if output := [piece for piece in taken if piece]:
             yield output
         await asyncio.sleep(0)
@@ -51,10 +54,10 @@ async def in_turns(context: RequestContext, pieces: Iterator[bytes]) -> AsyncGen
 async def json_array(
     context: RequestContext, items: Iterator[bytes], before: bytes = b"", after: Callable[[], bytes] = bytes
 ) -> AsyncGenerator[bytes]:
-    """A failure leaves the array unclosed, so no reader can take part of it for the whole."""
+    """Stream a JSON array. A failure leaves it unclosed, so that no reader mistakes a part for the whole."""
     yield before + b"["
     separator = b""
-    async for encoded in in_turns(context, items):
+    async for encoded in in_time_slices(context, items):
         yield separator + b",".join(encoded)
         separator = b","
     yield b"]" + after()

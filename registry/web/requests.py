@@ -1,4 +1,4 @@
-"""A request's query string and body as validated models, within limits."""
+"""Parses a request's query string and body into validated models, within size limits."""
 
 import asyncio
 from collections.abc import Collection
@@ -37,7 +37,7 @@ def parse_query(model: type[BaseModel] | None, query_string: bytes) -> ParsedQue
 
 
 def _read_query(query_string: bytes, known: Collection[object], repeatable: Collection[object]) -> dict[str, Any]:
-    """A mistyped filter is refused: ignored, it would select the whole fleet. An empty value counts as none."""
+    """Unknown parameters are refused, since ignoring a mistyped filter selects the whole fleet. Empty ones are dropped."""
     values: dict[str, Any] = {}
     for name, value in parse_qsl(query_string.decode("latin-1"), keep_blank_values=True):
         if name not in known and name != MIN_REVISION:

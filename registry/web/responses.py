@@ -1,4 +1,4 @@
-"""Responses from documents that are already JSON, and from refusals."""
+"""Builds responses: JSON documents, pages of them, and errors as RFC 9457 problem documents."""
 
 from collections.abc import Iterable
 from http import HTTPStatus

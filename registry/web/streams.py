@@ -1,4 +1,4 @@
-"""Responses that follow the change log for as long as the caller reads and may read."""
+"""Streaming responses, which last until the caller disconnects, stops reading or loses its permissions."""
 
 import asyncio
 import time
@@ -22,7 +22,7 @@ _RECHECK_SECONDS = 2
 
 
 class Stream(StreamingResponse):
-    """Nothing is queued for a reader: the next chunk is made only when it has taken the last."""
+    """A response with backpressure: the next chunk is produced only when the client has taken the last."""
 
     def __init__(self, context: RequestContext, chunks: AsyncGenerator[bytes], media_type: str) -> None:
         self._open = context.registry.open_watches
@@ -87,7 +87,7 @@ class KeepAlive:
         self._sent_at = float("-inf")
 
     def due(self, sending: bool) -> bool:
-        """Whether to send something although there is nothing to say."""
+        """Whether the stream has been idle for long enough to need a keep-alive message."""
         now = time.monotonic()
         quiet = not sending and now - self._sent_at > KEEP_ALIVE_SECONDS - _RECHECK_SECONDS
         if sending or quiet:

@@ -96,7 +96,7 @@ def _slice(record: PlacementRecord, index: int, references: list[Object], shares
         | {DECISION_INDEX_LABEL: str(index), DECISION_REVISION_LABEL: str(record.decided)},
     }
     annotations = {PARTIAL_ANNOTATION: "true"} if record.is_partial else {}
-    # The API has no field for a share.
+    # The API has no field for a cluster's number of replicas.
     if replicas := {each["name"]: share for each in references if (share := shares[each["name"]]) is not None}:
         annotations[REPLICAS_ANNOTATION] = orjson.dumps(replicas).decode()
     if annotations:

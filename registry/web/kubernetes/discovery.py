@@ -1,4 +1,4 @@
-"""The documents from which clients learn what is served."""
+"""The Kubernetes API discovery documents."""
 
 from typing import Any
 

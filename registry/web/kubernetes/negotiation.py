@@ -1,4 +1,4 @@
-"""The forms that a client can ask for in `Accept`: whole objects, their metadata alone, or a Table for kubectl."""
+"""Content negotiation by `Accept`: whole objects, their metadata alone, or a Table for kubectl."""
 
 from datetime import datetime
 from typing import Any
@@ -79,7 +79,7 @@ def _definition(name: str, description: str, wide_only: bool = False) -> Object:
 
 
 def form_for(context: RequestContext, source: Source[Any], options: GetOptions) -> Whole:
-    """The first JSON form on offer that is known. Go clients read JSON whatever they asked for."""
+    """The first JSON format in `Accept` that is supported. Go clients can read JSON whatever they asked for."""
     for offer in context.request.headers.get("accept", "").replace(" ", "").split(","):
         media_type, *rest = offer.split(";")
         given = dict(parameter.partition("=")[::2] for parameter in rest)

@@ -1,4 +1,4 @@
-"""Members as ClusterProfiles (KEP-4322), each in the namespace of its cluster set. They hold nothing that churns."""
+"""Members as ClusterProfiles (KEP-4322), in their cluster set's namespace. Fields that change often are left out."""
 
 from collections.abc import Iterator
 from datetime import datetime

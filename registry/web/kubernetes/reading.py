@@ -1,4 +1,4 @@
-"""Gets and lists. A page comes from one revision: its records are picked at once, and only encoded bit by bit."""
+"""Get and list. A page's records are selected at one revision, and then encoded in time slices."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ def expired(version: int) -> Gone:
 
 
 async def require_version(context: RequestContext, version: int | None) -> None:
-    """It may come from a replica that is ahead of this one."""
+    """Catch up to a resourceVersion, which may come from a replica that is ahead of this one."""
     fleet = context.core.fleet
     if version and version // STEPS > fleet.revision:
         await fleet.follower.catch_up()

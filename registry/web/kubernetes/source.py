@@ -1,4 +1,4 @@
-"""What a served kind must say about itself. Lists, watches and tables are built on this alone."""
+"""The interface that each served kind implements. Gets, lists, watches and tables are written against it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -55,11 +55,11 @@ class Source(ABC, Generic[RecordT]):
 
     @abstractmethod
     def identity(self, record: RecordT) -> str:
-        """The same for the record's whole life, and not for a later namesake."""
+        """The seed of the uid: constant for the record's life, and different for a later one of the same name."""
 
     @abstractmethod
     def render(self, record: RecordT) -> list[Object]:
-        """With no type, uid or resourceVersion."""
+        """The record as Kubernetes objects, without apiVersion, kind, uid or resourceVersion."""
 
     @abstractmethod
     def find(self, address: Address) -> RecordT | None:
@@ -77,7 +77,7 @@ class Source(ABC, Generic[RecordT]):
         return record
 
     def bridge(self, before: list[Object], after: list[Object]) -> list[Object]:
-        """Objects that must exist while those `before` are turned into those `after`."""
+        """Temporary objects that keep every entry visible while a watcher sees `before` turn into `after`."""
         return []
 
     def objects(self, record: RecordT) -> list[Object]:

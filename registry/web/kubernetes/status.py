@@ -1,4 +1,4 @@
-"""Refusals as Kubernetes `Status` objects, the only errors whose message kubectl shows."""
+"""Errors as Kubernetes `Status` objects, the only format whose message kubectl shows."""
 
 from typing import Any
 

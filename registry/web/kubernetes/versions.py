@@ -6,7 +6,7 @@ between two of them resumes at the next.
 
 STEPS = 100_000
 
-# Where each part of one change starts: bridging slices appear, the objects are written, what is left over goes.
+# The first step of each phase of a change: temporary slices are added, objects are written, leftovers are deleted.
 BRIDGING, WRITING, REMOVING = 0, 25_000, 50_000
 
 

@@ -19,7 +19,7 @@ from registry.web.kubernetes.reading import expired, require_version
 from registry.web.kubernetes.source import Source, address_of
 from registry.web.kubernetes.status import status_of
 from registry.web.kubernetes.versions import BRIDGING, REMOVING, WRITING, last_whole_revision, version_after, version_at
-from registry.web.pagination import in_turns
+from registry.web.pagination import in_time_slices
 from registry.web.responses import JSON
 from registry.web.streams import KeepAlive, Stream, follow
 
@@ -68,7 +68,7 @@ class _Watch:
         self._deadline = asyncio.get_running_loop().time() + seconds if seconds else None
 
     async def lines(self, initial: list[Any], version: int) -> AsyncGenerator[bytes]:
-        async for lines in in_turns(self._context, self._additions(initial)):
+        async for lines in in_time_slices(self._context, self._additions(initial)):
             yield b"".join(lines)
         initial.clear()
         if self._options.send_initial_events and self._options.allow_watch_bookmarks:
@@ -81,7 +81,7 @@ class _Watch:
                 changes, reached = batch
                 sent = False
                 if changes:
-                    async for lines in in_turns(self._context, self._events(changes, version)):
+                    async for lines in in_time_slices(self._context, self._events(changes, version)):
                         sent = True
                         yield b"".join(lines)
                 version = max(version, version_after(reached))

@@ -1,1 +1,1 @@
-"""What builds the OpenAPI document."""
+"""Declares routes for the OpenAPI document, and builds it."""

@@ -1,4 +1,4 @@
-"""How a route declares itself. The access rule goes into the OpenAPI spec, and is enforced from there."""
+"""Declares a route's access rule, limits and examples. They go into the OpenAPI spec, where the guard reads them."""
 
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -36,7 +36,7 @@ def operation(
 
 
 def with_errors(declared: dict[str, Any], schema: Mapping[str, Any], statuses: Mapping[int, str]) -> dict[str, Any]:
-    """What `operation` gave, with errors of this schema, and with these further statuses and their meanings."""
+    """Change an `operation` to a third-party protocol's error schema, and add `statuses` with their descriptions."""
     content = {"content": {JSON: {"schema": schema}}}
     responses = declared["responses"] | {status: {"description": meaning} for status, meaning in statuses.items()}
     return declared | {

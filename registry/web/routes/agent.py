@@ -13,7 +13,7 @@ from registry.web.responses import reply
 
 router = guarded_router("Agent protocol")
 
-_STRANGERS_BODY = 16 * KIB
+_MAX_ANONYMOUS_BODY = 16 * KIB
 _ADMISSION = {"name": "geneva-1", "id": CLUSTER_ID, "clusterSet": "default", "membership": "Member"}
 _SESSION = {"accessToken": "cra1...", "expiresIn": 3600, "epoch": 3, "heartbeatSeconds": 10, "reportableLabels": []}
 _HEARTBEAT = {
@@ -34,11 +34,11 @@ _HEARTBEAT = {
         body={"token": "crj1.9f86d081884c7d65.SECRET.PIN", "publicKey": JWK, "proof": JWS},
         example=_ADMISSION,
         errors=(401, 403, 409, 429),
-        max_body=_STRANGERS_BODY,
+        max_body=_MAX_ANONYMOUS_BODY,
     ),
 )
 async def join(context: Context, request: agent.JoinRequest) -> agent.Admission:
-    """Bind a name, an id and a key, with a join token. Repeating it with the same key spends nothing."""
+    """Bind a name, an id and a key, with a join token. Repeating it with the same key uses up no token."""
     return await context.core.authenticator.attempt(context.address, lambda: context.core.joining.join(request))
 
 
@@ -52,7 +52,11 @@ async def get_challenge(context: Context, response: Response) -> agent.Challenge
 @router.post(
     "/v1/agent/session",
     **operation(
-        "anyone", body={"proof": JWS}, example=_ADMISSION | _SESSION, errors=(401, 403, 429), max_body=_STRANGERS_BODY
+        "anyone",
+        body={"proof": JWS},
+        example=_ADMISSION | _SESSION,
+        errors=(401, 403, 429),
+        max_body=_MAX_ANONYMOUS_BODY,
     ),
 )
 async def open_session(context: Context, request: agent.SessionRequest) -> agent.Session:
@@ -74,7 +78,7 @@ async def heartbeat(context: Context) -> Response:
     **operation("agent", body={"report": JWS}, example={"revision": 42}, errors=(409,), max_body=MAX_REPORT_BODY_BYTES),
 )
 async def report(context: Context, request: agent.ReportRequest) -> Response:
-    """Replace what the cluster says about itself. A replayed or older report changes nothing."""
+    """Replace the cluster's self-reported state. A replayed or older report changes nothing."""
     return reply(await context.core.reporting.accept(context.agent, request.report))
 
 
@@ -83,7 +87,7 @@ async def report(context: Context, request: agent.ReportRequest) -> Response:
     **operation("agent", body={"publicKey": JWK, "oldKeyProof": JWS, "newKeyProof": JWS}, status=204, errors=(409,)),
 )
 async def rotate_member_key(context: Context, request: agent.KeyRotationRequest) -> None:
-    """Replace the cluster's key, which ends the old one and its access tokens."""
+    """Replace the cluster's key, which invalidates the old one and its access tokens."""
     await context.core.sessions.rotate_key(context.agent, request)
 
 

@@ -32,7 +32,7 @@ _ORDER = _POOL | {
 
 class NewsWanted(Input):
     cursor: str = Field(default="", max_length=64)
-    """The last one heard."""
+    """From the last reply."""
     wait_seconds: float = Field(default=0, ge=0, le=MAX_WAIT_SECONDS)
 
 
@@ -40,12 +40,12 @@ class NewsWanted(Input):
     protocol.NEWS_PATH, response_model=protocol.JobNews, **operation("member", example=_NEWS)
 )
 async def wait_for_job_news(context: Context, wanted: Annotated[NewsWanted, Query()]) -> Response:
-    """The cursor of this cluster's job orders, waiting for it to differ from the one given."""
-    desk = context.registry.job_sync
-    await desk.wait(context.agent.name, wanted.cursor, wanted.wait_seconds)
+    """Long poll: the cursor of this cluster's desired jobs, once it differs from the one given."""
+    handler = context.registry.job_sync
+    await handler.wait(context.agent.name, wanted.cursor, wanted.wait_seconds)
     if not await context.still_authorized():
         raise Unavailable("the wait was cut short; ask again")
-    return reply(protocol.JobNews(cursor=desk.cursor(context.agent.name)))
+    return reply(protocol.JobNews(cursor=handler.cursor(context.agent.name)))
 
 
 @as_route(router, FastPathRoute).post(
@@ -60,5 +60,5 @@ async def wait_for_job_news(context: Context, wanted: Annotated[NewsWanted, Quer
     ),
 )
 async def sync_jobs(context: Context, sync: protocol.JobSync) -> Response:
-    """Report this cluster's Jobs and get its orders. What is said of jobs that it was not given is passed over."""
+    """Report this cluster's Jobs and get its desired jobs. The status of jobs not assigned to it is ignored."""
     return reply(await context.registry.job_sync.sync(context.agent, sync))

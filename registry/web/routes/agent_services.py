@@ -78,5 +78,5 @@ async def poll_imports(context: Context, wanted: Annotated[ImportsPoll, Query()]
 
 async def _if_still_allowed(context: RequestContext, imports: exchange.Imports) -> Response:
     if not await context.still_authorized():
-        raise Unavailable("the registry or this cluster's standing changed during the wait; ask again")
+        raise Unavailable("the registry or this cluster's membership changed during the wait; ask again")
     return reply(imports)

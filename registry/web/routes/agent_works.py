@@ -27,7 +27,7 @@ _OUTCOME = _NAMED | {
 
 class OrdersWanted(Input):
     cursor: Annotated[str, Field(pattern=r"^[0-9]{1,18}\.[0-9]{1,18}$")] | None = None
-    """From the last reply. Without one, the reply comes at once and starts from the first order."""
+    """From the last reply. Without one, the reply comes at once and has all of the desired state."""
     wait_seconds: float = Field(default=0, ge=0, le=protocol.MAX_WAIT_SECONDS)
 
 
@@ -37,12 +37,12 @@ class OrdersWanted(Input):
     **operation("member", example={"cursor": "43.42", "fromStart": False, "items": [_ORDER]}),
 )
 async def take_work_orders(context: Context, wanted: Annotated[OrdersWanted, Query()]) -> Response:
-    """This cluster's orders that are newer than the cursor, waiting for one if there is none."""
-    desk = context.registry.assignment_feed
-    after = await desk.wait(context.agent.name, wanted.cursor, wanted.wait_seconds)
+    """Long poll: the changes to this cluster's desired state since the cursor."""
+    feed = context.registry.assignment_feed
+    after = await feed.wait(context.agent.name, wanted.cursor, wanted.wait_seconds)
     if not await context.still_authorized():
         raise Unavailable("the wait was cut short; ask again")
-    return reply(await desk.take(context.agent.name, after))
+    return reply(await feed.take(context.agent.name, after))
 
 
 @as_route(router, FastPathRoute).post(
@@ -51,5 +51,5 @@ async def take_work_orders(context: Context, wanted: Annotated[OrdersWanted, Que
     **operation("member", body={"items": [_OUTCOME]}, example={"accepted": 1}, max_body=protocol.MAX_OUTCOMES_BYTES),
 )
 async def report_work_outcomes(context: Context, outcomes: protocol.Outcomes) -> Response:
-    """Say how this cluster's orders went. An answer to any other order is passed over."""
+    """Report the status of this cluster's works. A status for anything but its desired state is ignored."""
     return reply(await context.registry.status_receiver.accept(context.agent.name, outcomes))

@@ -1,4 +1,4 @@
-"""Argo CD's ApplicationSet plugin generator. Argo CD deletes what a reply omits, so any doubt is an error."""
+"""Argo CD's ApplicationSet plugin generator. Argo CD deletes what a reply omits, so a partial answer is an error."""
 
 from typing import Annotated, Any
 
@@ -52,7 +52,7 @@ class PlacementReference(Input):
 
 
 def _either_form(given: Any) -> GeneratorQuery | PlacementReference:
-    # A plain union would report a fault once for each form. Argo CD sends null for no parameters.
+    # A plain union would report a validation error once for each form. Argo CD sends null for no parameters.
     form = PlacementReference if isinstance(given, dict) and "placement" in given else GeneratorQuery
     return form.model_validate({} if given is None else given, by_name=False)
 

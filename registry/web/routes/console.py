@@ -38,7 +38,7 @@ _HEADERS = {
 
 
 class _StaticRoute(GuardedRoute):
-    """The page loads while the database is away, and can then say so."""
+    """The page loads while the database is unavailable, and can then say so."""
 
     needs_current_view = False
     strict_query = False

@@ -1,4 +1,4 @@
-"""Identity documents, and the keys that others check them and the registry by."""
+"""Identity tokens, and the public keys that verify them and the registry."""
 
 from typing import Annotated
 
@@ -25,7 +25,7 @@ _KEY = {"id": THUMBPRINT, "purpose": "signing", "state": "Active", "activatesAt"
 
 class IdentityWanted(Input):
     audience: str = Field(pattern=r"^[^\x00-\x1f\x7f]{1,256}$")
-    """Who the document is for. They refuse one that names anyone else."""
+    """Who the token is for. A verifier refuses a token for any other audience."""
     ttl_seconds: int = Field(default=identity.DEFAULT_IDENTITY_SECONDS, ge=1, le=identity.MAX_IDENTITY_SECONDS)
 
 
@@ -62,19 +62,19 @@ async def get_signed_report(context: Context, name: str) -> identity.SignedRepor
     "/.well-known/openid-configuration", **operation("anyone", example={"issuer": _URL, "jwks_uri": f"{_URL}/v1/jwks"})
 )
 async def discover_issuer(context: Context) -> identity.OpenIdConfiguration:
-    """OpenID Connect discovery, so that kube-apiserver and others can accept identity documents."""
+    """OpenID Connect discovery, so that kube-apiserver and others can accept identity tokens."""
     return context.core.issuer.configuration()
 
 
 @router.get("/v1/jwks", **operation("anyone", example={"keys": [JWK | {"kid": THUMBPRINT, "alg": "ES256"}]}))
 async def get_signing_keys(context: Context) -> identity.KeySet:
-    """The keys of identity documents. A key is here before it signs, and until its last document has expired."""
+    """The keys that verify identity tokens. A key is here before it signs, and until its last token has expired."""
     return context.core.issuer.key_set()
 
 
 @router.get("/v1/trust-bundle", **operation("anyone", example={"roots": [{"key": JWK}], "trust": JWS}))
 async def get_trust_bundle(context: Context) -> TrustBundle:
-    """The CAs to trust this registry's TLS by, signed by the root key that join tokens pin."""
+    """The CAs that verify this registry's TLS certificate, signed by the root key that join tokens pin."""
     return context.core.trust.bundle()
 
 

@@ -92,7 +92,7 @@ async def pause_job_pool(context: Context, namespace: str, name: str, if_match: 
 
 @router.post(f"{_ONE}:resume", response_model=JobPool, **operation("scheduler", **_CHANGES_STATE))
 async def resume_job_pool(context: Context, namespace: str, name: str, if_match: IfMatch = None) -> Response:
-    """Go on after a pause."""
+    """Resume a paused job pool."""
     return await _set_state(context, namespace, name, "Active", if_match)
 
 
@@ -104,7 +104,7 @@ async def cancel_job_pool(context: Context, namespace: str, name: str, if_match:
 
 @router.delete(_ONE, **operation("scheduler", status=204, errors=(404, 412)))
 async def delete_job_pool(context: Context, namespace: str, name: str, if_match: IfMatch = None) -> None:
-    """Delete a job pool. Each cluster deletes its Jobs as soon as it hears, however much later that is."""
+    """Delete a job pool. Each cluster deletes its Jobs when it next syncs, however much later that is."""
     await context.registry.job_pools.delete(namespace, name, context.user, if_match)
 
 

@@ -35,5 +35,5 @@ async def list_join_tokens(context: Context, paging: Annotated[Paging, Query()])
 
 @router.delete("/v1/join-tokens/{id}", **operation("admin", status=204, errors=(404,)))
 async def revoke_join_token(context: Context, id: str) -> None:
-    """End a join token. Clusters that joined with it stay."""
+    """Revoke a join token. Clusters that joined with it stay."""
     await context.core.join_tokens.revoke(id, context.user)

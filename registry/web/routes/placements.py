@@ -52,14 +52,14 @@ async def get_placement(context: Context, namespace: str, name: str) -> Response
 async def put_placement(
     context: Context, namespace: DnsLabel, name: DnsLabel, spec: PlacementSpec, if_match: IfMatch = None
 ) -> Response:
-    """Create or replace a placement, decide it and reserve its room, all at once. One that cannot be met waits."""
+    """Create or replace a placement, decide it and reserve its capacity, all at once. One that cannot be met waits."""
     record = await context.registry.placements.put(namespace, name, spec, context.user, if_match)
     return reply(record.to_wire(), edited=record.edited)
 
 
 @router.delete(_ONE, **operation("scheduler", status=204, errors=(404, 412)))
 async def delete_placement(context: Context, namespace: str, name: str, if_match: IfMatch = None) -> None:
-    """Delete a placement and free its room."""
+    """Delete a placement and free its reserved capacity."""
     await context.registry.placements.delete(namespace, name, context.user, if_match)
 
 

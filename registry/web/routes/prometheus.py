@@ -80,7 +80,7 @@ def _target_group(cluster: ClusterRecord, address: str | None) -> bytes:
 
 def _labels(cluster: ClusterRecord) -> dict[str, str]:
     # The admin's labels come last: a member's key that reads the same once cleaned must not replace one.
-    facts = {
+    meta = {
         "name": cluster.name,
         "id": cluster.id,
         "cluster_set": cluster.cluster_set,
@@ -89,4 +89,4 @@ def _labels(cluster: ClusterRecord) -> dict[str, str]:
         **{f"claim_{name}": value for name, value in cluster.claims.items() if len(value) <= MAX_PROPERTY_VALUE},
         **{f"label_{key}": value for key, value in cluster.all_labels.items()},
     }
-    return {"cluster": cluster.name} | {_META + _NOT_IN_LABEL_NAMES.sub("_", key): text for key, text in facts.items()}
+    return {"cluster": cluster.name} | {_META + _NOT_IN_LABEL_NAMES.sub("_", key): text for key, text in meta.items()}

@@ -41,7 +41,7 @@ async def list_tokens(context: Context, paging: Annotated[Paging, Query()]) -> R
 
 @router.delete("/v1/tokens/{id}", **operation("owner", status=204, errors=(404,)))
 async def delete_token(context: Context, id: str) -> None:
-    """End a token, and any watch that is open with it."""
+    """Revoke a token, and end any watch that is open with it."""
     await context.core.api_tokens.delete(id, context.user)
 
 

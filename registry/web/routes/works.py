@@ -126,7 +126,7 @@ async def preview_work(context: Context, namespace: DnsLabel, name: DnsLabel, sp
 async def delete_work(
     context: Context, namespace: str, name: str, how: Annotated[Deletion, Query()], if_match: IfMatch = None
 ) -> None:
-    """Delete a work. Each cluster removes its objects as soon as it hears, however much later that is."""
+    """Delete a work. Each cluster removes its objects when it next syncs, however much later that is."""
     await context.registry.works.delete(namespace, name, context.user, if_match, orphan=how.orphan)
 
 
