@@ -25,7 +25,7 @@ def _nothing(_: object) -> Mapping[str, str]:
 class Watchable(Generic[RecordT]):
     kind: Kind[RecordT]
     encode: Callable[[RecordT], bytes]
-    """The result is shared by all watchers, so it must hold nothing that only some may see, unless `within` removes it."""
+    """All watchers share the result, so it must hold nothing that only some may see, unless `within` removes it."""
     visible: Callable[[RecordT, User], bool]
     labels: Callable[[RecordT], Mapping[str, str]] = _nothing
     claims: Callable[[RecordT], Mapping[str, str]] = _nothing

@@ -125,7 +125,7 @@ class Writer:
             write.fail(error)
 
     async def _commit(self, group: _Group) -> None:
-        """Commit one group. If the outcome is unknown, its writes fail, and the follower applies them if they landed."""
+        """Commit one group. If the outcome is unknown, its writes fail, and the follower applies what was stored."""
         loop = asyncio.get_running_loop()
 
         async def decide(update: Update) -> list[Transaction]:

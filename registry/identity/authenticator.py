@@ -33,7 +33,7 @@ class Authenticator:
         raise Unauthenticated("the token is not an access token; join tokens and identity tokens are not accepted here")
 
     async def attempt(self, address: str, check: Callable[[], Awaitable[T]]) -> T:
-        """Run a credential check. Only failures are limited, so guesses from a shared address lock no valid caller out."""
+        """Run a credential check. Only failures are limited, so guesses from a shared address lock nobody out."""
         try:
             return await check()
         except agent_tokens.StaleCredential:

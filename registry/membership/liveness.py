@@ -38,7 +38,7 @@ class Liveness:
         fleet.feed.subscribe(self._on_changes)
 
     def outage_detector(self, cluster_set: str | None = None) -> MassOutageDetector:
-        """For one set or the whole fleet. It visits every cluster, so build it once for each pass, not for each item."""
+        """For one set or the whole fleet. It visits every cluster, so build it once a pass, not once an item."""
         clusters = (cluster for cluster in self._clusters.values() if cluster_set in (None, cluster.cluster_set))
         return MassOutageDetector(self._heartbeats, clusters)
 
@@ -92,7 +92,7 @@ class Liveness:
         return self._detect_clones(cluster, now)
 
     def _detect_clones(self, cluster: ClusterRecord, now: float) -> ClusterRecord:
-        """After a restart the old epoch stops at once. If it still heartbeats a lease later, the cluster was cloned."""
+        """A restart ends the old epoch at once. If it still heartbeats a lease later, the cluster was cloned."""
         superseded = self._heartbeats.seen_superseded.get(cluster.name, 0)
         both_heard = min(superseded, self._heartbeats.seen.get(cluster.name, 0))
         if self._heartbeats.silence(superseded) > self._lease:
@@ -111,7 +111,7 @@ class Liveness:
         return self._heartbeats.observed_until - heard_at <= self._lease
 
     async def _prune(self) -> None:
-        """Delete old heartbeat batches. By now each heartbeat in them is superseded or stored in its cluster's record."""
+        """Delete old heartbeat batches. Each heartbeat in them is superseded by now, or in its cluster's record."""
         heartbeats = self._heartbeats
         if heartbeats.silence(0) > 2 * self._lease and heartbeats.observed_until > self._next_pruning:
             self._next_pruning = heartbeats.observed_until + self._lease / 4

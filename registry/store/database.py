@@ -83,7 +83,7 @@ class Database:
     async def _on_thread(
         self, work: Callable[[], T], *, seconds: float | None = OPERATION_SECONDS, reserved: bool = False
     ) -> T:
-        """Run on a SQL thread. The follower, writer and heartbeats have reserved ones, which requests cannot exhaust."""
+        """Run on a SQL thread. The follower, writer and heartbeats use reserved ones, which requests cannot fill."""
 
         def run() -> T:
             with statement_timeout(None if seconds is None else STATEMENT_SECONDS):

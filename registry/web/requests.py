@@ -37,7 +37,7 @@ def parse_query(model: type[BaseModel] | None, query_string: bytes) -> ParsedQue
 
 
 def _read_query(query_string: bytes, known: Collection[object], repeatable: Collection[object]) -> dict[str, Any]:
-    """Unknown parameters are refused, since ignoring a mistyped filter selects the whole fleet. Empty ones are dropped."""
+    """Refuse unknown parameters, since ignoring a mistyped filter selects the whole fleet. Drop empty ones."""
     values: dict[str, Any] = {}
     for name, value in parse_qsl(query_string.decode("latin-1"), keep_blank_values=True):
         if name not in known and name != MIN_REVISION:
