@@ -98,6 +98,7 @@ class AssignmentFeed:
                 "issuedAt": assignment.issued_at,
                 "writtenAt": content.written_at if content else assignment.issued_at,
             }
+            | ({"keepData": True} if assignment.action == "Remove" and not assignment.final else {})
         )
         if assignment.action != "Apply":
             return head

@@ -11,7 +11,7 @@ from registry.schema.base import Count, Model
 from registry.schema.limits import MIB
 from registry.schema.work_feedback import MAX_FEEDBACK_RULES, FeedbackRule, FeedbackValue
 from registry.schema.work_manifests import Manifest
-from registry.schema.works import MAX_MANIFESTS
+from registry.schema.works import MAX_KEPT_OBJECTS, MAX_MANIFESTS, KeptObject
 
 ORDERS_PATH = "/v1/agent/works"
 OUTCOMES_PATH = "/v1/agent/works/status"
@@ -20,6 +20,11 @@ MAX_WAIT_SECONDS = 50
 MAX_OUTCOMES = 100
 MAX_OUTCOMES_BYTES = 1 * MIB
 MAX_MESSAGE_LENGTH = 512
+
+REMOVING = "Removing"
+"""The reason of `applied=False` while a removal is under way. The message names what it waits for."""
+COMPLETE = "Complete"
+"""The reason of `available=True` for a Job that has finished."""
 
 Action = Literal["Apply", "Remove", "Orphan"]
 _Text = Annotated[str, Field(max_length=253)]
@@ -53,6 +58,8 @@ class Order(Model):
     """When the spec was put. With `issuedAt`, it reveals stale desired state from a restored registry."""
     problem: str | None = None
     """Why the manifests could not be rendered for this cluster. Its existing objects must then be left alone."""
+    keep_data: bool = False
+    """This `Remove` is a move, not a deletion of the work, so volumes stay on the cluster."""
     objects: list[WantedObject] = Field(default_factory=list)
 
     @property
@@ -120,6 +127,8 @@ class Outcome(Findings):
     ready_replicas: Count = 0
     objects: list[ObjectOutcome] = Field(default_factory=list, max_length=MAX_MANIFESTS)
     """In the same order as the desired objects."""
+    kept: list[KeptObject] = Field(default_factory=list, max_length=MAX_KEPT_OBJECTS)
+    """What a finished `Remove` left on the cluster on purpose."""
 
 
 class Outcomes(Model):

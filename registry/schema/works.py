@@ -19,6 +19,7 @@ MAX_BYTES_PER_NAMESPACE = 256 * MIB
 MAX_MANIFESTS = 500
 MAX_OVERRIDES = 128
 MAX_PATCH_OPERATIONS = 64
+MAX_KEPT_OBJECTS = 50
 
 REDACTED = "<redacted>"
 """Replaces a Secret's value for callers who may not see it."""
@@ -130,6 +131,14 @@ class ManifestCondition(Model):
     conditions: list[Condition]
     """Applied, Available and Degraded."""
     feedback: list[FeedbackValue] = Field(default_factory=list)
+
+
+class KeptObject(Model):
+    """An object that a removal left on the cluster on purpose, such as a PersistentVolumeClaim."""
+
+    kind: str = Field(max_length=253)
+    namespace: str = Field(default="", max_length=253)
+    name: str = Field(max_length=253)
 
 
 class ClusterWorkStatus(Model):
