@@ -53,7 +53,7 @@ class Registry:
     def _build_scheduling(self, core: Core) -> None:
         self.reservations = Reservations(core)
         self.failover_gate = FailoverGate(core)
-        reconciler = PlacementReconciler(core, self.reservations, self.failover_gate)
+        reconciler = PlacementReconciler(self.reservations, self.failover_gate)
         self.placements = Placements(core, reconciler)
         self.drain_previews = DrainPreviews(core, self.placements, self.reservations, reconciler)
         self.scheduler = Scheduler(core, self.placements, reconciler, self.reservations, self.failover_gate)

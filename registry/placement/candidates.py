@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from registry.placement.eligibility import Eligible, group_codes
-from registry.placement.index.cells import Ints
-from registry.placement.index.columns import FleetColumns
+from registry.placement.index.columns import FleetReader
 from registry.placement.ranking import rank
 from registry.placement.solver.problem import NO_LIMIT, Spread
+from registry.placement.storage.cells import Ints
 from registry.schema.placement import PlacementQuery, SpreadRule
 
 _SHORT = 100
@@ -40,7 +40,7 @@ def replicas_to_divide(query: PlacementQuery) -> int:
     return 0 if query.division == "Duplicate" else query.replicas or 0
 
 
-def rank_candidates(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible) -> Candidates:
+def rank_candidates(fleet: FleetReader, query: PlacementQuery, eligible: Eligible) -> Candidates:
     replicas = replicas_to_divide(query)
     order = _shortlist(fleet, query, eligible)
     if order is None:
@@ -64,7 +64,7 @@ def rank_candidates(fleet: FleetColumns, query: PlacementQuery, eligible: Eligib
     )
 
 
-def _shortlist(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible) -> Ints | None:
+def _shortlist(fleet: FleetReader, query: PlacementQuery, eligible: Eligible) -> Ints | None:
     """Most queries are met by the best few clusters, and then the rest need not be ranked.
 
     A cluster is skipped here only when no answer could add it to the better ones, so the full search would agree.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from registry.placement.index.cells import Ints
+from registry.placement.storage.cells import Ints
 
 _FEW_SEATS = 48
 _FEW_CORRECTIONS = 6

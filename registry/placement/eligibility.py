@@ -12,9 +12,10 @@ import numpy as np
 
 from registry.placement.capacity.fit import Rooms
 from registry.placement.capacity.totals import PODS, needs_of
+from registry.placement.cluster_info import ClusterInfo
 from registry.placement.filters import filters_of, tiers_of
-from registry.placement.index.cells import Ints, Mask
-from registry.placement.index.columns import ClusterInfo, FleetColumns
+from registry.placement.index.columns import FleetColumns, FleetReader
+from registry.placement.storage.cells import Ints, Mask
 from registry.placement.taints import TaintEffects, Tolerations, describe_untolerated
 from registry.schema.placement import PlacementQuery, SpreadRule
 from registry.schema.quantities import format_quantity, parse_resources
@@ -46,10 +47,12 @@ class Eligible:
 class FilterResult:
     """The rows still in the running, and the fate of those that are not."""
 
-    def __init__(self, fleet: FleetColumns, visible_sets: Collection[str] | None, explain: bool) -> None:
+    def __init__(self, fleet: FleetReader, visible_sets: Collection[str] | None, explain: bool) -> None:
         self._fleet = fleet
         self._explain = explain
-        self.alive = fleet.in_sets(visible_sets)
+        self.alive = fleet.occupied()
+        if visible_sets is not None:
+            self.alive &= fleet.compute(lambda columns: columns.in_sets(visible_sets))
         self.left = int(np.count_nonzero(self.alive))
         self.rejected: dict[str, int] = {}
         self.verdicts: list[Verdicts] = []
@@ -66,54 +69,65 @@ class FilterResult:
                 messages = [describe] * count if isinstance(describe, str) else describe(failed)
                 self.verdicts.append((failed, reason, messages))
 
-    def by_facts(self, describe: Callable[[Sequence[ClusterInfo]], list[str]]) -> Describe:
-        return lambda rows: describe([self._fleet.facts[row] for row in rows.tolist()])
+    def by_cluster(self, describe: Callable[[Sequence[ClusterInfo]], list[str]]) -> Describe:
+        return lambda rows: describe(self._fleet.infos_of(rows))
 
 
-def filter_clusters(fleet: FleetColumns, query: PlacementQuery, now: datetime, sieve: FilterResult) -> Eligible:
+def filter_clusters(fleet: FleetReader, query: PlacementQuery, now: datetime, result: FilterResult) -> Eligible:
     for membership, message in _NOT_MEMBERS.items():
-        if membership in fleet.membership.codes:
-            sieve.keep(~fleet.membership.has_any([membership]), membership, message)
-    for check in filters_of(query):
-        sieve.keep(check.over(fleet), check.reason, sieve.by_facts(check.describe))
+        _filter_membership(fleet, membership, message, result)
+    for each in filters_of(query):
+        result.keep(fleet.compute(each.mask), each.reason, result.by_cluster(each.describe))
     current = _current_shares(fleet, query) if query.current else None
-    taints = _sift_taints(fleet, query, now, current, sieve)
-    weight = _weights(fleet, query) if query.division == "Weighted" else None
+    taints = _filter_taints(fleet, query, now, current, result)
+    weight = fleet.compute(partial(_weights, query)) if query.division == "Weighted" else None
     if weight is not None:
-        sieve.keep(weight > 0, "ZeroWeight", "weights gives it 0, or no entry matches it")
+        result.keep(weight > 0, "ZeroWeight", "weights gives it 0, or no entry matches it")
     for rule in query.spread:
         if rule.is_hard:
             message = f"it has no {'label' if rule.by else 'claim'} {rule.key} to spread by"
-            sieve.keep(group_codes(fleet, rule) > 0, "MissingSpreadKey", message)
-    rows, room = _sift_room(fleet, query, current, taints.no_schedule, sieve)
+            result.keep(group_codes(fleet, rule) > 0, "MissingSpreadKey", message)
+    rows, room = _filter_room(fleet, query, current, taints.no_schedule, result)
     return Eligible(
         rows=rows,
         room=room,
         current=None if current is None else current[rows],
-        tier=_tiers(fleet, query)[rows] if query.fallbacks else None,
+        tier=fleet.compute(partial(_tiers, query))[rows] if query.fallbacks else None,
         discouraged=None if taints.prefer_no_schedule is None else taints.prefer_no_schedule[rows],
         weight=None if weight is None else weight[rows],
     )
 
 
-def group_codes(fleet: FleetColumns, rule: SpreadRule) -> Ints:
+def group_codes(fleet: FleetReader, rule: SpreadRule) -> Ints:
     """Every row's group under the rule, or 0 for none."""
-    return (fleet.labels if rule.by else fleet.claims).column(rule.key).cells.read()
+    return fleet.value_codes("labels" if rule.by else "claims", rule.key)[0]
+
+
+def free_amounts(fleet: FleetReader, resource: str, rows: Ints) -> Ints:
+    """What each row has free of one resource after reservations, or `NOT_REPORTED`."""
+    return fleet.read_room(rows, lambda room, rows: room.free.read(resource, rows))
+
+
+def _filter_membership(fleet: FleetReader, membership: str, message: str, result: FilterResult) -> None:
+    if fleet.any_columns(lambda columns: membership in columns.membership.codes):
+        result.keep(~fleet.compute(lambda columns: columns.membership.has_any([membership])), membership, message)
 
 
 def _replicas_on_each(query: PlacementQuery) -> int:
     return (query.replicas or 1) if query.division == "Duplicate" else 1
 
 
-def _sift_taints(
-    fleet: FleetColumns, query: PlacementQuery, now: datetime, current: Ints | None, sieve: FilterResult
+def _filter_taints(
+    fleet: FleetReader, query: PlacementQuery, now: datetime, current: Ints | None, result: FilterResult
 ) -> TaintEffects:
     tolerations = Tolerations(query.tolerations)
-    taints = fleet.taints.effects(tolerations, now)
+    taints = fleet.taint_effects(tolerations, now)
 
     def reject(failed: Mask | None, effect: Effect) -> None:
         if failed is not None:
-            sieve.keep(~failed, "UntoleratedTaint", sieve.by_facts(partial(_describe_taints, effect, tolerations, now)))
+            result.keep(
+                ~failed, "UntoleratedTaint", result.by_cluster(partial(_describe_taints, effect, tolerations, now))
+            )
 
     reject(taints.no_execute, "NoExecute")
     if taints.no_schedule is None or current is None:
@@ -126,23 +140,23 @@ def _sift_taints(
 def _describe_taints(
     effect: Effect, tolerations: Tolerations, now: datetime, failed: Sequence[ClusterInfo]
 ) -> list[str]:
-    return [describe_untolerated(facts.taints, effect, tolerations, now) for facts in failed]
+    return [describe_untolerated(info.taints, effect, tolerations, now) for info in failed]
 
 
-def _current_shares(fleet: FleetColumns, query: PlacementQuery) -> Ints:
-    known = [share for share in query.current if share.cluster in fleet.row_of]
+def _current_shares(fleet: FleetReader, query: PlacementQuery) -> Ints:
+    known = [share for share in query.current if share.cluster in fleet]
     if query.replicas is None:  # Nothing is divided, so a current cluster holds the one copy that it needs.
         amounts = [int(share.replicas != 0 or not query.requests) for share in known]
     else:
         amounts = [share.replicas or 0 for share in known]
-    shares = np.full(fleet.extent.rows, NOT_CURRENT)
+    shares = np.full(fleet.row_count, NOT_CURRENT)
     shares[fleet.rows_of(share.cluster for share in known)] = amounts
     return shares
 
 
-def _weights(fleet: FleetColumns, query: PlacementQuery) -> Ints:
+def _weights(query: PlacementQuery, fleet: FleetColumns) -> Ints:
     # The earliest match wins, so each entry leaves its distance from the end and the largest is kept.
-    mark = np.zeros(fleet.extent.rows, np.int16)
+    mark = np.zeros(fleet.row_count, np.int16)
     for distance, entry in enumerate(reversed(query.weights), start=1):
         if entry.clusters is not None:
             mark[fleet.rows_of(entry.clusters)] = distance
@@ -152,39 +166,39 @@ def _weights(fleet: FleetColumns, query: PlacementQuery) -> Ints:
     return np.array([0, *(entry.weight for entry in reversed(query.weights))])[mark]
 
 
-def _tiers(fleet: FleetColumns, query: PlacementQuery) -> Ints:
+def _tiers(query: PlacementQuery, fleet: FleetColumns) -> Ints:
     tier: Ints = np.argmax([fleet.labels.meets_all(requirements) for requirements in tiers_of(query)], axis=0)
     return tier
 
 
-def _sift_room(
-    fleet: FleetColumns, query: PlacementQuery, current: Ints | None, closed: Mask | None, sieve: FilterResult
+def _filter_room(
+    fleet: FleetReader, query: PlacementQuery, current: Ints | None, closed: Mask | None, result: FilterResult
 ) -> tuple[Ints, Rooms]:
     """The rows that are left, and the room of each."""
-    rows = sieve.alive.nonzero()[0]
+    rows = result.alive.nonzero()[0]
     requests, needed = parse_resources(query.requests), _replicas_on_each(query)
-    room = Rooms(fleet.room, rows, requests)
+    room = Rooms(fleet, rows, requests)
     if current is not None:
         room.add_current(np.maximum(current[rows], 0), None if closed is None else closed[rows])
     enough = room.reach(needed)
     if np.count_nonzero(enough) == len(rows):
         return rows, room
-    passed = np.zeros(fleet.extent.rows, np.bool_)
+    passed = np.zeros(fleet.row_count, np.bool_)
     passed[rows] = enough
 
     def describe(failed: Ints) -> list[str]:
         return _describe_room(fleet, failed, room.of(np.flatnonzero(~enough)), requests, needed)
 
-    sieve.keep(passed, "InsufficientRoom", describe)
+    result.keep(passed, "InsufficientRoom", describe)
     room.keep(enough)
     return rows[enough], room
 
 
-def _describe_room(fleet: FleetColumns, rows: Ints, room: Ints, requests: Mapping[str, int], needed: int) -> list[str]:
+def _describe_room(fleet: FleetReader, rows: Ints, room: Ints, requests: Mapping[str, int], needed: int) -> list[str]:
     causes = ["its free resources are split across nodes that are each too small"] * len(rows)
     unexplained = np.ones(len(rows), np.bool_)
     for name, need in needs_of(requests).items():
-        free = fleet.room.free.read(name, rows)
+        free = free_amounts(fleet, name, rows)
         short = unexplained & (free // need < needed) & ((free >= 0) | (name != PODS or bool(requests.get(PODS))))
         unexplained &= ~short
         each = f"a replica needs {format_quantity(need, name)}"

@@ -8,7 +8,7 @@ from registry.placement.candidates import Candidates, rank_candidates
 from registry.placement.eligibility import FilterResult, filter_clusters
 from registry.placement.explain import GAVE_UP, diagnose, explanation, judge_candidates, missed_spread
 from registry.placement.filters import admits
-from registry.placement.index.columns import FleetColumns
+from registry.placement.index.columns import FleetReader
 from registry.placement.planner import NO_PLAN, Plan, Planner
 from registry.placement.taints import toleration_ends
 from registry.schema.errors import Invalid
@@ -18,7 +18,7 @@ __all__ = ["admits", "place", "raise_if_search_gave_up", "toleration_ends"]
 
 
 def place(
-    fleet: FleetColumns,
+    fleet: FleetReader,
     query: PlacementQuery,
     *,
     now: datetime,
@@ -26,16 +26,16 @@ def place(
     visible_sets: Collection[str] | None = None,
 ) -> PlacementAnswer:
     """Clusters outside `visible_sets` leave no trace in the answer."""
-    sieve = FilterResult(fleet, visible_sets, query.explain)
-    candidates = rank_candidates(fleet, query, filter_clusters(fleet, query, now, sieve))
+    result = FilterResult(fleet, visible_sets, query.explain)
+    candidates = rank_candidates(fleet, query, filter_clusters(fleet, query, now, result))
     planner = Planner(candidates, query)
     plan = NO_PLAN if query.replicas == 0 else planner.complete()
     if plan is None and not planner.gave_up and _nothing_will_do(query):
         plan = NO_PLAN
-    answer: dict[str, Any] = {"revision": revision, "satisfied": plan is not None, "rejected": sieve.rejected}
+    answer: dict[str, Any] = {"revision": revision, "satisfied": plan is not None, "rejected": result.rejected}
     messages = []
     if plan is None:
-        answer["reason"], message = diagnose(query, candidates, sieve.rejected, planner.gave_up)
+        answer["reason"], message = diagnose(query, candidates, result.rejected, planner.gave_up)
         messages.append(message)
         plan = (planner.partial() if query.allow_partial else None) or NO_PLAN
         answer["unplacedReplicas"] = _unplaced(query, plan)
@@ -44,7 +44,7 @@ def place(
     answer["message"] = "; ".join(messages) or None
     answer["decisions"] = _decisions(fleet, query, candidates, plan)
     if query.explain:
-        answer["explanation"] = explanation(fleet, [*sieve.verdicts, *judge_candidates(query, candidates, plan)])
+        answer["explanation"] = explanation(fleet, [*result.verdicts, *judge_candidates(query, candidates, plan)])
     return PlacementAnswer.model_validate(answer)
 
 
@@ -69,14 +69,13 @@ def _unplaced(query: PlacementQuery, plan: Plan) -> int:
     return 0 if len(plan.chosen) else query.replicas or 0
 
 
-def _decisions(fleet: FleetColumns, query: PlacementQuery, candidates: Candidates, plan: Plan) -> list[Decision]:
+def _decisions(fleet: FleetReader, query: PlacementQuery, candidates: Candidates, plan: Plan) -> list[Decision]:
     rows = candidates.rows[plan.chosen]
     shares = [query.replicas] * len(rows) if plan.shares is None else plan.shares.tolist()
     decisions = list(map(Decision, fleet.names_of(rows), shares))
     if query.include:
-        for decision, row in zip(decisions, rows.tolist(), strict=True):
-            facts = fleet.facts[row]
-            decision.labels = dict(facts.labels) if "labels" in query.include else None
-            decision.claims = dict(facts.claims) if "claims" in query.include else None
-            decision.endpoint = facts.endpoint if "endpoint" in query.include else None
+        for decision, info in zip(decisions, fleet.infos_of(rows), strict=True):
+            decision.labels = dict(info.labels) if "labels" in query.include else None
+            decision.claims = dict(info.claims) if "claims" in query.include else None
+            decision.endpoint = info.endpoint if "endpoint" in query.include else None
     return decisions

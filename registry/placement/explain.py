@@ -9,7 +9,7 @@ import numpy as np
 
 from registry.placement.candidates import Candidates, replicas_to_divide, up_to
 from registry.placement.eligibility import Verdicts
-from registry.placement.index.columns import FleetColumns
+from registry.placement.index.columns import FleetReader
 from registry.placement.planner import Plan
 from registry.schema.placement import PlacementQuery, SpreadRule, Verdict
 
@@ -113,7 +113,7 @@ def judge_candidates(query: PlacementQuery, candidates: Candidates, plan: Plan) 
         yield candidates.rows[judged], reason, [f"ranked {place}{rest}" for place in (judged + 1).tolist()]
 
 
-def explanation(fleet: FleetColumns, groups: list[Verdicts]) -> list[Verdict]:
+def explanation(fleet: FleetReader, groups: list[Verdicts]) -> list[Verdict]:
     verdicts: list[Verdict] = []
     for rows, reason, messages in groups:
         verdicts += map(Verdict, fleet.names_of(rows), repeat(reason == SELECTED), repeat(reason), messages)

@@ -1,188 +1,330 @@
-"""The rules that a cluster passes or fails on its own, whatever its taints and room.
+"""Filters: the rules that a cluster passes or fails by its own attributes, like kube-scheduler's Filter plugins.
 
-A query becomes a list of checks. Each can judge the whole fleet at once, or one cluster, and say why one failed.
+To add one, add its field to `PlacementRules` and write one class here with `@register`. The class declares the query
+fields and cluster attributes that it reads, and `inputs.py` derives the rest from that: standing placements are
+reconciled when those attributes change, and job pools obey the filter.
+
+Filters run in the order of this file, and a rejected cluster gets the reason of the first one that it fails.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 
-from registry.placement.index.cells import Mask
-from registry.placement.index.columns import ClusterInfo, FleetColumns
-from registry.placement.index.tables import TextTable
+from registry.placement.cluster_info import ClusterInfo
+from registry.placement.index.columns import FleetColumns
+from registry.placement.storage.cells import Mask
 from registry.schema.base import quote
 from registry.schema.placement import PlacementRules
 from registry.schema.selectors import Requirement, Requirements, matches, requirements_of
 from registry.schema.versions import in_range, parse_range, parse_version
 
 
-class Filter(Protocol):
-    @property
-    def reason(self) -> str: ...
+class Filter(ABC):
+    fields: ClassVar[tuple[str, ...]]
+    """The fields of `PlacementRules` that `from_rules` reads."""
+    attributes: ClassVar[tuple[str, ...]]
+    """The attributes of `ClusterInfo` that decide whether a cluster passes."""
+    reason: ClassVar[str]
+    """The permanent code under which rejected clusters are counted."""
 
-    def over(self, fleet: FleetColumns) -> Mask: ...
+    @classmethod
+    @abstractmethod
+    def from_rules(cls, rules: PlacementRules) -> Iterator[Self]:
+        """The instances that these rules ask for: none if its fields are unset."""
 
-    def holds(self, facts: ClusterInfo) -> bool: ...
+    @abstractmethod
+    def mask(self, fleet: FleetColumns) -> Mask:
+        """For every row, whether the cluster passes. It must agree with `matches`."""
 
-    def describe(self, failed: Sequence[ClusterInfo]) -> list[str]: ...
+    @abstractmethod
+    def matches(self, cluster: ClusterInfo) -> bool:
+        """Whether one cluster passes."""
+
+    @abstractmethod
+    def describe(self, failed: Sequence[ClusterInfo]) -> list[str]:
+        """Why each of these clusters failed, for `explain`."""
+
+    def dependencies(self) -> Iterable[str]:
+        """What this instance reads. Override it to name single keys, so that changes to others are ignored."""
+        return self.attributes
 
 
-@dataclass(slots=True)
-class ClusterSetFilter:
-    sets: Collection[str]
+FILTERS: list[type[Filter]] = []
+FilterT = TypeVar("FilterT", bound=Filter)
+
+
+def register(cls: type[FilterT]) -> type[FilterT]:
+    FILTERS.append(cls)
+    return cls
+
+
+def key_of(attribute: str, key: str) -> str:
+    """The dependency on one key of an attribute, such as `labels:env`."""
+    return f"{attribute}:{key}"
+
+
+def keys_of(attribute: str, requirements: Requirements) -> list[str]:
+    return [key_of(attribute, requirement.key) for requirement in requirements]
+
+
+@register
+@dataclass
+class ClusterSetFilter(Filter):
+    fields = ("cluster_sets",)
+    attributes = ("cluster_set",)
     reason = "ClusterSetMismatch"
 
-    def over(self, fleet: FleetColumns) -> Mask:
+    sets: Collection[str]
+
+    @classmethod
+    def from_rules(cls, rules: PlacementRules) -> Iterator[Self]:
+        if rules.cluster_sets is not None:
+            yield cls(rules.cluster_sets)
+
+    def mask(self, fleet: FleetColumns) -> Mask:
         return fleet.in_sets(self.sets)
 
-    def holds(self, facts: ClusterInfo) -> bool:
-        return facts.cluster_set in self.sets
+    def matches(self, cluster: ClusterInfo) -> bool:
+        return cluster.cluster_set in self.sets
 
     def describe(self, failed: Sequence[ClusterInfo]) -> list[str]:
-        return [f"its set, {facts.cluster_set}, is not in clusterSets" for facts in failed]
+        return [f"its set, {cluster.cluster_set}, is not in clusterSets" for cluster in failed]
 
 
-@dataclass(slots=True)
-class NameFilter:
+@register
+@dataclass
+class NameFilter(Filter):
+    fields = ("clusters",)
+    attributes = ("name",)
+    reason = "NotNamed"
+
     names: Collection[str]
-    wanted: bool
 
-    @property
-    def reason(self) -> str:
-        return "NotNamed" if self.wanted else "Excluded"
+    @classmethod
+    def from_rules(cls, rules: PlacementRules) -> Iterator[Self]:
+        if rules.clusters is not None:
+            yield cls(rules.clusters)
 
-    def over(self, fleet: FleetColumns) -> Mask:
-        return fleet.named(self.names) if self.wanted else ~fleet.named(self.names)
+    def mask(self, fleet: FleetColumns) -> Mask:
+        return fleet.named(self.names)
 
-    def holds(self, facts: ClusterInfo) -> bool:
-        return (facts.name in self.names) == self.wanted
+    def matches(self, cluster: ClusterInfo) -> bool:
+        return cluster.name in self.names
 
     def describe(self, failed: Sequence[ClusterInfo]) -> list[str]:
-        return ["it is not in clusters" if self.wanted else "it is in excludeClusters"] * len(failed)
+        return ["it is not in clusters"] * len(failed)
 
 
-@dataclass(slots=True)
-class SelectorFilter:
-    """One term of a label or claim selector."""
+@register
+@dataclass
+class ExcludedNameFilter(Filter):
+    fields = ("exclude_clusters",)
+    attributes = ("name",)
+    reason = "Excluded"
+
+    names: Collection[str]
+
+    @classmethod
+    def from_rules(cls, rules: PlacementRules) -> Iterator[Self]:
+        if rules.exclude_clusters:
+            yield cls(rules.exclude_clusters)
+
+    def mask(self, fleet: FleetColumns) -> Mask:
+        return ~fleet.named(self.names)
+
+    def matches(self, cluster: ClusterInfo) -> bool:
+        return cluster.name not in self.names
+
+    def describe(self, failed: Sequence[ClusterInfo]) -> list[str]:
+        return ["it is in excludeClusters"] * len(failed)
+
+
+@dataclass
+class SelectorFilter(Filter):
+    """One requirement of a selector. Each is a filter of its own, so that `explain` names the one that failed."""
+
+    _attribute: ClassVar[Literal["labels", "claims"]]
 
     requirement: Requirement
-    on_claims: bool = False
 
-    @property
-    def reason(self) -> str:
-        return "ClaimMismatch" if self.on_claims else "LabelMismatch"
+    def mask(self, fleet: FleetColumns) -> Mask:
+        return fleet.text_table(self._attribute).meets(self.requirement)
 
-    def over(self, fleet: FleetColumns) -> Mask:
-        return self._table(fleet).meets(self.requirement)
-
-    def holds(self, facts: ClusterInfo) -> bool:
-        return self.requirement.matches(self._values(facts).get(self.requirement.key))
+    def matches(self, cluster: ClusterInfo) -> bool:
+        return self.requirement.matches(self._value(cluster))
 
     def describe(self, failed: Sequence[ClusterInfo]) -> list[str]:
-        key, term = self.requirement.key, quote(str(self.requirement))
-        subject = f"{'claim' if self.on_claims else 'label'} {key}"
-        values = [self._values(facts).get(key) for facts in failed]
+        subject = f"{self._attribute.removesuffix('s')} {self.requirement.key}"
+        wanted = quote(str(self.requirement))
+        values = list(map(self._value, failed))
         messages = {
-            value: f"{subject} is {'missing' if value is None else quote(value)}, which does not match {term}"
+            value: f"{subject} is {'missing' if value is None else quote(value)}, which does not match {wanted}"
             for value in set(values)
         }
         return [messages[value] for value in values]
 
-    def _table(self, fleet: FleetColumns) -> TextTable:
-        return fleet.claims if self.on_claims else fleet.labels
+    def dependencies(self) -> Iterable[str]:
+        return [key_of(self._attribute, self.requirement.key)]
 
-    def _values(self, facts: ClusterInfo) -> Mapping[str, str]:
-        return facts.claims if self.on_claims else facts.labels
+    def _value(self, cluster: ClusterInfo) -> str | None:
+        values: Mapping[str, str] = getattr(cluster, self._attribute)
+        return values.get(self.requirement.key)
 
 
-@dataclass(slots=True)
-class AnyOfFilter:
-    """Pairs of label and claim requirements, of which one must hold."""
+@register
+class LabelFilter(SelectorFilter):
+    fields = ("label_selector", "fallbacks")
+    attributes = ("labels",)
+    reason = "LabelMismatch"
+    _attribute = "labels"
 
-    pairs: list[tuple[Requirements, Requirements]]
-    reason: str
-    message: str
+    @classmethod
+    def from_rules(cls, rules: PlacementRules) -> Iterator[Self]:
+        if not rules.fallbacks:  # With fallbacks, `FallbackFilter` applies in its place.
+            yield from map(cls, requirements_of(rules.label_selector))
 
-    def over(self, fleet: FleetColumns) -> Mask:
-        mask = np.zeros(fleet.extent.rows, np.bool_)
-        for labels, claims in self.pairs:
+
+@register
+@dataclass
+class FallbackFilter(Filter):
+    """Passes a cluster that is in any tier: it matches `labelSelector` or one of `fallbacks`."""
+
+    fields = ("label_selector", "fallbacks")
+    attributes = ("labels",)
+    reason = "LabelMismatch"
+
+    tiers: list[Requirements]
+
+    @classmethod
+    def from_rules(cls, rules: PlacementRules) -> Iterator[Self]:
+        if rules.fallbacks:
+            yield cls(tiers_of(rules))
+
+    def mask(self, fleet: FleetColumns) -> Mask:
+        mask: Mask = np.logical_or.reduce([fleet.labels.meets_all(tier) for tier in self.tiers])
+        return mask
+
+    def matches(self, cluster: ClusterInfo) -> bool:
+        return any(matches(tier, cluster.labels) for tier in self.tiers)
+
+    def describe(self, failed: Sequence[ClusterInfo]) -> list[str]:
+        return ["its labels match neither labelSelector nor any of fallbacks"] * len(failed)
+
+    def dependencies(self) -> Iterable[str]:
+        return [key for tier in self.tiers for key in keys_of("labels", tier)]
+
+
+@register
+class ClaimFilter(SelectorFilter):
+    fields = ("claim_selector",)
+    attributes = ("claims",)
+    reason = "ClaimMismatch"
+    _attribute = "claims"
+
+    @classmethod
+    def from_rules(cls, rules: PlacementRules) -> Iterator[Self]:
+        return map(cls, requirements_of(rules.claim_selector))
+
+
+@register
+@dataclass
+class AnyOfFilter(Filter):
+    fields = ("any_of",)
+    attributes = ("labels", "claims")
+    reason = "AnyOfMismatch"
+
+    alternatives: list[tuple[Requirements, Requirements]]
+    """Pairs of label and claim requirements."""
+
+    @classmethod
+    def from_rules(cls, rules: PlacementRules) -> Iterator[Self]:
+        if any_of := rules.any_of:
+            yield cls([(requirements_of(one.label_selector), requirements_of(one.claim_selector)) for one in any_of])
+
+    def mask(self, fleet: FleetColumns) -> Mask:
+        mask = np.zeros(fleet.row_count, np.bool_)
+        for labels, claims in self.alternatives:
             mask |= fleet.labels.meets_all(labels) & fleet.claims.meets_all(claims)
         return mask
 
-    def holds(self, facts: ClusterInfo) -> bool:
-        return any(matches(labels, facts.labels) and matches(claims, facts.claims) for labels, claims in self.pairs)
+    def matches(self, cluster: ClusterInfo) -> bool:
+        return any(
+            matches(labels, cluster.labels) and matches(claims, cluster.claims) for labels, claims in self.alternatives
+        )
 
     def describe(self, failed: Sequence[ClusterInfo]) -> list[str]:
-        return [self.message] * len(failed)
+        return ["it matches no entry of anyOf"] * len(failed)
+
+    def dependencies(self) -> Iterable[str]:
+        for labels, claims in self.alternatives:
+            yield from keys_of("labels", labels) + keys_of("claims", claims)
 
 
-@dataclass(slots=True)
-class VersionFilter:
-    text: str
+@register
+@dataclass
+class VersionFilter(Filter):
+    fields = ("kubernetes_version",)
+    attributes = ("kubernetes_version",)
     reason = "VersionMismatch"
 
-    def over(self, fleet: FleetColumns) -> Mask:
-        bounds = parse_range(self.text)
+    version_range: str
+
+    @classmethod
+    def from_rules(cls, rules: PlacementRules) -> Iterator[Self]:
+        if rules.kubernetes_version is not None:
+            yield cls(rules.kubernetes_version)
+
+    def mask(self, fleet: FleetColumns) -> Mask:
+        bounds = parse_range(self.version_range)
         return fleet.version.has_any(version for version in fleet.version.codes if in_range(version, bounds))
 
-    def holds(self, facts: ClusterInfo) -> bool:
-        return in_range(parse_version(facts.kubernetes_version), parse_range(self.text))
+    def matches(self, cluster: ClusterInfo) -> bool:
+        return in_range(parse_version(cluster.kubernetes_version), parse_range(self.version_range))
 
     def describe(self, failed: Sequence[ClusterInfo]) -> list[str]:
-        wanted = quote(self.text)
-        return [f"its Kubernetes version is {facts.kubernetes_version or 'unknown'}, not {wanted}" for facts in failed]
+        wanted = quote(self.version_range)
+        return [f"its Kubernetes version is {each.kubernetes_version or 'unknown'}, not {wanted}" for each in failed]
 
 
-@dataclass(slots=True)
-class ApiFilter:
-    apis: frozenset[str]
+@register
+@dataclass
+class ApiFilter(Filter):
+    fields = ("required_apis",)
+    attributes = ("apis",)
     reason = "MissingApi"
 
-    def over(self, fleet: FleetColumns) -> Mask:
+    apis: frozenset[str]
+
+    @classmethod
+    def from_rules(cls, rules: PlacementRules) -> Iterator[Self]:
+        if rules.required_apis:
+            yield cls(frozenset(rules.required_apis))
+
+    def mask(self, fleet: FleetColumns) -> Mask:
         return fleet.apis.has_any(served for served in fleet.apis.codes if self.apis <= served)
 
-    def holds(self, facts: ClusterInfo) -> bool:
-        return self.apis.issubset(facts.apis)
+    def matches(self, cluster: ClusterInfo) -> bool:
+        return self.apis.issubset(cluster.apis)
 
     def describe(self, failed: Sequence[ClusterInfo]) -> list[str]:
-        return [f"it does not serve {min(self.apis.difference(facts.apis))}" for facts in failed]
+        return [f"it does not serve {min(self.apis.difference(cluster.apis))}" for cluster in failed]
 
 
 def tiers_of(rules: PlacementRules) -> list[Requirements]:
+    """The label requirements of each tier: `labelSelector` first, then `fallbacks`."""
     return [requirements_of(selector) for selector in (rules.label_selector, *rules.fallbacks)]
 
 
-def filters_of(rules: PlacementRules) -> Iterator[Filter]:
-    """In the order that decides which reason a cluster is given."""
-    if rules.cluster_sets is not None:
-        yield ClusterSetFilter(rules.cluster_sets)
-    if rules.clusters is not None:
-        yield NameFilter(rules.clusters, wanted=True)
-    if rules.exclude_clusters:
-        yield NameFilter(rules.exclude_clusters, wanted=False)
-    if rules.fallbacks:
-        message = "its labels match neither labelSelector nor any of fallbacks"
-        yield AnyOfFilter([(tier, ()) for tier in tiers_of(rules)], "LabelMismatch", message)
-    else:
-        yield from map(SelectorFilter, requirements_of(rules.label_selector))
-    for requirement in requirements_of(rules.claim_selector):
-        yield SelectorFilter(requirement, on_claims=True)
-    if rules.any_of:
-        pairs = [(requirements_of(one.label_selector), requirements_of(one.claim_selector)) for one in rules.any_of]
-        yield AnyOfFilter(pairs, "AnyOfMismatch", "it matches no entry of anyOf")
-    if rules.kubernetes_version is not None:
-        yield VersionFilter(rules.kubernetes_version)
-    if rules.required_apis:
-        yield ApiFilter(frozenset(rules.required_apis))
+def filters_of(rules: PlacementRules) -> list[Filter]:
+    return [each for cls in FILTERS for each in cls.from_rules(rules)]
 
 
-def admits(facts: ClusterInfo, rules: PlacementRules, *, visible_sets: Collection[str] | None = None) -> bool:
-    """Whether one cluster passes the name, set, selector (fallbacks included), version and API filters.
-
-    Membership, taints, weights, spread and room are left aside.
-    """
-    if visible_sets is not None and facts.cluster_set not in visible_sets:
+def admits(cluster: ClusterInfo, rules: PlacementRules, *, visible_sets: Collection[str] | None = None) -> bool:
+    """Whether one cluster passes every filter here. Membership, taints, weights, spread and room are not checked."""
+    if visible_sets is not None and cluster.cluster_set not in visible_sets:
         return False
-    return all(check.holds(facts) for check in filters_of(rules))
+    return all(each.matches(cluster) for cls in FILTERS for each in cls.from_rules(rules))

@@ -12,9 +12,9 @@ import numpy as np
 
 from registry.placement.candidates import Candidates, replicas_to_divide, up_to
 from registry.placement.division import divide, webster
-from registry.placement.index.cells import Ints
 from registry.placement.solver.choice import Choice, choose, closest
 from registry.placement.solver.problem import NO_LIMIT, NOBODY, Budget, Goal, OutOfWorkError, Spread, forced_first
+from registry.placement.storage.cells import Ints
 from registry.schema.placement import PlacementQuery
 
 WORK = 8_000_000

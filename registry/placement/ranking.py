@@ -4,15 +4,16 @@ The order is total and depends on names, never on rows.
 """
 
 from collections import Counter
+from functools import partial
 from math import prod
 
 import numpy as np
 
 from registry.placement.capacity.fit import Rooms
-from registry.placement.eligibility import NOT_CURRENT, Eligible
-from registry.placement.index.cells import Ints
-from registry.placement.index.columns import FleetColumns, stable_hash
-from registry.schema.placement import PlacementQuery
+from registry.placement.eligibility import NOT_CURRENT, Eligible, free_amounts
+from registry.placement.index.columns import FleetColumns, FleetReader, stable_hash
+from registry.placement.storage.cells import Ints, Mask
+from registry.schema.placement import PlacementQuery, Preference
 from registry.schema.selectors import requirements_of
 
 _FEW = 200
@@ -21,7 +22,7 @@ _TOO_CLOSE = 1e-9  # Far above the rounding error of a score.
 _ODD_MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
-def rank(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible, top: int | None = None) -> Ints:
+def rank(fleet: FleetReader, query: PlacementQuery, eligible: Eligible, top: int | None = None) -> Ints:
     """Positions in `eligible`, best first: all of them, or only the `top`."""
     standing = _standing(fleet, query, eligible)
     rows = eligible.rows
@@ -47,9 +48,9 @@ def _contenders(standing: Ints | None, room: Rooms, top: int) -> Ints:
     return np.concatenate([ahead, room.roomiest(top - len(ahead), level)])
 
 
-def _tie_breaks(fleet: FleetColumns, rows: Ints, key: str) -> Ints:
+def _tie_breaks(fleet: FleetReader, rows: Ints, key: str) -> Ints:
     """Every step is reversible, so distinct names' hashes stay distinct."""
-    mixed = fleet.name_hash.read(rows).view(np.uint64)
+    mixed = fleet.name_hashes(rows).view(np.uint64)
     mixed ^= np.uint64(stable_hash(key))
     mixed *= _ODD_MULTIPLIERS[0]
     mixed ^= mixed >> np.uint64(32)
@@ -75,7 +76,7 @@ def _sort(standing: Ints | None, room: Ints, ties: Ints) -> Ints:
     return np.lexsort((ties, ~room) if standing is None else (ties, ~room, standing))
 
 
-def _standing(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible) -> Ints | None:
+def _standing(fleet: FleetReader, query: PlacementQuery, eligible: Eligible) -> Ints | None:
     """Everything that outranks room, as one number. Lower is better."""
     is_new = None if eligible.current is None else eligible.current == NOT_CURRENT
     score = _score_order(fleet, query, eligible.rows) if query.prefer and len(eligible.rows) else None
@@ -86,7 +87,7 @@ def _standing(fleet: FleetColumns, query: PlacementQuery, eligible: Eligible) ->
     return standing
 
 
-def _score_order(fleet: FleetColumns, query: PlacementQuery, rows: Ints) -> Ints:
+def _score_order(fleet: FleetReader, query: PlacementQuery, rows: Ints) -> Ints:
     """Numbers from 0 that order the rows as their exact scores do, highest score first."""
     points = np.zeros(len(rows), np.int64)
     by_resource: Counter[str] = Counter()
@@ -94,15 +95,18 @@ def _score_order(fleet: FleetColumns, query: PlacementQuery, rows: Ints) -> Ints
         if preference.resource is not None:
             by_resource[preference.resource] += preference.weight
         else:
-            table = fleet.labels if preference.claim_selector is None else fleet.claims
-            matched = table.meets_all(requirements_of(preference.label_selector or preference.claim_selector))
-            points += preference.weight * matched[rows]
+            points += preference.weight * fleet.compute(partial(_matches, preference))[rows]
     terms: list[tuple[int, Ints, int]] = [(1, points, 1)]
     for resource, weight in by_resource.items():
-        free = np.maximum(fleet.room.free.read(resource, rows), 0)
+        free = np.maximum(free_amounts(fleet, resource, rows), 0)
         if weight and free.any():
             terms.append((weight, free, int(free.max())))
     return points.max() - points if len(terms) == 1 else _order_of_sums(terms)
+
+
+def _matches(preference: Preference, fleet: FleetColumns) -> Mask:
+    table = fleet.labels if preference.claim_selector is None else fleet.claims
+    return table.meets_all(requirements_of(preference.label_selector or preference.claim_selector))
 
 
 def _order_of_sums(terms: list[tuple[int, Ints, int]]) -> Ints:

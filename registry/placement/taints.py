@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from registry.placement.cluster_info import ClusterInfo
-from registry.placement.index.cells import Coded, Extent, Ints, Mask
-from registry.placement.index.tables import NOT_REPORTED, AmountTable
+from registry.placement.storage.cells import Coded, Extent, Ints, Mask
+from registry.placement.storage.tables import NOT_REPORTED, AmountTable
 from registry.schema.taints import Effect, Taint, Toleration
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -94,13 +94,13 @@ class TaintColumns:
         return self._added.read(str(position), np.arange(len(codes))) <= if_added_by[codes]
 
 
-def toleration_ends(facts: ClusterInfo, tolerations: Sequence[Toleration]) -> datetime | None:
+def toleration_ends(info: ClusterInfo, tolerations: Sequence[Toleration]) -> datetime | None:
     """When the first `tolerationSeconds` for this cluster's NoExecute taints runs out, which may be in the past.
 
     None when no taint is tolerated for a limited time.
     """
     index = Tolerations(tolerations)
-    ends = [_end(taint, index.find(_mark(taint))) for taint in facts.taints if taint.effect == "NoExecute"]
+    ends = [_end(taint, index.find(_mark(taint))) for taint in info.taints if taint.effect == "NoExecute"]
     return min(filter(None, ends), default=None)
 
 

@@ -88,9 +88,9 @@ class PlacementController:
             elif change.kind is CLUSTER:
                 self._changed.setdefault(change.key, change.old)
                 holders = self._placements.by_cluster.get(change.key)
-                if holders and (topics := event_filter.topics_changed(change.old, change.new)):
+                if holders and (topics := event_filter.changed_dependencies(change.old, change.new)):
                     for record in map(self._table.__getitem__, holders):
-                        if event_filter.concerns_holder(record, topics):
+                        if event_filter.affects_placement_on_it(record, topics):
                             self._enqueue(record, _DISPLACED)
         if self._changed or self._reservations.released:
             self._stirred.set()
@@ -141,13 +141,13 @@ class PlacementController:
         started = time.monotonic()
         while self.agenda and time.monotonic() - started < _turn_seconds(self.agenda.first_priority):
             key = self.agenda.pop()
-            reword = key in self._rewording
+            refresh_message = key in self._rewording
             self._rewording.discard(key)
             if (record := self._table.get(key)) is None:
                 continue
             self._looks.inc()
             try:
-                new = self._reconciler.reconsider(record, tx.now, tx.revision, reword=reword)
+                new = self._reconciler.reconcile(record, tx.now, tx.revision, refresh_message=refresh_message)
             except Exception:
                 log.exception("a placement could not be recomputed, and stays as it is", placement=key)
                 continue
@@ -162,7 +162,7 @@ class PlacementController:
     def _track(self, key: str, record: PlacementRecord | None) -> None:
         """Note what could next make this placement change, other than a change to one of its own clusters."""
         for keys, belongs in (
-            (self._seekers, record and event_filter.looks_beyond_its_clusters(record)),
+            (self._seekers, record and event_filter.watches_other_clusters(record)),
             (self._unmet, record and not record.status.satisfied),
             (self._degraded, record and record.status.condition(DEGRADED)),
         ):
@@ -175,7 +175,7 @@ class PlacementController:
         if all(toleration.toleration_seconds is None for toleration in tolerations):
             return None
         held = (self._columns.get(decision.cluster) for decision in record.status.decisions)
-        ends = (toleration_ends(facts, tolerations) for facts in held if facts and facts.taints)
+        ends = (toleration_ends(info, tolerations) for info in held if info and info.taints)
         return min((end.timestamp() for end in ends if end), default=None)
 
     async def _offer(self, changed: dict[str, ClusterRecord | None], released: set[str]) -> None:
@@ -187,7 +187,7 @@ class PlacementController:
         deadline = time.monotonic() + _TURN_SECONDS
         for key in sorted(self._seekers, key=lambda key: _priority(self._table[key], _GROWING)):
             record = self._table.get(key)
-            if record is not None and news.concerns(record):
+            if record is not None and news.affects(record):
                 self._enqueue(record, _GROWING)
             if time.monotonic() > deadline:
                 await asyncio.sleep(_TURN_SECONDS)

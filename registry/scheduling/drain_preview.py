@@ -2,22 +2,22 @@
 
 import asyncio
 import time
-from contextlib import ExitStack
 from dataclasses import replace
+from datetime import datetime
 
 from registry.core import Core
-from registry.fleet.records import ClusterRecord
 from registry.identity.callers import User
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.engine import toleration_ends
 from registry.scheduling.placements import Placements
 from registry.scheduling.reconciler import PlacementReconciler, is_drained
 from registry.scheduling.records import PlacementRecord
-from registry.scheduling.reservations import Reservations
+from registry.scheduling.reservations import Reservations, WhatIf
 from registry.schema.base import timestamp
 from registry.schema.standing import DRAIN_TAINT, MAX_PREVIEWED, DrainPreview, Eviction, is_drain
 
-_TURN_SECONDS = 0.02
+_BATCH_SECONDS = 0.02
+_Move = tuple[PlacementRecord, PlacementRecord]
 
 
 class DrainPreviews:
@@ -25,7 +25,6 @@ class DrainPreviews:
         self, core: Core, placements: Placements, reservations: Reservations, reconciler: PlacementReconciler
     ) -> None:
         self._core = core
-        self._columns = core.cluster_index.columns
         self._placements = placements
         self._reservations = reservations
         self._reconciler = reconciler
@@ -35,49 +34,57 @@ class DrainPreviews:
         core, table = self._core, self._placements.table
         core.administration.get(name, user)
         revision = core.fleet.revision
-        holders = [table[key] for key in self._placements.by_cluster.get(name, ())]
-        visible = sorted((record for record in holders if record.visible_to(user)), key=lambda record: record.edited)
+        on_cluster = [table[key] for key in self._placements.by_cluster.get(name, ())]
+        visible = sorted((record for record in on_cluster if record.visible_to(user)), key=lambda record: record.edited)
         waiting = [record.key for record in reversed(visible[:MAX_PREVIEWED])]
-        moves: list[tuple[PlacementRecord, PlacementRecord]] = []
+        what_if = WhatIf(self._reservations)
+        what_if.fleet.edit(name, _fully_drained)
+        moves: dict[str, _Move] = {}
         evictions: list[Eviction] = []
         while waiting:
             evictions += await core.fair_queue.run(
-                user.actor, lambda: self._take_turn(core.administration.get(name, user), user, waiting, moves)
+                user.actor, lambda: self._preview_batch(name, user, what_if, waiting, moves)
             )
             await asyncio.sleep(0)
-        unlisted = len(holders) - len(visible[:MAX_PREVIEWED])
+        unlisted = len(on_cluster) - len(visible[:MAX_PREVIEWED])
         return DrainPreview(cluster=name, revision=revision, evictions=evictions, unlisted=unlisted)
 
-    def _take_turn(
-        self,
-        cluster: ClusterRecord,
-        user: User,
-        waiting: list[str],
-        moves: list[tuple[PlacementRecord, PlacementRecord]],
+    def _preview_batch(
+        self, name: str, user: User, what_if: WhatIf, waiting: list[str], moves: dict[str, _Move]
     ) -> list[Eviction]:
+        """Take keys from the end of `waiting` until the time is up, and record each move in `what_if` and `moves`."""
         fleet, table = self._core.fleet, self._placements.table
-        now, real = fleet.clock.now(), self._columns.facts[self._columns.row_of[cluster.name]]
-        tainted = real
-        if not any(map(is_drain, real.taints)):
-            tainted = replace(real, taints=(*real.taints, DRAIN_TAINT.replace(time_added=timestamp(now))))
-        # With no time, a taint is old enough for every limited toleration to have run out.
-        expired = [taint.replace(time_added=None) if is_drain(taint) else taint for taint in tainted.taints]
+        # The cluster, or a placement that was already previewed, may have changed since the last batch.
+        self._core.administration.get(name, user)
+        for key, (old, new) in list(moves.items()):
+            if table.get(key) is not old:
+                what_if.replace(new, old)
+                del moves[key]
+        now = fleet.clock.now()
+        tainted = _with_drain_taint(self._reservations.fleet[name], timestamp(now))
+        reconciler = self._reconciler.on(what_if)
         evictions = []
-        with ExitStack() as pretence:
-            pretence.callback(self._columns.put, real)
-            self._columns.put(replace(real, taints=expired))
-            pretence.enter_context(
-                self._reservations.supposing([move for move in moves if table.get(move[0].key) is move[0]])
-            )
-            deadline = time.monotonic() + _TURN_SECONDS
-            while waiting and time.monotonic() < deadline:
-                old = table.get(waiting.pop())
-                if old is not None and old.visible_to(user):
-                    new = self._reconciler.reconsider(old, now, fleet.revision)
-                    moves.append((old, new))
-                    pretence.enter_context(self._reservations.supposing([(old, new)]))
-                    evictions.append(_eviction(old, new, tainted, now))
+        deadline = time.monotonic() + _BATCH_SECONDS
+        while waiting and time.monotonic() < deadline:
+            record = table.get(waiting.pop())
+            if record is not None and record.visible_to(user):
+                moved = reconciler.reconcile(record, now, fleet.revision)
+                moves[record.key] = record, moved
+                what_if.replace(record, moved)
+                evictions.append(_eviction(record, moved, tainted, now))
         return evictions
+
+
+def _with_drain_taint(cluster: ClusterInfo, added: datetime | None) -> ClusterInfo:
+    if any(map(is_drain, cluster.taints)):
+        return cluster
+    return replace(cluster, taints=(*cluster.taints, DRAIN_TAINT.replace(time_added=added)))
+
+
+def _fully_drained(cluster: ClusterInfo) -> ClusterInfo:
+    """The cluster once every `tolerationSeconds` has run out. A taint with no `timeAdded` counts as that old."""
+    taints = _with_drain_taint(cluster, None).taints
+    return replace(cluster, taints=[taint.replace(time_added=None) if is_drain(taint) else taint for taint in taints])
 
 
 def _eviction(old: PlacementRecord, new: PlacementRecord, tainted: ClusterInfo, now: float) -> Eviction:

@@ -1,10 +1,17 @@
-"""Which changes of a cluster can matter to which placements.
+"""Decides which placements to reconcile when a cluster changes, like kube-scheduler's queueing hints.
 
-A change is a set of topics, and so is what a placement's rules read. Capacity is not a topic: less of it moves
-nothing, and more of it matters only to a placement that is short of it.
+Reconciling every placement after every report would not scale. Instead, `changed_dependencies` turns a change into a
+set of names such as `labels:env`, and `placement/inputs.py` gives the set that a placement's rules depend on.
+
+- A placement that uses the cluster is reconciled if the two sets overlap: see `affects_placement_on_it`.
+- Any other placement is considered only if it `watches_other_clusters`, and then by `ClusterChanges.affects`.
+
+Room is handled apart, because it changes with nearly every report. Less room moves nothing, and more room matters only
+to a placement that wants more. A needless reconcile is harmless, so every doubt is resolved in favour of one.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 
 import numpy as np
 
@@ -12,23 +19,54 @@ from registry.fleet.cluster_index import cluster_info_of
 from registry.fleet.records import ClusterRecord
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.engine import admits
+from registry.placement.filters import key_of
 from registry.placement.index.columns import FleetColumns
+from registry.placement.inputs import ATTRIBUTES_READ, COMMON_DEPENDENCIES, NO_EXECUTE_TAINTS, ROOM, dependencies_of
 from registry.scheduling.records import PlacementRecord
-from registry.schema.placement import Alternative
 from registry.schema.quantities import parse_resources
-from registry.schema.selectors import StructuredSelector, requirements_of
 from registry.schema.standing import PlacementSpec
 
-_STANDING = "standing"
-"""Existence, membership, cluster set and NoExecute taints, which can remove any placement."""
-_TAINTS = "taints"
-"""Health included. The milder ones remove nothing, so a silent fleet recomputes only what has asked for failover."""
-_JUDGED_SINGLY = 16
-"""Past this many clusters, recomputing a placement is cheaper than asking about each."""
+_MAX_CHECKED_CLUSTERS = 16
+"""Past this many clusters, reconciling a placement is cheaper than checking each against its filters."""
+
+# Records are compared directly, since building a `ClusterInfo` parses every quantity. Most attributes have the same
+# name in both.
+_NAME_IN_RECORD = {"labels": "all_labels", "taints": "all_taints"}
+_COMPARED = {name: attrgetter(_NAME_IN_RECORD.get(name, name)) for name in ATTRIBUTES_READ.difference(ROOM.attributes)}
+_room_details = attrgetter("usage", *(name for name in ROOM.attributes if name != "available"))
+
+
+def changed_dependencies(old: ClusterRecord | None, new: ClusterRecord | None) -> set[str]:
+    """The attributes that differ, and for a mapping also its keys that differ. Room is left out."""
+    if old is None or new is None:
+        return {"membership"}
+    changed = set()
+    for attribute, read in _COMPARED.items():
+        before, after = read(old), read(new)
+        if before != after:
+            changed.add(attribute)
+            if isinstance(before, Mapping):
+                changed.update(key_of(attribute, key) for key in {*before, *after} if before.get(key) != after.get(key))
+    if "taints" in changed and _no_execute_taints(old) != _no_execute_taints(new):
+        changed.add(NO_EXECUTE_TAINTS)
+    return changed
+
+
+def affects_placement_on_it(record: PlacementRecord, changed: set[str]) -> bool:
+    """Whether these changes to a cluster matter to a placement that has a decision for it."""
+    # Poor health is a NoSchedule taint, which evicts nothing. So an outage reconciles only the placements that have
+    # asked for failover or are already waiting.
+    reacts_to_any_taint = record.rules.failover is not None or record.waiting_since is not None
+    return (reacts_to_any_taint and "taints" in changed) or _depends_on_any(record.rules, changed)
+
+
+def watches_other_clusters(record: PlacementRecord) -> bool:
+    """Whether a cluster that it does not use can matter. `maxSkew` counts unused groups, so one can break that too."""
+    return _wants_more(record) or any(rule.is_hard and rule.max_skew is not None for rule in record.rules.spread)
 
 
 class ClusterChanges:
-    """Changes to some clusters, for placements that do not hold them."""
+    """A batch of cluster changes and released reservations, for the placements that watch other clusters."""
 
     def __init__(
         self,
@@ -37,62 +75,44 @@ class ClusterChanges:
         released: set[str],
     ) -> None:
         self._columns = columns
-        self._topics: set[str] = set()
-        self._roomier = set(released)
-        sides: list[ClusterRecord] = []
+        self._changed: set[str] = set()
+        self._with_more_room = set(released)
+        versions: list[ClusterRecord] = []
         for old, new in changes:
-            if topics := topics_changed(old, new):
-                self._topics |= topics
-                sides += filter(None, (old, new))
+            if changed := changed_dependencies(old, new):
+                self._changed |= changed
+                versions += filter(None, (old, new))
             if old and new and _may_have_more_room(old, new):
-                self._roomier.add(new.name)
-        self._sides = list(map(cluster_info_of, sides)) if len(sides) <= _JUDGED_SINGLY else None
+                self._with_more_room.add(new.name)
+        self._versions = list(map(cluster_info_of, versions)) if len(versions) <= _MAX_CHECKED_CLUSTERS else None
+        """The changed clusters, each before and after. None if there are too many to check."""
 
     def __bool__(self) -> bool:
-        return bool(self._topics or self._roomier)
+        return bool(self._changed or self._with_more_room)
 
-    def concerns(self, record: PlacementRecord) -> bool:
-        noticed = self._topics and (_TAINTS in self._topics or _reads_any(record.rules, self._topics))
-        if noticed and (self._sides is None or _admits_another(record, self._sides)):
+    def affects(self, record: PlacementRecord) -> bool:
+        relevant = self._changed and ("taints" in self._changed or _depends_on_any(record.rules, self._changed))
+        if relevant and (self._versions is None or _admits_another(record, self._versions)):
             return True
-        return bool(self._roomier and record.rules.requests) and _wants_more(record) and self._has_room_for(record)
+        return bool(self._with_more_room and record.rules.requests) and _wants_more(record) and self._has_room(record)
 
-    def _has_room_for(self, record: PlacementRecord) -> bool:
-        held = record.set_of.keys()
-        if record.waiting_since is not None and not self._roomier.isdisjoint(held):
-            return True  # What it has there counts towards its room.
+    def _has_room(self, record: PlacementRecord) -> bool:
+        used = record.set_of.keys()
+        if record.waiting_since is not None and not self._with_more_room.isdisjoint(used):
+            return True  # Its share there counts towards its room, so even a small gain can be enough.
         rules = record.rules
-        rows = np.array(self._columns.rows_of(self._roomier - held), np.intp)
+        rows = np.array(self._columns.rows_of(self._with_more_room - used), np.intp)
         needed = (rules.replicas or 1) if rules.division == "Duplicate" else 1
         rows = rows[self._columns.room.fit(rows, parse_resources(rules.requests)) >= needed]
-        return len(rows) > _JUDGED_SINGLY or _admits_another(
-            record, [self._columns.facts[row] for row in rows.tolist()]
-        )
+        return len(rows) > _MAX_CHECKED_CLUSTERS or _admits_another(record, self._columns.infos_of(rows))
 
 
-def topics_changed(old: ClusterRecord | None, new: ClusterRecord | None) -> set[str]:
-    if old is None or new is None:
-        return {_STANDING}
-    topics = {
-        *_keys_changed("labels", old.all_labels, new.all_labels),
-        *_keys_changed("claims", old.claims, new.claims),
-    }
-    if _standing(old) != _standing(new):
-        topics.add(_STANDING)
-    if old.all_taints != new.all_taints:
-        topics.add(_TAINTS)
-    topics.update(
-        field for field in ("kubernetes_version", "apis", "endpoint") if getattr(old, field) != getattr(new, field)
-    )
-    return topics
-
-
-def _standing(cluster: ClusterRecord) -> tuple[object, ...]:
-    return cluster.membership, cluster.cluster_set, [taint for taint in cluster.taints if taint.effect == "NoExecute"]
+def _no_execute_taints(cluster: ClusterRecord) -> list[object]:
+    return [taint for taint in cluster.taints if taint.effect == "NoExecute"]
 
 
 def _may_have_more_room(old: ClusterRecord, new: ClusterRecord) -> bool:
-    if old.node_room != new.node_room or old.usage != new.usage:
+    if _room_details(old) != _room_details(new):
         return True
     before = parse_resources(old.available)
     # A cluster that stops reporting `pods` stops being limited by them.
@@ -101,28 +121,8 @@ def _may_have_more_room(old: ClusterRecord, new: ClusterRecord) -> bool:
     )
 
 
-def concerns_holder(record: PlacementRecord, topics: set[str]) -> bool:
-    """Whether these changes to a cluster matter to a placement that holds it."""
-    minds_taints = record.rules.failover is not None or record.waiting_since is not None
-    return (minds_taints and _TAINTS in topics) or _reads_any(record.rules, topics)
-
-
-def _reads_any(rules: PlacementSpec, topics: set[str]) -> bool:
-    return _STANDING in topics or not topics.isdisjoint(_topics_read(rules))
-
-
-def _topics_read(rules: PlacementSpec) -> set[str]:
-    """Preferences are left out: they choose among clusters, but never move a share or make a placement possible."""
-    pairs: list[PlacementSpec | Alternative] = [rules, *rules.any_of]
-    label_selectors = [*(each.label_selector for each in (*pairs, *rules.weights)), *rules.fallbacks]
-    topics: set[str] = set(rules.include)
-    topics.update(_keys_read("labels", label_selectors), _keys_read("claims", [each.claim_selector for each in pairs]))
-    topics.update(f"{'labels' if rule.by else 'claims'}:{rule.key}" for rule in rules.spread)
-    if rules.kubernetes_version is not None:
-        topics.add("kubernetes_version")
-    if rules.required_apis:
-        topics.add("apis")
-    return topics
+def _depends_on_any(rules: PlacementSpec, changed: set[str]) -> bool:
+    return not (changed.isdisjoint(COMMON_DEPENDENCIES) and changed.isdisjoint(dependencies_of(rules)))
 
 
 def _wants_more(record: PlacementRecord) -> bool:
@@ -135,21 +135,6 @@ def _wants_more(record: PlacementRecord) -> bool:
     return rules.max_clusters is None or len(record.status.decisions) < rules.max_clusters
 
 
-def looks_beyond_its_clusters(record: PlacementRecord) -> bool:
-    """A skew counts the groups that are not used, so a cluster elsewhere can break it."""
-    return _wants_more(record) or any(rule.is_hard and rule.max_skew is not None for rule in record.rules.spread)
-
-
 def _admits_another(record: PlacementRecord, clusters: Sequence[ClusterInfo]) -> bool:
-    others = (facts for facts in clusters if facts.name not in record.set_of)
-    return any(admits(facts, record.rules, visible_sets=record.cluster_sets) for facts in others)
-
-
-def _keys_changed(field: str, old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[str]:
-    if old != new:
-        yield field
-        yield from (f"{field}:{key}" for key, _ in old.items() ^ new.items())
-
-
-def _keys_read(field: str, selectors: list[str | StructuredSelector | None]) -> Iterator[str]:
-    return (f"{field}:{term.key}" for selector in selectors for term in requirements_of(selector))
+    others = (cluster for cluster in clusters if cluster.name not in record.set_of)
+    return any(admits(cluster, record.rules, visible_sets=record.cluster_sets) for cluster in others)

@@ -10,6 +10,7 @@ from typing import Any
 from registry.core import Core
 from registry.fleet.records import CLUSTER
 from registry.fleet.view import Change
+from registry.placement.index.columns import FleetReader
 from registry.scheduling.records import PlacementRecord
 from registry.schema.standing import DEGRADED
 from registry.schema.taints import NOT_READY_TAINT, UNREACHABLE_TAINT
@@ -37,7 +38,7 @@ class FailoverGate:
             )
         return self._paused
 
-    def deadlines(self, record: PlacementRecord) -> dict[str, float]:
+    def deadlines(self, record: PlacementRecord, fleet: FleetReader) -> dict[str, float]:
         """For each unhealthy cluster that it holds, the horizon from which it may be left."""
         rules = record.rules
         if rules.failover is None:
@@ -48,10 +49,10 @@ class FailoverGate:
         counts_from = max(listening_since, record.failover_resumed_at)
         deadlines = {}
         for decision in record.status.decisions:
-            facts = self._columns.get(decision.cluster)
+            info = fleet.get(decision.cluster)
             times = [
                 taint.time_added.timestamp()
-                for taint in (facts.taints if facts else ())
+                for taint in (info.taints if info else ())
                 if taint.key in (UNREACHABLE_TAINT, NOT_READY_TAINT)
                 and taint.time_added
                 and not any(toleration.tolerates(taint) for toleration in rules.tolerations)
@@ -69,7 +70,8 @@ class FailoverGate:
         if degraded and degraded.reason == PAUSED and not self.paused():
             return 0
         tried = self._heartbeats.observed_until if degraded and degraded.reason != PENDING else 0
-        return min((deadline for deadline in self.deadlines(record).values() if deadline > tried), default=None)
+        deadlines = self.deadlines(record, self._columns)
+        return min((deadline for deadline in deadlines.values() if deadline > tried), default=None)
 
     def _notice(self, changes: Sequence[Change[Any]]) -> None:
         for change in changes:

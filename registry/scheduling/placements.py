@@ -55,7 +55,9 @@ class Placements:
             team_sets = _team_sets(old, spec, user)
             reach = _narrowed(team_sets, spec)
             if old is not None and (old.spec, old.cluster_sets) == (stored_spec, reach):
-                return tx.put(PLACEMENT, old.key, self._reconciler.reconsider(old, tx.now, tx.revision, reword=True))
+                return tx.put(
+                    PLACEMENT, old.key, self._reconciler.reconcile(old, tx.now, tx.revision, refresh_message=True)
+                )
             self._ask_guards(tx, namespace, name, user)
             edited = tx.revision + 1
             if old is None:
@@ -73,7 +75,7 @@ class Placements:
                 )
             else:
                 new = old.replace(spec=stored_spec, cluster_sets=reach, team_sets=team_sets, edited=edited)
-            new = tx.put(PLACEMENT, new.key, self._reconciler.reconsider(new, tx.now, tx.revision, edited=True))
+            new = tx.put(PLACEMENT, new.key, self._reconciler.reconcile(new, tx.now, tx.revision, edited=True))
             tx.audit(user.actor, "update" if old else "create", describe_move(old, new))
             return new
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
-from registry.core import Core
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.engine import place, toleration_ends
+from registry.placement.index.columns import FleetReader
 from registry.scheduling.failover import NOWHERE_TO_GO, PAUSED, PENDING, FailoverGate
-from registry.scheduling.own_room import OwnRoom, Shares
 from registry.scheduling.records import PlacementRecord
-from registry.scheduling.reservations import Reservations
+from registry.scheduling.reservations import FleetState, WhatIf
+from registry.scheduling.resize import Shares, engine_inputs
 from registry.schema.base import timestamp
 from registry.schema.clusters import Condition
 from registry.schema.placement import CurrentShare, Decision, PlacementAnswer, PlacementQuery, PlacementRules
@@ -36,58 +36,55 @@ Ask = Callable[[Shares], PlacementAnswer]
 
 
 class PlacementReconciler:
-    def __init__(self, core: Core, reservations: Reservations, gate: FailoverGate) -> None:
-        self._columns = core.cluster_index.columns
-        self._own_room = OwnRoom(self._columns, reservations)
+    def __init__(self, state: FleetState, gate: FailoverGate) -> None:
+        self._state = state
+        self._fleet = state.fleet
         self._gate = gate
 
-    def reconsider(
-        self, record: PlacementRecord, now: float, revision: int, *, edited: bool = False, reword: bool = False
-    ) -> PlacementRecord:
-        """Move only what has to move.
+    def on(self, what_if: WhatIf) -> "PlacementReconciler":
+        """A reconciler that decides as this one does, against a what-if."""
+        return PlacementReconciler(what_if, self._gate)
 
-        `edited` says that the spec is newer than the status, and `reword` that an unmet one's message is worth a write.
+    def reconcile(
+        self, record: PlacementRecord, now: float, revision: int, *, edited: bool = False, refresh_message: bool = False
+    ) -> PlacementRecord:
+        """Move only what has to move, and return the same record if nothing that matters has changed.
+
+        `edited` says that the spec is newer than the status. With `refresh_message`, a new message on an unsatisfied
+        placement counts as a change too.
         """
-        deadlines = self._gate.deadlines(record)
+        deadlines = self._gate.deadlines(record, self._fleet)
         paused = bool(deadlines) and self._gate.paused()
         degraded = record.status.condition(DEGRADED)
         if degraded and degraded.reason == PAUSED and not paused:
             # Members come back one by one, so those that are a little late get their time again.
             record = record.replace(failover_resumed_at=now)
-            deadlines = self._gate.deadlines(record)
-        with self._own_room.opened(record, afresh=False) as shares:
-            # The engine would drop a copy that may not grow. It is shown as grown, and so keeps its place.
-            behind = self._unable_to_grow(record.rules, shares)
-            shares = shares | dict.fromkeys(behind, record.rules.replicas)
-            ask = partial(self._ask, record, now, revision)
-            answer = ask(shares)
-            if deadlines and not paused:
-                answer = _fail_over(ask, shares, self._gate.overdue(deadlines), answer)
-        return self._conclude(record, answer, now, behind, edited=edited, reword=reword)
+            deadlines = self._gate.deadlines(record, self._fleet)
+        fleet, shares = engine_inputs(self._state, record, rebalance=False)
+        # The engine would drop a Duplicate copy that a taint keeps from growing. Passing it as grown keeps it in place.
+        behind = self._unable_to_grow(record.rules, shares)
+        shares = shares | dict.fromkeys(behind, record.rules.replicas)
+        ask = partial(_ask, fleet, record, now, revision)
+        answer = ask(shares)
+        if deadlines and not paused:
+            answer = _fail_over(ask, shares, self._gate.overdue(deadlines), answer)
+        return self._conclude(record, answer, now, behind, edited=edited, refresh_message=refresh_message)
 
     def rebalance(self, record: PlacementRecord, now: float, revision: int) -> tuple[PlacementRecord, PlacementAnswer]:
         """Place it as if it were new. If that cannot be done, or would place less, nothing moves."""
-        with self._own_room.opened(record, afresh=True) as shares:
-            answer = self._ask(record, now, revision, shares)
+        fleet, shares = engine_inputs(self._state, record, rebalance=True)
+        answer = _ask(fleet, record, now, revision, shares)
         if answer.satisfied or _placed(answer.decisions) >= max(_placed(record.status.decisions), 1):
             record = self._conclude(record, answer, now, {})
         return record, answer
 
-    def _ask(self, record: PlacementRecord, now: float, revision: int, shares: Shares) -> PlacementAnswer:
-        rules = vars(record.rules)
-        current = [CurrentShare(cluster=name, replicas=share) for name, share in shares.items()]
-        query = _ANY_CLUSTER.replace(**{field: rules[field] for field in _RULES}, current=current, key=record.key)
-        moment = datetime.fromtimestamp(now, UTC)
-        return place(self._columns, query, now=moment, revision=revision, visible_sets=record.cluster_sets)
-
     def _unable_to_grow(self, rules: PlacementSpec, shares: Shares) -> Shares:
         if rules.division != "Duplicate" or not rules.replicas:
             return {}
-        facts, row_of = self._columns.facts, self._columns.row_of
         return {
             name: share
             for name, share in shares.items()
-            if (share or 0) < rules.replicas and _has_untolerated(facts[row_of[name]], "NoSchedule", rules.tolerations)
+            if (share or 0) < rules.replicas and _has_untolerated(self._fleet[name], "NoSchedule", rules.tolerations)
         }
 
     def _conclude(
@@ -98,7 +95,7 @@ class PlacementReconciler:
         behind: Shares,
         *,
         edited: bool = False,
-        reword: bool = False,
+        refresh_message: bool = False,
     ) -> PlacementRecord:
         rules = record.rules
         status = _held_back(PlacementStatus(**vars(answer)), rules, behind)
@@ -115,31 +112,40 @@ class PlacementReconciler:
         else:
             new = record.replace(status=status, sized_for=dict(rules.requests), reserving=rules.reserves)
         hindrance = None
-        if deadlines := self._gate.deadlines(new):
+        if deadlines := self._gate.deadlines(new, self._fleet):
             hindrance = PAUSED if self._gate.paused() else NOWHERE_TO_GO if self._gate.overdue(deadlines) else PENDING
             problems.append((DEGRADED, hindrance, f"unhealthy: {_some(sorted(deadlines))}; {_WHY_NOT_LEFT[hindrance]}"))
         status = status.replace(conditions=[_condition(record.status, *problem, now) for problem in problems])
         waits = not status.satisfied or hindrance == NOWHERE_TO_GO
         since = answer.revision if record.waiting_since is None else record.waiting_since
-        set_of = {name: self._columns.facts[self._columns.row_of[name]].cluster_set for name in new.shares}
+        set_of = {name: self._fleet[name].cluster_set for name in new.shares}
         moved = not record.decided or (new.shares, set_of) != (record.shares, record.set_of)
-        reworded = reword and not status.satisfied and status.message != record.status.message
+        message_is_stale = refresh_message and not status.satisfied and status.message != record.status.message
         new = new.replace(
             set_of=set_of,
             decided=answer.revision + 1 if moved else record.decided,
-            status=status if edited or reworded or _gist(status) != _gist(record.status) else record.status,
+            status=status if edited or message_is_stale or _gist(status) != _gist(record.status) else record.status,
             waiting_since=since if waits else None,
         )
         return record if new == record else new
 
     def _may_keep(self, record: PlacementRecord, decision: Decision, now: float) -> bool:
-        facts = self._columns.get(decision.cluster)
+        info = self._fleet.get(decision.cluster)
         return (
-            facts is not None
-            and facts.membership == "Member"
-            and (record.cluster_sets is None or facts.cluster_set in record.cluster_sets)
-            and not is_drained(facts, record.rules.tolerations, now)
+            info is not None
+            and info.membership == "Member"
+            and (record.cluster_sets is None or info.cluster_set in record.cluster_sets)
+            and not is_drained(info, record.rules.tolerations, now)
         )
+
+
+def _ask(fleet: FleetReader, record: PlacementRecord, now: float, revision: int, shares: Shares) -> PlacementAnswer:
+    rules = vars(record.rules)
+    current = [CurrentShare(cluster=name, replicas=share) for name, share in shares.items()]
+    query = _ANY_CLUSTER.replace(**{field: rules[field] for field in _RULES}, current=current, key=record.key)
+    return place(
+        fleet, query, now=datetime.fromtimestamp(now, UTC), revision=revision, visible_sets=record.cluster_sets
+    )
 
 
 def _fail_over(ask: Ask, shares: Shares, overdue: list[str], staying: PlacementAnswer) -> PlacementAnswer:
@@ -175,15 +181,15 @@ def _held_back(status: PlacementStatus, rules: PlacementSpec, behind: Shares) ->
     return status.replace(satisfied=False, reason=_BEHIND, message=message)
 
 
-def _has_untolerated(facts: ClusterInfo, effect: Effect, tolerations: Sequence[Toleration]) -> bool:
-    taints = (taint for taint in facts.taints if taint.effect == effect)
+def _has_untolerated(info: ClusterInfo, effect: Effect, tolerations: Sequence[Toleration]) -> bool:
+    taints = (taint for taint in info.taints if taint.effect == effect)
     return not all(any(toleration.tolerates(taint) for toleration in tolerations) for taint in taints)
 
 
-def is_drained(facts: ClusterInfo, tolerations: Sequence[Toleration], now: float) -> bool:
-    if _has_untolerated(facts, "NoExecute", tolerations):
+def is_drained(info: ClusterInfo, tolerations: Sequence[Toleration], now: float) -> bool:
+    if _has_untolerated(info, "NoExecute", tolerations):
         return True
-    end = toleration_ends(facts, tolerations) if facts.taints else None
+    end = toleration_ends(info, tolerations) if info.taints else None
     return end is not None and end.timestamp() <= now
 
 

@@ -8,10 +8,11 @@ from pydantic import Field, RootModel
 
 from registry.fleet.view import Kind, Record
 from registry.identity.callers import User
+from registry.placement.inputs import NAMING_FIELDS
 from registry.schema.clusters import Condition
 from registry.schema.standing import RESTRICTED, Placement, PlacementSpec, PlacementStatus
 
-_NAMING_FIELDS = ("clusterSets", "clusters", "excludeClusters", "weights")
+_NAMING_KEYS = {field.alias or name for name, field in PlacementSpec.model_fields.items() if name in NAMING_FIELDS}
 _LEFT_OUT = "DecisionsLeftOut"
 _WITHHELD = "it may use cluster sets that this token does not reach, so details are withheld"
 
@@ -103,7 +104,7 @@ class PlacementRecord(Record):
             message=self.status.message and _WITHHELD,
             conditions=[*(each.replace(message=_WITHHELD) for each in self.status.conditions), restricted],
         )
-        spec = {field: value for field, value in self.spec.root.items() if field not in _NAMING_FIELDS}
+        spec = {field: value for field, value in self.spec.root.items() if field not in _NAMING_KEYS}
         return self.replace(spec=StoredSpec(spec), status=status, set_of=set_of)
 
     def _lies_in(self, sets: frozenset[str] | None) -> bool:

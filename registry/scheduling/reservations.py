@@ -1,95 +1,100 @@
-"""What is reserved on each cluster, mirrored from the view into the columns that queries read.
+"""The capacity that placements and job pools have reserved on each cluster, live and in a what-if.
 
-Free is the reported `available`, less each owner's excess over the usage that the same report shows for it. Nothing
-here is stored: every replica derives the same ledger from the same records.
+A decision takes time to become running pods and to show in a report. Until then its resources must not be promised to
+anyone else, and afterwards they must not be counted twice. So for each owner, only the *excess* of its reservation
+over its usage in the cluster's last report is subtracted from that report's `available`.
+
+`Reservations` follows the stored records and writes each cluster's excess into the columns that queries read. It
+stores nothing itself: every process derives the same amounts from the same records. `WhatIf` has the same interface,
+and keeps its changes in an overlay.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import TypeVar
+from functools import lru_cache, partial
+from typing import NamedTuple, TypeVar
 
 from registry.core import Core
 from registry.fleet.records import ClusterRecord
-from registry.placement.capacity.totals import needs_of
+from registry.placement.capacity.totals import Reservation, needs_of
+from registry.placement.index.columns import FleetColumns, FleetReader
+from registry.placement.index.overlay import FleetOverlay
 from registry.scheduling.records import PLACEMENT, PlacementRecord
 from registry.schema.quantities import parse_resources
 
 Amounts = dict[str, int]
-_Size = tuple[tuple[str, int], ...]
+"""In milli-units, by resource."""
+_PodSize = tuple[tuple[str, int], ...]
 KeyT = TypeVar("KeyT")
 
 
+class _OwnerReservation(NamedTuple):
+    """One owner's reservation on one cluster. It is replaced and never changed, so a what-if can share it."""
+
+    pods: Mapping[_PodSize, int]
+    excess: Mapping[str, int]
+
+    @property
+    def pending_sizes(self) -> tuple[_PodSize, ...]:
+        """The sizes of the pods that may not have started yet."""
+        return tuple(self.pods) if self.excess else ()
+
+
+_NOTHING = _OwnerReservation({}, {})
+
+
 @dataclass(slots=True)
-class _Account:
-    """One owner's reservation on one cluster."""
+class _ClusterReservations:
+    """The reservations on one cluster, with running totals so that a change costs the same however many there are."""
 
-    pods: dict[_Size, int] = field(default_factory=dict)
+    owners: dict[str, _OwnerReservation] = field(default_factory=dict)
     excess: Amounts = field(default_factory=dict)
-    unseen_sizes: tuple[_Size, ...] = ()
-
-
-@dataclass(slots=True)
-class _Book:
-    """One cluster's accounts and their sums, kept so that a change costs the same however many there are."""
-
-    accounts: dict[str, _Account] = field(default_factory=dict)
-    excess: Amounts = field(default_factory=dict)
-    unseen_sizes: dict[_Size, int] = field(default_factory=dict)
+    pending_sizes: dict[_PodSize, int] = field(default_factory=dict)
+    """How many owners may have pods of each size still to start."""
     largest_pod: Amounts = field(default_factory=dict)
-    """Among those sizes."""
+    """For each resource, the most that any of those sizes requests."""
 
-    def settle(self, account: _Account, used: Amounts) -> None:
+    def copy(self) -> "_ClusterReservations":
+        return _ClusterReservations(dict(self.owners), dict(self.excess), dict(self.pending_sizes), self.largest_pod)
+
+    def update(self, owner: str, added: Mapping[_PodSize, int], usage: Amounts) -> None:
+        """Add to an owner's pods, or with negative counts take from them, and recompute its excess over `usage`."""
+        old = self.owners.pop(owner, _NOTHING)
+        counts = {size: old.pods.get(size, 0) + added.get(size, 0) for size in (*old.pods, *added)}
+        pods = {size: count for size, count in counts.items() if count > 0}
         reserved: Amounts = {}
-        for size, count in account.pods.items():
+        for size, count in pods.items():
             for resource, need in size:
                 reserved[resource] = reserved.get(resource, 0) + need * count
-        excess = {name: over for name, amount in reserved.items() if (over := amount - used.get(name, 0)) > 0}
-        for name in excess.keys() | account.excess.keys():
-            _adjust(self.excess, name, excess.get(name, 0) - account.excess.get(name, 0))
-        sizes = tuple(account.pods) if excess else ()
-        if sizes != account.unseen_sizes:
-            self._replace_sizes(account.unseen_sizes, sizes)
-        account.excess, account.unseen_sizes = excess, sizes
+        excess = {name: extra for name, amount in reserved.items() if (extra := amount - usage.get(name, 0)) > 0}
+        new = _OwnerReservation(pods, excess)
+        if pods:
+            self.owners[owner] = new
+        for name in excess.keys() | old.excess.keys():
+            _adjust(self.excess, name, excess.get(name, 0) - old.excess.get(name, 0))
+        if new.pending_sizes != old.pending_sizes:
+            self._replace_sizes(old.pending_sizes, new.pending_sizes)
 
-    def _replace_sizes(self, old: tuple[_Size, ...], new: tuple[_Size, ...]) -> None:
-        came = [size for size in new if _adjust(self.unseen_sizes, size, 1) == 1]
-        went = [size for size in old if not _adjust(self.unseen_sizes, size, -1)]
-        if came or went:
-            self.largest_pod = dict(sorted(need for size in self.unseen_sizes for need in size))
-
-
-def _adjust(counts: dict[KeyT, int], key: KeyT, change: int) -> int:
-    """Gives the new count. One of zero has no entry."""
-    if total := counts.pop(key, 0) + change:
-        counts[key] = total
-    return total
+    def _replace_sizes(self, old: tuple[_PodSize, ...], new: tuple[_PodSize, ...]) -> None:
+        appeared = [size for size in new if _adjust(self.pending_sizes, size, 1) == 1]
+        disappeared = [size for size in old if not _adjust(self.pending_sizes, size, -1)]
+        if appeared or disappeared:
+            self.largest_pod = dict(sorted(need for size in self.pending_sizes for need in size))
 
 
-def _size_of(requests: Mapping[str, int]) -> _Size:
-    return tuple(sorted(needs_of(requests).items()))
+class FleetState(ABC):
+    """A fleet together with the reservations on it: all that reconciling a placement reads."""
 
-
-@lru_cache(maxsize=1024)
-def _size_of_quantities(requests: tuple[tuple[str, str], ...]) -> _Size:
-    return _size_of(parse_resources(dict(requests)))
-
-
-class Reservations:
-    def __init__(self, core: Core) -> None:
-        self._columns = core.cluster_index.columns
-        self._clusters = core.cluster_index.clusters
-        self._books: dict[str, _Book] = {}
-        self.released: set[str] = set()
-        """Clusters where room may have been given back. The scheduler empties it."""
-        self._clusters.index(self._follow_usage)
-        core.fleet.table(PLACEMENT).index(lambda _, old, new: self.replace(old, new))
+    @property
+    @abstractmethod
+    def fleet(self) -> FleetReader:
+        """The clusters, with the reservations already subtracted from their room."""
 
     def add(self, owner: str, cluster: str, requests: Mapping[str, int], count: int) -> None:
-        """Reserve `count` more pods that each request this much, in milli; a negative count gives them back.
+        """Reserve `count` more pods that each request this much, in milli-units. A negative count releases them.
 
-        Call it from a table's index. The owner is the placement that the pods are labelled with, as `namespace/name`.
+        The owner is the placement that the pods are labelled with, as `namespace/name`.
         """
         if count:
             self._add(owner, cluster, _size_of(requests), count)
@@ -106,51 +111,123 @@ class Reservations:
                     if (count := (share or 0) - ((others.get(cluster) or 0) if same_size else 0)) > 0:
                         self._add(owner, cluster, size, sign * count)
 
-    @contextmanager
-    def supposing(self, moves: Sequence[tuple[PlacementRecord, PlacementRecord | None]]) -> Iterator[None]:
-        """As if each of these placements had been replaced. Do not await inside."""
-        released, self.released = self.released, set()
-        for old, new in moves:
-            self.replace(old, new)
-        try:
-            yield
-        finally:
-            for old, new in reversed(moves):
-                self.replace(new, old)
-            self.released = released
+    def excess(self, cluster: str) -> Mapping[str, int]:
+        """All that is reserved on a cluster and does not show in its report yet."""
+        return self._on(cluster).excess
 
+    @abstractmethod
     def usage(self, owner: str, cluster: str) -> Amounts:
         """What the cluster's last report shows for the pods that are labelled with this owner."""
+
+    @abstractmethod
+    def _add(self, owner: str, cluster: str, size: _PodSize, count: int) -> None: ...
+
+    @abstractmethod
+    def _on(self, cluster: str) -> _ClusterReservations: ...
+
+
+class Reservations(FleetState):
+    """The live state. Call `add` only from a table's index, so that a rolled-back transaction undoes it."""
+
+    def __init__(self, core: Core) -> None:
+        self._columns = core.cluster_index.columns
+        self._clusters = core.cluster_index.clusters
+        self._by_cluster: dict[str, _ClusterReservations] = {}
+        self.released: set[str] = set()
+        """Clusters where a reservation has shrunk. The controller empties it as it queues those who wait for room."""
+        self._clusters.index(self._follow_usage)
+        core.fleet.table(PLACEMENT).index(lambda _, old, new: self.replace(old, new))
+
+    @property
+    def fleet(self) -> FleetColumns:
+        return self._columns
+
+    def usage(self, owner: str, cluster: str) -> Amounts:
         record = self._clusters.get(cluster)
         return parse_resources(record.usage[owner]) if record and owner in record.usage else {}
 
-    def excess(self, cluster: str) -> Mapping[str, int]:
-        """All that is reserved on a cluster and not yet seen in its report."""
-        return self._books[cluster].excess if cluster in self._books else {}
+    def _on(self, cluster: str) -> _ClusterReservations:
+        return self._by_cluster.get(cluster) or _ClusterReservations()
 
-    def publish(self, cluster: str) -> None:
-        book = self._books.get(cluster)
-        if book and book.accounts:
-            self._columns.set_reserved(cluster, book.excess, book.largest_pod)
-        else:
-            self._books.pop(cluster, None)
-            self._columns.set_reserved(cluster, {})
-
-    def _add(self, owner: str, cluster: str, size: _Size, count: int) -> None:
-        book = self._books.get(cluster) or self._books.setdefault(cluster, _Book())
-        account = book.accounts.get(owner) or book.accounts.setdefault(owner, _Account())
-        _adjust(account.pods, size, count)
-        book.settle(account, self.usage(owner, cluster))
-        if not account.pods:
-            del book.accounts[owner]
+    def _add(self, owner: str, cluster: str, size: _PodSize, count: int) -> None:
+        reservations = self._by_cluster[cluster] = self._on(cluster)
+        reservations.update(owner, {size: count}, self.usage(owner, cluster))
+        if not reservations.owners:
+            del self._by_cluster[cluster]
         if count < 0:
             self.released.add(cluster)
-        self.publish(cluster)
+        self._columns.set_reserved(cluster, reservations.excess, reservations.largest_pod)
 
     def _follow_usage(self, cluster: str, old: ClusterRecord | None, new: ClusterRecord | None) -> None:
         before, after = (record.usage if record else {} for record in (old, new))
-        if before != after and (book := self._books.get(cluster)):
-            for owner in (before.keys() | after.keys()) & book.accounts.keys():
+        if before != after and (reservations := self._by_cluster.get(cluster)):
+            for owner in (before.keys() | after.keys()) & reservations.owners.keys():
                 if before.get(owner) != after.get(owner):
-                    book.settle(book.accounts[owner], parse_resources(after.get(owner, {})))
-            self.publish(cluster)
+                    reservations.update(owner, {}, parse_resources(after.get(owner, {})))
+            self._columns.set_reserved(cluster, reservations.excess, reservations.largest_pod)
+
+
+class WhatIf(FleetState):
+    """Hypothetical changes on top of the live state, or of another what-if. Nothing beneath it is written to.
+
+    Change clusters with `fleet.edit` and `fleet.remove`, and reservations with `add` and `replace`. Changes accumulate,
+    and there is nothing to undo: just drop the object.
+
+    Reservations are kept as differences from the base, which shows through, so it is safe to await between placements.
+    If a placement given to `replace(old, new)` changes in the base meanwhile, take that back with `replace(new, old)`.
+    """
+
+    def __init__(self, base: FleetState) -> None:
+        self._base = base
+        self._overlay = FleetOverlay(base.fleet)
+        self._differences: dict[str, dict[str, dict[_PodSize, int]]] = {}
+        """The pods added or released, by cluster, owner and size."""
+        self._cache: dict[str, tuple[Hashable, _ClusterReservations]] = {}
+        """Base plus differences for a cluster, with the generation of the base's cluster that it is valid for."""
+
+    @property
+    def fleet(self) -> FleetOverlay:
+        return self._overlay
+
+    def usage(self, owner: str, cluster: str) -> Amounts:
+        return self._base.usage(owner, cluster)
+
+    def _on(self, cluster: str) -> _ClusterReservations:
+        if cluster not in self._differences:
+            return self._base._on(cluster)
+        generation = self._base.fleet.generation_of(cluster)
+        if cluster not in self._cache or self._cache[cluster][0] != generation:
+            reservations = self._base._on(cluster).copy()
+            for owner, added in self._differences[cluster].items():
+                reservations.update(owner, added, self.usage(owner, cluster))
+            self._cache[cluster] = generation, reservations
+        return self._cache[cluster][1]
+
+    def _add(self, owner: str, cluster: str, size: _PodSize, count: int) -> None:
+        added = self._differences.setdefault(cluster, {}).setdefault(owner, {})
+        reservations = self._on(cluster)
+        # The base may no longer hold all that was released here, so count from what it holds now.
+        in_base = self._base._on(cluster).owners.get(owner, _NOTHING).pods.get(size, 0)
+        change = in_base + _adjust(added, size, count) - reservations.owners.get(owner, _NOTHING).pods.get(size, 0)
+        reservations.update(owner, {size: change}, self.usage(owner, cluster))
+        self._overlay.override_reservation(cluster, partial(self._reservation, cluster))
+
+    def _reservation(self, cluster: str) -> Reservation:
+        reservations = self._on(cluster)
+        return Reservation(reservations.excess, reservations.largest_pod)
+
+
+def _adjust(counts: dict[KeyT, int], key: KeyT, change: int) -> int:
+    """Add to a count and return it. A count of zero has no entry."""
+    if total := counts.pop(key, 0) + change:
+        counts[key] = total
+    return total
+
+
+def _size_of(requests: Mapping[str, int]) -> _PodSize:
+    return tuple(sorted(needs_of(requests).items()))
+
+
+@lru_cache(maxsize=1024)
+def _size_of_quantities(requests: tuple[tuple[str, str], ...]) -> _PodSize:
+    return _size_of(parse_resources(dict(requests)))

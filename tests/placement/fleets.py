@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from registry.placement.engine import place
-from registry.placement.index.columns import ClusterInfo, FleetColumns
+from registry.placement.index.columns import ClusterInfo, FleetColumns, FleetReader
 from registry.schema.placement import PlacementQuery
 from registry.schema.quantities import parse_resources
 from registry.schema.taints import Taint
@@ -51,7 +51,7 @@ def fleet_of(clusters):
 
 
 def ask(fleet, now=NOW, visible_sets=None, **query):
-    if not isinstance(fleet, FleetColumns):
+    if not isinstance(fleet, FleetReader):
         fleet = fleet_of(fleet)
     return place(fleet, PlacementQuery.model_validate(query), now=now, revision=7, visible_sets=visible_sets)
 

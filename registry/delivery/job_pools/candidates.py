@@ -10,22 +10,10 @@ from registry.placement.candidates import rank_candidates
 from registry.placement.division import divide
 from registry.placement.eligibility import FilterResult, filter_clusters
 from registry.placement.index.columns import FleetColumns
+from registry.placement.inputs import JOB_POOL_FIELDS
 from registry.schema.job_pools import MAX_PARALLELISM
 from registry.schema.placement import PlacementQuery
 
-_FILTERS_WEIGHTS_AND_TIERS = (
-    "cluster_sets",
-    "clusters",
-    "exclude_clusters",
-    "label_selector",
-    "claim_selector",
-    "any_of",
-    "kubernetes_version",
-    "required_apis",
-    "tolerations",
-    "weights",
-    "fallbacks",
-)
 _ANY_CLUSTER = PlacementQuery()
 
 
@@ -34,19 +22,19 @@ class EligibleClusters:
 
     def __init__(self, tables: PoolIndexes, columns: FleetColumns, pool: PoolRecord, now: float) -> None:
         rules = tables.placements[pool.placement_key].rules
-        taken = {field: getattr(rules, field) for field in _FILTERS_WEIGHTS_AND_TIERS}
+        taken = {field: getattr(rules, field) for field in JOB_POOL_FIELDS}
         query = _ANY_CLUSTER.replace(key=pool.key, division="Weighted" if rules.weights else "Capacity", **taken)
         blocked = [lot.cluster for lot in tables.blocked_lots(pool)]
 
-        sieve = FilterResult(columns, tables.reach(pool), explain=False)
+        result = FilterResult(columns, tables.reach(pool), explain=False)
         # Whatever the placement tolerates, only an agent that is listening can start a job.
-        sieve.keep(~columns.health.has_any(["Unmonitored"]), "NoAgent", "")
-        sieve.keep(~columns.health.has_any(["Unreachable"]), "Unreachable", "")
-        sieve.keep(~columns.named(blocked), "JobsRefused", "")
+        result.keep(~columns.health.has_any(["Unmonitored"]), "NoAgent", "")
+        result.keep(~columns.health.has_any(["Unreachable"]), "Unreachable", "")
+        result.keep(~columns.named(blocked), "JobsRefused", "")
         candidates = rank_candidates(
-            columns, query, filter_clusters(columns, query, datetime.fromtimestamp(now, UTC), sieve)
+            columns, query, filter_clusters(columns, query, datetime.fromtimestamp(now, UTC), result)
         )
-        self.rejected = sieve.rejected
+        self.rejected = result.rejected
         self._columns, self._rows, self._tiers = columns, candidates.rows, candidates.tier
         self._eligible = np.zeros(columns.extent.rows, np.bool_)
         self._eligible[self._rows] = True

@@ -4,34 +4,42 @@ Fitting replicas node by node costs ten times all the rest of a query. A cluster
 one of its nodes from below, and for most clusters these settle all that matters: it has some, and not the most.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Protocol
 
 import numpy as np
 
 from registry.placement.capacity.totals import UNLIMITED, RoomColumns, needs_of
-from registry.placement.index.cells import Ints, Mask
+from registry.placement.storage.cells import ArrayT, Ints, Mask
 
 _FEW = 100  # Up to so many, the bounds cost more than they save.
 _MARGIN = 4  # The best by their totals need not be the best, so this many times more are tried first.
 
 
+class RoomSource(Protocol):
+    """The part of `FleetReader` that is needed here."""
+
+    def has_node_sizes(self) -> bool: ...
+
+    def read_room(self, rows: Ints, read: Callable[[RoomColumns, Ints], ArrayT]) -> ArrayT: ...
+
+
 class Rooms:
     """Replicas that each row can hold, its current share included. Unsigned, as that sum may pass 2^63."""
 
-    def __init__(self, columns: RoomColumns, rows: Ints, requests: Mapping[str, int]) -> None:
-        self._columns = columns
+    def __init__(self, fleet: RoomSource, rows: Ints, requests: Mapping[str, int]) -> None:
+        self._fleet = fleet
         self._rows = rows
         self._requests = requests
         self._held: Ints | None = None
         self._unsettled: Mask | None = None
         if not requests:
             fit = np.full(len(rows), UNLIMITED)
-        elif len(rows) <= _FEW or columns.nodes.is_empty():
-            fit = columns.fit(rows, requests)
+        elif len(rows) <= _FEW or not fleet.has_node_sizes():
+            fit = self._exact_fit(rows)
         else:
-            fit = columns.fit_in_total(rows, requests)
-            columns.nodes.lower_to_sums(fit, rows, needs_of(requests))
-            self._unsettled = (fit > 0) & columns.nodes.knows(rows)
+            fit = fleet.read_room(rows, lambda room, rows: room.fit_at_most(rows, requests))
+            self._unsettled = (fit > 0) & fleet.read_room(rows, lambda room, rows: room.nodes.knows(rows))
         self._at_most: Ints = fit.view(np.uint64)
 
     def add_current(self, held: Ints, closed: Mask | None) -> None:
@@ -57,7 +65,8 @@ class Rooms:
 
     def reach(self, needed: int) -> Mask:
         if self._unsettled is not None:
-            surely = self._columns.nodes.fit_on_one(self._rows, needs_of(self._requests)) >= needed
+            needs = needs_of(self._requests)
+            surely = self._fleet.read_room(self._rows, lambda room, rows: room.nodes.fit_on_one(rows, needs)) >= needed
             self._settle((self._unsettled & ~surely & (self._at_most >= needed)).nonzero()[0])
         return self._at_most >= needed
 
@@ -80,10 +89,13 @@ class Rooms:
         self._held = None if self._held is None else self._held[kept]
         self._unsettled = None if self._unsettled is None else self._unsettled[kept]
 
+    def _exact_fit(self, rows: Ints) -> Ints:
+        return self._fleet.read_room(rows, lambda room, rows: room.fit(rows, self._requests))
+
     def _settle(self, positions: Ints) -> None:
         if len(positions):
             assert self._unsettled is not None
-            fit = self._columns.fit(self._rows[positions], self._requests).view(np.uint64)
+            fit = self._exact_fit(self._rows[positions]).view(np.uint64)
             self._at_most[positions] = fit if self._held is None else fit + self._held[positions]
             self._unsettled[positions] = False
 

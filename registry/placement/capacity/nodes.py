@@ -6,8 +6,8 @@ from operator import mul
 import numpy as np
 
 from registry.placement.cluster_info import NodeGroups
-from registry.placement.index.cells import Cells, Extent, Ints, Mask
-from registry.placement.index.tables import NOT_REPORTED, AmountTable
+from registry.placement.storage.cells import Cells, Extent, Ints, Mask
+from registry.placement.storage.tables import NOT_REPORTED, AmountTable
 from registry.schema.limits import MAX_NODE_GROUPS
 from registry.schema.quantities import MAX_MILLI
 

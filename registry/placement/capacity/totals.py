@@ -10,8 +10,8 @@ import numpy as np
 
 from registry.placement.capacity.nodes import ONE_POD, PODS, UNLIMITED, NodeColumns
 from registry.placement.cluster_info import ClusterInfo
-from registry.placement.index.cells import Extent, Ints
-from registry.placement.index.tables import NOT_REPORTED, AmountTable
+from registry.placement.storage.cells import Extent, Ints
+from registry.placement.storage.tables import NOT_REPORTED, AmountTable
 
 __all__ = ["NO_RESERVATION", "ONE_POD", "PODS", "UNLIMITED", "Reservation", "RoomColumns", "needs_of"]
 
@@ -48,6 +48,12 @@ class RoomColumns:
         fit = self.fit_in_total(rows, requests)
         if not self.nodes.is_empty():
             self.nodes.lower_to_fit(fit, rows, needs_of(requests))
+        return fit
+
+    def fit_at_most(self, rows: Ints, requests: Mapping[str, int]) -> Ints:
+        """A cheap upper bound on `fit`, which treats each cluster's nodes as one large node."""
+        fit = self.fit_in_total(rows, requests)
+        self.nodes.lower_to_sums(fit, rows, needs_of(requests))
         return fit
 
     def fit_in_total(self, rows: Ints, requests: Mapping[str, int]) -> Ints:

@@ -1,1 +1,1 @@
-"""The fleet stored as NumPy columns, one row for each cluster."""
+"""The fleet as the engine reads it: the live columns, and overlays that show them with hypothetical changes."""

@@ -3,7 +3,9 @@
 A change touches one row. Row numbers are reused and mean nothing: no answer may depend on them.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from datetime import datetime
 from functools import lru_cache
 from hashlib import blake2b
 from itertools import islice
@@ -14,14 +16,14 @@ from sortedcontainers import SortedList
 
 from registry.placement.capacity.totals import NO_RESERVATION, Reservation, RoomColumns
 from registry.placement.cluster_info import ClusterInfo
-from registry.placement.index.cells import Cells, Coded, Extent, Ints, Mask
-from registry.placement.index.tables import TextTable
-from registry.placement.taints import TaintColumns
+from registry.placement.storage.cells import ArrayT, Cells, Coded, Extent, Ints, Mask
+from registry.placement.storage.tables import TextTable
+from registry.placement.taints import TaintColumns, TaintEffects, Tolerations
 from registry.schema.quantities import MAX_MILLI
 from registry.schema.selectors import Requirements
 from registry.schema.versions import Version, parse_version
 
-__all__ = ["ClusterInfo", "FleetColumns", "stable_hash"]
+__all__ = ["ClusterInfo", "FleetColumns", "FleetReader", "stable_hash"]
 
 _VACANT = ClusterInfo("", "", "", "", {}, {}, (), None, (), {}, None, None)
 
@@ -31,13 +33,92 @@ def stable_hash(text: str) -> int:
     return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest()) >> 1 | 1
 
 
-class FleetColumns:
-    """Not safe for threads: changes and queries take turns."""
+class FleetReader(ABC):
+    """What the engine may ask of a fleet. `FleetColumns` and `FleetOverlay` implement it.
+
+    Row numbers, and arrays indexed by them, are valid only until the fleet next changes. Never keep one over an await.
+    """
+
+    @property
+    @abstractmethod
+    def row_count(self) -> int:
+        """The length of an array over all rows, vacant ones included."""
+
+    @property
+    @abstractmethod
+    def generation(self) -> int:
+        """Rises with every change to a cluster or a reservation."""
+
+    @abstractmethod
+    def generation_of(self, name: str) -> Hashable:
+        """Differs after every change to this cluster or its reservation."""
+
+    @abstractmethod
+    def get(self, name: str) -> ClusterInfo | None: ...
+
+    def __contains__(self, name: str) -> bool:
+        return self.get(name) is not None
+
+    def __getitem__(self, name: str) -> ClusterInfo:
+        if (info := self.get(name)) is None:
+            raise KeyError(name)
+        return info
+
+    @abstractmethod
+    def reservation_of(self, name: str) -> Reservation: ...
+
+    @abstractmethod
+    def rows_of(self, names: Iterable[str]) -> list[int]:
+        """Unknown names are left out."""
+
+    @abstractmethod
+    def names_of(self, rows: Ints) -> list[str]: ...
+
+    @abstractmethod
+    def infos_of(self, rows: Ints) -> list[ClusterInfo]: ...
+
+    @abstractmethod
+    def name_hashes(self, rows: Ints) -> Ints:
+        """A new array with the `stable_hash` of each row's name."""
+
+    @abstractmethod
+    def occupied(self) -> Mask:
+        """For every row, whether it has a cluster."""
+
+    @abstractmethod
+    def compute(self, read: Callable[["FleetColumns"], ArrayT]) -> ArrayT:
+        """An array with an entry for every row. Each entry that `read` returns must depend on that cluster alone.
+
+        `read` must not look at room, which has `read_room`.
+        """
+
+    @abstractmethod
+    def any_columns(self, test: Callable[["FleetColumns"], bool]) -> bool:
+        """Whether `test` is true of any of the underlying columns. It serves to skip a step that no cluster needs."""
+
+    @abstractmethod
+    def value_codes(self, attribute: Literal["labels", "claims"], key: str) -> tuple[Ints, Sequence[str | None]]:
+        """Every row's value for one key as a code, 0 where it has none, and the value of each code."""
+
+    @abstractmethod
+    def taint_effects(self, tolerations: Tolerations, now: datetime) -> TaintEffects: ...
+
+    @abstractmethod
+    def read_room(self, rows: Ints, read: Callable[[RoomColumns, Ints], ArrayT]) -> ArrayT:
+        """An array with an entry for each of `rows`, which `read` computes from the capacity columns."""
+
+    def has_node_sizes(self) -> bool:
+        """False only if no cluster reports what its nodes have free."""
+        return self.any_columns(lambda columns: not columns.room.nodes.is_empty())
+
+
+class FleetColumns(FleetReader):
+    """Not thread-safe: it is changed and queried on one event loop."""
 
     def __init__(self) -> None:
         self.extent = extent = Extent()
         self.row_of: dict[str, int] = {}
-        self.facts: list[ClusterInfo] = []
+        self.infos: list[ClusterInfo] = []
         self.names: list[str] = []
         self.sorted_names: SortedList[str] = SortedList()
         self.name_hash = Cells(extent)
@@ -54,6 +135,9 @@ class FleetColumns:
         self._outdated: dict[str, Reservation] = {}
         """What `_room` still holds for the clusters whose reservation has changed."""
         self._vacant_rows: list[int] = []
+        self._generation = 0
+        self._changed_at: list[int] = []
+        """The generation of each row's last change."""
 
     def __len__(self) -> int:
         return len(self.row_of)
@@ -63,19 +147,37 @@ class FleetColumns:
         self._write_reservations()
         return self._room
 
+    @property
+    def row_count(self) -> int:
+        return self.extent.rows
+
+    @property
+    def generation(self) -> int:
+        return self._generation
+
+    def generation_of(self, name: str) -> int | None:
+        row = self.row_of.get(name)
+        return None if row is None else self._changed_at[row]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.row_of
+
+    def reservation_of(self, name: str) -> Reservation:
+        return self._reservations.get(name, NO_RESERVATION)
+
     def get(self, name: str) -> ClusterInfo | None:
         row = self.row_of.get(name)
-        return None if row is None else self.facts[row]
+        return None if row is None else self.infos[row]
 
-    def put(self, facts: ClusterInfo) -> None:
+    def put(self, info: ClusterInfo) -> None:
         """Add a cluster, or replace the one of that name."""
         self._write_reservations()
-        after = self._reservations.get(facts.name, NO_RESERVATION)
-        row = self.row_of.get(facts.name)
+        after = self._reservations.get(info.name, NO_RESERVATION)
+        row = self.row_of.get(info.name)
         if row is None:
-            self._change(self._take_row(facts.name), facts, NO_RESERVATION, after)
+            self._change(self._take_row(info.name), info, NO_RESERVATION, after)
         else:
-            self._change(row, facts, after, after)
+            self._change(row, info, after, after)
 
     def remove(self, name: str) -> None:
         """Does nothing if there is no such cluster."""
@@ -99,6 +201,7 @@ class FleetColumns:
             self._reservations[name] = Reservation(total, _in_range(largest_pod or {}))
         if name in self.row_of:
             self._outdated.setdefault(name, before)
+            self._mark_changed(self.row_of[name])
 
     def select(
         self,
@@ -134,7 +237,7 @@ class FleetColumns:
 
     def in_sets(self, cluster_sets: Collection[str] | None) -> Mask:
         """The rows of the clusters in these sets; with None, of all clusters."""
-        return self.cluster_set.cells.read() > 0 if cluster_sets is None else self.cluster_set.has_any(cluster_sets)
+        return self.occupied() if cluster_sets is None else self.cluster_set.has_any(cluster_sets)
 
     def named(self, names: Iterable[str]) -> Mask:
         mask = np.zeros(self.extent.rows, np.bool_)
@@ -142,12 +245,43 @@ class FleetColumns:
         return mask
 
     def rows_of(self, names: Iterable[str]) -> list[int]:
-        """Unknown names are left out."""
         return [row for row in map(self.row_of.get, names) if row is not None]
 
     def names_of(self, rows: Ints) -> list[str]:
         names = self.names
         return [names[row] for row in rows.tolist()]
+
+    def infos_of(self, rows: Ints) -> list[ClusterInfo]:
+        return [self.infos[row] for row in rows.tolist()]
+
+    def name_hashes(self, rows: Ints) -> Ints:
+        return self.name_hash.read(rows)
+
+    def occupied(self) -> Mask:
+        return self.cluster_set.cells.read() > 0
+
+    def text_table(self, attribute: Literal["labels", "claims"]) -> TextTable:
+        return self.labels if attribute == "labels" else self.claims
+
+    def compute(self, read: Callable[["FleetColumns"], ArrayT]) -> ArrayT:
+        return read(self)
+
+    def any_columns(self, test: Callable[["FleetColumns"], bool]) -> bool:
+        return test(self)
+
+    def value_codes(self, attribute: Literal["labels", "claims"], key: str) -> tuple[Ints, Sequence[str | None]]:
+        column = self.text_table(attribute).column(key)
+        return column.cells.read(), column.values
+
+    def taint_effects(self, tolerations: Tolerations, now: datetime) -> TaintEffects:
+        return self.taints.effects(tolerations, now)
+
+    def read_room(self, rows: Ints, read: Callable[[RoomColumns, Ints], ArrayT]) -> ArrayT:
+        return read(self.room, rows)
+
+    def _mark_changed(self, row: int) -> None:
+        self._generation += 1
+        self._changed_at[row] = self._generation
 
     def _write_reservations(self) -> None:
         """Put off until now, since a transaction sets a reservation, takes it back, and sets it again on commit."""
@@ -155,14 +289,15 @@ class FleetColumns:
             name, before = self._outdated.popitem()
             if (after := self._reservations.get(name, NO_RESERVATION)) != before:
                 row = self.row_of[name]
-                self._room.change(row, self.facts[row], self.facts[row], before, after)
+                self._room.change(row, self.infos[row], self.infos[row], before, after)
 
     def _take_row(self, name: str) -> int:
         if not self._vacant_rows:
             self._vacant_rows.append(self.extent.rows)
             self.extent.rows += 1
-            self.facts.append(_VACANT)
+            self.infos.append(_VACANT)
             self.names.append("")
+            self._changed_at.append(0)
         row = self.row_of[name] = self._vacant_rows.pop()
         self.names[row] = name
         self.sorted_names.add(name)
@@ -170,7 +305,8 @@ class FleetColumns:
         return row
 
     def _change(self, row: int, new: ClusterInfo, before: Reservation, after: Reservation) -> None:
-        old, self.facts[row] = self.facts[row], new
+        old, self.infos[row] = self.infos[row], new
+        self._mark_changed(row)
         self.cluster_set.change(row, old.cluster_set or None, new.cluster_set or None)
         self.membership.change(row, old.membership or None, new.membership or None)
         self.health.change(row, old.health or None, new.health or None)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from registry.placement.index.cells import Ints, Mask
 from registry.placement.solver.classes import EquivalenceClasses
 from registry.placement.solver.problem import NO_LIMIT, STEP, Budget, Goal, Spread
+from registry.placement.storage.cells import Ints, Mask
 
 
 class _Outlook(NamedTuple):

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from registry.placement.index.cells import Ints
 from registry.placement.solver.classes import contenders
 from registry.placement.solver.incumbent import Incumbent, is_hard_problem
 from registry.placement.solver.no_rule import choose_freely
@@ -19,6 +18,7 @@ from registry.placement.solver.problem import (
     Spread,
 )
 from registry.placement.solver.stability import settle
+from registry.placement.storage.cells import Ints
 
 _CROWD = 50  # With this many candidates for each place, thinning them out first pays.
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from registry.placement.index.cells import Ints
 from registry.placement.solver.problem import NO_LIMIT, NOBODY, STEP, Budget, Goal, Spread, forced_first
+from registry.placement.storage.cells import Ints
 
 _VISIT = 12  # What looking at one kind under one rule costs in Python.
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from registry.placement.index.cells import Ints
 from registry.placement.solver.many_rules import EverySubset, ManyRules
 from registry.placement.solver.no_rule import NoRule
 from registry.placement.solver.one_rule import OneRule
@@ -25,6 +24,7 @@ from registry.placement.solver.problem import (
     Solver,
     Spread,
 )
+from registry.placement.storage.cells import Ints
 
 # Improving a valid set gets less work than finding one: this much, and so much more for each candidate.
 _POLISH = 2_000_000

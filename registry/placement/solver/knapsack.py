@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from registry.placement.index.cells import Ints, Mask
 from registry.placement.solver.problem import STEP, Budget, Goal
+from registry.placement.storage.cells import Ints, Mask
 
 _IMPOSSIBLE = -(2**61)
 _LOWEST_PRICE = -(2**36)  # Times the number of clusters, this stays far from overflow.

@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from registry.placement.index.cells import Ints
 from registry.placement.solver.backtracking import Backtracking
 from registry.placement.solver.classes import EquivalenceClasses, class_of_each, deal_evenly
 from registry.placement.solver.one_rule import OneRule
 from registry.placement.solver.problem import NO_LIMIT, Budget, Found, Goal, Spread, roomiest_first
+from registry.placement.storage.cells import Ints
 
 
 class EverySubset:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from registry.placement.index.cells import Ints
 from registry.placement.solver.problem import Found, Goal, forced_first
+from registry.placement.storage.cells import Ints
 
 
 def first_reaching(values: Ints, count: int, total: int) -> Ints | None:

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from registry.placement.index.cells import Ints
 from registry.placement.solver.knapsack import Knapsack, Options
 from registry.placement.solver.no_rule import first_reaching
 from registry.placement.solver.problem import (
@@ -25,6 +24,7 @@ from registry.placement.solver.problem import (
     forced_first,
     roomiest_first,
 )
+from registry.placement.storage.cells import Ints
 
 _BANDS_COMPARED = 8
 _BANDS_TRIED_SINGLY = 4

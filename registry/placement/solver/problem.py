@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from registry.placement.index.cells import Ints
+from registry.placement.storage.cells import Ints
 
 NO_LIMIT = 2**31
 NOBODY: Ints = np.zeros(0, np.intp)

@@ -11,9 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from registry.placement.index.cells import Ints
 from registry.placement.solver.classes import EquivalenceClasses, class_of_each, deal_evenly
 from registry.placement.solver.problem import Budget, Goal, OutOfWorkError, Spread
+from registry.placement.storage.cells import Ints
 
 _WORK = 4_000_000
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from registry.placement.index.cells import Cells, Coded, Extent, Ints, Mask
+from registry.placement.storage.cells import Cells, Coded, Extent, Ints, Mask
 from registry.schema.selectors import Requirement, Requirements, parse_int64
 
 NOT_REPORTED = -1

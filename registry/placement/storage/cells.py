@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+ArrayT = TypeVar("ArrayT", bound=NDArray[Any])
 ValueT = TypeVar("ValueT", bound=Hashable)
 
 # An array is made when one row in 32 has a cell, and given up at one in 128. The gap keeps a column from flapping.

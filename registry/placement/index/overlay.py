@@ -1,0 +1,186 @@
+"""A fleet with hypothetical changes, for previews and simulations. It never writes to the fleet beneath it.
+
+The changed clusters are copied into a small `FleetColumns` of the overlay's own. A read is answered by the base, and
+the rows of the changed clusters are then overwritten with what the same read gives on those copies. So a change costs
+one row, and a new filter needs no code here.
+
+An overlay is not a snapshot. It records how each cluster differs, and applies that again whenever the base's cluster
+changes. It is therefore safe to await between two queries, and the second one sees the live fleet of its own time.
+Overlays can be stacked. One cannot add a cluster that its base lacks.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+import numpy as np
+
+from registry.placement.capacity.totals import Reservation, RoomColumns
+from registry.placement.cluster_info import ClusterInfo
+from registry.placement.index.columns import FleetColumns, FleetReader
+from registry.placement.storage.cells import ArrayT, Ints, Mask
+from registry.placement.taints import TaintEffects, Tolerations
+
+Edit = Callable[[ClusterInfo], ClusterInfo]
+
+_UNCHANGED, _REMOVED = -1, -2
+
+
+class FleetOverlay(FleetReader):
+    def __init__(self, base: FleetReader) -> None:
+        self._base = base
+        self._edits: dict[str, list[Edit]] = {}
+        self._removed: set[str] = set()
+        self._reservations: dict[str, Callable[[], Reservation]] = {}
+        self._change_count = 0
+        self._changed_at: dict[str, int] = {}
+
+        # The rest is derived from the above and the base, by `_refresh`.
+        self._copies = FleetColumns()
+        self._copied_from: dict[str, Hashable] = {}
+        """The generation of the base's cluster when it was copied."""
+        self._copy_row: Ints = np.zeros(0, np.int32)
+        """For each row of the base: its row in `_copies`, `_UNCHANGED` or `_REMOVED`."""
+        self._base_generation: int | None = None
+        self._dirty: set[str] = set()
+
+    def edit(self, name: str, change: Edit) -> None:
+        """Show a cluster as `change` returns it, after any earlier edits. `change` may be called again later."""
+        self._edits.setdefault(name, []).append(change)
+        self._mark_changed(name)
+
+    def remove(self, name: str) -> None:
+        self._removed.add(name)
+        self._mark_changed(name)
+
+    def override_reservation(self, name: str, reservation: Callable[[], Reservation]) -> None:
+        """Replace what is reserved on a cluster. `reservation` is called again when the base's cluster changes."""
+        self._reservations[name] = reservation
+        self._mark_changed(name)
+
+    @property
+    def row_count(self) -> int:
+        return self._base.row_count
+
+    @property
+    def generation(self) -> int:
+        return self._base.generation + self._change_count
+
+    def generation_of(self, name: str) -> Hashable:
+        return self._base.generation_of(name), self._changed_at.get(name)
+
+    def get(self, name: str) -> ClusterInfo | None:
+        if name not in self._changed_at:
+            return self._base.get(name)
+        self._refresh()
+        return self._copies.get(name)
+
+    def reservation_of(self, name: str) -> Reservation:
+        return self._reservations[name]() if name in self._reservations else self._base.reservation_of(name)
+
+    def rows_of(self, names: Iterable[str]) -> list[int]:
+        return self._base.rows_of(name for name in names if name not in self._removed)
+
+    def names_of(self, rows: Ints) -> list[str]:
+        return self._base.names_of(rows)
+
+    def infos_of(self, rows: Ints) -> list[ClusterInfo]:
+        self._refresh()
+        return [self._copies.get(info.name) or info for info in self._base.infos_of(rows)]
+
+    def name_hashes(self, rows: Ints) -> Ints:
+        return self._base.name_hashes(rows)
+
+    def occupied(self) -> Mask:
+        self._refresh()
+        mask: Mask = self._base.occupied() & (self._copy_row != _REMOVED)
+        return mask
+
+    def any_columns(self, test: Callable[[FleetColumns], bool]) -> bool:
+        self._refresh()
+        return self._base.any_columns(test) or test(self._copies)
+
+    def compute(self, read: Callable[[FleetColumns], ArrayT]) -> ArrayT:
+        values = self._base.compute(read)
+        if not self._edits:
+            return values
+        self._refresh()
+        merged: ArrayT = self._merge(values, read(self._copies))
+        return merged
+
+    def value_codes(self, attribute: Literal["labels", "claims"], key: str) -> tuple[Ints, Sequence[str | None]]:
+        codes, values = self._base.value_codes(attribute, key)
+        if not self._edits:
+            return codes, values
+        self._refresh()
+        own_codes, own_values = self._copies.value_codes(attribute, key)
+        # The copies number their values independently, so translate into the base's codes and extend those.
+        code_of = {value: code for code, value in enumerate(values) if value is not None}
+        added = [value for value in own_values if value is not None and value not in code_of]
+        code_of |= {value: code for code, value in enumerate(added, start=len(values))}
+        translated = np.array([0 if value is None else code_of[value] for value in own_values])
+        return self._merge(codes, translated[own_codes]), [*values, *added]
+
+    def taint_effects(self, tolerations: Tolerations, now: datetime) -> TaintEffects:
+        effects = self._base.taint_effects(tolerations, now)
+        if not self._edits:
+            return effects
+        self._refresh()
+        return TaintEffects(*map(self._merge, effects, self._copies.taint_effects(tolerations, now)))
+
+    def read_room(self, rows: Ints, read: Callable[[RoomColumns, Ints], ArrayT]) -> ArrayT:
+        self._refresh()
+        copy_rows = self._copy_row[rows]
+        is_copied = copy_rows >= 0
+        if not is_copied.any():
+            return self._base.read_room(rows, read)
+        own = self._copies.read_room(copy_rows[is_copied], read)
+        values: ArrayT = np.empty_like(own, shape=len(rows))
+        values[is_copied] = own
+        values[~is_copied] = self._base.read_room(rows[~is_copied], read)
+        return values
+
+    def _merge(self, base: Any, own: Any) -> Any:
+        """The base's array with the copied clusters' entries from `own`. None stands for an array of zeros."""
+        if base is None and own is None:
+            return None
+        merged = np.zeros(self.row_count, own.dtype) if base is None else base.copy()
+        rows = np.flatnonzero(self._copy_row >= 0)
+        merged[rows] = 0 if own is None else own[self._copy_row[rows]]
+        return merged
+
+    def _mark_changed(self, name: str) -> None:
+        self._change_count += 1
+        self._changed_at[name] = self._change_count
+        self._dirty.add(name)
+
+    def _refresh(self) -> None:
+        """Bring the copies up to date with this overlay's changes and with the base."""
+        base = self._base
+        to_locate: Iterable[str] = self._dirty
+        if self._base_generation != base.generation:
+            self._base_generation = base.generation
+            self._dirty.update(name for name, seen in self._copied_from.items() if seen != base.generation_of(name))
+            # The base may have grown, or given a removed cluster's row to another.
+            self._copy_row = np.full(base.row_count, _UNCHANGED, np.int32)
+            to_locate = self._changed_at
+        elif not self._dirty:
+            return
+        for name in self._dirty:
+            self._copy(name)
+        names = [name for name in to_locate if name in base]
+        self._copy_row[base.rows_of(names)] = [self._copies.row_of.get(name, _REMOVED) for name in names]
+        self._dirty.clear()
+
+    def _copy(self, name: str) -> None:
+        self._copied_from[name] = self._base.generation_of(name)
+        info = self._base.get(name)
+        if info is None or name in self._removed:
+            self._copies.remove(name)
+            return
+        for change in self._edits.get(name, ()):
+            info = change(info)
+        reservation = self.reservation_of(name)
+        self._copies.set_reserved(name, reservation.total, reservation.largest_pod)
+        if self._copies.get(name) is not info:
+            self._copies.put(info)

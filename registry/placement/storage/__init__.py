@@ -1,0 +1,1 @@
+"""Generic column storage on NumPy arrays. It knows about rows and values, and nothing about clusters."""
