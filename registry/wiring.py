@@ -26,7 +26,7 @@ from registry.fleet.rate_limits import RequestBudgets
 from registry.fleet.retention import enforce_retention
 from registry.metrics import Metrics
 from registry.scheduling.drain_preview import DrainPreviews
-from registry.scheduling.failover import FailoverGate
+from registry.scheduling.failover import FailoverPolicy
 from registry.scheduling.placements import Placements
 from registry.scheduling.reconciler import PlacementReconciler
 from registry.scheduling.reservations import Reservations
@@ -52,11 +52,11 @@ class Registry:
 
     def _build_scheduling(self, core: Core) -> None:
         self.reservations = Reservations(core)
-        self.failover_gate = FailoverGate(core)
-        reconciler = PlacementReconciler(self.reservations, self.failover_gate)
+        self.failover_policy = FailoverPolicy(core)
+        reconciler = PlacementReconciler(self.reservations, self.failover_policy)
         self.placements = Placements(core, reconciler)
         self.drain_previews = DrainPreviews(core, self.placements, self.reservations, reconciler)
-        self.scheduler = Scheduler(core, self.placements, reconciler, self.reservations, self.failover_gate)
+        self.scheduler = Scheduler(core, self.placements, reconciler, self.reservations, self.failover_policy)
 
     def _build_delivery(self, core: Core) -> None:
         self.work_indexes = WorkIndexes(core)
@@ -68,7 +68,7 @@ class Registry:
         self.status_receiver = StatusReceiver(core, self.work_indexes)
 
         self.pool_indexes = PoolIndexes(core, self.reservations)
-        pool_reconciler = PoolReconciler(core, self.pool_indexes, self.failover_gate)
+        pool_reconciler = PoolReconciler(core, self.pool_indexes, self.failover_policy)
         self.job_pools = JobPools(core, self.pool_indexes, pool_reconciler, PoolQuota(core))
         self.pool_controller = PoolController(core, self.pool_indexes, pool_reconciler)
         self.job_sync = JobSyncHandler(core, self.pool_indexes)

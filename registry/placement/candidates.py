@@ -1,4 +1,7 @@
-"""The eligible clusters in rank order, with what choosing and dividing need to know about each."""
+"""Turns the eligible clusters into candidates: arrays in rank order, with what choosing and dividing need.
+
+From here on a cluster is known by its position in these arrays, and 0 is the best.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -11,22 +14,23 @@ from registry.placement.solver.problem import NO_LIMIT, Spread
 from registry.placement.storage.cells import Ints
 from registry.schema.placement import PlacementQuery, SpreadRule
 
-_SHORT = 100
-_DEPTH = 8  # How far down the ranking a shortlist looks, for each cluster wanted.
+_SHORT = 100  # Up to this length, a Python loop is quicker than array operations.
+_SHORTLIST_DEPTH = 8  # How far down the ranking a shortlist looks, for each cluster wanted.
 
 
 @dataclass(slots=True)
 class Candidates:
     rows: Ints
+    """Each candidate's row in the fleet."""
     room: Ints
     """At least 1, and no more than the replicas to divide."""
-    held: Ints | None
+    current: Ints | None
     """Current shares, or None if there are none."""
     weight: Ints | None
     """None for `Packed`."""
     tier: Ints | None
     rules: list[Spread]
-    """One for each of the query's."""
+    """One for each spread rule of the query."""
 
     def tier_ends(self) -> list[int]:
         """For each tier that has a cluster, how many clusters it and the earlier ones have."""
@@ -52,12 +56,12 @@ def rank_candidates(fleet: FleetReader, query: PlacementQuery, eligible: Eligibl
         weight = eligible.weight[order]
     elif query.division == "Capacity":
         weight = room if query.requests else np.ones(len(order), np.int64)
-    held = None if eligible.current is None else np.maximum(eligible.current[order], 0)
+    current = None if eligible.current is None else np.maximum(eligible.current[order], 0)
     rows = eligible.rows[order]
     return Candidates(
         rows=rows,
         room=usable,
-        held=held if held is not None and held.any() else None,
+        current=current if current is not None and current.any() else None,
         weight=weight,
         tier=None if eligible.tier is None else eligible.tier[order],
         rules=[_spread(rule, group_codes(fleet, rule)[rows]) for rule in query.spread],
@@ -65,7 +69,7 @@ def rank_candidates(fleet: FleetReader, query: PlacementQuery, eligible: Eligibl
 
 
 def _shortlist(fleet: FleetReader, query: PlacementQuery, eligible: Eligible) -> Ints | None:
-    """Most queries are met by the best few clusters, and then the rest need not be ranked.
+    """The best `maxClusters` clusters if they alone meet the query, which saves ranking the rest. Otherwise None.
 
     A cluster is skipped here only when no answer could add it to the better ones, so the full search would agree.
     """
@@ -79,14 +83,15 @@ def _shortlist(fleet: FleetReader, query: PlacementQuery, eligible: Eligible) ->
         case []:
             best = rank(fleet, query, eligible, count)
         case [rule] if rule.is_hard and rule.max_skew is None and (rule.min_groups or 0) <= count <= _SHORT:
-            best = rank(fleet, query, eligible, _DEPTH * (count + 4))
-            best = best[_walk(group_codes(fleet, rule)[eligible.rows[best]].tolist(), rule, count)]
+            best = rank(fleet, query, eligible, _SHORTLIST_DEPTH * (count + 4))
+            best = best[_take_within_group_limits(group_codes(fleet, rule)[eligible.rows[best]].tolist(), rule, count)]
         case _:
             return None
     return best if len(best) == count and sum(eligible.room.of(best).tolist()) >= replicas_to_divide(query) else None
 
 
-def _walk(groups: list[int], rule: SpreadRule, count: int) -> list[int]:
+def _take_within_group_limits(groups: list[int], rule: SpreadRule, count: int) -> list[int]:
+    """The first `count` positions that stay within `maxGroups` and leave enough places to reach `minGroups`."""
     fewest, most = rule.min_groups or 0, rule.max_groups or NO_LIMIT
     used: set[int] = set()
     taken: list[int] = []
@@ -107,7 +112,7 @@ def up_to(rule: Spread, end: int) -> Spread:
 
 
 def _number_groups(codes: Ints) -> tuple[Ints, int]:
-    """From 1, in the order of their best clusters: codes depend on the fleet's history, and answers must not."""
+    """Number the groups from 1 by their best cluster. Codes depend on the fleet's history, and answers must not."""
     if len(codes) <= _SHORT:
         numbers = {0: 0}
         return np.array([numbers.setdefault(code, len(numbers)) for code in codes.tolist()], np.intp), len(numbers) - 1

@@ -1,4 +1,4 @@
-"""What placement knows about one cluster."""
+"""What placement knows about one cluster, like kube-scheduler's `NodeInfo`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,10 @@ NodeGroups = Sequence[tuple[int, Mapping[str, int]]]
 
 @dataclass(slots=True)  # Not frozen, which makes loading a fleet slower.
 class ClusterInfo:
-    """The fleet keeps this object to know what to undo, so neither it nor what it holds may ever be changed."""
+    """Never change one, or anything in it: the columns compare it with its successor to see what to update.
+
+    Each attribute must be declared by a filter or in `inputs.py`.
+    """
 
     name: str
     cluster_set: str
@@ -23,7 +26,7 @@ class ClusterInfo:
     kubernetes_version: str | None
     apis: Sequence[str]
     available: Mapping[str, int]
-    """In milli, before reservations."""
+    """In milli-units, before reservations."""
     node_room: NodeGroups | None
-    """Pairs of a number of nodes and what each has free, in milli. None where node sizes are unknown."""
+    """Pairs of a number of nodes and what each has free, in milli-units. None where node sizes are unknown."""
     endpoint: Endpoint | None

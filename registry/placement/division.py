@@ -1,4 +1,8 @@
-"""Divides replicas among chosen clusters, each between a lower and an upper bound. Earlier clusters win ties."""
+"""Divides replicas among the chosen clusters, keeping each share between a lower and an upper bound.
+
+Proportional shares follow Webster's (Sainte-Laguë) method, which apportions seats in a parliament: here a seat is one
+replica. Earlier clusters win ties.
+"""
 
 import numpy as np
 
@@ -26,7 +30,7 @@ def _due(seat: int, weight: int) -> int:
 
 
 def _by_rounding(replicas: int, weights: list[int], lower: list[int], upper: list[int]) -> list[int] | None:
-    """Round each exact share, then put the sum right one replica at a time. None if bounds put it too far out."""
+    """Round each exact share, then correct the sum one replica at a time. None if that would take many steps."""
     total = sum(weights)
     rounded = [(2 * weight * replicas + total) // (2 * total) for weight in weights]
     shares = [low if n < low else high if n > high else n for n, low, high in zip(rounded, lower, upper, strict=True)]
@@ -41,7 +45,7 @@ def _by_rounding(replicas: int, weights: list[int], lower: list[int], upper: lis
 
 
 def _by_bracketing(replicas: int, weights: Ints, lower: Ints, upper: Ints) -> Ints:
-    """Floating point only brackets the moment at which the last replica is due. Integers order what falls inside."""
+    """Bisect in floating point for when the last replica is due, then order the close calls with exact integers."""
     rates = weights.astype(np.float64)
     floor, ceiling = lower.astype(np.float64), upper.astype(np.float64)
 
@@ -77,13 +81,14 @@ def _by_bracketing(replicas: int, weights: Ints, lower: Ints, upper: Ints) -> In
 
 
 def fill_in_order(replicas: int, lower: Ints, upper: Ints) -> Ints:
+    """Give each cluster its lower bound, then fill them one after another."""
     space = upper - lower
     added: Ints = np.clip(replicas - lower.sum() - (space.cumsum() - space), 0, space)
     return lower + added
 
 
 def divide(replicas: int, weights: Ints | None, lower: Ints, upper: Ints, tiers: Ints | None) -> Ints:
-    """A tier gets more than its lower bounds only once the earlier tiers are full. Without weights, so does a cluster.
+    """Fill the tiers in order, dividing by weight in the last one needed. Without weights, fill each cluster in turn.
 
     `tiers` is ascending, and `replicas` is between the sums of the bounds.
     """

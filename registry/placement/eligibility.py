@@ -1,6 +1,8 @@
-"""Sifts the fleet down to the clusters that a query may use, counting each of the others under its first failure.
+"""The filter step: narrows the fleet to the clusters that a query may use.
 
-Explanations are recorded by the steps that decide, so the two cannot disagree.
+The order is membership, the filters of `filters.py`, taints, weights, spread keys, and room last because it costs the
+most. A rejected cluster is counted under the first that it fails. The step that rejects it also writes its
+explanation, so the two cannot disagree.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -22,7 +24,7 @@ from registry.schema.quantities import format_quantity, parse_resources
 from registry.schema.selectors import requirements_of
 from registry.schema.taints import Effect
 
-Describe = Callable[[Ints], list[str]]
+DescribeRows = Callable[[Ints], list[str]]
 Verdicts = tuple[Ints, str, list[str]]
 """Rows, their reason, and a message for each."""
 NOT_CURRENT = -1
@@ -32,48 +34,51 @@ _NOT_MEMBERS = {"Pending": "it is waiting for approval", "Revoked": "its members
 
 @dataclass(slots=True)
 class Eligible:
-    """Arrays with one entry for each eligible cluster. None stands for an array that is the same for all."""
+    """Arrays with one entry for each eligible cluster. One is None where all clusters would have the same value."""
 
     rows: Ints
     room: Rooms
     current: Ints | None
     """The current share, or `NOT_CURRENT`."""
     tier: Ints | None
+    """0 for a match of `labelSelector`, 1 for the first of `fallbacks`, and so on."""
     discouraged: Ints | None
-    """Untolerated PreferNoSchedule taints."""
+    """The number of untolerated PreferNoSchedule taints."""
     weight: Ints | None
 
 
 class FilterResult:
-    """The rows still in the running, and the fate of those that are not."""
+    """The clusters that have passed every step so far, and why the others were rejected."""
 
     def __init__(self, fleet: FleetReader, visible_sets: Collection[str] | None, explain: bool) -> None:
         self._fleet = fleet
         self._explain = explain
-        self.alive = fleet.occupied()
+        self.remaining = fleet.occupied()
         if visible_sets is not None:
-            self.alive &= fleet.compute(lambda columns: columns.in_sets(visible_sets))
-        self.left = int(np.count_nonzero(self.alive))
+            self.remaining &= fleet.compute(lambda columns: columns.in_sets(visible_sets))
+        self.count_remaining = int(np.count_nonzero(self.remaining))
         self.rejected: dict[str, int] = {}
         self.verdicts: list[Verdicts] = []
 
-    def keep(self, passed: Mask, reason: str, describe: Describe | str) -> None:
-        """`describe` is called only for `explain`, with the rows that fail here."""
-        before, self.alive = self.alive, self.alive & passed
-        count = self.left - int(np.count_nonzero(self.alive))
+    def keep(self, passed: Mask, reason: str, describe: DescribeRows | str) -> None:
+        """Reject the clusters that did not pass. `describe` is called with their rows, and only for `explain`."""
+        before, self.remaining = self.remaining, self.remaining & passed
+        count = self.count_remaining - int(np.count_nonzero(self.remaining))
         if count:
-            self.left -= count
+            self.count_remaining -= count
             self.rejected[reason] = self.rejected.get(reason, 0) + count
             if self._explain:
                 failed = np.flatnonzero(before & ~passed)
                 messages = [describe] * count if isinstance(describe, str) else describe(failed)
                 self.verdicts.append((failed, reason, messages))
 
-    def by_cluster(self, describe: Callable[[Sequence[ClusterInfo]], list[str]]) -> Describe:
+    def by_cluster(self, describe: Callable[[Sequence[ClusterInfo]], list[str]]) -> DescribeRows:
+        """Adapt a function that describes clusters to one that takes their rows."""
         return lambda rows: describe(self._fleet.infos_of(rows))
 
 
 def filter_clusters(fleet: FleetReader, query: PlacementQuery, now: datetime, result: FilterResult) -> Eligible:
+    """Run every step. Rejections go into `result`, where the caller may already have made some of its own."""
     for membership, message in _NOT_MEMBERS.items():
         _filter_membership(fleet, membership, message, result)
     for each in filters_of(query):
@@ -120,6 +125,7 @@ def _replicas_on_each(query: PlacementQuery) -> int:
 def _filter_taints(
     fleet: FleetReader, query: PlacementQuery, now: datetime, current: Ints | None, result: FilterResult
 ) -> TaintEffects:
+    """NoExecute rejects any cluster. NoSchedule spares one that already has a sufficient share."""
     tolerations = Tolerations(query.tolerations)
     taints = fleet.taint_effects(tolerations, now)
 
@@ -156,14 +162,14 @@ def _current_shares(fleet: FleetReader, query: PlacementQuery) -> Ints:
 
 def _weights(query: PlacementQuery, fleet: FleetColumns) -> Ints:
     # The earliest match wins, so each entry leaves its distance from the end and the largest is kept.
-    mark = np.zeros(fleet.row_count, np.int16)
+    best = np.zeros(fleet.row_count, np.int16)
     for distance, entry in enumerate(reversed(query.weights), start=1):
         if entry.clusters is not None:
-            mark[fleet.rows_of(entry.clusters)] = distance
+            best[fleet.rows_of(entry.clusters)] = distance
         else:
             matched = fleet.labels.meets_all(requirements_of(entry.label_selector))
-            np.maximum(mark, matched * np.int16(distance), out=mark)
-    return np.array([0, *(entry.weight for entry in reversed(query.weights))])[mark]
+            np.maximum(best, matched * np.int16(distance), out=best)
+    return np.array([0, *(entry.weight for entry in reversed(query.weights))])[best]
 
 
 def _tiers(query: PlacementQuery, fleet: FleetColumns) -> Ints:
@@ -172,15 +178,15 @@ def _tiers(query: PlacementQuery, fleet: FleetColumns) -> Ints:
 
 
 def _filter_room(
-    fleet: FleetReader, query: PlacementQuery, current: Ints | None, closed: Mask | None, result: FilterResult
+    fleet: FleetReader, query: PlacementQuery, current: Ints | None, no_schedule: Mask | None, result: FilterResult
 ) -> tuple[Ints, Rooms]:
-    """The rows that are left, and the room of each."""
-    rows = result.alive.nonzero()[0]
+    """The rows that remain, and the room of each."""
+    rows = result.remaining.nonzero()[0]
     requests, needed = parse_resources(query.requests), _replicas_on_each(query)
     room = Rooms(fleet, rows, requests)
     if current is not None:
-        room.add_current(np.maximum(current[rows], 0), None if closed is None else closed[rows])
-    enough = room.reach(needed)
+        room.add_current(np.maximum(current[rows], 0), None if no_schedule is None else no_schedule[rows])
+    enough = room.at_least(needed)
     if np.count_nonzero(enough) == len(rows):
         return rows, room
     passed = np.zeros(fleet.row_count, np.bool_)

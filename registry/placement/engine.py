@@ -1,4 +1,15 @@
-"""Answers a placement query: filter_clusters, rank, plan, and put the outcome into words."""
+"""Answers a placement query: which clusters should run a workload, and how many replicas each gets.
+
+It does no I/O and reads no clock, so the same fleet, query and time always give the same answer. Each step works on
+NumPy arrays with one entry for each cluster (`index/columns.py`).
+
+1. Filter (`eligibility.py`, `filters.py`): reject the clusters that the query may not use.
+2. Rank (`ranking.py`, `candidates.py`): order the rest, which are then called candidates.
+3. Plan (`planner.py`): choose among the candidates (`solver/`), and divide the replicas (`division.py`).
+4. Explain (`explain.py`): say why a query is not satisfied and, if asked, what happened to each cluster.
+
+Throughout, a cluster's *room* is how many replicas fit on it, and its *share* is how many it is given.
+"""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -6,7 +17,7 @@ from typing import Any
 
 from registry.placement.candidates import Candidates, rank_candidates
 from registry.placement.eligibility import FilterResult, filter_clusters
-from registry.placement.explain import GAVE_UP, diagnose, explanation, judge_candidates, missed_spread
+from registry.placement.explain import GAVE_UP, candidate_verdicts, diagnose, explanation, missed_spread
 from registry.placement.filters import admits
 from registry.placement.index.columns import FleetReader
 from registry.placement.planner import NO_PLAN, Plan, Planner
@@ -26,16 +37,16 @@ def place(
     visible_sets: Collection[str] | None = None,
 ) -> PlacementAnswer:
     """Clusters outside `visible_sets` leave no trace in the answer."""
-    result = FilterResult(fleet, visible_sets, query.explain)
-    candidates = rank_candidates(fleet, query, filter_clusters(fleet, query, now, result))
+    filtered = FilterResult(fleet, visible_sets, query.explain)
+    candidates = rank_candidates(fleet, query, filter_clusters(fleet, query, now, filtered))
     planner = Planner(candidates, query)
     plan = NO_PLAN if query.replicas == 0 else planner.complete()
-    if plan is None and not planner.gave_up and _nothing_will_do(query):
+    if plan is None and not planner.gave_up and _allows_no_clusters(query):
         plan = NO_PLAN
-    answer: dict[str, Any] = {"revision": revision, "satisfied": plan is not None, "rejected": result.rejected}
+    answer: dict[str, Any] = {"revision": revision, "satisfied": plan is not None, "rejected": filtered.rejected}
     messages = []
     if plan is None:
-        answer["reason"], message = diagnose(query, candidates, result.rejected, planner.gave_up)
+        answer["reason"], message = diagnose(query, candidates, filtered.rejected, planner.gave_up)
         messages.append(message)
         plan = (planner.partial() if query.allow_partial else None) or NO_PLAN
         answer["unplacedReplicas"] = _unplaced(query, plan)
@@ -44,12 +55,12 @@ def place(
     answer["message"] = "; ".join(messages) or None
     answer["decisions"] = _decisions(fleet, query, candidates, plan)
     if query.explain:
-        answer["explanation"] = explanation(fleet, [*result.verdicts, *judge_candidates(query, candidates, plan)])
+        answer["explanation"] = explanation(fleet, [*filtered.verdicts, *candidate_verdicts(query, candidates, plan)])
     return PlacementAnswer.model_validate(answer)
 
 
 def raise_if_search_gave_up(query: PlacementQuery, answer: PlacementAnswer) -> PlacementAnswer:
-    """Under one spread rule, callers take `satisfied: false` as proof that no answer exists."""
+    """Under one spread rule, callers take `satisfied: false` as proof that no answer exists. So doubt is an error."""
     if answer.reason == GAVE_UP and len(query.spread) == 1 and not query.allow_partial:
         raise Invalid(
             "spread: whether this can be met was not settled within the search's limit; "
@@ -59,7 +70,7 @@ def raise_if_search_gave_up(query: PlacementQuery, answer: PlacementAnswer) -> P
     return answer
 
 
-def _nothing_will_do(query: PlacementQuery) -> bool:
+def _allows_no_clusters(query: PlacementQuery) -> bool:
     return not (query.replicas or query.min_clusters or any(rule.is_hard and rule.min_groups for rule in query.spread))
 
 

@@ -1,4 +1,4 @@
-"""Words for an outcome: why a query is not met, what best effort missed, and each eligible cluster's verdict."""
+"""The text of an answer: why a query is not satisfied, what best-effort spread missed, and each cluster's verdict."""
 
 from collections.abc import Iterator, Mapping
 from itertools import repeat
@@ -39,10 +39,10 @@ def diagnose(
         )
     if 0 < replicas < query.min_clusters:
         return "TooFewClusters", f"minClusters is {query.min_clusters}, above replicas; lower it, or raise replicas"
-    return _blame_spread(query, candidates, widen, gave_up)
+    return _diagnose_spread(query, candidates, widen, gave_up)
 
 
-def _blame_spread(query: PlacementQuery, candidates: Candidates, widen: str, gave_up: bool) -> tuple[str, str]:
+def _diagnose_spread(query: PlacementQuery, candidates: Candidates, widen: str, gave_up: bool) -> tuple[str, str]:
     for rule, spread in zip(query.spread, candidates.rules, strict=True):
         if spread.hard and spread.group_count < spread.min_groups:
             return "SpreadUnsatisfiable", (
@@ -51,13 +51,13 @@ def _blame_spread(query: PlacementQuery, candidates: Candidates, widen: str, gav
             )
     rules = " and ".join(_describe_rule(rule) for rule in query.spread if rule.is_hard)
     bounds = {"minClusters": query.min_clusters, "maxClusters": query.max_clusters, "replicas": query.replicas}
-    terms = f"spread {rules} together with {_listed(bounds)}"
+    constraints = f"spread {rules} together with {_listed(bounds)}"
     if gave_up:
         return GAVE_UP, (
-            f"the search reached its limit before it could meet {terms}, though an answer may exist; "
+            f"the search reached its limit before it could meet {constraints}, though an answer may exist; "
             "use fewer or looser spread rules, or narrow the selectors"
         )
-    return "SpreadUnsatisfiable", f"no choice of clusters meets {terms}; loosen one of these, or {widen}"
+    return "SpreadUnsatisfiable", f"no choice of clusters meets {constraints}; loosen one of these, or {widen}"
 
 
 def _describe_rule(rule: SpreadRule) -> str:
@@ -82,7 +82,7 @@ def missed_spread(query: PlacementQuery, candidates: Candidates, plan: Plan) -> 
                 yield f"{subject} maxSkew {spread.max_skew}, with a skew of {skew}"
 
 
-def judge_candidates(query: PlacementQuery, candidates: Candidates, plan: Plan) -> Iterator[Verdicts]:
+def candidate_verdicts(query: PlacementQuery, candidates: Candidates, plan: Plan) -> Iterator[Verdicts]:
     """Each candidate gets the first verdict that applies to it."""
     count = len(candidates.rows)
     position = np.arange(count)
@@ -91,7 +91,7 @@ def judge_candidates(query: PlacementQuery, candidates: Candidates, plan: Plan) 
     tier = np.zeros(count, np.intp) if candidates.tier is None else candidates.tier
     in_unused_tier = tier > tier[plan.chosen].max(initial=0)
     only_topping_up = (tier > tier[:1]) & (not replicas_to_divide(query))
-    is_behind = position > plan.considered.max(initial=-1)
+    ranks_lower = position > plan.considered.max(initial=-1)
     is_full = len(plan.considered) == query.max_clusters
     verdicts: list[tuple[Any, str, str]] = [
         (is_chosen, SELECTED, "chosen"),
@@ -99,18 +99,18 @@ def judge_candidates(query: PlacementQuery, candidates: Candidates, plan: Plan) 
         (not len(plan.chosen), "QueryNotSatisfied", "eligible, but the query as a whole cannot be met"),
         (in_unused_tier, "FallbackNotNeeded", "earlier tiers hold everything"),
         (was_considered, "ZeroShare", "its share of the replicas came out as 0"),
-        (is_full and is_behind, "Outranked", f"maxClusters is {query.max_clusters}, and those chosen rank higher"),
-        (only_topping_up & is_behind, "FallbackNotNeeded", "the minimums are met without it"),
-        (query.division == "Packed" and is_behind, "Outranked", "Packed needs no more clusters"),
+        (is_full and ranks_lower, "Outranked", f"maxClusters is {query.max_clusters}, and those chosen rank higher"),
+        (only_topping_up & ranks_lower, "FallbackNotNeeded", "the minimums are met without it"),
+        (query.division == "Packed" and ranks_lower, "Outranked", "Packed needs no more clusters"),
         (bool(query.spread) and not (is_full and query.current), "SpreadLimit", "spread leaves no place for it"),
         (True, "PassedOver", "others were needed for their room, or to keep current shares"),
     ]
     undecided = np.ones(count, np.bool_)
     for applies, reason, cause in verdicts:
-        judged = np.flatnonzero(undecided & applies)
-        undecided[judged] = False
+        matched = np.flatnonzero(undecided & applies)
+        undecided[matched] = False
         rest = f" of {count} eligible: {cause}"
-        yield candidates.rows[judged], reason, [f"ranked {place}{rest}" for place in (judged + 1).tolist()]
+        yield candidates.rows[matched], reason, [f"ranked {place}{rest}" for place in (matched + 1).tolist()]
 
 
 def explanation(fleet: FleetReader, groups: list[Verdicts]) -> list[Verdict]:

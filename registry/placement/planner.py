@@ -1,7 +1,11 @@
-"""From ranked candidates to shares: choose clusters, divide among them, and mend what shares of 0 broke.
+"""The plan step: chooses among the ranked candidates and divides the replicas among those chosen.
 
-Precedence is hard rules, then placing every replica, then keeping current shares, then rank. So the ways to keep the
-current shares are tried first, and each way opens fallback tiers one at a time.
+Hard rules come first, then placing every replica, then keeping the current shares, then rank. So the planner makes a
+series of attempts and takes the first that works: those that keep the current shares come first, and fallback tiers
+are opened one at a time.
+
+Division can give a chosen cluster no replica, which may break `minClusters` or a spread rule. The plan is then
+repaired by choosing again, with at least one replica for each cluster.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,16 +21,16 @@ from registry.placement.solver.problem import NO_LIMIT, NOBODY, Budget, Goal, Ou
 from registry.placement.storage.cells import Ints
 from registry.schema.placement import PlacementQuery
 
-WORK = 8_000_000
+WORK = 8_000_000  # The solver's budget for one query, in units of about one array element.
 WORK_EACH = 40  # More for each candidate, as one pass over them costs more.
-RESERVE = 2  # Times that much again, only for finding a first answer under one spread rule.
+RESERVE = 2  # A further budget, as a multiple of that, only for finding a first answer under one spread rule.
 
 
 class Plan(NamedTuple):
     chosen: Ints
     """Candidates, ascending."""
     shares: Ints | None
-    """Of each chosen one, at least 1. None when nothing is divided."""
+    """The share of each chosen candidate, at least 1. None when nothing is divided."""
     considered: Ints
     """Those that replicas were divided among, some of which got none."""
     opened: int
@@ -39,11 +43,14 @@ class _Attempt:
 
     order: Ints
     room: Ints
-    """Of every candidate."""
+    """The room of every candidate, including those not in `order`."""
     opened: int
     forced: int = 0
+    """This many at the front of `order` must be chosen."""
     insisted: int = 0
+    """Of this many at the front of `order`, as many as possible are chosen."""
     most_with_shares: int = NO_LIMIT
+    """How many clusters can get a replica without lowering a current share."""
 
 
 class Planner:
@@ -58,25 +65,30 @@ class Planner:
 
     def complete(self) -> Plan | None:
         """The best plan that meets the whole query. None means that there is none, unless `gave_up` is set."""
-        return self._everyone() or self._plan(self._goal, self._candidates.rules)
+        return self._all_candidates() or self._plan(self._goal, self._candidates.rules)
 
-    def _everyone(self) -> Plan | None:
+    def _all_candidates(self) -> Plan | None:
         """The usual outcome, without a search: all candidates are chosen, and the division breaks no rule."""
         candidates, goal = self._candidates, self._goal
         count = len(candidates.room)
-        if self._packed or len(self._ends) > 1 or candidates.held is not None or not goal.fewest <= count <= goal.most:
+        if (
+            self._packed
+            or len(self._ends) > 1
+            or candidates.current is not None
+            or not goal.fewest <= count <= goal.most
+        ):
             return None
         if any(rule.max_skew < NO_LIMIT or not rule.allows(rule.group_count) for rule in candidates.rules):
             return None
-        everyone = np.arange(count)
+        every = np.arange(count)
         if not goal.replicas:
-            return Plan(everyone, None, everyone, count)
+            return Plan(every, None, every, count)
         if candidates.weight is None or candidates.room.sum() < goal.replicas:
             return None
         shares = webster(goal.replicas, candidates.weight, np.zeros(count, np.int64), candidates.room)
-        served = shares.nonzero()[0]
-        if len(served) == count or (len(served) >= goal.fewest and not candidates.rules):
-            return Plan(served, shares[served], everyone, count)
+        nonempty = shares.nonzero()[0]
+        if len(nonempty) == count or (len(nonempty) >= goal.fewest and not candidates.rules):
+            return Plan(nonempty, shares[nonempty], every, count)
         return None
 
     def partial(self) -> Plan | None:
@@ -92,9 +104,9 @@ class Planner:
                 continue
             if nearest is not None:
                 goal, choice = nearest
-                merit = (goal.replicas, goal.fewest, *(rule.min_groups for rule in choice.rules))
-                if best is None or merit > best[0]:
-                    best = merit, goal, choice, end
+                quality = (goal.replicas, goal.fewest, *(rule.min_groups for rule in choice.rules))
+                if best is None or quality > best[0]:
+                    best = quality, goal, choice, end
             if all(rule.max_skew == NO_LIMIT for rule in hard):
                 break  # Only a skew can be harder to meet with more tiers open.
         if best is None:
@@ -120,34 +132,34 @@ class Planner:
         return None
 
     def _attempts(self, replicas: int) -> Iterator[_Attempt]:
-        room, held = self._candidates.room, self._candidates.held
+        room, current = self._candidates.room, self._candidates.current
         tiers = list(zip([0, *self._ends], self._ends, strict=False))
-        if held is None:
+        if current is None:
             yield from (_Attempt(np.arange(end), room, end, insisted=start) for start, end in tiers)
             return
-        holders, total = held.nonzero()[0], int(held.sum())
-        keeping = [(start, end) for start, end in tiers if end > holders[-1]]
+        in_use, total = current.nonzero()[0], int(current.sum())
+        keeping = [(start, end) for start, end in tiers if end > in_use[-1]]
         tiers = keeping + tiers[: len(tiers) - len(keeping)]
 
-        def holders_first(start: int, end: int) -> _Attempt:
-            within = holders[holders < end]
+        def in_use_first(start: int, end: int) -> _Attempt:
+            within = in_use[in_use < end]
             insisted = start + int(np.count_nonzero(within >= start))
             return _Attempt(forced_first(np.arange(end), within), room, end, insisted=insisted)
 
         # Opening more tiers gives no more room to shrink into, but a skew may be met only with fewer open.
         if 0 < replicas < total:
             for start, end in [keeping[0], *tiers[len(keeping) :]]:
-                within = holders[holders < end]
-                yield _Attempt(within, np.minimum(room, held), end, insisted=int(np.count_nonzero(within < start)))
+                within = in_use[in_use < end]
+                yield _Attempt(within, np.minimum(room, current), end, insisted=int(np.count_nonzero(within < start)))
         else:
-            most = len(holders) + replicas - total if replicas else NO_LIMIT
+            most = len(in_use) + replicas - total if replicas else NO_LIMIT
             for start, end in keeping:
-                yield replace(holders_first(start, end), forced=len(holders), most_with_shares=most)
+                yield replace(in_use_first(start, end), forced=len(in_use), most_with_shares=most)
         for start, end in tiers:
-            yield holders_first(start, end)
+            yield in_use_first(start, end)
 
     def _try(self, attempt: _Attempt, goal: Goal, rules: Sequence[Spread]) -> Plan | None:
-        if attempt.most_with_shares == attempt.forced:  # Nothing to add, so the current shares stand or fall as one.
+        if attempt.most_with_shares == attempt.forced:  # Nothing to add, so only the current clusters are tried.
             attempt = replace(attempt, order=attempt.order[: attempt.forced], insisted=attempt.forced)
         # With no replicas to overflow, a fallback tier adds only the clusters that the minimums need.
         packed = self._packed or (not goal.replicas and attempt.opened > self._ends[0])
@@ -159,35 +171,35 @@ class Planner:
             return Plan(chosen, None, chosen, attempt.opened)
         most = min(goal.most, goal.replicas, attempt.most_with_shares)
         shares = self._divide(chosen, attempt.room, goal.replicas, 0)
-        served = chosen[shares > 0]
+        nonempty = chosen[shares > 0]
         reached = [
             replace(strict, groups=rule.groups, min_groups=min(strict.min_groups, most), hard=True)
             for rule, strict in zip(rules, first.rules, strict=True)
         ]
-        still_valid = len(served) >= goal.fewest and all(rule.holds(served) for rule in reached)
-        if len(served) == len(chosen) or (still_valid and all(rule.holds(served) for rule in rules if rule.hard)):
-            return Plan(served, shares[shares > 0], chosen, attempt.opened)
-        mended = self._mend(attempt, goal._replace(most=most), rules, reached, chosen, served)
-        if mended is None:
+        still_valid = len(nonempty) >= goal.fewest and all(rule.holds(nonempty) for rule in reached)
+        if len(nonempty) == len(chosen) or (still_valid and all(rule.holds(nonempty) for rule in rules if rule.hard)):
+            return Plan(nonempty, shares[shares > 0], chosen, attempt.opened)
+        repaired = self._repair(attempt, goal._replace(most=most), rules, reached, chosen, nonempty)
+        if repaired is None:
             return None
-        return Plan(mended, self._divide(mended, attempt.room, goal.replicas, 1), chosen, attempt.opened)
+        return Plan(repaired, self._divide(repaired, attempt.room, goal.replicas, 1), chosen, attempt.opened)
 
-    def _mend(
+    def _repair(
         self,
         attempt: _Attempt,
         goal: Goal,
         rules: Sequence[Spread],
         reached: Sequence[Spread],
         chosen: Ints,
-        served: Ints,
+        nonempty: Ints,
     ) -> Ints | None:
         """The smallest valid set that keeps what it can of those that got a share. Each of its clusters gets one."""
         if any(rule.hard and rule.min_groups > goal.most for rule in rules):
             return None
         precedence = np.full(len(attempt.room), 2, np.int8)
-        precedence[chosen], precedence[served] = 1, 0
+        precedence[chosen], precedence[nonempty] = 1, 0
         order = attempt.order[precedence[attempt.order].argsort(kind="stable")]
-        attempt = replace(attempt, order=order, insisted=len(served))
+        attempt = replace(attempt, order=order, insisted=len(nonempty))
         try:
             choice = self._choose(attempt, goal, reached, packed=True)
         except OutOfWorkError:
@@ -210,10 +222,10 @@ class Planner:
 
     def _divide(self, chosen: Ints, room: Ints, replicas: int, least: int) -> Ints:
         """Current shares are lower bounds when the replicas cover them all, and upper bounds when they do not."""
-        held, weight, tier = self._candidates.held, self._candidates.weight, self._candidates.tier
+        current, weight, tier = self._candidates.current, self._candidates.weight, self._candidates.tier
         lower, upper = np.full(len(chosen), least), room[chosen]
-        if held is not None:
-            kept = np.maximum(held[chosen], least)
+        if current is not None:
+            kept = np.maximum(current[chosen], least)
             lower, upper = (kept, upper) if kept.sum() <= replicas else (lower, np.minimum(kept, upper))
         weights = None if weight is None else weight[chosen]
         return divide(replicas, weights, lower, upper, None if tier is None else tier[chosen])

@@ -1,6 +1,7 @@
-"""Orders eligible clusters: tier, being current, fewer PreferNoSchedule taints, score, more room, tie-break.
+"""The rank step: orders the eligible clusters, best first.
 
-The order is total and depends on names, never on rows.
+They are compared by fallback tier, being in `current`, fewer PreferNoSchedule taints, a higher `prefer` score, more
+room, and last a hash of the name and the query's `key`. Row numbers never matter, so all processes agree.
 """
 
 from collections import Counter
@@ -24,32 +25,32 @@ _ODD_MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 def rank(fleet: FleetReader, query: PlacementQuery, eligible: Eligible, top: int | None = None) -> Ints:
     """Positions in `eligible`, best first: all of them, or only the `top`."""
-    standing = _standing(fleet, query, eligible)
+    precedence = _precedence(fleet, query, eligible)
     rows = eligible.rows
     if top is None or top >= len(rows):
-        return _sort(standing, eligible.room.of_all(), _tie_breaks(fleet, rows, query.key))[:top]
-    contenders = _contenders(standing, eligible.room, top)
-    room = eligible.room.of(contenders)
-    if standing is None and len(room) <= _FEW and len(set(room.tolist())) == len(room):
+        return _sort(precedence, eligible.room.of_all(), _tie_breaks(fleet, rows, query.key))[:top]
+    leading = _top_with_ties(precedence, eligible.room, top)
+    room = eligible.room.of(leading)
+    if precedence is None and len(room) <= _FEW and len(set(room.tolist())) == len(room):
         order: Ints = (~room).argsort()
     else:
-        ties = _tie_breaks(fleet, rows[contenders], query.key)
-        order = _sort(None if standing is None else standing[contenders], room, ties)
+        ties = _tie_breaks(fleet, rows[leading], query.key)
+        order = _sort(None if precedence is None else precedence[leading], room, ties)
     order = order[:top]
-    return contenders[order]
+    return leading[order]
 
 
-def _contenders(standing: Ints | None, room: Rooms, top: int) -> Ints:
-    """Those that some tie-break would put among the `top`."""
-    if standing is None:
+def _top_with_ties(precedence: Ints | None, room: Rooms, top: int) -> Ints:
+    """The positions that could be among the `top`, depending on the tie-break."""
+    if precedence is None:
         return room.roomiest(top)
-    last = np.sort(standing)[top - 1]  # Quicker than partitioning, with so few distinct values.
-    ahead, level = (standing < last).nonzero()[0], (standing == last).nonzero()[0]
+    last = np.sort(precedence)[top - 1]  # Quicker than partitioning, with so few distinct values.
+    ahead, level = (precedence < last).nonzero()[0], (precedence == last).nonzero()[0]
     return np.concatenate([ahead, room.roomiest(top - len(ahead), level)])
 
 
 def _tie_breaks(fleet: FleetReader, rows: Ints, key: str) -> Ints:
-    """Every step is reversible, so distinct names' hashes stay distinct."""
+    """Mix each name's hash with the key. Every step is reversible, so distinct hashes stay distinct."""
     mixed = fleet.name_hashes(rows).view(np.uint64)
     mixed ^= np.uint64(stable_hash(key))
     mixed *= _ODD_MULTIPLIERS[0]
@@ -58,33 +59,35 @@ def _tie_breaks(fleet: FleetReader, rows: Ints, key: str) -> Ints:
     return mixed
 
 
-def _sort(standing: Ints | None, room: Ints, ties: Ints) -> Ints:
+def _sort(precedence: Ints | None, room: Ints, ties: Ints) -> Ints:
     if len(room) > _FEW:
         # Sorting one packed number is many times quicker. The tie-break is cut short, so check that it sufficed.
-        lack = room.max() - room
-        position_bits, room_bits = len(room).bit_length(), int(lack.max()).bit_length()
-        merit_bits = room_bits + (0 if standing is None else int(standing.max()).bit_length())
-        if merit_bits + position_bits + _TIE_BITS <= 64:
-            keys = lack if standing is None else standing.astype(np.uint64) << room_bits | lack
-            keys <<= 64 - merit_bits
-            keys |= ties >> (merit_bits + position_bits) << position_bits
+        shortfall = room.max() - room
+        position_bits, room_bits = len(room).bit_length(), int(shortfall.max()).bit_length()
+        rank_bits = room_bits + (0 if precedence is None else int(precedence.max()).bit_length())
+        if rank_bits + position_bits + _TIE_BITS <= 64:
+            keys = shortfall if precedence is None else precedence.astype(np.uint64) << room_bits | shortfall
+            keys <<= 64 - rank_bits
+            keys |= ties >> (rank_bits + position_bits) << position_bits
             keys |= np.arange(len(room), dtype=np.uint64)
             keys.sort()
             if (keys[1:] ^ keys[:-1]).min() >> position_bits:
                 order: Ints = (keys & ((1 << position_bits) - 1)).view(np.intp)
                 return order
-    return np.lexsort((ties, ~room) if standing is None else (ties, ~room, standing))
+    return np.lexsort((ties, ~room) if precedence is None else (ties, ~room, precedence))
 
 
-def _standing(fleet: FleetReader, query: PlacementQuery, eligible: Eligible) -> Ints | None:
+def _precedence(fleet: FleetReader, query: PlacementQuery, eligible: Eligible) -> Ints | None:
     """Everything that outranks room, as one number. Lower is better."""
     is_new = None if eligible.current is None else eligible.current == NOT_CURRENT
     score = _score_order(fleet, query, eligible.rows) if query.prefer and len(eligible.rows) else None
-    standing = None
+    precedence = None
     for part in (eligible.tier, is_new, eligible.discouraged, score):
         if part is not None:
-            standing = part.astype(np.int64) if standing is None else standing * (int(part.max(initial=0)) + 1) + part
-    return standing
+            precedence = (
+                part.astype(np.int64) if precedence is None else precedence * (int(part.max(initial=0)) + 1) + part
+            )
+    return precedence
 
 
 def _score_order(fleet: FleetReader, query: PlacementQuery, rows: Ints) -> Ints:

@@ -1,6 +1,7 @@
-"""What a cluster's taints do to a query, given its tolerations and the time.
+"""Evaluates a query's tolerations against the taints of every cluster.
 
-Clusters with the same taints share a code whenever those were added, so each combination is judged once.
+Clusters with the same list of taints share one code, whatever their `timeAdded`. So each distinct list is evaluated
+once, and times are compared only where a toleration has `tolerationSeconds`.
 """
 
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
-Mark = tuple[str, str, Effect]
+TaintId = tuple[str, str, Effect]
 """A taint's key, value and effect."""
 
 
@@ -29,68 +30,68 @@ class Tolerations:
         self._tolerations = tolerations
         self._keys = {toleration.key for toleration in tolerations}
         self._values = {toleration.value for toleration in tolerations}
-        self._found: dict[Mark, Toleration | None] = {}
+        self._found: dict[TaintId, Toleration | None] = {}
 
-    def find(self, mark: Mark) -> Toleration | None:
+    def find(self, taint_id: TaintId) -> Toleration | None:
         if not self._tolerations:
             return None
-        key, value, effect = mark
-        # All keys and values that no toleration names fare alike.
-        mark = key if key in self._keys else "", value if value in self._values else "?", effect
-        if mark not in self._found:
+        key, value, effect = taint_id
+        # All keys and values that no toleration names behave alike, so they share a cache entry.
+        taint_id = key if key in self._keys else "", value if value in self._values else "?", effect
+        if taint_id not in self._found:
             taint = Taint.model_construct(key=key, value=value, effect=effect)
-            self._found[mark] = next((one for one in self._tolerations if one.tolerates(taint)), None)
-        return self._found[mark]
+            self._found[taint_id] = next((one for one in self._tolerations if one.tolerates(taint)), None)
+        return self._found[taint_id]
 
 
 class TaintEffects(NamedTuple):
-    """Of the taints that are not tolerated, for every row. None where no cluster has one."""
+    """For every row, whether it has an untolerated taint of each effect. None if no cluster has one."""
 
     no_execute: Mask | None
     no_schedule: Mask | None
     prefer_no_schedule: Ints | None
-    """How many."""
+    """A count, since each one ranks the cluster lower."""
 
 
 class TaintColumns:
     def __init__(self, extent: Extent) -> None:
-        self._marks: Coded[tuple[Mark, ...]] = Coded(extent)
+        self._lists: Coded[tuple[TaintId, ...]] = Coded(extent)
         self._added = AmountTable(extent)  # When each NoExecute taint was added, by its position in the list.
 
     def change(self, row: int, old: Sequence[Taint], new: Sequence[Taint]) -> None:
         if old or new:
-            self._marks.change(row, tuple(map(_mark, old)) or None, tuple(map(_mark, new)) or None)
+            self._lists.change(row, tuple(map(_id_of, old)) or None, tuple(map(_id_of, new)) or None)
             self._added.change(row, _times_added(old), _times_added(new))
 
     def effects(self, tolerations: Tolerations, now: datetime) -> TaintEffects:
-        column = self._marks
+        column = self._lists
         untolerated: dict[Effect, list[int]] = {"NoExecute": [], "NoSchedule": [], "PreferNoSchedule": []}
         timed: dict[int, dict[int, int]] = {}  # Seconds, by the taint's position and then the code.
-        for marks, code in column.codes.items():
-            for position, mark in enumerate(marks):
-                toleration = tolerations.find(mark)
+        for taint_ids, code in column.codes.items():
+            for position, taint_id in enumerate(taint_ids):
+                toleration = tolerations.find(taint_id)
                 if toleration is not None and toleration.toleration_seconds is None:
                     continue
                 if toleration is not None and (seconds := toleration.toleration_seconds or 0) > 0:
                     timed.setdefault(position, {})[code] = seconds
                 else:
-                    untolerated[mark[2]].append(code)
-        evicting, closing, discouraging = untolerated.values()
+                    untolerated[taint_id[2]].append(code)
+        evicting, blocking, discouraging = untolerated.values()
         evicted = column.has_codes(evicting) if evicting or timed else None
         for position, by_code in timed.items():
             evicted |= self._expired(position, by_code, now)  # type: ignore[operator]
         discouraged = np.bincount(discouraging, minlength=len(column.values)) if discouraging else None
         return TaintEffects(
             evicted,
-            column.has_codes(closing) if closing else None,
+            column.has_codes(blocking) if blocking else None,
             None if discouraged is None else discouraged.take(column.cells.read(), mode="clip"),
         )
 
     def _expired(self, position: int, seconds: dict[int, int], now: datetime) -> Mask:
         moment, never = _micros(now), NOT_REPORTED - 1
-        if_added_by = np.full(len(self._marks.values), never)
+        if_added_by = np.full(len(self._lists.values), never)
         if_added_by[list(seconds)] = [max(moment - span * 10**6, never) for span in seconds.values()]
-        codes = self._marks.cells.read()
+        codes = self._lists.cells.read()
         return self._added.read(str(position), np.arange(len(codes))) <= if_added_by[codes]
 
 
@@ -100,14 +101,14 @@ def toleration_ends(info: ClusterInfo, tolerations: Sequence[Toleration]) -> dat
     None when no taint is tolerated for a limited time.
     """
     index = Tolerations(tolerations)
-    ends = [_end(taint, index.find(_mark(taint))) for taint in info.taints if taint.effect == "NoExecute"]
+    ends = [_end(taint, index.find(_id_of(taint))) for taint in info.taints if taint.effect == "NoExecute"]
     return min(filter(None, ends), default=None)
 
 
 def describe_untolerated(taints: Sequence[Taint], effect: Effect, tolerations: Tolerations, now: datetime) -> str:
     for taint in taints:
         if taint.effect == effect:
-            toleration = tolerations.find(_mark(taint))
+            toleration = tolerations.find(_id_of(taint))
             if toleration is None:
                 return f"taint {taint} is not tolerated"
             end = _end(taint, toleration)
@@ -123,7 +124,7 @@ def _end(taint: Taint, toleration: Toleration | None) -> datetime | None:
     return added + timedelta(seconds=seconds) if seconds < (_END_OF_TIME - added).total_seconds() - 1 else None
 
 
-def _mark(taint: Taint) -> Mark:
+def _id_of(taint: Taint) -> TaintId:
     return taint.key, taint.value, taint.effect
 
 

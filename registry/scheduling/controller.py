@@ -1,8 +1,14 @@
-"""One process's term as the scheduler.
+"""The controller that keeps standing placements up to date. Only the leader runs it.
 
-Changes and timers only put keys on an agenda. Each placement is then decided from the present state, inside the
-transaction that stores it, so a repeated or needless look does no harm. A term remembers nothing of the one
-before, and begins by looking at everything.
+Events only put keys on a work queue. Each placement is then reconciled from the present state, inside the transaction
+that stores it, so a repeated or needless reconcile does no harm. Keys come from three sources:
+
+- A change to a cluster that a placement uses queues it at once, if `event_filter.py` finds the change relevant.
+- Changes to other clusters, and released reservations, are batched and checked against the placements that watch them.
+- Timers fire when a toleration runs out or a failover is due, and slowly resync the messages of unsatisfied placements.
+
+The queue is worked in short batches, each one transaction, so that queries and heartbeats are served in between. A new
+leader starts with a new controller, which remembers nothing and reconciles every placement once.
 """
 
 import asyncio
@@ -21,21 +27,22 @@ from registry.fleet.view import Change
 from registry.fleet.workqueue import DelayQueue, Priority, PriorityQueue, Resync
 from registry.placement.engine import toleration_ends
 from registry.scheduling import event_filter
-from registry.scheduling.failover import FailoverGate
+from registry.scheduling.failover import FailoverPolicy
 from registry.scheduling.placements import Placements, describe_move
 from registry.scheduling.reconciler import PlacementReconciler
 from registry.scheduling.records import PLACEMENT, PlacementRecord
 from registry.scheduling.reservations import Reservations
 from registry.schema.standing import DEGRADED
 
-_TURN_SECONDS = 0.015
-_DISPLACED_TURN_SECONDS = 0.04
-"""Each turn ends in a commit, so work that has lost its place gets longer ones, and queries wait a little more."""
+_BATCH_SECONDS = 0.015
+_DISPLACED_BATCH_SECONDS = 0.04
+"""Each batch costs a commit. Displaced placements get longer batches to move sooner, and queries wait a little more."""
 _TICK_SECONDS = 0.1
-_REWORD_SECONDS = 5
-_REWORDED_AT_ONCE = 100
+_RESYNC_SECONDS = 5
+_RESYNC_BATCH = 100
 _ACTOR = "scheduler"
 _DISPLACED, _WAITING, _GROWING, _ROUTINE = range(4)
+"""Urgency, highest first: a cluster in use changed; it waits for room; another cluster changed; a resync."""
 
 log = structlog.get_logger()
 
@@ -47,8 +54,8 @@ class PlacementController:
         placements: Placements,
         reconciler: PlacementReconciler,
         reservations: Reservations,
-        gate: FailoverGate,
-        looks: Counter,
+        failover: FailoverPolicy,
+        reconciles: Counter,
     ) -> None:
         self._fleet = core.fleet
         self._heartbeats = core.heartbeats
@@ -57,95 +64,95 @@ class PlacementController:
         self._placements = placements
         self._table = self._placements.table
         self._reservations = reservations
-        self._gate = gate
+        self._failover = failover
         self._reconciler = reconciler
-        self._looks = looks
+        self._reconciles = reconciles
 
-        self.agenda = PriorityQueue()
-        self._seekers: set[str] = set()
+        self.queue = PriorityQueue()
+        self._watching_others: set[str] = set()
         self._degraded: set[str] = set()
-        self._unmet: set[str] = set()
-        self._rounds = Resync(self._unmet, _REWORD_SECONDS, _REWORDED_AT_ONCE, self._fleet.clock.now())
-        self._rewording: set[str] = set()
+        self._unsatisfied: set[str] = set()
+        self._resync = Resync(self._unsatisfied, _RESYNC_SECONDS, _RESYNC_BATCH, self._fleet.clock.now())
+        self._to_refresh: set[str] = set()
         self._paused: bool | None = None
-        self._tolerations = DelayQueue()
-        self._failovers = DelayQueue()
+        self._toleration_timers = DelayQueue()
+        self._failover_timers = DelayQueue()
         self._changed: dict[str, ClusterRecord | None] = {}
-        """Clusters that seekers have yet to hear of, as they last knew them."""
-        self._stirred = asyncio.Event()
+        """Changed clusters not yet checked against `_watching_others`, each as it was before its first change."""
+        self._wake = asyncio.Event()
         self._busy = 0
         for record in self._table.values():
             self._enqueue(record, _ROUTINE)
 
     def idle(self) -> bool:
         self._check_timers()
-        return not (self._busy or self.agenda or self._changed or self._reservations.released)
+        return not (self._busy or self.queue or self._changed or self._reservations.released)
 
-    def notice(self, changes: Sequence[Change[Any]]) -> None:
+    def on_changes(self, changes: Sequence[Change[Any]]) -> None:
         for change in changes:
             if change.kind is PLACEMENT:
                 self._track(change.key, self._table.get(change.key))
             elif change.kind is CLUSTER:
                 self._changed.setdefault(change.key, change.old)
-                holders = self._placements.by_cluster.get(change.key)
-                if holders and (topics := event_filter.changed_dependencies(change.old, change.new)):
-                    for record in map(self._table.__getitem__, holders):
-                        if event_filter.affects_placement_on_it(record, topics):
+                on_cluster = self._placements.by_cluster.get(change.key)
+                if on_cluster and (changed := event_filter.changed_dependencies(change.old, change.new)):
+                    for record in map(self._table.__getitem__, on_cluster):
+                        if event_filter.affects_placement_on_it(record, changed):
                             self._enqueue(record, _DISPLACED)
         if self._changed or self._reservations.released:
-            self._stirred.set()
+            self._wake.set()
 
-    async def recompute(self) -> None:
+    async def process_queue(self) -> None:
         while True:
-            await self.agenda.wait()
+            await self.queue.wait()
             self._busy += 1
-            await self._fleet.write(self._take_turn)
+            await self._fleet.write(self._reconcile_batch)
             self._busy -= 1
 
-    async def follow_clusters(self) -> None:
-        """Offers changed clusters and freed room to the placements that look beyond their own clusters."""
+    async def process_cluster_changes(self) -> None:
+        """Queue the placements that a change to another cluster, or released room, may affect."""
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._stirred.wait(), _TICK_SECONDS)
-            self._stirred.clear()
+                await asyncio.wait_for(self._wake.wait(), _TICK_SECONDS)
+            self._wake.clear()
             changed, self._changed = self._changed, {}
             released, self._reservations.released = self._reservations.released, set()
-            if self._seekers and (changed or released):
+            if self._watching_others and (changed or released):
                 self._busy += 1
-                await self._offer(changed, released)
+                await self._enqueue_affected(changed, released)
                 self._busy -= 1
 
-    async def keep_time(self) -> None:
+    async def process_timers(self) -> None:
         while True:
             self._check_timers()
             await asyncio.sleep(_TICK_SECONDS)
 
     def _check_timers(self) -> None:
         due = [
-            *self._tolerations.take_due(self._fleet.clock.now()),
-            *self._failovers.take_due(self._heartbeats.observed_until),
+            *self._toleration_timers.take_due(self._fleet.clock.now()),
+            *self._failover_timers.take_due(self._heartbeats.observed_until),
         ]
-        paused = self._gate.paused() if self._degraded else None
+        paused = self._failover.paused() if self._degraded else None
         if paused != self._paused:
             self._paused = paused
             due += self._degraded
         for key in due:
             self._enqueue(self._table[key], _DISPLACED)
-        # Why a placement is not met drifts with changes that cannot help it, such as every report of less room.
-        for key in self._rounds.take_due(self._fleet.clock.now(), self._fleet.revision):
+        # An unsatisfied placement's message goes stale through changes that the event filter ignores, like less room.
+        for key in self._resync.take_due(self._fleet.clock.now(), self._fleet.revision):
             if record := self._table.get(key):
-                self._rewording.add(key)
+                self._to_refresh.add(key)
                 self._enqueue(record, _ROUTINE)
 
-    def _take_turn(self, tx: Transaction) -> None:
+    def _reconcile_batch(self, tx: Transaction) -> None:
         started = time.monotonic()
-        while self.agenda and time.monotonic() - started < _turn_seconds(self.agenda.first_priority):
-            key = self.agenda.pop()
-            refresh_message = key in self._rewording
-            self._rewording.discard(key)
+        while self.queue and time.monotonic() - started < _batch_seconds(self.queue.first_priority):
+            key = self.queue.pop()
+            refresh_message = key in self._to_refresh
+            self._to_refresh.discard(key)
             if (record := self._table.get(key)) is None:
                 continue
-            self._looks.inc()
+            self._reconciles.inc()
             try:
                 new = self._reconciler.reconcile(record, tx.now, tx.revision, refresh_message=refresh_message)
             except Exception:
@@ -162,47 +169,47 @@ class PlacementController:
     def _track(self, key: str, record: PlacementRecord | None) -> None:
         """Note what could next make this placement change, other than a change to one of its own clusters."""
         for keys, belongs in (
-            (self._seekers, record and event_filter.watches_other_clusters(record)),
-            (self._unmet, record and not record.status.satisfied),
+            (self._watching_others, record and event_filter.watches_other_clusters(record)),
+            (self._unsatisfied, record and not record.status.satisfied),
             (self._degraded, record and record.status.condition(DEGRADED)),
         ):
             (keys.add if belongs else keys.discard)(key)
-        self._tolerations.set(key, self._first_toleration_end(record) if record else None)
-        self._failovers.set(key, self._gate.next_deadline(record) if record else None)
+        self._toleration_timers.set(key, self._first_toleration_end(record) if record else None)
+        self._failover_timers.set(key, self._failover.next_deadline(record) if record else None)
 
     def _first_toleration_end(self, record: PlacementRecord) -> float | None:
         tolerations = record.rules.tolerations
         if all(toleration.toleration_seconds is None for toleration in tolerations):
             return None
-        held = (self._columns.get(decision.cluster) for decision in record.status.decisions)
-        ends = (toleration_ends(info, tolerations) for info in held if info and info.taints)
+        used = (self._columns.get(decision.cluster) for decision in record.status.decisions)
+        ends = (toleration_ends(info, tolerations) for info in used if info and info.taints)
         return min((end.timestamp() for end in ends if end), default=None)
 
-    async def _offer(self, changed: dict[str, ClusterRecord | None], released: set[str]) -> None:
-        news = event_filter.ClusterChanges(
+    async def _enqueue_affected(self, changed: dict[str, ClusterRecord | None], released: set[str]) -> None:
+        changes = event_filter.ClusterChanges(
             self._columns, [(old, self._clusters.get(name)) for name, old in changed.items()], released
         )
-        if not news:
+        if not changes:
             return
-        deadline = time.monotonic() + _TURN_SECONDS
-        for key in sorted(self._seekers, key=lambda key: _priority(self._table[key], _GROWING)):
+        deadline = time.monotonic() + _BATCH_SECONDS
+        for key in sorted(self._watching_others, key=lambda key: _priority(self._table[key], _GROWING)):
             record = self._table.get(key)
-            if record is not None and news.affects(record):
+            if record is not None and changes.affects(record):
                 self._enqueue(record, _GROWING)
             if time.monotonic() > deadline:
-                await asyncio.sleep(_TURN_SECONDS)
-                deadline = time.monotonic() + _TURN_SECONDS
+                await asyncio.sleep(_BATCH_SECONDS)
+                deadline = time.monotonic() + _BATCH_SECONDS
 
     def _enqueue(self, record: PlacementRecord, urgency: int) -> None:
-        self.agenda.add(record.key, _priority(record, urgency))
+        self.queue.add(record.key, _priority(record, urgency))
 
 
-def _turn_seconds(priority: Priority) -> float:
-    return _DISPLACED_TURN_SECONDS if priority[0] == _DISPLACED else _TURN_SECONDS
+def _batch_seconds(priority: Priority) -> float:
+    return _DISPLACED_BATCH_SECONDS if priority[0] == _DISPLACED else _BATCH_SECONDS
 
 
 def _priority(record: PlacementRecord, urgency: int) -> Priority:
-    """Work that has lost its place comes first, and then whoever has waited longest."""
+    """Displaced placements come first, and then those that have waited longest."""
     if record.waiting_since is None:
         return urgency, record.edited
     return min(urgency, _WAITING), record.waiting_since

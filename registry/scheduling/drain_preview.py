@@ -1,4 +1,4 @@
-"""What a drain would move. The real decider is asked, about a cluster that is tainted only while it looks."""
+"""Previews a drain, by running the real reconciler against a what-if in which the cluster has the drain taint."""
 
 import asyncio
 import time
@@ -30,7 +30,7 @@ class DrainPreviews:
         self._reconciler = reconciler
 
     async def preview(self, name: str, user: User) -> DrainPreview:
-        """In turns, between which the event loop runs. Each placement sees the room that those before it would take."""
+        """Each placement sees the room that those before it would take. The event loop runs between batches."""
         core, table = self._core, self._placements.table
         core.administration.get(name, user)
         revision = core.fleet.revision

@@ -1,7 +1,7 @@
-"""When a placement that asked for failover may leave an unhealthy cluster.
+"""Decides when a placement that asked for failover may leave an unhealthy cluster.
 
-Times are compared with the heartbeats horizon and count only while the registry was listening, so no outage of ours
-evicts anything.
+A deadline is compared with the heartbeat tracker's `horizon`, the time up to which heartbeats are known, and not with
+the clock. Only time during which the registry was listening counts, so an outage of the registry evicts nothing.
 """
 
 from collections.abc import Sequence
@@ -20,26 +20,26 @@ PAUSED = "FailoverPaused"
 NOWHERE_TO_GO = "NowhereToGo"
 
 
-class FailoverGate:
+class FailoverPolicy:
     def __init__(self, core: Core) -> None:
         self._heartbeats = core.heartbeats
         self._liveness = core.liveness
         self._columns = core.cluster_index.columns
         self._paused = False
-        self._judged_at: float | None = None
-        core.fleet.feed.subscribe(self._notice)
+        self._checked_at: float | None = None
+        core.fleet.feed.subscribe(self._on_changes)
 
     def paused(self) -> bool:
-        """Judging visits every member, so it is done again only once more has been heard."""
-        if self._judged_at != self._heartbeats.observed_until:
-            self._judged_at, self._paused = (
+        """Whether most members are silent, which suggests a fault on our side. Cached, as it visits every member."""
+        if self._checked_at != self._heartbeats.observed_until:
+            self._checked_at, self._paused = (
                 self._heartbeats.observed_until,
                 self._liveness.outage_detector().any_shared(),
             )
         return self._paused
 
     def deadlines(self, record: PlacementRecord, fleet: FleetReader) -> dict[str, float]:
-        """For each unhealthy cluster that it holds, the horizon from which it may be left."""
+        """For each unhealthy cluster that the placement uses, the time from which it may leave."""
         rules = record.rules
         if rules.failover is None:
             return {}
@@ -65,7 +65,7 @@ class FailoverGate:
         return sorted(name for name, deadline in deadlines.items() if deadline <= self._heartbeats.observed_until)
 
     def next_deadline(self, record: PlacementRecord) -> float | None:
-        """One that has passed counts too, while the record does not show that it was acted on."""
+        """When to reconcile it next. A past deadline counts too, until the record shows that it was acted on."""
         degraded = record.status.condition(DEGRADED)
         if degraded and degraded.reason == PAUSED and not self.paused():
             return 0
@@ -73,8 +73,8 @@ class FailoverGate:
         deadlines = self.deadlines(record, self._columns)
         return min((deadline for deadline in deadlines.values() if deadline > tried), default=None)
 
-    def _notice(self, changes: Sequence[Change[Any]]) -> None:
+    def _on_changes(self, changes: Sequence[Change[Any]]) -> None:
         for change in changes:
             if change.kind is CLUSTER and not (change.old and change.new and change.old.health == change.new.health):
-                self._judged_at = None
+                self._checked_at = None
                 return

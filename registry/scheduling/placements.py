@@ -1,4 +1,4 @@
-"""What callers do with standing placements: put, read, rebalance, delete."""
+"""The operations of the placements API: put, read, list, rebalance and delete, with their permission checks."""
 
 from collections.abc import Callable, Iterator
 
@@ -20,13 +20,13 @@ class Placements:
         self._reconciler = reconciler
         self.table = core.fleet.table(PLACEMENT)
         self.by_cluster = self.table.group_by(lambda record: record.shares)
-        """The keys of the placements that hold each cluster."""
+        """The keys of the placements that use each cluster."""
         self._by_namespace = self.table.group_by(lambda record: [record.namespace])
         self.guards: list[Callable[[str, str, User], None]] = []
-        """Each is given a namespace, a name and who would change or delete that placement, and may raise a refusal."""
+        """Called with the namespace, name and user before a placement is changed or deleted. One refuses by raising."""
 
     def read(self, namespace: str, name: str, user: User) -> PlacementRecord:
-        """As much of it as the user may see. `get` gives the whole or refuses."""
+        """The part of a placement that the user may see. Compare `get`, which returns all of it or refuses."""
         record = self.table.get(placement_key(namespace, name))
         if record is not None and record.concerns(user):
             return record.within(user.cluster_sets)
@@ -53,20 +53,20 @@ class Placements:
             old = self._find(namespace, name, user)
             check_if_match(if_match, old.edited if old else None)
             team_sets = _team_sets(old, spec, user)
-            reach = _narrowed(team_sets, spec)
-            if old is not None and (old.spec, old.cluster_sets) == (stored_spec, reach):
+            allowed_sets = _narrowed(team_sets, spec)
+            if old is not None and (old.spec, old.cluster_sets) == (stored_spec, allowed_sets):
                 return tx.put(
                     PLACEMENT, old.key, self._reconciler.reconcile(old, tx.now, tx.revision, refresh_message=True)
                 )
-            self._ask_guards(tx, namespace, name, user)
+            self._run_guards(tx, namespace, name, user)
             edited = tx.revision + 1
             if old is None:
-                self._require_room_in(namespace)
+                self._check_namespace_limit(namespace)
                 new = PlacementRecord(
                     namespace=namespace,
                     name=name,
                     spec=stored_spec,
-                    cluster_sets=reach,
+                    cluster_sets=allowed_sets,
                     team_sets=team_sets,
                     created_at=timestamp(tx.now),
                     created=edited,
@@ -74,7 +74,7 @@ class Placements:
                     status=PlacementStatus(revision=tx.revision, satisfied=False),
                 )
             else:
-                new = old.replace(spec=stored_spec, cluster_sets=reach, team_sets=team_sets, edited=edited)
+                new = old.replace(spec=stored_spec, cluster_sets=allowed_sets, team_sets=team_sets, edited=edited)
             new = tx.put(PLACEMENT, new.key, self._reconciler.reconcile(new, tx.now, tx.revision, edited=True))
             tx.audit(user.actor, "update" if old else "create", describe_move(old, new))
             return new
@@ -85,7 +85,7 @@ class Placements:
         def decide(tx: Transaction) -> None:
             record = self.get(namespace, name, user)
             check_if_match(if_match, record.edited)
-            self._ask_guards(tx, namespace, name, user)
+            self._run_guards(tx, namespace, name, user)
             tx.delete(PLACEMENT, record.key)
             tx.audit(user.actor, "delete")
 
@@ -118,12 +118,12 @@ class Placements:
             )
         return await self._fleet.write(decide)
 
-    def _ask_guards(self, tx: Transaction, namespace: str, name: str, user: User) -> None:
+    def _run_guards(self, tx: Transaction, namespace: str, name: str, user: User) -> None:
         tx.apply_staged()
         for guard in self.guards:
             guard(namespace, name, user)
 
-    def _require_room_in(self, namespace: str) -> None:
+    def _check_namespace_limit(self, namespace: str) -> None:
         if len(self._by_namespace.get(namespace, ())) >= MAX_PER_NAMESPACE:
             raise Conflict(
                 f"namespace {namespace} holds {MAX_PER_NAMESPACE} placements, which is the limit; "
@@ -151,7 +151,11 @@ def describe_move(old: PlacementRecord | None, new: PlacementRecord) -> str:
 
 
 def _team_sets(old: PlacementRecord | None, spec: PlacementSpec, user: User) -> tuple[str, ...] | None:
-    """An admin who mends a team's placement neither spreads it to other sets nor locks the team out, unless asked."""
+    """The cluster sets that the placement is confined to, which are normally its writer's.
+
+    When an admin edits a team's placement, it keeps the team's sets unless the spec names others. Otherwise the edit
+    would spread it to other sets and lock the team out.
+    """
     team = old.team_sets if old and user.has("admin") else None
     if team is not None and all(map(user.sees_set, team)) and set(spec.cluster_sets or ()) <= set(team):
         return team

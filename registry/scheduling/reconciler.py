@@ -1,5 +1,8 @@
-"""Works out a placement's next record from its present one. It stores nothing, and gives back the same record when
-nothing that matters has changed. The `revision` that it is given is the one just before the record would be stored.
+"""Computes a standing placement's next record from its present one. It stores nothing: the caller does.
+
+It queries the engine with the present decisions as `current`, so that only what must move does. To that it adds
+failover, and keeping the last decisions while no better answer exists. The `revision` that it is given is the one just
+before the record would be stored.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,7 +13,7 @@ from functools import partial
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.engine import place, toleration_ends
 from registry.placement.index.columns import FleetReader
-from registry.scheduling.failover import NOWHERE_TO_GO, PAUSED, PENDING, FailoverGate
+from registry.scheduling.failover import NOWHERE_TO_GO, PAUSED, PENDING, FailoverPolicy
 from registry.scheduling.records import PlacementRecord
 from registry.scheduling.reservations import FleetState, WhatIf
 from registry.scheduling.resize import Shares, engine_inputs
@@ -22,8 +25,8 @@ from registry.schema.taints import Effect, Toleration
 
 _ANY_CLUSTER = PlacementQuery()
 _RULES = tuple(PlacementRules.model_fields)
-_TRIED_SINGLY = 8
-_NAMED = 5
+_MAX_SINGLE_FAILOVERS = 8
+_MAX_NAMES_SHOWN = 5
 _KEPT = "it keeps its last decisions meanwhile"
 _BEHIND = "ClustersBehind"
 _WHY_NOT_LEFT = {
@@ -32,18 +35,18 @@ _WHY_NOT_LEFT = {
     NOWHERE_TO_GO: "no other cluster can take over",
 }
 
-Ask = Callable[[Shares], PlacementAnswer]
+_QueryWith = Callable[[Shares], PlacementAnswer]
 
 
 class PlacementReconciler:
-    def __init__(self, state: FleetState, gate: FailoverGate) -> None:
+    def __init__(self, state: FleetState, failover: FailoverPolicy) -> None:
         self._state = state
         self._fleet = state.fleet
-        self._gate = gate
+        self._failover = failover
 
     def on(self, what_if: WhatIf) -> "PlacementReconciler":
         """A reconciler that decides as this one does, against a what-if."""
-        return PlacementReconciler(what_if, self._gate)
+        return PlacementReconciler(what_if, self._failover)
 
     def reconcile(
         self, record: PlacementRecord, now: float, revision: int, *, edited: bool = False, refresh_message: bool = False
@@ -53,32 +56,33 @@ class PlacementReconciler:
         `edited` says that the spec is newer than the status. With `refresh_message`, a new message on an unsatisfied
         placement counts as a change too.
         """
-        deadlines = self._gate.deadlines(record, self._fleet)
-        paused = bool(deadlines) and self._gate.paused()
+        deadlines = self._failover.deadlines(record, self._fleet)
+        paused = bool(deadlines) and self._failover.paused()
         degraded = record.status.condition(DEGRADED)
         if degraded and degraded.reason == PAUSED and not paused:
-            # Members come back one by one, so those that are a little late get their time again.
+            # Members come back one by one, so `afterSeconds` starts again for those that are still silent.
             record = record.replace(failover_resumed_at=now)
-            deadlines = self._gate.deadlines(record, self._fleet)
+            deadlines = self._failover.deadlines(record, self._fleet)
         fleet, shares = engine_inputs(self._state, record, rebalance=False)
         # The engine would drop a Duplicate copy that a taint keeps from growing. Passing it as grown keeps it in place.
         behind = self._unable_to_grow(record.rules, shares)
         shares = shares | dict.fromkeys(behind, record.rules.replicas)
-        ask = partial(_ask, fleet, record, now, revision)
-        answer = ask(shares)
+        query_with = partial(_query_engine, fleet, record, now, revision)
+        answer = query_with(shares)
         if deadlines and not paused:
-            answer = _fail_over(ask, shares, self._gate.overdue(deadlines), answer)
-        return self._conclude(record, answer, now, behind, edited=edited, refresh_message=refresh_message)
+            answer = _fail_over(query_with, shares, self._failover.overdue(deadlines), answer)
+        return self._next_record(record, answer, now, behind, edited=edited, refresh_message=refresh_message)
 
     def rebalance(self, record: PlacementRecord, now: float, revision: int) -> tuple[PlacementRecord, PlacementAnswer]:
         """Place it as if it were new. If that cannot be done, or would place less, nothing moves."""
         fleet, shares = engine_inputs(self._state, record, rebalance=True)
-        answer = _ask(fleet, record, now, revision, shares)
+        answer = _query_engine(fleet, record, now, revision, shares)
         if answer.satisfied or _placed(answer.decisions) >= max(_placed(record.status.decisions), 1):
-            record = self._conclude(record, answer, now, {})
+            record = self._next_record(record, answer, now, {})
         return record, answer
 
     def _unable_to_grow(self, rules: PlacementSpec, shares: Shares) -> Shares:
+        """Under `Duplicate`: the shares below `replicas` on clusters where a NoSchedule taint forbids more."""
         if rules.division != "Duplicate" or not rules.replicas:
             return {}
         return {
@@ -87,7 +91,7 @@ class PlacementReconciler:
             if (share or 0) < rules.replicas and _has_untolerated(self._fleet[name], "NoSchedule", rules.tolerations)
         }
 
-    def _conclude(
+    def _next_record(
         self,
         record: PlacementRecord,
         answer: PlacementAnswer,
@@ -97,9 +101,10 @@ class PlacementReconciler:
         edited: bool = False,
         refresh_message: bool = False,
     ) -> PlacementRecord:
+        """Turn an answer into the next record, or return `record` itself if nothing is worth a write."""
         rules = record.rules
-        status = _held_back(PlacementStatus(**vars(answer)), rules, behind)
-        problems = [(DECISIONS_KEPT, _BEHIND, status.message or "")] if status.reason == _BEHIND else []
+        status = _with_true_shares(PlacementStatus(**vars(answer)), rules, behind)
+        conditions = [(DECISIONS_KEPT, _BEHIND, status.message or "")] if status.reason == _BEHIND else []
         kept = (
             [] if answer.satisfied else [each for each in record.status.decisions if self._may_keep(record, each, now)]
         )
@@ -107,16 +112,24 @@ class PlacementReconciler:
         if kept and not (answer.decisions and (edited or _placed(answer.decisions) >= _placed(kept))):
             message = f"{answer.message}; {_KEPT}"
             status = status.replace(decisions=kept, unplaced_replicas=_unplaced(rules, kept), message=message)
-            problems.append((DECISIONS_KEPT, answer.reason or "", _KEPT))
+            conditions.append((DECISIONS_KEPT, answer.reason or "", _KEPT))
             new = record.replace(status=status, reserving=record.reserving and rules.reserve)
         else:
             new = record.replace(status=status, sized_for=dict(rules.requests), reserving=rules.reserves)
-        hindrance = None
-        if deadlines := self._gate.deadlines(new, self._fleet):
-            hindrance = PAUSED if self._gate.paused() else NOWHERE_TO_GO if self._gate.overdue(deadlines) else PENDING
-            problems.append((DEGRADED, hindrance, f"unhealthy: {_some(sorted(deadlines))}; {_WHY_NOT_LEFT[hindrance]}"))
-        status = status.replace(conditions=[_condition(record.status, *problem, now) for problem in problems])
-        waits = not status.satisfied or hindrance == NOWHERE_TO_GO
+        degraded_reason = None
+        if deadlines := self._failover.deadlines(new, self._fleet):
+            degraded_reason = (
+                PAUSED if self._failover.paused() else NOWHERE_TO_GO if self._failover.overdue(deadlines) else PENDING
+            )
+            conditions.append(
+                (
+                    DEGRADED,
+                    degraded_reason,
+                    f"unhealthy: {_abbreviate(sorted(deadlines))}; {_WHY_NOT_LEFT[degraded_reason]}",
+                )
+            )
+        status = status.replace(conditions=[_condition(record.status, *each, now) for each in conditions])
+        waits = not status.satisfied or degraded_reason == NOWHERE_TO_GO
         since = answer.revision if record.waiting_since is None else record.waiting_since
         set_of = {name: self._fleet[name].cluster_set for name in new.shares}
         moved = not record.decided or (new.shares, set_of) != (record.shares, record.set_of)
@@ -124,12 +137,15 @@ class PlacementReconciler:
         new = new.replace(
             set_of=set_of,
             decided=answer.revision + 1 if moved else record.decided,
-            status=status if edited or message_is_stale or _gist(status) != _gist(record.status) else record.status,
+            status=status
+            if edited or message_is_stale or _significant_fields(status) != _significant_fields(record.status)
+            else record.status,
             waiting_since=since if waits else None,
         )
         return record if new == record else new
 
     def _may_keep(self, record: PlacementRecord, decision: Decision, now: float) -> bool:
+        """Whether a decision may stay while the placement is unsatisfied."""
         info = self._fleet.get(decision.cluster)
         return (
             info is not None
@@ -139,7 +155,9 @@ class PlacementReconciler:
         )
 
 
-def _ask(fleet: FleetReader, record: PlacementRecord, now: float, revision: int, shares: Shares) -> PlacementAnswer:
+def _query_engine(
+    fleet: FleetReader, record: PlacementRecord, now: float, revision: int, shares: Shares
+) -> PlacementAnswer:
     rules = vars(record.rules)
     current = [CurrentShare(cluster=name, replicas=share) for name, share in shares.items()]
     query = _ANY_CLUSTER.replace(**{field: rules[field] for field in _RULES}, current=current, key=record.key)
@@ -148,26 +166,26 @@ def _ask(fleet: FleetReader, record: PlacementRecord, now: float, revision: int,
     )
 
 
-def _fail_over(ask: Ask, shares: Shares, overdue: list[str], staying: PlacementAnswer) -> PlacementAnswer:
+def _fail_over(query_with: _QueryWith, shares: Shares, overdue: list[str], staying: PlacementAnswer) -> PlacementAnswer:
     """Leave all the overdue clusters if others can take over all that they hold, or else each that can be replaced."""
 
     def leaving(names: Sequence[str], best: PlacementAnswer) -> PlacementAnswer | None:
-        answer = ask({name: share for name, share in shares.items() if name not in names})
+        answer = query_with({name: share for name, share in shares.items() if name not in names})
         no_worse = answer.satisfied >= best.satisfied and _placed(answer.decisions) >= max(_placed(best.decisions), 1)
         return answer if no_worse else None
 
     if overdue and (answer := leaving(overdue, staying)):
         return answer
     left: list[str] = []
-    for name in overdue[:_TRIED_SINGLY] if len(overdue) > 1 else ():
+    for name in overdue[:_MAX_SINGLE_FAILOVERS] if len(overdue) > 1 else ():
         if answer := leaving([*left, name], staying):
             left.append(name)
             staying = answer
     return staying
 
 
-def _held_back(status: PlacementStatus, rules: PlacementSpec, behind: Shares) -> PlacementStatus:
-    """With the true shares of the clusters that were shown to the engine as grown."""
+def _with_true_shares(status: PlacementStatus, rules: PlacementSpec, behind: Shares) -> PlacementStatus:
+    """Put back the true shares of the clusters that were passed to the engine as grown."""
     names = sorted(each.cluster for each in status.decisions if each.cluster in behind)
     if not names:
         return status
@@ -175,9 +193,8 @@ def _held_back(status: PlacementStatus, rules: PlacementSpec, behind: Shares) ->
     status = status.replace(decisions=decisions, unplaced_replicas=_unplaced(rules, decisions))
     if not status.satisfied:
         return status
-    message = (
-        f"a NoSchedule taint holds {_some(names)} below {rules.replicas} replicas; wait, tolerate it, or rebalance"
-    )
+    listed = _abbreviate(names)
+    message = f"a NoSchedule taint holds {listed} below {rules.replicas} replicas; wait, tolerate it, or rebalance"
     return status.replace(satisfied=False, reason=_BEHIND, message=message)
 
 
@@ -187,6 +204,7 @@ def _has_untolerated(info: ClusterInfo, effect: Effect, tolerations: Sequence[To
 
 
 def is_drained(info: ClusterInfo, tolerations: Sequence[Toleration], now: float) -> bool:
+    """Whether a NoExecute taint evicts a placement with these tolerations by now."""
     if _has_untolerated(info, "NoExecute", tolerations):
         return True
     end = toleration_ends(info, tolerations) if info.taints else None
@@ -202,8 +220,8 @@ def _unplaced(rules: PlacementSpec, kept: Sequence[Decision]) -> int:
     return max((rules.replicas or 0) - (min(shares) if rules.division == "Duplicate" else sum(shares)), 0)
 
 
-def _gist(status: PlacementStatus) -> tuple[object, ...]:
-    """Leaves out the decisions' order, the counts of rejections and the message, which drift with the fleet."""
+def _significant_fields(status: PlacementStatus) -> tuple[object, ...]:
+    """What is worth a write. The decisions' order, rejection counts and message drift with the fleet."""
     decisions = {decision.cluster: decision for decision in status.decisions}
     return status.satisfied, status.reason, status.unplaced_replicas, status.conditions, decisions
 
@@ -214,5 +232,7 @@ def _condition(old: PlacementStatus, type_: str, reason: str, message: str, now:
     return Condition(type=type_, status="True", reason=reason, message=message, last_transition_time=since)
 
 
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
+def _abbreviate(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MAX_NAMES_SHOWN]) + (
+        f" and {len(names) - _MAX_NAMES_SHOWN} more" if len(names) > _MAX_NAMES_SHOWN else ""
+    )

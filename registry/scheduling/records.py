@@ -34,9 +34,9 @@ class PlacementRecord(Record):
     name: str
     spec: StoredSpec
     cluster_sets: tuple[str, ...] | None
-    """Those that it may use: `team_sets`, narrowed by the spec's own. None is every set."""
+    """The sets that it may use: `team_sets`, narrowed by the spec's own. None is every set."""
     team_sets: tuple[str, ...] | None = None
-    """Those that its writer could reach. An admin who edits it within them leaves them as they are."""
+    """The sets that its writer could reach. An admin who edits it within them leaves them as they are."""
     created_at: datetime
     created: int = 0
     """The revision at which it was created, which tells it from an earlier one of the same name."""
@@ -51,10 +51,11 @@ class PlacementRecord(Record):
     sized_for: dict[str, str] = Field(default_factory=dict)
     """The `requests` that the decisions were made for. They are not the spec's after an edit that cannot be met."""
     reserving: bool = False
+    """Whether its decisions reserve capacity, at the size of `sized_for`."""
     waiting_since: int | None = None
     """The revision at which it began to wait for somewhere to go."""
     failover_resumed_at: float = 0
-    """When a pause last ended, from which `afterSeconds` counts anew."""
+    """When a pause of failover last ended, from which `afterSeconds` counts anew."""
 
     @property
     def key(self) -> str:
@@ -80,14 +81,14 @@ class PlacementRecord(Record):
         return user.sees_namespace(self.namespace) and self._lies_in(user.cluster_sets)
 
     def concerns(self, user: User) -> bool:
-        """Whether the user may see the part `within` its sets. No move changes this, so none makes it vanish."""
+        """Whether the user may see at least a part of it. This ignores the decisions, so a move never hides it."""
         return self.visible_to(user) or (
             user.sees_namespace(self.namespace)
             and (self.cluster_sets is None or any(map(user.sees_set, self.cluster_sets)))
         )
 
     def within(self, sets: frozenset[str] | None) -> "PlacementRecord":
-        """For showing only: with every decision in these sets, and no name or count from any other."""
+        """A redacted copy, never to be stored: the decisions in these sets, and no name or count from any other."""
         if sets is None or self._lies_in(sets):
             return self
         set_of = {cluster: name for cluster, name in self.set_of.items() if name in sets}

@@ -108,23 +108,28 @@ def _plus(amounts: Amounts, more: Amounts, times: int) -> Amounts:
 
 
 def times_in(free: Amounts, needs: Amounts) -> int:
+    """How many replicas fit in `free`. Pods are unlimited where they are not reported."""
     return min(free.get(name, UNLIMITED if name == PODS else 0) // need for name, need in needs.items())
 
 
 def fit_once_vacated(groups: NodeGroups, used: Amounts, reserved: Amounts, needs: Amounts) -> int:
-    """`used` is what the running pods request in all, and `reserved` what others are yet to start."""
+    """A lower bound on the replicas that fit on the nodes once the placement's running pods are gone.
+
+    `used` is what those pods request in all, and `reserved` what other placements have yet to start.
+    """
     nodes = sum(count for count, _ in groups)
     fit = sum(count * times_in(free, needs) for count, free in groups)
     if nodes:
         fit += _least_gained(groups, nodes, used, needs)
     if any(reserved.get(name) for name in needs):
-        # A node that takes reserved pods loses one place, and at most one more for each request's worth of them.
+        # A node that takes reserved pods loses one replica, and at most one more for each request's worth of them.
         touched = min(nodes, -(-reserved.get(PODS, 0) // ONE_POD) or nodes)
         fit -= touched + sum(reserved.get(name, 0) // need for name, need in needs.items())
     return max(fit, 0)
 
 
 def _least_gained(groups: NodeGroups, nodes: int, used: Amounts, needs: Amounts) -> int:
+    """The fewest further replicas that the departing pods make room for, wherever they run."""
     pods = max(used.get(PODS, 0) // ONE_POD, 1)
     one = {name: used.get(name, 0) // pods for name in needs}
     useful, scarce = pods, set()
@@ -134,14 +139,14 @@ def _least_gained(groups: NodeGroups, nodes: int, used: Amounts, needs: Amounts)
         binding = [name for name, need in needs.items() if free[name] // need <= most]
         if not all(one[name] for name in binding):
             return 0
-        # So many can leave such a node without opening a place on it.
+        # This many pods can leave such a node without making room for another replica.
         one_more = times_in(free, needs) + 1
         useful -= count * max((one_more * needs[name] - free[name] - 1) // one[name] for name in binding)
         scarce.update(binding)
     if useful <= 0:
         return 0
-    pods_a_place = max(Fraction(needs[name], one[name]) for name in scarce)
-    # Rounding costs either a part of a pod for each place, or one pod for each node.
-    by_place = -(-useful // ceil(pods_a_place)) * max(floor(1 / pods_a_place), 1)
-    by_node = floor((useful - min(nodes, pods)) / pods_a_place) + 1
-    return max(by_place, by_node)
+    pods_per_replica = max(Fraction(needs[name], one[name]) for name in scarce)
+    # Rounding costs either a part of a pod for each replica, or one pod for each node.
+    by_replica = -(-useful // ceil(pods_per_replica)) * max(floor(1 / pods_per_replica), 1)
+    by_node = floor((useful - min(nodes, pods)) / pods_per_replica) + 1
+    return max(by_replica, by_node)

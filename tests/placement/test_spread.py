@@ -35,9 +35,9 @@ def test_one_rule_finds_the_last_replica_that_fits_and_not_one_more(monkeypatch,
     if as_in_a_large_fleet:
         monkeypatch.setattr(knapsack, "_FEW_GROUPS", 0)
         monkeypatch.setattr(knapsack, "_CORES", (1, 2))
-        monkeypatch.setattr(one_rule, "_BANDS_TRIED_SINGLY", 1)
-    settled, settle = [], Knapsack._settle
-    monkeypatch.setattr(Knapsack, "_settle", lambda *args: settled.append(settle(*args)) or settled[-1])
+        monkeypatch.setattr(one_rule, "_BOUNDS_TRIED_SINGLY", 1)
+    settled, solve = [], Knapsack._solve_exactly
+    monkeypatch.setattr(Knapsack, "_solve_exactly", lambda *args: settled.append(solve(*args)) or settled[-1])
     for seed in range(500 * ROUNDS):
         rng = random.Random(seed)
         # Groups of many small clusters or few large ones make the choice of groups hard.

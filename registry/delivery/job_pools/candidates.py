@@ -1,4 +1,7 @@
-"""Where a pool's jobs can go now, by the placement engine's own sifting, ranking and dividing."""
+"""The clusters that can take a pool's jobs now, found with the placement engine's filter, rank and divide steps.
+
+A pool obeys its placement's filters, tolerations, weights and fallbacks (`JOB_POOL_FIELDS`), but not its counts.
+"""
 
 from datetime import UTC, datetime
 
@@ -18,15 +21,15 @@ _ANY_CLUSTER = PlacementQuery()
 
 
 class EligibleClusters:
-    """Of one revision, for a pool whose placement exists. The arrays have an entry for each eligible cluster."""
+    """Valid for one revision, and for a pool whose placement exists. Arrays have an entry for each eligible cluster."""
 
-    def __init__(self, tables: PoolIndexes, columns: FleetColumns, pool: PoolRecord, now: float) -> None:
-        rules = tables.placements[pool.placement_key].rules
+    def __init__(self, indexes: PoolIndexes, columns: FleetColumns, pool: PoolRecord, now: float) -> None:
+        rules = indexes.placements[pool.placement_key].rules
         taken = {field: getattr(rules, field) for field in JOB_POOL_FIELDS}
         query = _ANY_CLUSTER.replace(key=pool.key, division="Weighted" if rules.weights else "Capacity", **taken)
-        blocked = [lot.cluster for lot in tables.blocked_lots(pool)]
+        blocked = [jobs.cluster for jobs in indexes.blocked_cluster_jobs(pool)]
 
-        result = FilterResult(columns, tables.reach(pool), explain=False)
+        result = FilterResult(columns, indexes.allowed_sets(pool), explain=False)
         # Whatever the placement tolerates, only an agent that is listening can start a job.
         result.keep(~columns.health.has_any(["Unmonitored"]), "NoAgent", "")
         result.keep(~columns.health.has_any(["Unreachable"]), "Unreachable", "")
@@ -39,14 +42,16 @@ class EligibleClusters:
         self._eligible = np.zeros(columns.extent.rows, np.bool_)
         self._eligible[self._rows] = True
 
-        held = np.zeros(columns.extent.rows, np.int64)
-        for lot in tables.busy_lots(pool):
-            if lot.cluster in columns.row_of:
-                held[columns.row_of[lot.cluster]] = len(lot.offered) + len(lot.running)
-        self._held = held[self._rows]
+        in_flight = np.zeros(columns.extent.rows, np.int64)
+        for jobs in indexes.busy_cluster_jobs(pool):
+            if jobs.cluster in columns.row_of:
+                in_flight[columns.row_of[jobs.cluster]] = len(jobs.offered) + len(jobs.running)
+        self._in_flight = in_flight[self._rows]
         self._room = np.full(len(self._rows), MAX_PARALLELISM)
         if pool.origin.requests and len(self._rows):
-            self._room = self._held + np.minimum(columns.room.fit(self._rows, pool.origin.requests), MAX_PARALLELISM)
+            self._room = self._in_flight + np.minimum(
+                columns.room.fit(self._rows, pool.origin.requests), MAX_PARALLELISM
+            )
         self._weights = candidates.weight if rules.weights and candidates.weight is not None else self._room
 
     def __len__(self) -> int:
@@ -62,12 +67,12 @@ class EligibleClusters:
 
     @property
     def free(self) -> int:
-        return int((self._room - self._held).sum())
+        return int((self._room - self._in_flight).sum())
 
     def share_out(self, count: int) -> dict[str, int]:
-        """At most `free` more jobs, best cluster first, so that all in flight come nearest to the weights."""
+        """Divide `count` more jobs, at most `free`, so that all jobs in flight come nearest to the weights."""
         some = np.flatnonzero(self._room)
-        held, tiers = self._held[some], None if self._tiers is None else self._tiers[some]
-        more = divide(int(held.sum()) + count, self._weights[some], held, self._room[some], tiers) - held
+        in_flight, tiers = self._in_flight[some], None if self._tiers is None else self._tiers[some]
+        more = divide(int(in_flight.sum()) + count, self._weights[some], in_flight, self._room[some], tiers) - in_flight
         given = np.flatnonzero(more)
         return dict(zip(self._columns.names_of(self._rows[some][given]), more[given].tolist(), strict=True))

@@ -77,9 +77,6 @@ class PoolIndexes:
             return own.cluster_sets
         return tuple(filter(own.include_set, placement.cluster_sets))
 
-    # The names that `candidates.py` calls.
-    busy_lots, blocked_lots, reach = busy_cluster_jobs, blocked_cluster_jobs, allowed_sets
-
     def _records(self, keys: Iterable[str]) -> list[ClusterJobsRecord]:
         return [self.cluster_jobs[key] for key in sorted(keys)]
 

@@ -9,7 +9,7 @@ from registry.delivery.job_pools.records import ClusterJobsRecord, PoolRecord
 from registry.delivery.job_pools.transitions import PoolTransitions
 from registry.fleet.records import ClusterRecord
 from registry.fleet.transaction import Transaction
-from registry.scheduling.failover import FailoverGate
+from registry.scheduling.failover import FailoverPolicy
 from registry.schema.job_pools import RERUNS_OF_LOST
 from registry.schema.quantities import format_resources
 
@@ -19,11 +19,11 @@ _CLUSTERS_AT_ONCE = 200
 
 
 class PoolReconciler:
-    def __init__(self, core: Core, indexes: PoolIndexes, gate: FailoverGate) -> None:
+    def __init__(self, core: Core, indexes: PoolIndexes, failover: FailoverPolicy) -> None:
         self._heartbeats = core.heartbeats
         self._cluster_index = core.cluster_index
         self._indexes = indexes
-        self._gate = gate
+        self._failover = failover
 
     def needs_reconcile(self, key: str, now: float) -> bool:
         """Whether `reconcile` would change anything. This dry run needs no write lock."""
@@ -66,7 +66,7 @@ class PoolReconciler:
             self._failover_is_due(pool, cluster)
             and eligible is not None
             and eligible.any_fits
-            and not self._gate.paused()
+            and not self._failover.paused()
         ):
             self._abandon_cluster(
                 transitions, cluster_jobs, "ClusterSilent", f"the cluster was unreachable for {pool.failover_seconds} s"

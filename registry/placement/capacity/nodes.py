@@ -1,4 +1,8 @@
-"""How many replicas fit node by node, on the clusters that say what their nodes have free."""
+"""How many replicas fit node by node, on the clusters that report what their nodes have free.
+
+A report summarises nodes as groups: a count, and what each node in the group has free. Reserved pods that have not
+started could land on any node, so they are assumed to land where they cost the most.
+"""
 
 from collections.abc import Mapping
 from operator import mul
@@ -25,7 +29,7 @@ class NodeColumns:
         self._largest_pod = largest_pod
         self._groups = AmountTable(extent, (MAX_NODE_GROUPS,))
         self._width = Cells(extent, np.int8)  # Node groups, or 0 where node sizes are unknown.
-        # For bounds, which a query reads for every cluster: the groups are too wide for that.
+        # Cheap upper and lower bounds, because reading every cluster's groups in each query would be too slow.
         self._sums = AmountTable(extent)
         self._one_node = AmountTable(extent)
 
@@ -42,6 +46,7 @@ class NodeColumns:
             self._width.add(row, len(new) or 1)
 
     def knows(self, rows: Ints) -> Mask:
+        """Whether each row's node sizes are known."""
         return self._width.read(rows) > 0
 
     def lower_to_fit(self, fit: Ints, rows: Ints, needs: Mapping[str, int]) -> None:
@@ -53,7 +58,7 @@ class NodeColumns:
             fit[batch] = np.minimum(fit[batch], self._fit_on_nodes(rows[batch], int(width[batch[-1]]), needs))
 
     def lower_to_sums(self, fit: Ints, rows: Ints, needs: Mapping[str, int]) -> None:
-        """Lower it only to what they would take if they were all one node."""
+        """Lower each row's `fit` to what its nodes would take if they were all one node."""
         unsigned = fit.view(np.uint64)
         for name, need in needs.items():
             # Unsigned, NOT_REPORTED is more than any amount.
@@ -62,7 +67,7 @@ class NodeColumns:
             np.minimum(unsigned, sums // need, out=unsigned, where=name != PODS or sums < UNLIMITED)
 
     def fit_on_one(self, rows: Ints, needs: Mapping[str, int]) -> Ints:
-        """What one roomy node takes even if every reserved pod lands on it, so no more than all of them take."""
+        """A lower bound on the fit: what one large node takes even if every reserved pod lands on it."""
         free = {name: self._one_node.read(name, rows) for name in needs}
         if not self._reserved.is_empty():
             for name, amounts in free.items():
@@ -85,8 +90,8 @@ class NodeColumns:
             reserved = {name: amounts[some] for name, amounts in reserved.items()}
             lost = self._most_lost(rows[some], counts[some], each[some], free, reserved, needs)
             # Whatever the pods are, no node can lose more than the whole reservation.
-            drained = {name: np.maximum(free[name], 0) - reserved[name][:, None] for name in needs}
-            fit[some] = np.maximum(fit[some] - lost, _saturating_dot(counts[some], _fit_on_each(drained, needs)))
+            remaining = {name: np.maximum(free[name], 0) - reserved[name][:, None] for name in needs}
+            fit[some] = np.maximum(fit[some] - lost, _saturating_dot(counts[some], _fit_on_each(remaining, needs)))
         return fit
 
     def _most_lost(
@@ -98,7 +103,7 @@ class NodeColumns:
         reserved: Mapping[str, Ints],
         needs: Mapping[str, int],
     ) -> Ints:
-        """The most places that reserved pods can take from the nodes, wherever they land: the lower of two bounds."""
+        """The most replicas that reserved pods can displace, wherever they land: the lower of two bounds."""
         useful = (each > 0) & (counts > 0)
         nodes = (counts * useful).sum(axis=1)
         pods = np.where(reserved[PODS] > 0, -(-reserved[PODS] // ONE_POD), UNLIMITED)

@@ -18,6 +18,8 @@ __all__ = ["NO_RESERVATION", "ONE_POD", "PODS", "UNLIMITED", "Reservation", "Roo
 
 @dataclass(frozen=True, slots=True)
 class Reservation:
+    """What is subtracted from one cluster's available resources, and the most that one reserved pod requests."""
+
     total: Mapping[str, int]
     largest_pod: Mapping[str, int]
 
@@ -26,6 +28,8 @@ NO_RESERVATION = Reservation({}, {})
 
 
 class RoomColumns:
+    """The capacity of every row: what is free after reservations, in total and on its nodes."""
+
     def __init__(self, extent: Extent, clusters: Sized) -> None:
         self._clusters = clusters
         self.free = AmountTable(extent)
@@ -57,6 +61,7 @@ class RoomColumns:
         return fit
 
     def fit_in_total(self, rows: Ints, requests: Mapping[str, int]) -> Ints:
+        """How many replicas fit by the cluster's totals, ignoring node sizes."""
         fit = None
         for name, need in needs_of(requests).items():
             times = self.free.read(name, rows)

@@ -1,6 +1,10 @@
-"""The fleet as columns: one row a cluster, so that a rule is a few array operations over all of them.
+"""The fleet stored by column, with a row for each cluster, so that a rule is a few array operations over all rows.
 
-A change touches one row. Row numbers are reused and mean nothing: no answer may depend on them.
+Each label key, claim and resource has a column of its own (`storage/`). Text is stored as integer codes, so a selector
+compares integers. Updating a cluster touches only its row, and the cost does not depend on the fleet's size.
+
+A removed cluster's row is given to the next new one. Row numbers therefore differ between processes, and no answer may
+depend on them.
 """
 
 from abc import ABC, abstractmethod
@@ -191,10 +195,10 @@ class FleetColumns(FleetReader):
             self._vacant_rows.append(row)
 
     def set_reserved(self, name: str, amounts: Mapping[str, int], largest_pod: Mapping[str, int] | None = None) -> None:
-        """Replace what is taken off a cluster's `available`, in milli. It outlasts `put` and `remove`; `{}` clears it.
+        """Set what is subtracted from a cluster's `available`, in milli-units. It survives `put` and `remove`.
 
-        Reserved pods could land on any node, so per-node room assumes the worst. Count them under `pods`, and give
-        the most that any one of them requests as `largest_pod`, and replicas of the same size lose nothing by that.
+        `{}` clears it. Reserved pods could land on any node, so the fit on nodes assumes the worst. To keep that bound
+        tight, count them under `pods` and give the most that any one of them requests as `largest_pod`.
         """
         before = self._reservations.pop(name, NO_RESERVATION)
         if total := _in_range(amounts):
@@ -236,7 +240,7 @@ class FleetColumns(FleetReader):
         return {value: column.counts[code] for value, code in sorted(column.codes.items())}
 
     def in_sets(self, cluster_sets: Collection[str] | None) -> Mask:
-        """The rows of the clusters in these sets; with None, of all clusters."""
+        """The rows of the clusters in these sets. None means every set."""
         return self.occupied() if cluster_sets is None else self.cluster_set.has_any(cluster_sets)
 
     def named(self, names: Iterable[str]) -> Mask:
@@ -284,7 +288,7 @@ class FleetColumns(FleetReader):
         self._changed_at[row] = self._generation
 
     def _write_reservations(self) -> None:
-        """Put off until now, since a transaction sets a reservation, takes it back, and sets it again on commit."""
+        """Reservations are written lazily, since a transaction sets one, reverts it, and sets it again on commit."""
         while self._outdated:
             name, before = self._outdated.popitem()
             if (after := self._reservations.get(name, NO_RESERVATION)) != before:

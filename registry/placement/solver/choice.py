@@ -1,4 +1,4 @@
-"""Finds a valid set, then improves it one aim at a time, never giving up an earlier aim for a later one."""
+"""The solver's entry point: finds a valid set, then improves it one aim at a time, never at an earlier aim's cost."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from registry.placement.solver.classes import contenders
+from registry.placement.solver.classes import undominated
 from registry.placement.solver.incumbent import Incumbent, is_hard_problem
 from registry.placement.solver.no_rule import choose_freely
 from registry.placement.solver.problem import (
@@ -17,10 +17,10 @@ from registry.placement.solver.problem import (
     Goal,
     Spread,
 )
-from registry.placement.solver.stability import settle
+from registry.placement.solver.stability import extend
 from registry.placement.storage.cells import Ints
 
-_CROWD = 50  # With this many candidates for each place, thinning them out first pays.
+_CROWD = 50  # With this many candidates for each place, it pays to drop the dominated ones first.
 
 
 class Choice(NamedTuple):
@@ -41,17 +41,17 @@ def choose(
         chosen = choose_freely(room, goal, forced, insisted, packed)
         return None if chosen is None else Choice(chosen, rules)
     if goal.replicas or len(room) <= ALWAYS_EXACT or not is_hard_problem(rules):
-        return _thin_and_search(room, goal, rules, budget, forced, insisted, packed)
+        return _prune_and_search(room, goal, rules, budget, forced, insisted, packed)
     chosen = np.arange(forced)
     if not (goal.fewest <= forced <= goal.most and all(rule.holds(chosen) for rule in rules if rule.hard)):
-        choice = _thin_and_search(room, goal, rules, budget, forced, insisted, packed)
+        choice = _prune_and_search(room, goal, rules, budget, forced, insisted, packed)
         if choice is None:
             return None
         chosen = choice.chosen
-    return Choice(settle(chosen, insisted if packed else len(room), goal, rules), rules)
+    return Choice(extend(chosen, insisted if packed else len(room), goal, rules), rules)
 
 
-def _thin_and_search(
+def _prune_and_search(
     room: Ints, goal: Goal, rules: Sequence[Spread], budget: Budget, forced: int, insisted: int, packed: bool
 ) -> Choice | None:
     if len(room) <= max(_CROWD * goal.most, ALWAYS_EXACT):
@@ -59,7 +59,7 @@ def _thin_and_search(
     if forced > goal.most:
         return None
     with budget.with_reserve():
-        kept = contenders(room, rules, goal.most, budget)
+        kept = undominated(room, rules, goal.most, budget)
     rules = [rule.take(kept) for rule in rules]
     choice = _search(room[kept], goal, rules, budget, forced, int(kept.searchsorted(insisted)), packed)
     return None if choice is None else Choice(kept[choice.chosen], choice.rules)
@@ -69,35 +69,36 @@ def _search(
     room: Ints, goal: Goal, rules: Sequence[Spread], budget: Budget, forced: int, insisted: int, packed: bool
 ) -> Choice | None:
     goal = goal._replace(most=min(goal.most, len(room)))
-    draft = Incumbent(room, goal, [rule if rule.hard else _waived(rule) for rule in rules], np.arange(forced), budget)
-    if not draft.start():
+    best = Incumbent(room, goal, [rule if rule.hard else _waived(rule) for rule in rules], np.arange(forced), budget)
+    if not best.start():
         return None
-    with budget.at_most(draft.allowance):
+    with budget.at_most(best.allowance):
         if insisted > forced:
-            draft.take_best(insisted)
-        draft.approach(rules)
+            best.take_best(insisted)
+        best.approach(rules)
         for index, rule in enumerate(rules):
             if rule.among_used and rule.max_skew < NO_LIMIT:
-                draft.raise_min_groups(index, rule.max_groups)
-        draft.resize(packed)
-        if not draft.found.is_best and not (draft.attempt() and draft.found.is_best):
-            draft.take_best(len(room))
-    return Choice(draft.found.chosen, draft.rules)
+                best.raise_min_groups(index, rule.max_groups)
+        best.resize(packed)
+        if not best.found.is_best and not (best.attempt() and best.found.is_best):
+            best.take_best(len(room))
+    return Choice(best.found.chosen, best.rules)
 
 
 def closest(room: Ints, goal: Goal, rules: Sequence[Spread], budget: Budget) -> tuple[Goal, Choice] | None:
     """For a goal that cannot be met: the most replicas that can be, then the highest minimums. `rules` are hard."""
     most = min(goal.most, len(room))
-    draft = Incumbent(room, Goal(1, most, 0), [replace(rule, min_groups=0) for rule in rules], NOBODY, budget)
-    if not draft.start():
+    best = Incumbent(room, Goal(1, most, 0), [replace(rule, min_groups=0) for rule in rules], NOBODY, budget)
+    if not best.start():
         return None
     ceiling = min(goal.replicas, int(np.sort(room)[-most:].sum()))
-    draft.push_goal("replicas", lambda: int(room[draft.found.chosen].sum()), ceiling)
-    draft.push_goal("fewest", lambda: len(draft.found.chosen), min(goal.fewest, most))
+    best.push_goal("replicas", lambda: int(room[best.found.chosen].sum()), ceiling)
+    best.push_goal("fewest", lambda: len(best.found.chosen), min(goal.fewest, most))
     for index, rule in enumerate(rules):
-        draft.raise_min_groups(index, rule.min_groups)
-    return draft.goal, Choice(draft.found.chosen, draft.rules)
+        best.raise_min_groups(index, rule.min_groups)
+    return best.goal, Choice(best.found.chosen, best.rules)
 
 
 def _waived(rule: Spread) -> Spread:
+    """The rule with no bounds. A best-effort rule starts so, and is tightened afterwards."""
     return replace(rule, min_groups=0, max_groups=NO_LIMIT, max_skew=NO_LIMIT)

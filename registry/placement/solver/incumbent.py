@@ -1,6 +1,7 @@
-"""A valid set under improvement: each step asks a solver for one under stricter terms, and adopts them if it finds it.
+"""The incumbent: the best valid set found so far.
 
-So whenever the budget runs out, a valid set is in hand.
+Each improvement asks a solver for a set under stricter constraints, and adopts both if there is one. So whenever the
+budget runs out, a valid set is in hand.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,8 +28,8 @@ from registry.placement.solver.problem import (
 from registry.placement.storage.cells import Ints
 
 # Improving a valid set gets less work than finding one: this much, and so much more for each candidate.
-_POLISH = 2_000_000
-_POLISH_EACH = 60
+_IMPROVEMENT_WORK = 2_000_000
+_IMPROVEMENT_WORK_EACH = 60
 
 
 def _binding(rules: Sequence[Spread]) -> list[Spread]:
@@ -36,6 +37,7 @@ def _binding(rules: Sequence[Spread]) -> list[Spread]:
 
 
 def is_hard_problem(rules: Sequence[Spread]) -> bool:
+    """Whether the exact solvers cannot take it: several rules bind, or some candidate has no group."""
     rules = _binding(rules)
     return len(rules) > 1 or not all(rule.groups.all() for rule in rules)
 
@@ -59,7 +61,7 @@ def _push(reached: Callable[[], int], target: int, attempt: Callable[[int], bool
 
 
 class Incumbent:
-    """A valid set, and the terms that any better one must also meet."""
+    """A valid set, and the constraints that any better one must also meet."""
 
     def __init__(self, room: Ints, goal: Goal, rules: list[Spread], forced: Ints, budget: Budget) -> None:
         self._room = room
@@ -67,23 +69,24 @@ class Incumbent:
         self._is_small = len(room) <= ALWAYS_EXACT
         self._budget = Budget(2**62) if self._is_small else budget
         self._solver = _solver(room, rules, self._budget)
-        self.allowance = 2**62 if self._is_small else _POLISH + _POLISH_EACH * len(room)
+        self.allowance = 2**62 if self._is_small else _IMPROVEMENT_WORK + _IMPROVEMENT_WORK_EACH * len(room)
         self.goal = goal
         self.rules = rules
         self.found = Found(NOBODY)
 
     def start(self) -> bool:
+        """Find a first valid set, and return whether there is one."""
         if max(self.goal.fewest, len(self._forced)) > self.goal.most:
             return False
         budget = self._budget
         reserve = nullcontext() if is_hard_problem(self.rules) else budget.with_reserve()
-        with reserve, budget.at_most(budget.left * 3 // 4):  # Leave some for the caller's next resort.
+        with reserve, budget.at_most(budget.left * 3 // 4):  # Leave some for the caller's next attempt.
             found = self._solver.find(self._forced, self.goal)
         self.found = found or self.found
         return found is not None
 
     def attempt(self, goal: Goal | None = None, rules: list[Spread] | None = None, forced: Ints | None = None) -> bool:
-        """Adopt these stricter terms if a set that meets them can be found."""
+        """Adopt these stricter constraints if a set that meets them can be found."""
         goal, forced = goal or self.goal, self._forced if forced is None else forced
         with suppress(OutOfWorkError), self._budget.at_most(max(self._budget.left // 2, 12 * (len(self._room) + STEP))):
             self._budget.spend(len(self._room) // 4 + STEP)
@@ -100,6 +103,7 @@ class Incumbent:
         self.goal = self.goal._replace(**{field: best})
 
     def resize(self, packed: bool) -> None:
+        """Use as many clusters as possible, or as few if `packed`, and then fix that number."""
         if packed:
             _push(
                 lambda: -len(self.found.chosen),
@@ -140,24 +144,24 @@ class Incumbent:
             self._solver = _solver(self._room, self.rules, self._budget)
 
     def take_best(self, end: int) -> None:
-        """Go through the candidates before `end` in order, and settle on each that some valid set still has."""
-        hopeful = np.arange(len(self._room)) < end
-        while self._budget.left > 4 * (len(hopeful) + STEP):
-            self._budget.spend(len(hopeful))
-            contenders = hopeful.copy()
-            contenders[self.found.chosen] = False
-            if not contenders.any() or (self.found.is_best and self.goal.fewest == self.goal.most):
+        """Go through the candidates before `end` in order, and fix each one that some valid set still includes."""
+        possible = np.arange(len(self._room)) < end
+        while self._budget.left > 4 * (len(possible) + STEP):
+            self._budget.spend(len(possible))
+            untried = possible.copy()
+            untried[self.found.chosen] = False
+            if not untried.any() or (self.found.is_best and self.goal.fewest == self.goal.most):
                 break
-            first = int(contenders.argmax())
-            settled = self._settled(first)
-            if len(settled) == self.goal.most:
+            first = int(untried.argmax())
+            fixed = self._fixed_before(first)
+            if len(fixed) == self.goal.most:
                 break
-            if not self.attempt(forced=np.append(settled, first)):
+            if not self.attempt(forced=np.append(fixed, first)):
                 # A later one in the same groups and with no more room would fail too.
                 alike = [rule.groups == rule.groups[first] for rule in _binding(self.rules)]
-                hopeful &= ~np.logical_and.reduce([self._room <= self._room[first], *alike])
-        self._forced = self._settled(end)
+                possible &= ~np.logical_and.reduce([self._room <= self._room[first], *alike])
+        self._forced = self._fixed_before(end)
 
-    def _settled(self, end: int) -> Ints:
+    def _fixed_before(self, end: int) -> Ints:
         chosen = self.found.chosen
         return np.concatenate([chosen[chosen < end], self._forced[self._forced >= end]])

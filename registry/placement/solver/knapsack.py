@@ -1,8 +1,9 @@
-"""Which groups to use when both their number and the number of clusters are bounded, and room is short.
+"""Chooses the groups to use when both their number and the number of clusters are bounded, and room is short.
 
-Charging a price for each cluster, in place of bounding their number, makes the groups independent and gives a ceiling
-on the room. Nearly always some price finds an answer or proves there is none. If not, the ceiling rules out most
-options, and dynamic programming settles the rest exactly: first among a few groups, which is enough when many tie.
+This is a multiple-choice knapsack, solved by Lagrangian relaxation. Charging a price for each cluster, instead of
+bounding their number, makes the groups independent and gives a ceiling on the room. Nearly always some price finds an
+answer or proves that there is none. If not, the ceiling rules out most options, and dynamic programming solves the rest
+exactly. It tries a core of a few groups first, which is enough when many groups tie.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ from registry.placement.storage.cells import Ints, Mask
 
 _IMPOSSIBLE = -(2**61)
 _LOWEST_PRICE = -(2**36)  # Times the number of clusters, this stays far from overflow.
-_CORES = 2, 8, 32, 128  # How many used groups, and as many unused, are reconsidered before all of them are.
+_CORES = 2, 8, 32, 128  # How many used groups, and as many unused, are revisited before all of them are.
 _FEW_GROUPS = 4  # Trying every choice of these is cheaper than a table as wide as the groups are large.
 
 
@@ -39,11 +40,11 @@ class _Priced:
     bound: int
     """The number of clusters that the price stands for."""
     value: Ints
-    """Of each option."""
+    """Each option's room less its price."""
     best: Ints
-    """Of each group."""
+    """The highest value among each group's options."""
     taken: Ints
-    """From each group."""
+    """How many clusters are taken from each group."""
 
     @property
     def used(self) -> Mask:
@@ -65,12 +66,12 @@ class Knapsack:
 
     def may_be_solved(self) -> bool:
         """False only when there is no answer. Much less work than `solve`, at worst."""
-        return all(priced.ceiling >= self._goal.replicas for priced in self._haggle())
+        return all(priced.ceiling >= self._goal.replicas for priced in self._search_prices())
 
     def solve(self, fill: Callable[[Ints], Ints | None]) -> Ints | None:
         """`fill` takes the roomiest clusters of the given groups, and returns them if they meet the goal."""
         tried: list[_Priced] = []
-        for priced in self._haggle():
+        for priced in self._search_prices():
             if priced.ceiling < self._goal.replicas:
                 return None
             is_new = not any((priced.used == earlier.used).all() for earlier in tried)
@@ -80,7 +81,7 @@ class Knapsack:
         found = (fill(groups) for groups in self._choices(tried))
         return next((chosen for chosen in found if chosen is not None), None)
 
-    def _haggle(self) -> Iterator[_Priced]:
+    def _search_prices(self) -> Iterator[_Priced]:
         """Close in on the price with the lowest ceiling, from choices of too many clusters and of too few."""
         low, high, price = _LOWEST_PRICE, int(self._options.room.max()), 0
         over = under = None
@@ -127,10 +128,10 @@ class Knapsack:
             for count in (count for count in _CORES if 4 * count <= len(optional)):
                 in_core = np.zeros(len(taken), np.bool_)
                 in_core[by_worth[taken[by_worth] > 0][:count]] = in_core[by_worth[taken[by_worth] == 0][-count:]] = True
-                groups = self._settle(as_blended | (viable & in_core[self._owner]), (taken > 0) & ~in_core)
+                groups = self._solve_exactly(as_blended | (viable & in_core[self._owner]), (taken > 0) & ~in_core)
                 if groups is not None:
                     yield groups
-        if (groups := self._settle(viable, required)) is not None:
+        if (groups := self._solve_exactly(viable, required)) is not None:
             yield groups
 
     def _undecided(self, priced: _Priced) -> tuple[Mask, Mask]:
@@ -143,8 +144,8 @@ class Knapsack:
         loss = np.where(used, best, np.maximum(best, displaced))[self._owner] - priced.value
         return loss <= margin, self._required | (used & (best - substitute > margin))
 
-    def _settle(self, viable: Mask, required: Mask) -> Ints | None:
-        """Find the most room for each number of optional groups and of clusters beyond the required groups' least."""
+    def _solve_exactly(self, viable: Mask, required: Mask) -> Ints | None:
+        """Dynamic programming: the most room for each number of optional groups and of clusters above the minimum."""
         self._budget.spend(len(viable) + STEP)
         is_alone = np.bincount(self._owner[viable], minlength=len(required)) == 1
         fixed = viable & (required & is_alone)[self._owner]

@@ -1,6 +1,7 @@
 """Solvers for several spread rules at once, a problem that is hard in general.
 
-A few candidates are tried in every combination. Among more, cheap attempts come first and then a bounded search.
+A few candidates are tried in every combination. Among more, each rule is first solved alone, which either proves that
+there is no answer or often gives one. Round-robin comes next, and a bounded backtracking search last.
 """
 
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from registry.placement.solver.backtracking import Backtracking
-from registry.placement.solver.classes import EquivalenceClasses, class_of_each, deal_evenly
+from registry.placement.solver.classes import EquivalenceClasses, class_of_each, round_robin
 from registry.placement.solver.one_rule import OneRule
 from registry.placement.solver.problem import NO_LIMIT, Budget, Found, Goal, Spread, roomiest_first
 from registry.placement.storage.cells import Ints
@@ -61,25 +62,25 @@ class ManyRules:
             self._budget.spend(len(found.chosen) * len(self._rules))
             if all(rule.holds(found.chosen) for rule in self._rules):
                 return found
-        chosen = self._deal(forced, goal)
+        chosen = self._round_robin(forced, goal)
         if chosen is None:
-            # Dealing does not plan for minimums, so give it a small set that meets them to start from.
+            # Round-robin does not plan for minimums, so give it a small set that meets them to start from.
             seed = self._backtrack(forced, Goal(1, goal.most, 0))
             if seed is None:
                 return None
-            chosen = self._deal(seed, goal)
+            chosen = self._round_robin(seed, goal)
         if chosen is None:
             chosen = self._backtrack(forced, goal)
         return None if chosen is None else Found(np.sort(chosen))
 
     @cached_property
-    def _kind(self) -> Ints:
+    def _class_ids(self) -> Ints:
         return class_of_each(self._rules, self._budget)
 
-    def _deal(self, forced: Ints, goal: Goal) -> Ints | None:
-        by_rank = EquivalenceClasses(self._kind, np.arange(len(self._room)), forced, self._budget)
-        return deal_evenly(by_rank, self._room, self._rules, goal, self._budget)
+    def _round_robin(self, forced: Ints, goal: Goal) -> Ints | None:
+        by_rank = EquivalenceClasses(self._class_ids, np.arange(len(self._room)), forced, self._budget)
+        return round_robin(by_rank, self._room, self._rules, goal, self._budget)
 
     def _backtrack(self, forced: Ints, goal: Goal) -> Ints | None:
-        by_room = EquivalenceClasses(self._kind, roomiest_first(self._room), forced, self._budget)
+        by_room = EquivalenceClasses(self._class_ids, roomiest_first(self._room), forced, self._budget)
         return Backtracking(by_room, self._room, self._rules, goal, self._budget).run()

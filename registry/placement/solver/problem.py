@@ -1,4 +1,4 @@
-"""The terms of a search, and the count of work that bounds it."""
+"""The vocabulary of the solvers: the goal, spread rules, a solution, and the budget that bounds a search."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +35,7 @@ class Budget:
 
     @contextmanager
     def at_most(self, units: int) -> Iterator[None]:
+        """Allow the enclosed work only this much of what is left."""
         held_back = max(self.left - units, 0)
         self.left -= held_back
         try:
@@ -44,7 +45,7 @@ class Budget:
 
     @contextmanager
     def with_reserve(self) -> Iterator[None]:
-        """For telling whether an answer exists, which must not fail because improving another used up the work."""
+        """Add the reserve, so that improving one answer cannot use up the work needed to find another."""
         self.left += self._reserve
         try:
             yield
@@ -69,6 +70,7 @@ class Spread:
     hard: bool
 
     def take(self, candidates: Ints) -> Self:
+        """The rule over these candidates only, renumbered in the order given."""
         return replace(self, groups=self.groups[candidates])
 
     def counts(self, chosen: Ints) -> Ints:
@@ -113,7 +115,7 @@ class Solver(Protocol):
 
 
 def forced_first(order: Ints, forced: Ints) -> Ints:
-    """`order` is a permutation of all candidates."""
+    """`order`, which is a permutation of all candidates, with the forced ones moved to the front."""
     if not len(forced):
         return order
     free = np.ones(len(order), np.bool_)

@@ -1,8 +1,8 @@
-"""Keeps a choice still when it is fed back as the current one.
+"""Keeps an answer from changing when it is fed back as `current`.
 
-A bounded search that starts from its own answer can get further than it did before. Replicas pin an answer down, but a
-plain choice of clusters would creep. So a valid current choice is only settled, never searched, and every searched
-choice is settled too: settling twice changes nothing.
+A bounded search that starts from its own answer can get further than it did before. Replica counts prevent that, but
+a plain choice of clusters would drift from one query to the next. So a valid current choice is only passed to `extend`,
+and so is the result of every search. Extending twice changes nothing.
 """
 
 from collections.abc import Sequence
@@ -11,25 +11,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from registry.placement.solver.classes import EquivalenceClasses, class_of_each, deal_evenly
+from registry.placement.solver.classes import EquivalenceClasses, class_of_each, round_robin
 from registry.placement.solver.problem import Budget, Goal, OutOfWorkError, Spread
 from registry.placement.storage.cells import Ints
 
 _WORK = 4_000_000
 
 
-def settle(chosen: Ints, end: int, goal: Goal, rules: Sequence[Spread]) -> Ints:
+def extend(chosen: Ints, end: int, goal: Goal, rules: Sequence[Spread]) -> Ints:
     """Add candidates from before `end` to a valid set, for as long as that makes no rule worse."""
     budget = Budget(_WORK)
     pool = np.union1d(chosen, np.arange(end))
     rules = [rule.take(pool) for rule in rules]
     chosen = pool.searchsorted(chosen)
     with suppress(OutOfWorkError):
-        kind = class_of_each(rules, budget)
+        class_ids = class_of_each(rules, budget)
         while len(chosen) < goal.most:
             bounds = [rule if rule.hard else _as_met_by(chosen, rule) for rule in rules]
-            grown = deal_evenly(
-                EquivalenceClasses(kind, np.arange(len(pool)), chosen, budget), np.ones_like(pool), bounds, goal, budget
+            grown = round_robin(
+                EquivalenceClasses(class_ids, np.arange(len(pool)), chosen, budget),
+                np.ones_like(pool),
+                bounds,
+                goal,
+                budget,
             )
             if grown is None or len(grown) == len(chosen):
                 break

@@ -1,6 +1,7 @@
-"""The storage under every column: one integer, or one short vector of them, for each row of the fleet.
+"""The storage under every column: one integer, or one short vector of them, for each row.
 
-A column that few rows use is a dict and one that many use is an array, so memory follows the cells in use.
+A column that few rows use is a dict, and one that many use is an array. Memory therefore grows with the cells in use,
+even if every cluster reports keys that no other has.
 """
 
 from collections.abc import Hashable, Iterable
@@ -30,7 +31,7 @@ class Extent:
 
 
 class Cells:
-    """A row without a cell reads as `blank`."""
+    """One column. A row without a cell reads as `blank`."""
 
     __slots__ = ("_blank", "_dense", "_dtype", "_extent", "_shape", "_sparse", "used")
 
@@ -48,7 +49,7 @@ class Cells:
         self.used += 1
         dense = self._dense
         if dense is not None and row >= len(dense):
-            dense = self._refit()
+            dense = self._resize()
         if dense is not None:
             dense[row] = cell
             return
@@ -68,17 +69,17 @@ class Cells:
             return
         self._dense[row] = self._blank
         if self.used * _SPARSE_FROM < self._extent.rows:
-            self._refit()
+            self._resize()
 
     def read(self, rows: Ints | None = None, width: int | None = None) -> Ints:
-        """A copy of the given rows' cells, or all rows' cells, which must not be written to.
+        """A copy of the given rows' cells. Without `rows`, all cells, as an array that must not be written to.
 
-        `width` cuts the given rows' vectors short.
+        With `rows`, `width` keeps only the first entries of each vector.
         """
         size = self._extent.rows
         dense = self._dense
         if dense is not None and len(dense) < size:
-            dense = self._refit()
+            dense = self._resize()
         if dense is not None:
             return dense[:size] if rows is None else dense[rows] if width is None else dense[rows, :width]
         if rows is None:
@@ -98,7 +99,7 @@ class Cells:
             dense[list(self._sparse)] = list(self._sparse.values())
         return dense
 
-    def _refit(self) -> Ints | None:
+    def _resize(self) -> Ints | None:
         """Catch up with the fleet's size: lengthen the array, or give it up if the column has become rare."""
         old, size = self._dense, self._extent.rows
         assert old is not None
@@ -112,7 +113,7 @@ class Cells:
 
 
 class Coded(Generic[ValueT]):
-    """A dictionary-coded column. Code 0 is "no value", and a code is used again once no row has its value."""
+    """A column that stores each distinct value as an integer code. 0 is "no value", and unused codes are recycled."""
 
     __slots__ = ("_spare", "cells", "codes", "counts", "values")
 
