@@ -37,10 +37,20 @@ def _by_rounding(replicas: int, weights: list[int], lower: list[int], upper: lis
     excess = sum(shares) - replicas
     if abs(excess) > _FEW_CORRECTIONS:
         return None
-    for _ in range(-excess):
-        shares[min((_due(n, weights[i]), i) for i, n in enumerate(shares) if n < upper[i])[1]] += 1
-    for _ in range(excess):
-        shares[max((_due(n - 1, weights[i]), i) for i, n in enumerate(shares) if n > lower[i])[1]] -= 1
+    if excess < 0:
+        next_due = [(_due(n, weights[i]), i) for i, n in enumerate(shares) if n < upper[i]]
+        for _ in range(-excess):
+            next_due.remove(earliest := min(next_due))
+            shares[i := earliest[1]] += 1
+            if shares[i] < upper[i]:
+                next_due.append((_due(shares[i], weights[i]), i))
+    elif excess > 0:
+        last_due = [(_due(n - 1, weights[i]), i) for i, n in enumerate(shares) if n > lower[i]]
+        for _ in range(excess):
+            last_due.remove(latest := max(last_due))
+            shares[i := latest[1]] -= 1
+            if shares[i] > lower[i]:
+                last_due.append((_due(shares[i] - 1, weights[i]), i))
     return shares
 
 

@@ -55,7 +55,7 @@ class FilterResult:
         self._explain = explain
         self.remaining = fleet.occupied()
         if visible_sets is not None:
-            self.remaining &= fleet.compute(lambda columns: columns.in_sets(visible_sets))
+            self.remaining = self.remaining & fleet.compute(lambda columns: columns.in_sets(visible_sets))
         self.count_remaining = int(np.count_nonzero(self.remaining))
         self.rejected: dict[str, int] = {}
         self.verdicts: list[Verdicts] = []
@@ -79,8 +79,9 @@ class FilterResult:
 
 def filter_clusters(fleet: FleetReader, query: PlacementQuery, now: datetime, result: FilterResult) -> Eligible:
     """Run every step. Rejections go into `result`, where the caller may already have made some of its own."""
-    for membership, message in _NOT_MEMBERS.items():
-        _filter_membership(fleet, membership, message, result)
+    if fleet.any_columns(_has_non_members):
+        for membership, message in _NOT_MEMBERS.items():
+            result.keep(fleet.compute(partial(_lacks_membership, membership)), membership, message)
     for each in filters_of(query):
         result.keep(fleet.compute(each.mask), each.reason, result.by_cluster(each.describe))
     current = _current_shares(fleet, query) if query.current else None
@@ -113,9 +114,12 @@ def free_amounts(fleet: FleetReader, resource: str, rows: Ints) -> Ints:
     return fleet.read_room(rows, lambda room, rows: room.free.read(resource, rows))
 
 
-def _filter_membership(fleet: FleetReader, membership: str, message: str, result: FilterResult) -> None:
-    if fleet.any_columns(lambda columns: membership in columns.membership.codes):
-        result.keep(~fleet.compute(lambda columns: columns.membership.has_any([membership])), membership, message)
+def _has_non_members(fleet: FleetColumns) -> bool:
+    return not fleet.membership.codes.keys().isdisjoint(_NOT_MEMBERS)
+
+
+def _lacks_membership(membership: str, fleet: FleetColumns) -> Mask:
+    return ~fleet.membership.has_any([membership])
 
 
 def _replicas_on_each(query: PlacementQuery) -> int:

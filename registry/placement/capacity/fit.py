@@ -106,4 +106,6 @@ class Rooms:
 
 
 def _nth_largest(values: Ints, n: int) -> int:
-    return int(np.partition(values, -n)[-n])
+    values = values.copy()
+    values.partition(-n)  # `np.partition` does the same, with overhead that shows in a plain query.
+    return int(values[-n])

@@ -65,8 +65,11 @@ class RoomColumns:
         fit = None
         for name, need in needs_of(requests).items():
             times = self.free.read(name, rows)
-            times //= need  # Leaves NOT_REPORTED as it is.
-            if not self.free.covers(name, len(self._clusters)):
+            if self.free.covers(name, len(self._clusters)):
+                unsigned = times.view(np.uint64)  # No amount is negative, and unsigned division is quicker.
+                unsigned //= need
+            else:
+                times //= need  # Leaves NOT_REPORTED as it is.
                 # The pod that every replica takes counts only where pods are reported.
                 times[times == NOT_REPORTED] = 0 if requests.get(name) else UNLIMITED
             fit = times if fit is None else np.minimum(fit, times, out=fit)

@@ -87,7 +87,7 @@ class FleetReader(ABC):
 
     @abstractmethod
     def occupied(self) -> Mask:
-        """For every row, whether it has a cluster."""
+        """For every row, whether it has a cluster. It must not be written to."""
 
     @abstractmethod
     def compute(self, read: Callable[["FleetColumns"], ArrayT]) -> ArrayT:
@@ -139,6 +139,8 @@ class FleetColumns(FleetReader):
         self._outdated: dict[str, Reservation] = {}
         """What `_room` still holds for the clusters whose reservation has changed."""
         self._vacant_rows: list[int] = []
+        self._occupied: Mask | None = None
+        """Cached until a cluster is added or removed, since every query starts from it."""
         self._generation = 0
         self._changed_at: list[int] = []
         """The generation of each row's last change."""
@@ -193,6 +195,7 @@ class FleetColumns(FleetReader):
             self.sorted_names.remove(name)
             self.name_hash.drop(row)
             self._vacant_rows.append(row)
+            self._occupied = None
 
     def set_reserved(self, name: str, amounts: Mapping[str, int], largest_pod: Mapping[str, int] | None = None) -> None:
         """Set what is subtracted from a cluster's `available`, in milli-units. It survives `put` and `remove`.
@@ -241,7 +244,7 @@ class FleetColumns(FleetReader):
 
     def in_sets(self, cluster_sets: Collection[str] | None) -> Mask:
         """The rows of the clusters in these sets. None means every set."""
-        return self.occupied() if cluster_sets is None else self.cluster_set.has_any(cluster_sets)
+        return self.occupied().copy() if cluster_sets is None else self.cluster_set.has_any(cluster_sets)
 
     def named(self, names: Iterable[str]) -> Mask:
         mask = np.zeros(self.extent.rows, np.bool_)
@@ -262,7 +265,10 @@ class FleetColumns(FleetReader):
         return self.name_hash.read(rows)
 
     def occupied(self) -> Mask:
-        return self.cluster_set.cells.read() > 0
+        if self._occupied is None:
+            self._occupied = self.cluster_set.cells.read() > 0
+            self._occupied.flags.writeable = False
+        return self._occupied
 
     def text_table(self, attribute: Literal["labels", "claims"]) -> TextTable:
         return self.labels if attribute == "labels" else self.claims
@@ -304,6 +310,7 @@ class FleetColumns(FleetReader):
             self._changed_at.append(0)
         row = self.row_of[name] = self._vacant_rows.pop()
         self.names[row] = name
+        self._occupied = None
         self.sorted_names.add(name)
         self.name_hash.add(row, stable_hash(name))
         return row

@@ -81,7 +81,9 @@ class Cells:
         if dense is not None and len(dense) < size:
             dense = self._resize()
         if dense is not None:
-            return dense[:size] if rows is None else dense[rows] if width is None else dense[rows, :width]
+            if rows is None:
+                return dense[:size]
+            return dense.take(rows, axis=0) if width is None else dense[rows, :width]  # `take` is quicker.
         if rows is None:
             return self._scatter(size)
         cells = self._blanks(len(rows))
