@@ -42,7 +42,7 @@ def zone_of(records: Mapping[str, str]) -> tuple[str, list[str]]:
         (kept if size <= MAX_ZONE_BYTES else left_out).append(key)
     body = "".join(records[key] for key in sorted(kept))
     # CoreDNS reloads whenever the serial differs, so it need not increase.
-    serial = zlib.crc32(body.encode())
+    serial = zlib.crc32(body.encode()) or 1  # With 0, the checksum of an empty zone, it does not start.
     head = (
         f"$ORIGIN {ORIGIN}.\n$TTL {TTL_SECONDS}\n"
         f"@ SOA ns.dns hostmaster {serial} 7200 1800 86400 {TTL_SECONDS}\n"
