@@ -8,7 +8,7 @@ BIN := .venv/bin
 # Modules are compiled when first used, which is far fewer than pip would compile, and then kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-fast lint format bench openapi conda-tools debian-tools
+.PHONY: help demo lab test test-fast lint format bench openapi conda-tools debian-tools lab-tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## /{printf "make %-9s %s\n", $$1, $$2}' Makefile
@@ -16,7 +16,10 @@ help: ## List the targets
 demo: .venv/.has-demo ## Join three real clusters and place a workload; KEEP=1 leaves them running
 	@exec $(BIN)/python -m testbed.demo $(if $(filter-out 0,$(KEEP)),--keep)
 
-test: conda-tools debian-tools ## Run every test; ARGS goes to pytest
+lab: .venv/.has-demo ## Run two clusters with real pods and the product on them, until Ctrl-C; needs root
+	@exec $(BIN)/python -m testbed.lab
+
+test: conda-tools debian-tools lab-tools ## Run every test; ARGS goes to pytest
 	$(BIN)/pytest --numprocesses $(WORKERS) $(ARGS)
 
 test-fast: .venv/.has-dev ## Run the tests that need no outside server
@@ -40,6 +43,9 @@ openapi: .venv/.has-dev ## Regenerate the spec in openapi/
 
 conda-tools: .venv/.has-dev
 	$(BIN)/python -m testbed.tools
+
+lab-tools: .venv/.has-dev
+	$(BIN)/python -m testbed.lab --prepare
 
 debian-tools:
 	@testbed/install-debian-tools

@@ -25,6 +25,12 @@ from testbed.tools import binary
 GO_ENV = {"GOGC": "300"}
 
 
+def write_signing_key(path: Path) -> None:
+    """The key with which an API server signs the tokens of ServiceAccounts."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    path.write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()))
+
+
 class Etcd(Process):
     def __init__(self, directory: Path) -> None:
         self.directory = directory
@@ -81,8 +87,7 @@ class KubeCluster(Process):
 
         tokens, key_file = self.directory / "tokens.csv", self.directory / "service-accounts.key"
         tokens.write_text(f"{self.token},admin,admin,system:masters\n")
-        key = ec.generate_private_key(ec.SECP256R1())
-        key_file.write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()))
+        write_signing_key(key_file)
         command: list[Argument] = [
             binary("kube-apiserver"),
             f"--etcd-servers={etcd.url}",

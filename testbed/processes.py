@@ -148,11 +148,15 @@ def wait_until(
 
 
 def run(
-    *command: Argument, stdin: str = "", check: bool = True, env: Mapping[str, str] | None = None
+    *command: Argument,
+    stdin: str = "",
+    check: bool = True,
+    env: Mapping[str, str] | None = None,
+    timeout: float = TIMEOUT,
 ) -> subprocess.CompletedProcess[str]:
     """Run a command to its end. A failure raises with what the command printed."""
     result = subprocess.run(
-        command, input=stdin, env=os.environ | dict(env or {}), capture_output=True, text=True, timeout=TIMEOUT
+        command, input=stdin, env=os.environ | dict(env or {}), capture_output=True, text=True, timeout=timeout
     )
     if check and result.returncode:
         raise ChildProcessError(f"{command[0]} exited with {result.returncode}\n{result.stdout}{result.stderr}")

@@ -7,6 +7,7 @@ import asyncio
 import fcntl
 import os
 import shutil
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +29,7 @@ class Package:
 
 
 PACKAGES = (
-    Package("kubernetes-server", "1.34.3", ("kube-apiserver", "kube-controller-manager")),
+    Package("kubernetes-server", "1.34.3", ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet")),
     Package("kubernetes-client", "1.34.3", ("kubectl",)),
     Package("etcd", "3.4.16", ("etcd",)),
     Package("postgresql", "17.10", ("postgres", "initdb", "pg_ctl", "pg_dump", "pg_restore", "pg_isready", "psql")),
@@ -45,19 +46,30 @@ def binary(name: str, root: Path | None = None) -> Path:
     if name in FROM_PATH:
         return _on_path(*FROM_PATH[name])
     package = _PACKAGE_OF[name]
-    root = (root or Path(os.environ.get("CLUSTER_REGISTRY_TOOLS", CHECKOUT / ".tools"))).resolve()
-    prefix = root / f"{package.name}-{package.version}"
-    complete = prefix / ".complete"
+
+    def install(prefix: Path) -> None:
+        with ThreadPoolExecutor(1) as pool:  # In a thread, because the caller may be inside an event loop.
+            pool.submit(asyncio.run, _install(package, prefix)).result()
+
+    root = (root or tools_directory()).resolve()
+    return made_once(root / f"{package.name}-{package.version}", install) / "bin" / name
+
+
+def tools_directory() -> Path:
+    return Path(os.environ.get("CLUSTER_REGISTRY_TOOLS", CHECKOUT / ".tools")).resolve()
+
+
+def made_once(folder: Path, make: Callable[[Path], None]) -> Path:
+    """Fill the folder unless that has been done, by this process or any other."""
+    complete = folder / ".complete"
     if not complete.exists():
-        root.mkdir(parents=True, exist_ok=True)
-        with (root / f"{package.name}.lock").open("w") as lock:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with folder.with_name(f"{folder.name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not complete.exists():
-                # In a thread, because the caller may be inside an event loop.
-                with ThreadPoolExecutor(1) as pool:
-                    pool.submit(asyncio.run, _install(package, prefix)).result()
+                make(folder)
                 complete.touch()
-    return prefix / "bin" / name
+    return folder
 
 
 async def _install(package: Package, prefix: Path) -> None:
