@@ -197,7 +197,7 @@ def main() -> None:
         parser.error(f"in less than {_SHORTEST_MINUTES} minutes, a log that is never compacted would pass")
     with Postgres() as postgres, scratch_directory() as directory, ExitStack() as stack:
         url, flags = postgres.create_database(), [f"--log-retention-seconds={_LOG_SECONDS}"]
-        # The first to start leads, so the first kill also hands the duties over.
+        # The first to start leads, so the first kill also changes the leader.
         victim, steady = (
             stack.enter_context(RegistryProcess(directory, lease_seconds=_LEASE_SECONDS, database_url=url, flags=flags))
             for _ in range(2)

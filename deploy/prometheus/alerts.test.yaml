@@ -49,7 +49,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: cluster-registry, severity: critical}
             exp_annotations:
-              summary: "No process runs the background duties, so health, failover and key rotation have stopped."
+              summary: "No process is the leader, so health, failover and key rotation have stopped."
 
   - name: one replica is enough to tell of a pause
     interval: 1m

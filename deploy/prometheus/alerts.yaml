@@ -21,7 +21,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No process runs the background duties, so health, failover and key rotation have stopped.
+          summary: No process is the leader, so health, failover and key rotation have stopped.
 
       - alert: ClusterRegistryFailoverPaused
         expr: max by (job) (cluster_registry_failover_paused) == 1
