@@ -25,6 +25,7 @@ from claims_agent.kube.api import KubeApi, Object, Resource
 from claims_agent.work import ownership
 from claims_agent.work.applied_work import AppliedResource, AppliedWorkStore, ObjectKey
 from claims_agent.work.deletion_guard import holds_others
+from claims_agent.work.health.tracker import HealthTracker
 from registry.schema.errors import Conflict
 from registry.schema.work_manifests import dig, group_kind
 from registry.schema.work_protocol import WantedObject
@@ -41,8 +42,7 @@ class ApplyCache:
     """A digest of each object as it was after the last apply."""
     foreign: set[ObjectKey] = field(default_factory=set)
     """Objects that were found to be someone else's."""
-    unavailable_since: dict[ObjectKey, float] = field(default_factory=dict)
-    faults: dict[ObjectKey, str | None] = field(default_factory=dict)
+    health: HealthTracker = field(default_factory=HealthTracker)
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,14 @@
 """Builds the conditions of a work and its objects (Applied, Available, Degraded), with the Work API's reasons."""
 
 from claims_agent.errors import KubeError
-from claims_agent.kube.api import Object
-from claims_agent.work import health
+from claims_agent.kube.api import KubeApi, Object
 from claims_agent.work.applied_work import AppliedResource
 from claims_agent.work.apply import ApplyCache
+from claims_agent.work.feedback import feedback
+from claims_agent.work.health.kinds import Health
 from registry.schema.errors import Refusal
 from registry.schema.work_manifests import is_secret
-from registry.schema.work_protocol import Finding, ObjectOutcome, Order, Outcome, WantedObject, no, yes
-
-DEGRADED_AFTER_SECONDS = 600
-"""An object that has been unavailable for this long is degraded, whatever its controller says."""
+from registry.schema.work_protocol import COMPLETE, Finding, ObjectOutcome, Order, Outcome, WantedObject, no, yes
 
 _IMMUTABLE_WORDS = ("immutable", "Forbidden: updates to ", "may not change", "may not be changed", "cannot change")
 _AS_EXPECTED = no("AsExpected")
@@ -24,33 +22,26 @@ def of_object(
     live: Object | None,
     problem: Finding | None,
     cache: ApplyCache,
-    now: float,
+    agent_kube: KubeApi,
 ) -> ObjectOutcome:
     identifier = entry.model_dump(exclude={"ordinal", "uid"})
     if problem:
+        cache.health.forget(entry)
         unknown = Finding(status="Unknown", reason="NotApplied")
         return ObjectOutcome(**identifier, applied=problem, available=unknown, degraded=yes(problem.reason))
-    if live is None:
-        fault = cache.faults.get(entry.key)
-        current = health.Health(fault is None, "it finished and was cleaned up", fault)
-    else:
-        current = health.check(live)
-    fault = cache.faults[entry.key] = current.fault
-    if current.available:
-        cache.unavailable_since.pop(entry.key, None)
-    elif now - cache.unavailable_since.setdefault(entry.key, now) >= DEGRADED_AFTER_SECONDS:
-        fault = fault or f"it has not been available for over {DEGRADED_AFTER_SECONDS} s"
+    health = cache.health.assess(agent_kube, entry, live)
+    reason = COMPLETE if health.finished else "Available"
     return ObjectOutcome(
         **identifier,
         applied=_LEFT_ALONE if entry.key in cache.foreign else _APPLIED,
-        available=yes("Available", current.message) if current.available else no("NotAvailable", current.message),
-        degraded=yes("Failing", fault) if fault else _AS_EXPECTED,
-        feedback=[health.feedback(live, rule) for rule in wanted.feedback if live and not is_secret(live)],
+        available=yes(reason, health.message) if health.available else no("NotAvailable", health.message),
+        degraded=yes("Failing", health.fault) if health.fault else _AS_EXPECTED,
+        feedback=[feedback(live, rule) for rule in wanted.feedback if live and not is_secret(live)],
     )
 
 
 def of_work(
-    desired: Order, objects: list[ObjectOutcome], problem: Finding | None, scaled: Object | None = None
+    desired: Order, objects: list[ObjectOutcome], problem: Finding | None, scaled: Health | None = None
 ) -> Outcome:
     """Combine the objects' statuses into the work's. `problem` is a failure that concerns none of `objects`."""
     refused = [(each, each.applied) for each in objects if not each.applied.holds]
@@ -72,8 +63,9 @@ def of_work(
         applied=failed or yes("AppliedWorkComplete"),
         available=available,
         degraded=degraded_condition,
-        replicas=health.count(scaled or {}, "spec", "replicas"),
-        ready_replicas=health.count(scaled or {}, "status", "readyReplicas"),
+        replicas=scaled.wanted if scaled else 0,
+        ready_replicas=scaled.ready if scaled else 0,
+        unschedulable_replicas=scaled.unschedulable if scaled else 0,
         objects=objects,
     )
 

@@ -95,7 +95,8 @@ class WorkController:
                 return
             if status.applied.holds and work.desired.action == "Apply":
                 work.retry_seconds = _FIRST_RETRY_SECONDS
-                self._queue.requeue_after(key, _RESYNC_SECONDS * random.uniform(0.5, 1))
+                resync_seconds = _RESYNC_SECONDS * random.uniform(0.5, 1)
+                self._queue.requeue_after(key, min(resync_seconds, work.cache.health.recheck_seconds()))
             elif status.applied.holds:
                 self._forget(key)
         if status != work.reported:

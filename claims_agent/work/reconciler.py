@@ -121,8 +121,9 @@ class WorkReconciler:
         unwanted = [] if outdated else _unwanted(applied_work, items)
         problem = self._release(applier, applied_work, unwanted)
         self._applied_works.save(applied_work)
-        scaled = next((item.live for item in items if item.wanted.scaled), None)
-        return conditions.of_work(desired, [self._object_status(item) for item in items], problem, scaled)
+        objects = [self._object_status(item) for item in items]
+        scaled = next((self._cache.health.latest.get(item.entry.key) for item in items if item.wanted.scaled), None)
+        return conditions.of_work(desired, objects, problem, scaled)
 
     def _record(self, applier: Applier, item: _Item, applied_work: AppliedWork) -> None:
         try:
@@ -209,7 +210,7 @@ class WorkReconciler:
         return conditions.of_error(error, privileged=self._desired.privileged, secret=secret)
 
     def _object_status(self, item: _Item) -> ObjectOutcome:
-        return conditions.of_object(item.entry, item.wanted, item.live, item.problem, self._cache, time.monotonic())
+        return conditions.of_object(item.entry, item.wanted, item.live, item.problem, self._cache, self._context.kube)
 
 
 def _entry(ordinal: int, wanted: WantedObject) -> AppliedResource:

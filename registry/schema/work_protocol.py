@@ -125,6 +125,8 @@ class Outcome(Findings):
     version: int
     replicas: Count = 0
     ready_replicas: Count = 0
+    unschedulable_replicas: Count = 0
+    """Replicas of the scaled workload that no node can take, or that the cluster refuses to admit."""
     objects: list[ObjectOutcome] = Field(default_factory=list, max_length=MAX_MANIFESTS)
     """In the same order as the desired objects."""
     kept: list[KeptObject] = Field(default_factory=list, max_length=MAX_KEPT_OBJECTS)

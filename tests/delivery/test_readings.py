@@ -2,10 +2,13 @@
 
 import pytest
 
-from claims_agent.work import conditions, health
+from claims_agent.work import conditions
 from claims_agent.work.applied_work import AppliedResource
 from claims_agent.work.apply import ApplyCache
 from claims_agent.work.client import within
+from claims_agent.work.feedback import feedback
+from claims_agent.work.health.kinds import check
+from claims_agent.work.health.tracker import HealthTracker
 from registry.schema.work_feedback import FeedbackRule
 from registry.schema.work_protocol import Order, WantedObject
 from tests.delivery.manifests import deployment, job, named
@@ -56,14 +59,13 @@ def says(type_, status="True"):
 )
 def test_built_in_readings(manifest, status, available, fault):
     found = manifest | {"metadata": {"generation": 2}, "status": {"observedGeneration": 2} | status}
-    reading = health.check(found)
+    reading = check(found)
     assert (reading.available, reading.fault) == (available, fault)
 
 
 def test_an_object_that_stays_unavailable_becomes_degraded():
-    memory, wanted = ApplyCache(), WantedObject(manifest=POD)
-    seen = [conditions.of_object(AppliedResource(ordinal=0), wanted, POD, None, memory, now) for now in (0, 599, 600)]
-    assert [each.degraded.holds for each in seen] == [False, False, True]
+    tracker = HealthTracker(iter((0, 599, 600)).__next__)
+    assert [bool(tracker.assess(None, AppliedResource(ordinal=0), POD).fault) for _ in range(3)] == [False, False, True]
 
 
 @pytest.mark.parametrize(
@@ -81,13 +83,15 @@ def test_an_object_that_stays_unavailable_becomes_degraded():
 )
 def test_feedback_is_typed_and_bounded(path, type_, expected):
     found = {"status": {"count": 3, "done": False, "ips": ["a", "b"], "long": "x" * 1025} | says("Ready")}
-    value = health.feedback(found, FeedbackRule(name="n", json_path=path, type=type_))
+    value = feedback(found, FeedbackRule(name="n", json_path=path, type=type_))
     assert value.model_dump() == {"name": "n"} | expected
 
 
 def test_an_outcome_that_is_too_large_keeps_its_verdict():
     wanted = WantedObject(manifest=POD, feedback=[FeedbackRule(name="n", json_path=".long")])
-    each = conditions.of_object(AppliedResource(ordinal=0), wanted, POD | {"long": "x" * 1000}, None, ApplyCache(), 0)
+    each = conditions.of_object(
+        AppliedResource(ordinal=0), wanted, POD | {"long": "x" * 1000}, None, ApplyCache(), None
+    )
     order = Order(namespace="n", name="w", version=1, action="Apply", privileged=False, issued_at=0, written_at=0)
     outcome = conditions.of_work(order, [each] * 10, None)
     assert within(outcome, 20_000) == outcome

@@ -3,10 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import orjson
-
 from claims_agent.kube.api import Object
-from registry.schema.work_feedback import MAX_FEEDBACK_LENGTH, FeedbackRule, FeedbackType, FeedbackValue, compile_path
 from registry.schema.work_manifests import dig, group_kind
 
 _STUCK_CONTAINERS = {
@@ -18,7 +15,6 @@ _STUCK_CONTAINERS = {
     "ImagePullBackOff",
     "InvalidImageName",
 }
-_TYPES: dict[type, FeedbackType] = {bool: "Boolean", int: "Integer", float: "Number", str: "String"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +23,12 @@ class Health:
     message: str = ""
     fault: str | None = None
     """Set if the object is degraded: the reason why waiting will not make it available."""
+    finished: bool = False
+    """It has run to its end, and succeeded."""
+    wanted: int = 0
+    ready: int = 0
+    unschedulable: int = 0
+    """Replicas that no node can take, or that the cluster refuses to admit."""
 
 
 def check(live: Object) -> Health:
@@ -39,21 +41,6 @@ def check(live: Object) -> Health:
 def count(live: Object, *keys: str) -> int:
     value = dig(live, *keys)
     return value if type(value) is int and 0 <= value < 2**31 else 0
-
-
-def feedback(live: Object, rule: FeedbackRule) -> FeedbackValue:
-    matches = compile_path(rule.json_path).findall(live)
-    if not matches or matches == [None]:
-        return FeedbackValue(name=rule.name, problem="NotFound")
-    value = matches[0] if len(matches) == 1 else matches
-    type_ = "Json" if rule.type == "Json" else _TYPES.get(type(value), "Json")
-    if rule.type not in (None, type_) and (rule.type, type_) != ("Number", "Integer"):
-        return FeedbackValue(name=rule.name, type=type_, problem="WrongType")
-    if type_ == "Json":
-        value = orjson.dumps(value).decode()
-    if isinstance(value, str) and len(value) > MAX_FEEDBACK_LENGTH:
-        return FeedbackValue(name=rule.name, type=type_, problem="TooLarge")
-    return FeedbackValue.model_validate({"name": rule.name, "type": rule.type or type_, "value": value})
 
 
 def _condition(live: Object, type_: str, status: str = "True") -> str | None:

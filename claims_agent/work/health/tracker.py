@@ -1,0 +1,52 @@
+"""The health of one work's objects over time: how long each has been unavailable, and when to look again."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from claims_agent.kube.api import KubeApi, Object
+from claims_agent.work.applied_work import AppliedResource, ObjectKey
+from claims_agent.work.health.kinds import Health, check, count
+
+DEGRADED_AFTER_SECONDS = 600
+"""An object that has been unavailable for this long is degraded, whatever its controller says."""
+
+_FIRST_RECHECK_SECONDS = 2.0
+_LAST_RECHECK_SECONDS = 15.0
+
+
+class HealthTracker:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self.latest: dict[ObjectKey, Health] = {}
+        self._clock = clock
+        self._unavailable_since: dict[ObjectKey, float] = {}
+
+    def assess(self, kube: KubeApi, entry: AppliedResource, live: Object | None) -> Health:
+        """`live` is None for a Job that its time to live has deleted."""
+        key, now = entry.key, self._clock()
+        if live is None:
+            fault = self.latest[key].fault if key in self.latest else None
+            health = Health(fault is None, "it finished and was cleaned up", fault, finished=fault is None)
+        else:
+            health = replace(
+                check(live), wanted=count(live, "spec", "replicas"), ready=count(live, "status", "readyReplicas")
+            )
+        self.latest[key] = health
+        if health.available:
+            self._unavailable_since.pop(key, None)
+        elif now - self._unavailable_since.setdefault(key, now) >= DEGRADED_AFTER_SECONDS and not health.fault:
+            return replace(health, fault=f"it has not been available for over {DEGRADED_AFTER_SECONDS} s")
+        return health
+
+    def forget(self, entry: AppliedResource) -> None:
+        """For an object that could not be applied, whose health is therefore unknown."""
+        self.latest.pop(entry.key, None)
+        self._unavailable_since.pop(entry.key, None)
+
+    def recheck_seconds(self) -> float:
+        """How soon to look again. Pods are not watched, so what is unavailable is polled, ever less often."""
+        if not self._unavailable_since:
+            return math.inf
+        waited = self._clock() - max(self._unavailable_since.values())
+        return min(max(_FIRST_RECHECK_SECONDS, waited / 10), _LAST_RECHECK_SECONDS)
