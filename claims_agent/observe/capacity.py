@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from claims_agent.kube.api import Object
-from claims_agent.observe.node_capacity import group_nodes
 from claims_agent.observe.pods import FrozenAmounts, Pod, freeze
 from registry.schema.clusters import NodeGroup, Resources
 from registry.schema.limits import MAX_RESOURCE_NAMES, MAX_USAGE_ENTRIES
 from registry.schema.names import is_label_key
+from registry.schema.node_groups import group_nodes
 from registry.schema.pod_requests import Amounts, add, clamped_amounts
 from registry.schema.quantities import format_resources
 

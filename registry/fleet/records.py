@@ -1,5 +1,7 @@
 """How clusters and cluster sets are stored."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from operator import attrgetter
 from typing import Literal, Self
@@ -20,10 +22,20 @@ from registry.schema.clusters import (
     Resources,
     Source,
 )
+from registry.schema.node_pools import ElasticPool, NodePool
+from registry.schema.pod_requests import Amounts, add
+from registry.schema.quantities import format_resources, parse_resources
 from registry.schema.taints import Taint
 
 ConditionType = Literal[
-    "Unreachable", "NotReady", "IdentityConflict", "IdentityChanged", "ClaimsRejected", "LabelsRejected", "ClockSkew"
+    "Unreachable",
+    "NotReady",
+    "IdentityConflict",
+    "IdentityChanged",
+    "ClaimsRejected",
+    "LabelsRejected",
+    "ClockSkew",
+    "CapacityIncomplete",
 ]
 Quantities = dict[str, str]
 
@@ -33,6 +45,20 @@ _TAINT_OF_CONDITION = {
     "IdentityConflict": taints.IDENTITY_CONFLICT_TAINT,
     "IdentityChanged": taints.IDENTITY_CONFLICT_TAINT,
 }
+
+
+@dataclass(frozen=True, slots=True)
+class StoredNodePool:
+    """A `NodePool` in less memory, which is not validated again each time that it is loaded."""
+
+    labels: dict[str, str]
+    varying_labels: dict[str, list[str | None]]
+    more_labels: bool
+    taints: tuple[Taint, ...]
+    allocatable: Quantities
+    available: Quantities
+    node_room: tuple[tuple[int, Quantities], ...]
+    usage: dict[str, Quantities]
 
 
 class ClusterRecord(Record):
@@ -56,6 +82,7 @@ class ClusterRecord(Record):
     annotations: dict[str, str] = Field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
     endpoint: Endpoint | None = None
+    elastic: tuple[ElasticPool, ...] = ()
 
     reported_labels: dict[str, str] = Field(default_factory=dict)
     claims: dict[str, str] = Field(default_factory=dict)
@@ -66,6 +93,11 @@ class ClusterRecord(Record):
     node_room: tuple[tuple[int, Quantities], ...] | None = None
     usage: dict[str, Quantities] = Field(default_factory=dict)
     """By placement, as `namespace/name`, from the same report as `available`."""
+    node_pools: tuple[StoredNodePool, ...] | None = None
+    """None where nothing is known of the nodes' labels and taints, as with an agent of 0.1.0."""
+    reported_elastic: tuple[ElasticPool, ...] = ()
+    quota_room: dict[str, Quantities] | None = None
+    """By namespace, how much more its pods may request."""
 
     conditions: tuple[Condition, ...] = ()
     """Only abnormal conditions are present. Health and the registry's own taints are derived from them."""
@@ -95,6 +127,11 @@ class ClusterRecord(Record):
     @property
     def all_labels(self) -> dict[str, str]:
         return self.reported_labels | self.labels if self.reported_labels else self.labels
+
+    @property
+    def effective_elastic(self) -> tuple[ElasticPool, ...]:
+        """The admin's pools replace the agent's, since both may describe the same nodes."""
+        return self.elastic or self.reported_elastic
 
     @property
     def all_taints(self) -> tuple[Taint, ...]:
@@ -145,6 +182,7 @@ class ClusterRecord(Record):
             node_room=None
             if self.node_room is None
             else [NodeGroup.model_construct(count=count, free=free) for count, free in self.node_room],
+            elastic=list(self.elastic) or None,
             endpoint=self.endpoint,
             key_thumbprint=self.key_thumbprint,
             created_at=self.created_at,
@@ -152,12 +190,36 @@ class ClusterRecord(Record):
         )
 
 
-_CHURNING = {"revision", "described", "allocatable", "available", "node_room", "usage", "heard_at", "healthy_since"}
+_CAPACITY = {"allocatable", "available", "node_room", "usage", "node_pools", "reported_elastic", "quota_room"}
+_CHURNING = {"revision", "described", "heard_at", "healthy_since", *_CAPACITY}
 _description = attrgetter(*ClusterRecord.model_fields.keys() - _CHURNING)
 
 
 def stored_node_room(groups: list[NodeGroup] | None) -> tuple[tuple[int, Quantities], ...] | None:
     return None if groups is None else tuple((group.count, group.free) for group in groups)
+
+
+def stored_node_pools(pools: Sequence[NodePool] | None) -> tuple[StoredNodePool, ...] | None:
+    return None if pools is None else tuple(map(_stored_pool, pools))
+
+
+def _stored_pool(pool: NodePool) -> StoredNodePool:
+    available = pool.available
+    if not available:
+        total: Amounts = {}
+        for group in pool.node_room:
+            add(total, parse_resources(group.free), group.count)
+        available = format_resources(total)
+    return StoredNodePool(
+        labels=pool.labels,
+        varying_labels=pool.varying_labels,
+        more_labels=pool.more_labels,
+        taints=tuple(pool.taints),
+        allocatable=pool.allocatable,
+        available=available,
+        node_room=tuple((group.count, group.free) for group in pool.node_room),
+        usage=pool.usage,
+    )
 
 
 class ClusterSetRecord(Record):

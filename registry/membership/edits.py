@@ -34,7 +34,7 @@ def admin_taints(field: str, wanted: Sequence[Taint], old: Sequence[Taint], now:
 
 
 def apply_patch(cluster: ClusterRecord, patch: ClusterPatch, now: float) -> ClusterRecord:
-    given = patch.model_dump(exclude_unset=True, exclude={"taints"})
+    given = patch.model_dump(exclude_unset=True, exclude={"taints", "elastic", "cluster_set"})
     present = {
         "labels": cluster.labels,
         "annotations": cluster.annotations,
@@ -53,6 +53,8 @@ def apply_patch(cluster: ClusterRecord, patch: ClusterPatch, now: float) -> Clus
     }
     if "taints" in patch.model_fields_set:
         changes["taints"] = admin_taints("taints", patch.taints or (), cluster.taints, now)
+    if "elastic" in patch.model_fields_set:
+        changes["elastic"] = tuple(patch.elastic or ())
     return cluster.replace(**changes)
 
 
@@ -66,6 +68,10 @@ def describe_edit(old: ClusterRecord, new: ClusterRecord) -> str:
     parts += [f"annotation {key}" for key in keys if old.annotations.get(key) != new.annotations.get(key)]
     if old.endpoint != new.endpoint:
         parts.append(f"endpoint {new.endpoint.server}" if new.endpoint else "endpoint-")
+    if old.elastic != new.elastic:
+        parts.append(
+            f"elastic up to {sum(pool.max_nodes for pool in new.elastic)} nodes" if new.elastic else "elastic-"
+        )
     if old.cluster_set != new.cluster_set:
         parts.append(f"cluster set {new.cluster_set}")
     return ", ".join(parts)

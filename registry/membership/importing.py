@@ -1,11 +1,12 @@
 """Declared clusters: those that an admin describes, with no agent. An import is all or nothing."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from registry.fleet.cluster_index import ClusterIndex
 from registry.fleet.fleet import Fleet
-from registry.fleet.records import CLUSTER, ClusterRecord, stored_node_room
+from registry.fleet.records import CLUSTER, ClusterRecord, StoredNodePool, stored_node_pools, stored_node_room
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
 from registry.membership.administration import store_edit
@@ -14,7 +15,11 @@ from registry.membership.edits import admin_taints, refuse_reserved
 from registry.schema.base import timestamp
 from registry.schema.clusters import ClusterImport, DeclaredCluster, ImportResult, Resources
 from registry.schema.errors import Conflict, Invalid
+from registry.schema.limits import MAX_NODE_GROUPS
 from registry.schema.names import DEFAULT_CLUSTER_SET
+from registry.schema.node_groups import FrozenAmounts, group_pools
+from registry.schema.pod_requests import Amounts, add
+from registry.schema.quantities import format_resources, parse_resources
 
 _VERSION_CLAIM = "kubeversion.open-cluster-management.io"
 
@@ -82,6 +87,14 @@ def _given_fields(where: str, item: DeclaredCluster, old: ClusterRecord | None, 
     fields: dict[str, Any] = {name: getattr(item, name) or {} for name in given & {"labels", "annotations", "claims"}}
     if "taints" in given:
         fields["taints"] = admin_taints(f"{where}.taints", item.taints or (), old.taints if old else (), now)
+    if "node_pools" in given:
+        fields["node_pools"] = stored_node_pools(item.node_pools)
+        if item.node_pools is not None:
+            fields |= _of_untainted(fields["node_pools"])
+    if "elastic" in given:
+        fields["elastic"] = tuple(item.elastic or ())
+    if "quota_room" in given:
+        fields["quota_room"] = item.quota_room
     if "resources" in given:
         fields |= dict(item.resources or Resources())
     if "node_room" in given:
@@ -95,6 +108,24 @@ def _given_fields(where: str, item: DeclaredCluster, old: ClusterRecord | None, 
     elif "claims" in given and (old is None or old.kubernetes_version == old.claims.get(_VERSION_CLAIM)):
         fields["kubernetes_version"] = fields["claims"].get(_VERSION_CLAIM, old and old.kubernetes_version)
     return fields
+
+
+def _of_untainted(pools: Sequence[StoredNodePool]) -> dict[str, Any]:
+    """The totals and node groups that an agent would report beside these pools."""
+    allocatable: Amounts = {}
+    available: Amounts = {}
+    shapes: Counter[FrozenAmounts] = Counter()
+    for pool in pools:
+        if all(taint.effect == "PreferNoSchedule" for taint in pool.taints):
+            add(allocatable, parse_resources(pool.allocatable))
+            add(available, parse_resources(pool.available))
+            for count, free in pool.node_room:
+                shapes[tuple(parse_resources(free).items())] += count
+    return {
+        "allocatable": format_resources(allocatable),
+        "available": format_resources(available),
+        "node_room": stored_node_room(group_pools([shapes], MAX_NODE_GROUPS)[0]),
+    }
 
 
 def _refuse_repeats(field: str, values: list[str]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from registry.fleet.fleet import Fleet
 from registry.fleet.heartbeats import HeartbeatTracker
-from registry.fleet.records import CLUSTER, ClusterRecord, ConditionType, stored_node_room
+from registry.fleet.records import CLUSTER, ClusterRecord, ConditionType, stored_node_pools, stored_node_room
 from registry.fleet.transaction import Transaction
 from registry.identity.agent_tokens import CREDENTIAL, AgentTokens, CredentialRecord
 from registry.identity.callers import Agent
@@ -90,6 +90,9 @@ def _with_state(cluster: ClusterRecord, state: ClusterState, reportable: Collect
         available=state.resources.available,
         node_room=stored_node_room(state.node_room),
         usage=state.usage,
+        node_pools=stored_node_pools(state.node_pools),
+        reported_elastic=tuple(state.elastic or ()),
+        quota_room=state.quota_room,
     )
     for type_, (reason, message) in _warnings(state, reportable).items():
         cluster = cluster.with_condition(type_, reason, message, now) if message else cluster.without_condition(type_)

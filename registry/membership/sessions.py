@@ -73,6 +73,7 @@ class Sessions:
             epoch=epoch,
             heartbeat_seconds=self._heartbeat_seconds,
             reportable_labels=self._reportable_labels,
+            state_fields=protocol.ADDED_STATE_FIELDS,
             **dict(admission_of(self._clusters[self._tokens.holder_of(thumbprint).name])),
         )
 

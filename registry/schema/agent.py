@@ -3,17 +3,18 @@
 No step depends on the agent's clock: freshness comes from the registry's nonces, and order from (epoch, sequence).
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
+from pydantic.alias_generators import to_camel
 
 from registry.schema import limits
-from registry.schema.base import Count, Flag, Input, Model, PositiveCount
+from registry.schema.base import Count, Flag, Input, Model, PositiveCount, is_none
 from registry.schema.claims import ClaimName, Claims
 from registry.schema.clusters import KubernetesVersion, Membership, NodeRoom, Resources, ServedApis
 from registry.schema.jose import Jwk
 from registry.schema.names import ClusterId, DnsLabel, Labels
-from registry.schema.quantities import ResourceList
+from registry.schema.node_pools import ElasticPools, NodePools, QuotaRoom, Usage
 
 JOIN_TYPE = "cr-join+jws"
 SESSION_TYPE = "cr-session+jws"
@@ -78,6 +79,8 @@ class Session(Admission):
     heartbeat_seconds: float
     reportable_labels: list[str]
     """The label keys that a report may set."""
+    state_fields: list[str] = Field(default_factory=list)
+    """The fields of a report's state that this registry accepts, beyond those of 0.1.0."""
 
 
 class HeartbeatReply(Model):
@@ -115,10 +118,26 @@ class ClusterState(Input):
     resources: Resources = Field(default_factory=Resources)
     node_room: NodeRoom | None = None
     """Free capacity on single nodes, in groups of similar nodes."""
-    usage: dict[Annotated[str, Field(max_length=127)], ResourceList] = Field(
-        default_factory=dict, max_length=limits.MAX_USAGE_ENTRIES
-    )
+    usage: Usage = Field(default_factory=dict)
     """Requests, `pods` included, of the bound pods labelled with each placement, by `namespace/name`."""
+    node_pools: NodePools | None = Field(default=None, exclude_if=is_none)
+    """All nodes that are Ready and not cordoned, tainted ones too. `resources` and `nodeRoom` cover the untainted."""
+    elastic: ElasticPools | None = Field(default=None, exclude_if=is_none)
+    """The nodes that the cluster's autoscaler can add."""
+    quota_room: QuotaRoom | None = Field(default=None, exclude_if=is_none)
+    """By namespace, how much more its ResourceQuotas let its pods request."""
+    capacity_problem: Message | None = Field(default=None, exclude_if=is_none)
+    """What the agent may not read, or had to leave out, of the cluster's capacity."""
+
+    def accepted_by(self, session: Session) -> Self:
+        """Without the fields that this session's registry would refuse as unknown."""
+        unknown = [name for name in _ADDED_STATE_FIELDS if to_camel(name) not in session.state_fields]
+        return self.replace(**dict.fromkeys(unknown))
+
+
+_ADDED_STATE_FIELDS = ("node_pools", "elastic", "quota_room", "capacity_problem")
+ADDED_STATE_FIELDS = [to_camel(name) for name in _ADDED_STATE_FIELDS]
+"""The fields of `ClusterState` that 0.1.0 does not have."""
 
 
 class Report(Input):

@@ -6,9 +6,11 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from registry.schema import limits
-from registry.schema.base import Input, Model, PositiveCount, is_none
+from registry.schema.base import Input, Model, is_none
 from registry.schema.claims import Claims
 from registry.schema.names import ClusterId, DnsLabel, LabelKey, Labels, LabelValue
+from registry.schema.node_pools import ElasticPool, ElasticPools, NodePools, QuotaRoom
+from registry.schema.node_pools import NodeGroup as NodeGroup
 from registry.schema.quantities import ResourceList
 from registry.schema.taints import Taint, Taints
 
@@ -28,13 +30,6 @@ class Condition(Model):
 class Resources(Input):
     allocatable: ResourceList = Field(default_factory=dict)
     available: ResourceList = Field(default_factory=dict)
-
-
-class NodeGroup(Input):
-    """`count` nodes that each have at least `free`. A resource that is not named is one they lack."""
-
-    count: PositiveCount
-    free: ResourceList
 
 
 class Endpoint(Input):
@@ -85,6 +80,8 @@ class Cluster(Model):
     """As reported or declared, before reservations."""
     node_room: list[NodeGroup] | None = Field(default=None, exclude_if=is_none)
     """A bounded summary of the free capacity on single nodes. Absent where node sizes are unknown."""
+    elastic: list[ElasticPool] | None = Field(default=None, exclude_if=is_none)
+    """The nodes that an admin says an autoscaler can add. The cluster's `room` also has those that its agent found."""
     endpoint: Endpoint | None = Field(default=None, exclude_if=is_none)
     key_thumbprint: str | None = Field(default=None, exclude_if=is_none)
     """RFC 7638 thumbprint of the agent's key."""
@@ -106,6 +103,10 @@ class ClusterPatch(Input):
     taints: Taints | None = None
     """Replaces the admin's taints. The registry's own stay as they are."""
     endpoint: EndpointPatch | None = None
+    elastic: ElasticPools | None = None
+    """Replaces the admin's elastic pools. While there are any, those that the agent reports are not counted."""
+    cluster_set: DnsLabel | None = None
+    """Moves the cluster to this set."""
 
 
 class DeclaredCluster(Input):
@@ -125,6 +126,12 @@ class DeclaredCluster(Input):
     resources: Resources | None = None
     node_room: NodeRoom | None = None
     """Free capacity on single nodes, in groups of similar nodes."""
+    node_pools: NodePools | None = None
+    """The nodes by labels and taints. Its untainted pools are the default for `resources` and `nodeRoom`."""
+    elastic: ElasticPools | None = None
+    """Nodes that an autoscaler can add, beyond those that exist."""
+    quota_room: QuotaRoom | None = None
+    """By namespace, how much more its pods may request."""
     endpoint: Endpoint | None = None
 
 

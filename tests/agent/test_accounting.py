@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from claims_agent.observe.api_server import ApiServerHealth
 from claims_agent.observe.capacity import measure, summarize_node
 from claims_agent.observe.cluster import choose_labels
-from claims_agent.observe.node_capacity import group_nodes
 from claims_agent.observe.pods import pod_requests, summarize_pod
 from registry.schema.limits import MAX_NODE_GROUPS, MAX_RESOURCE_NAMES
 from registry.schema.names import PLACEMENT_LABEL, PLACEMENT_NAMESPACE_LABEL, REGION_LABEL, ZONE_LABEL
+from registry.schema.node_groups import group_nodes
 from registry.schema.quantities import MAX_MILLI, parse_resources
 
 
