@@ -6,7 +6,7 @@ import time
 import uvloop
 
 from benchmarks.figures import Figure, percentile
-from benchmarks.simulator import Link, Member, join_members, link_to
+from benchmarks.simulator import Link, heartbeat_until, join_members, link_to
 from benchmarks.workload import scratch_directory
 from registry.schema.agent import ClusterState
 from registry.schema.multicluster import API_VERSION
@@ -14,7 +14,6 @@ from testbed.fleet import make_fleet
 from testbed.registry import RegistryProcess
 
 _LISTS = 5
-_HEARTBEAT_PAUSE_SECONDS = 0.005
 
 
 def run(scale: float) -> list[Figure]:
@@ -27,7 +26,7 @@ async def _measure(registry: RegistryProcess, size: int) -> list[Figure]:
         await link.as_admin("POST", "/v1/clusters:import", {"items": make_fleet(size, 1)})
         [member] = await join_members(link, {"beating": ClusterState()})
         listing = asyncio.create_task(_list_repeatedly(link))
-        waits = await _heartbeat_until(listing, member)
+        waits = await heartbeat_until(listing, member)
     list_ms = percentile(listing.result(), 50)
     return [
         Figure(f"Listing {size:,} ClusterProfiles, median", list_ms, "ms"),
@@ -48,13 +47,3 @@ async def _list_repeatedly(link: Link) -> list[float]:
                 pass
         times.append(1000 * (time.monotonic() - started))
     return times
-
-
-async def _heartbeat_until(listing: asyncio.Task[list[float]], member: Member) -> list[float]:
-    waits = []
-    while not listing.done():
-        started = time.monotonic()
-        await member.heartbeat()
-        waits.append(1000 * (time.monotonic() - started))
-        await asyncio.sleep(_HEARTBEAT_PAUSE_SECONDS)
-    return waits

@@ -24,7 +24,7 @@ def run(scale: float) -> list[Figure]:
         return asyncio.run(_measure(registry, max(int(SIZE * scale), 200)))
 
 
-def _spec(number: int) -> dict[str, Any]:
+def placement_spec(number: int) -> dict[str, Any]:
     """Half are a team's own, a quarter are divided over the whole fleet, and a quarter are spread over regions."""
     spec = {"labelSelector": "env=prod", "replicas": 10, "requests": _REQUESTS, "maxClusters": 3}
     if number % 2:
@@ -37,7 +37,7 @@ async def _measure(registry: RegistryProcess, size: int) -> list[Figure]:
     async with link_to(registry) as link:
 
         async def put(number: int) -> None:
-            placement = await link.as_admin("PUT", f"/v1/namespaces/bench/placements/p{number}", _spec(number))
+            placement = await link.as_admin("PUT", f"/v1/namespaces/bench/placements/p{number}", placement_spec(number))
             for decision in placement["status"]["decisions"]:
                 holders[decision["cluster"]].add(placement["name"])
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
@@ -115,3 +116,14 @@ async def join_members(link: Link, states: Mapping[str, agent.ClusterState], **t
 
     await for_each(members, admit)
     return members
+
+
+async def heartbeat_until(task: asyncio.Task[Any], member: Member, pause_seconds: float = 0.005) -> list[float]:
+    """The milliseconds that each heartbeat took, while the task ran."""
+    waits = []
+    while not task.done():
+        started = time.monotonic()
+        await member.heartbeat()
+        waits.append(1000 * (time.monotonic() - started))
+        await asyncio.sleep(pause_seconds)
+    return waits

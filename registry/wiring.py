@@ -25,7 +25,10 @@ from registry.delivery.works import Works
 from registry.fleet.rate_limits import RequestBudgets
 from registry.fleet.retention import enforce_retention
 from registry.metrics import Metrics
-from registry.scheduling.drain_preview import DrainPreviews
+from registry.previews.answers import Previews
+from registry.previews.drain import DrainPreviews
+from registry.previews.simulator import Simulator
+from registry.previews.volumes import Volumes
 from registry.scheduling.failover import FailoverPolicy
 from registry.scheduling.placements import Placements
 from registry.scheduling.reconciler import PlacementReconciler
@@ -55,7 +58,7 @@ class Registry:
         self.failover_policy = FailoverPolicy(core)
         reconciler = PlacementReconciler(self.reservations, self.failover_policy)
         self.placements = Placements(core, reconciler)
-        self.drain_previews = DrainPreviews(core, self.placements, self.reservations, reconciler)
+        self.simulator = Simulator(core, self.placements, self.reservations, reconciler)
         self.scheduler = Scheduler(core, self.placements, reconciler, self.reservations, self.failover_policy)
 
     def _build_delivery(self, core: Core) -> None:
@@ -66,6 +69,12 @@ class Registry:
         self.work_controller = WorkController(core, self.work_indexes)
         self.assignment_feed = AssignmentFeed(core, self.work_indexes, revisions)
         self.status_receiver = StatusReceiver(core, self.work_indexes)
+
+        volumes = Volumes(self.work_indexes, revisions)
+        self.previews = Previews(core, self.simulator, self.work_indexes, volumes)
+        self.drain_previews = DrainPreviews(
+            core, self.simulator, self.placements, self.work_indexes, self.work_serializer, volumes
+        )
 
         self.pool_indexes = PoolIndexes(core, self.reservations)
         pool_reconciler = PoolReconciler(core, self.pool_indexes, self.failover_policy)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from registry.cli.previews import Review
 from registry.client import calls
 from registry.client.call import Call, Reply
 from registry.client.clients import Client
@@ -23,16 +24,21 @@ def find(client: Client, read: Call[T]) -> Reply[T] | None:
         return None
 
 
-def edit_cluster(client: Client, name: str, patch_for: Callable[[Cluster], ClusterPatch]) -> Cluster:
-    return update(client, calls.get_cluster(name), lambda old: calls.patch_cluster(name, patch_for(old)))
+def edit_cluster(
+    client: Client, name: str, patch_for: Callable[[Cluster], ClusterPatch], review: Review | None = None
+) -> Cluster:
+    return update(client, calls.get_cluster(name), lambda old: calls.patch_cluster(name, patch_for(old)), review)
 
 
-def update(client: Client, read: Call[T], write: Callable[[T], Call[T]]) -> T:
+def update(client: Client, read: Call[T], write: Callable[[T], Call[T]], review: Review | None = None) -> T:
     from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential  # Loads asyncio.
 
     def attempt() -> T:
         current = client.exchange(read)
-        return client.send(write(current.value).if_match(current.etag))
+        call = write(current.value).if_match(current.etag)
+        if review:
+            review.write(call)
+        return client.send(call)
 
     return Retrying(
         retry=retry_if_exception(lambda error: isinstance(error, RegistryError) and error.status == 412),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar, overload
 
-from registry.client import calls, job_pools, placements, services, works
+from registry.client import calls, job_pools, placements, previews, services, works
 from registry.client.call import Call
 
 P = ParamSpec("P")
@@ -78,6 +78,9 @@ class Methods:
     delete_placement = Method(placements.delete_placement)
     rebalance_placement = Method(placements.rebalance_placement)
     preview_drain = Method(placements.preview_drain)
+
+    dry_run = Method(previews.dry_run)
+    simulate_loss = Method(previews.simulate_loss)
 
     list_works = Method(works.list_works, every_page=True)
     get_work = Method(works.get_work)

@@ -25,6 +25,7 @@ from registry.delivery.redaction import refuse_redacted
 from registry.delivery.rendering import Source
 from registry.delivery.revisions import SpecRevisions, overrides_for, scopes_of
 from registry.delivery.summary import summarized
+from registry.fleet.dry_run import DryRun
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
@@ -63,7 +64,9 @@ class Works:
             raise NotFound(f"there is no work {quote(name)} in namespace {quote(namespace)}")
         return work
 
-    async def put(self, namespace: str, name: str, spec: WorkSpec, user: User, if_match: str | None) -> None:
+    async def put(
+        self, namespace: str, name: str, spec: WorkSpec, user: User, if_match: str | None, dry_run: DryRun | None = None
+    ) -> None:
         user.require_namespace(namespace)
         key, own = work_key(namespace, name), Permissions.of(user)
         prepared = await asyncio.to_thread(self._prepare, namespace, name, spec, own.privileged)
@@ -106,9 +109,18 @@ class Works:
             tx.put(CONTENT, content_key(key, generation), content)
             reconcile(tx, self._indexes, key)
 
-        await self._core.fleet.write(decide)
+        await (dry_run or self._core.fleet).write(decide)
 
-    async def delete(self, namespace: str, name: str, user: User, if_match: str | None, *, orphan: bool) -> None:
+    async def delete(
+        self,
+        namespace: str,
+        name: str,
+        user: User,
+        if_match: str | None,
+        dry_run: DryRun | None = None,
+        *,
+        orphan: bool,
+    ) -> None:
         """With `orphan`, objects stay on the clusters. It also cancels an earlier deletion that is still pending."""
         user.require_namespace(namespace)
         key = work_key(namespace, name)
@@ -132,7 +144,7 @@ class Works:
                 tx.put(REMOVAL, key, removal)
             reconcile(tx, self._indexes, key)
 
-        await self._core.fleet.write(decide)
+        await (dry_run or self._core.fleet).write(decide)
 
     async def preview(self, namespace: str, name: str, spec: WorkSpec, user: User) -> WorkPreview:
         user.require_namespace(namespace)

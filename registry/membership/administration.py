@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from registry.fleet.dry_run import DryRun
 from registry.fleet.fleet import Fleet
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.records import CLUSTER, ClusterRecord
@@ -37,8 +38,12 @@ class Administration:
             raise NotFound(f"there is no cluster {quote(name)}")
         return cluster
 
-    async def patch(self, name: str, patch: ClusterPatch, user: User, if_match: str | None) -> ClusterRecord:
-        return await self._edit(name, user, if_match, "patch", lambda tx, cluster: apply_patch(cluster, patch, tx.now))
+    async def patch(
+        self, name: str, patch: ClusterPatch, user: User, if_match: str | None, dry_run: DryRun | None = None
+    ) -> ClusterRecord:
+        return await self._edit(
+            name, user, if_match, "patch", lambda tx, cluster: apply_patch(cluster, patch, tx.now), dry_run
+        )
 
     async def approve(self, name: str, user: User, if_match: str | None) -> ClusterRecord:
         def admit(_: Transaction, cluster: ClusterRecord) -> ClusterRecord:
@@ -56,13 +61,13 @@ class Administration:
 
         return await self._edit(name, user, if_match, "revoke", mark_revoked)
 
-    async def remove(self, name: str, user: User, if_match: str | None) -> None:
+    async def remove(self, name: str, user: User, if_match: str | None, dry_run: DryRun | None = None) -> None:
         def decide(tx: Transaction) -> None:
             check_if_match(if_match, self.get(name, user).edited)
             self.erase(tx, name)
             tx.audit(user.actor, "remove")
 
-        await self._fleet.write(decide)
+        await (dry_run or self._fleet).write(decide)
 
     def erase(self, tx: Transaction, name: str) -> None:
         """Delete a cluster with its credential, its last report and its rejoin tokens."""
@@ -82,10 +87,11 @@ class Administration:
         if_match: str | None,
         action: str,
         change: Callable[[Transaction, ClusterRecord], ClusterRecord],
+        dry_run: DryRun | None = None,
     ) -> ClusterRecord:
         def decide(tx: Transaction) -> ClusterRecord:
             cluster = self.get(name, user)
             check_if_match(if_match, cluster.edited)
             return store_edit(tx, cluster, change(tx, cluster), user.actor, action)
 
-        return await self._fleet.write(decide)
+        return await (dry_run or self._fleet).write(decide)

@@ -204,6 +204,11 @@ class PlacementController:
         self.queue.add(record.key, _priority(record, urgency))
 
 
+def queue_order(record: PlacementRecord, *, displaced: bool) -> Priority:
+    """For simulations, which must take placements in the order that this controller would."""
+    return _priority(record, _DISPLACED if displaced else _GROWING)
+
+
 def _batch_seconds(priority: Priority) -> float:
     return _DISPLACED_BATCH_SECONDS if priority[0] == _DISPLACED else _BATCH_SECONDS
 

@@ -20,7 +20,7 @@ from registry.fleet.records import ClusterRecord
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.engine import admits
 from registry.placement.filters import key_of
-from registry.placement.index.columns import FleetColumns
+from registry.placement.index.columns import FleetReader
 from registry.placement.inputs import ATTRIBUTES_READ, COMMON_DEPENDENCIES, NO_EXECUTE_TAINTS, ROOM, dependencies_of
 from registry.scheduling.records import PlacementRecord
 from registry.schema.quantities import parse_resources
@@ -70,7 +70,7 @@ class ClusterChanges:
 
     def __init__(
         self,
-        columns: FleetColumns,
+        columns: FleetReader,
         changes: Iterable[tuple[ClusterRecord | None, ClusterRecord | None]],
         released: set[str],
     ) -> None:
@@ -103,7 +103,8 @@ class ClusterChanges:
         rules = record.rules
         rows = np.array(self._columns.rows_of(self._with_more_room - used), np.intp)
         needed = (rules.replicas or 1) if rules.division == "Duplicate" else 1
-        rows = rows[self._columns.room.fit(rows, parse_resources(rules.requests)) >= needed]
+        requests = parse_resources(rules.requests)
+        rows = rows[self._columns.read_room(rows, lambda room, rows: room.fit(rows, requests)) >= needed]
         return len(rows) > _MAX_CHECKED_CLUSTERS or _admits_another(record, self._columns.infos_of(rows))
 
 

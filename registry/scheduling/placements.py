@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from registry.core import Core
+from registry.fleet.dry_run import DryRun
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
@@ -45,7 +46,13 @@ class Placements:
         return ((key, record.within(user.cluster_sets)) for key, record in found if record.concerns(user))
 
     async def put(
-        self, namespace: str, name: str, spec: PlacementSpec, user: User, if_match: str | None
+        self,
+        namespace: str,
+        name: str,
+        spec: PlacementSpec,
+        user: User,
+        if_match: str | None,
+        dry_run: DryRun | None = None,
     ) -> PlacementRecord:
         stored_spec = StoredSpec(spec.as_given)
 
@@ -79,9 +86,11 @@ class Placements:
             tx.audit(user.actor, "update" if old else "create", describe_move(old, new))
             return new
 
-        return await self._fleet.write(decide)
+        return await (dry_run or self._fleet).write(decide)
 
-    async def delete(self, namespace: str, name: str, user: User, if_match: str | None) -> None:
+    async def delete(
+        self, namespace: str, name: str, user: User, if_match: str | None, dry_run: DryRun | None = None
+    ) -> None:
         def decide(tx: Transaction) -> None:
             record = self.get(namespace, name, user)
             check_if_match(if_match, record.edited)
@@ -89,7 +98,7 @@ class Placements:
             tx.delete(PLACEMENT, record.key)
             tx.audit(user.actor, "delete")
 
-        await self._fleet.write(decide)
+        await (dry_run or self._fleet).write(decide)
 
     async def rebalance(self, namespace: str, name: str, user: User, if_match: str | None, *, dry_run: bool) -> Move:
         def plan(now: float, revision: int) -> tuple[PlacementRecord, PlacementRecord, Move]:

@@ -1,7 +1,7 @@
 """Standing placements: queries that the registry stores and keeps satisfied as the fleet changes."""
 
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
@@ -101,11 +101,31 @@ class Eviction(Move):
     """When it leaves the cluster, by its `tolerationSeconds`. Null if it tolerates the drain for ever."""
 
 
+DrainOutcome = Literal["Leaves", "Tolerates", "Stranded"]
+
+
+class DrainedWork(Model):
+    namespace: str
+    name: str
+    outcome: DrainOutcome
+    """A work that `Tolerates` the drain stays on purpose. A `Stranded` one stays since nothing says where to go."""
+    volumes: list[str]
+    """Those in its manifests. They stay on the cluster."""
+    message: str | None = None
+    """Why it stays, or what its removal waits for."""
+
+
 class DrainPreview(Model):
-    """What a drain would do to the placements on a cluster, if nothing else changed."""
+    """What a drain would do to the placements and works on a cluster, if nothing else changed."""
 
     cluster: str
     revision: int
     evictions: list[Eviction]
     unlisted: int
     """Further placements on the cluster: those past the limit, and those that the caller may not see."""
+    unlisted_leaving: int = 0
+    """How many of those have yet to leave."""
+    works: list[DrainedWork] = Field(default_factory=list)
+    """Each is listed until the cluster has confirmed that its objects are gone."""
+    unlisted_works: dict[DrainOutcome, int] = Field(default_factory=dict)
+    """Further works on the cluster, counted by outcome."""

@@ -13,6 +13,8 @@ from registry.schema.base import describe_invalid, quote
 from registry.schema.documents import SMALL_BYTES, check_breadth, load_json, load_yaml
 from registry.schema.errors import Invalid, TooLarge
 from registry.schema.limits import MAX_YAML_BODY_BYTES
+from registry.schema.placement import PlacementRules
+from registry.schema.previews import DRY_RUN
 from registry.web.context import RequestContext
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
@@ -48,6 +50,9 @@ def _read_query(query_string: bytes, known: Collection[object], repeatable: Coll
             raise Invalid(f"{name}: given twice")
         elif value:
             values[name] = value
+        elif name == DRY_RUN:
+            # As from a variable that was never set. Dropping it would carry out the write.
+            raise Invalid(f"{DRY_RUN}: give true or false")
     return values
 
 
@@ -91,6 +96,10 @@ async def parse_body(model: type[ModelT], body: bytes, content_type: str) -> Mod
     is_yaml, is_large = _is_yaml(content_type), len(body) > SMALL_BYTES
     if is_yaml and len(body) > MAX_YAML_BODY_BYTES:
         raise TooLarge(f"a YAML body may have at most {MAX_YAML_BODY_BYTES} bytes; send it as JSON")
+
+    if not body and issubclass(model, PlacementRules):
+        # Most often a file that is missing or a program that failed, and with no rules every cluster is chosen.
+        raise Invalid("the body is empty; to select every cluster, send {}", code="Malformed")
 
     def parse() -> ModelT:
         document = (load_yaml if is_yaml else load_json)(body) if body else {}

@@ -41,7 +41,8 @@ class _Comparison:
             if status not in new["responses"]:
                 yield f"{where}: no longer answers {status}"
             else:
-                yield from self._content(f"{where} {status}", response, new["responses"][status], sent=False)
+                reply = _as_asked_by(old, new["responses"][status])
+                yield from self._content(f"{where} {status}", response, reply, sent=False)
 
     def _content(self, where, old, new, sent):
         for name in old.get("headers", {}).keys() - new.get("headers", {}).keys():
@@ -86,6 +87,18 @@ class _Comparison:
                 yield from self._schema(f"{where}[]", *({} if each is True else each for each in inner), sent)
             elif sent and inner[1] is False and inner[0] is not False:
                 yield f"{where}: takes no other fields"
+
+
+def _as_asked_by(old_operation, response):
+    """Less the forms of reply that come only with a parameter which the old operation did not have."""
+    could_send = {None, *(each["name"] for each in old_operation.get("parameters", ()))}
+    content = {}
+    for media_type, each in response.get("content", {}).items():
+        schema = each.get("schema", {})
+        if "anyOf" in schema:
+            schema = schema | {"anyOf": [form for form in schema["anyOf"] if form.get("x-only-with") in could_send]}
+        content[media_type] = {"schema": schema}
+    return response | {"content": content}
 
 
 def _constraints(where, given, taken, sent):

@@ -23,6 +23,7 @@ def test_nothing_that_was_released_is_lost_or_narrowed():
 
 GONE = object()
 LIST, MAKE = "paths|/v1/clusters|get", "paths|/v1/tokens|post"
+REPLY = f"{LIST}|responses|200|content|application/json|schema"
 SENT, GOT = "components|schemas|JoinTokenRequest", "components|schemas|Cluster"
 
 
@@ -69,6 +70,7 @@ def findings(where, value):
         (f"{SENT}|properties|labels|additionalProperties", False, "no other fields"),
         (f"{SENT}|properties|labels|propertyNames", {"maxLength": 9}, "maxLength is tighter"),
         ("components|schemas|TokenRequest|properties|role|enum|0", GONE, "takes fewer values"),
+        (REPLY, {"anyOf": [{"type": "string", "x-only-with": "limit"}]}, "200: the type changed"),
         (f"{GOT}|required", [], "id: may now be missing"),
         (f"{GOT}|properties|lastSeen", GONE, "lastSeen: gone"),
         (f"{GOT}|properties|id|type", "integer", "id: the type changed"),

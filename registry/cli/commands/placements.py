@@ -8,9 +8,10 @@ import typer
 from registry.cli.connection import connected
 from registry.cli.files import prefix_errors, read_spec
 from registry.cli.listing import Watch, follow, show_all
-from registry.cli.options import AllNamespaces, DryRun, Name, Namespace, NamespaceFilter
+from registry.cli.options import AllNamespaces, DryRun, Name, Namespace, NamespaceFilter, Yes
 from registry.cli.output import Columns, Format, Output, Table, age, show
 from registry.cli.placement_output import UNSATISFIED, print_answer, summarize
+from registry.cli.previews import Review, confirm, should_ask
 from registry.cli.terminal import note, say
 from registry.client import placements as calls
 from registry.client.clients import Client
@@ -56,6 +57,8 @@ def put(
     name: Name,
     file: Annotated[Path, typer.Option("--filename", "-f", help="The spec, in YAML or JSON; - is stdin.")],
     namespace: Namespace = "default",
+    dry_run: DryRun = False,
+    yes: Yes = False,
     output: Output = Format.TABLE,
 ) -> None:
     """Create or replace a standing placement.
@@ -65,7 +68,9 @@ def put(
     spec = read_spec(file)
     with prefix_errors(file):
         PlacementSpec.model_validate(spec, by_name=False)
-    placement = client.put_placement(namespace, name, spec)
+    call = calls.put_placement(namespace, name, spec)
+    Review(client, dry_run, yes, output, placement=(namespace, name)).write(call)
+    placement = client.send(call)
     show(placement, output, lambda: _print_status(placement))
     if not placement.status.satisfied:
         raise typer.Exit(UNSATISFIED)
@@ -80,12 +85,19 @@ def describe(client: Client, name: Name, namespace: Namespace = "default", outpu
 
 @connected
 def rebalance(
-    client: Client, name: Name, namespace: Namespace = "default", dry_run: DryRun = False, output: Output = Format.TABLE
+    client: Client,
+    name: Name,
+    namespace: Namespace = "default",
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    output: Output = Format.TABLE,
 ) -> None:
     """Schedule a placement again, as if it were new.
 
     Exits with 3 when that cannot be met.
     """
+    if not dry_run and should_ask(yes):
+        _confirm_rebalance(client, namespace, name)
     move = client.rebalance_placement(namespace, name, dry_run=dry_run)
     show(move, output, lambda: _print_move(move, dry_run))
     if not move.satisfied:
@@ -93,10 +105,29 @@ def rebalance(
 
 
 @connected
-def remove(client: Client, name: Name, namespace: Namespace = "default") -> None:
+def remove(
+    client: Client,
+    name: Name,
+    namespace: Namespace = "default",
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    output: Output = Format.TABLE,
+) -> None:
     """Remove a placement and release its reserved capacity."""
-    client.delete_placement(namespace, name)
+    call = calls.delete_placement(namespace, name)
+    Review(client, dry_run, yes, output).write(call)
+    client.send(call)
     say(f"placement {namespace}/{name} removed")
+
+
+def _confirm_rebalance(client: Client, namespace: str, name: str) -> None:
+    move = client.rebalance_placement(namespace, name, dry_run=True)
+    staying = {each.cluster for each in move.after}
+    if left := [each for each in move.before if each.cluster not in staying]:
+        works = client.list_works(namespace, clusters=False).items
+        if names := [work.name for work in works if work.spec["placement"] == name]:
+            note(f"Works that would be removed from {', '.join(summarize(left))}: {', '.join(names)}")
+            confirm("This removes running work. Go on?")
 
 
 def _print_status(placement: Placement) -> None:

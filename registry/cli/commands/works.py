@@ -8,8 +8,9 @@ import typer
 
 from registry.cli.connection import connected
 from registry.cli.listing import Watch, follow, show_all
-from registry.cli.options import AllNamespaces, Name, Namespace, NamespaceFilter, Timeout
+from registry.cli.options import AllNamespaces, DryRun, Name, Namespace, NamespaceFilter, Timeout, Yes
 from registry.cli.output import Columns, Format, Output, Table, age, print_fields, show
+from registry.cli.previews import Review
 from registry.cli.terminal import progress, say
 from registry.cli.waiting import poll
 from registry.client import works
@@ -116,9 +117,14 @@ def remove(
     name: Name,
     namespace: Namespace = "default",
     orphan: Annotated[bool, typer.Option("--orphan", help="Leave its objects on the clusters.")] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    output: Output = Format.TABLE,
 ) -> None:
     """Remove a work, and its objects from the clusters."""
-    client.delete_work(namespace, name, orphan=orphan)
+    call = works.delete_work(namespace, name, orphan=orphan)
+    Review(client, dry_run, yes or orphan, output, deletes_volumes=True).write(call)
+    client.send(call)
     say(f"work {namespace}/{name} removed{'; its objects stay' if orphan else ''}")
 
 

@@ -8,6 +8,7 @@ from fastapi.routing import APIRoute
 
 from registry.schema.base import Model
 from registry.schema.errors import Problem
+from registry.schema.previews import DRY_RUN, Preview
 from registry.web.fastapi_internals import openapi_path_of, query_model_of
 from registry.web.requests import MIN_REVISION
 from registry.web.responses import JSON
@@ -36,16 +37,29 @@ def build_spec(app: FastAPI) -> dict[str, Any]:
     for path, operations in spec["paths"].items():
         for method, operation in operations.items():
             operation["operationId"] = operation["summary"].lower().replace(" ", "_")
-            is_read = method == "get" or path.endswith(":query")
+            is_read = method == "get" or path.endswith((":query", ":simulate"))
             if is_read and path.startswith("/v1/") and operation["security"]:
                 operation.setdefault("parameters", []).append(_MIN_REVISION)
             if content := operation.get("requestBody", {}).get("content"):
                 content["application/yaml"] = {"schema": content[JSON]["schema"]}
+            if any(parameter["name"] == DRY_RUN for parameter in operation.get("parameters", ())):
+                _add_preview(operation["responses"])
     for route in app.routes:
         if isinstance(route, APIRoute) and route.include_in_schema:
             for method in route.methods or ():
                 _describe_query(route, spec["paths"][openapi_path_of(route)][method.lower()])
     return spec
+
+
+def _add_preview(responses: dict[str, Any]) -> None:
+    """A dry run answers with a preview. `x-only-with` says that a caller who does not ask never gets one."""
+    preview = {"$ref": f"#/components/schemas/{Preview.__name__}", "x-only-with": DRY_RUN}
+    if "200" in responses:
+        content = responses["200"]["content"][JSON]
+        content["schema"] = {"anyOf": [content["schema"], preview]}
+    else:
+        example = {"placements": [], "removals": [{"namespace": "shop", "work": "web", "cluster": "geneva-1"}]}
+        responses["200"] = {"description": "A dry run", "content": {JSON: {"schema": preview, "example": example}}}
 
 
 def _describe_query(route: APIRoute, operation: dict[str, Any]) -> None:

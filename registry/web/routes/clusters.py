@@ -1,5 +1,6 @@
 """Clusters."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import Query, Response
@@ -11,6 +12,7 @@ from registry.schema.limits import MAX_IMPORT_BODY_BYTES, MAX_PAGE_BYTES
 from registry.schema.names import DnsLabel
 from registry.schema.selectors import ClaimSelectorText, LabelSelectorText, requirements_of
 from registry.web.context import Context, IfMatch, RequestContext
+from registry.web.dry_run import Options
 from registry.web.fastapi_internals import as_route
 from registry.web.guard import FastPathRoute, guarded_router
 from registry.web.openapi import examples
@@ -85,15 +87,24 @@ async def get_cluster(context: Context, name: str) -> Response:
     response_model=Cluster,
     **operation("admin", body={"labels": {"env": "prod", "old": None}}, example=examples.CLUSTER, errors=(404, 412)),
 )
-async def patch_cluster(context: Context, name: str, patch: ClusterPatch, if_match: IfMatch = None) -> Response:
+async def patch_cluster(
+    context: Context, name: str, patch: ClusterPatch, options: Options, if_match: IfMatch = None
+) -> Response:
     """Change the admin's labels, annotations, taints or endpoint, by JSON merge patch."""
-    return _cluster_reply(context, await context.core.administration.patch(name, patch, context.user, if_match))
+    write = partial(context.core.administration.patch, name, patch, context.user, if_match)
+    if options.dry_run:
+        return reply(await context.registry.previews.of_write(context.user, write))
+    return _cluster_reply(context, await write())
 
 
 @router.delete("/v1/clusters/{name}", **operation("admin", status=204, errors=(404, 412)))
-async def remove_cluster(context: Context, name: str, if_match: IfMatch = None) -> None:
+async def remove_cluster(context: Context, name: str, options: Options, if_match: IfMatch = None) -> Response:
     """Forget a cluster. Its key stops working at once, and its name and id become free."""
-    await context.core.administration.remove(name, context.user, if_match)
+    write = partial(context.core.administration.remove, name, context.user, if_match)
+    if options.dry_run:
+        return reply(await context.registry.previews.of_write(context.user, write))
+    await write()
+    return Response(status_code=204)
 
 
 @router.post(

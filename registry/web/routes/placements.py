@@ -1,14 +1,18 @@
 """Standing placements."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated
 
 from fastapi import Query, Response
 
+from registry.scheduling.records import placement_key
 from registry.schema.base import Page
 from registry.schema.names import DnsLabel
+from registry.schema.previews import Preview, SimulationRequest
 from registry.schema.standing import DrainPreview, Move, Placement, PlacementSpec, RebalanceRequest
 from registry.web.context import Context, IfMatch, RequestContext
+from registry.web.dry_run import Options
 from registry.web.guard import guarded_router
 from registry.web.openapi.examples import TIME, page_of
 from registry.web.openapi.operations import operation
@@ -50,17 +54,32 @@ async def get_placement(context: Context, namespace: str, name: str) -> Response
 
 @router.put(_ONE, response_model=Placement, **operation("scheduler", body=_SPEC, example=_PLACEMENT, errors=(409, 412)))
 async def put_placement(
-    context: Context, namespace: DnsLabel, name: DnsLabel, spec: PlacementSpec, if_match: IfMatch = None
+    context: Context,
+    namespace: DnsLabel,
+    name: DnsLabel,
+    spec: PlacementSpec,
+    options: Options,
+    if_match: IfMatch = None,
 ) -> Response:
     """Create or replace a placement, decide it and reserve its capacity, all at once. One that cannot be met waits."""
-    record = await context.registry.placements.put(namespace, name, spec, context.user, if_match)
+    write = partial(context.registry.placements.put, namespace, name, spec, context.user, if_match)
+    if options.dry_run:
+        previews = context.registry.previews
+        return reply(await previews.of_write(context.user, write, placement=placement_key(namespace, name)))
+    record = await write()
     return reply(record.to_wire(), edited=record.edited)
 
 
 @router.delete(_ONE, **operation("scheduler", status=204, errors=(404, 412)))
-async def delete_placement(context: Context, namespace: str, name: str, if_match: IfMatch = None) -> None:
+async def delete_placement(
+    context: Context, namespace: str, name: str, options: Options, if_match: IfMatch = None
+) -> Response:
     """Delete a placement and free its reserved capacity."""
-    await context.registry.placements.delete(namespace, name, context.user, if_match)
+    write = partial(context.registry.placements.delete, namespace, name, context.user, if_match)
+    if options.dry_run:
+        return reply(await context.registry.previews.of_write(context.user, write))
+    await write()
+    return Response(status_code=204)
 
 
 @router.post(
@@ -82,8 +101,22 @@ async def rebalance_placement(
     **operation("viewer", example=_PREVIEW, errors=(404,)),
 )
 async def preview_drain(context: Context, name: str) -> Response:
-    """Where the placements on a cluster would go if it had the taint `drain:NoExecute`. It changes nothing."""
+    """What the taint `drain:NoExecute` would do to the placements and works on a cluster. It changes nothing."""
     return reply(await context.registry.drain_previews.preview(name, context.user))
+
+
+@router.post(
+    "/v1/placements:simulate",
+    response_model=Preview,
+    **operation(
+        "viewer",
+        body={"lose": "topology.kubernetes.io/region=paris"},
+        example={"placements": [_MOVE], "removals": [], "lostClusters": 1},
+    ),
+)
+async def simulate_loss(context: Context, request: SimulationRequest) -> Response:
+    """Where the placements would go, and whether they would all fit, if these clusters were gone. It stores nothing."""
+    return reply(await context.registry.previews.of_loss(request, context.user))
 
 
 async def _list(context: RequestContext, namespace: str | None, paging: Paging) -> Response:

@@ -1,6 +1,7 @@
 """Works."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated
 
 from fastapi import Query, Response
@@ -9,6 +10,7 @@ from registry.schema.base import Input, Page
 from registry.schema.names import DnsLabel
 from registry.schema.works import MAX_WORK_BYTES, ClusterWorkStatus, Work, WorkPreview, WorkSpec
 from registry.web.context import Context, IfMatch, RequestContext
+from registry.web.dry_run import Options, WriteOptions
 from registry.web.guard import guarded_router
 from registry.web.openapi.examples import TIME, page_of
 from registry.web.openapi.operations import operation
@@ -48,7 +50,7 @@ class WorkListing(Paging, WorkView):
     pass
 
 
-class Deletion(Input):
+class Deletion(WriteOptions):
     orphan: bool = False
     """Leave the objects on the clusters."""
 
@@ -99,10 +101,13 @@ async def list_work_clusters(
     **operation("scheduler", body=_SPEC, example=_WORK, errors=(404, 409, 412), max_body=MAX_WORK_BYTES),
 )
 async def put_work(
-    context: Context, namespace: DnsLabel, name: DnsLabel, spec: WorkSpec, if_match: IfMatch = None
+    context: Context, namespace: DnsLabel, name: DnsLabel, spec: WorkSpec, options: Options, if_match: IfMatch = None
 ) -> Response:
     """Create or replace a work. Its placement need not exist yet."""
-    await context.registry.works.put(namespace, name, spec, context.user, if_match)
+    write = partial(context.registry.works.put, namespace, name, spec, context.user, if_match)
+    if options.dry_run:
+        return reply(await context.registry.previews.of_write(context.user, write))
+    await write()
     return await get_work(context, namespace, name, WorkView())
 
 
@@ -125,9 +130,13 @@ async def preview_work(context: Context, namespace: DnsLabel, name: DnsLabel, sp
 @router.delete(_ONE, **operation("scheduler", status=204, errors=(404, 412)))
 async def delete_work(
     context: Context, namespace: str, name: str, how: Annotated[Deletion, Query()], if_match: IfMatch = None
-) -> None:
+) -> Response:
     """Delete a work. Each cluster removes its objects when it next syncs, however much later that is."""
-    await context.registry.works.delete(namespace, name, context.user, if_match, orphan=how.orphan)
+    write = partial(context.registry.works.delete, namespace, name, context.user, if_match, orphan=how.orphan)
+    if how.dry_run:
+        return reply(await context.registry.previews.of_write(context.user, write))
+    await write()
+    return Response(status_code=204)
 
 
 async def _list(context: RequestContext, prefix: str, listing: WorkListing) -> Response:

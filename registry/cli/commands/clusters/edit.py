@@ -10,8 +10,9 @@ import typer
 from registry.cli.connection import connected
 from registry.cli.editing import edit_cluster
 from registry.cli.files import read_certificates
-from registry.cli.options import ClusterName
+from registry.cli.options import ClusterName, DryRun, Yes
 from registry.cli.output import Format, Output, show_done
+from registry.cli.previews import Review
 from registry.cli.syntax import TaintEdit, parse_pairs
 from registry.cli.terminal import note
 from registry.client.clients import Client
@@ -25,12 +26,19 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Allow replacing a 
 
 @connected
 def label(
-    client: Client, name: ClusterName, pairs: Pairs, overwrite: Overwrite = False, output: Output = Format.TABLE
+    client: Client,
+    name: ClusterName,
+    pairs: Pairs,
+    overwrite: Overwrite = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    output: Output = Format.TABLE,
 ) -> None:
     """Set labels with KEY=VALUE, and remove them with KEY-."""
     changes = parse_pairs(pairs, removals=True)
+    review = Review(client, dry_run, yes, output)
     cluster = edit_cluster(
-        client, name, lambda old: ClusterPatch(labels=_checked("label", old.labels, changes, overwrite))
+        client, name, lambda old: ClusterPatch(labels=_checked("label", old.labels, changes, overwrite)), review
     )
     for key, value in changes.items():
         if value is None and key in cluster.labels:
@@ -56,11 +64,16 @@ def taint(
     name: ClusterName,
     taints: Annotated[list[str], typer.Argument(metavar="KEY[=VALUE]:EFFECT[-]")],
     overwrite: Overwrite = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
     output: Output = Format.TABLE,
 ) -> None:
     """Add taints with KEY[=VALUE]:EFFECT, and remove them with KEY:EFFECT- or KEY-."""
     edit = TaintEdit.parse(taints)
-    cluster = edit_cluster(client, name, lambda old: ClusterPatch(taints=edit.apply(old.taints, overwrite=overwrite)))
+    review = Review(client, dry_run, yes, output)
+    cluster = edit_cluster(
+        client, name, lambda old: ClusterPatch(taints=edit.apply(old.taints, overwrite=overwrite)), review
+    )
     show_done(cluster, output, f"cluster {name} {'tainted' if edit.additions else 'untainted'}")
 
 

@@ -5,9 +5,11 @@ from typing import Annotated
 import typer
 
 from registry.cli.connection import connected
-from registry.cli.options import ClusterName, ClusterNames, duration_option
+from registry.cli.options import ClusterName, ClusterNames, DryRun, Yes, duration_option
 from registry.cli.output import Format, Output, show_done
+from registry.cli.previews import Review
 from registry.cli.terminal import say
+from registry.client import calls, previews
 from registry.client.clients import Client
 
 
@@ -26,9 +28,17 @@ def revoke(client: Client, names: ClusterNames, output: Output = Format.TABLE) -
 
 
 @connected
-def remove(client: Client, names: ClusterNames) -> None:
+def remove(
+    client: Client, names: ClusterNames, dry_run: DryRun = False, yes: Yes = False, output: Output = Format.TABLE
+) -> None:
     """Delete clusters, which frees their names and ids."""
-    for name in _existing(client, names):
+    names, review = _existing(client, names), Review(client, dry_run, yes, output)
+    if len(names) == 1:
+        review.write(calls.delete_cluster(names[0]))
+    else:
+        # Previewed one by one, each would hand its placements to the others.
+        review.preview(previews.simulate_loss("", clusters=names))
+    for name in names:
         client.delete_cluster(name)
         say(f"cluster {name} removed")
 
