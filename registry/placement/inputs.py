@@ -41,7 +41,12 @@ def _spread_keys(rules: PlacementRules) -> list[str]:
 
 # Less room moves nothing, and more room matters only to a placement that lacks it. So the event filter has a rule of
 # its own for these attributes. A job pool takes its requests from its Job template.
-ROOM = Step(("requests",), ("available", "node_room"), for_job_pools=False, dependencies=None)
+ROOM = Step(
+    ("requests", "node_selector", "node_affinity", "node_tolerations", "namespace", "overhead"),
+    ("available", "node_room"),
+    for_job_pools=False,
+    dependencies=None,
+)
 
 STEPS = (
     # Only members in the caller's sets are eligible. Job pools also skip clusters by health.

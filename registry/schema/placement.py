@@ -12,6 +12,7 @@ from registry.schema.claims import ClaimName
 from registry.schema.clusters import ApiName, Endpoint
 from registry.schema.limits import MAX_TOLERATIONS
 from registry.schema.names import DnsLabel, LabelKey
+from registry.schema.node_rules import NodeAffinity, NodeLabels, NodeTolerations
 from registry.schema.pydantic_internals import override_default
 from registry.schema.quantities import ResourceList
 from registry.schema.selectors import ClaimSelector, LabelSelector, StructuredSelector, requirements_of
@@ -130,6 +131,16 @@ class PlacementRules(Input):
     """As for pods. NoSchedule does not remove a current cluster; NoExecute does; PreferNoSchedule ranks it lower."""
     requests: ResourceList = Field(default_factory=dict)
     """What one replica needs. It also takes one of `pods`, and must fit on one node. Default: no capacity check."""
+    node_selector: NodeLabels = Field(default_factory=dict)
+    """As a pod's `nodeSelector`. Only nodes that such a pod could use give room."""
+    node_affinity: NodeAffinity | None = None
+    """As a pod's `affinity.nodeAffinity`, of which the required part counts."""
+    node_tolerations: NodeTolerations = Field(default_factory=list)
+    """As a pod's `tolerations`. A request for an extended resource tolerates the NoSchedule taint of that name."""
+    namespace: DnsLabel | None = None
+    """Its ResourceQuotas on each member bound room. Default: none, or a standing placement's own."""
+    overhead: ResourceList = Field(default_factory=dict)
+    """What each chosen cluster must hold once, besides its share: the rest of an application."""
     replicas: Count | None = None
     """How many replicas to divide. Without, clusters are only chosen, and `requests` must fit once on each."""
     min_clusters: Count = 1
