@@ -21,6 +21,7 @@ def run(context: FeatureContext) -> None:
 
     pools = JobPoolController(context)
     pools.cache.informer.start(context.workers)
+    pools.pods.informer.start(context.workers)
     context.workers.repeat("job pool changes", pools.poll)
     context.workers.repeat("job pools", pools.step)
     context.workers.wait()

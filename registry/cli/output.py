@@ -11,8 +11,8 @@ import typer
 import yaml
 from pydantic import BaseModel
 
-from registry.cli.terminal import note, printable, say
-from registry.schema.base import Page
+from registry.cli.terminal import note, say
+from registry.schema.base import Page, printable
 
 T = TypeVar("T")
 Columns = Mapping[str, Callable[[T], object]]

@@ -6,12 +6,7 @@ from contextlib import contextmanager
 
 import typer
 
-
-def printable(text: str) -> str:
-    """One line, with control and formatting characters (escapes, newlines, direction overrides) spelled out."""
-    if text.isprintable():
-        return text
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+from registry.schema.base import printable
 
 
 def say(line: str = "") -> None:

@@ -80,6 +80,13 @@ class Page(Model, Generic[ItemT]):
     """Pass as `continue` for the next page; null on the last."""
 
 
+def printable(text: str) -> str:
+    """One line, with control and formatting characters (escapes, newlines, direction overrides) spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
 def quote(text: str, limit: int = 80) -> str:
     """Someone else's text, shortened and escaped for a message."""
     return repr(text if len(text) <= limit else text[:limit] + "...")

@@ -46,7 +46,9 @@ class JobPoolSpec(JobPoolSettings):
 
 class JobCounts(Model):
     pending: int = 0
-    """Not started yet. On a cluster: sent there, with capacity reserved."""
+    """Not running yet. On a cluster: sent there, with capacity reserved."""
+    starting: int = 0
+    """Those of `pending` that a cluster has taken, but of which no pod has run yet."""
     running: int = 0
     succeeded: int = 0
     failed: int = 0
@@ -59,12 +61,17 @@ class JobFailure(Model):
     reason: str
     """The Job's own, or `Vanished`, `ClusterSilent`, `ClusterRemoved` or `ClusterRevoked`."""
     message: str = ""
+    exit_code: int | None = None
+    """Of the container that failed. This and the next two are shown only to those who may write the pool."""
+    exit_reason: str | None = None
+    """Such as `Error` or `OOMKilled`."""
+    termination_message: str | None = None
 
 
 class ClusterJobs(JobCounts):
     cluster: str
     problem: str | None = None
-    """Why it is sent no jobs for now."""
+    """Why it is sent no jobs for now, or why those that it has do not start."""
     last_failure: JobFailure | None = None
 
 
@@ -76,7 +83,7 @@ class JobPoolStatus(JobCounts):
     retried: int = 0
     """Attempts that failed or were lost, and whose index went back to `pending`."""
     reason: str | None = None
-    """A permanent code for why pending jobs are not being sent anywhere."""
+    """A permanent code for why pending jobs are not being sent anywhere, or do not start."""
     message: str | None = None
     failed_indexes: str = ""
     """Such as `3,7-9`. Only the lowest 256 ranges are kept."""

@@ -20,6 +20,7 @@ SYNC_PATH = "/v1/agent/jobs/sync"
 MAX_POOLS_REPORTED = 1000
 MAX_SYNC_BYTES = 1 * MIB
 MAX_TEMPLATES_AT_ONCE = 16
+MAX_TERMINATION_MESSAGE_LENGTH = 1024
 
 _Name = Annotated[str, Field(max_length=63)]
 _Message = Annotated[str, Field(max_length=MAX_MESSAGE_LENGTH)]
@@ -37,6 +38,9 @@ class ReportedFailure(Model):
     attempt: Count
     reason: _Name
     message: _Message = ""
+    exit_code: Annotated[int, Field(strict=True, ge=-(2**31), lt=2**31)] | None = None
+    exit_reason: _Name | None = None
+    termination_message: Annotated[str, Field(max_length=MAX_TERMINATION_MESSAGE_LENGTH)] | None = None
 
 
 class PoolReport(Model):
@@ -45,6 +49,10 @@ class PoolReport(Model):
     uid: _Name
     job_namespace: _Name
     unfinished: JobSet = NO_JOBS
+    starting: JobSet = NO_JOBS
+    """Those of `unfinished` of which no pod has run yet."""
+    start_problem: _Message | None = None
+    """Why a pod does not start. Unlike `problem`, it does not stop offers."""
     succeeded: JobSet = NO_JOBS
     failed: JobSet = NO_JOBS
     vanished: JobSet = NO_JOBS

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from registry.schema.base import Count, Model
+from registry.schema.base import Count, Model, printable
 from registry.schema.limits import MIB
 from registry.schema.work_feedback import MAX_FEEDBACK_RULES, FeedbackRule, FeedbackValue
 from registry.schema.work_manifests import Manifest
@@ -89,12 +89,17 @@ class Finding(Model):
         return self.status == "True"
 
 
+def as_text(message: str, limit: int = MAX_MESSAGE_LENGTH) -> str:
+    """A cluster's message as one bounded line, with control and formatting characters spelled out."""
+    return printable(" ".join(message.split())[:limit])[:limit]
+
+
 def yes(reason: str, message: str = "") -> Finding:
-    return Finding(status="True", reason=reason, message=message[:MAX_MESSAGE_LENGTH])
+    return Finding(status="True", reason=reason, message=as_text(message))
 
 
 def no(reason: str, message: str = "") -> Finding:
-    return Finding(status="False", reason=reason, message=message[:MAX_MESSAGE_LENGTH])
+    return Finding(status="False", reason=reason, message=as_text(message))
 
 
 class Findings(Model):

@@ -381,7 +381,10 @@ class TestWithOnlyTheRightsForTeams:
         wait_until(
             lambda: fleet.registry.cluster("west")["resources"]["available"]["cpu"] == "2", "the pod to be reported"
         )
-        fleet.until("lab", lambda status: counts(status) == (2, 6, 0, 0))
+        fleet.until("lab", lambda status: (counts(status), status["starting"]) == ((8, 0, 0, 0), 6))
+        for pod in pods:
+            west.kube.api.set_status(f"/api/v1/namespaces/lab/pods/{pod['metadata']['name']}", {"phase": "Running"})
+        fleet.until("lab", lambda status: counts(status) == (5, 3, 0, 0))
 
         fleet.registry.kill()
         east.end(first)
@@ -396,7 +399,7 @@ class TestWithOnlyTheRightsForTeams:
 
         for pod in pods:
             west.end_pod(pod)
-        fleet.until("lab", lambda status: counts(status) == (0, 3, 4, 1))
+        fleet.until("lab", lambda status: (counts(status), status["starting"]) == ((3, 0, 4, 1), 3))
         for pod in west.pods("lab", 3):
             west.end_pod(pod)
         status = fleet.until("lab", lambda status: status["phase"] == "Failed")

@@ -1,20 +1,16 @@
-"""Health checks and status feedback for applied objects. A kind with no check here is available once it exists."""
+"""What an object's own status says about its health. No I/O.
+
+The rules follow the conventions of kstatus (kubernetes-sigs/cli-utils). They ask more where kstatus accepts something
+that does not run: a Job needs a ready pod, and a custom kind needs its replicas. They ask less of what is idle on
+purpose, which would otherwise hold up a rollout for ever.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from claims_agent.kube.api import Object
+from claims_agent.work.health.status import condition, count, entries, explain, number
 from registry.schema.work_manifests import dig, group_kind
-
-_STUCK_CONTAINERS = {
-    "CrashLoopBackOff",
-    "CreateContainerConfigError",
-    "CreateContainerError",
-    "ErrImageNeverPull",
-    "ErrImagePull",
-    "ImagePullBackOff",
-    "InvalidImageName",
-}
 
 
 @dataclass(frozen=True)
@@ -33,56 +29,121 @@ class Health:
 
 def check(live: Object) -> Health:
     if dig(live, "metadata", "deletionTimestamp"):
-        return Health(False, "it is being deleted")
-    checker = _CHECKS.get(group_kind(live))
-    return checker(live) if checker else Health(True)
+        health = Health(False, "it is being deleted")
+    elif not is_observed(live):
+        health = Health(False, "its controller has not seen the latest change")
+    else:
+        health = _CHECKS.get(group_kind(live), _by_convention)(live)
+    wanted, ready = count(live, "spec", "replicas"), _ready_replicas(live)
+    return replace(health, wanted=wanted, ready=wanted if ready is None and health.available else ready or 0)
 
 
-def count(live: Object, *keys: str) -> int:
-    value = dig(live, *keys)
-    return value if type(value) is int and 0 <= value < 2**31 else 0
+def is_observed(live: Object) -> bool:
+    """Whether the status describes the present spec, as far as the kind says."""
+    kind = group_kind(live)
+    if kind == ("", "Pod") or _is_idle(live):
+        return True
+    if kind in _ALWAYS_OBSERVED:
+        seen: list[object] = [count(live, "status", "observedGeneration")]
+    else:
+        summaries = [_summary_condition(live), condition(live, "Stalled")]
+        seen = [dig(each, "observedGeneration") for each in (live.get("status"), *summaries)]
+    # Argo Rollouts writes the generation as a string.
+    numbers = [int(each) if isinstance(each, str) and each.isdecimal() and len(each) < 10 else each for each in seen]
+    return not any(type(each) is int and each < count(live, "metadata", "generation") for each in numbers)
 
 
-def _condition(live: Object, type_: str, status: str = "True") -> str | None:
-    """Return the condition's reason and message, or None if the object does not have it with this status."""
-    for condition in dig(live, "status", "conditions") or ():
-        if (condition["type"], condition["status"]) == (type_, status):
-            return ": ".join(filter(None, (condition.get("reason"), condition.get("message")))) or type_
-    return None
+def has_uncounted_replicas(live: Object) -> bool:
+    """Whether this is a custom kind with replicas, whose status says neither how many are ready nor that all are."""
+    return (
+        group_kind(live) not in _CHECKS
+        and count(live, "spec", "replicas") > 0
+        and not _is_idle(live)
+        and _ready_replicas(live) is None
+        and _summary_condition(live) is None
+    )
 
 
-def _rolled_out(live: Object, wanted: int, ready: int, updated: bool, fault: str | None = None) -> Health:
-    if count(live, "status", "observedGeneration") < count(live, "metadata", "generation"):
-        return Health(False, "its controller has not seen the latest change")
-    if ready >= wanted and updated:
-        return Health(True, f"{ready} of {wanted} ready")
-    return Health(False, f"{ready} of {wanted} ready{'' if updated else ', and not all are up to date'}", fault)
+def of_replicas(wanted: int, ready: int, updated: bool = True, fault: str | None = None) -> Health:
+    message = f"{ready} of {wanted} ready{'' if updated else ', and not all are up to date'}"
+    return Health(True, message) if ready >= wanted and updated else Health(False, message, fault)
+
+
+def _is_idle(live: Object) -> bool:
+    """Whether it is suspended. Its controller then need not update the status."""
+    return dig(live, "spec", "suspend") is True
+
+
+def _ready_replicas(live: Object) -> int | None:
+    counts = (number(live, "status", field) for field in ("readyReplicas", "availableReplicas"))
+    return next((each for each in counts if each is not None), None)
+
+
+def _summary_condition(live: Object) -> Object | None:
+    return condition(live, "Ready", None) or condition(live, "Available", None)
+
+
+def _why(live: Object, type_: str, status: str = "True") -> str | None:
+    found = condition(live, type_, status)
+    return explain(found) if found else None
+
+
+def _past_deadline(live: Object) -> str | None:
+    found = condition(live, "Progressing", "False")
+    return explain(found) if found and found.get("reason") == "ProgressDeadlineExceeded" else None
+
+
+def _by_convention(live: Object) -> Health:
+    wanted, summary = number(live, "spec", "replicas"), _summary_condition(live)
+    if _is_idle(live):
+        return Health(True, "it is suspended")
+    if fault := _why(live, "Stalled") or _past_deadline(live):
+        return Health(False, fault, fault)
+    if reconciling := _why(live, "Reconciling"):
+        return Health(False, reconciling)
+    if wanted == 0:
+        return of_replicas(0, count(live, "status", "readyReplicas"))
+    ready = _ready_replicas(live)
+    if summary and str(summary.get("status")) != "True":
+        counted = f"{ready or 0} of {wanted} ready; " if wanted else ""
+        said = f"{summary['type']} is {summary.get('status')}: {explain(summary | {'type': ''})}"
+        return Health(False, counted + said.removesuffix(": "))
+    if wanted is None:
+        return Health(True)
+    if ready is None:
+        # A count of zero is often left out, so only a sign of life from the controller stands in for a missing one.
+        existing = number(live, "status", "replicas")
+        signs = dig(live, "status") if isinstance(live.get("status"), dict) else {}
+        alive = summary or signs.keys() - {"observedGeneration", "selector", "conditions"}
+        ready = existing if existing is not None else wanted if alive else 0
+    updated = number(live, "status", "updatedReplicas")
+    return of_replicas(wanted, ready, updated is None or updated >= wanted)
 
 
 def _deployment(live: Object) -> Health:
     wanted, updated = count(live, "spec", "replicas"), count(live, "status", "updatedReplicas")
-    # While old pods remain, the available ones may all be old.
-    replaced = updated >= max(wanted, count(live, "status", "replicas"))
-    fault = _condition(live, "Progressing", "False") or _condition(live, "ReplicaFailure")
-    return _rolled_out(live, wanted, count(live, "status", "availableReplicas"), replaced, fault)
+    # While old pods remain, the available ones may all be old. A paused Deployment keeps them on purpose.
+    replaced = updated >= max(wanted, count(live, "status", "replicas")) or dig(live, "spec", "paused") is True
+    return of_replicas(wanted, count(live, "status", "availableReplicas"), replaced, _why(live, "Progressing", "False"))
 
 
 def _stateful_set(live: Object) -> Health:
     wanted = count(live, "spec", "replicas")
     held_back = count(live, "spec", "updateStrategy", "rollingUpdate", "partition")
     updated = _updates_on_delete(live) or count(live, "status", "updatedReplicas") >= wanted - held_back
-    return _rolled_out(live, wanted, count(live, "status", "readyReplicas"), updated)
+    ready = "availableReplicas" if count(live, "spec", "minReadySeconds") else "readyReplicas"
+    return of_replicas(wanted, count(live, "status", ready), updated)
 
 
 def _daemon_set(live: Object) -> Health:
     wanted = count(live, "status", "desiredNumberScheduled")
     updated = _updates_on_delete(live) or count(live, "status", "updatedNumberScheduled") >= wanted
-    return _rolled_out(live, wanted, count(live, "status", "numberAvailable"), updated)
+    return of_replicas(wanted, count(live, "status", "numberAvailable"), updated)
 
 
 def _replica_set(live: Object) -> Health:
-    wanted, ready = count(live, "spec", "replicas"), count(live, "status", "readyReplicas")
-    return _rolled_out(live, wanted, ready, True, _condition(live, "ReplicaFailure"))
+    ready = "availableReplicas" if count(live, "spec", "minReadySeconds") else "readyReplicas"
+    return of_replicas(count(live, "spec", "replicas"), count(live, "status", ready))
 
 
 def _updates_on_delete(live: Object) -> bool:
@@ -90,35 +151,55 @@ def _updates_on_delete(live: Object) -> bool:
 
 
 def _job(live: Object) -> Health:
-    if fault := _condition(live, "Failed"):
+    # FailureTarget and SuccessCriteriaMet give the result while the last pods are still ending.
+    if fault := _why(live, "Failed") or _why(live, "FailureTarget"):
         return Health(False, "it failed", fault)
-    if _condition(live, "Complete"):
-        return Health(True, "it is complete")
+    if condition(live, "Complete") or condition(live, "SuccessCriteriaMet"):
+        return Health(True, "it is complete", finished=True)
+    if _is_idle(live):
+        return Health(True, "it is suspended")
     ready = count(live, "status", "ready")
     return Health(ready > 0, f"{ready} running, {count(live, 'status', 'succeeded')} succeeded")
 
 
 def _pod(live: Object) -> Health:
-    status = live.get("status") or {}
-    phase = status.get("phase", "Pending")
-    if phase == "Succeeded" or _condition(live, "Ready"):
-        return Health(True, phase)
-    containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
-    stuck = min({dig(each, "state", "waiting", "reason") for each in containers} & _STUCK_CONTAINERS, default=None)
-    return Health(False, phase, status.get("reason", phase) if phase == "Failed" else stuck)
+    phase = dig(live, "status", "phase") or "Pending"
+    if phase == "Failed":
+        return Health(False, phase, dig(live, "status", "reason") or phase)
+    return Health(phase == "Succeeded" or bool(condition(live, "Ready")), phase, finished=phase == "Succeeded")
+
+
+def _claim(live: Object) -> Health:
+    phase = dig(live, "status", "phase") or "Pending"
+    return Health(phase == "Bound", phase, "its volume is lost" if phase == "Lost" else None)
+
+
+def _service(live: Object) -> Health:
+    # It serves inside the cluster at once, and a cluster with no load balancer controller never gives it an address.
+    lacks_address = dig(live, "spec", "type") == "LoadBalancer" and not entries(
+        live, "status", "loadBalancer", "ingress"
+    )
+    return Health(True, "its load balancer has no address yet" if lacks_address else "")
 
 
 def _definition(live: Object) -> Health:
-    return Health(bool(_condition(live, "Established")), fault=_condition(live, "NamesAccepted", "False"))
+    if fault := _why(live, "NamesAccepted", "False"):
+        return Health(False, fault, fault)
+    return Health(True) if condition(live, "Established") else Health(False, "it is not established yet")
 
 
-_CHECKS: dict[tuple[str, str], Callable[[Object], Health]] = {
+_ALWAYS_OBSERVED: dict[tuple[str, str], Callable[[Object], Health]] = {
     ("apps", "Deployment"): _deployment,
     ("apps", "StatefulSet"): _stateful_set,
     ("apps", "DaemonSet"): _daemon_set,
     ("apps", "ReplicaSet"): _replica_set,
     ("", "ReplicationController"): _replica_set,
+}
+"""Kinds whose controller always sets `observedGeneration`, so that its absence means that it has not run yet."""
+_CHECKS = _ALWAYS_OBSERVED | {
     ("batch", "Job"): _job,
     ("", "Pod"): _pod,
+    ("", "PersistentVolumeClaim"): _claim,
+    ("", "Service"): _service,
     ("apiextensions.k8s.io", "CustomResourceDefinition"): _definition,
 }

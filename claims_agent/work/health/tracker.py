@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from claims_agent.kube.api import KubeApi, Object
 from claims_agent.work.applied_work import AppliedResource, ObjectKey
-from claims_agent.work.health.kinds import Health, check, count
+from claims_agent.work.health.inspector import Inspector
+from claims_agent.work.health.kinds import Health
 
 DEGRADED_AFTER_SECONDS = 600
 """An object that has been unavailable for this long is degraded, whatever its controller says."""
@@ -25,18 +26,18 @@ class HealthTracker:
     def assess(self, kube: KubeApi, entry: AppliedResource, live: Object | None) -> Health:
         """`live` is None for a Job that its time to live has deleted."""
         key, now = entry.key, self._clock()
+        before = self.latest.get(key)
         if live is None:
-            fault = self.latest[key].fault if key in self.latest else None
+            fault = before.fault if before else None
             health = Health(fault is None, "it finished and was cleaned up", fault, finished=fault is None)
         else:
-            health = replace(
-                check(live), wanted=count(live, "spec", "replicas"), ready=count(live, "status", "readyReplicas")
-            )
+            health = Inspector(kube, time.time()).inspect(live, was_available=bool(before and before.available))
         self.latest[key] = health
         if health.available:
             self._unavailable_since.pop(key, None)
         elif now - self._unavailable_since.setdefault(key, now) >= DEGRADED_AFTER_SECONDS and not health.fault:
-            return replace(health, fault=f"it has not been available for over {DEGRADED_AFTER_SECONDS} s")
+            fault = f"it has not been available for over {DEGRADED_AFTER_SECONDS} s: {health.message}"
+            return replace(health, fault=fault.removesuffix(": "))
         return health
 
     def forget(self, entry: AppliedResource) -> None:

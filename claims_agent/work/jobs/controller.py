@@ -2,7 +2,7 @@
 
 Each pass lists the Jobs of every pool, syncs with the registry if either side has changed, and runs a
 `JobPoolReconciler` for each pool. One request covers all pools, so there is no work queue. A pass is triggered by the
-Job informer, or by a long poll that returns when the registry has changes.
+informers of the Jobs and their pods, or by a long poll that returns when the registry has changes.
 
 A job starts in two steps, so that it never runs in two clusters. The registry offers it, and the agent creates it
 suspended. Once the registry has recorded that Job, it lists it as started, and the agent unsuspends it.
@@ -23,13 +23,15 @@ from claims_agent.feature_context import FeatureContext
 from claims_agent.kube.api import Object
 from claims_agent.work.conditions import permission_hint
 from claims_agent.work.jobs.cache import JobCache, Jobs, PoolKey
+from claims_agent.work.jobs.manifests import Job
+from claims_agent.work.jobs.pods import JobPods
 from claims_agent.work.jobs.reconciler import JobPoolReconciler
 from registry.client.agent_connection import read_reply
 from registry.schema import job_protocol as protocol
 from registry.schema.errors import Refusal
 from registry.schema.job_protocol import JobNews, JobOrders, JobSync, PoolOrder, PoolReport, ReportedFailure
 from registry.schema.job_sets import JobSet
-from registry.schema.work_protocol import MAX_MESSAGE_LENGTH
+from registry.schema.work_protocol import as_text
 
 _WAIT_SECONDS = 25  # Below the idle limit of common proxies.
 _DEBOUNCE_SECONDS = 0.05
@@ -61,6 +63,7 @@ class JobPoolController:
         self._context = context
         self._wake = threading.Event()
         self.cache = JobCache(context.kube, self._wake.set)
+        self.pods = JobPods(context.kube, self._wake.set)
         self._pools: dict[PoolKey, _Pool] = {}
         self._latest_cursor = ""
         """From the last long poll."""
@@ -80,17 +83,22 @@ class JobPoolController:
 
     def step(self) -> None:
         if not self._busy:
-            needs_recheck = self.cache.lagging or any(pool.problem for pool in self._pools.values())
+            needs_recheck = (
+                self.cache.lagging
+                or any(pool.problem for pool in self._pools.values())
+                or any(report.starting for report in self._sent or ())
+            )
             self._context.stop.sleep(_RETRY_SECONDS if needs_recheck else None, self._wake)
         self._context.stop.sleep(_DEBOUNCE_SECONDS)
         # Stays set if the pass raises, so the retry does not wait.
-        self._busy = self.cache.informer.has_synced.is_set()
+        self._busy = self.cache.informer.has_synced.is_set() and self.pods.informer.has_synced.is_set()
         if self._busy:
             self._busy = self._sync_and_reconcile()
 
     def _sync_and_reconcile(self) -> bool:
         """Run one pass. Returns whether anything changed, in which case another pass should follow at once."""
         jobs_by_pool = self._list_jobs()
+        self.pods.refresh(job for jobs in jobs_by_pool.values() for job in jobs.values())
         reports = within_one_sync(self._report(key, jobs) for key, jobs in jobs_by_pool.items())
         latest = self._latest_cursor
         changed = latest not in (self._synced_cursor, self._cursor) or any(
@@ -120,26 +128,38 @@ class JobPoolController:
 
     def _report(self, key: PoolKey, jobs: Jobs) -> PoolReport:
         failed = [job for job in jobs.values() if job.result == "Failed"]
+        unfinished = [job for job in jobs.values() if not job.result]
         report = PoolReport(
             job_namespace=key[0],
             uid=key[1],
-            unfinished=JobSet.of(job.id for job in jobs.values() if not job.result),
+            unfinished=JobSet.of(job.id for job in unfinished),
+            starting=JobSet.of(job.id for job in unfinished if not self.pods.has_started(job)),
             succeeded=JobSet.of(job.id for job in jobs.values() if job.result == "Complete"),
             failed=JobSet.of(job.id for job in failed),
         )
-        if last := max(failed, key=lambda job: job.id, default=None):
-            why = ReportedFailure(
-                index=last.id.number, attempt=last.id.attempt, reason=last.reason or "Failed", message=last.message
-            )
-            report = report.replace(failure=why)
-        if pool := self._pools.get(key):
+        pool = self._pools.get(key)
+        # The registry takes the cause only of a job that it has not yet recorded as ended.
+        if last := max(failed, key=lambda job: (bool(pool and job.id in pool.desired.started), job.id), default=None):
+            report = report.replace(failure=self._failure(last))
+        if pool:
             return report.replace(
                 vanished=pool.desired.started - JobSet.of(jobs),
                 stopped=pool.desired.action == "Stop" and not jobs,
                 problem=pool.problem,
+                start_problem=self.pods.start_problem(unfinished),
                 has_template=pool.template is not None,
             )
         return report
+
+    def _failure(self, job: Job) -> ReportedFailure:
+        failure = ReportedFailure(
+            index=job.id.number, attempt=job.id.attempt, reason=job.reason or "Failed", message=job.message
+        )
+        if ended := self.pods.exit_of(job):
+            return failure.replace(
+                exit_code=ended.code, exit_reason=ended.reason or None, termination_message=ended.message or None
+            )
+        return failure
 
     def _sync(self, reports: list[PoolReport]) -> None:
         self._sent = None
@@ -164,7 +184,7 @@ class JobPoolController:
         except (KubeError, Refusal) as error:
             wrote_any = False
             problem = f"{error}{permission_hint(error, privileged=pool.desired.privileged)}"
-            pool.problem, pool.retry_at = problem[:MAX_MESSAGE_LENGTH], time.monotonic() + _RETRY_SECONDS
+            pool.problem, pool.retry_at = as_text(problem), time.monotonic() + _RETRY_SECONDS
             if pool.problem != before:
                 log.warning("jobs refused", pool=f"{pool.desired.namespace}/{pool.desired.name}", error=str(error))
         return wrote_any or pool.problem != before

@@ -8,7 +8,7 @@ from registry.schema.job_protocol import PoolOrder
 from registry.schema.job_sets import JobId
 from registry.schema.names import PLACEMENT_LABEL, PLACEMENT_NAMESPACE_LABEL, RESERVED_PREFIX
 from registry.schema.work_manifests import dig
-from registry.schema.work_protocol import MAX_MESSAGE_LENGTH
+from registry.schema.work_protocol import as_text
 
 JOBS = Resource("batch/v1", "jobs", "Job")
 
@@ -34,6 +34,8 @@ class Job(NamedTuple):
     id: JobId
     held: bool
     """True until the agent unsuspends it. False for a Job that someone else suspends later."""
+    has_run: bool
+    """Whether its status counts a pod that is ready or has succeeded."""
     result: Literal["Complete", "Failed"] | None
     reason: str
     message: str
@@ -99,9 +101,10 @@ def summarize_job(live: Object) -> Job | None:
                 pool_uid=labels[UID_LABEL],
                 id=job,
                 held=_HELD_ANNOTATION in annotations,
+                has_run=bool(dig(live, "status", "ready") or dig(live, "status", "succeeded")),
                 result=final_condition.get("type"),
-                reason=final_condition.get("reason", "")[:63],
-                message=final_condition.get("message", "")[:MAX_MESSAGE_LENGTH],
+                reason=as_text(final_condition.get("reason", ""), 63),
+                message=as_text(final_condition.get("message", "")),
                 ttl_seconds=int(ttl) if ttl.isdecimal() else None,
             )
     return None

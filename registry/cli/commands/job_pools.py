@@ -32,7 +32,8 @@ COLUMNS: Columns[JobPool] = {
 }
 _CLUSTER_COLUMNS: Columns[ClusterJobs] = {
     **{field.upper(): attrgetter(field) for field in ("cluster", "pending", "running", "succeeded", "failed")},
-    "PROBLEM": lambda each: each.problem or _describe_failure(each.last_failure),
+    "PROBLEM": lambda each: each.problem,
+    "LAST FAILURE": lambda each: _describe_failure(each.last_failure),
 }
 
 
@@ -186,7 +187,10 @@ def _counts(pool: JobPool) -> str:
 def _describe_failure(failure: JobFailure | None) -> str | None:
     if failure is None:
         return None
-    return f"index {failure.index}: {failure.reason}: {failure.message}".removesuffix(": ")
+    cause = failure.message
+    if failure.exit_code is not None:
+        cause = f"exit code {failure.exit_code} ({failure.exit_reason or 'Error'})"
+    return ": ".join(filter(None, (f"index {failure.index}", failure.reason, cause, failure.termination_message)))
 
 
 def _print(pool: JobPool) -> None:
@@ -199,6 +203,7 @@ def _print(pool: JobPool) -> None:
             "Permissions": pool.rights,
             "Phase": status.phase,
             "Jobs": _counts(pool),
+            "Starting": status.starting or None,
             "Retried": status.retried,
             "Failed indexes": status.failed_indexes,
             "Waiting": status.message,

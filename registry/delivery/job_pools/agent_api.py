@@ -105,6 +105,7 @@ class JobSyncHandler:
             transitions.start(cluster, report.unfinished)
         else:
             transitions.withdraw(cluster)
+        transitions.observe(cluster, report.starting, report.start_problem or None)
         transitions.update(cluster, problem=report.problem or None)
         if report.stopped and pool.state == "Cancelled":
             transitions.cancel(cluster)

@@ -56,6 +56,10 @@ class PoolRecord(Record):
     """Jobs withdrawn or to be retried. They are offered first, so there are never more than were once in flight."""
     offered: int = 0
     running: int = 0
+    """Jobs that were let run, with those that are `starting`."""
+    starting: int = 0
+    start_problem: str | None = None
+    """That of one of its clusters."""
     succeeded: int = 0
     failed: int = 0
     retried: int = 0
@@ -137,6 +141,9 @@ class ClusterJobsRecord(Record):
     """When the timeout for accepting the offer began."""
     started: dict[str, JobSet] = Field(default_factory=dict)
     """Running jobs, by the placement that their pods are labelled with, since a pool can be given another."""
+    starting: JobSet = NO_JOBS
+    """Those of `started` of which no pod has run yet."""
+    start_problem: str | None = None
     succeeded: int = 0
     failed: int = 0
     last_failure: JobFailure | None = None

@@ -4,13 +4,16 @@ from registry.delivery.job_pools.indexes import PoolIndexes
 from registry.delivery.job_pools.pools import JobPools
 from registry.delivery.job_pools.records import ClusterJobsRecord, PoolRecord
 from registry.identity.callers import User
-from registry.schema.job_pools import ClusterJobs, JobPool, JobPoolStatus
+from registry.schema.job_pools import ClusterJobs, JobFailure, JobPool, JobPoolStatus
 
 
 def in_brief(pool: PoolRecord) -> JobPool:
     """Without the template or any cluster's name, so it is safe for every watcher of the pool."""
     origin, cancelled = pool.origin, pool.state == "Cancelled"
     reason, message = pool.waiting if pool.waiting and pool.unsent else (None, None)
+    if pool.start_problem and not cancelled:
+        reason, message = "JobsNotStarting", pool.start_problem
+    not_run = pool.unstarted + pool.starting
     return JobPool(
         name=origin.name,
         namespace=origin.namespace,
@@ -19,11 +22,12 @@ def in_brief(pool: PoolRecord) -> JobPool:
         spec=pool.settings,
         status=JobPoolStatus(
             phase=pool.phase,
-            pending=0 if cancelled else pool.unstarted,
-            running=pool.running,
+            pending=0 if cancelled else not_run,
+            starting=0 if cancelled else pool.starting,
+            running=pool.running - pool.starting,
             succeeded=pool.succeeded,
             failed=pool.failed,
-            cancelled=pool.unstarted if cancelled else 0,
+            cancelled=not_run if cancelled else 0,
             retried=pool.retried,
             reason=reason,
             message=message,
@@ -37,21 +41,30 @@ def in_brief(pool: PoolRecord) -> JobPool:
 def in_full(pools: JobPools, indexes: PoolIndexes, pool: PoolRecord, user: User) -> JobPool:
     """A current pool, with its template and its status on each cluster that the user may see."""
     brief, records = in_brief(pool), indexes.cluster_jobs_of(pool.origin.uid)
+    may_write = pool.origin.rights.held_by(user)
     return brief.replace(
         spec=pool.settings | {"template": pools.template(pool)},
         status=brief.status.replace(
-            clusters=[_on_cluster(each) for each in records if user.sees_set(each.cluster_set)]
+            clusters=[_on_cluster(each, may_write) for each in records if user.sees_set(each.cluster_set)]
         ),
     )
 
 
-def _on_cluster(cluster_jobs: ClusterJobsRecord) -> ClusterJobs:
+def _on_cluster(cluster_jobs: ClusterJobsRecord, may_write: bool) -> ClusterJobs:
+    failure, starting = cluster_jobs.last_failure, len(cluster_jobs.starting)
     return ClusterJobs(
         cluster=cluster_jobs.cluster,
-        pending=len(cluster_jobs.offered),
-        running=len(cluster_jobs.running),
+        pending=len(cluster_jobs.offered) + starting,
+        starting=starting,
+        running=len(cluster_jobs.running) - starting,
         succeeded=cluster_jobs.succeeded,
         failed=cluster_jobs.failed,
-        problem=cluster_jobs.problem,
-        last_failure=cluster_jobs.last_failure,
+        problem=cluster_jobs.problem or cluster_jobs.start_problem,
+        last_failure=failure if may_write or failure is None else _for_viewers(failure),
     )
+
+
+def _for_viewers(failure: JobFailure) -> JobFailure:
+    """Without what the job itself produced, which may be confidential. A pod failure policy quotes the exit code."""
+    message = "" if failure.reason == "PodFailurePolicy" else failure.message
+    return JobFailure(index=failure.index, attempt=failure.attempt, reason=failure.reason, message=message)

@@ -71,6 +71,17 @@ class PoolTransitions:
             self.update(cluster, offered=cluster_jobs.offered - jobs, started=started, answer_due_from=self._now)
             self.pool = pool.replace(offered=pool.offered - len(jobs), running=pool.running + len(jobs))
 
+    def observe(self, cluster: str, starting: JobSet, problem: str | None) -> None:
+        """Record which running jobs still wait for their pods. They hold their place like any other running job."""
+        before = self.cluster_jobs(cluster)
+        starting, problem = starting & before.running, problem if before.started else None
+        self.update(cluster, starting=starting, start_problem=problem)
+        self.pool = self.pool.replace(starting=self.pool.starting + len(starting) - len(before.starting))
+        if problem != before.start_problem:
+            names = [cluster, *(each.cluster for each in self._indexes.busy_cluster_jobs(self.pool))]
+            problems = (self.cluster_jobs(name).start_problem for name in names)
+            self.pool = self.pool.replace(start_problem=next(filter(None, problems), None))
+
     def succeed(self, cluster: str, jobs: JobSet) -> None:
         if count := len(self._end(cluster, jobs)):
             self.update(cluster, succeeded=self.cluster_jobs(cluster).succeeded + count)
@@ -111,6 +122,7 @@ class PoolTransitions:
                 cluster, started={name: left for name, each in cluster_jobs.started.items() if (left := each - jobs)}
             )
             self.pool = self.pool.replace(running=self.pool.running - len(jobs))
+            self.observe(cluster, cluster_jobs.starting, cluster_jobs.start_problem)
         return jobs
 
     def _get_or_create(self, cluster: ClusterRecord) -> ClusterJobsRecord:

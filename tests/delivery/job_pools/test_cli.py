@@ -6,7 +6,9 @@ import json
 import pytest
 import yaml
 
+from registry.cli.commands.job_pools import _describe_failure
 from registry.cli.main import run
+from registry.schema.job_pools import JobFailure
 from tests.cli.conftest import Command
 from tests.delivery.job_pools.harness import jobs, pool_spec, template
 
@@ -37,6 +39,8 @@ def test_a_pool_is_run_inspected_paused_and_removed(sqlite_lab, cli):
     assert "is Paused: 1 pending, 1 running, 1 failed" in cli("job-pools", "pause", "sweep").out
     assert cli("job-pools", "list", "-A").rows[1][:8] == ["lab", "sweep", "batch", "Paused", "1", "1", "0/3", "1"]
     assert r"index 1: Oops: \x1b[2J" in cli("job-pools", "describe", "sweep").out
+    ended = {"index": 0, "attempt": 1, "reason": "Oops", "exitCode": 3, "terminationMessage": "no input"}
+    assert _describe_failure(JobFailure.model_validate(ended)) == "index 0: Oops: exit code 3 (Error): no input"
     assert "after 0 s" in cli.error("job-pools", "wait", "sweep", "--timeout=0")
 
     cli("job-pools", "resume", "sweep")

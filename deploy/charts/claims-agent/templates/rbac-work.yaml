@@ -28,6 +28,13 @@ rules:
   - apiGroups: ["", apps, batch]
     resources: [configmaps, services, deployments, statefulsets, daemonsets, replicasets, jobs, cronjobs]
     verbs: [list, watch]
+  # To say why an object is not available. Without these, the status has less detail.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get]
 {{- end }}
 ---
 {{ include "agent.binding" (list $ "ClusterRole" "claims-agent-work") }}

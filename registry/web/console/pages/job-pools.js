@@ -54,7 +54,8 @@ export function jobPoolPage(context) {
   function details(pool) {
     const { spec, status } = pool;
     return [
-      status.reason && notice("info", h("strong", `${words(status.reason)}: `), longText(status.message ?? "")),
+      status.reason && notice(status.reason === "JobsNotStarting" ? "warn" : "info",
+        h("strong", `${words(status.reason)}: `), longText(status.message ?? "")),
       tiles(Object.entries(COUNTS).map(([count, title]) =>
         ({ title, value: number(status[count]), tone: count === "failed" && status.failed ? "bad" : "plain" }))),
       h("div.card.progress", progress(pool)),
@@ -76,6 +77,11 @@ export function jobPoolPage(context) {
 }
 
 function clusterNotes({ problem, lastFailure: failure }) {
-  const notes = [problem, failure && `Last failure: job ${failure.index}, ${failure.message || failure.reason}`];
+  const notes = [
+    problem,
+    failure && `Last failure: job ${failure.index}, ${failure.message || failure.reason}`,
+    failure?.exitCode && `Exit code ${failure.exitCode} (${failure.exitReason ?? "Error"})`,
+    failure?.terminationMessage,
+  ];
   return problem || failure ? longText(notes.filter(Boolean).join("\n")) : dash();
 }
