@@ -12,19 +12,22 @@ On the wire, desired state is called an `Order`, status an `Outcome`, and a cond
 
 from collections.abc import Sequence
 from datetime import datetime
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 import orjson
 
 from registry.core import Core
+from registry.delivery.finished_jobs import skipped_jobs
 from registry.delivery.indexes import WorkIndexes
-from registry.delivery.reconciler import delete_assignment
+from registry.delivery.reconciler import delete_assignment, reconcile
 from registry.delivery.records import (
     ASSIGNMENT,
+    KEPT,
     PROGRESS,
     AssignmentRecord,
     ContentRecord,
+    KeptRecord,
     ProgressRecord,
     assignment_key,
     content_key,
@@ -74,19 +77,22 @@ class AssignmentFeed:
         pending = []
         for key in islice(indexes.assignment_keys(cluster, last), MAX_OUTCOMES):
             work, assignment = work_of(key), indexes.assignments[key]
-            pending.append((work, assignment, indexes.contents.get(content_key(work, assignment.generation))))
+            content = indexes.contents.get(content_key(work, assignment.generation))
+            pending.append((work, assignment, content, _skipped_ordinals(indexes, work, assignment)))
         encoded, size = [], 0
-        for work, assignment, content in pending:
+        for work, assignment, content, skipped in pending:
             last = assignment.revision
             # A new cluster with the name of one that just left must not get the old one's assignments.
-            if member and member.id == assignment.cluster_id:
-                encoded.append(await self._encode(work, assignment, content))
+            if member and member.id == assignment.cluster_id and not assignment.withheld:
+                encoded.append(await self._encode(work, assignment, content, skipped))
                 if (size := size + len(encoded[-1])) > _PAGE_BYTES:
                     break
         items = [orjson.Fragment(item) for item in encoded]
         return orjson.dumps({"cursor": f"{seen}.{last}", "fromStart": after is None, "items": items})
 
-    async def _encode(self, work: str, assignment: AssignmentRecord, content: ContentRecord | None) -> bytes:
+    async def _encode(
+        self, work: str, assignment: AssignmentRecord, content: ContentRecord | None, skipped: frozenset[int]
+    ) -> bytes:
         namespace, name = work.split("/")
         head = orjson.dumps(
             {
@@ -103,7 +109,7 @@ class AssignmentFeed:
         if assignment.action != "Apply":
             return head
         assert content, "a content is kept while any cluster is to apply it"
-        return b"%b,%b}" % (head[:-1], await self._revisions.rendered(work, content, assignment))
+        return b"%b,%b}" % (head[:-1], await self._revisions.rendered(work, content, assignment, skipped))
 
     def _on_changes(self, changes: Sequence[Change[Any]]) -> None:
         for change in changes:
@@ -131,32 +137,55 @@ class StatusReceiver:
         assignment, member = indexes.assignments.get(key), indexes.clusters.get(cluster)
         if not assignment or not member or (assignment.revision, assignment.cluster_id) != (outcome.version, member.id):
             return False
-        applying = assignment.action == "Apply"
-        if len(outcome.objects) > (
-            indexes.contents[content_key(work, assignment.generation)].manifests if applying else 0
-        ):
+        applying, skipped = assignment.action == "Apply", _skipped_ordinals(indexes, work, assignment)
+        sent = indexes.contents[content_key(work, assignment.generation)].manifests - len(skipped) if applying else 0
+        if assignment.withheld or len(outcome.objects) > sent:
             return False
+        now = timestamp(tx.now)
         if not applying and outcome.applied.holds:
             delete_assignment(tx, key)
-        else:
-            tx.put(PROGRESS, key, _progress(outcome, indexes.progress.get(key), timestamp(tx.now)))
+            if outcome.kept and not assignment.final:
+                tx.put(
+                    KEPT, key, KeptRecord(cluster=cluster, cluster_id=member.id, since=now, objects=tuple(outcome.kept))
+                )
+            if (
+                (record := indexes.works.get(work))
+                and record.deleted_at
+                and indexes.status_counts(work)["removing", None] == 1
+            ):
+                reconcile(tx, indexes, work)  # The last confirmation ends the work.
+            return True
+        tx.put(PROGRESS, key, _progress(outcome, assignment, skipped, indexes.progress.get(key), now))
+        if outcome.applied.holds:
+            tx.delete(KEPT, key)  # The work is back, and has its volumes again.
         return True
 
 
-def _progress(outcome: Outcome, old: ProgressRecord | None, now: datetime) -> ProgressRecord:
+def _skipped_ordinals(indexes: WorkIndexes, work: str, assignment: AssignmentRecord) -> frozenset[int]:
+    return frozenset(job.ordinal for job in skipped_jobs(indexes, work, assignment))
+
+
+def _progress(
+    outcome: Outcome, assignment: AssignmentRecord, skipped: frozenset[int], old: ProgressRecord | None, now: datetime
+) -> ProgressRecord:
     earlier = (
         {_identity(each["identifier"]): each["conditions"] for each in orjson.loads(old.manifest_conditions)}
         if old
         else {}
     )
-    manifests = [_manifest(ordinal, each, earlier, now) for ordinal, each in enumerate(outcome.objects)]
+    ordinals = (ordinal for ordinal in count() if ordinal not in skipped)
+    manifests = [_manifest(next(ordinals), each, earlier, now) for each in outcome.objects]
+    same = old if old and old.version == outcome.version else None
     available = outcome.applied.holds and outcome.available.holds
     return ProgressRecord(
         version=outcome.version,
         applied=outcome.applied.holds,
         available=available,
         degraded=outcome.degraded.holds,
-        was_available=available or bool(old and old.version == outcome.version and old.was_available),
+        was_available=available or bool(same and same.was_available),
+        generation=assignment.generation,
+        peak_ready_replicas=max(outcome.ready_replicas, same.peak_ready_replicas if same else 0),
+        served_earlier=bool(old and old.has_served) and not (available or outcome.ready_replicas),
         replicas=outcome.replicas,
         ready_replicas=outcome.ready_replicas,
         conditions=_text(_conditions(outcome, orjson.loads(old.conditions) if old else [], now)),

@@ -40,6 +40,7 @@ class WorkController:
         self._fleet = core.fleet
         self._indexes = indexes
         self._waiting = self._indexes.works.group_by(lambda work: ["waiting"] if work.waiting else [])
+        self._waiting_for = self._indexes.works.group_by(lambda work: work.dependents)
         self._running = False
         self._queue = DelayQueue()
         """When to reconcile each work, by the registry's clock."""
@@ -55,7 +56,7 @@ class WorkController:
                 self._on_status(work_of(change.key))
             elif change.kind is ASSIGNMENT:
                 self._on_assignment(work_of(change.key), change.new)
-            elif change.kind is REMOVAL or (change.kind is WORK and _generation(change.old) != _generation(change.new)):
+            elif change.kind is REMOVAL or (change.kind is WORK and _edited(change.old) != _edited(change.new)):
                 self._enqueue(change.key)
             elif change.kind is PLACEMENT:
                 self._enqueue(*self._indexes.works_by_placement.get(change.key, ()))
@@ -65,7 +66,7 @@ class WorkController:
     def _on_status(self, key: str) -> None:
         """Reconcile only a work that is waiting for status, since a reconcile visits every one of its clusters."""
         work = self._indexes.works.get(key)
-        if work and (work.waiting or work.stable != work.generation):
+        if work and (work.waiting or work.deleted_at or work.stable != work.generation):
             self._queue.add(key, _NOW)
         else:
             self._stale_summaries.add(key)
@@ -73,6 +74,7 @@ class WorkController:
     def _on_assignment(self, work: str, new: AssignmentRecord | None) -> None:
         if new is None:
             self._on_status(work)
+            self._enqueue(*self._waiting_for.get(work, ()))
         elif (
             new.action != "Apply"
             and (cluster := self._indexes.clusters.get(new.cluster))
@@ -91,7 +93,9 @@ class WorkController:
 
     async def run(self) -> None:
         indexes = self._indexes
-        known = {work_of(key) for table in (indexes.assignments, indexes.contents) for key, _ in table.items()}
+        known = {
+            work_of(key) for table in (indexes.assignments, indexes.contents, indexes.kept) for key, _ in table.items()
+        }
         self._queue = DelayQueue()
         self._enqueue(*known, *(key for key, _ in indexes.removals.items()))
         self._running, summarized_at = True, 0.0
@@ -131,10 +135,17 @@ class WorkController:
             await asyncio.gather(*map(self._fleet.write, steps))
 
 
-def _generation(work: WorkRecord | None) -> int | None:
-    return work.generation if work else None
+def _edited(work: WorkRecord | None) -> int | None:
+    return work.edited if work else None
 
 
 def _relevant_fields(cluster: ClusterRecord | None) -> object:
     """The fields of a cluster that can change its assignments."""
-    return cluster and (cluster.id, cluster.membership, cluster.cluster_set, cluster.health, cluster.all_labels)
+    return cluster and (
+        cluster.id,
+        cluster.membership,
+        cluster.cluster_set,
+        cluster.health,
+        cluster.all_labels,
+        cluster.taints,
+    )

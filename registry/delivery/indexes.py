@@ -12,14 +12,18 @@ from registry.core import Core
 from registry.delivery.records import (
     ASSIGNMENT,
     CONTENT,
+    KEPT,
     PROGRESS,
     REMOVAL,
     WORK,
     AssignmentRecord,
+    ContentRecord,
     ProgressRecord,
     content_key,
     work_of,
 )
+from registry.delivery.spec_facts import SpecFacts, read_facts
+from registry.fleet.records import ClusterRecord
 from registry.scheduling.records import PLACEMENT
 
 StatusCounts = Counter[tuple[str, int | None]]
@@ -36,9 +40,15 @@ class WorkIndexes:
         self.removals = fleet.table(REMOVAL)
         self.assignments = fleet.table(ASSIGNMENT)
         self.progress = fleet.table(PROGRESS)
-        self.works_by_placement = self.works.group_by(lambda work: [work.placement_key])
+        self.kept = fleet.table(KEPT)
+        self.works_by_placement = self.works.group_by(lambda work: [] if work.deleted_at else [work.placement_key])
+        self._core = core
+        self._facts: dict[str, SpecFacts] = {}
+        self._unreachable: set[str] = set()
         self._by_cluster: dict[str, SortedDict[int, str]] = {}
         self._status_counts: dict[str, StatusCounts] = {}
+        self.contents.index(self._on_content)
+        self.clusters.index(self._on_cluster)
         self.assignments.index(self._on_assignment)
         self.progress.index(self._on_progress)
 
@@ -58,13 +68,39 @@ class WorkIndexes:
         progress = self.progress.get(key)
         return progress if progress and progress.version == assignment.revision else None
 
+    def has_served(self, key: str) -> bool:
+        """Whether the cluster of this assignment may be running the work's pods."""
+        progress = self.progress.get(key)
+        return progress is not None and progress.has_served
+
+    def facts(self, work: str, generation: int) -> SpecFacts:
+        key = content_key(work, generation)
+        if key not in self._facts:
+            content = self.contents[key]
+            self._facts[key] = read_facts(self._core.sealer, work, content.sealed, privileged=content.privileged)
+        return self._facts[key]
+
     def unused_contents(self, work: str) -> list[str]:
         """The keys of spec generations that are not the latest, not the stable one, and not assigned to any cluster."""
         record, status_counts = self.works.get(work), self.status_counts(work)
-        needed = {generation for name, generation in status_counts if name == "updated"}
+        needed = {generation for name, generation in status_counts if name in ("updated", "withheld")}
         needed |= {record.generation, record.stable} if record else set()
         keys = {content_key(work, generation) for generation in needed if generation}
         return [key for key, _ in self.contents.scan(prefix=f"{work}/") if key not in keys]
+
+    def _on_content(self, key: str, old: ContentRecord | None, new: ContentRecord | None) -> None:
+        self._facts.pop(key, None)
+
+    def _on_cluster(self, name: str, old: ClusterRecord | None, new: ClusterRecord | None) -> None:
+        """Count a cluster's statuses again when they become old, or current."""
+        if (new is not None and new.health == "Unreachable") == (name in self._unreachable):
+            return
+        keys = list(self.assignment_keys(name))
+        for key in keys:
+            self._count(key, self.assignments[key], self.progress.get(key), -1)
+        self._unreachable ^= {name}
+        for key in keys:
+            self._count(key, self.assignments[key], self.progress.get(key), 1)
 
     def _on_assignment(self, key: str, old: AssignmentRecord | None, new: AssignmentRecord | None) -> None:
         progress = self.progress.get(key)
@@ -88,7 +124,7 @@ class WorkIndexes:
         work = work_of(key)
         if (status_counts := self._status_counts.get(work)) is None:
             status_counts = self._status_counts[work] = StatusCounts()
-        for name, amount in _contribution(assignment, progress):
+        for name, amount in _contribution(assignment, progress, stale=assignment.cluster in self._unreachable):
             status_counts[name] += sign * amount
             if not status_counts[name]:
                 del status_counts[name]
@@ -97,22 +133,27 @@ class WorkIndexes:
 
 
 def _contribution(
-    assignment: AssignmentRecord, progress: ProgressRecord | None
+    assignment: AssignmentRecord, progress: ProgressRecord | None, *, stale: bool
 ) -> Iterator[tuple[tuple[str, int | None], int]]:
     """What one cluster adds to its work's status counts."""
     if assignment.action != "Apply":
         yield ("removing", None), 1
+        yield ("withheld", None), assignment.withheld
+        yield ("withheld", assignment.generation), assignment.withheld
         return
     generation = assignment.generation
     yield ("updated", generation), 1
+    yield ("stale", None), stale
     if progress is None:
         return
     yield ("replicas", None), progress.replicas
+    yield ("sized", None), progress.applied or progress.replicas > 0
     # Self-reported, so capped at its share: one member must not hide another's missing replicas.
     most = progress.replicas if assignment.replicas is None else assignment.replicas
-    yield ("ready_replicas", None), min(progress.ready_replicas, most)
+    yield ("ready_replicas", None), 0 if stale else min(progress.ready_replicas, most)
     if progress.version == assignment.revision:
         yield ("applied", generation), progress.applied
-        yield ("available", generation), progress.available
+        yield ("available_when_heard" if stale else "available", generation), progress.available
+        yield ("available", None), progress.available and not stale
         yield ("degraded", generation), progress.degraded
         yield ("refused", generation), not progress.applied

@@ -6,6 +6,9 @@ reported by that cluster).
 """
 
 from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
 
 from registry.delivery.authorization import ClusterSets, Permissions, can_access_sets
 from registry.fleet.view import Kind, Record
@@ -14,7 +17,13 @@ from registry.scheduling.records import placement_key
 from registry.schema.base import Model
 from registry.schema.clusters import Condition
 from registry.schema.work_protocol import Action
-from registry.schema.works import Rollout, WorkSummary
+from registry.schema.works import KeptObject, Rollout, WorkSummary
+
+NAMED_CLUSTERS = 5
+"""How many clusters a condition's message names. It counts the rest."""
+
+Failure = Literal["Degraded", "NotApplied", "TimedOut", "NotReady", "Unreachable"]
+HoldReason = Literal["Turn", "Namesake", "Replacement", "LastCopy", "Dependents", "RemovalTurn"]
 
 
 def work_key(namespace: str, name: str) -> str:
@@ -34,6 +43,15 @@ def work_of(key: str) -> str:
     return key.rpartition("/")[0]
 
 
+class Hold(Model):
+    """The clusters whose change is held back for one reason."""
+
+    reason: HoldReason
+    count: int
+    clusters: tuple[str, ...]
+    """The first few."""
+
+
 class WorkRecord(Record):
     namespace: str
     name: str
@@ -42,9 +60,13 @@ class WorkRecord(Record):
     rights: Permissions
     created_at: datetime
     generation: int
-    """The revision of the last change of spec, which is the ETag."""
+    """The revision of the last change of spec."""
     digest: str
     """A keyed hash of the spec, so that it cannot be used to test guesses at a Secret."""
+    deleted_at: datetime | None = None
+    """Set while its clusters remove it. The record goes when the last has confirmed."""
+    deleted: int | None = None
+    """The revision of that deletion."""
 
     stable: int | None = None
     """The last generation whose rollout ended. A new cluster gets it while it waits for a rollout slot."""
@@ -56,16 +78,32 @@ class WorkRecord(Record):
     wanted_replicas: int | None = None
     waiting: int = 0
     """How many clusters have a change held back by a rollout or handover."""
+    holds: tuple[Hold, ...] = ()
+    awaited: tuple[str, ...] = ()
+    """The first few replacements that a handover waits for."""
+    dependents: tuple[str, ...] = ()
+    """The first few works that must leave a cluster before this one."""
+    handover_since: float | None = None
+    """When the present handover began."""
     unordered_since: float | None = None
     """When a handover began to wait for a cluster that cannot be given an assignment yet."""
     failed: int = 0
     """How many clusters failed or timed out in the rollout."""
+    failures: dict[str, Failure] = Field(default_factory=dict)
+    """The same by name, also those that no longer have the work."""
+    finished_jobs: tuple[str, ...] = ()
+    """The digests of the Jobs that had finished when it lost its clusters, for those that replace them."""
     summary: WorkSummary = WorkSummary()
     conditions: tuple[Condition, ...] = ()
 
     @property
     def key(self) -> str:
         return work_key(self.namespace, self.name)
+
+    @property
+    def edited(self) -> int:
+        """The ETag."""
+        return self.deleted or self.generation
 
     @property
     def placement_key(self) -> str:
@@ -118,6 +156,14 @@ class AssignmentRecord(Record):
     """When it began to take over replicas from a shrinking cluster, in a handover."""
     final: bool = False
     """Its work was deleted: a new work of that name must wait until the cluster confirms."""
+    withheld: bool = False
+    """A removal that is not sent yet, because other works on the cluster need this one for their own."""
+    skipped_jobs: tuple[str, ...] = ()
+    """The digests of the Jobs that finished on a cluster that this one took over from."""
+
+    @property
+    def needs_content(self) -> bool:
+        return self.action == "Apply" or self.withheld
 
     def next_issue(self, now: float) -> float:
         """The next version's `issued_at`. It never goes back with the clock, which agents would take for a restore."""
@@ -139,6 +185,25 @@ class ProgressRecord(Record):
     conditions: str
     manifest_conditions: str
     """Both are JSON, which takes a tenth of the memory that models would."""
+    generation: int | None = None
+    """Of the spec that this status is about."""
+    peak_ready_replicas: int = 0
+    """The most that were ready at once under that assignment."""
+    served_earlier: bool = False
+    """Whether an earlier status showed it serving, so that pods may be running whatever this one says."""
+
+    @property
+    def has_served(self) -> bool:
+        return self.served_earlier or self.was_available or self.ready_replicas > 0
+
+
+class KeptRecord(Record):
+    """What a move left on a cluster, such as volumes. It has the key of the assignment that was there."""
+
+    cluster: str
+    cluster_id: str
+    since: datetime
+    objects: tuple[KeptObject, ...]
 
 
 WORK = Kind("Work", WorkRecord)
@@ -146,3 +211,4 @@ CONTENT = Kind("WorkContent", ContentRecord)
 REMOVAL = Kind("WorkRemoval", RemovalRecord)
 ASSIGNMENT = Kind("WorkAssignment", AssignmentRecord)
 PROGRESS = Kind("WorkProgress", ProgressRecord)
+KEPT = Kind("WorkKept", KeptRecord)

@@ -65,24 +65,29 @@ class SpecRevisions:
         key = work, content.sealed[:32]
         return self._cached(key) or self._store(key, redact(self.spec(work, content), work.partition("/")[0]))
 
-    async def rendered(self, work: str, content: ContentRecord, assignment: AssignmentRecord) -> bytes:
-        """A JSON fragment for the agent: `"objects":[...]`, or `"problem":"..."` if rendering fails."""
+    async def rendered(
+        self, work: str, content: ContentRecord, assignment: AssignmentRecord, skipped: frozenset[int]
+    ) -> bytes:
+        """A JSON fragment for the agent: `"objects":[...]` less those skipped, or `"problem":"..."` if that fails."""
         # The ciphertext starts with a random nonce, which stays unique even if a restore reuses a generation.
-        key = work, content.sealed[:32], assignment.replicas, assignment.overrides
+        key = work, content.sealed[:32], assignment.replicas, assignment.overrides, skipped
         if known := self._cached(key):
             return known
         if len(content.sealed) <= _INLINE_BYTES and not assignment.overrides:
-            return self._store(key, self._render(work, content, assignment))
+            return self._store(key, self._render(work, content, assignment, skipped))
         async with self._rendering:
             return self._cached(key) or self._store(
-                key, await asyncio.to_thread(self._render, work, content, assignment)
+                key, await asyncio.to_thread(self._render, work, content, assignment, skipped)
             )
 
-    def _render(self, work: str, content: ContentRecord, assignment: AssignmentRecord) -> bytes:
+    def _render(
+        self, work: str, content: ContentRecord, assignment: AssignmentRecord, skipped: frozenset[int]
+    ) -> bytes:
         namespace, name = work.split("/")
         source = Source(namespace, name, WorkSpec.model_validate_json(self.spec(work, content)), content.privileged)
         try:
-            return b'"objects":' + _OBJECTS.dump_json(source.render(assignment.replicas, assignment.overrides))
+            objects = enumerate(source.render(assignment.replicas, assignment.overrides))
+            return b'"objects":' + _OBJECTS.dump_json([each for ordinal, each in objects if ordinal not in skipped])
         except Refusal as refusal:
             return b'"problem":' + _TEXT.dump_json(refusal.detail[:MAX_MESSAGE_LENGTH])
 

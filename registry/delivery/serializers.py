@@ -1,19 +1,25 @@
 """Serializes works for the API. Cluster status is stored as JSON already, and is spliced in without being parsed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import islice
 
 import orjson
 from pydantic import TypeAdapter
 
 from registry.core import Core
+from registry.delivery.cluster_status import describe
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.records import AssignmentRecord, WorkRecord, assignment_key, content_key
 from registry.delivery.revisions import SpecRevisions
 from registry.delivery.summary import summarized, to_conditions
+from registry.fleet.records import ClusterRecord
 from registry.identity.callers import User
+from registry.schema.base import timestamp
 from registry.schema.clusters import Condition
 from registry.schema.pages import within_page
 from registry.schema.work_protocol import Finding
+from registry.schema.works import MAX_KEPT_CLUSTERS, KeptObjects
 
 CONDITIONS = TypeAdapter(list[Condition])
 
@@ -29,7 +35,8 @@ class WorkSerializer:
         content = self._indexes.contents[content_key(work.key, work.generation)]
         spec = (self._revisions.spec if work.rights.held_by(user) else self._revisions.redacted_spec)(work.key, content)
         clusters, continue_ = within_page(self.clusters(work, user)) if with_clusters else ([], None)
-        return _encode(summarized(self._indexes, work, self._clock.now()), spec, clusters, continue_)
+        kept = list(islice(self._kept(work, user), MAX_KEPT_CLUSTERS)) if with_clusters else []
+        return _encode(summarized(self._indexes, work, self._clock.now()), spec, clusters, continue_, kept)
 
     def for_watchers(self, work: WorkRecord) -> bytes:
         """Any version of a work, redacted. If its spec is no longer stored, it shows no manifests."""
@@ -40,19 +47,35 @@ class WorkSerializer:
 
     def clusters(self, work: WorkRecord, user: User, after: str | None = None) -> Iterator[tuple[str, bytes]]:
         start = assignment_key(work.key, after) if after else None
-        for key, assignment in self._indexes.assignments.scan(prefix=f"{work.key}/", after=start):
+        for _, assignment in self._indexes.assignments.scan(prefix=f"{work.key}/", after=start):
             cluster = self._indexes.clusters.get(assignment.cluster)
             if cluster and user.sees_set(cluster.cluster_set):
-                yield cluster.name, self._encode_cluster(key, assignment, has_agent=cluster.source == "Agent")
+                yield cluster.name, self._encode_cluster(work.key, cluster, assignment, user)
 
-    def _encode_cluster(self, key: str, assignment: AssignmentRecord, *, has_agent: bool) -> bytes:
+    def cluster_note(self, work: str, assignment: AssignmentRecord, user: User) -> str:
+        """What the work is waiting for on the assignment's cluster."""
+        return describe(self._indexes, work, assignment, user)[1]
+
+    def _kept(self, work: WorkRecord, user: User) -> Iterator[KeptObjects]:
+        for _, kept in self._indexes.kept.scan(prefix=f"{work.key}/"):
+            cluster = self._indexes.clusters.get(kept.cluster)
+            if cluster and cluster.id == kept.cluster_id and user.sees_set(cluster.cluster_set):
+                yield KeptObjects(cluster=kept.cluster, since=kept.since, objects=list(kept.objects))
+
+    def _encode_cluster(self, work: str, cluster: ClusterRecord, assignment: AssignmentRecord, user: User) -> bytes:
+        key = assignment_key(work, cluster.name)
         progress, status = self._indexes.progress.get(key), self._indexes.current_status(key, assignment)
         if status:
             conditions = status.conditions.encode()
         else:
-            unknown = Finding(status="Unknown", reason="Pending" if has_agent else "NoAgent")
+            unknown = Finding(status="Unknown", reason="Pending" if cluster.source == "Agent" else "NoAgent")
             findings = dict.fromkeys(("Applied", "Available", "Degraded"), unknown)
             conditions = CONDITIONS.dump_json(to_conditions(findings, (), assignment.issued_at))
+        stale_since = None
+        if silence := cluster.condition("Unreachable"):
+            stale_since = timestamp(cluster.heard_at) if cluster.heard_at else silence.last_transition_time
+            conditions = _with_availability_unknown(conditions, stale_since)
+        state, message = describe(self._indexes, work, assignment, user)
         return orjson.dumps(
             {
                 "cluster": assignment.cluster,
@@ -60,17 +83,35 @@ class WorkSerializer:
                 "replicas": assignment.replicas,
                 "readyReplicas": progress.ready_replicas if progress else 0,
                 "removing": assignment.action != "Apply",
+                "state": state,
+                "message": message,
+                "staleSince": stale_since,
                 "conditions": orjson.Fragment(conditions),
                 "manifestConditions": orjson.Fragment(status.manifest_conditions) if status else [],
-            }
+            },
+            option=orjson.OPT_UTC_Z,
         )
 
 
-def _encode(work: WorkRecord, spec: bytes, clusters: list[bytes], continue_: str | None) -> bytes:
+def _with_availability_unknown(reported: bytes, since: datetime) -> bytes:
+    conditions = CONDITIONS.validate_json(reported)
+    for number, each in enumerate(conditions):
+        if each.type == "Available":
+            message = f"the cluster was last heard at {since:%Y-%m-%dT%H:%M:%SZ}, when this was {each.status}"
+            conditions[number] = each.replace(
+                status="Unknown", reason="Stale", message=message, last_transition_time=since
+            )
+    return CONDITIONS.dump_json(conditions)
+
+
+def _encode(
+    work: WorkRecord, spec: bytes, clusters: list[bytes], continue_: str | None, kept: Sequence[KeptObjects] = ()
+) -> bytes:
     status = {
         "conditions": orjson.Fragment(CONDITIONS.dump_json(list(work.conditions))),
         "summary": orjson.Fragment(work.summary.encode()),
         "clusters": [orjson.Fragment(cluster) for cluster in clusters],
+        "kept": [orjson.Fragment(each.encode()) for each in kept],
     }
     return orjson.dumps(
         {
@@ -79,6 +120,7 @@ def _encode(work: WorkRecord, spec: bytes, clusters: list[bytes], continue_: str
             "generation": work.generation,
             "rights": "Admin" if work.rights.privileged else "Team",
             "createdAt": work.created_at,
+            "deletedAt": work.deleted_at,
             "revision": work.revision,
             "spec": orjson.Fragment(spec),
             "status": status | {"clustersContinue": continue_} if continue_ else status,

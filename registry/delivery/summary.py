@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
-from registry.delivery.indexes import WorkIndexes
+from registry.delivery.explanations import Explainer
+from registry.delivery.indexes import StatusCounts, WorkIndexes
 from registry.delivery.records import WorkRecord
+from registry.delivery.shares import is_scaled_to_zero
 from registry.schema.base import timestamp
 from registry.schema.clusters import Condition
 from registry.schema.work_protocol import Finding, no, yes
@@ -27,19 +29,24 @@ def to_conditions(findings: Mapping[str, Finding], earlier: Iterable[Condition],
 
 def summarized(indexes: WorkIndexes, work: WorkRecord, now: float) -> WorkRecord:
     """The work, with its summary and conditions brought up to date."""
-    status_counts, generation = indexes.status_counts(work.key), work.generation
+    counts, generation = indexes.status_counts(work.key), work.generation
     summary = WorkSummary(
         clusters=work.wanted_clusters,
-        updated=status_counts["updated", generation],
-        applied=status_counts["applied", generation],
-        available=status_counts["available", generation],
-        degraded=status_counts["degraded", generation],
-        removing=status_counts["removing", None],
-        replicas=status_counts["replicas", None] if work.wanted_replicas is None else work.wanted_replicas,
-        ready_replicas=status_counts["ready_replicas", None],
+        updated=counts["updated", generation],
+        applied=counts["applied", generation],
+        available=counts["available", generation],
+        degraded=counts["degraded", generation],
+        removing=counts["removing", None],
+        held_back=sum(hold.count for hold in work.holds if hold.reason in ("Turn", "Namesake")),
+        failed=work.failed,
+        stale=counts["stale", None],
+        replicas=_wanted_replicas(indexes, work, counts),
+        ready_replicas=counts["ready_replicas", None],
     )
-    findings = _findings(work, summary, status_counts["refused", generation])
-    if (placement := indexes.placements.get(work.placement_key)) and placement.revision != work.placed_at:
+    findings = _findings(Explainer(indexes, work), work, summary, counts)
+    if work.deleted_at:
+        findings |= dict.fromkeys(("Applied", "Available"), no("Deleted", "the work was deleted"))
+    elif (placement := indexes.placements.get(work.placement_key)) and placement.revision != work.placed_at:
         behind = no("Pending", "the clusters have yet to be given the latest change")
         findings |= {"Applied": behind, "Available": behind, "Progressing": yes("Applying")}
     elif problem := _placement_problem(indexes, work):
@@ -49,36 +56,59 @@ def summarized(indexes: WorkIndexes, work: WorkRecord, now: float) -> WorkRecord
     return work.replace(summary=summary, conditions=tuple(to_conditions(findings, work.conditions, now)))
 
 
-def _findings(work: WorkRecord, summary: WorkSummary, refused: int) -> dict[str, Finding]:
+def _wanted_replicas(indexes: WorkIndexes, work: WorkRecord, counts: StatusCounts) -> int:
+    """Without shares, each cluster says how many it wants. One that cannot say is taken to want the manifest's."""
+    if work.wanted_replicas is not None:
+        return work.wanted_replicas
+    unsized = max(work.wanted_clusters - counts["sized", None], 0)
+    return counts["replicas", None] + (unsized and unsized * indexes.facts(work.key, work.generation).replicas)
+
+
+def _findings(explain: Explainer, work: WorkRecord, summary: WorkSummary, counts: StatusCounts) -> dict[str, Finding]:
     def on(count: int, what: str) -> str:
         return f"{what} on {count} of {summary.clusters} clusters"
 
     # During a handover a cluster that is on its way out still counts, and must not stand in for a new one.
     everywhere = max(summary.clusters, summary.updated)
-    if refused:
+    if refused := counts["refused", work.generation]:
         applied = no("AppliedWorkFailed", on(refused, "failed"))
     elif summary.applied < everywhere:
         applied = no("Pending", on(summary.applied, "applied"))
     else:
         applied = yes("AppliedWorkComplete")
+
+    last_heard_available = summary.available + counts["available_when_heard", work.generation]
+    message = on(summary.available, "available")
+    if earlier := counts["available", None] - summary.available:
+        message = f"the latest spec is {message}, and an earlier one on {earlier}"
+    if summary.stale:
+        message += f"; the status of {summary.stale} is old, as they are unreachable"
+    if last_heard_available < everywhere:
+        available = no("NotAvailable", message)
+    elif summary.available < everywhere:
+        available = Finding(status="Unknown", reason="Stale", message=message)
+    elif work.awaited:
+        available = no("NotAvailable", explain.holds())
+    else:
+        available = yes("Available")
     return {
         "Applied": applied,
-        "Available": no("NotAvailable", on(summary.available, "available"))
-        if summary.available < everywhere
-        else yes("Available"),
+        "Available": available,
         "Degraded": yes("Degraded", on(summary.degraded, "degraded")) if summary.degraded else no("AsExpected"),
-        "Progressing": _progressing(work, summary, finished=summary.available + summary.degraded >= everywhere),
+        "Progressing": _progressing(explain, work, summary, last_heard_available + summary.degraded >= everywhere),
         "Placed": yes("Placed"),
     }
 
 
-def _progressing(work: WorkRecord, summary: WorkSummary, *, finished: bool) -> Finding:
+def _progressing(explain: Explainer, work: WorkRecord, summary: WorkSummary, finished: bool) -> Finding:
     if work.failed > work.rollout.max_failures:
-        return no("RolloutHalted", f"{work.failed} failed or ran out of time, and {work.waiting} are held back")
+        updated = f"{summary.available} of {summary.clusters} updated and available"
+        return no("RolloutHalted", "; ".join(filter(None, (explain.failures(), updated, explain.holds()))))
     if work.waiting:
-        reason = "RollingOut" if work.stable != work.generation else "HandingOver"
-        return yes(reason, f"a change is held back for {work.waiting} of the clusters")
-    if summary.removing:
+        return yes(
+            "RollingOut" if work.stable != work.generation and summary.held_back else "HandingOver", explain.holds()
+        )
+    if summary.removing or work.deleted_at:
         return yes("Removing", f"{summary.removing} of the clusters have yet to remove it")
     return no("Complete") if finished else yes("Applying")
 
@@ -91,4 +121,6 @@ def _placement_problem(indexes: WorkIndexes, work: WorkRecord) -> Finding | None
         return no("PlacementUnsatisfied", f"placement {work.placement} cannot be met: {placement.status.reason}")
     if work.wanted_clusters < len(placement.status.decisions) and work.rights.cluster_sets is not None:
         return no("OutOfReach", "the placement chose clusters in sets that this work's writer does not reach")
+    if not placement.status.decisions and not is_scaled_to_zero(placement):
+        return no("NoClusters", f"placement {work.placement} chose no cluster")
     return None

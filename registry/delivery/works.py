@@ -37,7 +37,7 @@ from registry.schema.works import Rendering, WorkPreview, WorkSpec
 
 MAX_PREVIEW_RENDERINGS = 1000
 
-_KEPT_ACROSS_GENERATIONS = ("stable", "placed_in", "unordered_since", "conditions")
+_KEPT_ACROSS_GENERATIONS = ("stable", "placed_in", "handover_since", "unordered_since", "finished_jobs", "conditions")
 
 
 @dataclass(frozen=True)
@@ -72,17 +72,22 @@ class Works:
         prepared = await asyncio.to_thread(self._prepare, namespace, name, spec, own.privileged)
 
         def decide(tx: Transaction) -> None:
-            old, permissions = tx.get(WORK, key), own
+            stored, permissions = tx.get(WORK, key), own
+            # A work that is being deleted gives up its name at once. Its removals go on without its record.
+            old = stored if stored and not stored.deleted_at else None
             if old:
                 old.rights.require_of(user, f"work {name}")
                 # An admin's edit leaves a team's work unprivileged if it can, so that the team can still change it.
                 if not old.rights.privileged and not prepared.needs_admin:
                     permissions = old.rights if own.privileged else own
-            check_if_match(if_match, old.generation if old else None)
+            check_if_match(if_match, stored.edited if stored else None)
             if old and (old.digest, old.rights) == (prepared.digest, permissions):
                 return
             last = self._indexes.contents[content_key(key, old.generation)] if old else None
-            self._quota.admit(key, prepared.size, last.size if last else 0)
+            replaced = self._indexes.contents[content_key(key, stored.generation)].size if stored else 0
+            self._quota.admit(key, prepared.size, replaced)
+            if stored and not old:
+                tx.delete(WORK, key)  # Watchers see one work end and another begin.
             generation = tx.revision + 1
             work = WorkRecord(
                 namespace=namespace,
@@ -121,7 +126,7 @@ class Works:
         *,
         orphan: bool,
     ) -> None:
-        """With `orphan`, objects stay on the clusters. It also cancels an earlier deletion that is still pending."""
+        """The work lasts until its objects are gone. With `orphan` they stay, and it goes at once."""
         user.require_namespace(namespace)
         key = work_key(namespace, name)
         removal = RemovalRecord(action="Orphan" if orphan else "Remove", rights=Permissions.of(user))
@@ -138,8 +143,11 @@ class Works:
             else:
                 work = self.get(namespace, name, user)
                 work.rights.require_of(user, f"work {name}")
-                check_if_match(if_match, work.generation)
-                tx.delete(WORK, key)
+                check_if_match(if_match, work.edited)
+                if orphan:
+                    tx.delete(WORK, key)
+                elif not work.deleted_at:
+                    tx.put(WORK, key, summarized(self._indexes, _marked_deleted(work, tx), tx.now))
                 tx.audit(user.actor, "delete", "its objects stay on the clusters" if orphan else "")
                 tx.put(REMOVAL, key, removal)
             reconcile(tx, self._indexes, key)
@@ -172,6 +180,18 @@ class Works:
         sealed = self._revisions.seal(work_key(namespace, name), document)
         canonical = orjson.dumps(orjson.loads(document), option=orjson.OPT_SORT_KEYS).decode()
         return _PreparedSpec(sealed, len(document), self._core.sealer.tag("work", canonical), needs_admin)
+
+
+def _marked_deleted(work: WorkRecord, tx: Transaction) -> WorkRecord:
+    nothing_wanted = {
+        "wanted_clusters": 0,
+        "wanted_replicas": 0,
+        "waiting": 0,
+        "holds": (),
+        "failed": 0,
+        "failures": {},
+    }
+    return work.replace(deleted_at=timestamp(tx.now), deleted=tx.revision + 1, **nothing_wanted)
 
 
 def _writing_time(last: ContentRecord | None, now: float) -> float:

@@ -20,6 +20,7 @@ MAX_MANIFESTS = 500
 MAX_OVERRIDES = 128
 MAX_PATCH_OPERATIONS = 64
 MAX_KEPT_OBJECTS = 50
+MAX_KEPT_CLUSTERS = 100
 
 REDACTED = "<redacted>"
 """Replaces a Secret's value for callers who may not see it."""
@@ -101,7 +102,7 @@ class Rollout(Input):
     timeout_seconds: PositiveCount = 600
     """A cluster that is not available this long after it was given the change has failed."""
     handover_seconds: Count = 300
-    """When a share moves, the longest that the old cluster waits for the new one to be available."""
+    """The longest that the old cluster waits for its replacement. Unless it is stated, it limits only a drain."""
 
 
 class WorkSpec(Input):
@@ -141,6 +142,17 @@ class KeptObject(Model):
     name: str = Field(max_length=253)
 
 
+class KeptObjects(Model):
+    """What a move left on one cluster."""
+
+    cluster: str
+    since: datetime
+    objects: list[KeptObject]
+
+
+ClusterState = Literal["Updated", "HeldBack", "Failed", "Leaving", "Removing"]
+
+
 class ClusterWorkStatus(Model):
     cluster: str
     generation: int
@@ -149,6 +161,12 @@ class ClusterWorkStatus(Model):
     """The share that it was given."""
     ready_replicas: int = 0
     removing: bool = False
+    state: str = ""
+    """Updated (it was given the latest spec), HeldBack, Failed, Leaving (it waits to be removed) or Removing."""
+    message: str = ""
+    """Why it is in that state."""
+    stale_since: datetime | None = None
+    """Set while the cluster is unreachable: when it was last heard. The rest of this status is no newer."""
     conditions: list[Condition]
     """Applied, Available and Degraded; Unknown until the cluster has reported status for its latest desired state."""
     manifest_conditions: list[ManifestCondition] = Field(default_factory=list)
@@ -162,6 +180,12 @@ class WorkSummary(Model):
     available: int = 0
     degraded: int = 0
     removing: int = 0
+    held_back: int = 0
+    """How many are waiting to be given the present spec."""
+    failed: int = 0
+    """How many failed in the present rollout, also if they have lost the work since."""
+    stale: int = 0
+    """How many are unreachable. They count neither as available nor towards the ready replicas."""
     replicas: int = 0
     ready_replicas: int = 0
 
@@ -174,6 +198,8 @@ class WorkStatus(Model):
     """Empty in watch events, and where `clusters=false` was asked for."""
     clusters_continue: str | None = Field(default=None, exclude_if=is_none)
     """Set if `clusters` was cut for size: pass it as `continue` to the work's `/clusters`."""
+    kept: list[KeptObjects] = Field(default_factory=list)
+    """The volumes and other objects that moves left behind, for the first 100 clusters. Empty when `clusters` is."""
 
 
 class Work(Model):
@@ -184,6 +210,8 @@ class Work(Model):
     rights: Literal["Team", "Admin"]
     """A team's work is applied as its namespace's ServiceAccount; an admin's with the agent's own permissions."""
     created_at: datetime
+    deleted_at: datetime | None = None
+    """Set while the clusters remove a deleted work."""
     revision: int
     spec: dict[str, Any]
     """The `WorkSpec` as it was put; Secrets' values are redacted for those who may not write the work."""

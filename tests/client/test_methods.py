@@ -75,6 +75,8 @@ def test_placements_and_works(admin, member):
     assert refused(admin.delete_work, "shop", "web", if_match='"0"') == 412
 
     admin.delete_work("shop", "web")
+    assert admin.get_work("shop", "web").deleted_at
+    admin.delete_work("shop", "web", orphan=True)
     admin.delete_placement("shop", "web")
     assert refused(admin.get_work, "shop", "web") == refused(admin.get_placement, "shop", "web") == 404
 

@@ -47,7 +47,7 @@ def test_a_deletion_is_an_assignment_that_is_kept_until_it_is_confirmed(api):
     desk.put(config_map("one"))
     a.answer()
     desk.delete()
-    assert api.http.get(f"{desk.root}/works/web").status_code == 404
+    assert desk.get()["deletedAt"]
     api.restart()
     desk.put(config_map("two"))
     assert a.order()["action"] == "Remove"

@@ -45,6 +45,8 @@ def apply(
     given = read_work_files(files)
     namespace = namespace or _namespace_of(given.manifests)
     old = find(client, works.get_work(namespace, name, clusters=False))
+    if old and old.value.deleted_at:
+        old = None  # The new work takes only its name.
     kept: dict[str, Any] = old.value.spec if old else {}
     fields = {"placement": kept.get("placement", name)} | (kept if given.settings is None else given.settings)
     fields |= {"manifests": given.manifests} | ({"placement": placement} if placement else {})

@@ -52,7 +52,7 @@ class WorkListing(Paging, WorkView):
 
 class Deletion(WriteOptions):
     orphan: bool = False
-    """Leave the objects on the clusters."""
+    """Leave the objects on the clusters, and wait for none. It also ends a deletion that is under way."""
 
 
 @router.get("/v1/works", response_model=Page[Work], **operation("viewer", example=page_of(_WORK)))
@@ -75,7 +75,7 @@ async def get_work(context: Context, namespace: str, name: str, view: Annotated[
     """One work. Secrets' values are redacted unless the caller may write it."""
     work = context.registry.works.get(namespace, name, context.user)
     document = context.registry.work_serializer.for_user(work, context.user, with_clusters=view.clusters)
-    return reply(document, edited=work.generation)
+    return reply(document, edited=work.edited)
 
 
 @router.get(
@@ -131,7 +131,7 @@ async def preview_work(context: Context, namespace: DnsLabel, name: DnsLabel, sp
 async def delete_work(
     context: Context, namespace: str, name: str, how: Annotated[Deletion, Query()], if_match: IfMatch = None
 ) -> Response:
-    """Delete a work. Each cluster removes its objects when it next syncs, however much later that is."""
+    """Delete a work. It stays, with `deletedAt`, until every cluster has removed its objects."""
     write = partial(context.registry.works.delete, namespace, name, context.user, if_match, orphan=how.orphan)
     if how.dry_run:
         return reply(await context.registry.previews.of_write(context.user, write))

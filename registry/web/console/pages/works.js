@@ -11,12 +11,17 @@ const WORKS = { title: "Works", plural: "works", kind: "Work" };
 const find = (conditions, type) => conditions.find((each) => each.type === type) ?? {};
 const holds = (conditions, type) => find(conditions, type).status === "True";
 
-function stateBadge({ conditions, removing }) {
-  if (removing) return badge("plain", "Removing");
+/** For a work's status, or one cluster's. */
+function stateBadge({ conditions, removing, state, staleSince, summary }) {
+  if (removing || find(conditions, "Applied").reason === "Deleted") return badge("plain", "Removing");
   if (find(conditions, "Progressing").reason === "RolloutHalted") return badge("bad", "Halted");
   if (holds(conditions, "Degraded")) return badge("bad", "Degraded");
+  if (staleSince || summary?.stale) return badge("warn", "Stale");
+  if (state === "HeldBack") return badge("warn", "Held back");
+  if (state === "Leaving") return badge("info", "Leaving");
   const applied = find(conditions, "Applied");
   if (applied.reason === "AppliedWorkFailed") return badge("bad", "Not applied");
+  if (state === "Failed") return badge("bad", "Failed");
   if (applied.reason === "NoAgent") return badge("warn", "No agent");
   if (find(conditions, "Placed").status === "False") return badge("warn", "Not placed");
   if (holds(conditions, "Progressing")) return badge("info", "Progressing");
@@ -49,7 +54,7 @@ export function workPage(context) {
     keyOf: (each) => each.cluster,
     columns: [
       { title: "Cluster", cell: (each) => clusterLink(each.cluster), sortBy: (each) => each.cluster },
-      { title: "Status", cell: stateBadge, sortBy: (each) => !holds(each.conditions, "Degraded") },
+      { title: "Status", cell: stateBadge, sortBy: (each) => each.state !== "Failed" },
       { title: "Replicas ready", cell: readyReplicas },
       { title: "Details", cell: manifestNotes },
     ],
@@ -95,12 +100,13 @@ function summaryTiles(summary) {
 }
 
 /** What is wrong with each manifest and what was read from it; failing that, what is wrong on the cluster. */
-function manifestNotes({ conditions, manifestConditions }) {
+function manifestNotes({ conditions, manifestConditions, message, staleSince }) {
+  if (staleSince) return longText(find(conditions, "Available").message);
   const notes = manifestConditions.flatMap(({ identifier: { kind, name }, conditions, feedback }) => {
     const read = feedback.map((each) => `${each.name} = ${each.problem ?? each.value}`);
     return [...troubles(conditions), ...read].map((note) => `${kind}/${name}: ${note}`);
   });
-  const text = (notes.length ? notes : troubles(conditions)).join("\n");
+  const text = (notes.length ? notes : troubles(conditions)).join("\n") || message;
   return text ? longText(text) : dash();
 }
 

@@ -1,0 +1,63 @@
+"""The order in which works leave one cluster.
+
+A team's objects are deleted with the team's permissions, and a custom resource needs its operator to finish. So an
+admin's work that provides permissions or custom kinds is removed after the works that use them, if those leave too.
+"""
+
+from registry.delivery.indexes import WorkIndexes
+from registry.delivery.records import AssignmentRecord, work_of
+from registry.delivery.shares import is_draining, is_wanted_on
+from registry.delivery.spec_facts import SpecFacts, team_permissions
+from registry.schema.selectors import matches, requirements_of
+
+RECHECK_SECONDS = 5.0
+"""A dependent's removal is an event, but its move being called off is not."""
+
+
+def leaving_dependent(indexes: WorkIndexes, work: str, assignment: AssignmentRecord) -> str | None:
+    """The key of a work that must be gone from the assignment's cluster before this one is removed."""
+    facts = _facts(indexes, work, assignment) if assignment.privileged else None
+    if not facts or not facts.provides:
+        return None
+    for key in indexes.assignment_keys(assignment.cluster):
+        other, theirs = work_of(key), indexes.assignments[key]
+        if other == work or not _is_leaving(indexes, other, theirs):
+            continue
+        their_facts = _facts(indexes, other, theirs)
+        if their_facts is None:
+            needs_it = not theirs.privileged and bool(facts.provides & team_permissions(other.partition("/")[0]))
+        else:
+            # Among providers only the older waits for the newer, so that no two wait for each other.
+            in_order = not their_facts.provides or _age(indexes, work) < _age(indexes, other)
+            needs_it = in_order and bool(facts.provides & their_facts.uses)
+        if needs_it:
+            return other
+    return None
+
+
+def _facts(indexes: WorkIndexes, work: str, assignment: AssignmentRecord) -> SpecFacts | None:
+    """Those of the spec that the cluster has. A spec is not kept once its removal was sent, so then the latest's."""
+    if assignment.needs_content:
+        return indexes.facts(work, assignment.generation)
+    record = indexes.works.get(work)
+    same_rights = record and record.rights.privileged == assignment.privileged
+    return indexes.facts(work, record.generation) if record and same_rights else None
+
+
+def _age(indexes: WorkIndexes, work: str) -> tuple[float, str]:
+    record = indexes.works.get(work)
+    return record.created_at.timestamp() if record else 0, work
+
+
+def _is_leaving(indexes: WorkIndexes, key: str, assignment: AssignmentRecord) -> bool:
+    work, cluster = indexes.works.get(key), indexes.clusters[assignment.cluster]
+    if assignment.action != "Apply" or work is None:
+        return assignment.action == "Remove"
+    placement = indexes.placements.get(work.placement_key)
+    if not is_wanted_on(work, placement, cluster):
+        return True
+    # Placements are decided one at a time, so this one may not have followed the drain or the new label yet.
+    return placement is not None and (
+        is_draining(cluster, placement)
+        or not matches(requirements_of(placement.rules.label_selector), cluster.all_labels)
+    )

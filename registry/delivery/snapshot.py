@@ -1,0 +1,42 @@
+"""One work's clusters as a reconcile finds them. The rules in `rollout.py` and `handover.py` read only this."""
+
+import math
+
+from registry.delivery.indexes import WorkIndexes
+from registry.delivery.records import ProgressRecord, WorkRecord, assignment_key
+from registry.delivery.shares import amount, desired_shares
+from registry.schema.clusters import Health
+
+
+class Snapshot:
+    def __init__(self, indexes: WorkIndexes, work: WorkRecord, now: float) -> None:
+        self.indexes = indexes
+        self.work = work
+        self.key = work.key
+        self.now = now
+        self.placement = indexes.placements.get(work.placement_key)
+        self.shares = desired_shares(indexes, work, self.placement, indexes.clusters.get)
+        self.present = {each.cluster: each for _, each in indexes.assignments_of(self.key)}
+        self.live = {name: each for name, each in self.present.items() if each.action == "Apply"}
+        self.shrinking = {
+            name
+            for name, each in self.live.items()
+            if name not in self.shares or amount(self.shares[name]) < amount(each.replicas)
+        }
+        """The clusters that are to lose replicas, or the whole work."""
+        self.requeue_at = math.inf
+
+    def requeue(self, at: float) -> None:
+        """Note a time at which a rule's answer may change without any event."""
+        self.requeue_at = min(self.requeue_at, at)
+
+    def health(self, name: str) -> Health:
+        return self.indexes.clusters[name].health
+
+    def status(self, name: str) -> ProgressRecord | None:
+        """What the cluster reported about its present assignment."""
+        live = self.live.get(name)
+        return self.indexes.current_status(assignment_key(self.key, name), live) if live else None
+
+    def has_served(self, name: str) -> bool:
+        return self.indexes.has_served(assignment_key(self.key, name))
