@@ -6,7 +6,7 @@ cluster id with a dot is not ambiguous.
 
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from ipaddress import ip_address
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from itertools import islice
 
 from claims_agent.services.manifests import DesiredImport
@@ -52,7 +52,7 @@ def zone_of(records: Mapping[str, str]) -> tuple[str, list[str]]:
 
 
 def _with_ips(desired: DesiredImport, name: str, ips: Sequence[str]) -> Iterator[tuple[str, str]]:
-    for ip in ips:
+    for ip in filter(None, map(_parse_ip, ips)):
         yield name, _address(ip)
         for port in desired.service.ports:
             yield from _service_records(name, port, port.port, name)
@@ -62,13 +62,11 @@ def _headless(desired: DesiredImport, name: str) -> Iterator[tuple[str, str]]:
     for source in desired.sources:
         targets = desired.targets(source.slice, desired.service.ports)
         for endpoint in source.slice.endpoints:
-            if endpoint.ready:
-                hostname = endpoint.hostname or ip_address(endpoint.address).exploded.replace(".", "-").replace(
-                    ":", "-"
-                )
+            if endpoint.ready and (ip := _parse_ip(endpoint.address)):
+                hostname = endpoint.hostname or ip.exploded.replace(".", "-").replace(":", "-")
                 host = f"{hostname}.{source.cluster_id}.{name}"
-                yield name, _address(endpoint.address)
-                yield host, _address(endpoint.address)
+                yield name, _address(ip)
+                yield host, _address(ip)
                 for port, target in targets if _fits(host) else ():
                     yield from _service_records(name, port, target, host)
 
@@ -80,8 +78,16 @@ def _service_records(name: str, port: ServicePort, number: int, host: str) -> It
         yield f"_{port.name}._{port.protocol.lower()}.{name}", data
 
 
-def _address(ip: str) -> str:
-    return f"{'AAAA' if ':' in ip else 'A'} {ip}"
+def _parse_ip(text: str) -> IPv4Address | IPv6Address | None:
+    """The cluster's own addresses have not passed the registry's checks, and one bad record spoils the whole file."""
+    try:
+        return None if "%" in text else ip_address(text)
+    except ValueError:  # Such as 010.0.0.1, which Kubernetes allows.
+        return None
+
+
+def _address(ip: IPv4Address | IPv6Address) -> str:
+    return f"{'AAAA' if ip.version == 6 else 'A'} {ip}"
 
 
 def _fits(name: str) -> bool:

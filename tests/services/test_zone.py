@@ -67,6 +67,25 @@ def test_a_dotted_id_is_unambiguous_and_an_overlong_name_spoils_nothing(tmp_path
         assert (dns.ask(f"{long}.{long}.svc"), dns.ask("cart.shop.svc")) == ({"10.2.0.1"}, {"10.96.0.7"})
 
 
+def test_coredns_starts_on_an_empty_zone_and_follows_it_there_and_back(tmp_path):
+    empty, filled = zone.zone_of({})[0], zone.zone_of(records("shop/cart", ips=["10.96.0.7"]))[0]
+    with CoreDns(tmp_path, empty) as dns:
+        for text, answer in ((filled, {"10.96.0.7"}), (empty, NXDOMAIN)):
+            dns.load(text)
+            dns.wait_until(lambda answer=answer: dns.ask("cart.shop.svc") == answer, "the reload")
+
+
+def test_no_address_or_name_spoils_the_records_after_it(tmp_path):
+    odd = ["010.0.0.1", "10.0.0", "None", "", "fe80::1%eth0", "10.0.0.1\n$INCLUDE missing"]
+    services = records("shop/a", ips=[*odd, "10.96.0.1"]) | records("shop/b", ("a", slice_of(*odd, "::ffff:10.0.0.2")))
+    for length in range(36, 64):  # Names on both sides of the longest that DNS allows.
+        services |= records(f"{'n' * 63}/{'s' * length}", ("c" * 63, slice_of(pod("10.0.0.3", "h" * 50))))
+    services |= records("zz/last", ips=["10.96.0.7"])
+    with CoreDns(tmp_path, zone.zone_of(services)[0]) as dns:
+        assert (dns.ask("a.shop.svc"), dns.ask("last.zz.svc")) == ({"10.96.0.1"}, {"10.96.0.7"})
+        assert dns.ask(f"{'h' * 50}.{'c' * 63}.{'s' * 53}.{'n' * 63}.svc") == {"10.0.0.3"}
+
+
 def test_a_full_zone_leaves_out_the_largest_services():
     pods = slice_of(*(f"10.0.{n // 250}.{n % 250}" for n in range(8000)))
     text, left_out = zone.zone_of(records("shop/big", ("a", pods)) | records("shop/cart", ips=["10.96.0.7"]))
