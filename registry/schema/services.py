@@ -49,6 +49,10 @@ class Exporter(Model):
     addressing: Addressing = "Pods"
     expired: bool = False
     """The cluster has been unreachable for too long, so other members leave its endpoints out."""
+    left_out_ports: tuple[ServicePort, ...] = Field(default=(), exclude_if=lambda ports: not ports)
+    """Its ports that the service lacks: an older export has the name, or the service has too many."""
+    all_ports_left_out: bool = Field(default=False, exclude_if=lambda value: not value)
+    """No port of the service leads to this cluster."""
     endpoints: int | None = Field(default=None, exclude_if=is_none)
     """Like `readyEndpoints`, it changes without a revision, and is left out of watch events."""
     ready_endpoints: int | None = Field(default=None, exclude_if=is_none)

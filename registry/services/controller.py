@@ -27,8 +27,11 @@ class ExportController:
         self._expired_exports = indexes.exports.group_by(lambda each: [each.cluster] if each.expired else [])
         self._outage_seen_at: dict[str, float] = {}
         """When each stale member was last seen to be part of a mass outage."""
+        self._has_merged_again = False
 
     async def check(self) -> None:
+        if not self._has_merged_again:
+            await self._merge_conflicts_again()
         publishers = self._indexes.publishers
         departed = [name for name, _ in publishers.items() if self._has_departed(name)]
         stale = {name: publishers[name].cluster_set for name in self._live_exports if self._is_stale(name)}
@@ -41,6 +44,13 @@ class ExportController:
         for step in steps:
             while await self._core.fleet.write(step):
                 pass
+
+    async def _merge_conflicts_again(self) -> None:
+        """An earlier release may have stored less about a conflict. What comes out the same is not written."""
+        keys = [f"{key}/{each.exports[0].cluster}" for key, each in self._indexes.services.items() if each.conflicts]
+        for key in keys:
+            await self._core.fleet.write(partial(self._reconciler.reconcile, export_keys=[key]))
+        self._has_merged_again = True
 
     def _has_departed(self, name: str) -> bool:
         publisher = self._indexes.publishers.get(name)

@@ -17,3 +17,8 @@ def test_services_show_who_exports_them_and_conflicts(api, tab):
     expect(page.get_by_role("alert")).to_contain_text("Type conflict")
     expect(names(page, "Exporters")).to_have_text(["paris", "rome"])
     expect(row(page, "Exporters", "paris")).to_contain_text("2 of 2")
+
+    rome.export("shop/cart", "10.2.0.1", ports=[{"name": "http", "port": 8080}])
+    expect(row(page, "Exporters", "rome")).to_contain_text("Left outhttp:8080/TCP")
+    expect(page.get_by_role("alert")).to_contain_text("in favour of http:80/TCP")
+    expect(row(page, "Exporters", "paris")).to_contain_text("In use")

@@ -2,11 +2,13 @@
 
 import json
 
+from registry.cli.main import run
 from registry.client import services as calls
 from registry.client.cache import Cache
 from registry.client.clients import Client
+from registry.services.records import SERVICE
 from tests.fixtures.member import SimulatedMember
-from tests.services.publishing import HTTP, Publisher, service, services
+from tests.services.publishing import HTTP, Publisher, keep_up, service, services
 
 AFFINITY = {"sessionAffinity": "ClientIP", "sessionAffinitySeconds": 10}
 DISAGREEMENTS = {
@@ -59,6 +61,50 @@ def test_ports_are_united_by_name_and_then_by_number(sqlite_api):
         shown = service(sqlite_api)
         assert [(each["name"], each["port"]) for each in shown["ports"]] == [("http", 80), ("dns", 53), *added]
         assert reasons(shown) == conflict
+
+
+def test_a_port_that_is_left_out_is_shown_with_the_one_that_won(sqlite_api, capsys):
+    a, b = Publisher(sqlite_api, "a"), Publisher(sqlite_api, "b")
+    a.export("shop/cart", "10.0.0.1", age=5, ports=[HTTP, {"port": 70}])
+    other, many = HTTP | {"port": 8080}, [{"name": f"p{number}", "port": 1000 + number} for number in range(99)]
+    for ports, left_out, is_unused, outcome in [
+        ([HTTP], [], False, "the union is used"),
+        ([HTTP | {"name": "web"}], [], False, "web:80/TCP of b is served as http:80/TCP"),
+        ([HTTP | {"appProtocol": "h2c"}], [], False, "http:80/TCP of b is served with the appProtocol none, not h2c"),
+        ([HTTP | {"protocol": "UDP"}], [80], True, "http:80/UDP of b is left out, in favour of http:80/TCP"),
+        ([{"port": 71}, HTTP], [71], False, "71/TCP of b is left out, in favour of 70/TCP"),
+        (many, [1098], False, "p98:1098/TCP of b is left out, past 100 ports"),
+        ([other], [8080], True, "http:8080/TCP of b is left out, in favour of http:80/TCP"),
+    ]:
+        b.export("shop/cart", "10.1.0.1", ports=ports)
+        shown = service(sqlite_api)
+        oldest, later = shown["exports"]
+        assert [each["port"] for each in later.get("leftOutPorts", [])] == left_out
+        assert (later.get("allPortsLeftOut", False), "leftOutPorts" in oldest) == (is_unused, False)
+        assert shown["conflicts"][0]["message"] == f"b and the oldest export, in a, differ in ports: {outcome}"
+
+    data_dir = f"--data-dir={sqlite_api.settings.data_dir}"
+    assert run(["services", "list", data_dir]) == run(["services", "describe", "cart", "-n", "shop", data_dir]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[1].split()[-3:] == ["a,b(left-out)", "PortConflict", "1/2"]
+    assert lines[-1].split()[-3:] == ["0/1", "no", "http:8080/TCP"]
+
+
+def test_a_conflict_that_an_earlier_release_stored_gains_its_left_out_ports(sqlite_api):
+    api = sqlite_api
+    Publisher(api, "a").export("shop/cart", age=5)
+    Publisher(api, "b").export("shop/cart", ports=[HTTP | {"port": 8080}])
+
+    def forget(tx):
+        stored = tx.get(SERVICE, "default/shop/cart")
+        exports = tuple(each.replace(left_out_ports=(), all_ports_left_out=False) for each in stored.exports)
+        tx.put(SERVICE, stored.key, stored.replace(exports=exports))
+
+    api.on_loop(lambda: api.core.fleet.write(forget))
+    api.restart()
+    keep_up(api)
+
+    assert service(api)["exports"][1]["allPortsLeftOut"]
 
 
 def test_an_absurd_creation_time_does_not_displace_an_established_export(sqlite_api):

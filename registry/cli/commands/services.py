@@ -20,7 +20,7 @@ COLUMNS: Columns[MultiClusterService] = {
     "NAME": lambda service: service.name,
     "TYPE": lambda service: service.type,
     "PORTS": lambda service: list(service.ports),
-    "EXPORTERS": lambda service: [each.cluster + ("(expired)" if each.expired else "") for each in service.exports],
+    "EXPORTERS": lambda service: [each.cluster + _remark(each) for each in service.exports],
     "CONFLICTS": lambda service: [each.reason for each in service.conflicts],
 }
 _EXPORT_COLUMNS: Columns[Exporter] = {
@@ -29,6 +29,7 @@ _EXPORT_COLUMNS: Columns[Exporter] = {
     "ADDRESSING": lambda export: export.addressing,
     "READY": lambda export: _readiness([export]),
     "EXPIRED": lambda export: export.expired,
+    "PORTS-LEFT-OUT": lambda export: list(export.left_out_ports),
 }
 
 
@@ -93,6 +94,10 @@ def _print(service: MultiClusterService) -> None:
     Table(_EXPORT_COLUMNS, indent="  ").print(service.exports)
 
 
+def _remark(export: Exporter) -> str:
+    return "(expired)" if export.expired else "(left-out)" if export.all_ports_left_out else ""
+
+
 def _readiness(exports: list[Exporter]) -> str:
-    ready = sum(each.ready_endpoints or 0 for each in exports if not each.expired)
+    ready = sum(each.ready_endpoints or 0 for each in exports if not (each.expired or each.all_ports_left_out))
     return f"{ready}/{sum(each.endpoints or 0 for each in exports)}"

@@ -16,8 +16,15 @@ const ADDRESSING = { Pods: "Pods", NodeInternalIP: "Nodes, internal", NodeExtern
 
 const stateBadge = ({ conflicts }) => (conflicts.length ? badge("warn", "Conflict") : badge("good", "No conflict"));
 
-const ports = (service, limit) =>
-  chips(service.ports.map(({ name, port, protocol }) => `${name ? `${name}:` : ""}${port}/${protocol}`), limit);
+const portText = ({ name, port, protocol }) => `${name ? `${name}:` : ""}${port}/${protocol}`;
+
+const ports = (service, limit) => chips(service.ports.map(portText), limit);
+
+function exporterBadge({ expired, leftOutPorts, allPortsLeftOut }) {
+  if (expired) return badge("bad", "Silent, left out");
+  if (allPortsLeftOut) return badge("bad", "Left out");
+  return leftOutPorts ? badge("warn", "Partly left out") : badge("good", "In use");
+}
 
 const endpoints = (exporter) => (exporter.endpoints ? progress(exporter.readyEndpoints, exporter.endpoints) : dash());
 
@@ -42,7 +49,8 @@ export function servicePage(context) {
     keyOf: (each) => each.cluster,
     columns: [
       { title: "Cluster", cell: (each) => clusterLink(each.cluster) },
-      { title: "Status", cell: (each) => (each.expired ? badge("bad", "Silent, left out") : badge("good", "In use")) },
+      { title: "Status", cell: exporterBadge },
+      { title: "Ports left out", cell: (each) => (each.leftOutPorts ? chips(each.leftOutPorts.map(portText)) : dash()) },
       { title: "Ready endpoints", cell: endpoints },
       { title: "Addresses", cell: (each) => ADDRESSING[each.addressing] },
       { title: "Exported", cell: (each) => ago(each.since) },
