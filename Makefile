@@ -13,13 +13,13 @@ unexport PYTHONDONTWRITEBYTECODE
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## /{printf "make %-9s %s\n", $$1, $$2}' Makefile
 
-demo: .venv/.has-demo ## Join three real clusters and place a workload; KEEP=1 leaves them running
-	@exec $(BIN)/python -m testbed.demo $(if $(filter-out 0,$(KEEP)),--keep)
+demo: .venv/.has-demo ## Join three real clusters and place a workload; PODS=1 adds real pods; KEEP=1 leaves all running
+	@exec $(BIN)/python -m testbed.demo $(if $(filter-out 0,$(KEEP)),--keep) $(if $(filter-out 0,$(PODS)),--pods)
 
 lab: .venv/.has-demo ## Run two clusters with real pods and the product on them, until Ctrl-C; needs root
 	@exec $(BIN)/python -m testbed.lab
 
-test: conda-tools debian-tools lab-tools ## Run every test; ARGS goes to pytest
+test: lab-tools conda-tools debian-tools ## Run every test; ARGS goes to pytest
 	$(BIN)/pytest --numprocesses $(WORKERS) $(ARGS)
 
 test-fast: .venv/.has-dev ## Run the tests that need no outside server

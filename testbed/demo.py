@@ -13,9 +13,12 @@ from typing import NamedTuple
 
 from rich.console import Console
 
+from testbed import demo_pods
 from testbed.agent import AgentProcess
 from testbed.demo_delivery import deliver_work
 from testbed.kube import Etcd, KubeCluster
+from testbed.lab.lab import Lab
+from testbed.lab.namespaces import why_unavailable
 from testbed.leftovers import remove_scratch, scratch_directory
 from testbed.registry import COMMAND, RegistryProcess
 from testbed.tools import binary
@@ -42,6 +45,7 @@ class Demo:
     registry: RegistryProcess
     clusters: dict[Site, KubeCluster]
     winner: str
+    lab: Lab
 
     def __init__(self, cleanup: ExitStack) -> None:
         self.cleanup = cleanup
@@ -137,6 +141,7 @@ STEPS: Sequence[Callable[[Demo], None]] = (
     taint_winner,
     deliver_work,
 )
+POD_STEPS = (demo_pods.start_lab, demo_pods.serve, demo_pods.drain)
 
 
 def keep_running(demo: Demo) -> None:
@@ -148,6 +153,8 @@ def keep_running(demo: Demo) -> None:
     demo.echo(".venv/bin/cluster-registry", f"--data-dir={demo.registry.data_dir}", "clusters", "list")
     kubeconfig = demo.clusters[SITES[0]].kubeconfig
     demo.echo(str(binary("kubectl")), f"--kubeconfig={kubeconfig}", "get", "clusterproperties")
+    if hasattr(demo, "lab"):
+        demo_pods.show_commands(demo)
     demo.say("Press Ctrl-C to stop.")
     signal.pause()
 
@@ -155,7 +162,13 @@ def keep_running(demo: Demo) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keep", action="store_true", help="leave everything running until Ctrl-C")
-    steps = [*STEPS, keep_running] if parser.parse_args().keep else STEPS
+    parser.add_argument("--pods", action="store_true", help="go on to drain a cluster under real pods; needs root")
+    options = parser.parse_args()
+    if options.pods and (reason := why_unavailable()):
+        sys.exit(f"error: {reason}. The demo runs anywhere without PODS=1.")
+    steps = [*STEPS, *POD_STEPS] if options.pods else [*STEPS]
+    if options.keep:
+        steps.append(keep_running)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:

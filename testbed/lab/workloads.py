@@ -46,6 +46,11 @@ def service_export(name: str) -> Object:
     return {"apiVersion": "multicluster.x-k8s.io/v1beta1", "kind": "ServiceExport", "metadata": {"name": name}}
 
 
+def exported_server(name: str, *, grace_seconds: int = 1) -> list[Object]:
+    """A Deployment that answers with its node's name, its Service, and that Service's export."""
+    return [deployment(name, grace_seconds=grace_seconds), service(name), service_export(name)]
+
+
 @dataclass(frozen=True)
 class Caller:
     """A pod that calls a URL five times a second, from its first success on, with a new DNS lookup each time."""
@@ -55,7 +60,7 @@ class Caller:
     name: str = "caller"
 
     def start(self, url: str, timeout_seconds: int = 20) -> None:
-        call = f"wget -q -T {timeout_seconds} -O - {url}"
+        call = f"timeout {timeout_seconds} wget -q -O - {url}"
         script = f"""
             until {call} 2>/dev/null; do sleep 1; done
             while sleep 0.2; do answer=$({call} 2>&1) || answer="failed at $(date +%T): $answer"; echo "$answer"; done
