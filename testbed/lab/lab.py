@@ -97,16 +97,20 @@ class Lab:
         installed.write_text(wanted)
 
     def reset(self) -> None:
-        """Undo what a test did: revive nodes, restore labels and taints, and delete works, pools and placements."""
+        """Undo what a test did: revive nodes, delete workloads, and restore labels and taints."""
         self.start_nodes()
         self.wait_for_members()
-        for kind in ("job-pools", "works", "placements"):
-            for each in self.get(f"/v1/{kind}")["items"]:
-                self.http.delete(f"/v1/namespaces/{each['namespace']}/{kind}/{each['name']}")
+        self.delete_workloads()
         for cluster in self.clusters:
             path = f"/v1/clusters/{cluster.name}"
             labels = dict.fromkeys(self.get(path)["labels"]) | LABELS
             checked(self.http.patch(path, json={"taints": [], "labels": labels}))
+
+    def delete_workloads(self) -> None:
+        """Delete every job pool, work and placement, without waiting for the members to follow."""
+        for kind in ("job-pools", "works", "placements"):
+            for each in self.get(f"/v1/{kind}")["items"]:
+                self.http.delete(f"/v1/namespaces/{each['namespace']}/{kind}/{each['name']}")
 
     def describe(self) -> str:
         """What to look at first when something fails."""

@@ -41,8 +41,11 @@ def namespace(lab):
         account = f"{NAMESPACES}/{name}/serviceaccounts/default"
         lab.wait(lambda: cluster.api.find(account), "the account without which no pod is admitted")  # noqa: B023
     yield name
+    # Only what uses the processor is deleted. The namespace may hold the rights that a work's removal needs.
+    lab.delete_workloads()
     for cluster in lab.clusters:
         if cluster.running:
+            cluster.api.delete(f"/apis/apps/v1/namespaces/{name}/deployments")
             cluster.api.delete(f"{NAMESPACES}/{name}/pods")
 
 
