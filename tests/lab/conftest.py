@@ -11,7 +11,7 @@ from testbed.lab.lab import Lab, running_lab
 from testbed.lab.namespaces import why_unavailable
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def shared_lab():
     if reason := why_unavailable():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
