@@ -32,7 +32,31 @@ _BULK: dict[str, Any] = {
 
 def make_node(number: int) -> dict[str, Any]:
     size = {"cpu": str(16 << number % 3), "memory": f"{(64 << 20 + number % 3) - number % 97}Ki", "pods": "110"}
-    return {"metadata": {"name": f"node-{number}.compute.internal"} | _BULK, "status": {"allocatable": size}}
+    name = f"node-{number}.compute.internal"
+    return {
+        "metadata": {"name": name, "labels": node_labels(name, number)} | _BULK,
+        "spec": {"taints": [] if number % 10 else [{"key": "dedicated", "value": "batch", "effect": "NoSchedule"}]},
+        "status": {"allocatable": size},
+    }
+
+
+def node_labels(name: str, number: int) -> dict[str, str]:
+    """As many as a cloud provider, Karpenter and Node Feature Discovery together put on a node: about 110."""
+    family, arch = number % 13, ("amd64", "arm64")[number % 13 > 9]
+    instance_type, zone = f"m{family}.{4 << number % 3}xlarge", f"eu-west-1{'abc'[number // 3 % 3]}"
+    return {
+        "kubernetes.io/hostname": name,
+        "example.com/instance-id": f"i-{number:017x}",
+        "topology.kubernetes.io/region": "eu-west-1",
+        "karpenter.sh/nodepool": f"pool-{number % 5}",
+        "karpenter.sh/capacity-type": ("spot", "on-demand")[number % 7 > 3],
+        **{f"{prefix}kubernetes.io/os": "linux" for prefix in ("", "beta.")},
+        **{f"{prefix}kubernetes.io/arch": arch for prefix in ("", "beta.")},
+        **{f"{prefix}.kubernetes.io/instance-type": instance_type for prefix in ("node", "beta")},
+        **{f"{prefix}.kubernetes.io/zone": zone for prefix in ("topology", "failure-domain.beta")},
+        **{f"karpenter.k8s.aws/instance-detail-{each}": f"{instance_type}-{each}" for each in range(14)},
+        **{f"feature.node.kubernetes.io/cpu-cpuid.FLAG{each}": "true" for each in range(77 + family)},
+    }
 
 
 def make_pod(number: int, nodes: int) -> dict[str, Any]:
@@ -119,8 +143,8 @@ def measure(registry: RegistryProcess, kube: KubeCluster, nodes: int, pods: int)
         free_slots, started = str(110 * nodes - pods), time.monotonic()
 
         def reported() -> bool:
-            cluster = registry.cluster("measured")
-            return bool(cluster and cluster["resources"]["available"].get("pods") == free_slots)
+            room = registry.http.get("/v1/clusters/measured/room")
+            return room.is_success and room.json()["free"].get("pods") == free_slots
 
         with AgentProcess(
             hub.url, kubeconfig, join_token=registry.join_token(autoApprove=True), name="measured"

@@ -1,7 +1,7 @@
 """Builds and starts everything that the leader runs while the registry accepts its key.
 
     heartbeat       tells the registry that the agent is alive; each reply triggers the reconcilers
-    informers       claims, nodes and pods (`observe/`), and the agent's own Secret
+    informers       claims, nodes, pods and more (`observe/`), and the agent's own Secret
     report          sends the observed state when it changes
     reconcilers     identity claims, attestation, key rotation and the trust bundle
     features        started and stopped as the heartbeat replies dictate (`features.py`)
@@ -121,7 +121,7 @@ class LeaderSession:
         if self._reporter.is_behind(beat) or (accepted and accepted.state.clock_skew_seconds != self._heartbeat.skew):
             self._report_due.set()
         if self._session.granted.reportable_labels != self._member.reportable_labels:
-            self._stop.set()  # Restart the session, to list the nodes again with the new label keys.
+            self._stop.set()  # Restart the session, to report the new label keys.
 
     def _on_secret(self) -> None:
         if any(state.departure == "Left" for state in self._secret.snapshot().values()):
@@ -137,7 +137,7 @@ class LeaderSession:
     def _reconcile_identity(self, beat: HeartbeatResult) -> None:
         by_kind = self._claims.by_kind()
         if self._claims.has_synced and not describe_mismatch(by_kind, self._member.id):
-            cluster_set = self._member.cluster_set if beat.reply.membership == "Member" else None
+            cluster_set = self._session.granted.cluster_set if beat.reply.membership == "Member" else None
             write_identity(self._api, by_kind, self._member.id, cluster_set)
 
     def _reconcile_attestation(self, beat: HeartbeatResult) -> None:

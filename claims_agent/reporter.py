@@ -24,6 +24,7 @@ class AcceptedReport(NamedTuple):
     epoch: int
     sequence: int
     thumbprint: str
+    state_fields: list[str]
     at: float
 
 
@@ -40,7 +41,8 @@ class Reporter:
         if accepted is None:
             return True
         lost = beat.sent_at > accepted.at and beat.reply.sequence < accepted.sequence
-        return lost or (accepted.epoch, accepted.thumbprint) != (beat.epoch, self._session.key.thumbprint())
+        now = beat.epoch, self._session.key.thumbprint(), self._session.granted.state_fields
+        return lost or (accepted.epoch, accepted.thumbprint, accepted.state_fields) != now
 
     def report_if_needed(self, state: ClusterState, beat: HeartbeatResult) -> None:
         if not beat.current or (self.accepted and self.accepted.state == state and not self.is_behind(beat)):
@@ -50,14 +52,23 @@ class Reporter:
         # If the response is lost, the report may still have been stored. So never reuse a number, and treat the
         # registry's copy as unknown until the call succeeds.
         self._sequence, self.accepted = max(self._sequence, beat.reply.sequence) + 1, None
-        thumbprint = self._session.key.thumbprint()
+        thumbprint, fields = self._session.key.thumbprint(), self._session.granted.state_fields
         try:
-            self._session.report(beat.epoch, self._sequence, state)
+            self._send(state, fields)
         except RegistryError as error:
             if error.code != "EpochSuperseded":
                 raise
             return
-        self.accepted = AcceptedReport(state, beat.epoch, self._sequence, thumbprint, time.monotonic())
+        self.accepted = AcceptedReport(state, beat.epoch, self._sequence, thumbprint, fields, time.monotonic())
         log.info("reported", epoch=beat.epoch, sequence=self._sequence, claims=len(state.claims))
         if state.identity_problem:
             log.error("the identity claims are wrong", problem=state.identity_problem)
+
+    def _send(self, state: ClusterState, fields: list[str]) -> None:
+        try:
+            self._session.report(self._epoch, self._sequence, state.limited_to(fields))
+        except RegistryError as error:
+            # During an upgrade or a rollback, an older replica than the one that opened the session may answer.
+            if not (fields and "unknown field" in str(error)):
+                raise
+            self._session.report(self._epoch, self._sequence, state.limited_to(()))

@@ -55,6 +55,8 @@ class Informer(Generic[ItemT]):
         """Set once the first list is complete."""
         self.resource: Resource | None = None
         """The version in use; None while an optional kind is absent."""
+        self.forbidden = False
+        """Whether an optional kind is absent because it may not be read."""
         self._api = api
         self._versions = [versions] if isinstance(versions, Resource) else versions
         self._transform = transform
@@ -84,6 +86,7 @@ class Informer(Generic[ItemT]):
             self._api.check_ready()
             if unavailable := self._try_list(stop):
                 log.info("kind unavailable", kind=self._versions[0].kind, error=str(unavailable))
+                self.forbidden = unavailable.status == 403
                 self._replace(None, {}, None)
         if unavailable:
             stop.sleep(_FORBIDDEN_SECONDS if unavailable.status == 403 else _ABSENT_SECONDS)

@@ -1,20 +1,18 @@
 """Combines claims, capacity and the API server's health into the state that the agent reports."""
 
-import threading
 from collections.abc import Callable, Collection, Mapping
 
-from claims_agent.kube.api import NODES, PODS, KubeApi
-from claims_agent.kube.informer import Informer
+from claims_agent.kube.api import KubeApi
 from claims_agent.observe.api_server import ApiServer
-from claims_agent.observe.capacity import Capacity, measure, summarize_node
+from claims_agent.observe.capacity_observer import CapacityObserver, Measurement
 from claims_agent.observe.claims import ClusterClaims, describe_mismatch, reportable
-from claims_agent.observe.pods import COUNTED_PODS, summarize_pod
 from claims_agent.workers import StopSignal, Workers
 from registry.schema.agent import MAX_REJECTED_CLAIM_NAMES, ClusterState, Session
 from registry.schema.claims import ID_CLAIMS, fit_claims
 from registry.schema.names import REGION_LABEL, ZONE_LABEL, is_label_value
 
 _DEBOUNCE_SECONDS = 5.0
+_RECHECK_SECONDS = 1.0
 _MAX_PROBE_SECONDS = 5.0
 _MAX_MESSAGE_LENGTH = 1024
 _LABEL_CLAIMS = {REGION_LABEL: ("region", "region.open-cluster-management.io"), ZONE_LABEL: ("zone",)}
@@ -25,24 +23,19 @@ class ClusterObserver:
         self._claims = claims
         self._member = member
         self._on_change = on_change
-        self._capacity_changed = threading.Event()
-        self._api_server = ApiServer(api, on_change)
-        self._nodes = Informer(
-            api, NODES, lambda node: summarize_node(node, member.reportable_labels), self._capacity_changed.set
-        )
-        self._pods = Informer(api, PODS, summarize_pod, self._capacity_changed.set, field_selector=COUNTED_PODS)
-        self._capacity: Capacity | None = None
+        self._api_server = ApiServer(api, self._on_probe)
+        self._capacity = CapacityObserver(api)
+        self._measured: Measurement | None = None
 
     def start(self, workers: Workers) -> None:
-        self._nodes.start(workers)
-        self._pods.start(workers)
+        self._capacity.start(workers)
         workers.repeat("measure", lambda: self._measure(workers.stop))
         workers.repeat("probe", lambda: self._probe(workers.stop))
 
     def state(self) -> ClusterState | None:
         """Return the state to report, or None until every informer has synced and the API server has been probed."""
-        capacity, served, problem = self._capacity, self._api_server.served, self._api_server.health.problem
-        if capacity is None or served is None or not self._claims.has_synced:
+        measured, served, problem = self._measured, self._api_server.served, self._api_server.health.problem
+        if measured is None or served is None or not self._claims.has_synced:
             return None
         by_kind = self._claims.by_kind()
         mismatch = describe_mismatch(by_kind, self._member.id)
@@ -55,23 +48,31 @@ class ClusterObserver:
             claims=kept,
             rejected_claims=rejected[:MAX_REJECTED_CLAIM_NAMES],
             rejected_claim_count=len(rejected),
-            labels=choose_labels(self._member.reportable_labels, claims, capacity.labels),
+            labels=choose_labels(self._member.reportable_labels, claims, measured.labels),
             kubernetes_version=served.version,
             apis=served.apis,
-            resources=capacity.resources,
-            node_room=capacity.node_room,
-            usage=capacity.usage,
+            resources=measured.capacity.resources,
+            node_room=measured.capacity.node_room,
+            usage=measured.capacity.usage,
+            node_pools=measured.capacity.node_pools,
+            elastic=measured.elastic,
+            quota_room=measured.quota_room,
+            capacity_problem="; ".join(measured.problems)[:_MAX_MESSAGE_LENGTH] or None,
         )
 
     def _measure(self, stop: StopSignal) -> None:
         """Recompute capacity after a change. Further changes in the next few seconds are handled together."""
-        stop.sleep(None, self._capacity_changed)
-        if self._nodes.has_synced.is_set() and self._pods.has_synced.is_set():
-            capacity = measure(self._nodes.snapshot(), self._pods.snapshot().values())
-            if capacity != self._capacity:
-                first, self._capacity = self._capacity is None, capacity
-                self._on_change()
-                stop.sleep(0 if first else min(_DEBOUNCE_SECONDS, 2 * self._member.heartbeat_seconds))
+        served = self._api_server.served
+        measured = self._capacity.measure(served.apis, stop) if served else None
+        if measured and measured != self._measured:
+            first, self._measured = self._measured is None, measured
+            self._on_change()
+            stop.sleep(0 if first else min(_DEBOUNCE_SECONDS, 2 * self._member.heartbeat_seconds))
+        stop.sleep(None if measured else _RECHECK_SECONDS, self._capacity.changed)
+
+    def _on_probe(self) -> None:
+        self._capacity.changed.set()
+        self._on_change()
 
     def _probe(self, stop: StopSignal) -> None:
         self._api_server.probe()

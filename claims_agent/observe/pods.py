@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from claims_agent.kube.api import Object
 from registry.schema.names import PLACEMENT_LABEL, PLACEMENT_NAMESPACE_LABEL
+from registry.schema.node_groups import FrozenAmounts
 from registry.schema.pod_requests import Amounts, pod_requests
 
 COUNTED_PODS = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 ONE = 1000
-
-FrozenAmounts = tuple[tuple[str, int], ...]
 
 
 class Pod(NamedTuple):
@@ -20,6 +19,8 @@ class Pod(NamedTuple):
     node: str
     requests: FrozenAmounts
     placement: str | None
+    is_daemon: bool
+    """Whether a DaemonSet owns it, so that a new node would get one like it."""
 
 
 def summarize_pod(pod: Object) -> Pod | None:
@@ -30,7 +31,10 @@ def summarize_pod(pod: Object) -> Pod | None:
     placement = None
     if name := labels.get(PLACEMENT_LABEL):
         placement = sys.intern(f"{labels.get(PLACEMENT_NAMESPACE_LABEL) or metadata['namespace']}/{name}")
-    return Pod(sys.intern(node), freeze(pod_requests(pod) | {"pods": ONE}), placement)
+    elif pod["spec"].get("priority", 0) < 0:
+        return None  # A placeholder, which any ordinary pod preempts.
+    is_daemon = any(owner["kind"] == "DaemonSet" for owner in metadata.get("ownerReferences", ()))
+    return Pod(sys.intern(node), freeze(pod_requests(pod) | {"pods": ONE}), placement, is_daemon)
 
 
 def freeze(amounts: Amounts) -> FrozenAmounts:

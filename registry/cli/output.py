@@ -82,6 +82,12 @@ class Table(Generic[T]):
         typer.echo("".join(lines), nl=False)
 
 
+def print_section(title: str, columns: Columns[T], items: Sequence[T]) -> None:
+    if items:
+        say(f"{title}:")
+        Table(columns, indent="  ").print(items)
+
+
 def print_fields(fields: Mapping[str, object]) -> None:
     """`Name: value` lines; a mapping or list takes a line for each entry."""
     width = max(map(len, fields)) + 2

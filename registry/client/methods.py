@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar, overload
 
-from registry.client import calls, job_pools, placements, previews, services, works
+from registry.client import calls, job_pools, placements, previews, room, services, works
 from registry.client.call import Call
 
 P = ParamSpec("P")
@@ -47,6 +47,8 @@ class Methods:
     revoke_cluster = Method(calls.revoke_cluster)
     delete_cluster = Method(calls.delete_cluster)
     import_clusters = Method(calls.import_clusters)
+    get_room = Method(room.get_room)
+    list_rooms = Method(room.list_rooms, every_page=True)
     query_placement = Method(calls.query_placement)
 
     list_cluster_sets = Method(calls.list_cluster_sets, every_page=True)

@@ -1,4 +1,4 @@
-"""What admins do to a cluster: edit, approve, revoke, remove."""
+"""What admins do to a cluster: edit, move, approve, revoke, remove."""
 
 from collections.abc import Callable
 
@@ -9,11 +9,14 @@ from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.fleet.transaction import Transaction
 from registry.identity.agent_tokens import CREDENTIAL
 from registry.identity.callers import User
+from registry.membership.cluster_sets import require_usable_set
 from registry.membership.edits import apply_patch, describe_edit
 from registry.membership.records import JOIN_TOKEN, SIGNED_REPORT
 from registry.schema.base import quote
+from registry.schema.claims import CLUSTER_SET_CLAIM
 from registry.schema.clusters import ClusterPatch
 from registry.schema.errors import Conflict, NotFound
+from registry.schema.names import DEFAULT_CLUSTER_SET
 
 
 def store_edit(tx: Transaction, old: ClusterRecord, new: ClusterRecord, actor: str, action: str) -> ClusterRecord:
@@ -41,9 +44,26 @@ class Administration:
     async def patch(
         self, name: str, patch: ClusterPatch, user: User, if_match: str | None, dry_run: DryRun | None = None
     ) -> ClusterRecord:
-        return await self._edit(
-            name, user, if_match, "patch", lambda tx, cluster: apply_patch(cluster, patch, tx.now), dry_run
+        def change(tx: Transaction, cluster: ClusterRecord) -> ClusterRecord:
+            if "cluster_set" in patch.model_fields_set:
+                cluster = self._move(tx, cluster, patch.cluster_set or DEFAULT_CLUSTER_SET, user)
+            return apply_patch(cluster, patch, tx.now)
+
+        return await self._edit(name, user, if_match, "patch", change, dry_run)
+
+    def _move(self, tx: Transaction, cluster: ClusterRecord, cluster_set: str, user: User) -> ClusterRecord:
+        if cluster_set == cluster.cluster_set:
+            return cluster
+        require_usable_set(tx, user, cluster_set, "clusterSet")
+        self._end_rejoin_tokens(tx, cluster.name)
+        if credential := tx.get(CREDENTIAL, cluster.name):
+            # With no run holding the epoch, the agent opens a new session. It learns its set from that, and starts
+            # its features again, so that it exports to the new set and lists its imports anew.
+            tx.put(CREDENTIAL, cluster.name, credential.replace(run=""))
+        claims = (
+            cluster.claims | {CLUSTER_SET_CLAIM: cluster_set} if CLUSTER_SET_CLAIM in cluster.claims else cluster.claims
         )
+        return cluster.replace(cluster_set=cluster_set, claims=claims)
 
     async def approve(self, name: str, user: User, if_match: str | None) -> ClusterRecord:
         def admit(_: Transaction, cluster: ClusterRecord) -> ClusterRecord:

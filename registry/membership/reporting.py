@@ -113,7 +113,17 @@ def _warnings(state: ClusterState, reportable: Collection[str]) -> dict[Conditio
         "LabelsRejected": ("NotReportable", labels),
         "ClockSkew": ("ClocksDiffer", skew),
         "IdentityChanged": ("IdClaimChanged", state.identity_problem),
+        "CapacityIncomplete": _capacity_warning(state),
     }
+
+
+def _capacity_warning(state: ClusterState) -> tuple[str, str]:
+    if state.node_pools is None and state.node_room is not None:
+        return "AgentOutdated", (
+            "the agent reports no node pools, so tainted nodes, node labels, quotas, devices of dynamic resource "
+            "allocation and autoscalers are not seen; upgrade it"
+        )
+    return "PartlyObserved", state.capacity_problem or ""
 
 
 def _with_health(cluster: ClusterRecord, state: ClusterState, now: float) -> ClusterRecord:

@@ -9,7 +9,8 @@ An agent opens a session by signing a nonce, and gets a short-lived access token
 - The sequence numbers the reports within an epoch, so a replayed or delayed report changes nothing.
 
 Each heartbeat reply gives the epoch's `standing`: Current; Superseded, if a newer run is alive; or Vacant, if the newer
-run has gone silent or the database was restored, in which case the agent may open a new epoch.
+run has gone silent, the database was restored or the cluster was moved to another set, in which case the agent may open
+a new epoch.
 """
 
 from typing import Literal
@@ -128,6 +129,8 @@ class Sessions:
     def _standing(self, agent: Agent, credential: CredentialRecord) -> Literal["Current", "Superseded", "Vacant"]:
         if credential.is_current(agent):
             return "Current"
+        if not credential.run:
+            return "Vacant"
         restored = agent.epoch > credential.epoch
         silence = self._heartbeats.silence(credential.opened_at, self._heartbeats.seen.get(agent.name, 0))
         return "Vacant" if restored or silence > self._heartbeats.lease_seconds else "Superseded"

@@ -126,6 +126,14 @@ class FleetState(ABC):
     def _on(self, cluster: str) -> _ClusterReservations: ...
 
 
+class Holder(NamedTuple):
+    owner: str
+    pending: Mapping[str, int]
+    """Its excess."""
+    pools: tuple[int, ...]
+    """The cluster's node pools that its pods could use, by position."""
+
+
 class Reservations(FleetState):
     """The live state. Call `add` only from a table's index, so that a rolled-back transaction undoes it."""
 
@@ -145,6 +153,10 @@ class Reservations(FleetState):
     def usage(self, owner: str, cluster: str) -> Amounts:
         record = self._clusters.get(cluster)
         return parse_resources(record.usage[owner]) if record and owner in record.usage else {}
+
+    def holders(self, cluster: str) -> list[Holder]:
+        pools = tuple(n for n, pool in enumerate(self._clusters[cluster].node_pools or ()) if not pool.taints)
+        return [Holder(owner, each.excess, pools) for owner, each in self._on(cluster).owners.items()]
 
     def _on(self, cluster: str) -> _ClusterReservations:
         return self._by_cluster.get(cluster) or _ClusterReservations()

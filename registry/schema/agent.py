@@ -3,6 +3,7 @@
 No step depends on the agent's clock: freshness comes from the registry's nonces, and order from (epoch, sequence).
 """
 
+from collections.abc import Collection
 from typing import Annotated, Literal, Self
 
 from pydantic import Field
@@ -129,9 +130,9 @@ class ClusterState(Input):
     capacity_problem: Message | None = Field(default=None, exclude_if=is_none)
     """What the agent may not read, or had to leave out, of the cluster's capacity."""
 
-    def accepted_by(self, session: Session) -> Self:
-        """Without the fields that this session's registry would refuse as unknown."""
-        unknown = [name for name in _ADDED_STATE_FIELDS if to_camel(name) not in session.state_fields]
+    def limited_to(self, state_fields: Collection[str]) -> Self:
+        """Without the fields that a registry with these `Session.state_fields` would refuse as unknown."""
+        unknown = [name for name in _ADDED_STATE_FIELDS if to_camel(name) not in state_fields]
         return self.replace(**dict.fromkeys(unknown))
 
 

@@ -106,7 +106,7 @@ class ClusterPatch(Input):
     elastic: ElasticPools | None = None
     """Replaces the admin's elastic pools. While there are any, those that the agent reports are not counted."""
     cluster_set: DnsLabel | None = None
-    """Moves the cluster to this set."""
+    """Moves the cluster to this set; null, to the set `default`."""
 
 
 class DeclaredCluster(Input):

@@ -138,8 +138,8 @@ def _check_node_pools(pools: list[NodePool]) -> list[NodePool]:
     _check_labels([(pool.labels, pool.varying_labels) for pool in pools])
     if sum(len(pool.node_room) for pool in pools) > limits.MAX_POOL_GROUPS:
         raise ValueError(f"all pools together may have at most {limits.MAX_POOL_GROUPS} groups in nodeRoom")
-    if sum(len(pool.usage) for pool in pools) > limits.MAX_USAGE_ENTRIES:
-        raise ValueError(f"all pools together may have at most {limits.MAX_USAGE_ENTRIES} entries in usage")
+    if sum(len(pool.usage) for pool in pools) > limits.MAX_POOL_USAGE_ENTRIES:
+        raise ValueError(f"all pools together may have at most {limits.MAX_POOL_USAGE_ENTRIES} entries in usage")
     _check_resource_names(
         [
             amounts

@@ -3,9 +3,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from claims_agent.observe.api_server import ApiServerHealth
-from claims_agent.observe.capacity import measure, summarize_node
+from claims_agent.observe.capacity import measure as measure_with
+from claims_agent.observe.capacity_observer import agreed_labels
 from claims_agent.observe.cluster import choose_labels
+from claims_agent.observe.nodes import summarize_node
 from claims_agent.observe.pods import pod_requests, summarize_pod
+from claims_agent.observe.pools import divide
 from registry.schema.limits import MAX_NODE_GROUPS, MAX_RESOURCE_NAMES
 from registry.schema.names import PLACEMENT_LABEL, PLACEMENT_NAMESPACE_LABEL, REGION_LABEL, ZONE_LABEL
 from registry.schema.node_groups import group_nodes
@@ -40,7 +43,11 @@ def node(allocatable=None, ready="True", labels=None, **spec):
         "allocatable": allocatable or {"cpu": "4", "pods": "10"},
         "conditions": [{"type": "Ready", "status": ready}],
     }
-    return summarize_node({"metadata": {"labels": labels or {}}, "spec": spec, "status": status}, [ZONE_LABEL, "rack"])
+    return summarize_node({"metadata": {"name": "n", "labels": labels or {}}, "spec": spec, "status": status})
+
+
+def measure(nodes, pods):
+    return measure_with(nodes, pods, divide(nodes).pools, {})
 
 
 @pytest.mark.parametrize(
@@ -74,6 +81,12 @@ def test_ended_and_unbound_pods_take_nothing(idle):
     assert summarize_pod(idle) is None
 
 
+def test_a_placeholder_holds_no_room_but_a_placements_own_pod_of_negative_priority_does():
+    assert summarize_pod(pod(priority=-10)) is None
+    assert summarize_pod(pod(priority=0))
+    assert summarize_pod(pod(priority=-10, labels={PLACEMENT_LABEL: "batch"}))
+
+
 def test_like_pods_share_their_summaries_parts():
     assert summarize_pod(pod()).requests is summarize_pod(pod()).requests
 
@@ -81,10 +94,10 @@ def test_like_pods_share_their_summaries_parts():
 def test_only_nodes_that_an_ordinary_pod_could_use_count():
     nodes = {
         "plain": node(),
-        "disliked": node(taints=[{"effect": "PreferNoSchedule"}]),
+        "disliked": node(taints=[{"key": "k", "effect": "PreferNoSchedule"}]),
         "cordoned": node(unschedulable=True),
-        "tainted": node(taints=[{"effect": "NoSchedule"}]),
-        "evicting": node(taints=[{"effect": "NoExecute"}]),
+        "tainted": node(taints=[{"key": "k", "effect": "NoSchedule"}]),
+        "evicting": node(taints=[{"key": "k", "effect": "NoExecute"}]),
         "silent": node(ready="Unknown"),
     }
     resources = measure(nodes, [summarize_pod(pod("1", name)) for name in [*nodes, "gone"]]).resources
@@ -118,7 +131,7 @@ def test_too_many_resource_names_never_push_out_the_core_ones():
 
 def test_labels_come_from_claims_and_else_from_nodes_that_agree():
     nodes = {"n": node(labels={ZONE_LABEL: "z", "rack": "1"}), "m": node(labels={ZONE_LABEL: "z", "rack": "2"})}
-    of_nodes, keys = measure(nodes, []).labels, [REGION_LABEL, ZONE_LABEL, "rack"]
+    of_nodes, keys = agreed_labels(nodes.values()), [REGION_LABEL, ZONE_LABEL, "rack"]
     claims = {"region.open-cluster-management.io": "alps", "zone": "not a label value", "env": "prod"}
     assert choose_labels(keys, claims, of_nodes) == {REGION_LABEL: "alps", ZONE_LABEL: "z"}
     assert choose_labels(keys, claims | {"region": "r", "zone": "y"}, of_nodes) == {REGION_LABEL: "r", ZONE_LABEL: "y"}

@@ -431,6 +431,20 @@ def test_a_lost_source_loses_its_endpoints_and_regains_them(sites, registry):
     c.wait_for_addresses("10.1.0.1", "10.9.0.1")
 
 
+def test_a_moved_member_exports_to_and_imports_from_its_new_set(sites, registry):
+    a, _, c = sites
+    a.export("10.1.0.1")
+    c.export("10.3.0.1")
+    c.wait_for_addresses("10.1.0.1", "10.3.0.1")
+    registry.add_set("other")
+    registry.patch("c", clusterSet="other")
+    a.wait_for_addresses("10.1.0.1")
+    c.wait_for_addresses("10.3.0.1")
+    registry.patch("c", clusterSet="default")
+    for site in (a, c):
+        site.wait_for_addresses("10.1.0.1", "10.3.0.1")
+
+
 def test_leaving_and_revocation_clean_up_on_both_sides(sites, registry):
     a, b, c = sites
     for number, site in enumerate(sites, 1):

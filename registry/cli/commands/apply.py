@@ -12,6 +12,7 @@ from registry.cli.manifest_files import read_work_files
 from registry.cli.options import Name, Timeout, namespace_option
 from registry.cli.output import Format, Output, dump, show, show_done
 from registry.cli.terminal import note, say
+from registry.cli.workload_needs import warn_of_disagreement
 from registry.client import works
 from registry.client.clients import Client
 from registry.schema.errors import Invalid
@@ -51,6 +52,7 @@ def apply(
     fields = {"placement": kept.get("placement", name)} | (kept if given.settings is None else given.settings)
     fields |= {"manifests": given.manifests} | ({"placement": placement} if placement else {})
     spec = WorkSpec.model_validate(fields, by_name=False)
+    warn_of_disagreement(client, namespace, name, spec)
     if dry_run:
         _show_preview(client.preview_work(namespace, name, spec), output)
         return

@@ -14,6 +14,7 @@ from registry.cli.options import ClaimSelector, Selector
 from registry.cli.output import Format, Output, show
 from registry.cli.placement_output import UNSATISFIED, print_answer
 from registry.cli.syntax import parse_pairs, parse_toleration, split_commas
+from registry.cli.workload_needs import ForFiles, read_needs
 from registry.client.clients import Client
 from registry.schema.base import quote
 from registry.schema.errors import Invalid
@@ -39,6 +40,7 @@ def place(
     client: Client,
     file: Annotated[Path | None, typer.Argument(metavar="FILE", help="A query in YAML or JSON; - is stdin.")] = None,
     filename: Annotated[Path | None, typer.Option("--filename", "-f", help="The same, as in kubectl.")] = None,
+    manifests: ForFiles = None,
     selector: Selector = None,
     claim_selector: ClaimSelector = None,
     cluster_sets: Annotated[Words, _many("--cluster-set", "NAME", "Only clusters of this set.")] = None,
@@ -96,6 +98,8 @@ def place(
         "explain": explain or None,
     }
     given = {field: value for field, value in flags.items() if value not in (None, [], {})}
+    if manifests:
+        given = read_needs(manifests, key, with_replicas=not (file or filename)) | given
     answer = client.query_placement(_query(file or filename, given))
     show(answer, output, lambda: print_answer(answer))
     if not answer.satisfied:

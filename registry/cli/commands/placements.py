@@ -13,6 +13,7 @@ from registry.cli.output import Columns, Format, Output, Table, age, show
 from registry.cli.placement_output import UNSATISFIED, print_answer, summarize
 from registry.cli.previews import Review, confirm, should_ask
 from registry.cli.terminal import note, say
+from registry.cli.workload_needs import ForFiles, read_needs
 from registry.client import placements as calls
 from registry.client.clients import Client
 from registry.schema.standing import DEGRADED, Move, Placement, PlacementSpec
@@ -55,7 +56,10 @@ def list_placements(
 def put(
     client: Client,
     name: Name,
-    file: Annotated[Path, typer.Option("--filename", "-f", help="The spec, in YAML or JSON; - is stdin.")],
+    file: Annotated[
+        Path | None, typer.Option("--filename", "-f", help="The spec, in YAML or JSON; - is stdin.")
+    ] = None,
+    manifests: ForFiles = None,
     namespace: Namespace = "default",
     dry_run: DryRun = False,
     yes: Yes = False,
@@ -65,8 +69,12 @@ def put(
 
     Exits with 3 when it is stored but cannot be met yet.
     """
-    spec = read_spec(file)
-    with prefix_errors(file):
+    if not (file or manifests):
+        raise typer.BadParameter("give a spec with --filename, or manifests with --for")
+    spec = read_spec(file) if file else {}
+    if manifests:
+        spec |= read_needs(manifests, name, with_replicas=file is None)
+    with prefix_errors(file or "--for"):
         PlacementSpec.model_validate(spec, by_name=False)
     call = calls.put_placement(namespace, name, spec)
     Review(client, dry_run, yes, output, placement=(namespace, name)).write(call)

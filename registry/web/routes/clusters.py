@@ -30,6 +30,21 @@ class ClusterFilter(Paging):
     membership: Membership | None = None
     health: Health | None = None
 
+    def names(self, context: RequestContext) -> list[str]:
+        """The clusters of this page, and one more if there is another page."""
+        sets = context.user.cluster_sets
+        if self.cluster_set:
+            sets = frozenset([self.cluster_set] if context.user.sees_set(self.cluster_set) else [])
+        return context.core.cluster_index.columns.select(
+            labels=requirements_of(self.label_selector),
+            claims=requirements_of(self.claim_selector),
+            cluster_sets=sets,
+            membership=self.membership,
+            health=self.health,
+            after=self.continue_,
+            limit=self.limit + 1,
+        )
+
 
 @as_route(router, FastPathRoute).get(
     "/v1/clusters", response_model=Page[Cluster], **operation("viewer", example=examples.page_of(examples.CLUSTER))
@@ -37,20 +52,9 @@ class ClusterFilter(Paging):
 async def list_clusters(context: Context, wanted: Annotated[ClusterFilter, Query()]) -> Response:
     """The clusters that the caller may see and that pass every filter, sorted by name."""
     core, user = context.core, context.user
-    sets = user.cluster_sets
-    if wanted.cluster_set:
-        sets = frozenset([wanted.cluster_set] if user.sees_set(wanted.cluster_set) else [])
 
     def read() -> Response:
-        names = core.cluster_index.columns.select(
-            labels=requirements_of(wanted.label_selector),
-            claims=requirements_of(wanted.claim_selector),
-            cluster_sets=sets,
-            membership=wanted.membership,
-            health=wanted.health,
-            after=wanted.continue_,
-            limit=wanted.limit + 1,
-        )
+        names = wanted.names(context)
         documents = core.cluster_index.encode_current(names[: wanted.limit], MAX_PAGE_BYTES)
         last = names[len(documents) - 1] if len(names) > len(documents) else None
         return page_of_encoded(documents, core.fleet.revision, last)
@@ -90,7 +94,7 @@ async def get_cluster(context: Context, name: str) -> Response:
 async def patch_cluster(
     context: Context, name: str, patch: ClusterPatch, options: Options, if_match: IfMatch = None
 ) -> Response:
-    """Change the admin's labels, annotations, taints or endpoint, by JSON merge patch."""
+    """Change the admin's labels, annotations, taints, endpoint, elastic pools or cluster set, by JSON merge patch."""
     write = partial(context.core.administration.patch, name, patch, context.user, if_match)
     if options.dry_run:
         return reply(await context.registry.previews.of_write(context.user, write))

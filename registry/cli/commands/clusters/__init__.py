@@ -2,7 +2,7 @@
 
 import typer
 
-from registry.cli.commands.clusters import edit, importing, membership, view
+from registry.cli.commands.clusters import edit, elastic, importing, membership, view
 
 
 def register(app: typer.Typer) -> None:
@@ -17,5 +17,7 @@ def register(app: typer.Typer) -> None:
     group.command()(edit.annotate)
     group.command()(edit.taint)
     group.command()(edit.endpoint)
+    group.command()(edit.move)
+    group.command()(elastic.elastic)
     group.command("import")(importing.import_clusters)
     app.add_typer(group, name="clusters")

@@ -1,4 +1,4 @@
-"""The fields of a cluster that an admin sets: labels, annotations, taints and the endpoint."""
+"""The fields of a cluster that an admin sets: labels, annotations, taints, the endpoint and the cluster set."""
 
 from base64 import b64encode
 from collections.abc import Mapping
@@ -95,6 +95,21 @@ def endpoint(
         patch = EndpointPatch(**dict(Endpoint(server=server, certificate_authority_data=data)))
     cluster = client.patch_cluster(name, ClusterPatch(endpoint=patch))
     show_done(cluster, output, f"cluster {name} endpoint {'cleared' if clear else 'set'}")
+
+
+@connected
+def move(
+    client: Client,
+    name: ClusterName,
+    cluster_set: Annotated[str, typer.Argument(metavar="SET")],
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    output: Output = Format.TABLE,
+) -> None:
+    """Move a cluster to another cluster set, which changes its identity's subject and who may use it."""
+    patch = ClusterPatch(cluster_set=cluster_set)
+    cluster = edit_cluster(client, name, lambda _: patch, Review(client, dry_run, yes, output))
+    show_done(cluster, output, f"cluster {name} moved to cluster set {cluster_set}")
 
 
 def _checked(

@@ -5,31 +5,31 @@ from typing import Annotated, Any
 
 import typer
 
+from registry.cli.commands.clusters.room import POOL_COLUMNS, PoolRow, brief, pool_rows, print_room, rounded
 from registry.cli.connection import connected
+from registry.cli.editing import find
 from registry.cli.listing import Watch, follow, show_all
 from registry.cli.options import ClaimSelector, ClusterName, Selector
-from registry.cli.output import Columns, Format, Output, Table, age, print_fields, show
+from registry.cli.output import Columns, Format, Output, Table, age, print_fields, print_section, show
 from registry.cli.syntax import split_commas
-from registry.cli.terminal import say
+from registry.cli.terminal import note
 from registry.client import calls
+from registry.client.call import Reply
 from registry.client.clients import Client
+from registry.client.errors import RegistryError
+from registry.client.room import get_room
 from registry.schema.clusters import Cluster, Condition, Health, Membership
 from registry.schema.names import REGION_LABEL
-from registry.schema.quantities import parse_quantity
+from registry.schema.room import ClusterRoom
 
 _SHOWN_CLAIM_LENGTH = 200
 
 
-def _capacity_column(resource: str, unit: int, suffix: str = "") -> Callable[[Cluster], str | None]:
+def _capacity_column(resource: str) -> Callable[[Cluster], str | None]:
     """Free over allocatable, rounded down to tenths."""
 
-    def amount(quantities: dict[str, str]) -> str:
-        if resource not in quantities:
-            return "-"
-        return f"{parse_quantity(quantities[resource]) // (100 * unit) / 10:.1f}".removesuffix(".0") + suffix
-
     def column(cluster: Cluster) -> str | None:
-        both = amount(cluster.resources.available), amount(cluster.resources.allocatable)
+        both = rounded(cluster.resources.available, resource), rounded(cluster.resources.allocatable, resource)
         return None if both == ("-", "-") else "/".join(both)
 
     return column
@@ -46,8 +46,8 @@ COLUMNS: Columns[Cluster] = {
     "HEALTH": lambda cluster: cluster.health,
     "REGION": _label(REGION_LABEL),
     "VERSION": lambda cluster: cluster.kubernetes_version,
-    "FREE-CPU": _capacity_column("cpu", 1),
-    "FREE-MEMORY": _capacity_column("memory", 2**30, "Gi"),
+    "FREE-CPU": _capacity_column("cpu"),
+    "FREE-MEMORY": _capacity_column("memory"),
     "TAINTS": lambda cluster: cluster.taints,
 }
 
@@ -72,6 +72,7 @@ def list_clusters(
     label_columns: Annotated[
         list[str] | None, typer.Option("--label-columns", "-L", metavar="KEY", help="Add a column for this label.")
     ] = None,
+    pools: Annotated[bool, typer.Option("--pools", help="A row for each node pool, with its room.")] = False,
     watch: Watch = False,
     output: Output = Format.TABLE,
 ) -> None:
@@ -79,27 +80,59 @@ def list_clusters(
     columns = {**COLUMNS, **{key: _label(key) for key in split_commas(label_columns)}}
     if show_labels:
         columns["LABELS"] = lambda cluster: cluster.labels
-    clusters = calls.clusters(
-        label_selector=selector,
-        claim_selector=claim_selector,
-        cluster_set=cluster_set,
-        membership=membership,
-        health=health,
-    )
-    if watch:
-        follow(client, clusters, output, columns)
+    filters: dict[str, Any] = {
+        "label_selector": selector,
+        "claim_selector": claim_selector,
+        "cluster_set": cluster_set,
+        "membership": membership,
+        "health": health,
+    }
+    if pools:
+        if watch or show_labels or label_columns:
+            raise typer.BadParameter("--pools goes with neither --watch nor columns of labels")
+        _list_pools(client, filters, output)
+    elif watch:
+        follow(client, calls.clusters(**filters), output, columns)
     else:
-        show_all(client, clusters.listing, output, columns, "clusters")
+        if output is Format.TABLE:
+            columns |= _room_columns(client, filters)
+        show_all(client, calls.clusters(**filters).listing, output, columns, "clusters")
+
+
+def _list_pools(client: Client, filters: dict[str, Any], output: Format) -> None:
+    rooms = client.list_rooms(**filters)
+    rows = [row for room in rooms.items for row in pool_rows(room)]
+    table = Table[PoolRow]({"NAME": lambda row: row.cluster, **POOL_COLUMNS})
+    show(rooms, output, lambda: table.print(rows) if rows else note("No pools found."))
+
+
+def _room_columns(client: Client, filters: dict[str, Any]) -> dict[str, Callable[[Cluster], object]]:
+    """Reserved and elastic room, if any of the clusters has some."""
+    try:
+        rooms = client.list_rooms(totals_only=True, **filters).items
+    except RegistryError as error:
+        if error.status != 404:  # A registry of 0.1.0 has no such route.
+            raise
+        return {}
+
+    def column(amounts: dict[str, dict[str, str]]) -> Callable[[Cluster], object]:
+        return lambda cluster: brief(amounts.get(cluster.name, {}))
+
+    by_heading = {
+        "RESERVED": {room.name: room.reserved for room in rooms if room.reserved},
+        "ELASTIC": {room.name: room.elastic for room in rooms if room.elastic},
+    }
+    return {heading: column(amounts) for heading, amounts in by_heading.items() if amounts}
 
 
 @connected
 def describe(client: Client, name: ClusterName, output: Output = Format.TABLE) -> None:
     """Show all that is known of one cluster."""
     cluster = client.get_cluster(name)
-    show(cluster, output, lambda: _print_cluster(cluster))
+    show(cluster, output, lambda: _print_cluster(cluster, find(client, get_room(name))))
 
 
-def _print_cluster(cluster: Cluster) -> None:
+def _print_cluster(cluster: Cluster, room: Reply[ClusterRoom] | None) -> None:
     print_fields(
         {
             "Name": cluster.name,
@@ -125,14 +158,10 @@ def _print_cluster(cluster: Cluster) -> None:
     )
     allocatable, available = cluster.resources.allocatable, cluster.resources.available
     resource_columns: Columns[str] = {"NAME": str, "ALLOCATABLE": allocatable.get, "AVAILABLE": available.get}
-    _print_section("Resources", resource_columns, sorted(allocatable | available))
-    _print_section("Conditions", _CONDITION_COLUMNS, cluster.conditions)
-
-
-def _print_section(title: str, columns: Columns[Any], items: list[Any]) -> None:
-    if items:
-        say(f"{title}:")
-        Table(columns, indent="  ").print(items)
+    print_section("Resources", resource_columns, sorted(allocatable | available))
+    if room:  # A registry of 0.1.0 has none.
+        print_room(room.value)
+    print_section("Conditions", _CONDITION_COLUMNS, cluster.conditions)
 
 
 def _shortened(values: dict[str, str]) -> dict[str, str]:
