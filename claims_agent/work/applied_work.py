@@ -6,17 +6,21 @@ An object is recorded before it is created, so a crash in between cannot leak it
 from dataclasses import dataclass, field
 from importlib.resources import files
 
+from pydantic import TypeAdapter
+
 from claims_agent.errors import KubeError
 from claims_agent.feature_context import FeatureContext
 from claims_agent.kube.api import Object, Resource
 from registry.schema.names import RESERVED_PREFIX
 from registry.schema.work_manifests import dig
-from registry.schema.works import Identifier
+from registry.schema.works import MAX_KEPT_OBJECTS, Identifier, KeptObject
 
 APPLIED_WORKS = Resource("multicluster.x-k8s.io/v1alpha1", "appliedworks", "AppliedWork", namespaced=False)
 
 _ISSUED_AT = RESERVED_PREFIX + "issued-at"
 _WRITTEN_AT = RESERVED_PREFIX + "written-at"
+_KEPT = RESERVED_PREFIX + "kept"
+_KEPT_OBJECTS = TypeAdapter(list[KeptObject])
 
 ObjectKey = tuple[str, str, str, str]
 """Group, kind, namespace and name. The API version is not part of an object's identity."""
@@ -39,6 +43,13 @@ class AppliedWork:
     """Both times are those of the newest desired state seen. They detect stale state from a restored registry."""
     entries: dict[ObjectKey, AppliedResource] = field(default_factory=dict)
     stored: Object | None = None
+    kept: list[KeptObject] = field(default_factory=list)
+    """What the removal that is under way has left on the cluster so far."""
+
+    def note_kept(self, kind: str, namespace: str, name: str) -> None:
+        kept = KeptObject(kind=kind, namespace=namespace, name=name)
+        if kept not in self.kept and len(self.kept) < MAX_KEPT_OBJECTS:
+            self.kept.append(kept)
 
 
 class AppliedWorkStore:
@@ -58,6 +69,7 @@ class AppliedWorkStore:
             float(annotations.get(_WRITTEN_AT, 0)),
             {entry.key: entry for entry in entries},
             stored,
+            _KEPT_OBJECTS.validate_json(annotations.get(_KEPT, "[]")),
         )
 
     def lists_object(self, work: str, key: ObjectKey) -> bool:
@@ -66,12 +78,16 @@ class AppliedWorkStore:
 
     def save(self, applied_work: AppliedWork) -> None:
         """Writes only what differs."""
-        times = {_ISSUED_AT: repr(applied_work.issued_at), _WRITTEN_AT: repr(applied_work.written_at)}
+        annotations = {
+            _ISSUED_AT: repr(applied_work.issued_at),
+            _WRITTEN_AT: repr(applied_work.written_at),
+            _KEPT: _KEPT_OBJECTS.dump_json(applied_work.kept).decode(),
+        }
         name = _name(applied_work.work)
         if applied_work.stored is None:
-            applied_work.stored = self._create(applied_work.work, times)
-        elif not times.items() <= (dig(applied_work.stored, "metadata", "annotations") or {}).items():
-            applied_work.stored = self._kube.patch(APPLIED_WORKS, name, {"metadata": {"annotations": times}})
+            applied_work.stored = self._create(applied_work.work, annotations)
+        elif not annotations.items() <= (dig(applied_work.stored, "metadata", "annotations") or {}).items():
+            applied_work.stored = self._kube.patch(APPLIED_WORKS, name, {"metadata": {"annotations": annotations}})
         listed = [entry.model_dump(exclude_defaults=True) for _, entry in sorted(applied_work.entries.items())]
         if listed != (dig(applied_work.stored, "status", "appliedResources") or []):
             change = {"status": {"appliedResources": listed}}

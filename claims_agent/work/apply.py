@@ -1,19 +1,19 @@
-"""Applies one object of a work, or releases one that the work no longer has.
+"""Applies one object of a work.
 
 Objects are written with server-side apply, and carry the work's name in an annotation (`ownership.py`). An existing
 object that the work does not own is a conflict, unless the work adopts it. A Namespace or a create-only object is not a
 conflict, and is used as it is.
 
-After each apply a digest of the result is cached. While the live object still has that digest, nothing is written, so a
-resync costs only reads.
+Before it is sent, the manifest gives way where others have a say: to autoscalers (`scaling.py`), to injected values
+(`injected.py`) and to the work's ignored fields. Any other change is put back, and noted (`conflicts.py`).
 
-Releasing deletes an object only if it is the one that the work created, by UID. If it is to be orphaned, was replaced,
-or holds other people's objects (`deletion_guard.py`), it only loses the ownership metadata.
+After each apply a digest of the body and the result is cached. While both are the same, nothing is written, so a resync
+costs only reads.
 """
 
 import base64
-import copy
 import hashlib
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -22,16 +22,18 @@ from jsonpath import JSONPatch, JSONPatchError, JSONPointer, JSONPointerError
 
 from claims_agent.errors import KubeError
 from claims_agent.kube.api import KubeApi, Object, Resource
-from claims_agent.work import ownership
+from claims_agent.work import displaced, injected, managed_fields, ownership, scaling
 from claims_agent.work.applied_work import AppliedResource, AppliedWorkStore, ObjectKey
-from claims_agent.work.deletion_guard import holds_others
+from claims_agent.work.conflicts import FieldConflicts
 from claims_agent.work.health.tracker import HealthTracker
+from claims_agent.work.pod_labels import deferring_pod_labels
 from registry.schema.errors import Conflict
 from registry.schema.work_manifests import dig, group_kind
 from registry.schema.work_protocol import WantedObject
 
-FIELD_MANAGER = "cluster-registry-work"
 _MAX_ATTEMPTS = 5
+# These cannot be unset. The registry drops them from an exported manifest, but 0.1.0 applied them.
+_BINDING_FIELDS = {"PersistentVolumeClaim": "volumeName", "Pod": "nodeName"}
 
 
 @dataclass
@@ -42,6 +44,9 @@ class ApplyCache:
     """A digest of each object as it was after the last apply."""
     foreign: set[ObjectKey] = field(default_factory=set)
     """Objects that were found to be someone else's."""
+    conflicts: FieldConflicts = field(default_factory=FieldConflicts)
+    deleted: dict[ObjectKey, tuple[float, str]] = field(default_factory=dict)
+    """When each object was deleted, and the label selector of its pods, if it has any."""
     health: HealthTracker = field(default_factory=HealthTracker)
 
 
@@ -53,6 +58,8 @@ class Applier:
     work: str
     applied_works: AppliedWorkStore
     cache: ApplyCache
+    is_new: bool
+    """The desired state was not seen before, so a difference from the live object need not be drift."""
 
     def apply(
         self, resource: Resource, entry: AppliedResource, wanted: WantedObject, *, may_create: bool
@@ -70,48 +77,63 @@ class Applier:
         owner = ownership.owner_of(live)
         return owner == self.work or (owner is None and live["metadata"]["uid"] == entry.uid)
 
-    def release(self, resource: Resource, entry: AppliedResource, *, orphan: bool, agent_kube: KubeApi) -> None:
-        """Delete the object, or only disown it if it must be kept."""
-        namespace = entry.namespace or None
-        live = self.kube.get(resource, entry.name, namespace)
-        if live is None or not self.owns(live, entry):
-            return
-        uid = live["metadata"]["uid"]
-        if orphan or entry.uid not in ("", uid) or ownership.is_to_be_orphaned(live) or holds_others(agent_kube, live):
-            self.kube.patch(resource, entry.name, ownership.DISOWN_PATCH, namespace)
-        else:
-            self.kube.delete(resource, entry.name, namespace, uid=uid)
-
     def _apply(
         self, resource: Resource, entry: AppliedResource, wanted: WantedObject, may_create: bool
     ) -> Object | None:
         live = self.kube.get(resource, entry.name, entry.namespace or None)
-        body = self._body_for(wanted, entry)
+        if live is None and not may_create:
+            return None
+        if live and not self.owns(live, entry) and not self._may_adopt(live, entry, wanted):
+            return live
+        body = self._body_for(wanted, entry, live)
+        if live and self.cache.applied.get(entry.key) == _digest(body, live):
+            return live
         if live is None:
-            return self._write(resource, entry, body) if may_create else None
-        if not self.owns(live, entry) and not self._may_adopt(live, entry, wanted):
-            return live
-        if self.cache.applied.get(entry.key) == _digest(live):
-            return live
-        if wanted.create_only:
+            result = self.kube.apply(resource, body, manager=managed_fields.FIELD_MANAGER)
+        elif wanted.create_only:
             ours = ownership.owner_metadata(self.work, orphan=wanted.orphan)
             ours["annotations"].setdefault(ownership.ORPHAN_ANNOTATION, None)
-            live = self.kube.patch(resource, entry.name, {"metadata": ours}, entry.namespace or None)
-            self.cache.applied[entry.key] = _digest(live)
+            result = self.kube.patch(resource, entry.name, {"metadata": ours}, entry.namespace or None)
+        else:
+            result = self._update(resource, entry, body, live)
+        if ownership.was_kept_by(result, self.work):
+            taken_back = {"metadata": {"annotations": {ownership.KEPT_BY_ANNOTATION: None}}}
+            result = self.kube.patch(resource, entry.name, taken_back, entry.namespace or None)
+        self.cache.applied[entry.key] = _digest(body, result)
+        return result
+
+    def _update(self, resource: Resource, entry: AppliedResource, body: Object, live: Object) -> Object:
+        is_drift = not self.is_new and self.owns(live, entry)
+        current = self._claim(resource, live, displaced.edited_entries(body, live) if is_drift else [])
+        try:
+            result = self._write_over(resource, body, current)
+        except KubeError as error:
+            if error.status != 422 or not (paths := displaced.in_the_way(body, current, error.message)):
+                raise
+            result = self._write_over(resource, body, self._claim(resource, current, paths))
+        if is_drift:
+            self.cache.conflicts.record(entry.key, managed_fields.taken(live, result), time.monotonic())
+        return result
+
+    def _write_over(self, resource: Resource, body: Object, live: Object) -> Object:
+        # The body was worked out from this version of the object, so it is right for no other.
+        body = body | {"metadata": body["metadata"] | {"resourceVersion": live["metadata"]["resourceVersion"]}}
+        body = deferring_pod_labels(self.kube, resource, body, live)
+        return self.kube.apply(resource, body, manager=managed_fields.FIELD_MANAGER)
+
+    def _claim(self, resource: Resource, live: Object, paths: list[managed_fields.Path]) -> Object:
+        """Become the only manager of these fields, so that the next apply removes them."""
+        if not paths:
             return live
-        if wanted.ignore_fields:
-            # Omitting an ignored field that only we manage would reset it. So send its live value, with the
-            # resourceVersion as a precondition.
-            body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"]
-            for pointer in wanted.ignore_fields:
-                _keep_live_value(body, live, pointer)
-        return self._write(resource, entry, body)
+        metadata = live["metadata"]
+        change = {"resourceVersion": metadata["resourceVersion"], "managedFields": managed_fields.claiming(live, paths)}
+        return self.kube.patch(resource, metadata["name"], {"metadata": change}, metadata.get("namespace"))
 
     def _may_adopt(self, live: Object, entry: AppliedResource, wanted: WantedObject) -> bool:
         """For someone else's object: True to adopt it, False to use it as it is. Else raises `Conflict`."""
         other = ownership.owner_of(live)
         owned_by_other = other is not None and self.applied_works.lists_object(other, entry.key)
-        if wanted.adopt and not owned_by_other:
+        if (wanted.adopt or ownership.was_kept_by(live, self.work)) and not owned_by_other:
             return True
         if wanted.create_only or group_kind(live) == ("", "Namespace"):
             return False
@@ -119,8 +141,8 @@ class Applier:
             raise Conflict(f"it belongs to work {other}", code="OwnedByAnotherWork")
         raise Conflict("it exists and this work did not make it; the option adopt takes it over", code="AlreadyExists")
 
-    def _body_for(self, wanted: WantedObject, entry: AppliedResource) -> Object:
-        body = copy.deepcopy(wanted.manifest)
+    def _body_for(self, wanted: WantedObject, entry: AppliedResource, live: Object | None) -> Object:
+        body: Object = orjson.loads(orjson.dumps(wanted.manifest))
         metadata = body["metadata"]
         for name, ours in ownership.owner_metadata(self.work, orphan=wanted.orphan).items():
             metadata[name] = (metadata.get(name) or {}) | ours
@@ -129,12 +151,15 @@ class Applier:
             metadata["namespace"] = entry.namespace
         if group_kind(body) == ("", "Secret"):
             _fold_string_data(body)
+        injected.merge_pull_secrets(body, live)
+        scaling.settle_replicas(self.kube, body, live, wanted, is_new=self.is_new)
+        if live:
+            injected.keep_injected_values(body, live)
+            _keep_binding(body, live)
+            for pointer in wanted.ignore_fields:
+                if pointer != scaling.REPLICAS_POINTER:
+                    _keep_live_value(body, live, pointer)
         return body
-
-    def _write(self, resource: Resource, entry: AppliedResource, body: Object) -> Object:
-        applied = self.kube.apply(resource, body, manager=FIELD_MANAGER)
-        self.cache.applied[entry.key] = _digest(applied)
-        return applied
 
 
 def _fold_string_data(secret: Object) -> None:
@@ -145,14 +170,21 @@ def _fold_string_data(secret: Object) -> None:
         secret["data"] = data | encoded
 
 
+def _keep_binding(body: Object, live: Object) -> None:
+    name = _BINDING_FIELDS.get(live["kind"])
+    if name and isinstance(body.get("spec"), dict) and managed_fields.we_manage(live, ("f:spec", f"f:{name}")):
+        body["spec"].setdefault(name, live["spec"].get(name))
+
+
 def _keep_live_value(body: Object, live: Object, path: str) -> None:
+    """Send the live value, since leaving out a field that only we manage would reset it."""
     pointer = JSONPointer(path, unicode_escape=False)
     with suppress(JSONPatchError, JSONPointerError):  # The manifest does not set the field.
         patch = JSONPatch(unicode_escape=False)
         (patch.replace(pointer, pointer.resolve(live)) if pointer.exists(live) else patch.remove(pointer)).apply(body)
 
 
-def _digest(live: Object) -> bytes:
+def _digest(body: Object, live: Object) -> bytes:
     """Hash everything that an apply could change. Status is left out, so a status update causes no apply."""
     metadata = {name: dig(live, "metadata", name) for name in ("uid", "labels", "annotations", "finalizers")}
-    return hashlib.sha256(orjson.dumps(live | {"metadata": metadata, "status": None})).digest()
+    return hashlib.sha256(orjson.dumps([body, live | {"metadata": metadata, "status": None}])).digest()

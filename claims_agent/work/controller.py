@@ -26,6 +26,7 @@ _SHORT_GAP_SECONDS = 0.2
 _LONG_GAP_SECONDS = 3.0
 _FIRST_RETRY_SECONDS = 0.5
 _LAST_RETRY_SECONDS = 15.0
+_WAITING_SECONDS = 3.0
 _RESYNC_SECONDS = 120.0
 
 
@@ -93,7 +94,10 @@ class WorkController:
         with self._lock:
             if self._works.get(key) is not work:  # Newer desired state arrived meanwhile, so this status is stale.
                 return
-            if status.applied.holds and work.desired.action == "Apply":
+            if reconciler.waiting:
+                work.retry_seconds = min(work.retry_seconds, _WAITING_SECONDS)
+                self._queue.requeue_after(key, work.retry_seconds)
+            elif status.applied.holds and work.desired.action == "Apply":
                 work.retry_seconds = _FIRST_RETRY_SECONDS
                 resync_seconds = _RESYNC_SECONDS * random.uniform(0.5, 1)
                 self._queue.requeue_after(key, min(resync_seconds, work.cache.health.recheck_seconds()))

@@ -2,17 +2,17 @@
 
     1. Read the work's AppliedWork, which lists the objects that it has created.
     2. Record the desired objects there, and then apply them, dependencies first.
-    3. Release the listed objects that are no longer desired, in reverse order.
-    4. Build the status from the live objects.
+    3. Build the status from the live objects.
+    4. Remove the listed objects that are no longer desired (`removal.py`), unless they are still needed (`pruning.py`).
 
-Step 2 runs twice: for Namespaces and CRDs, and then for the rest. Removing a work is step 3 for all of its objects.
+Step 2 runs in phases: Namespaces and CRDs, and then the rest. Removing a work is step 4 for all of its objects. A
+reconcile does not block on a step that takes time: it sets `waiting`, and the controller runs it again soon.
 
 An object that fails is reported in the status, and the others proceed. Desired state that is older than what the
 AppliedWork records comes from a restored registry, and never deletes anything.
 """
 
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import structlog
@@ -21,29 +21,21 @@ from claims_agent.errors import KubeError
 from claims_agent.feature_context import FeatureContext
 from claims_agent.kube.api import Object, Resource
 from claims_agent.kube.install import ensure_namespace
-from claims_agent.work import conditions
+from claims_agent.work import conditions, ordering, pruning, scaling
 from claims_agent.work.applied_work import AppliedResource, AppliedWork, AppliedWorkStore
 from claims_agent.work.apply import Applier, ApplyCache
+from claims_agent.work.conflicts import FIELD_CONFLICT
 from claims_agent.work.discovery import Discovery
 from claims_agent.work.impersonation import impersonate_team
+from claims_agent.work.removal import Remover
 from registry.schema.errors import NotFound, Refusal
 from registry.schema.work_manifests import check_team_manifest, dig, group_kind, is_secret
-from registry.schema.work_protocol import Finding, ObjectOutcome, Order, Outcome, WantedObject, no
+from registry.schema.work_protocol import REMOVING, Finding, ObjectOutcome, Order, Outcome, WantedObject, no, yes
 
-# What others depend on is applied first and removed last. Other kinds follow, in the work's own order.
-_STAGES = (
-    ("Namespace", "CustomResourceDefinition"),
-    ("ServiceAccount", "Secret", "ConfigMap", "PriorityClass", "ClusterRole", "Role", "ResourceQuota", "LimitRange"),
-    ("ClusterRoleBinding", "RoleBinding"),
-)
 _NEW_KIND_SECONDS = 5.0
 _NEW_KIND_POLL_SECONDS = 0.1
 
 log = structlog.get_logger()
-
-
-def _stage(kind: str) -> int:
-    return next((number for number, kinds in enumerate(_STAGES) if kind in kinds), len(_STAGES))
 
 
 @dataclass
@@ -72,6 +64,8 @@ class WorkReconciler:
         self._new_kinds_deadline = 0.0
         self.resources: set[Resource] = set()
         """The kinds of the objects that the work has."""
+        self.waiting = False
+        """Whether objects are on their way out, so that the work should be reconciled again soon."""
 
     def reconcile(self) -> Outcome:
         """Return the work's status. Transient API server errors are raised: they say nothing about the work."""
@@ -84,12 +78,12 @@ class WorkReconciler:
         except (KubeError, Refusal) as error:
             return conditions.of_work(desired, [], self._condition_for(error))
 
-    def _applier(self) -> Applier:
+    def _applier(self, applied_work: AppliedWork) -> Applier:
         context, desired = self._context, self._desired
         kube = (
             context.kube if desired.privileged else impersonate_team(context.kube, desired.namespace, context.namespace)
         )
-        return Applier(kube, desired.key, self._applied_works, self._cache)
+        return Applier(kube, desired.key, self._applied_works, self._cache, desired.issued_at > applied_work.issued_at)
 
     def _remove(self, applied_work: AppliedWork) -> Outcome:
         desired, problem = self._desired, None
@@ -97,33 +91,60 @@ class WorkReconciler:
             log.warning("ignored a removal that is older than the work", work=desired.key)
         elif applied_work.stored:
             if applied_work.entries:
-                problem = self._release(self._applier(), applied_work, applied_work.entries.values())
+                entries = list(applied_work.entries.values())
+                problem = self._remove_entries(self._applier(applied_work), applied_work, entries)
             (self._applied_works.save if problem else self._applied_works.delete)(applied_work)
-        return conditions.of_work(desired, [], problem)
+        status = conditions.of_work(desired, [], problem)
+        if self.waiting:
+            return status.replace(degraded=no("AsExpected"))
+        return status if problem else status.replace(kept=applied_work.kept)
+
+    def _remove_entries(
+        self, applier: Applier, applied_work: AppliedWork, entries: list[AppliedResource]
+    ) -> Finding | None:
+        remover = Remover(self._context, self._discovery, applier, self._desired, applied_work)
+        problem = remover.remove(entries)
+        self.resources |= remover.resources
+        self.waiting = problem is not None and problem.reason == REMOVING
+        return problem
 
     def _apply(self, applied_work: AppliedWork) -> Outcome:
-        desired, applier = self._desired, self._applier()
+        desired, applier = self._desired, self._applier(applied_work)
         seen_before = desired.written_at <= applied_work.written_at
         outdated = desired.written_at < applied_work.written_at
         applied_work.issued_at = max(applied_work.issued_at, desired.issued_at)
         applied_work.written_at = max(applied_work.written_at, desired.written_at)
         items = [_Item(wanted, _entry(ordinal, wanted)) for ordinal, wanted in enumerate(desired.objects)]
-        ordered = sorted(items, key=lambda item: _stage(item.entry.kind))
-        # A kind that the work itself defines can be discovered only after its CRD is applied.
-        first = [item for item in ordered if _stage(item.entry.kind) == 0]
-        for batch in filter(None, (first, ordered[len(first) :])):
-            for item in batch:
+        workload = next((item for item in items if item.wanted.scaled), None)
+        for phase in _phases(items):
+            for item in phase:
                 self._record(applier, item, applied_work)
             self._applied_works.save(applied_work)
-            for item in batch:
+            for item in phase:
+                if workload and workload.live:
+                    item.wanted = scaling.holding_share(item.wanted, workload.live)
                 self._apply_item(applier, item, applied_work, seen_before)
-        # An outdated spec, from a restored registry, lacks objects that were added since. Do not prune those.
-        unwanted = [] if outdated else _unwanted(applied_work, items)
-        problem = self._release(applier, applied_work, unwanted)
-        self._applied_works.save(applied_work)
         objects = [self._object_status(item) for item in items]
-        scaled = next((self._cache.health.latest.get(item.entry.key) for item in items if item.wanted.scaled), None)
-        return conditions.of_work(desired, objects, problem, scaled)
+        # An outdated spec, from a restored registry, lacks objects that were added since. Do not prune those.
+        problem, note = (None, "") if outdated else self._prune(applier, applied_work, items, objects)
+        applied_work.kept.clear()
+        self._applied_works.save(applied_work)
+        scaled = self._cache.health.latest.get(workload.entry.key) if workload else None
+        return _with_notes(conditions.of_work(desired, objects, problem, scaled), note)
+
+    def _prune(
+        self, applier: Applier, applied_work: AppliedWork, items: list[_Item], objects: list[ObjectOutcome]
+    ) -> tuple[Finding | None, str]:
+        """Return a failure, if there was one, and a note on what is still there."""
+
+        def read(entry: AppliedResource) -> Object | None:
+            resource = self._discovery.find_in_any_version(entry.group, entry.version, entry.kind)
+            return applier.kube.get(resource, entry.name, entry.namespace or None) if resource and entry.uid else None
+
+        wanted = [(status, item.live) for status, item in zip(objects, items, strict=True)]
+        entries, note = pruning.prunable(_unwanted(applied_work, items), wanted, read)
+        problem = self._remove_entries(applier, applied_work, entries)
+        return (None, f"removing {problem.message}") if problem and self.waiting else (problem, note)
 
     def _record(self, applier: Applier, item: _Item, applied_work: AppliedWork) -> None:
         try:
@@ -184,33 +205,31 @@ class WorkReconciler:
             if entry.kind == "CustomResourceDefinition":
                 self._new_kinds_deadline = time.monotonic() + _NEW_KIND_SECONDS
 
-    def _release(
-        self, applier: Applier, applied_work: AppliedWork, entries: Iterable[AppliedResource]
-    ) -> Finding | None:
-        """Release these objects, and return the first failure. An object that fails stays in the AppliedWork."""
-        orphan, problem = self._desired.action == "Orphan", None
-        for entry in sorted(entries, key=lambda each: (_stage(each.kind), each.ordinal), reverse=True):
-            self._context.stop.check()
-            try:
-                if resource := self._discovery.find_in_any_version(entry.group, entry.version, entry.kind):
-                    applier.release(resource, entry, orphan=orphan, agent_kube=self._context.kube)
-            except KubeError as error:
-                cause = self._condition_for(error, secret=entry.kind == "Secret").message
-                # Two failures are ignored. Orphaning must succeed even if the work has lost its permissions, and a
-                # forbidden object with no UID was never created.
-                if not orphan and (entry.uid or error.status != 403):
-                    problem = problem or no("RemovalFailed", f"{entry.kind} {entry.name}: {cause}")
-                    continue
-            del applied_work.entries[entry.key]
-        return problem
-
     def _condition_for(self, error: KubeError | Refusal, *, secret: bool = False) -> Finding:
         if isinstance(error, KubeError) and error.transient:
             raise error
         return conditions.of_error(error, privileged=self._desired.privileged, secret=secret)
 
     def _object_status(self, item: _Item) -> ObjectOutcome:
-        return conditions.of_object(item.entry, item.wanted, item.live, item.problem, self._cache, self._context.kube)
+        status = conditions.of_object(item.entry, item.wanted, item.live, item.problem, self._cache, self._context.kube)
+        return status.replace(applied=self._cache.conflicts.noted_in(status.applied, item.entry.key, time.monotonic()))
+
+
+def _phases(items: list[_Item]) -> list[list[_Item]]:
+    """A kind that the work itself defines can be discovered only after its CRD is applied."""
+    ordered = sorted(items, key=lambda item: ordering.apply_rank(item.entry))
+    definitions = [item for item in ordered if ordering.is_definition(item.entry)]
+    return [phase for phase in (definitions, ordered[len(definitions) :]) if phase]
+
+
+def _with_notes(status: Outcome, note: str) -> Outcome:
+    """Say in the work's Applied condition what needs attention although nothing failed."""
+    if not status.applied.holds:
+        return status
+    contested = [each for each in status.objects if each.applied.reason == FIELD_CONFLICT]
+    notes = [note, *(f"{each.kind} {each.name}: {each.applied.message}" for each in contested)]
+    reason = FIELD_CONFLICT if contested else status.applied.reason
+    return status.replace(applied=yes(reason, "; ".join(filter(None, notes))))
 
 
 def _entry(ordinal: int, wanted: WantedObject) -> AppliedResource:

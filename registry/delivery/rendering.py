@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import orjson
-
 from registry.delivery import workloads
+from registry.delivery.exports import without_cluster_fields
 from registry.delivery.patching import OverrideFailed, Patcher
 from registry.schema.errors import Forbidden, Invalid
 from registry.schema.work_feedback import MAX_FEEDBACK_RULES
@@ -14,6 +13,7 @@ from registry.schema.work_manifests import (
     Manifest,
     check_team_manifest,
     check_team_namespace,
+    dig,
     group_kind,
     is_known_cluster_scoped,
     is_secret,
@@ -23,19 +23,6 @@ from registry.schema.work_protocol import WantedObject
 from registry.schema.works import Option, Override, WorkSpec
 
 MAX_PATCH_STEPS = 20_000
-
-_SERVER_METADATA = (
-    "creationTimestamp",
-    "deletionGracePeriodSeconds",
-    "deletionTimestamp",
-    "generation",
-    "managedFields",
-    "ownerReferences",
-    "resourceVersion",
-    "selfLink",
-    "uid",
-)
-_SERVER_ANNOTATIONS = ("deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation")
 
 
 @dataclass(frozen=True)
@@ -61,10 +48,15 @@ class Source:
         autoscaled = workloads.autoscaled(manifests)
         for manifest in manifests:
             workloads.label_pods(manifest, self.namespace, self.spec.placement)
-        return [
+            workloads.drop_repeated_variables(manifest)
+        objects = [
             self._desired_object(ordinal, manifest, ordinal == scaled, _object_key(manifest)[1:] in autoscaled)
             for ordinal, manifest in enumerate(manifests)
         ]
+        if scaled is not None and replicas is not None:
+            share = dig(manifests[scaled], "spec", "replicas")
+            objects[scaled] = objects[scaled].replace(share=share if type(share) is int else None)
+        return objects
 
     def check(self) -> None:
         """Validate a spec when it is written: refuse what would fail to render on every cluster."""
@@ -77,6 +69,8 @@ class Source:
         self._check_targets("options", self.spec.options)
         patcher, patched = Patcher(), set[int]()
         for number, ordinals in enumerate(targets):
+            manifests = [self.spec.manifests[ordinal] for ordinal in ordinals]
+            workloads.check_rewrites(overrides[number].images, manifests, f"overrides[{number}]")
             for ordinal in ordinals if overrides[number].patch else ():
                 # It may depend on an earlier override, and whether both apply differs by cluster.
                 self._try_alone(patcher, number, ordinal, may_fail=ordinal in patched)
@@ -104,12 +98,16 @@ class Source:
             self._check_permissions(manifest, f"overrides[{number}]")
 
     def _prepared(self, given: Manifest) -> Manifest:
-        manifest = _without_server_fields(given)
+        manifest = without_cluster_fields(given, self._volumes)
         metadata = manifest["metadata"]
         metadata["namespace"] = metadata.get("namespace") or self.namespace
         if is_known_cluster_scoped(manifest):
             del metadata["namespace"]
         return manifest
+
+    @cached_property
+    def _volumes(self) -> set[str]:
+        return {each["metadata"]["name"] for each in self.spec.manifests if each["kind"] == "PersistentVolume"}
 
     @cached_property
     def _replica_target(self) -> int | None:
@@ -164,20 +162,3 @@ class Source:
 def _object_key(manifest: Manifest) -> tuple[str, str, str, str]:
     group, kind = group_kind(manifest)
     return group, manifest["metadata"].get("namespace") or "", kind, manifest["metadata"]["name"]
-
-
-def _without_server_fields(given: Manifest) -> Manifest:
-    """A deep copy without the fields that `kubectl get` prints but only the cluster may set.
-
-    The agent restores every field of a manifest, so it would fight a controller over these for ever.
-    """
-    manifest: Manifest = orjson.loads(orjson.dumps(given))
-    metadata = manifest["metadata"]
-    manifest.pop("status", None)
-    for field in _SERVER_METADATA:
-        metadata.pop(field, None)
-    for key in _SERVER_ANNOTATIONS:
-        (metadata.get("annotations") or {}).pop(key, None)
-    if group_kind(manifest) == ("rbac.authorization.k8s.io", "ClusterRole") and manifest.get("aggregationRule"):
-        manifest.pop("rules", None)
-    return manifest

@@ -1,15 +1,19 @@
 """Finds and edits the replicas, pod templates and images in workload manifests."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from registry.schema.errors import Invalid
 from registry.schema.names import PLACEMENT_LABEL, PLACEMENT_NAMESPACE_LABEL
-from registry.schema.work_manifests import Manifest, dig, group_kind
+from registry.schema.work_manifests import Manifest, dig, group_kind, pod_template, scale_target
 from registry.schema.works import ImageRewrite
 
 _SCALABLE = {("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "ReplicaSet"), ("", "ReplicationController")}
 _BUILT_IN_GROUPS = ("", "apps", "batch")
 _DEFAULT_REGISTRY = "docker.io"
+_REGISTRY = re.compile(r"localhost|[^:]+\.[^:]+|[^:]+:[0-9]+")
+_TAG_OR_DIGEST = re.compile(r"(:[^/@]*)?(@.*)?$")
 
 
 def is_scalable(manifest: Manifest) -> bool:
@@ -18,27 +22,8 @@ def is_scalable(manifest: Manifest) -> bool:
 
 
 def autoscaled(manifests: Sequence[Manifest]) -> set[tuple[str, str, str]]:
-    """The namespace, kind and name of what the HorizontalPodAutoscalers among these scale."""
-    return {
-        (
-            each["metadata"].get("namespace", ""),
-            str(dig(each, "spec", "scaleTargetRef", "kind")),
-            str(dig(each, "spec", "scaleTargetRef", "name")),
-        )
-        for each in manifests
-        if group_kind(each) == ("autoscaling", "HorizontalPodAutoscaler")
-    }
-
-
-def pod_template(manifest: Manifest) -> dict[str, Any] | None:
-    """The manifest itself for a Pod; otherwise its pod template, if that is in one of the usual places."""
-    if group_kind(manifest) == ("", "Pod"):
-        return manifest
-    for path in (("spec", "template"), ("spec", "jobTemplate", "spec", "template")):
-        if isinstance(dig(manifest, *path, "spec", "containers"), list):
-            template: dict[str, Any] = dig(manifest, *path)
-            return template
-    return None
+    """The namespace, kind and name of what the autoscalers among these scale."""
+    return {(each["metadata"].get("namespace", ""), *target) for each in manifests if (target := scale_target(each))}
 
 
 def label_pods(manifest: Manifest, namespace: str, placement: str) -> None:
@@ -50,6 +35,34 @@ def label_pods(manifest: Manifest, namespace: str, placement: str) -> None:
         if isinstance(labels, dict) and (labels or group_kind(manifest)[0] in _BUILT_IN_GROUPS):
             ours = {PLACEMENT_LABEL: placement, PLACEMENT_NAMESPACE_LABEL: namespace}
             template["metadata"] = metadata | {"labels": labels | ours}
+
+
+def drop_repeated_variables(manifest: Manifest) -> None:
+    """Charts often set a variable twice. kubectl accepts that, and the last wins; server-side apply refuses it."""
+    for container in _containers(manifest):
+        if isinstance(env := container.get("env"), list) and all(isinstance(dig(each, "name"), str) for each in env):
+            container["env"] = list({each["name"]: each for each in env}.values())
+
+
+def check_rewrites(rewrites: Sequence[ImageRewrite], manifests: Sequence[Manifest], where: str) -> None:
+    """Refuse a rewrite that names a whole image. Only the start of a name is replaced, so it would do nothing."""
+    if not rewrites:
+        return
+    images = {_in_full(str(container.get("image"))) for each in manifests for container in _containers(each)}
+    repositories = {_TAG_OR_DIGEST.sub("", image, count=1) for image in images}
+    for number, rewrite in enumerate(rewrites):
+        advice = "give a registry, or a registry and the start of a path, such as docker.io/library"
+        if ":" in rewrite.to.partition("/")[2]:
+            raise Invalid(f"{where}.images[{number}].to: {rewrite.to} has a tag; {advice}")
+        if rewrite.from_ is None or any(image.startswith(rewrite.from_.rstrip("/") + "/") for image in images):
+            continue
+        host, _, path = rewrite.from_.partition("/")
+        is_image = _TAG_OR_DIGEST.sub("", _in_full(rewrite.from_), count=1) in repositories
+        if is_image or ":" in path or not _REGISTRY.fullmatch(host):
+            raise Invalid(
+                f"{where}.images[{number}].from: {rewrite.from_} would match nothing; {advice}. "
+                "To change one image or its tag, use a patch"
+            )
 
 
 def rewrite_images(manifest: Manifest, rewrites: Sequence[ImageRewrite]) -> None:

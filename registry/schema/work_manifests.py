@@ -62,6 +62,30 @@ def title(manifest: Manifest) -> str:
     return f"{manifest['kind']} {quote(manifest['metadata']['name'])}"
 
 
+def pod_template(manifest: Manifest) -> dict[str, Any] | None:
+    """The manifest itself for a Pod; otherwise its pod template, if that is in one of the usual places."""
+    if group_kind(manifest) == ("", "Pod"):
+        return manifest
+    for path in (("spec", "template"), ("spec", "jobTemplate", "spec", "template")):
+        if isinstance(dig(manifest, *path, "spec", "containers"), list):
+            template: dict[str, Any] = dig(manifest, *path)
+            return template
+    return None
+
+
+def scale_target(manifest: Manifest) -> tuple[str, str] | None:
+    """The kind and name of the object, in the same namespace, whose replicas this one controls."""
+    spec = manifest.get("spec")
+    if group_kind(manifest) == ("argoproj.io", "Rollout"):
+        scales_down = dig(spec, "workloadRef", "scaleDown") in ("onsuccess", "progressively")
+        target = dig(spec, "workloadRef") if scales_down else None
+    else:
+        # Autoscalers follow the HorizontalPodAutoscaler in naming this field. KEDA lets the kind be left out.
+        target = dig(spec, "scaleTargetRef")
+    name = dig(target, "name")
+    return (str(dig(target, "kind") or "Deployment"), name) if isinstance(name, str) else None
+
+
 def check_manifest(manifest: Manifest) -> Manifest:
     """Raises ValueError unless it names one object. The cluster validates the rest."""
     for path, form in (("apiVersion", _API_VERSION), ("kind", _KIND), ("metadata.name", _NAME)):

@@ -36,6 +36,8 @@ class WantedObject(Model):
     manifest: Manifest
     scaled: bool = False
     """Whether this is the object whose replicas the placement sets."""
+    share: int | None = None
+    """Its replicas, if the placement did set them. When they grow, even an autoscaled object is raised to them."""
     ignore_fields: list[str] = Field(default_factory=list)
     create_only: bool = False
     adopt: bool = False

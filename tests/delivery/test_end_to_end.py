@@ -44,7 +44,7 @@ def fleet(new_clusters, tmp_path_factory):
             ),
             ("west", west, west.kubeconfig, [], "job"),
         ):
-            kube.start_controllers("deployment", "replicaset", controller)
+            kube.start_controllers("deployment", "replicaset", "namespace", controller)
             kube.api.add_node("node", {"cpu": "3"})
             token = registry.join_token(autoApprove=True, labels={"site": name})
             agent = AgentProcess(registry.url, kubeconfig, join_token=token, name=name, enable=["work"], flags=flags)

@@ -1,5 +1,7 @@
 """From a spec to one cluster's objects."""
 
+import json
+
 import pytest
 from pydantic import ValidationError
 
@@ -78,6 +80,60 @@ def test_what_kubectl_get_adds_is_left_out():
     printed = config_map("one") | {"status": {}}
     printed["metadata"] |= {"uid": "u", "resourceVersion": "7", "creationTimestamp": None, "managedFields": []}
     assert render(printed)[0].manifest == config_map("one", "shop")
+
+
+PORT = {"port": 80, "protocol": "TCP"}
+ASSIGNED = {"clusterIP": "10.0.0.9", "ports": [PORT | {"nodePort": 30080}]}
+PORT_MANAGED = {"f:spec": {"f:ports": {'k:{"port":80,"protocol":"TCP"}': {"f:nodePort": {}}}}}
+
+
+def last_applied(**fields):
+    return {"uid": "u", "annotations": {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(fields)}}
+
+
+@pytest.mark.parametrize(
+    ("metadata", "expected"),
+    [
+        ({"creationTimestamp": None}, ASSIGNED),
+        ({"uid": "u"}, {"ports": [PORT]}),
+        (last_applied(spec={"ports": [PORT]}), {"ports": [PORT]}),
+        (last_applied(spec=ASSIGNED), ASSIGNED),
+        (last_applied(spec=7, metadata=[]), {"ports": [PORT]}),
+        ({"managedFields": [{"manager": "helm", "fieldsV1": PORT_MANAGED}]}, {"ports": ASSIGNED["ports"]}),
+    ],
+)
+def test_an_address_is_kept_only_if_a_person_chose_it(metadata, expected):
+    service = named("v1", "Service", "web", spec=ASSIGNED)
+    service["metadata"] |= metadata
+    assert render(service)[0].manifest["spec"] == expected
+
+
+def test_an_export_loses_its_finalizers_and_generated_secrets():
+    account = named("v1", "ServiceAccount", "app", imagePullSecrets=[{"name": "app-dockercfg-x7k2p"}, {"name": "own"}])
+    account["metadata"] |= {"uid": "u", "finalizers": ["a/b"], "annotations": {"cluster-registry/orphan": "true"}}
+    found = render(account)[0].manifest
+    assert found["metadata"] == {"name": "app", "namespace": "shop", "annotations": {}}
+    assert found["imagePullSecrets"] == [{"name": "own"}]
+
+
+@pytest.mark.parametrize("prefix", ["nginx:1.27", "nginx", "docker.io/library/nginx", "quay.example/app:1", "team/app"])
+def test_an_image_rewrite_that_could_never_match_is_refused(prefix):
+    with pytest.raises(Invalid, match=r"images\[0\].from: .* would match nothing"):
+        render(deployment("web"), overrides=[{"images": [{"from": prefix, "to": "mirror.example"}]}])
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "ignored"),
+    [
+        ("keda.sh/v1alpha1 ScaledObject", {"scaleTargetRef": {"name": "web"}}, True),
+        ("keda.sh/v1alpha1 ScaledObject", {"scaleTargetRef": {"name": "other"}}, False),
+        ("argoproj.io/v1alpha1 Rollout", {"workloadRef": {"name": "web", "scaleDown": "onsuccess"}}, True),
+        ("autoscaling.k8s.io/v1 VerticalPodAutoscaler", {"targetRef": {"kind": "Deployment", "name": "web"}}, False),
+    ],
+)
+def test_other_autoscalers_in_the_work_own_the_replicas(kind, spec, ignored):
+    web, _ = render(deployment("web"), named(*kind.split(), "scaler", spec=spec), replicas=3)
+    assert (bool(web.ignore_fields), web.share) == (ignored, 3)
 
 
 def test_what_a_controller_owns_is_left_out():
