@@ -31,9 +31,11 @@ from registry.previews.simulator import Simulator
 from registry.previews.volumes import Volumes
 from registry.scheduling.failover import FailoverPolicy
 from registry.scheduling.placements import Placements
+from registry.scheduling.queries import Queries
 from registry.scheduling.reconciler import PlacementReconciler
 from registry.scheduling.reservations import Reservations
 from registry.scheduling.scheduler import Scheduler
+from registry.scheduling.scores import Scores
 from registry.services.agent_api.distribution import Distribution
 from registry.services.agent_api.publishing import Publishing
 from registry.services.controller import ExportController
@@ -55,6 +57,8 @@ class Registry:
 
     def _build_scheduling(self, core: Core) -> None:
         self.reservations = Reservations(core)
+        self.queries = Queries(core, self.reservations)
+        self.scores = Scores(core)
         self.failover_policy = FailoverPolicy(core)
         reconciler = PlacementReconciler(self.reservations, self.failover_policy)
         self.placements = Placements(core, reconciler)

@@ -43,6 +43,8 @@ def print_answer(answer: PlacementAnswer) -> None:
         if decisions:
             say()
         Table(_VERDICT_COLUMNS).print(sorted(answer.explanation, key=lambda verdict: not verdict.selected))
+    for warning in answer.warnings:
+        note(f"warning: {warning}")
     if answer.rejected:
         counts = sorted(answer.rejected.items(), key=lambda entry: -entry[1])
         note(f"Not eligible: {', '.join(f'{count} {reason}' for reason, count in counts)}")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar, overload
 
-from registry.client import calls, job_pools, placements, previews, room, services, works
+from registry.client import calls, job_pools, placements, previews, room, scores, services, works
 from registry.client.call import Call
 
 P = ParamSpec("P")
@@ -83,6 +83,11 @@ class Methods:
 
     dry_run = Method(previews.dry_run)
     simulate_loss = Method(previews.simulate_loss)
+
+    list_scores = Method(scores.list_scores, every_page=True)
+    get_score = Method(scores.get_score)
+    put_score = Method(scores.put_score)
+    delete_score = Method(scores.delete_score)
 
     list_works = Method(works.list_works, every_page=True)
     get_work = Method(works.get_work)

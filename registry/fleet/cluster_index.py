@@ -1,6 +1,6 @@
 """Two caches derived from the cluster records: columns for queries, and encoded JSON for lists."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -8,9 +8,7 @@ from functools import lru_cache
 from registry.fleet.fleet import Fleet
 from registry.fleet.heartbeats import HeartbeatTracker
 from registry.fleet.records import CLUSTER, ClusterRecord
-from registry.placement.engine import place
 from registry.placement.index.columns import ClusterInfo, FleetColumns
-from registry.schema.placement import PlacementAnswer, PlacementQuery
 from registry.schema.quantities import parse_resources
 
 _NEVER_SEEN = b"null}"
@@ -36,7 +34,6 @@ def cluster_info_of(cluster: ClusterRecord) -> ClusterInfo:
 
 class ClusterIndex:
     def __init__(self, fleet: Fleet, heartbeats: HeartbeatTracker) -> None:
-        self._fleet = fleet
         self._seen = heartbeats.seen
         # Declared clusters are cached whole. The others are cached up to `lastSeen`, which every heartbeat changes.
         self._whole: dict[str, bytes] = {}
@@ -45,10 +42,6 @@ class ClusterIndex:
         self.clusters = fleet.table(CLUSTER)
         self.clusters.index(self._update)
         self.name_by_id = self.clusters.lookup_by(lambda cluster: cluster.id)
-
-    def place(self, query: PlacementQuery, visible_sets: Collection[str] | None) -> PlacementAnswer:
-        now = datetime.fromtimestamp(self._fleet.clock.now(), UTC)
-        return place(self.columns, query, now=now, revision=self._fleet.revision, visible_sets=visible_sets)
 
     def last_seen(self, cluster: ClusterRecord) -> float | None:
         return cluster.heard_at and max(cluster.heard_at, self._seen.get(cluster.name, 0))

@@ -10,6 +10,7 @@ import numpy as np
 from registry.placement.eligibility import Eligible, group_codes
 from registry.placement.index.columns import FleetReader
 from registry.placement.ranking import rank
+from registry.placement.references import References
 from registry.placement.solver.problem import NO_LIMIT, Spread
 from registry.placement.storage.cells import Ints
 from registry.schema.placement import PlacementQuery, SpreadRule
@@ -44,11 +45,13 @@ def replicas_to_divide(query: PlacementQuery) -> int:
     return 0 if query.division == "Duplicate" else query.replicas or 0
 
 
-def rank_candidates(fleet: FleetReader, query: PlacementQuery, eligible: Eligible) -> Candidates:
+def rank_candidates(
+    fleet: FleetReader, query: PlacementQuery, references: References, eligible: Eligible
+) -> Candidates:
     replicas = replicas_to_divide(query)
-    order = _shortlist(fleet, query, eligible)
+    order = _shortlist(fleet, query, references, eligible)
     if order is None:
-        order = rank(fleet, query, eligible)
+        order = rank(fleet, query, references, eligible)
     room = eligible.room.of(order)
     usable = np.minimum(room, replicas or 1).view(np.int64)
     weight = None
@@ -68,7 +71,7 @@ def rank_candidates(fleet: FleetReader, query: PlacementQuery, eligible: Eligibl
     )
 
 
-def _shortlist(fleet: FleetReader, query: PlacementQuery, eligible: Eligible) -> Ints | None:
+def _shortlist(fleet: FleetReader, query: PlacementQuery, references: References, eligible: Eligible) -> Ints | None:
     """The best `maxClusters` clusters if they alone meet the query, which saves ranking the rest. Otherwise None.
 
     A cluster is skipped here only when no answer could add it to the better ones, so the full search would agree.
@@ -76,14 +79,16 @@ def _shortlist(fleet: FleetReader, query: PlacementQuery, eligible: Eligible) ->
     count = query.max_clusters
     if count is None or query.fallbacks or query.explain or query.division == "Packed":
         return None
+    if query.min_replicas_per_cluster > 1:  # Fewer and roomier clusters may be needed.
+        return None
     # Current clusters rank first, so a shortlist with a place for each has them all.
     if query.current and (query.spread or len(query.current) > count):
         return None
     match query.spread:
         case []:
-            best = rank(fleet, query, eligible, count)
+            best = rank(fleet, query, references, eligible, count)
         case [rule] if rule.is_hard and rule.max_skew is None and (rule.min_groups or 0) <= count <= _SHORT:
-            best = rank(fleet, query, eligible, _SHORTLIST_DEPTH * (count + 4))
+            best = rank(fleet, query, references, eligible, _SHORTLIST_DEPTH * (count + 4))
             best = best[_take_within_group_limits(group_codes(fleet, rule)[eligible.rows[best]].tolist(), rule, count)]
         case _:
             return None

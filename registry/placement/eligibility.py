@@ -1,7 +1,7 @@
 """The filter step: narrows the fleet to the clusters that a query may use.
 
-The order is membership, the filters of `filters.py`, taints, weights, spread keys, and room last because it costs the
-most. A rejected cluster is counted under the first that it fails. The step that rejects it also writes its
+The order is membership, the filters of `filters.py`, affinity, taints, weights, spread keys, and room last because it
+costs the most. A rejected cluster is counted under the first that it fails. The step that rejects it also writes its
 explanation, so the two cannot disagree.
 """
 
@@ -12,11 +12,13 @@ from functools import partial
 
 import numpy as np
 
+from registry.placement.affinity import affinity_rules
 from registry.placement.capacity.fit import Rooms
 from registry.placement.capacity.totals import PODS, needs_of
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.filters import filters_of, tiers_of
 from registry.placement.index.columns import FleetColumns, FleetReader
+from registry.placement.references import References
 from registry.placement.storage.cells import Ints, Mask
 from registry.placement.taints import TaintEffects, Tolerations, describe_untolerated
 from registry.schema.placement import PlacementQuery, SpreadRule
@@ -27,6 +29,8 @@ from registry.schema.taints import Effect
 DescribeRows = Callable[[Ints], list[str]]
 Verdicts = tuple[Ints, str, list[str]]
 """Rows, their reason, and a message for each."""
+Rejection = tuple[int, str, Mask, Mask]
+"""A step that rejected clusters: its number, its reason, and the clusters before and after it."""
 NOT_CURRENT = -1
 
 _NOT_MEMBERS = {"Pending": "it is waiting for approval", "Revoked": "its membership was revoked"}
@@ -59,14 +63,19 @@ class FilterResult:
         self.count_remaining = int(np.count_nonzero(self.remaining))
         self.rejected: dict[str, int] = {}
         self.verdicts: list[Verdicts] = []
+        self.rejections: list[Rejection] = []
+        self.visible = self.remaining
+        self.steps = 0
 
     def keep(self, passed: Mask, reason: str, describe: DescribeRows | str) -> None:
         """Reject the clusters that did not pass. `describe` is called with their rows, and only for `explain`."""
+        self.steps += 1
         before, self.remaining = self.remaining, self.remaining & passed
         count = self.count_remaining - int(np.count_nonzero(self.remaining))
         if count:
             self.count_remaining -= count
             self.rejected[reason] = self.rejected.get(reason, 0) + count
+            self.rejections.append((self.steps, reason, before, self.remaining))
             if self._explain:
                 failed = np.flatnonzero(before & ~passed)
                 messages = [describe] * count if isinstance(describe, str) else describe(failed)
@@ -77,13 +86,18 @@ class FilterResult:
         return lambda rows: describe(self._fleet.infos_of(rows))
 
 
-def filter_clusters(fleet: FleetReader, query: PlacementQuery, now: datetime, result: FilterResult) -> Eligible:
+def filter_clusters(
+    fleet: FleetReader, query: PlacementQuery, now: datetime, references: References, result: FilterResult
+) -> Eligible:
     """Run every step. Rejections go into `result`, where the caller may already have made some of its own."""
     if fleet.any_columns(_has_non_members):
         for membership, message in _NOT_MEMBERS.items():
             result.keep(fleet.compute(partial(_lacks_membership, membership)), membership, message)
     for each in filters_of(query):
         result.keep(fleet.compute(each.mask), each.reason, result.by_cluster(each.describe))
+    if query.affinity or query.anti_affinity:
+        for term in affinity_rules(fleet, query, references):
+            result.keep(fleet.compute(term.mask), term.reason, term.message)
     current = _current_shares(fleet, query) if query.current else None
     taints = _filter_taints(fleet, query, now, current, result)
     weight = fleet.compute(partial(_weights, query)) if query.division == "Weighted" else None
@@ -123,7 +137,7 @@ def _lacks_membership(membership: str, fleet: FleetColumns) -> Mask:
 
 
 def _replicas_on_each(query: PlacementQuery) -> int:
-    return (query.replicas or 1) if query.division == "Duplicate" else 1
+    return (query.replicas or 1) if query.division == "Duplicate" else query.min_replicas_per_cluster
 
 
 def _filter_taints(

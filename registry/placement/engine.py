@@ -6,22 +6,26 @@ NumPy arrays with one entry for each cluster (`index/columns.py`).
 1. Filter (`eligibility.py`, `filters.py`): reject the clusters that the query may not use.
 2. Rank (`ranking.py`, `candidates.py`): order the rest, which are then called candidates.
 3. Plan (`planner.py`): choose among the candidates (`solver/`), and divide the replicas (`division.py`).
-4. Explain (`explain.py`): say why a query is not satisfied and, if asked, what happened to each cluster.
+4. Explain (`explain.py`, `advice.py`): say why a query is not satisfied and, if asked, what happened to each cluster.
 
 Throughout, a cluster's *room* is how many replicas fit on it, and its *share* is how many it is given.
 """
 
 from collections.abc import Collection
 from datetime import datetime
+from functools import partial
 from typing import Any
 
+from registry.placement.advice import how_to_widen
 from registry.placement.candidates import Candidates, rank_candidates
 from registry.placement.eligibility import FilterResult, filter_clusters
 from registry.placement.explain import GAVE_UP, candidate_verdicts, diagnose, explanation, missed_spread
 from registry.placement.filters import admits
 from registry.placement.index.columns import FleetReader
 from registry.placement.planner import NO_PLAN, Plan, Planner
+from registry.placement.references import NO_REFERENCES, References
 from registry.placement.taints import toleration_ends
+from registry.placement.warnings import warnings_of
 from registry.schema.errors import Invalid
 from registry.schema.placement import Decision, PlacementAnswer, PlacementQuery
 
@@ -35,10 +39,11 @@ def place(
     now: datetime,
     revision: int,
     visible_sets: Collection[str] | None = None,
+    references: References = NO_REFERENCES,
 ) -> PlacementAnswer:
     """Clusters outside `visible_sets` leave no trace in the answer."""
     filtered = FilterResult(fleet, visible_sets, query.explain)
-    candidates = rank_candidates(fleet, query, filter_clusters(fleet, query, now, filtered))
+    candidates = rank_candidates(fleet, query, references, filter_clusters(fleet, query, now, references, filtered))
     planner = Planner(candidates, query)
     plan = NO_PLAN if query.replicas == 0 else planner.complete()
     if plan is None and not planner.gave_up and _allows_no_clusters(query):
@@ -46,13 +51,15 @@ def place(
     answer: dict[str, Any] = {"revision": revision, "satisfied": plan is not None, "rejected": filtered.rejected}
     messages = []
     if plan is None:
-        answer["reason"], message = diagnose(query, candidates, filtered.rejected, planner.gave_up)
+        widen = partial(how_to_widen, fleet, query, now, references, filtered)
+        answer["reason"], message = diagnose(query, candidates, widen, planner.gave_up)
         messages.append(message)
         plan = (planner.partial() if query.allow_partial else None) or NO_PLAN
         answer["unplacedReplicas"] = _unplaced(query, plan)
     if query.spread and len(plan.chosen):
         messages += missed_spread(query, candidates, plan)
     answer["message"] = "; ".join(messages) or None
+    answer["warnings"] = warnings_of(query, references)
     answer["decisions"] = _decisions(fleet, query, candidates, plan)
     if query.explain:
         answer["explanation"] = explanation(fleet, [*filtered.verdicts, *candidate_verdicts(query, candidates, plan)])

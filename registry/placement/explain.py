@@ -1,6 +1,6 @@
 """The text of an answer: why a query is not satisfied, what best-effort spread missed, and each cluster's verdict."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import repeat
 from operator import attrgetter
 from typing import Any
@@ -17,29 +17,31 @@ SELECTED = "Selected"
 GAVE_UP = "SearchLimitReached"
 
 
-def diagnose(
-    query: PlacementQuery, candidates: Candidates, rejected: Mapping[str, int], gave_up: bool
-) -> tuple[str, str]:
-    """The reason and message for a query that is not satisfied, naming the simplest cause first."""
-    count, replicas = len(candidates.rows), replicas_to_divide(query)
-    counts = ", ".join(f"{n} {reason}" for reason, n in sorted(rejected.items(), key=lambda item: -item[1]))
-    widen = f"make more clusters eligible (rejected: {counts})" if rejected else "add clusters"
+def diagnose(query: PlacementQuery, candidates: Candidates, widen: Callable[[], str], gave_up: bool) -> tuple[str, str]:
+    """The reason and message for an unmet query, simplest cause first. `widen` says how to get more clusters."""
+    count, replicas, least = len(candidates.rows), replicas_to_divide(query), query.min_replicas_per_cluster
     if not count:
-        return "NoEligibleClusters", f"no cluster is eligible; {widen}"
+        return "NoEligibleClusters", f"no cluster is eligible; {widen()}"
     if count < query.min_clusters:
-        return "TooFewClusters", f"minClusters is {query.min_clusters}, with {count} eligible; lower it, or {widen}"
+        return "TooFewClusters", f"minClusters is {query.min_clusters}, with {count} eligible; lower it, or {widen()}"
     if (room := int(candidates.room.sum())) < replicas:
-        remedy = f"lower replicas or requests, or {widen}"
+        remedy = f"lower replicas or requests, or {widen()}"
         return "InsufficientCapacity", f"the eligible clusters have room for {room} of {replicas} replicas; {remedy}"
     most_room = np.sort(candidates.room)[::-1].cumsum()
-    if query.max_clusters is not None and (needed := int(most_room.searchsorted(replicas)) + 1) > query.max_clusters:
+    needed = int(most_room.searchsorted(replicas)) + 1
+    if query.max_clusters is not None and needed > query.max_clusters:
         return "InsufficientCapacity", (
             f"with maxClusters {query.max_clusters} there is room for {most_room[query.max_clusters - 1]} of "
             f"{replicas} replicas; raise it to at least {needed}, or lower replicas or requests"
         )
     if 0 < replicas < query.min_clusters:
         return "TooFewClusters", f"minClusters is {query.min_clusters}, above replicas; lower it, or raise replicas"
-    return _diagnose_spread(query, candidates, widen, gave_up)
+    if 0 < replicas < least * (fewest := max(needed, query.min_clusters)):
+        return "InsufficientCapacity" if fewest == needed else "TooFewClusters", (
+            f"{replicas} replicas need {fewest} clusters, which cannot each get {least}; "
+            f"lower minReplicasPerCluster to {replicas // fewest}"
+        )
+    return _diagnose_spread(query, candidates, widen(), gave_up)
 
 
 def _diagnose_spread(query: PlacementQuery, candidates: Candidates, widen: str, gave_up: bool) -> tuple[str, str]:
@@ -51,6 +53,8 @@ def _diagnose_spread(query: PlacementQuery, candidates: Candidates, widen: str, 
             )
     rules = " and ".join(_describe_rule(rule) for rule in query.spread if rule.is_hard)
     bounds = {"minClusters": query.min_clusters, "maxClusters": query.max_clusters, "replicas": query.replicas}
+    if query.min_replicas_per_cluster > 1:
+        bounds["minReplicasPerCluster"] = query.min_replicas_per_cluster
     constraints = f"spread {rules} together with {_listed(bounds)}"
     if gave_up:
         return GAVE_UP, (
@@ -93,12 +97,13 @@ def candidate_verdicts(query: PlacementQuery, candidates: Candidates, plan: Plan
     only_topping_up = (tier > tier[:1]) & (not replicas_to_divide(query))
     ranks_lower = position > plan.considered.max(initial=-1)
     is_full = len(plan.considered) == query.max_clusters
+    too_small = "as 0" if query.min_replicas_per_cluster == 1 else "below minReplicasPerCluster"
     verdicts: list[tuple[Any, str, str]] = [
         (is_chosen, SELECTED, "chosen"),
         (query.replicas == 0, "ZeroShare", "replicas is 0"),
         (not len(plan.chosen), "QueryNotSatisfied", "eligible, but the query as a whole cannot be met"),
         (in_unused_tier, "FallbackNotNeeded", "earlier tiers hold everything"),
-        (was_considered, "ZeroShare", "its share of the replicas came out as 0"),
+        (was_considered, "ZeroShare", f"its share of the replicas came out {too_small}"),
         (is_full and ranks_lower, "Outranked", f"maxClusters is {query.max_clusters}, and those chosen rank higher"),
         (only_topping_up & ranks_lower, "FallbackNotNeeded", "the minimums are met without it"),
         (query.division == "Packed" and ranks_lower, "Outranked", "Packed needs no more clusters"),

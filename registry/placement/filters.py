@@ -9,12 +9,13 @@ Filters run in the order of this file, and a rejected cluster gets the reason of
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 
 from registry.placement.cluster_info import ClusterInfo
+from registry.placement.expressions.results import program_of
 from registry.placement.index.columns import FleetColumns
 from registry.placement.storage.cells import Mask
 from registry.schema.base import quote
@@ -312,6 +313,47 @@ class ApiFilter(Filter):
 
     def describe(self, failed: Sequence[ClusterInfo]) -> list[str]:
         return [f"it does not serve {min(self.apis.difference(cluster.apis))}" for cluster in failed]
+
+
+@register
+@dataclass
+class ExpressionFilter(Filter):
+    fields = ("expression",)
+    attributes = ("name", "labels", "claims", "kubernetes_version")
+    reason = "ExpressionMismatch"
+
+    text: str
+    _evaluated: list[FleetColumns] = field(default_factory=list)
+    """The columns given to `mask`, which also keep why a cluster failed. An overlay has several."""
+
+    @classmethod
+    def from_rules(cls, rules: PlacementRules) -> Iterator[Self]:
+        if rules.expression is not None:
+            yield cls(rules.expression)
+
+    def mask(self, fleet: FleetColumns) -> Mask:
+        self._evaluated.append(fleet)
+        return fleet.expressions.mask(self.text)
+
+    def matches(self, cluster: ClusterInfo) -> bool:
+        return self._rejection(cluster) is None
+
+    def describe(self, failed: Sequence[ClusterInfo]) -> list[str]:
+        return [self._kept_cause(cluster) or self._rejection(cluster) or "" for cluster in failed]
+
+    def dependencies(self) -> Iterable[str]:
+        for attribute, keys in program_of(self.text).reads.items():
+            yield from [attribute] if keys is None else [key_of(attribute, key) for key in keys]
+
+    def _rejection(self, cluster: ClusterInfo) -> str | None:
+        program = program_of(self.text)
+        return program.rejection(program.inputs_of(cluster))
+
+    def _kept_cause(self, cluster: ClusterInfo) -> str | None:
+        for fleet in self._evaluated:
+            if fleet.get(cluster.name) is cluster:
+                return fleet.expressions.cause(self.text, fleet.row_of[cluster.name])
+        return None
 
 
 def tiers_of(rules: PlacementRules) -> list[Requirements]:

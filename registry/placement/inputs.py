@@ -39,6 +39,10 @@ def _spread_keys(rules: PlacementRules) -> list[str]:
     return [key_of("labels" if rule.by else "claims", rule.key) for rule in rules.spread]
 
 
+def _affinity_keys(rules: PlacementRules) -> list[str]:
+    return [key_of("labels", term.by) for term in (*rules.affinity, *rules.anti_affinity) if term.by]
+
+
 # Less room moves nothing, and more room matters only to a placement that lacks it. So the event filter has a rule of
 # its own for these attributes. A job pool takes its requests from its Job template.
 ROOM = Step(
@@ -51,6 +55,8 @@ ROOM = Step(
 STEPS = (
     # Only members in the caller's sets are eligible. Job pools also skip clusters by health.
     Step((), ("membership", "cluster_set", "health"), for_job_pools=True, dependencies=None),
+    # `scheduling/affinities.py` says whom to reconcile when the other placement moves.
+    Step(("affinity", "anti_affinity"), ("labels",), for_job_pools=True, dependencies=_affinity_keys),
     Step(("tolerations",), ("taints",), for_job_pools=True, dependencies=None),
     Step(("weights",), ("name", "labels"), for_job_pools=True, dependencies=_weight_keys),
     Step(("spread",), ("labels", "claims"), for_job_pools=False, dependencies=_spread_keys),
@@ -58,7 +64,7 @@ STEPS = (
     # Preferences choose among clusters, but never move a share or make a placement possible.
     Step(("prefer",), ("labels", "claims", "available"), for_job_pools=False, dependencies=None),
     Step(
-        ("replicas", "min_clusters", "max_clusters", "division", "allow_partial"),
+        ("replicas", "min_replicas_per_cluster", "min_clusters", "max_clusters", "division", "allow_partial"),
         (),
         for_job_pools=False,
         dependencies=None,

@@ -4,8 +4,8 @@ Hard rules come first, then placing every replica, then keeping the current shar
 series of attempts and takes the first that works: those that keep the current shares come first, and fallback tiers
 are opened one at a time.
 
-Division can give a chosen cluster no replica, which may break `minClusters` or a spread rule. The plan is then
-repaired by choosing again, with at least one replica for each cluster.
+Division can give a chosen cluster no replica, which may break `minClusters` or a spread rule, or give it fewer than
+`minReplicasPerCluster`. The plan is then repaired by choosing again, with at least that many for each cluster.
 """
 
 from collections.abc import Iterator, Sequence
@@ -58,6 +58,7 @@ class Planner:
         self._candidates = candidates
         self._ends = candidates.tier_ends()
         self._packed = query.division == "Packed"
+        self._least = query.min_replicas_per_cluster
         self._goal = Goal(max(query.min_clusters, 1), query.max_clusters or NO_LIMIT, replicas_to_divide(query))
         work = WORK + WORK_EACH * len(candidates.room)
         self._budget = Budget(work, RESERVE * work)
@@ -87,6 +88,8 @@ class Planner:
             return None
         shares = webster(goal.replicas, candidates.weight, np.zeros(count, np.int64), candidates.room)
         nonempty = shares.nonzero()[0]
+        if self._least > 1 and shares[nonempty].min() < self._least:
+            return None
         if len(nonempty) == count or (len(nonempty) >= goal.fewest and not candidates.rules):
             return Plan(nonempty, shares[nonempty], every, count)
         return None
@@ -94,7 +97,7 @@ class Planner:
     def partial(self) -> Plan | None:
         """The best plan among those that place the most replicas and come nearest to the minimums."""
         candidates = self._candidates
-        wanted = self._goal._replace(most=min(self._goal.most, self._goal.replicas or NO_LIMIT))
+        wanted = self._goal._replace(most=min(self._goal.most, self._goal.replicas // self._least or NO_LIMIT))
         best: tuple[tuple[int, ...], Goal, Choice, int] | None = None
         for end in reversed(self._ends):
             hard = [up_to(rule, end) for rule in candidates.rules if rule.hard]
@@ -117,7 +120,8 @@ class Planner:
         plan = self._plan(goal._replace(most=self._goal.most), rules)
         if plan is not None:
             return plan
-        shares = self._divide(choice.chosen, candidates.room, goal.replicas, 1) if goal.replicas else None
+        replicas = max(goal.replicas, self._least * len(choice.chosen))  # A search that was cut short may say fewer.
+        shares = self._divide(choice.chosen, candidates.room, replicas, self._least) if goal.replicas else None
         return Plan(choice.chosen, shares, choice.chosen, end)
 
     def _plan(self, goal: Goal, rules: Sequence[Spread]) -> Plan | None:
@@ -149,11 +153,12 @@ class Planner:
         # Opening more tiers gives no more room to shrink into, but a skew may be met only with fewer open.
         if 0 < replicas < total:
             for start, end in [keeping[0], *tiers[len(keeping) :]]:
-                within = in_use[in_use < end]
+                within = in_use[(in_use < end) & (current[in_use] >= self._least)]
                 yield _Attempt(within, np.minimum(room, current), end, insisted=int(np.count_nonzero(within < start)))
         else:
-            most = len(in_use) + replicas - total if replicas else NO_LIMIT
-            for start, end in keeping:
+            spare = replicas - int(np.maximum(current[in_use], self._least).sum())
+            most = len(in_use) + spare // self._least if replicas else NO_LIMIT
+            for start, end in keeping if most >= len(in_use) else ():
                 yield replace(in_use_first(start, end), forced=len(in_use), most_with_shares=most)
         for start, end in tiers:
             yield in_use_first(start, end)
@@ -169,7 +174,7 @@ class Planner:
         chosen = first.chosen
         if not goal.replicas:
             return Plan(chosen, None, chosen, attempt.opened)
-        most = min(goal.most, goal.replicas, attempt.most_with_shares)
+        most = min(goal.most, goal.replicas // self._least, attempt.most_with_shares)
         shares = self._divide(chosen, attempt.room, goal.replicas, 0)
         nonempty = chosen[shares > 0]
         reached = [
@@ -177,12 +182,26 @@ class Planner:
             for rule, strict in zip(rules, first.rules, strict=True)
         ]
         still_valid = len(nonempty) >= goal.fewest and all(rule.holds(nonempty) for rule in reached)
-        if len(nonempty) == len(chosen) or (still_valid and all(rule.holds(nonempty) for rule in rules if rule.hard)):
+        if shares[shares > 0].min() < self._least:
+            nonempty = self._worth_raising(nonempty, shares[shares > 0])
+        elif len(nonempty) == len(chosen) or (still_valid and all(rule.holds(nonempty) for rule in rules if rule.hard)):
             return Plan(nonempty, shares[shares > 0], chosen, attempt.opened)
         repaired = self._repair(attempt, goal._replace(most=most), rules, reached, chosen, nonempty)
         if repaired is None:
             return None
-        return Plan(repaired, self._divide(repaired, attempt.room, goal.replicas, 1), chosen, attempt.opened)
+        return Plan(repaired, self._divide(repaired, attempt.room, goal.replicas, self._least), chosen, attempt.opened)
+
+    def _worth_raising(self, nonempty: Ints, shares: Ints) -> Ints:
+        """Those to keep when some shares are too small: the current ones, earlier tiers, and the largest of the rest.
+
+        The rest keep only as many clusters as their own replicas can pay for, so a fallback takes no more than it must.
+        """
+        current, tier = self._candidates.current, self._candidates.tier
+        optional = np.ones(len(nonempty), np.bool_) if tier is None else tier[nonempty] == tier[nonempty[-1]]
+        if current is not None:
+            optional &= current[nonempty] == 0
+        largest = (-shares[optional]).argsort(kind="stable")[: int(shares[optional].sum()) // self._least]
+        return np.concatenate([nonempty[~optional], nonempty[optional][largest]])
 
     def _repair(
         self,
@@ -193,8 +212,8 @@ class Planner:
         chosen: Ints,
         nonempty: Ints,
     ) -> Ints | None:
-        """The smallest valid set that keeps what it can of those that got a share. Each of its clusters gets one."""
-        if any(rule.hard and rule.min_groups > goal.most for rule in rules):
+        """The smallest valid set that keeps what it can of those that got a share. Each of them can get the least."""
+        if goal.fewest > goal.most or any(rule.hard and rule.min_groups > goal.most for rule in rules):
             return None
         precedence = np.full(len(attempt.room), 2, np.int8)
         precedence[chosen], precedence[nonempty] = 1, 0

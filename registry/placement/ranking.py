@@ -13,6 +13,8 @@ import numpy as np
 from registry.placement.capacity.fit import Rooms
 from registry.placement.eligibility import NOT_CURRENT, Eligible, free_amounts
 from registry.placement.index.columns import FleetColumns, FleetReader, stable_hash
+from registry.placement.numbers import claim_number
+from registry.placement.references import References
 from registry.placement.storage.cells import Ints, Mask
 from registry.schema.placement import PlacementQuery, Preference
 from registry.schema.selectors import requirements_of
@@ -23,9 +25,11 @@ _TOO_CLOSE = 1e-9  # Far above the rounding error of a score.
 _ODD_MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
-def rank(fleet: FleetReader, query: PlacementQuery, eligible: Eligible, top: int | None = None) -> Ints:
+def rank(
+    fleet: FleetReader, query: PlacementQuery, references: References, eligible: Eligible, top: int | None = None
+) -> Ints:
     """Positions in `eligible`, best first: all of them, or only the `top`."""
-    precedence = _precedence(fleet, query, eligible)
+    precedence = _precedence(fleet, query, references, eligible)
     rows = eligible.rows
     if top is None or top >= len(rows):
         return _sort(precedence, eligible.room.of_all(), _tie_breaks(fleet, rows, query.key))[:top]
@@ -77,10 +81,10 @@ def _sort(precedence: Ints | None, room: Ints, ties: Ints) -> Ints:
     return np.lexsort((ties, ~room) if precedence is None else (ties, ~room, precedence))
 
 
-def _precedence(fleet: FleetReader, query: PlacementQuery, eligible: Eligible) -> Ints | None:
+def _precedence(fleet: FleetReader, query: PlacementQuery, references: References, eligible: Eligible) -> Ints | None:
     """Everything that outranks room, as one number. Lower is better."""
     is_new = None if eligible.current is None else eligible.current == NOT_CURRENT
-    score = _score_order(fleet, query, eligible.rows) if query.prefer and len(eligible.rows) else None
+    score = _score_order(fleet, query, references, eligible.rows) if query.prefer and len(eligible.rows) else None
     precedence = None
     for part in (eligible.tier, is_new, eligible.discouraged, score):
         if part is not None:
@@ -90,21 +94,37 @@ def _precedence(fleet: FleetReader, query: PlacementQuery, eligible: Eligible) -
     return precedence
 
 
-def _score_order(fleet: FleetReader, query: PlacementQuery, rows: Ints) -> Ints:
+def _score_order(fleet: FleetReader, query: PlacementQuery, references: References, rows: Ints) -> Ints:
     """Numbers from 0 that order the rows as their exact scores do, highest score first."""
     points = np.zeros(len(rows), np.int64)
-    by_resource: Counter[str] = Counter()
+    scaled: Counter[tuple[str | None, str | None, str | None]] = Counter()
     for preference in query.prefer:
-        if preference.resource is not None:
-            by_resource[preference.resource] += preference.weight
+        if preference.label_selector is None and preference.claim_selector is None:
+            scaled[preference.resource, preference.claim, preference.score] += preference.weight
         else:
             points += preference.weight * fleet.compute(partial(_matches, preference))[rows]
     terms: list[tuple[int, Ints, int]] = [(1, points, 1)]
-    for resource, weight in by_resource.items():
-        free = np.maximum(free_amounts(fleet, resource, rows), 0)
-        if weight and free.any():
-            terms.append((weight, free, int(free.max())))
+    for (resource, claim, score), weight in scaled.items():
+        if resource is not None:
+            amounts = np.maximum(free_amounts(fleet, resource, rows), 0)
+        elif claim is not None:
+            codes, values = fleet.value_codes("claims", claim)
+            distinct, position = np.unique(codes[rows], return_inverse=True)
+            amounts = _above_least([claim_number(values[code]) for code in distinct.tolist()])[position]
+        else:
+            amounts = _above_least(list(map(references.scores.get(score or "", {}).get, fleet.names_of(rows))))
+        if weight and amounts.any():
+            terms.append((weight, amounts, int(amounts.max())))
     return points.max() - points if len(terms) == 1 else _order_of_sums(terms)
+
+
+def _above_least(numbers: list[int | None]) -> Ints:
+    """How far each is above the least, and 0 for None. If all are equal they are also the greatest, and get 1."""
+    known = [number for number in numbers if number is not None]
+    least = min(known, default=0)
+    if least == max(known, default=0):
+        least -= 1
+    return np.array([0 if number is None else number - least for number in numbers], object)  # Beyond 64 bits.
 
 
 def _matches(preference: Preference, fleet: FleetColumns) -> Mask:
@@ -114,7 +134,7 @@ def _matches(preference: Preference, fleet: FleetColumns) -> Mask:
 
 def _order_of_sums(terms: list[tuple[int, Ints, int]]) -> Ints:
     """Each term is weight x amount / divisor. Floats order the sums, and integers those that are too close to call."""
-    rough = np.sum([amounts * (-weight / divisor) for weight, amounts, divisor in terms], axis=0)
+    rough = np.sum([amounts.astype(np.float64) * (-weight / divisor) for weight, amounts, divisor in terms], axis=0)
     order = rough.argsort()
     is_apart = np.diff(rough[order]) > _TOO_CLOSE
     differs = np.any([np.diff(amounts[order]) != 0 for _, amounts, _ in terms], axis=0)

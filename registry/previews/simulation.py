@@ -7,14 +7,14 @@ The methods that are generators yield between small steps, so that their caller 
 call `catch_up` before it goes on.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from registry.core import Core
 from registry.fleet.cluster_index import cluster_info_of
 from registry.fleet.records import ClusterRecord
-from registry.fleet.workqueue import PriorityQueue
 from registry.scheduling import event_filter
+from registry.scheduling.affinities import FollowersLastQueue
 from registry.scheduling.controller import queue_order
 from registry.scheduling.placements import Placements
 from registry.scheduling.reconciler import PlacementReconciler
@@ -50,7 +50,7 @@ class Simulation:
         """For each of those, the live record whose reservation the what-if has given back."""
         self._caught_up_to: int | None = None
         self._revision = core.fleet.revision
-        self._queue = PriorityQueue()
+        self._queue = FollowersLastQueue(placements.affinities)
         self._changed: dict[str, ClusterRecord | None] = {}
         """The clusters changed since the last round, each as it was before."""
         self._released: set[str] = set()
@@ -64,6 +64,7 @@ class Simulation:
     def set_cluster(self, name: str, new: ClusterRecord | None) -> None:
         self._changed.setdefault(name, self.cluster(name))
         self.clusters[name] = new
+        self._enqueue_followers(self._live.affinities.followers_on(name))
         if new is None:
             self._what_if.fleet.remove(name)
         else:
@@ -75,6 +76,8 @@ class Simulation:
         self._replaced.setdefault(key, old)
         self.placements[key] = Versions(self.placements[key].before if key in self.placements else old, new)
         self._what_if.replace(old, new)
+        self._what_if.placements[key] = new
+        self._enqueue_followers(self._live.affinities.followers_of(key))
         self._released.update(_released_by(old, new))
         self._revision += 1
 
@@ -96,7 +99,7 @@ class Simulation:
 
     def settle(self) -> Steps:
         for _ in range(_MAX_ROUNDS):
-            if not (self._changed or self._released):
+            if not (self._changed or self._released or self._queue):
                 return
             changed, self._changed = self._changed, {}
             released, self._released = self._released, set()
@@ -109,6 +112,10 @@ class Simulation:
                     if new is not record:
                         self.set_placement(key, new)
                 yield
+
+    def _enqueue_followers(self, keys: Iterable[str]) -> None:
+        for record in filter(None, map(self.placement, keys)):
+            self._queue.add(record.key, queue_order(record, displaced=True))
 
     def _enqueue_displaced(self, changed: dict[str, ClusterRecord | None]) -> Steps:
         queued: set[str] = set()

@@ -4,6 +4,7 @@ Events only put keys on a work queue. Each placement is then reconciled from the
 that stores it, so a repeated or needless reconcile does no harm. Keys come from three sources:
 
 - A change to a cluster that a placement uses queues it at once, if `event_filter.py` finds the change relevant.
+  So does a move of a placement that it follows (`affinities.py`).
 - Changes to other clusters, and released reservations, are batched and checked against the placements that watch them.
 - Timers fire when a toleration runs out or a failover is due, and slowly resync the messages of unsatisfied placements.
 
@@ -24,9 +25,10 @@ from registry.core import Core
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.fleet.transaction import Transaction
 from registry.fleet.view import Change
-from registry.fleet.workqueue import DelayQueue, Priority, PriorityQueue, Resync
+from registry.fleet.workqueue import DelayQueue, Priority, Resync
 from registry.placement.engine import toleration_ends
 from registry.scheduling import event_filter
+from registry.scheduling.affinities import FollowersLastQueue
 from registry.scheduling.failover import FailoverPolicy
 from registry.scheduling.placements import Placements, describe_move
 from registry.scheduling.reconciler import PlacementReconciler
@@ -68,7 +70,7 @@ class PlacementController:
         self._reconciler = reconciler
         self._reconciles = reconciles
 
-        self.queue = PriorityQueue()
+        self.queue = FollowersLastQueue(placements.affinities)
         self._watching_others: set[str] = set()
         self._degraded: set[str] = set()
         self._unsatisfied: set[str] = set()
@@ -90,6 +92,8 @@ class PlacementController:
 
     def on_changes(self, changes: Sequence[Change[Any]]) -> None:
         for change in changes:
+            for key in self._placements.affinities.affected_by(change):
+                self._enqueue(self._table[key], _DISPLACED)
             if change.kind is PLACEMENT:
                 self._track(change.key, self._table.get(change.key))
             elif change.kind is CLUSTER:

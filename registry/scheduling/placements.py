@@ -7,8 +7,11 @@ from registry.fleet.dry_run import DryRun
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
+from registry.scheduling.affinities import Affinities
+from registry.scheduling.queries import evaluate_in_turns
 from registry.scheduling.reconciler import PlacementReconciler
 from registry.scheduling.records import PLACEMENT, PlacementRecord, StoredSpec, placement_key
+from registry.scheduling.references import check_may_refer
 from registry.schema.base import quote, timestamp
 from registry.schema.errors import Conflict, Forbidden, NotFound
 from registry.schema.standing import MAX_PER_NAMESPACE, Move, PlacementSpec, PlacementStatus
@@ -16,12 +19,14 @@ from registry.schema.standing import MAX_PER_NAMESPACE, Move, PlacementSpec, Pla
 
 class Placements:
     def __init__(self, core: Core, reconciler: PlacementReconciler) -> None:
+        self._core = core
         self._fleet = core.fleet
         self._fair_queue = core.fair_queue
         self._reconciler = reconciler
         self.table = core.fleet.table(PLACEMENT)
         self.by_cluster = self.table.group_by(lambda record: record.shares)
         """The keys of the placements that use each cluster."""
+        self.affinities = Affinities(self.table, self.by_cluster)
         self._by_namespace = self.table.group_by(lambda record: [record.namespace])
         self.guards: list[Callable[[str, str, User], None]] = []
         """Called with the namespace, name and user before a placement is changed or deleted. One refuses by raising."""
@@ -55,6 +60,10 @@ class Placements:
         dry_run: DryRun | None = None,
     ) -> PlacementRecord:
         stored_spec = StoredSpec(spec.as_given)
+        user.require_namespace(namespace)
+        check_may_refer(spec, user)
+        if spec.expression:
+            await evaluate_in_turns(self._core, spec.expression, user.actor)
 
         def decide(tx: Transaction) -> PlacementRecord:
             old = self._find(namespace, name, user)
@@ -66,6 +75,7 @@ class Placements:
                     PLACEMENT, old.key, self._reconciler.reconcile(old, tx.now, tx.revision, refresh_message=True)
                 )
             self._run_guards(tx, namespace, name, user)
+            self.affinities.check(placement_key(namespace, name), spec)
             edited = tx.revision + 1
             if old is None:
                 self._check_namespace_limit(namespace)

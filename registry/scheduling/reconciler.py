@@ -13,8 +13,10 @@ from functools import partial
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.engine import place, toleration_ends
 from registry.placement.index.columns import FleetReader
+from registry.placement.references import References
 from registry.scheduling.failover import NOWHERE_TO_GO, PAUSED, PENDING, FailoverPolicy
 from registry.scheduling.records import PlacementRecord
+from registry.scheduling.references import references_of
 from registry.scheduling.reservations import FleetState, WhatIf
 from registry.scheduling.resize import Shares, engine_inputs
 from registry.schema.base import timestamp
@@ -67,7 +69,7 @@ class PlacementReconciler:
         # The engine would drop a Duplicate copy that a taint keeps from growing. Passing it as grown keeps it in place.
         behind = self._unable_to_grow(record.rules, shares)
         shares = shares | dict.fromkeys(behind, record.rules.replicas)
-        query_with = partial(_query_engine, fleet, record, now, revision)
+        query_with = partial(_query_engine, fleet, self._references(record, now), record, now, revision)
         answer = query_with(shares)
         if deadlines and not paused:
             answer = _fail_over(query_with, shares, self._failover.overdue(deadlines), answer)
@@ -76,10 +78,13 @@ class PlacementReconciler:
     def rebalance(self, record: PlacementRecord, now: float, revision: int) -> tuple[PlacementRecord, PlacementAnswer]:
         """Place it as if it were new. If that cannot be done, or would place less, nothing moves."""
         fleet, shares = engine_inputs(self._state, record, rebalance=True)
-        answer = _query_engine(fleet, record, now, revision, shares)
+        answer = _query_engine(fleet, self._references(record, now), record, now, revision, shares)
         if answer.satisfied or _placed(answer.decisions) >= max(_placed(record.status.decisions), 1):
             record = self._next_record(record, answer, now, {})
         return record, answer
+
+    def _references(self, record: PlacementRecord, now: float) -> References:
+        return references_of(self._state, record.rules, record.team_sets, now)
 
     def _unable_to_grow(self, rules: PlacementSpec, shares: Shares) -> Shares:
         """Under `Duplicate`: the shares below `replicas` on clusters where a NoSchedule taint forbids more."""
@@ -156,13 +161,18 @@ class PlacementReconciler:
 
 
 def _query_engine(
-    fleet: FleetReader, record: PlacementRecord, now: float, revision: int, shares: Shares
+    fleet: FleetReader, references: References, record: PlacementRecord, now: float, revision: int, shares: Shares
 ) -> PlacementAnswer:
     rules = vars(record.rules)
     current = [CurrentShare(cluster=name, replicas=share) for name, share in shares.items()]
     query = _ANY_CLUSTER.replace(**{field: rules[field] for field in _RULES}, current=current, key=record.key)
     return place(
-        fleet, query, now=datetime.fromtimestamp(now, UTC), revision=revision, visible_sets=record.cluster_sets
+        fleet,
+        query,
+        now=datetime.fromtimestamp(now, UTC),
+        revision=revision,
+        visible_sets=record.cluster_sets,
+        references=references,
     )
 
 
@@ -223,7 +233,7 @@ def _unplaced(rules: PlacementSpec, kept: Sequence[Decision]) -> int:
 def _significant_fields(status: PlacementStatus) -> tuple[object, ...]:
     """What is worth a write. The decisions' order, rejection counts and message drift with the fleet."""
     decisions = {decision.cluster: decision for decision in status.decisions}
-    return status.satisfied, status.reason, status.unplaced_replicas, status.conditions, decisions
+    return status.satisfied, status.reason, status.unplaced_replicas, status.conditions, status.warnings, decisions
 
 
 def _condition(old: PlacementStatus, type_: str, reason: str, message: str, now: float) -> Condition:

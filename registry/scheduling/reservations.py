@@ -21,6 +21,7 @@ from registry.placement.capacity.totals import Reservation, needs_of
 from registry.placement.index.columns import FleetColumns, FleetReader
 from registry.placement.index.overlay import FleetOverlay
 from registry.scheduling.records import PLACEMENT, PlacementRecord
+from registry.scheduling.score_records import SCORE, ScoreRecord
 from registry.schema.quantities import parse_resources
 
 Amounts = dict[str, int]
@@ -116,6 +117,13 @@ class FleetState(ABC):
         return self._on(cluster).excess
 
     @abstractmethod
+    def placement(self, key: str) -> PlacementRecord | None:
+        """For the rules that name another placement."""
+
+    @abstractmethod
+    def score(self, key: str) -> ScoreRecord | None: ...
+
+    @abstractmethod
     def usage(self, owner: str, cluster: str) -> Amounts:
         """What the cluster's last report shows for the pods that are labelled with this owner."""
 
@@ -144,11 +152,18 @@ class Reservations(FleetState):
         self.released: set[str] = set()
         """Clusters where a reservation has shrunk. The controller empties it as it queues those who wait for room."""
         self._clusters.index(self._follow_usage)
-        core.fleet.table(PLACEMENT).index(lambda _, old, new: self.replace(old, new))
+        self._placements, self._scores = core.fleet.table(PLACEMENT), core.fleet.table(SCORE)
+        self._placements.index(lambda _, old, new: self.replace(old, new))
 
     @property
     def fleet(self) -> FleetColumns:
         return self._columns
+
+    def placement(self, key: str) -> PlacementRecord | None:
+        return self._placements.get(key)
+
+    def score(self, key: str) -> ScoreRecord | None:
+        return self._scores.get(key)
 
     def usage(self, owner: str, cluster: str) -> Amounts:
         record = self._clusters.get(cluster)
@@ -192,6 +207,8 @@ class WhatIf(FleetState):
     def __init__(self, base: FleetState) -> None:
         self._base = base
         self._overlay = FleetOverlay(base.fleet)
+        self.placements: dict[str, PlacementRecord | None] = {}
+        """Put a changed placement here, or None for a deleted one, for those that follow it by affinity."""
         self._differences: dict[str, dict[str, dict[_PodSize, int]]] = {}
         """The pods added or released, by cluster, owner and size."""
         self._cache: dict[str, tuple[Hashable, _ClusterReservations]] = {}
@@ -200,6 +217,12 @@ class WhatIf(FleetState):
     @property
     def fleet(self) -> FleetOverlay:
         return self._overlay
+
+    def placement(self, key: str) -> PlacementRecord | None:
+        return self.placements[key] if key in self.placements else self._base.placement(key)
+
+    def score(self, key: str) -> ScoreRecord | None:
+        return self._base.score(key)
 
     def usage(self, owner: str, cluster: str) -> Amounts:
         return self._base.usage(owner, cluster)

@@ -82,6 +82,14 @@ def check_cluster_id(text: str) -> str:
     return text
 
 
+def check_namespaced_name(text: str) -> str:
+    namespace, _, name = text.partition("/")
+    if not (is_dns_label(namespace) and is_dns_label(name)):
+        raise ValueError(f"{quote(text)} is not NAMESPACE/NAME, such as shop/web")
+    return text
+
+
+NamespacedName = Annotated[str, AfterValidator(check_namespaced_name)]
 DnsLabel = Annotated[str, AfterValidator(check_dns_label)]
 ClusterId = Annotated[str, AfterValidator(check_cluster_id)]
 LabelKey = Annotated[str, AfterValidator(check_label_key)]

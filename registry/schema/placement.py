@@ -10,12 +10,12 @@ from pydantic import AfterValidator, Field, model_validator, with_config
 from registry.schema.base import Count, Flag, Input, Model, PositiveCount, is_none
 from registry.schema.claims import ClaimName
 from registry.schema.clusters import ApiName, Endpoint
-from registry.schema.limits import MAX_TOLERATIONS
-from registry.schema.names import DnsLabel, LabelKey
+from registry.schema.limits import MAX_SELECTOR_TERMS, MAX_TOLERATIONS
+from registry.schema.names import DnsLabel, LabelKey, NamespacedName
 from registry.schema.node_rules import NodeAffinity, NodeLabels, NodeTolerations
 from registry.schema.pydantic_internals import override_default
 from registry.schema.quantities import ResourceList
-from registry.schema.selectors import ClaimSelector, LabelSelector, StructuredSelector, requirements_of
+from registry.schema.selectors import ClaimSelector, LabelSelector, requirements_of, selectors_in
 from registry.schema.taints import Toleration
 from registry.schema.versions import VersionRange
 
@@ -29,6 +29,10 @@ MAX_FALLBACKS = 8
 MAX_WEIGHTS = 1024
 MAX_QUERY_TERMS = 512
 MAX_QUERY_VALUES = 16_384
+MAX_AFFINITY_TERMS = 16
+MAX_AFFINITY_CHAIN = 16
+MAX_EXPRESSION_LENGTH = 2048
+MAX_EXPRESSION_STEPS = 2500
 
 Division = Literal["Capacity", "Weighted", "Packed", "Duplicate"]
 Names = Annotated[list[DnsLabel], Field(max_length=MAX_NAMES)]
@@ -80,18 +84,37 @@ class SpreadRule(Input):
 
 
 class Preference(Input):
-    """Adds to a cluster's score. Give one of `labelSelector`, `claimSelector` and `resource`."""
+    """Adds to a cluster's score. Give one of `labelSelector`, `claimSelector`, `resource`, `claim` and `score`."""
 
     weight: Annotated[int, Field(strict=True, ge=-100, le=100)]
     label_selector: LabelSelector | None = None
     claim_selector: ClaimSelector | None = None
     resource: LabelKey | None = None
     """Scores weight x free / the most free among the eligible clusters."""
+    claim: ClaimName | None = None
+    """A claim whose value is a number. The least among the eligible clusters adds 0, and the greatest adds `weight`."""
+    score: NamespacedName | None = None
+    """A published score, as `namespace/name`, scaled like `claim`. A missing or expired value adds nothing."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        _exactly_one(labelSelector=self.label_selector, claimSelector=self.claim_selector, resource=self.resource)
+        _exactly_one(
+            labelSelector=self.label_selector,
+            claimSelector=self.claim_selector,
+            resource=self.resource,
+            claim=self.claim,
+            score=self.score,
+        )
         return self
+
+
+class PlacementAffinity(Input):
+    """Where another standing placement is."""
+
+    placement: NamespacedName
+    """As `namespace/name`."""
+    by: LabelKey | None = None
+    """A label key. Every cluster with the same value as one of that placement's clusters then counts."""
 
 
 class Weight(Input):
@@ -127,6 +150,12 @@ class PlacementRules(Input):
     """A range such as `>=1.31,<1.35`. Vendor suffixes are ignored."""
     required_apis: list[ApiName] = Field(default_factory=list, max_length=MAX_REQUIRED_APIS)
     """Group/versions that a cluster must serve, such as `batch/v1`."""
+    expression: Annotated[str, Field(min_length=1, max_length=MAX_EXPRESSION_LENGTH)] | None = None
+    """CEL over `cluster.name`, `.labels`, `.claims` and `.kubernetesVersion` that must be true."""
+    affinity: list[PlacementAffinity] = Field(default_factory=list, max_length=MAX_AFFINITY_TERMS)
+    """Only where each of these standing placements is."""
+    anti_affinity: list[PlacementAffinity] = Field(default_factory=list, max_length=MAX_AFFINITY_TERMS)
+    """Never where any of these standing placements is."""
     tolerations: list[Toleration] = Field(default_factory=list, max_length=MAX_TOLERATIONS)
     """As for pods. NoSchedule does not remove a current cluster; NoExecute does; PreferNoSchedule ranks it lower."""
     requests: ResourceList = Field(default_factory=dict)
@@ -143,6 +172,8 @@ class PlacementRules(Input):
     """What each chosen cluster must hold once, besides its share: the rest of an application."""
     replicas: Count | None = None
     """How many replicas to divide. Without, clusters are only chosen, and `requests` must fit once on each."""
+    min_replicas_per_cluster: PositiveCount = 1
+    """No share is smaller. It needs `replicas`."""
     min_clusters: Count = 1
     """Use at least this many clusters."""
     max_clusters: PositiveCount | None = None
@@ -167,9 +198,16 @@ class PlacementRules(Input):
     def _check_rules(self) -> Self:
         self._check_division()
         self._check_minimums()
-        if self.any_of or self.prefer or self.fallbacks or self.weights:
-            self._check_size()
+        self._check_size()
         return self
+
+    @property
+    def placements_named(self) -> list[str]:
+        return [term.placement for term in (*self.affinity, *self.anti_affinity)]
+
+    @property
+    def scores_named(self) -> list[str]:
+        return sorted({preference.score for preference in self.prefer if preference.score})
 
     def _check_division(self) -> None:
         if self.weights and "division" not in self.model_fields_set:
@@ -180,6 +218,11 @@ class PlacementRules(Input):
     def _check_minimums(self) -> None:
         if self.max_clusters is not None and self.min_clusters > self.max_clusters:
             raise ValueError(f"minClusters ({self.min_clusters}) is above maxClusters ({self.max_clusters})")
+        least = self.min_replicas_per_cluster
+        if least > 1 and self.replicas is None:
+            raise ValueError("minReplicasPerCluster needs replicas")
+        if self.replicas and least > self.replicas:
+            raise ValueError(f"minReplicasPerCluster ({least}) is above replicas ({self.replicas})")
         if self.allow_partial:
             return
         groups = max([rule.min_groups or 0 for rule in self.spread if rule.is_hard], default=0)
@@ -189,18 +232,20 @@ class PlacementRules(Input):
             for field, minimum in (("minClusters", self.min_clusters), ("spread: minGroups", groups)):
                 if minimum > self.replicas:
                     raise ValueError(f"{field} ({minimum}) is above replicas ({self.replicas}); each needs a replica")
+                if minimum * least > self.replicas:
+                    raise ValueError(
+                        f"{field} ({minimum}) times minReplicasPerCluster ({least}) is above replicas ({self.replicas})"
+                    )
 
     def _check_size(self) -> None:
-        selectors: list[str | StructuredSelector | None] = [self.label_selector, self.claim_selector, *self.fallbacks]
-        pairs: list[Alternative | Preference] = [*self.any_of, *self.prefer]
-        selectors += [selector for pair in pairs for selector in (pair.label_selector, pair.claim_selector)]
-        selectors += [weight.label_selector for weight in self.weights]
-        terms = [term for selector in selectors for term in requirements_of(selector)]
-        if len(terms) > MAX_QUERY_TERMS or sum(len(term.values) for term in terms) > MAX_QUERY_VALUES:
-            raise ValueError(
-                f"a query's selectors may have at most {MAX_QUERY_TERMS} terms and {MAX_QUERY_VALUES} values in all"
-            )
-        if sum(len(weight.clusters or ()) for weight in self.weights) > MAX_NAMES:
+        selectors = list(selectors_in(self))
+        if len(selectors) * MAX_SELECTOR_TERMS > MAX_QUERY_TERMS:  # Fewer cannot reach either limit.
+            terms = [term for selector in selectors for term in requirements_of(selector)]
+            if len(terms) > MAX_QUERY_TERMS or sum(len(term.values) for term in terms) > MAX_QUERY_VALUES:
+                raise ValueError(
+                    f"a query's selectors may have at most {MAX_QUERY_TERMS} terms and {MAX_QUERY_VALUES} values in all"
+                )
+        if self.weights and sum(len(weight.clusters or ()) for weight in self.weights) > MAX_NAMES:
             raise ValueError(f"weights may name at most {MAX_NAMES} clusters in all")
 
 
@@ -280,5 +325,7 @@ class PlacementAnswer(Model):
     """Best-ranked first. Empty when the query is not satisfied, unless it has `allowPartial`."""
     rejected: dict[str, int] = Field(default_factory=dict)
     """How many clusters were not eligible, by the first rule that each failed."""
+    warnings: list[str] = Field(default_factory=list, exclude_if=operator.not_)
+    """What in the query is valid, but is probably not what was meant."""
     explanation: list[Verdict] | None = Field(default=None, exclude_if=is_none)
     """With `explain`: every visible cluster, sorted by name."""

@@ -32,12 +32,16 @@ def parse_quantity(text: str) -> int:
     return -milli if sign == "-" else milli
 
 
+def is_in_bytes(resource: str) -> bool:
+    return resource == "memory" or resource.endswith("storage") or resource.startswith("hugepages-")
+
+
 def format_quantity(milli: int, resource: str = "") -> str:
     """The exact amount, with a binary suffix for resources that are counted in bytes."""
     units, remainder = divmod(milli, 1000)
     if remainder:
         return f"{milli}m"
-    if units and (resource == "memory" or resource.endswith("storage") or resource.startswith("hugepages-")):
+    if units and is_in_bytes(resource):
         for suffix, power in _POWERS_OF_TWO.items():
             if units % (1 << power) == 0:
                 return f"{units >> power}{suffix}"

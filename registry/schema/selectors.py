@@ -1,12 +1,12 @@
 """Label selectors with Kubernetes' meaning, in string and structured form. Both become a tuple of requirements."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Annotated, Any, Literal, Self
+from functools import cache, lru_cache
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, model_validator
+from pydantic import AfterValidator, BaseModel, Field, PlainSerializer, PlainValidator, field_validator, model_validator
 
 from registry.schema.base import Input, quote
 from registry.schema.claims import check_claim_name
@@ -70,6 +70,13 @@ class SelectorExpression(Input):
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: Annotated[list[str], Field(max_length=MAX_SELECTOR_VALUES)] | None = None
 
+    @field_validator("operator", mode="before")
+    @classmethod
+    def _point_to_string_form(cls, operator: object) -> object:
+        if operator in ("Gt", "Lt"):
+            raise ValueError("numbers are compared only in a selector's string form, such as 'cost<20' or 'cost>5'")
+        return operator
+
     @model_validator(mode="after")
     def _check_values(self) -> Self:
         if bool(self.values) != (self.operator in ("In", "NotIn")):
@@ -92,6 +99,28 @@ def requirements_of(selector: str | StructuredSelector | None) -> Requirements:
         *(Requirement(key, "In", (value,)) for key, value in (selector.match_labels or {}).items()),
         *(Requirement(term.key, term.operator, tuple(term.values or ())) for term in selector.match_expressions or ()),
     )
+
+
+def selectors_in(model: BaseModel) -> Iterator[str | StructuredSelector]:
+    """Every selector in a model, at any depth. They are found by their fields' types, so a new one is never missed."""
+    for name in _fields_with_selectors(type(model)) & model.model_fields_set:
+        value = getattr(model, name)
+        for each in value if isinstance(value, list) else [value]:
+            if isinstance(each, str | StructuredSelector):
+                yield each
+            elif each is not None:
+                yield from selectors_in(each)
+
+
+@cache
+def _fields_with_selectors(model: type[BaseModel]) -> frozenset[str]:
+    return frozenset(name for name, field in model.model_fields.items() if _holds_selectors(field.annotation))
+
+
+def _holds_selectors(annotation: Any) -> bool:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation is StructuredSelector or bool(_fields_with_selectors(annotation))
+    return any(map(_holds_selectors, get_args(annotation)))
 
 
 def matches(requirements: Iterable[Requirement], labels: Mapping[str, str]) -> bool:

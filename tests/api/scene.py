@@ -75,7 +75,7 @@ class Scene:
             for kind, body in (("tokens", {"name": "spare", "role": "viewer"}), ("join-tokens", {}))
         }
         checked(api.http.put("/v1/namespaces/shop/placements/batch", json={}))
-        for kind in ("placements", "works", "job-pools"):
+        for kind in ("placements", "scores", "works", "job-pools"):
             self.send(f"PUT /v1/namespaces/{{namespace}}/{kind}/{{name}}")
         self.send("POST /v1/agent/exports")
 

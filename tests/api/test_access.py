@@ -28,10 +28,10 @@ RULES = [
     (r"\w+ /v1/(tokens|keys|audit).*", {"owner"}),
     (r"\w+ /v1/join-tokens.*", {"admin", "owner"}),
     (r"(POST|PUT|PATCH|DELETE) /v1/(clusters|clustersets)[/:].*", {"admin", "owner"}),
-    (r"(POST|PUT|PATCH|DELETE) /v1/namespaces/\{namespace\}/(placements|works|job-pools)/.*", set(ROLES[1:])),
+    (r"(POST|PUT|PATCH|DELETE) /v1/namespaces/\{namespace\}/(placements|scores|works|job-pools)/.*", set(ROLES[1:])),
     (r"POST (/v1/placements:(query|simulate)|/api/v1/getparams.execute)", set(ROLES)),
     (
-        r"GET /v1/(clusters|rooms|clustersets|placements|works|job-pools|services|namespaces|prometheus)(/.*)?",
+        r"GET /v1/(clusters|rooms|clustersets|placements|scores|works|job-pools|services|namespaces|prometheus)(/.*)?",
         set(ROLES),
     ),
     (r"GET /(v1/watch|v1/whoami|metrics|version|api|apis)(/.*)?", set(ROLES)),

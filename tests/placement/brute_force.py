@@ -33,6 +33,34 @@ def random_problem(rng, rules, largest=8):
     return clusters, query
 
 
+EXPRESSIONS = {
+    "cluster.labels.zone != '0'": lambda one: one.labels.get("zone", "0") != "0",
+    "double(cluster.claims.cost) < 1.5": lambda one: one.claims.get("cost") in ("0.1", "0.2", "0.3", "-1"),
+    "!cluster.name.matches('[25]$')": lambda one: one.name[-1] not in "25",
+    "cluster.labels.exists(k, cluster.labels[k] == '1')": lambda one: "1" in one.labels.values(),
+}
+NUMBERS = ["0.1", "0.2", "0.3", "-1", "2", "1e17"]
+OTHER_PLACEMENTS = {"x/few": ["c1"], "x/many": ["c0", "c2", "c3", "c5", "gone"], "x/nowhere": []}
+SCORES = {"x/carbon": {"c0": "0.1", "c1": "0.2", "c2": "0.3", "c4": "0.3", "c5": "7", "gone": "-9"}}
+
+
+def add_policy(rng, query):
+    """Some of: a least share, an expression, affinity, and preferences by number."""
+    least = max([1, query["minClusters"], *(rule.get("minGroups", 0) for rule in query["spread"])])
+    if "replicas" in query and rng.random() < 0.7:
+        query["minReplicasPerCluster"] = rng.randint(2, 5)
+        query["replicas"] = max(query["replicas"], least * query["minReplicasPerCluster"] + rng.randrange(3))
+    if rng.random() < 0.2:
+        query["expression"] = rng.choice(list(EXPRESSIONS))
+    for field, others in (("affinity", ["x/many"] * 6), ("antiAffinity", ["x/few"] * 6)):
+        if rng.random() < 0.2:
+            other = rng.choice([*others, "x/nowhere", "x/missing"])
+            query[field] = [{"placement": other, "by": rng.choice([None, "region"])}]
+    for term in ({"claim": "cost"}, {"score": "x/carbon"}, {"score": "x/missing"}):
+        if rng.random() < 0.4:
+            query["prefer"] = [*query.get("prefer", []), term | {"weight": rng.randint(-4, 4)}]
+
+
 def random_rule(rng, key):
     bounds = {"minGroups": rng.randint(1, 3), "maxGroups": rng.randint(1, 3), "maxSkew": rng.choice([0, 1, 1, 2])}
     rule = {name: value for name, value in bounds.items() if rng.random() < 0.5}
@@ -51,7 +79,10 @@ def _random_cluster(rng, name):
     labels = {key: str(rng.randrange(size)) for key, size in sizes.items() if rng.random() < 0.97}
     effect = rng.choice(["NoSchedule", "NoExecute", "PreferNoSchedule", *[None] * 17])
     taints = [{"key": "busy", "effect": effect}] if effect else []
-    return cluster(name, labels, free={"cpu": str(rng.choice([rng.randrange(5), rng.randrange(20)]))}, taints=taints)
+    claims = {"cost": rng.choice([*NUMBERS, "free"])} if rng.random() < 0.9 else {}
+    return cluster(
+        name, labels, claims=claims, free={"cpu": str(rng.choice([rng.randrange(5), rng.randrange(20)]))}, taints=taints
+    )
 
 
 def webster(replicas, weights, caps, start=None):
@@ -67,6 +98,7 @@ class BruteForce:
     def __init__(self, clusters, query):
         self.query = query
         self.replicas = query.get("replicas") if query["division"] != "Duplicate" else None
+        self.least = query.get("minReplicasPerCluster", 1)
         self.rules = [rule for rule in query["spread"] if "whenUnsatisfiable" not in rule]
         self.labels = {one.name: one.labels for one in clusters}
         self.weights = {entry["clusters"][0]: entry["weight"] for entry in query.get("weights", [])}
@@ -75,19 +107,45 @@ class BruteForce:
             current = dict.fromkeys(current, 1)
         self.room, self.tier, self.merit = {}, {}, {}
         for one in clusters:
-            self._consider(one, current.get(one.name, 0))
+            if self._obeys_policy(one):
+                self._consider(one, current.get(one.name, 0))
+        self._add_numbers({one.name: one.claims["cost"] for one in clusters if one.claims.get("cost") in NUMBERS})
         self.held = {name: share for name, share in current.items() if name in self.room}
+
+    def _obeys_policy(self, one):
+        def is_with(term):
+            others = OTHER_PLACEMENTS.get(term["placement"], [])
+            group = one.labels.get(term["by"])
+            grouped = group is not None and any(self.labels.get(name, {}).get(term["by"]) == group for name in others)
+            return grouped if term["by"] else one.name in others
+
+        is_true = "expression" not in self.query or EXPRESSIONS[self.query["expression"]](one)
+        return (
+            is_true
+            and all(map(is_with, self.query.get("affinity", [])))
+            and not any(map(is_with, self.query.get("antiAffinity", [])))
+        )
+
+    def _add_numbers(self, costs):
+        for term in self.query.get("prefer", []):
+            given = costs if "claim" in term else SCORES.get(term.get("score"), {})
+            numbers = {name: Fraction(text) for name, text in given.items() if name in self.room}
+            for name, number in numbers.items():
+                low, high = min(numbers.values()), max(numbers.values())
+                *before, penalty, room = self.merit[name]
+                part = (number - low) / (high - low) if high > low else 1
+                self.merit[name] = (*before, penalty - term["weight"] * part, room)
 
     def _consider(self, one, held):
         effects = [taint.effect for taint in one.taints]
         room = held + one.available["cpu"] // 1000 if "requests" in self.query else ENDLESS
         room = held if "NoSchedule" in effects else room
         tier = one.labels.get("tier") if "fallbacks" in self.query else "0"
-        needed = self.query.get("replicas", 1) if self.query["division"] == "Duplicate" else 1
+        needed = self.query.get("replicas", 1) if self.query["division"] == "Duplicate" else self.least
         labelled = all(rule["by"] in one.labels for rule in self.rules)
         if room >= needed and tier and labelled and "NoExecute" not in effects and self.weights.get(one.name) != 0:
             grade = f"grade={one.labels.get('grade')}"
-            score = sum(term["weight"] for term in self.query.get("prefer", []) if term["labelSelector"] == grade)
+            score = sum(term["weight"] for term in self.query.get("prefer", []) if term.get("labelSelector") == grade)
             self.room[one.name], self.tier[one.name] = room, tier
             self.merit[one.name] = (tier, not held, "PreferNoSchedule" in effects, -score, -room)
 
@@ -117,16 +175,19 @@ class BruteForce:
         return [s for s in self.subsets() if sum(map(self.room.get, s)) >= (self.replicas or 0) and self.allowed(s)]
 
     def answers(self):
-        return [names for names in self.holding_sets() if len(names) <= (self.replicas or ENDLESS)]
+        return [names for names in self.holding_sets() if len(names) * self.least <= (self.replicas or ENDLESS)]
 
     def most_placeable(self):
-        sets = (s for s in self.subsets() if len(s) <= self.replicas and self.allowed(s, minimums=False))
+        sets = (s for s in self.subsets() if len(s) * self.least <= self.replicas and self.allowed(s, minimums=False))
         return min(self.replicas, max(sum(map(self.room.get, names)) for names in sets))
 
     def can_grow(self, names):
         """Whether this answer's clusters can take the replicas with no current share lowered."""
-        needed = sum(self.held.get(name, 1) for name in names)
+        needed = sum(max(self.held.get(name, 0), self.least) for name in names)
         return names >= set(self.held) and needed <= (self.replicas or ENDLESS)
 
     def can_shrink(self, names):
-        return names <= set(self.held) and sum(map(self.held.get, names)) >= self.replicas
+        return (
+            all(self.held.get(name, 0) >= self.least for name in names)
+            and sum(map(self.held.get, names)) >= self.replicas
+        )

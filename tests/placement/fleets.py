@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from registry.placement.engine import place
 from registry.placement.index.columns import ClusterInfo, FleetColumns, FleetReader
+from registry.placement.references import NO_REFERENCES
 from registry.schema.placement import PlacementQuery
 from registry.schema.quantities import parse_resources
 from registry.schema.taints import Taint
@@ -50,10 +51,17 @@ def fleet_of(clusters):
     return fleet
 
 
-def ask(fleet, now=NOW, visible_sets=None, **query):
+def ask(fleet, now=NOW, visible_sets=None, references=NO_REFERENCES, **query):
     if not isinstance(fleet, FleetReader):
         fleet = fleet_of(fleet)
-    return place(fleet, PlacementQuery.model_validate(query), now=now, revision=7, visible_sets=visible_sets)
+    return place(
+        fleet,
+        PlacementQuery.model_validate(query),
+        now=now,
+        revision=7,
+        visible_sets=visible_sets,
+        references=references,
+    )
 
 
 def shares(answer):

@@ -2,14 +2,29 @@
 
 import os
 import random
+from functools import partial
 
 import pytest
 
+from registry.placement.numbers import fixed_point
+from registry.placement.references import References
 from registry.placement.solver import choice, incumbent
-from tests.placement.brute_force import BruteForce, random_current, random_problem, random_rule, webster
-from tests.placement.fleets import as_current, ask, fleet_of, shares
+from tests.placement import fleets
+from tests.placement.brute_force import (
+    OTHER_PLACEMENTS,
+    SCORES,
+    BruteForce,
+    add_policy,
+    random_current,
+    random_problem,
+    random_rule,
+    webster,
+)
+from tests.placement.fleets import as_current, fleet_of, shares
 
 ROUNDS = int(os.environ.get("PLACEMENT_ROUNDS", "1"))
+EXACT_SCORES = {key: {name: fixed_point(text) for name, text in values.items()} for key, values in SCORES.items()}
+ask = partial(fleets.ask, references=References(OTHER_PLACEMENTS, EXACT_SCORES))
 
 
 @pytest.fixture(
@@ -24,7 +39,10 @@ def problems(request, monkeypatch):
     def generate(count):
         for seed in range(count * ROUNDS * (2 if rules == 1 else 1)):
             rng = random.Random(f"{request.node.name} {seed}")
-            yield rng, *random_problem(rng, rules, largest=rng.choice([6, 8, 10]))
+            clusters, query = random_problem(rng, rules, largest=rng.choice([6, 8, 10]))
+            if seed % 2:
+                add_policy(rng, query)
+            yield rng, clusters, query
 
     return generate
 
@@ -34,7 +52,7 @@ def check_hard_rules(solver, answer):
     assert set(placed) <= set(solver.room)
     assert solver.allowed(set(placed), minimums=answer.satisfied)
     if solver.replicas:
-        assert all(1 <= share <= solver.room[name] for name, share in placed.items())
+        assert all(solver.least <= share <= solver.room[name] for name, share in placed.items())
         assert sum(placed.values()) + answer.unplaced_replicas == solver.replicas
     else:
         assert all(share == query.get("replicas") for share in placed.values())
@@ -51,7 +69,7 @@ def test_an_answer_is_valid_and_is_found_whenever_one_exists(problems):
     for rng, clusters, query in problems(100):
         query["allowPartial"] = rng.random() < 0.5
         if query["allowPartial"] and rng.random() < 0.2:  # Perhaps fewer than the minimums need.
-            query["replicas"] = rng.randint(1, 3)
+            query["replicas"] = rng.randint(1, 3) * query.get("minReplicasPerCluster", 1)
         if rng.random() < 0.3:
             query["current"] = random_current(rng, clusters)
         if rng.random() < 0.3:
@@ -83,15 +101,20 @@ def test_the_choice_has_the_right_size_and_the_best_rank_and_shares_follow_webst
         expected = {name: query.get("replicas") for name in ranked if name in best}
         placed = shares(ask(clusters, **query))
         if solver.replicas and query["division"] == "Packed":
-            assert list(placed) == list(expected) or len(best) > solver.replicas, query
+            assert list(placed) == list(expected) or len(best) * solver.least > solver.replicas, query
             continue
         if solver.replicas:
             weights = solver.weights or (solver.room if "requests" in query else dict.fromkeys(best, 1))
             expected = webster(solver.replicas, {name: weights[name] for name in expected}, solver.room)
             expected = {name: share for name, share in expected.items() if share}
-            if not solver.allowed(set(expected)) or aims(solver, ranked, expected)[0] != aims(solver, ranked, best)[0]:
-                ones = dict.fromkeys(placed, 1)
-                expected = webster(solver.replicas, {name: weights[name] for name in placed}, solver.room, ones)
+            too_small = min(expected.values()) < solver.least
+            if (
+                too_small
+                or not solver.allowed(set(expected))
+                or aims(solver, ranked, expected)[0] != aims(solver, ranked, best)[0]
+            ):
+                least = dict.fromkeys(placed, solver.least)
+                expected = webster(solver.replicas, {name: weights[name] for name in placed}, solver.room, least)
         assert list(placed.items()) == list(expected.items()), query
         compared += 1
     assert compared > 5

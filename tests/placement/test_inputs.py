@@ -19,6 +19,7 @@ RULES = {
     "anyOf": [{"labelSelector": "env", "claimSelector": "gpu"}],
     "kubernetesVersion": ">=1.30",
     "requiredApis": ["batch/v1"],
+    "expression": "[cluster.name, cluster.kubernetesVersion] == [cluster.labels.env, cluster.claims.platform]",
 }
 
 
@@ -44,13 +45,16 @@ def test_every_cluster_attribute_is_declared():
 
 @pytest.mark.parametrize("cls", FILTERS)
 def test_a_filter_reads_only_what_it_declares(cls):
+    tried = 0
     for extra in ({}, {"fallbacks": ["env=test"]}):
         rules = Spy(PlacementQuery.model_validate(RULES | extra))
         for each in cls.from_rules(rules):
             info = Spy(cluster("a", {"env": "prod"}))
             each.matches(info)
+            tried += 1
             assert info.read == set(cls.attributes) == {name.partition(":")[0] for name in each.dependencies()}
         assert rules.read <= set(cls.fields)
+    assert tried, f"RULES needs a value for one of {cls.fields}"
 
 
 @pytest.mark.parametrize(
@@ -63,6 +67,12 @@ def test_a_filter_reads_only_what_it_declares(cls):
         ({"weights": [{"labelSelector": "a", "weight": 1}]}, {"labels:a"}),
         ({"spread": [{"by": "a"}, {"byClaim": "b"}]}, {"labels:a", "claims:b"}),
         ({"kubernetesVersion": ">1.30", "requiredApis": ["v1"]}, {"kubernetes_version", "apis"}),
+        (
+            {"expression": "cluster.labels.a == cluster.labels['b'] || 'c' in cluster.claims"},
+            {"labels:a", "labels:b", "claims:c"},
+        ),
+        ({"expression": "has(cluster.labels.a) && size(cluster.labels) > 1"}, {"labels"}),
+        ({"affinity": [{"placement": "x/y", "by": "a"}], "antiAffinity": [{"placement": "x/z"}]}, {"labels:a"}),
         ({"include": ["labels", "endpoint"]}, {"labels", "endpoint"}),
     ],
 )
@@ -72,5 +82,5 @@ def test_rules_depend_on_the_keys_that_they_read(rules, expected):
 
 def test_job_pools_take_eligibility_and_weights_but_no_counts():
     taken = {PlacementQuery.model_fields[name].alias for name in inputs.JOB_POOL_FIELDS}
-    assert taken >= {*RULES, "tolerations", "weights", "fallbacks"}
+    assert taken >= {*RULES, "affinity", "antiAffinity", "tolerations", "weights", "fallbacks"}
     assert taken.isdisjoint({"requests", "replicas", "minClusters", "maxClusters", "spread", "prefer", "division"})

@@ -22,6 +22,12 @@ from registry.schema.names import REGION_LABEL, ZONE_LABEL
 from registry.schema.placement import Division, PlacementQuery
 
 _SHORT_KEYS = {"@region": REGION_LABEL, "@zone": ZONE_LABEL}
+_AFFINITY = "NAMESPACE/NAME[,by=LABEL]"
+_WEIGHTED = {
+    "labelSelector": "WEIGHT:SELECTOR, such as 50:tier=gold",
+    "claim": "WEIGHT:CLAIM, such as -50:cost",
+    "score": "WEIGHT:NAMESPACE/NAME, such as -50:shop/carbon",
+}
 
 
 def register(app: typer.Typer) -> None:
@@ -48,15 +54,23 @@ def place(
     excluded: Annotated[Words, _many("--exclude", "NAME", "Never this cluster.")] = None,
     kubernetes_version: Annotated[str | None, typer.Option(metavar="RANGE", help="Such as '>=1.31,<1.35'.")] = None,
     apis: Annotated[Words, _many("--require-api", "GROUP/VERSION", "An API that must be served.")] = None,
+    expression: Annotated[
+        str | None, typer.Option(metavar="CEL", help="Such as 'cluster.labels.env != \"dev\"'.")
+    ] = None,
+    affinity: Annotated[Words, _many("--affinity", _AFFINITY, "Only where that placement is.")] = None,
+    anti_affinity: Annotated[Words, _many("--anti-affinity", _AFFINITY, "Never where that placement is.")] = None,
     tolerations: Annotated[Words, _many("--tolerate", "KEY[=VALUE][:EFFECT]", "The key '*' is any.")] = None,
     replicas: Annotated[int | None, typer.Option(help="How many replicas to divide.")] = None,
     requests: Annotated[Words, _many("--requests", "cpu=500m,memory=1Gi", "What one replica needs.")] = None,
+    min_replicas_per_cluster: Annotated[int | None, typer.Option(help="No share is smaller.")] = None,
     min_clusters: Annotated[int | None, typer.Option(help="Use at least this many clusters.")] = None,
     max_clusters: Annotated[int | None, typer.Option(help="Use at most this many clusters.")] = None,
     spread: Annotated[
         Words, _many("--spread", "LABEL[,FIELD=VALUE...]", "Such as '@region,minGroups=3' or '@zone,maxSkew=1'.")
     ] = None,
     preferences: Annotated[Words, _many("--prefer", "WEIGHT:SELECTOR", "Rank matches higher, or lower.")] = None,
+    claims: Annotated[Words, _many("--prefer-claim", "WEIGHT:CLAIM", "Rank by a claim's number.")] = None,
+    scores: Annotated[Words, _many("--prefer-score", "WEIGHT:NAMESPACE/NAME", "Rank by a published score.")] = None,
     fallbacks: Annotated[Words, _many("--fallback", "SELECTOR", "For what --selector's clusters cannot hold.")] = None,
     division: Annotated[Division | None, typer.Option(case_sensitive=False, help="How to divide replicas.")] = None,
     weights: Annotated[Words, _many("--weight", "WEIGHT:SELECTOR", "Divide by weight; first match wins.")] = None,
@@ -81,13 +95,17 @@ def place(
         "excludeClusters": split_commas(excluded),
         "kubernetesVersion": kubernetes_version,
         "requiredApis": split_commas(apis),
+        "expression": expression,
+        "affinity": [_affinity(word) for word in affinity or ()],
+        "antiAffinity": [_affinity(word) for word in anti_affinity or ()],
         "tolerations": [parse_toleration(word) for word in split_commas(tolerations)],
         "replicas": replicas,
         "requests": parse_pairs(split_commas(requests)),
+        "minReplicasPerCluster": min_replicas_per_cluster,
         "minClusters": min_clusters,
         "maxClusters": max_clusters,
         "spread": [_spread_rule(word) for word in spread or ()],
-        "prefer": _weighted(preferences or ()),
+        "prefer": [*_weighted(preferences or ()), *_weighted(claims or (), "claim"), *_weighted(scores or (), "score")],
         "fallbacks": fallbacks,
         "division": division,
         "weights": _weighted(weights or ()),
@@ -121,13 +139,20 @@ def _spread_rule(word: str) -> dict[str, Any]:
     }
 
 
-def _weighted(words: Iterable[str]) -> list[dict[str, Any]]:
+def _affinity(word: str) -> dict[str, Any]:
+    placement, *settings = split_commas([word])
+    return {name: _SHORT_KEYS.get(value, value) for name, value in parse_pairs(settings).items()} | {
+        "placement": placement
+    }
+
+
+def _weighted(words: Iterable[str], field: str = "labelSelector") -> list[dict[str, Any]]:
     entries = []
     for word in words:
         weight, colon, selector = word.partition(":")
         if not colon:
-            raise Invalid(f"{quote(word)} is not WEIGHT:SELECTOR, such as 50:tier=gold")
-        entries.append({"weight": _number(weight), "labelSelector": selector})
+            raise Invalid(f"{quote(word)} is not {_WEIGHTED[field]}")
+        entries.append({"weight": _number(weight), field: selector})
     return entries
 
 

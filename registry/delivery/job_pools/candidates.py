@@ -1,6 +1,6 @@
 """The clusters that can take a pool's jobs now, found with the placement engine's filter, rank and divide steps.
 
-A pool obeys its placement's filters, tolerations, weights and fallbacks (`JOB_POOL_FIELDS`), but not its counts.
+A pool obeys its placement's filters, affinity, tolerations, weights and fallbacks (`JOB_POOL_FIELDS`), not its counts.
 """
 
 from datetime import UTC, datetime
@@ -34,8 +34,12 @@ class EligibleClusters:
         result.keep(~columns.health.has_any(["Unmonitored"]), "NoAgent", "")
         result.keep(~columns.health.has_any(["Unreachable"]), "Unreachable", "")
         result.keep(~columns.named(blocked), "JobsRefused", "")
+        references = indexes.references(pool, now)
         candidates = rank_candidates(
-            columns, query, filter_clusters(columns, query, datetime.fromtimestamp(now, UTC), result)
+            columns,
+            query,
+            references,
+            filter_clusters(columns, query, datetime.fromtimestamp(now, UTC), references, result),
         )
         self.rejected = result.rejected
         self._columns, self._rows, self._tiers = columns, candidates.rows, candidates.tier

@@ -7,7 +7,9 @@ from registry.core import Core
 from registry.delivery.authorization import ClusterSets
 from registry.delivery.job_pools.records import CLUSTER_JOBS, POOL, TEMPLATE, ClusterJobsRecord, PoolRecord
 from registry.fleet.records import ClusterRecord
+from registry.placement.references import References
 from registry.scheduling.records import PLACEMENT, placement_key
+from registry.scheduling.references import references_of
 from registry.scheduling.reservations import Reservations
 
 
@@ -76,6 +78,11 @@ class PoolIndexes:
         if placement is None or placement.cluster_sets is None:
             return own.cluster_sets
         return tuple(filter(own.include_set, placement.cluster_sets))
+
+    def references(self, pool: PoolRecord, now: float) -> References:
+        """What its placement, which must exist, refers to."""
+        placement = self.placements[pool.placement_key]
+        return references_of(self._reservations, placement.rules, placement.team_sets, now)
 
     def _records(self, keys: Iterable[str]) -> list[ClusterJobsRecord]:
         return [self.cluster_jobs[key] for key in sorted(keys)]

@@ -49,6 +49,12 @@ class NodeColumns:
         """Whether each row's node sizes are known."""
         return self._width.read(rows) > 0
 
+    def most_on_one(self, rows: Ints, resource: str) -> Ints:
+        """The most that one node of each row has free, before reservations. Unlimited where sizes are unknown."""
+        width = self._width.read(rows)
+        most = self._groups.read(resource, rows, int(width.max(initial=1))).max(axis=1, initial=0)
+        return np.where(width > 0, most, UNLIMITED)
+
     def lower_to_fit(self, fit: Ints, rows: Ints, needs: Mapping[str, int]) -> None:
         """Lower each row's `fit` to what its nodes take."""
         width = self._width.read(rows) * (fit > 0)

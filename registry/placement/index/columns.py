@@ -20,6 +20,7 @@ from sortedcontainers import SortedList
 
 from registry.placement.capacity.totals import NO_RESERVATION, Reservation, RoomColumns
 from registry.placement.cluster_info import ClusterInfo
+from registry.placement.expressions.results import ExpressionResults
 from registry.placement.storage.cells import ArrayT, Cells, Coded, Extent, Ints, Mask
 from registry.placement.storage.tables import TextTable
 from registry.placement.taints import TaintColumns, TaintEffects, Tolerations
@@ -134,6 +135,7 @@ class FleetColumns(FleetReader):
         self.labels = TextTable(extent)
         self.claims = TextTable(extent)
         self.taints = TaintColumns(extent)
+        self.expressions = ExpressionResults(self.infos)
         self._room = RoomColumns(extent, self.row_of)
         self._reservations: dict[str, Reservation] = {}
         self._outdated: dict[str, Reservation] = {}
@@ -328,6 +330,7 @@ class FleetColumns(FleetReader):
         self.labels.change(row, old.labels, new.labels)
         self.claims.change(row, old.claims, new.claims)
         self.taints.change(row, old.taints, new.taints)
+        self.expressions.change(row, old, new)
         self._room.change(row, old, new, before, after)
 
 

@@ -7,6 +7,7 @@ from fastapi import Response
 from pydantic import Field, PlainValidator
 
 from registry.fleet.records import ClusterRecord
+from registry.scheduling.queries import evaluate_in_turns
 from registry.schema.base import Count, Input, Model
 from registry.schema.errors import Conflict, Forbidden, Refusal
 from registry.schema.names import DnsLabel
@@ -76,6 +77,9 @@ class GeneratorRequest(Model):
 )
 async def generate_argo_parameters(context: Context, request: GeneratorRequest) -> Response:
     """One parameter set for each cluster that a query or a standing placement chooses. An unmet one is a 409."""
+    wanted = request.input.parameters
+    if isinstance(wanted, GeneratorQuery) and wanted.expression:
+        await evaluate_in_turns(context.core, wanted.expression, context.user.actor)
     chosen, with_claims = await context.core.fair_queue.run(context.user.actor, lambda: _choose(context, request))
     results = (_parameter_set(cluster, replicas, with_claims) for cluster, replicas in chosen)
     return Stream(context, json_array(context, results, b'{"output":{"parameters":', lambda: b"}}"), JSON)
@@ -98,7 +102,7 @@ def _choose(context: RequestContext, request: GeneratorRequest) -> tuple[list[tu
             explain=False,
             include=[],
         )
-        answer, include = core.cluster_index.place(query, context.user.cluster_sets), wanted.include
+        answer, include = context.registry.queries.answer(query, context.user), wanted.include
     if not answer.satisfied:
         raise Conflict(f"the placement cannot be met ({answer.reason}): {answer.message}", code="Unsatisfied")
     chosen = []

@@ -5,6 +5,7 @@ import time
 from fastapi import Response
 
 from registry.placement.engine import raise_if_search_gave_up
+from registry.scheduling.queries import evaluate_in_turns
 from registry.schema.placement import PlacementAnswer, PlacementQuery
 from registry.web.context import Context
 from registry.web.guard import FastPathRoute, guarded_router
@@ -32,8 +33,10 @@ async def query_placement(context: Context, query: PlacementQuery) -> Response:
 
     def answer() -> Response:
         started = time.perf_counter()
-        placed = core.cluster_index.place(query, user.cluster_sets)
+        placed = context.registry.queries.answer(query, user)
         context.registry.metrics.query_seconds.observe(time.perf_counter() - started)
         return reply(raise_if_search_gave_up(query, placed))
 
+    if query.expression:
+        await evaluate_in_turns(core, query.expression, user.actor)
     return await core.fair_queue.run(user.actor, answer)

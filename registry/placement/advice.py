@@ -1,0 +1,115 @@
+"""For a query that is not met: the one thing to change so that more clusters are eligible.
+
+A name that no cluster has comes first (`spelling.py`). Otherwise it is the last rule that alone keeps clusters out,
+since those passed all the earlier ones. That is checked by filtering again without the rule.
+"""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import partial
+
+import numpy as np
+
+from registry.placement.capacity.totals import RoomColumns
+from registry.placement.eligibility import DescribeRows, FilterResult, filter_clusters, free_amounts
+from registry.placement.index.columns import FleetReader
+from registry.placement.references import References
+from registry.placement.spelling import Vocabulary, did_you_mean
+from registry.placement.storage.cells import Ints, Mask
+from registry.schema.placement import PlacementQuery
+from registry.schema.quantities import format_quantity, parse_resources
+
+_MAX_RULES_TRIED = 3
+_ROOM = "InsufficientRoom"
+_CAUSES = {
+    "Pending": "membership",
+    "Revoked": "membership",
+    "ClusterSetMismatch": "clusterSets",
+    "NotNamed": "clusters",
+    "Excluded": "excludeClusters",
+    "LabelMismatch": "labelSelector",
+    "ClaimMismatch": "claimSelector",
+    "AnyOfMismatch": "anyOf",
+    "VersionMismatch": "kubernetesVersion",
+    "MissingApi": "requiredApis",
+    "ExpressionMismatch": "expression",
+    "AffinityMismatch": "affinity",
+    "AntiAffinityConflict": "antiAffinity",
+    "UntoleratedTaint": "tolerations",
+    "ZeroWeight": "weights",
+    "MissingSpreadKey": "spread",
+    _ROOM: "the room needed",
+}
+_Refilter = Callable[[FilterResult], object]
+
+
+class _Trial(FilterResult):
+    """For filtering again, among some clusters only and perhaps without one step."""
+
+    def __init__(self, fleet: FleetReader, among: Mask, *, left_out: int = 0, explain: bool = False) -> None:
+        super().__init__(fleet, None, explain)
+        self.remaining, self.count_remaining = among, int(np.count_nonzero(among))
+        self._left_out = left_out
+
+    def keep(self, passed: Mask, reason: str, describe: DescribeRows | str) -> None:
+        super().keep(passed if self.steps + 1 != self._left_out else self.remaining, reason, describe)
+
+
+def how_to_widen(
+    fleet: FleetReader, query: PlacementQuery, now: datetime, references: References, filtered: FilterResult
+) -> str:
+    if not filtered.rejections:
+        return "add clusters"
+    refilter = partial(filter_clusters, fleet, query, now, references)
+    _, reason, before, after = filtered.rejections[-1]
+    advice = None
+    if not filtered.count_remaining and reason == _ROOM:
+        advice = next(_too_large(fleet, query, np.flatnonzero(before & ~after)), None)
+    elif not filtered.count_remaining:
+        advice = next(Vocabulary(fleet, filtered.visible).unknown_names(query), None)
+    counts = ", ".join(f"{n} {reason}" for reason, n in sorted(filtered.rejected.items(), key=lambda item: -item[1]))
+    return f"{advice or _rule_to_change(fleet, filtered, refilter)} (rejected: {counts})"
+
+
+def _rule_to_change(fleet: FleetReader, filtered: FilterResult, refilter: _Refilter) -> str:
+    for step, reason, before, after in filtered.rejections[::-1][:_MAX_RULES_TRIED]:
+        without = _Trial(fleet, before & ~after, left_out=step)
+        if step != filtered.steps:  # No rule comes after the last.
+            refilter(without)
+        if without.count_remaining:
+            return f"{_remedy(reason)}, which alone keeps out {_example(fleet, without.remaining, refilter)}"
+    _, reason, before, after = filtered.rejections[-1]
+    return f"{_remedy(reason)} first: more than one rule keeps out {_example(fleet, before & ~after, refilter)}"
+
+
+def _remedy(reason: str) -> str:
+    return f"change {_CAUSES.get(reason, 'the rule behind ' + reason)}"
+
+
+def _example(fleet: FleetReader, kept_out: Mask, refilter: _Refilter) -> str:
+    """These clusters, with what `explain` says of the first."""
+    names = fleet.names_of(kept_out.nonzero()[0])
+    first, only = min(names), np.zeros_like(kept_out)
+    only[fleet.rows_of([first])] = True
+    refilter(trial := _Trial(fleet, only, explain=True))
+    [(_, _, [cause])] = trial.verdicts
+    return f"{first if len(names) == 1 else f'{len(names)} clusters, such as {first}'}: {cause}"
+
+
+def _too_large(fleet: FleetReader, query: PlacementQuery, rows: Ints) -> Iterator[str]:
+    """A request that by itself fits on none of these clusters, which passed every other rule."""
+    for resource, need in parse_resources(query.requests).items():
+        in_total = free_amounts(fleet, resource, rows)
+        if need and in_total.max() < 0:
+            reported = set().union(*(info.available for info in fleet.infos_of(rows)))
+            yield f"requests: no matching cluster reports {resource}{did_you_mean(resource, reported)}"
+        on_a_node = fleet.read_room(rows, partial(_most_on_a_node, resource))
+        if need and (most := int(np.minimum(in_total, on_a_node).max())) < need:
+            # Where nodes have more, reservations or the want of node sizes leave only the totals to go by.
+            where = "largest node" if most == on_a_node.max() else "roomiest cluster"
+            needs, has = (format_quantity(amount, resource) for amount in (need, most))
+            yield f"requests: a replica needs {needs} of {resource}, and the {where} has {has} free"
+
+
+def _most_on_a_node(resource: str, room: RoomColumns, rows: Ints) -> Ints:
+    return room.nodes.most_on_one(rows, resource)
