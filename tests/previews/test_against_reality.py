@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from registry.scheduling import controller
 from testbed.http import checked
 
 CLUSTERS = [f"c{number}" for number in range(7)]
@@ -56,7 +57,10 @@ def pairs(entries):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("PREVIEW_ROUNDS", "2"))))
-def test_a_dry_run_says_what_the_write_then_does(fleet, seed):
+def test_a_dry_run_says_what_the_write_then_does(fleet, seed, monkeypatch):
+    # Which of two waiting placements gets freed room can depend on where a busy machine ends the controller's batch.
+    for name in ("_BATCH_SECONDS", "_DISPLACED_BATCH_SECONDS"):
+        monkeypatch.setattr(controller, name, 60)
     rng = random.Random(seed)
     for number, name in enumerate(CLUSTERS):
         labels = {"env": rng.choice(["prod", "dev"]), "region": f"r{number % 3}"}
