@@ -151,6 +151,9 @@ def _waits(preview: DrainPreview, cluster: Cluster) -> list[str]:
 
 def _conclude(preview: DrainPreview) -> bool:
     """Say how the drain ended, and return whether the cluster is drained."""
+    if "works" not in preview.model_fields_set:
+        note(f"the placements have left {preview.cluster}; this registry is too old to say whether their works have")
+        return True
     if _count_works(preview, "Stranded"):
         note(f"cluster {preview.cluster} still runs works that have nowhere to go: {_name_works(preview, 'Stranded')}")
         return False
