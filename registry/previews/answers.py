@@ -13,10 +13,10 @@ from registry.fleet.dry_run import DryRun
 from registry.fleet.records import CLUSTER
 from registry.fleet.view import Change
 from registry.identity.callers import User
-from registry.previews.forecast import clusters_holding, removals_after
 from registry.previews.simulation import Simulation, Steps, Versions
 from registry.previews.simulator import Simulator
 from registry.previews.volumes import Volumes
+from registry.previews.works import clusters_of, removals_after
 from registry.scheduling.records import PLACEMENT
 from registry.schema.base import Model
 from registry.schema.previews import (
@@ -136,8 +136,8 @@ class _Answer:
             yield
         for key in sorted(works):
             if work := indexes.works.get(key):
-                yield from self._add_removals(work, work)
-                held = clusters_holding(indexes, key)
+                yield from self._add_removals(work, work, None)
+                held = clusters_of(indexes, key)
                 yield from self._add(self._orphaned, work, [name for name in held if not simulation.cluster(name)])
             yield
 
@@ -149,9 +149,9 @@ class _Answer:
                 continue
             if key in deletions:
                 listed = self._removals if deletions[key].action == "Remove" else self._orphaned
-                yield from self._add(listed, old, clusters_holding(self._indexes, key))
+                yield from self._add(listed, old, clusters_of(self._indexes, key))
             elif new := written[key]:
-                yield from self._add_removals(old, new)
+                yield from self._add_removals(old, new, "handover_seconds" in new.rollout.model_fields_set)
 
     def encode(self, **more: object) -> bytes:
         unlisted = Unlisted(
@@ -181,12 +181,13 @@ class _Answer:
             namespace=namespace, name=name, satisfied=_is_satisfied(versions), before=before, after=after
         )
 
-    def _add_removals(self, old: WorkRecord, new: WorkRecord) -> Steps:
+    def _add_removals(self, old: WorkRecord, new: WorkRecord, handover_stated: bool | None) -> Steps:
         """Those that are under way already do not follow from this change."""
         indexes, simulation = self._indexes, self._simulation
-        anyway = removals_after(indexes, old, indexes.placements.get(old.placement_key))
-        after = removals_after(indexes, new, simulation.placement(new.placement_key), simulation.clusters)
-        return self._add(self._removals, old, set(after).difference(anyway))
+        anyway = removals_after(indexes, old, indexes.placements.get(old.placement_key), {})
+        placement = simulation.placement(new.placement_key)
+        after = removals_after(indexes, new, placement, simulation.clusters, handover_stated=handover_stated)
+        return self._add(self._removals, old, after - anyway)
 
     def _add(self, listed: _BoundedList, work: WorkRecord, clusters: Iterable[str]) -> Steps:
         for name in sorted(clusters):

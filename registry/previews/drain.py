@@ -6,16 +6,16 @@ from functools import partial
 
 from registry.core import Core
 from registry.delivery.indexes import WorkIndexes
-from registry.delivery.records import AssignmentRecord, work_of
+from registry.delivery.records import AssignmentRecord
 from registry.delivery.serializers import WorkSerializer
 from registry.fleet.cluster_index import cluster_info_of
 from registry.identity.callers import User
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.engine import toleration_ends
-from registry.previews.forecast import removals_after
 from registry.previews.simulation import Simulation
 from registry.previews.simulator import Simulator
 from registry.previews.volumes import Volumes
+from registry.previews.works import removals_after, works_on
 from registry.scheduling.placements import Placements
 from registry.scheduling.reconciler import is_drained
 from registry.scheduling.records import PlacementRecord
@@ -85,7 +85,7 @@ class DrainPreviews:
         self, cluster: str, user: User, simulation: Simulation
     ) -> Generator[None, None, tuple[list[DrainedWork], dict[DrainOutcome, int]]]:
         listed, unlisted = list[DrainedWork](), Counter[DrainOutcome]()
-        for key, assignment in sorted(self._assignments_on(cluster).items()):
+        for key, assignment in sorted(works_on(self._indexes, cluster).items()):
             outcome, message = self._outcome(key, assignment, simulation)
             namespace, name = key.split("/")
             work = self._indexes.works.get(key)
@@ -96,7 +96,7 @@ class DrainPreviews:
                         name=name,
                         outcome=outcome,
                         volumes=self._volumes.of(key, cluster),
-                        message=message,
+                        message=message or self._serializer.cluster_note(key, assignment, user) or None,
                     )
                 )
             else:
@@ -104,16 +104,11 @@ class DrainPreviews:
             yield
         return listed, dict(unlisted)
 
-    def _assignments_on(self, cluster: str) -> dict[str, AssignmentRecord]:
-        """By work: what the cluster should run, even if it has no agent, and what it has yet to confirm removed."""
-        assignments = ((key, self._indexes.assignments[key]) for key in self._indexes.assignment_keys(cluster))
-        return {work_of(key): assignment for key, assignment in assignments}
-
     def _outcome(
         self, key: str, assignment: AssignmentRecord, simulation: Simulation
     ) -> tuple[DrainOutcome, str | None]:
         work = self._indexes.works.get(key)
-        if work is None or assignment.action != "Apply":
+        if work is None or work.deleted_at or assignment.action != "Apply":
             return "Leaves", None
         placement = simulation.placement(work.placement_key)
         if assignment.cluster in removals_after(self._indexes, work, placement, simulation.clusters):

@@ -7,7 +7,7 @@ from registry.cli.main import run
 from registry.delivery.reconciler import reconcile
 from registry.delivery.records import work_of
 from testbed.http import checked
-from tests.delivery.harness import Desk
+from tests.delivery.harness import Desk, outcome
 from tests.scheduling.conftest import Scene
 
 CONFIG_MAP = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}
@@ -20,6 +20,8 @@ class Fleet(Scene):
     def __init__(self, api):
         super().__init__(api)
         self.desk = Desk(api.http)
+        self.workers = []
+        """Members that carry out every order at once."""
 
     def work(self, name="web", *manifests, **fields):
         self.desk.put(*manifests or [CONFIG_MAP], name=name, **{"placement": name} | fields)
@@ -32,10 +34,17 @@ class Fleet(Scene):
             works = {key for key, _ in indexes.works.items()} | {work_of(key) for key, _ in indexes.assignments.items()}
             await asyncio.gather(*(fleet.write(partial(reconcile, indexes=indexes, key=key)) for key in works))
 
+        async def workers_with_orders():
+            unanswered = (each for key, each in indexes.assignments.items() if not indexes.current_status(key, each))
+            clusters = {each.cluster for each in unanswered if each.cluster in indexes.clusters}
+            return [worker for worker in self.workers if worker.name in clusters]
+
         settled_at = None
         while settled_at != fleet.revision:
             settled_at = fleet.revision
             super().settle()
+            for worker in self.api.on_loop(workers_with_orders):
+                checked(worker.send(*map(outcome, worker.poll()["items"])))
             self.api.on_loop(reconcile_works)
 
     def preview(self, method, path, body=None, http=None, **params):

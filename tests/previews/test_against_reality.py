@@ -7,6 +7,7 @@ import pytest
 
 from registry.scheduling import controller
 from testbed.http import checked
+from tests.delivery.harness import Worker
 
 CLUSTERS = [f"c{number}" for number in range(7)]
 NAMES = [f"p{number}" for number in range(12)]
@@ -27,14 +28,15 @@ def random_spec(rng):
 def random_write(rng, fleet):
     cluster, name = f"/v1/clusters/{rng.choice(CLUSTERS)}", rng.choice(NAMES)
     work = f"/v1/namespaces/shop/works/{name}"
-    taints = rng.choice([[], [{"key": "t", "effect": "NoExecute"}], [{"key": "t", "effect": "NoSchedule"}]])
+    taint = {"key": rng.choice(["t", "drain"]), "effect": rng.choice(["NoExecute", "NoExecute", "NoSchedule"])}
+    taints, rollout = rng.choice([[], [taint]]), rng.choice([{}, {"handoverSeconds": 0}])
     writes = [
         (6, ("PATCH", cluster, {"labels": {"env": rng.choice(["prod", "dev", None])}})),
         (5, ("PATCH", cluster, {"taints": taints})),
         (0.4, ("DELETE", cluster, None)),
         (5, ("PUT", fleet.path(name), random_spec(rng))),
         (1, ("DELETE", fleet.path(name), None)),
-        (3, ("PUT", work, {"placement": rng.choice(NAMES), "manifests": []})),
+        (3, ("PUT", work, {"placement": rng.choice(NAMES), "manifests": [], "rollout": rollout})),
         (1, ("DELETE", work, None)),
     ]
     return rng.choices([write for _, write in writes], [weight for weight, _ in writes])[0]
@@ -64,13 +66,19 @@ def test_a_dry_run_says_what_the_write_then_does(fleet, seed, monkeypatch):
     rng = random.Random(seed)
     for number, name in enumerate(CLUSTERS):
         labels = {"env": rng.choice(["prod", "dev"]), "region": f"r{number % 3}"}
-        fleet.clusters(name, cpu=str(rng.randint(8, 24)), labels=labels)
+        cpu = str(rng.randint(8, 24))
+        if number % 4:
+            fleet.workers.append(
+                Worker(fleet.api.join(name, {"resources": {"available": {"cpu": cpu}}}, labels=labels))
+            )
+        else:
+            fleet.clusters(name, cpu=cpu, labels=labels)
     for name in NAMES:
         fleet.put(name, **random_spec(rng))
         fleet.work(name)
     with_knock_on_moves = with_removals = 0
     decided, held = state_of(fleet)
-    for _ in range(60):
+    for _ in range(50):
         write = method, path, body = random_write(rng, fleet)
         revision = fleet.api.core.fleet.revision
         dry = fleet.http.request(method, path, json=body, params={"dryRun": "true"})

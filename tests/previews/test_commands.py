@@ -137,7 +137,7 @@ def test_a_person_is_asked_first_and_a_script_is_not(fleet, cli, spec, requests)
     assert requests == ["GET", "PATCH", "PUT", "DELETE"]
 
 
-def test_a_rebalance_that_takes_a_work_off_a_cluster_asks_too(fleet, cli):
+def test_a_rebalance_or_apply_that_takes_a_work_off_a_cluster_asks_too(fleet, cli, tmp_path):
     fleet.clusters("a")
     fleet.put(maxClusters=1, prefer=[{"weight": 1, "labelSelector": "fast"}])
     fleet.work()
@@ -146,6 +146,13 @@ def test_a_rebalance_that_takes_a_work_off_a_cluster_asks_too(fleet, cli):
         with terminal(typed) as shown:
             assert run(["placements", "rebalance", "web"]) == code
         assert ("removed from a: web" in shown[0], list(fleet.shares())) == (True, [where])
+    fleet.put("other", clusters=["a"])
+    manifest = tmp_path / "claim.json"
+    manifest.write_text(json.dumps(CLAIM))
+    fleet.settle()
+    with terminal("n\n") as shown:
+        assert run(["apply", "web", "-f", str(manifest), "--placement", "other"]) == 1
+    assert ("REMOVED FROM" in shown[0], fleet.desk.get()["spec"]["placement"]) == (True, "web")
 
 
 def test_a_registry_that_knows_no_dry_run_is_not_written_to(fleet, cli, spec, monkeypatch):

@@ -9,8 +9,9 @@ from registry.cli.commands.works import DEFAULT_WAIT_SECONDS, Goal, wait_for
 from registry.cli.connection import connected
 from registry.cli.editing import find
 from registry.cli.manifest_files import read_work_files
-from registry.cli.options import Name, Timeout, namespace_option
+from registry.cli.options import Name, Timeout, Yes, namespace_option
 from registry.cli.output import Format, Output, dump, show, show_done
+from registry.cli.previews import Review
 from registry.cli.terminal import note, say
 from registry.cli.workload_needs import warn_of_disagreement
 from registry.client import works
@@ -34,6 +35,7 @@ def apply(
     namespace: Annotated[str | None, namespace_option("Default: the manifests' own, else default.")] = None,
     placement: Annotated[str | None, typer.Option(help="Default: the work's present one, else NAME.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what each cluster would get.")] = False,
+    yes: Yes = False,
     wait: Annotated[bool, typer.Option("--wait", help="Wait until it is available everywhere.")] = False,
     timeout: Timeout = DEFAULT_WAIT_SECONDS,
     output: Output = Format.TABLE,
@@ -56,7 +58,10 @@ def apply(
     if dry_run:
         _show_preview(client.preview_work(namespace, name, spec), output)
         return
-    work = client.put_work(namespace, name, spec, if_match=old.etag if old else None)
+    call = works.put_work(namespace, name, spec, if_match=old.etag if old else None)
+    if old:
+        Review(client, yes=yes).write(call)
+    work = client.send(call)
     verb = "created" if not old else "unchanged" if old.value.generation == work.generation else "updated"
     for condition in work.status.conditions:
         if condition.type == "Placed" and condition.status != "True":
