@@ -5,7 +5,7 @@ from types import MappingProxyType
 
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.records import AssignmentRecord, WorkRecord, assignment_key, work_of
-from registry.delivery.shares import desired_shares, is_draining, is_scaled_to_zero
+from registry.delivery.shares import amount, desired_shares, is_draining, is_scaled_to_zero
 from registry.fleet.records import ClusterRecord
 from registry.scheduling.records import PlacementRecord
 
@@ -28,16 +28,17 @@ def removals_after(
 
     # As if the placement had just been decided.
     shares = desired_shares(indexes, work.replace(placed_at=None), placement, cluster_of)
-    live = {each.cluster for _, each in indexes.assignments_of(work.key) if each.action == "Apply"}
+    live = {each.cluster: each for _, each in indexes.assignments_of(work.key) if each.action == "Apply"}
     leaving = [
         cluster
-        for cluster in map(cluster_of, sorted(live - shares.keys()))
+        for cluster in map(cluster_of, sorted(live.keys() - shares.keys()))
         if cluster and cluster.membership == "Member" and cluster.source == "Agent"
     ]
     if not leaving:
         return []
     agents = {name for name in shares if (cluster := cluster_of(name)) and cluster.source == "Agent"}
-    replaced = any(shares[name] != 0 for name in agents) and shares.keys() - live <= agents
+    growing = {name for name, share in shares.items() if name not in live or _takes_over(work, live[name], share)}
+    replaced = any(shares[name] != 0 for name in agents) and growing <= agents
     if handover_stated is None:
         handover_stated = indexes.facts(work.key, indexes.works[work.key].generation).handover_stated
     all_go = replaced or handover_stated or is_scaled_to_zero(placement)
@@ -57,6 +58,12 @@ def works_on(indexes: WorkIndexes, cluster: str) -> list[tuple[str, AssignmentRe
     """The key and assignment of each work that the cluster's agent runs, or has yet to confirm the removal of."""
     assigned = ((work_of(key), indexes.assignments[key]) for key in sorted(indexes.assignment_keys(cluster)))
     return [(work, assignment) for work, assignment in assigned if _is_held(indexes, assignment)]
+
+
+def _takes_over(work: WorkRecord, assignment: AssignmentRecord, share: int | None) -> bool:
+    """Whether its share would grow, or has grown in a handover that is still going on."""
+    marked = work.handover_since is not None and (assignment.taking_over_since or 0) >= work.handover_since
+    return marked or amount(share) > amount(assignment.replicas)
 
 
 def _is_held(indexes: WorkIndexes, assignment: AssignmentRecord) -> bool:

@@ -25,10 +25,10 @@ def random_spec(rng):
     return spec
 
 
-def random_write(rng, fleet):
+def random_write(rng, fleet, taint_key):
     cluster, name = f"/v1/clusters/{rng.choice(CLUSTERS)}", rng.choice(NAMES)
     work = f"/v1/namespaces/shop/works/{name}"
-    taint = {"key": rng.choice(["t", "drain"]), "effect": rng.choice(["NoExecute", "NoExecute", "NoSchedule"])}
+    taint = {"key": taint_key, "effect": rng.choice(["NoExecute", "NoExecute", "NoSchedule"])}
     taints, rollout = rng.choice([[], [taint]]), rng.choice([{}, {"handoverSeconds": 0}])
     writes = [
         (6, ("PATCH", cluster, {"labels": {"env": rng.choice(["prod", "dev", None])}})),
@@ -64,13 +64,14 @@ def test_a_dry_run_says_what_the_write_then_does(fleet, seed, monkeypatch):
     for name in ("_BATCH_SECONDS", "_DISPLACED_BATCH_SECONDS"):
         monkeypatch.setattr(controller, name, 60)
     rng = random.Random(seed)
+    # A drain towards a cluster with no agent ends only after minutes, when the handover runs out.
+    all_have_agents = seed % 2 == 0
     for number, name in enumerate(CLUSTERS):
         labels = {"env": rng.choice(["prod", "dev"]), "region": f"r{number % 3}"}
         cpu = str(rng.randint(8, 24))
-        if number % 4:
-            fleet.workers.append(
-                Worker(fleet.api.join(name, {"resources": {"available": {"cpu": cpu}}}, labels=labels))
-            )
+        if all_have_agents or number % 4:
+            member = fleet.api.join(name, {"resources": {"available": {"cpu": cpu}}}, labels=labels)
+            fleet.workers.append(Worker(member))
         else:
             fleet.clusters(name, cpu=cpu, labels=labels)
     for name in NAMES:
@@ -79,7 +80,7 @@ def test_a_dry_run_says_what_the_write_then_does(fleet, seed, monkeypatch):
     with_knock_on_moves = with_removals = 0
     decided, held = state_of(fleet)
     for _ in range(50):
-        write = method, path, body = random_write(rng, fleet)
+        write = method, path, body = random_write(rng, fleet, "drain" if all_have_agents else "t")
         revision = fleet.api.core.fleet.revision
         dry = fleet.http.request(method, path, json=body, params={"dryRun": "true"})
         assert fleet.api.core.fleet.revision == revision

@@ -133,7 +133,7 @@ def test_a_person_is_asked_first_and_a_script_is_not(fleet, cli, spec, requests)
     requests.clear()
     cli("clusters", "taint", "b", "gone:NoExecute")
     cli("placements", "put", "web", "-f", spec, code=3)
-    cli("works", "remove", "web")
+    cli("placements", "remove", "web")
     assert requests == ["GET", "PATCH", "PUT", "DELETE"]
 
 
