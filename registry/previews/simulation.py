@@ -87,15 +87,19 @@ class Simulation:
             taints = tuple(taint.replace(time_added=None) if of(taint) else taint for taint in cluster.taints)
             self.set_cluster(name, cluster.replace(taints=taints))
 
-    def catch_up(self) -> None:
-        """Where a changed placement has also really changed, give back its new reservation in place of its old."""
-        if self._caught_up_to != self._fleet.revision:
+    def catch_up(self) -> bool:
+        """Where a changed placement has also really changed, give back its new reservation in place of its old.
+
+        Returns whether the fleet has changed since the last call.
+        """
+        if behind := self._caught_up_to != self._fleet.revision:
             self._caught_up_to = self._fleet.revision
             live = self._live.table.get
             for key, replaced in self._replaced.items():
                 if live(key) is not replaced:
                     self._what_if.replace(live(key), replaced)
                     self._replaced[key] = live(key)
+        return behind
 
     def settle(self) -> Steps:
         for _ in range(_MAX_ROUNDS):

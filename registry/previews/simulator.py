@@ -39,10 +39,13 @@ class Simulator:
         while True:
             async with self._turn:
                 await asyncio.sleep(_PAUSE_SECONDS)
-                simulation.catch_up()
+                was_behind = simulation.catch_up()
                 deadline = time.monotonic() + _TURN_SECONDS
                 try:
                     next(steps)
+                    if was_behind:
+                        # That step also brought the overlay up to date, which in a busy fleet could use up every turn.
+                        deadline = time.monotonic() + _TURN_SECONDS
                     while time.monotonic() < deadline:
                         next(steps)
                 except StopIteration as finished:
