@@ -170,9 +170,9 @@ def test_events_explain_only_the_step_that_a_pod_is_at():
     ("uptime", "restarts", "fields", "too_early"),
     [
         (1, 0, {}, True),
-        (3, 0, {}, False),
+        (5, 0, {}, False),
         (1, 0, {"readinessProbe": {"tcpSocket": {}}}, False),
-        (1, 0, {"restart": "Never"}, False),
+        (1, 0, {"restart": "Never"}, True),
         (9, 1, {}, True),
         (10, 1, {}, False),
     ],
@@ -180,6 +180,19 @@ def test_events_explain_only_the_step_that_a_pod_is_at():
 def test_a_container_has_to_stay_up_for_a_moment(uptime, restarts, fields, too_early):
     status = container(running={"startedAt": at(NOW - uptime)}, restarts=restarts)
     assert problems.started_just_now(pod(status, **fields), NOW) == too_early
+
+
+def test_a_container_that_has_just_ended_is_not_trusted_though_its_workload_still_counts_it():
+    ended = [pod(container(terminated=ERROR | {"finishedAt": at(NOW - ago)})) for ago in (1, 10)]
+    assert [problems.started_just_now(each, NOW) for each in ended] == [True, False]
+
+
+def test_a_refusal_lasts_from_the_first_failed_attempt_until_a_pod_is_created():
+    reasons = "FailedCreate", "SuccessfulCreate", "FailedCreate", "Other", "FailedCreate"
+    events = [{"reason": reason, "message": f"try {n}", "firstTimestamp": at(n)} for n, reason in enumerate(reasons)]
+    refusal = problems.of_creation_events(events)
+    assert (str(refusal), refusal.failing_at) == ("FailedCreate: try 4", 2 + 15)
+    assert problems.of_creation_events(events[:2]) is None
 
 
 @pytest.mark.parametrize(

@@ -118,12 +118,9 @@ class Inspector:
             return problems.of_refusal(failure, failure.get("lastTransitionTime"))
         # Other kinds say it only in events, which outlive their cause. A pod that is starting shows that it is over.
         if missing and pods.selector and not pods.replica_set and survey.ready + survey.unschedulable == survey.active:
-            attempts = [
-                each for each in self._events(live) if each.get("reason") in ("FailedCreate", "SuccessfulCreate")
-            ]
-            if attempts and attempts[-1]["reason"] == "FailedCreate":
-                survey.unschedulable += missing
-                return problems.of_refusal(attempts[-1], attempts[-1].get("firstTimestamp"))
+            refusal = problems.of_creation_events(self._events(live))
+            survey.unschedulable += missing if refusal else 0
+            return refusal
         return None
 
     def _with_cause(self, live: Object, health: Health, survey: Survey, *, certain: bool) -> Health:

@@ -39,7 +39,7 @@ _GRACE_OF_EVENTS = {
     "Unhealthy": math.inf,  # A slow start fails its probes too.
 }
 _CRASH_LOOP_RESTARTS = 2
-_START_SECONDS = 3
+_START_SECONDS = 5
 _RESTART_SECONDS = 10
 
 
@@ -99,7 +99,8 @@ def of_events(pod: Object, events: list[Object]) -> Problem | None:
             return Problem(reason, subject, message, _starting_since(pod) + _GRACE_OF_EVENTS[reason])
     if unready:
         role, status = unready[0]
-        return Problem("NotReady", f"{subject}, {role} {status.get('name')}", "it is running, but is not ready yet")
+        detail = "it is still running" if role == "init container" else "it is running, but is not ready yet"
+        return Problem("NotReady", f"{subject}, {role} {status.get('name')}", detail)
     if (ready := condition(pod, "Ready", "False")) and ready.get("reason") == "ReadinessGatesNotReady":
         return Problem(ready["reason"], subject, ready.get("message", ""))
     return None
@@ -108,10 +109,14 @@ def of_events(pod: Object, events: list[Object]) -> Problem | None:
 def started_just_now(pod: Object, now: float) -> bool:
     """Whether it is too early to trust that the pod is ready. With no readiness probe, it is ready until it crashes."""
     probed = {each["name"] for each in entries(pod, "spec", "containers") if each.get("readinessProbe")}
-    return dig(pod, "spec", "restartPolicy") == "Always" and any(
-        _restarted_just_now(status, now) or (status.get("name") not in probed and _uptime(status, now) < _START_SECONDS)
-        for status in entries(pod, "status", "containerStatuses")
-    )
+    for status in entries(pod, "status", "containerStatuses"):
+        # The workload's count of ready pods lags, so it may still include a container that has just ended.
+        ended_at = seconds(dig(_last_end(status), "finishedAt"))
+        if _restarted_just_now(status, now) or now - ended_at < _RESTART_SECONDS:
+            return True
+        if status.get("name") not in probed and _uptime(status, now) < _START_SECONDS:
+            return True
+    return False
 
 
 def last_exit(pod: Object) -> Exit | None:
@@ -186,3 +191,14 @@ def _has_exec_probe(pod: Object) -> bool:
 def of_refusal(found: Object, since: object) -> Problem:
     """From a condition or an event that says that a controller cannot create pods: quota, admission or permissions."""
     return Problem(explain(found), failing_at=seconds(since) + REFUSAL_GRACE_SECONDS)
+
+
+def of_creation_events(events: list[Object]) -> Problem | None:
+    """From a workload's events, oldest first. Each attempt has its own, so the time runs from the first refusal."""
+    refusals: list[Object] = []
+    for event in events:
+        if event.get("reason") == "SuccessfulCreate":
+            refusals.clear()
+        elif event.get("reason") == "FailedCreate":
+            refusals.append(event)
+    return of_refusal(refusals[-1], refusals[0].get("firstTimestamp")) if refusals else None
