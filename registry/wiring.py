@@ -21,6 +21,7 @@ from registry.delivery.placement_guard import PlacementGuard
 from registry.delivery.quotas import WorkQuota
 from registry.delivery.revisions import SpecRevisions
 from registry.delivery.serializers import WorkSerializer
+from registry.delivery.unschedulable import UnschedulableController
 from registry.delivery.works import Works
 from registry.fleet.rate_limits import RequestBudgets
 from registry.fleet.retention import enforce_retention
@@ -32,6 +33,7 @@ from registry.previews.volumes import Volumes
 from registry.scheduling.failover import FailoverPolicy
 from registry.scheduling.placements import Placements
 from registry.scheduling.queries import Queries
+from registry.scheduling.quotas import NamespaceQuotas
 from registry.scheduling.reconciler import PlacementReconciler
 from registry.scheduling.reservations import Reservations
 from registry.scheduling.scheduler import Scheduler
@@ -62,6 +64,7 @@ class Registry:
         self.failover_policy = FailoverPolicy(core)
         reconciler = PlacementReconciler(self.reservations, self.failover_policy)
         self.placements = Placements(core, reconciler)
+        self.quotas = NamespaceQuotas(core, self.reservations.quota_usage)
         self.simulator = Simulator(core, self.placements, self.reservations, reconciler)
         self.scheduler = Scheduler(core, self.placements, reconciler, self.reservations, self.failover_policy)
 
@@ -71,6 +74,7 @@ class Registry:
         self.works = Works(core, self.work_indexes, revisions, WorkQuota(core))
         self.work_serializer = WorkSerializer(core, self.work_indexes, revisions)
         self.work_controller = WorkController(core, self.work_indexes)
+        self.unschedulable_controller = UnschedulableController(core, self.work_indexes)
         self.assignment_feed = AssignmentFeed(core, self.work_indexes, revisions)
         self.status_receiver = StatusReceiver(core, self.work_indexes)
 
@@ -112,6 +116,7 @@ class Registry:
 
         check_seconds = core.heartbeats.flush_seconds / 2
         tasks.every(check_seconds, "liveness", core.liveness.check)
+        tasks.every(check_seconds, "unschedulable replicas", self.unschedulable_controller.check)
         tasks.every(check_seconds, "services", self.export_controller.check)
 
         retention = partial(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar, overload
 
-from registry.client import calls, job_pools, placements, previews, room, scores, services, works
+from registry.client import calls, job_pools, placements, previews, quotas, room, scores, services, works
 from registry.client.call import Call
 
 P = ParamSpec("P")
@@ -80,6 +80,11 @@ class Methods:
     delete_placement = Method(placements.delete_placement)
     rebalance_placement = Method(placements.rebalance_placement)
     preview_drain = Method(placements.preview_drain)
+
+    list_quotas = Method(quotas.list_quotas, every_page=True)
+    get_quota = Method(quotas.get_quota)
+    put_quota = Method(quotas.put_quota)
+    delete_quota = Method(quotas.delete_quota)
 
     dry_run = Method(previews.dry_run)
     simulate_loss = Method(previews.simulate_loss)

@@ -188,8 +188,20 @@ def _progress(
         served_earlier=bool(old and old.has_served) and not (available or outcome.ready_replicas),
         replicas=outcome.replicas,
         ready_replicas=outcome.ready_replicas,
+        unschedulable_replicas=outcome.unschedulable_replicas,
+        unschedulable_since=_unschedulable_since(outcome, old, now),
         conditions=_text(_conditions(outcome, orjson.loads(old.conditions) if old else [], now)),
         manifest_conditions=_text(manifests),
+    )
+
+
+def _unschedulable_since(outcome: Outcome, old: ProgressRecord | None, now: datetime) -> float:
+    if not outcome.unschedulable_replicas:
+        return 0
+    return (
+        old.unschedulable_since
+        if old and outcome.unschedulable_replicas <= old.unschedulable_replicas
+        else now.timestamp()
     )
 
 

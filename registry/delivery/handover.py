@@ -8,7 +8,7 @@ The clusters that grow are assigned first. One that is to shrink then waits for 
 4. A turn, so that at most `maxClusters` remove the work at a time.
 
 The first two apply only to a cluster that has served. They have a time limit only if the user asked for one, by stating
-`handoverSeconds` or by draining the cluster.
+`handoverSeconds`, by draining the cluster, or by making the placement preemptible.
 """
 
 import math
@@ -84,7 +84,8 @@ class Handover:
 
     def _may_break(self, name: str) -> bool:
         snapshot = self._snapshot
-        if is_draining(snapshot.indexes.clusters[name], snapshot.placement):
+        placement = snapshot.placement
+        if is_draining(snapshot.indexes.clusters[name], placement) or (placement and name in placement.preempted_from):
             if not snapshot.shares:
                 return True
         elif not snapshot.indexes.facts(snapshot.key, snapshot.work.generation).handover_stated:

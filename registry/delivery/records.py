@@ -191,6 +191,9 @@ class ProgressRecord(Record):
     """The most that were ready at once under that assignment."""
     served_earlier: bool = False
     """Whether an earlier status showed it serving, so that pods may be running whatever this one says."""
+    unschedulable_replicas: int = 0
+    unschedulable_since: float = 0
+    """When that count last rose."""
 
     @property
     def has_served(self) -> bool:

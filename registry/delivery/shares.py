@@ -28,7 +28,7 @@ def desired_shares(
 
 
 def has_decided(placement: PlacementRecord) -> bool:
-    return placement.status.satisfied or bool(placement.status.decisions)
+    return placement.status.satisfied or bool(placement.status.decisions or placement.preempted_from)
 
 
 def is_wanted_on(work: WorkRecord, placement: PlacementRecord | None, cluster: ClusterRecord) -> bool:

@@ -8,7 +8,7 @@ import asyncio
 
 from sortedcontainers import SortedList
 
-Priority = tuple[int, int]
+Priority = tuple[int, ...]
 
 
 class PriorityQueue:

@@ -51,10 +51,25 @@ class Eligible:
     weight: Ints | None
 
 
+@dataclass(frozen=True, slots=True)
+class Closed:
+    """Clusters that keep their current share and take no more, for a reason that only the caller knows of."""
+
+    reason: str
+    clusters: Collection[str] = ()
+    cluster_sets: Collection[str] = ()
+
+    def mask(self, fleet: FleetColumns) -> Mask:
+        return fleet.named(self.clusters) | fleet.in_sets(self.cluster_sets)
+
+
 class FilterResult:
     """The clusters that have passed every step so far, and why the others were rejected."""
 
-    def __init__(self, fleet: FleetReader, visible_sets: Collection[str] | None, explain: bool) -> None:
+    def __init__(
+        self, fleet: FleetReader, visible_sets: Collection[str] | None, explain: bool, closed: Sequence[Closed] = ()
+    ) -> None:
+        self.closed = closed
         self._fleet = fleet
         self._explain = explain
         self.remaining = fleet.occupied()
@@ -107,7 +122,13 @@ def filter_clusters(
         if rule.is_hard:
             message = f"it has no {'label' if rule.by else 'claim'} {rule.key} to spread by"
             result.keep(group_codes(fleet, rule) > 0, "MissingSpreadKey", message)
-    rows, room = _filter_room(fleet, query, current, taints.no_schedule, result)
+    no_growth = taints.no_schedule
+    for each_closed in result.closed:
+        closed = fleet.compute(each_closed.mask)
+        too_small = closed if current is None else closed & (current < _replicas_on_each(query))
+        result.keep(~too_small, each_closed.reason, "it takes no more of this placement for now")
+        no_growth = closed if no_growth is None else no_growth | closed
+    rows, room = _filter_room(fleet, query, current, no_growth, result)
     return Eligible(
         rows=rows,
         room=room,

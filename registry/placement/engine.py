@@ -11,14 +11,14 @@ NumPy arrays with one entry for each cluster (`index/columns.py`).
 Throughout, a cluster's *room* is how many replicas fit on it, and its *share* is how many it is given.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any
 
 from registry.placement.advice import how_to_widen
 from registry.placement.candidates import Candidates, rank_candidates
-from registry.placement.eligibility import FilterResult, filter_clusters
+from registry.placement.eligibility import Closed, FilterResult, filter_clusters
 from registry.placement.explain import GAVE_UP, candidate_verdicts, diagnose, explanation, missed_spread
 from registry.placement.filters import admits
 from registry.placement.index.columns import FleetReader
@@ -40,9 +40,10 @@ def place(
     revision: int,
     visible_sets: Collection[str] | None = None,
     references: References = NO_REFERENCES,
+    closed: Sequence[Closed] = (),
 ) -> PlacementAnswer:
     """Clusters outside `visible_sets` leave no trace in the answer."""
-    filtered = FilterResult(fleet, visible_sets, query.explain)
+    filtered = FilterResult(fleet, visible_sets, query.explain, closed)
     candidates = rank_candidates(fleet, query, references, filter_clusters(fleet, query, now, references, filtered))
     planner = Planner(candidates, query)
     plan = NO_PLAN if query.replicas == 0 else planner.complete()

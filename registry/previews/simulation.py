@@ -17,6 +17,7 @@ from registry.scheduling import event_filter
 from registry.scheduling.affinities import FollowersLastQueue
 from registry.scheduling.controller import queue_order
 from registry.scheduling.placements import Placements
+from registry.scheduling.preemption import may_preempt, preempt
 from registry.scheduling.reconciler import PlacementReconciler
 from registry.scheduling.records import PlacementRecord
 from registry.scheduling.reservations import Reservations, WhatIf
@@ -115,6 +116,8 @@ class Simulation:
                     new = self._reconciler.reconcile(record, self._fleet.clock.now(), self._revision)
                     if new is not record:
                         self.set_placement(key, new)
+                    for changed_by_it in preempt(self._reconciler, new, self._fleet.clock.now(), self._revision):
+                        self.set_placement(changed_by_it.key, changed_by_it)
                 yield
 
     def _enqueue_followers(self, keys: Iterable[str]) -> None:
@@ -136,9 +139,14 @@ class Simulation:
     def _enqueue_watchers(self, changed: dict[str, ClusterRecord | None], released: set[str]) -> Steps:
         versions = [(old, self.cluster(name)) for name, old in changed.items()]
         changes = event_filter.ClusterChanges(self._what_if.fleet, versions, released)
+        namespaces = self._what_if.quota_usage.released
         for key in [key for key, _ in self._live.table.items()] if changes else ():
             record = self.placement(key)
-            if record and event_filter.watches_other_clusters(record) and changes.affects(record):
+            if (
+                record
+                and event_filter.watches_other_clusters(record)
+                and (record.namespace in namespaces or may_preempt(self._what_if, record) or changes.affects(record))
+            ):
                 self._queue.add(key, queue_order(record, displaced=False))
             yield
 

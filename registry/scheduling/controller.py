@@ -6,6 +6,7 @@ that stores it, so a repeated or needless reconcile does no harm. Keys come from
 - A change to a cluster that a placement uses queues it at once, if `event_filter.py` finds the change relevant.
   So does a move of a placement that it follows (`affinities.py`).
 - Changes to other clusters, and released reservations, are batched and checked against the placements that watch them.
+  So are changes to what a quota leaves, and to what can be preempted.
 - Timers fire when a toleration runs out or a failover is due, and slowly resync the messages of unsatisfied placements.
 
 The queue is worked in short batches, each one transaction, so that queries and heartbeats are served in between. A new
@@ -30,10 +31,13 @@ from registry.placement.engine import toleration_ends
 from registry.scheduling import event_filter
 from registry.scheduling.affinities import FollowersLastQueue
 from registry.scheduling.failover import FailoverPolicy
-from registry.scheduling.placements import Placements, describe_move
-from registry.scheduling.reconciler import PlacementReconciler
-from registry.scheduling.records import PLACEMENT, PlacementRecord
+from registry.scheduling.placements import Placements
+from registry.scheduling.preemption import may_preempt, preempt_in
+from registry.scheduling.quota_usage import QUOTA
+from registry.scheduling.reconciler import PlacementReconciler, next_expiry
+from registry.scheduling.records import PLACEMENT, PlacementRecord, describe_move
 from registry.scheduling.reservations import Reservations
+from registry.schema.quotas import QUOTA_EXCEEDED
 from registry.schema.standing import DEGRADED
 
 _BATCH_SECONDS = 0.015
@@ -79,8 +83,10 @@ class PlacementController:
         self._paused: bool | None = None
         self._toleration_timers = DelayQueue()
         self._failover_timers = DelayQueue()
+        self._expiry_timers = DelayQueue()
         self._changed: dict[str, ClusterRecord | None] = {}
         """Changed clusters not yet checked against `_watching_others`, each as it was before its first change."""
+        self._victims_changed = False
         self._wake = asyncio.Event()
         self._busy = 0
         for record in self._table.values():
@@ -88,14 +94,16 @@ class PlacementController:
 
     def idle(self) -> bool:
         self._check_timers()
-        return not (self._busy or self.queue or self._changed or self._reservations.released)
+        return not (self._busy or self.queue or self._has_unchecked_changes())
 
     def on_changes(self, changes: Sequence[Change[Any]]) -> None:
         for change in changes:
             for key in self._placements.affinities.affected_by(change):
                 self._enqueue(self._table[key], _DISPLACED)
             if change.kind is PLACEMENT:
-                self._track(change.key, self._table.get(change.key))
+                self._on_placement(change.key, change.old, change.new)
+            elif change.kind is QUOTA:
+                self._reservations.quota_usage.released.add(change.key)
             elif change.kind is CLUSTER:
                 self._changed.setdefault(change.key, change.old)
                 on_cluster = self._placements.by_cluster.get(change.key)
@@ -103,8 +111,20 @@ class PlacementController:
                     for record in map(self._table.__getitem__, on_cluster):
                         if event_filter.affects_placement_on_it(record, changed):
                             self._enqueue(record, _DISPLACED)
-        if self._changed or self._reservations.released:
+        if self._has_unchecked_changes():
             self._wake.set()
+
+    def _on_placement(self, key: str, old: PlacementRecord | None, new: PlacementRecord | None) -> None:
+        record = self._table.get(key)
+        self._track(key, record)
+        if record and old and new and old.unschedulable != new.unschedulable:
+            self._enqueue(record, _DISPLACED)
+        if new and new.is_preemptible and not (old and (old.edited, old.decided) == (new.edited, new.decided)):
+            self._victims_changed = True
+
+    def _has_unchecked_changes(self) -> bool:
+        state = self._reservations
+        return bool(self._changed or state.released or state.quota_usage.released or self._victims_changed)
 
     async def process_queue(self) -> None:
         while True:
@@ -119,12 +139,23 @@ class PlacementController:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._wake.wait(), _TICK_SECONDS)
             self._wake.clear()
+            self._enqueue_unblocked()
             changed, self._changed = self._changed, {}
             released, self._reservations.released = self._reservations.released, set()
             if self._watching_others and (changed or released):
                 self._busy += 1
                 await self._enqueue_affected(changed, released)
                 self._busy -= 1
+
+    def _enqueue_unblocked(self) -> None:
+        """Queue the unsatisfied placements whose quota has more left, or that have something new to preempt."""
+        state, usage = self._reservations, self._reservations.quota_usage
+        namespaces, usage.released = usage.released, set()
+        victims_changed, self._victims_changed = self._victims_changed, False
+        for record in map(self._table.__getitem__, self._unsatisfied) if namespaces or victims_changed else ():
+            has_more_quota = record.namespace in namespaces and record.status.reason == QUOTA_EXCEEDED
+            if has_more_quota or (victims_changed and may_preempt(state, record)):
+                self._enqueue(record, _WAITING)
 
     async def process_timers(self) -> None:
         while True:
@@ -134,6 +165,7 @@ class PlacementController:
     def _check_timers(self) -> None:
         due = [
             *self._toleration_timers.take_due(self._fleet.clock.now()),
+            *self._expiry_timers.take_due(self._fleet.clock.now()),
             *self._failover_timers.take_due(self._heartbeats.observed_until),
         ]
         paused = self._failover.paused() if self._degraded else None
@@ -158,17 +190,20 @@ class PlacementController:
                 continue
             self._reconciles.inc()
             try:
-                new = self._reconciler.reconcile(record, tx.now, tx.revision, refresh_message=refresh_message)
+                self._reconcile(tx, record, refresh_message)
             except Exception:
                 log.exception("a placement could not be recomputed, and stays as it is", placement=key)
-                continue
-            if new is record:
-                self._track(key, record)
-            else:
-                tx.put(PLACEMENT, key, new)
-                if new.shares != record.shares:
-                    tx.audit(_ACTOR, "reschedule", describe_move(record, new))
-                tx.apply_staged()
+            tx.apply_staged()
+
+    def _reconcile(self, tx: Transaction, record: PlacementRecord, refresh_message: bool) -> None:
+        new = self._reconciler.reconcile(record, tx.now, tx.revision, refresh_message=refresh_message)
+        if new is record:
+            self._track(record.key, record)
+        else:
+            new = tx.put(PLACEMENT, record.key, new)
+            if new.shares != record.shares:
+                tx.audit(_ACTOR, "reschedule", describe_move(record, new))
+        preempt_in(tx, self._reconciler, new, _ACTOR)
 
     def _track(self, key: str, record: PlacementRecord | None) -> None:
         """Note what could next make this placement change, other than a change to one of its own clusters."""
@@ -179,6 +214,7 @@ class PlacementController:
         ):
             (keys.add if belongs else keys.discard)(key)
         self._toleration_timers.set(key, self._first_toleration_end(record) if record else None)
+        self._expiry_timers.set(key, next_expiry(record) if record else None)
         self._failover_timers.set(key, self._failover.next_deadline(record) if record else None)
 
     def _first_toleration_end(self, record: PlacementRecord) -> float | None:
@@ -214,11 +250,11 @@ def queue_order(record: PlacementRecord, *, displaced: bool) -> Priority:
 
 
 def _batch_seconds(priority: Priority) -> float:
-    return _DISPLACED_BATCH_SECONDS if priority[0] == _DISPLACED else _BATCH_SECONDS
+    return _DISPLACED_BATCH_SECONDS if priority[1] == _DISPLACED else _BATCH_SECONDS
 
 
 def _priority(record: PlacementRecord, urgency: int) -> Priority:
-    """Displaced placements come first, and then those that have waited longest."""
+    """Higher `priority` comes first. Within one, displaced placements do, and then those that have waited longest."""
     if record.waiting_since is None:
-        return urgency, record.edited
-    return min(urgency, _WAITING), record.waiting_since
+        return -record.priority, urgency, record.edited
+    return -record.priority, min(urgency, _WAITING), record.waiting_since

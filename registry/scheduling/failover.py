@@ -1,7 +1,7 @@
 """Decides when a placement that asked for failover may leave an unhealthy cluster.
 
-A deadline is compared with the heartbeat tracker's `horizon`, the time up to which heartbeats are known, and not with
-the clock. Only time during which the registry was listening counts, so an outage of the registry evicts nothing.
+A deadline is compared with `observed_until`, the time up to which heartbeats are known, and not with the clock. Only
+time during which the registry was listening counts, so an outage of the registry evicts nothing.
 """
 
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ class FailoverPolicy:
     def deadlines(self, record: PlacementRecord, fleet: FleetReader) -> dict[str, float]:
         """For each unhealthy cluster that the placement uses, the time from which it may leave."""
         rules = record.rules
-        if rules.failover is None:
+        if rules.failover is None or rules.failover.after_seconds is None:
             return {}
         listening_since = self._heartbeats.listening_since
         # After our own outage, old conditions stand until the members have had a lease to be heard.

@@ -8,9 +8,10 @@ from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
 from registry.scheduling.affinities import Affinities
+from registry.scheduling.preemption import preempt_in
 from registry.scheduling.queries import evaluate_in_turns
 from registry.scheduling.reconciler import PlacementReconciler
-from registry.scheduling.records import PLACEMENT, PlacementRecord, StoredSpec, placement_key
+from registry.scheduling.records import PLACEMENT, PlacementRecord, StoredSpec, describe_move, placement_key
 from registry.scheduling.references import check_may_refer
 from registry.schema.base import quote, timestamp
 from registry.schema.errors import Conflict, Forbidden, NotFound
@@ -71,9 +72,10 @@ class Placements:
             team_sets = _team_sets(old, spec, user)
             allowed_sets = _narrowed(team_sets, spec)
             if old is not None and (old.spec, old.cluster_sets) == (stored_spec, allowed_sets):
-                return tx.put(
+                new = tx.put(
                     PLACEMENT, old.key, self._reconciler.reconcile(old, tx.now, tx.revision, refresh_message=True)
                 )
+                return preempt_in(tx, self._reconciler, new, user.actor)
             self._run_guards(tx, namespace, name, user)
             self.affinities.check(placement_key(namespace, name), spec)
             edited = tx.revision + 1
@@ -94,7 +96,7 @@ class Placements:
                 new = old.replace(spec=stored_spec, cluster_sets=allowed_sets, team_sets=team_sets, edited=edited)
             new = tx.put(PLACEMENT, new.key, self._reconciler.reconcile(new, tx.now, tx.revision, edited=True))
             tx.audit(user.actor, "update" if old else "create", describe_move(old, new))
-            return new
+            return preempt_in(tx, self._reconciler, new, user.actor)
 
         return await (dry_run or self._fleet).write(decide)
 
@@ -159,14 +161,6 @@ class Placements:
                 "its writer can narrow it with clusterSets"
             )
         return record
-
-
-def describe_move(old: PlacementRecord | None, new: PlacementRecord) -> str:
-    """For the audit trail, in kubectl's notation: `geneva-1=3, paris-2-`."""
-    before, after = old.shares if old else {}, new.shares
-    parts = [f"{name}-" for name in before if name not in after]
-    parts += [f"{name}={share}" if share else name for name, share in after.items() if before.get(name, 0) != share]
-    return ", ".join(parts)
 
 
 def _team_sets(old: PlacementRecord | None, spec: PlacementSpec, user: User) -> tuple[str, ...] | None:

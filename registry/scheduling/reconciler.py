@@ -1,24 +1,30 @@
 """Computes a standing placement's next record from its present one. It stores nothing: the caller does.
 
 It queries the engine with the present decisions as `current`, so that only what must move does. To that it adds
-failover, and keeping the last decisions while no better answer exists. The `revision` that it is given is the one just
-before the record would be stored.
+the namespace's quota, failover, and keeping the last decisions while no better answer exists. The `revision` that it is
+given is the one just before the record would be stored.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
+from typing import Any
 
 from registry.placement.cluster_info import ClusterInfo
+from registry.placement.eligibility import Closed
 from registry.placement.engine import place, toleration_ends
 from registry.placement.index.columns import FleetReader
 from registry.placement.references import References
+from registry.scheduling.conditions import abbreviate, explain_evictions
+from registry.scheduling.engine_call import EngineCall, is_no_worse, placed
 from registry.scheduling.failover import NOWHERE_TO_GO, PAUSED, PENDING, FailoverPolicy
+from registry.scheduling.quota_limit import within_quota
 from registry.scheduling.records import PlacementRecord
 from registry.scheduling.references import references_of
 from registry.scheduling.reservations import FleetState, WhatIf
 from registry.scheduling.resize import Shares, engine_inputs
+from registry.scheduling.unschedulable import closed_to, move_unschedulable, still_avoided, stuck_shares
 from registry.schema.base import timestamp
 from registry.schema.clusters import Condition
 from registry.schema.placement import CurrentShare, Decision, PlacementAnswer, PlacementQuery, PlacementRules
@@ -28,7 +34,6 @@ from registry.schema.taints import Effect, Toleration
 _ANY_CLUSTER = PlacementQuery()
 _RULES = tuple(PlacementRules.model_fields)
 _MAX_SINGLE_FAILOVERS = 8
-_MAX_NAMES_SHOWN = 5
 _KEPT = "it keeps its last decisions meanwhile"
 _BEHIND = "ClustersBehind"
 _WHY_NOT_LEFT = {
@@ -37,12 +42,13 @@ _WHY_NOT_LEFT = {
     NOWHERE_TO_GO: "no other cluster can take over",
 }
 
-_QueryWith = Callable[[Shares], PlacementAnswer]
+PREEMPTED_SECONDS = 3600
+"""How long a placement that is met again still says that it was preempted."""
 
 
 class PlacementReconciler:
     def __init__(self, state: FleetState, failover: FailoverPolicy) -> None:
-        self._state = state
+        self.state = state
         self._fleet = state.fleet
         self._failover = failover
 
@@ -58,6 +64,7 @@ class PlacementReconciler:
         `edited` says that the spec is newer than the status. With `refresh_message`, a new message on an unsatisfied
         placement counts as a change too.
         """
+        record = _without_expired(record, now)
         deadlines = self._failover.deadlines(record, self._fleet)
         paused = bool(deadlines) and self._failover.paused()
         degraded = record.status.condition(DEGRADED)
@@ -65,26 +72,30 @@ class PlacementReconciler:
             # Members come back one by one, so `afterSeconds` starts again for those that are still silent.
             record = record.replace(failover_resumed_at=now)
             deadlines = self._failover.deadlines(record, self._fleet)
-        fleet, shares = engine_inputs(self._state, record, rebalance=False)
+        fleet, shares = engine_inputs(self.state, record, rebalance=False)
         # The engine would drop a Duplicate copy that a taint keeps from growing. Passing it as grown keeps it in place.
         behind = self._unable_to_grow(record.rules, shares)
         shares = shares | dict.fromkeys(behind, record.rules.replicas)
-        query_with = partial(_query_engine, fleet, self._references(record, now), record, now, revision)
+        query_with = self._engine_call(fleet, record, now, revision)
         answer = query_with(shares)
         if deadlines and not paused:
             answer = _fail_over(query_with, shares, self._failover.overdue(deadlines), answer)
+        if record.unschedulable:
+            record, answer = move_unschedulable(query_with, record, answer, now)
         return self._next_record(record, answer, now, behind, edited=edited, refresh_message=refresh_message)
 
     def rebalance(self, record: PlacementRecord, now: float, revision: int) -> tuple[PlacementRecord, PlacementAnswer]:
         """Place it as if it were new. If that cannot be done, or would place less, nothing moves."""
-        fleet, shares = engine_inputs(self._state, record, rebalance=True)
-        answer = _query_engine(fleet, self._references(record, now), record, now, revision, shares)
-        if answer.satisfied or _placed(answer.decisions) >= max(_placed(record.status.decisions), 1):
-            record = self._next_record(record, answer, now, {})
+        fleet, shares = engine_inputs(self.state, record, rebalance=True)
+        as_new = record.replace(avoided={})
+        answer = self._engine_call(fleet, as_new, now, revision)(shares)
+        if answer.satisfied or placed(answer.decisions) >= max(placed(record.status.decisions), 1):
+            record = self._next_record(as_new, answer, now, {})
         return record, answer
 
-    def _references(self, record: PlacementRecord, now: float) -> References:
-        return references_of(self._state, record.rules, record.team_sets, now)
+    def _engine_call(self, fleet: FleetReader, record: PlacementRecord, now: float, revision: int) -> EngineCall:
+        references = references_of(self.state, record.rules, record.team_sets, now)
+        return within_quota(partial(_query_engine, fleet, references, record, now, revision), self.state, record)
 
     def _unable_to_grow(self, rules: PlacementSpec, shares: Shares) -> Shares:
         """Under `Duplicate`: the shares below `replicas` on clusters where a NoSchedule taint forbids more."""
@@ -114,7 +125,7 @@ class PlacementReconciler:
             [] if answer.satisfied else [each for each in record.status.decisions if self._may_keep(record, each, now)]
         )
         # A partial answer is taken when it was just asked for, or holds no less than staying put would.
-        if kept and not (answer.decisions and (edited or _placed(answer.decisions) >= _placed(kept))):
+        if kept and not (answer.decisions and (edited or placed(answer.decisions) >= placed(kept))):
             message = f"{answer.message}; {_KEPT}"
             status = status.replace(decisions=kept, unplaced_replicas=_unplaced(rules, kept), message=message)
             conditions.append((DECISIONS_KEPT, answer.reason or "", _KEPT))
@@ -130,11 +141,13 @@ class PlacementReconciler:
                 (
                     DEGRADED,
                     degraded_reason,
-                    f"unhealthy: {_abbreviate(sorted(deadlines))}; {_WHY_NOT_LEFT[degraded_reason]}",
+                    f"unhealthy: {abbreviate(sorted(deadlines))}; {_WHY_NOT_LEFT[degraded_reason]}",
                 )
             )
+        new = _without_regained(new)
+        conditions += explain_evictions(new)
         status = status.replace(conditions=[_condition(record.status, *each, now) for each in conditions])
-        waits = not status.satisfied or degraded_reason == NOWHERE_TO_GO
+        waits = not status.satisfied or degraded_reason == NOWHERE_TO_GO or bool(stuck_shares(new, new.shares))
         since = answer.revision if record.waiting_since is None else record.waiting_since
         set_of = {name: self._fleet[name].cluster_set for name in new.shares}
         moved = not record.decided or (new.shares, set_of) != (record.shares, record.set_of)
@@ -160,12 +173,43 @@ class PlacementReconciler:
         )
 
 
+def next_expiry(record: PlacementRecord) -> float | None:
+    """When `reconcile` will next forget an avoided cluster or a preemption."""
+    preempted = [record.preemption.at + PREEMPTED_SECONDS] if record.preemption and record.status.satisfied else []
+    return min([*record.avoided.values(), *preempted], default=None)
+
+
+def _without_expired(record: PlacementRecord, now: float) -> PlacementRecord:
+    if record.avoided and (avoided := still_avoided(record, now)) != record.avoided:
+        record = record.replace(avoided=avoided)
+    if record.preemption and record.status.satisfied and record.preemption.at + PREEMPTED_SECONDS <= now:
+        record = record.replace(preemption=None)
+    return record
+
+
+def _without_regained(record: PlacementRecord) -> PlacementRecord:
+    if record.preemption is None:
+        return record
+    shares = record.shares
+    left = {name: share for name, share in record.preemption.shares_left.items() if (shares.get(name) or 0) <= share}
+    return record.replace(preemption=record.preemption.replace(shares_left=left))
+
+
 def _query_engine(
-    fleet: FleetReader, references: References, record: PlacementRecord, now: float, revision: int, shares: Shares
+    fleet: FleetReader,
+    references: References,
+    record: PlacementRecord,
+    now: float,
+    revision: int,
+    shares: Shares,
+    closed: Sequence[Closed] = (),
+    **changes: Any,
 ) -> PlacementAnswer:
     rules = vars(record.rules)
     current = [CurrentShare(cluster=name, replicas=share) for name, share in shares.items()]
-    query = _ANY_CLUSTER.replace(**{field: rules[field] for field in _RULES}, current=current, key=record.key)
+    query = _ANY_CLUSTER.replace(**{field: rules[field] for field in _RULES} | changes, current=current, key=record.key)
+    if record.avoided:
+        closed = [*closed, closed_to(record.avoided)]
     return place(
         fleet,
         query,
@@ -173,16 +217,16 @@ def _query_engine(
         revision=revision,
         visible_sets=record.cluster_sets,
         references=references,
+        closed=closed,
     )
 
 
-def _fail_over(query_with: _QueryWith, shares: Shares, overdue: list[str], staying: PlacementAnswer) -> PlacementAnswer:
+def _fail_over(query_with: EngineCall, shares: Shares, overdue: list[str], staying: PlacementAnswer) -> PlacementAnswer:
     """Leave all the overdue clusters if others can take over all that they hold, or else each that can be replaced."""
 
     def leaving(names: Sequence[str], best: PlacementAnswer) -> PlacementAnswer | None:
         answer = query_with({name: share for name, share in shares.items() if name not in names})
-        no_worse = answer.satisfied >= best.satisfied and _placed(answer.decisions) >= max(_placed(best.decisions), 1)
-        return answer if no_worse else None
+        return answer if is_no_worse(answer, best) else None
 
     if overdue and (answer := leaving(overdue, staying)):
         return answer
@@ -203,7 +247,7 @@ def _with_true_shares(status: PlacementStatus, rules: PlacementSpec, behind: Sha
     status = status.replace(decisions=decisions, unplaced_replicas=_unplaced(rules, decisions))
     if not status.satisfied:
         return status
-    listed = _abbreviate(names)
+    listed = abbreviate(names)
     message = f"a NoSchedule taint holds {listed} below {rules.replicas} replicas; wait, tolerate it, or rebalance"
     return status.replace(satisfied=False, reason=_BEHIND, message=message)
 
@@ -221,10 +265,6 @@ def is_drained(info: ClusterInfo, tolerations: Sequence[Toleration], now: float)
     return end is not None and end.timestamp() <= now
 
 
-def _placed(decisions: Sequence[Decision]) -> int:
-    return sum(decision.replicas or 1 for decision in decisions)
-
-
 def _unplaced(rules: PlacementSpec, kept: Sequence[Decision]) -> int:
     shares = [decision.replicas or 0 for decision in kept]
     return max((rules.replicas or 0) - (min(shares) if rules.division == "Duplicate" else sum(shares)), 0)
@@ -240,9 +280,3 @@ def _condition(old: PlacementStatus, type_: str, reason: str, message: str, now:
     before = old.condition(type_)
     since = before.last_transition_time if before else timestamp(now)
     return Condition(type=type_, status="True", reason=reason, message=message, last_transition_time=since)
-
-
-def _abbreviate(names: Sequence[str]) -> str:
-    return ", ".join(names[:_MAX_NAMES_SHOWN]) + (
-        f" and {len(names) - _MAX_NAMES_SHOWN} more" if len(names) > _MAX_NAMES_SHOWN else ""
-    )

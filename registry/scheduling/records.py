@@ -9,6 +9,7 @@ from pydantic import Field, RootModel
 from registry.fleet.view import Kind, Record
 from registry.identity.callers import User
 from registry.placement.inputs import NAMING_FIELDS
+from registry.schema.base import Model
 from registry.schema.clusters import Condition
 from registry.schema.standing import RESTRICTED, Placement, PlacementSpec, PlacementStatus
 
@@ -27,6 +28,17 @@ class StoredSpec(RootModel[dict[str, Any]]):
     @cached_property
     def rules(self) -> PlacementSpec:
         return PlacementSpec.model_validate(self.root)
+
+
+class Preemption(Model):
+    """What a placement lost to higher priorities. `priority` and `at` are those of the latest loss."""
+
+    replicas: dict[str, int]
+    """By cluster."""
+    shares_left: dict[str, int]
+    """What it kept on each of those clusters. A cluster is taken out once its share grows again."""
+    priority: int
+    at: float
 
 
 class PlacementRecord(Record):
@@ -56,6 +68,11 @@ class PlacementRecord(Record):
     """The revision at which it began to wait for somewhere to go."""
     failover_resumed_at: float = 0
     """When a pause of failover last ended, from which `afterSeconds` counts anew."""
+    unschedulable: dict[str, int] = Field(default_factory=dict)
+    """The clusters that have failed to run their whole share for `unschedulableSeconds`, with what each can run."""
+    avoided: dict[str, float] = Field(default_factory=dict)
+    """The clusters that such replicas have left, and until when each takes no more."""
+    preemption: Preemption | None = None
 
     @property
     def key(self) -> str:
@@ -69,6 +86,23 @@ class PlacementRecord(Record):
     def shares(self) -> dict[str, int | None]:
         """The replicas on each chosen cluster; None where it has no `replicas`."""
         return {decision.cluster: decision.replicas for decision in self.status.decisions}
+
+    @property
+    def priority(self) -> int:
+        # Every process indexes these two, so they are read without parsing the rules.
+        return int(self.spec.root.get("priority", 0))
+
+    @property
+    def is_preemptible(self) -> bool:
+        return self.reserving and bool(self.spec.root.get("preemptible"))
+
+    @property
+    def preempted_from(self) -> set[str]:
+        """The clusters whose share is as a preemption left it. Another placement may be waiting for the pods to go."""
+        if self.preemption is None:
+            return set()
+        shares = self.shares
+        return {name for name, left in self.preemption.shares_left.items() if (shares.get(name) or 0) == left}
 
     @property
     def is_partial(self) -> bool:
@@ -120,6 +154,14 @@ class PlacementRecord(Record):
             created_at=self.created_at,
             revision=self.revision,
         )
+
+
+def describe_move(old: PlacementRecord | None, new: PlacementRecord) -> str:
+    """For the audit trail, in kubectl's notation: `geneva-1=3, paris-2-`."""
+    before, after = old.shares if old else {}, new.shares
+    parts = [f"{name}-" for name in before if name not in after]
+    parts += [f"{name}={share}" if share else name for name, share in after.items() if before.get(name, 0) != share]
+    return ", ".join(parts)
 
 
 PLACEMENT = Kind("Placement", PlacementRecord)

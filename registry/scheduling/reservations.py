@@ -20,6 +20,8 @@ from registry.fleet.records import ClusterRecord
 from registry.placement.capacity.totals import Reservation, needs_of
 from registry.placement.index.columns import FleetColumns, FleetReader
 from registry.placement.index.overlay import FleetOverlay
+from registry.scheduling.preemptible import PreemptiblePlacements
+from registry.scheduling.quota_usage import QUOTA, QuotaUsage
 from registry.scheduling.records import PLACEMENT, PlacementRecord
 from registry.scheduling.score_records import SCORE, ScoreRecord
 from registry.schema.quantities import parse_resources
@@ -87,6 +89,9 @@ class _ClusterReservations:
 class FleetState(ABC):
     """A fleet together with the reservations on it: all that reconciling a placement reads."""
 
+    quota_usage: QuotaUsage
+    preemptible: PreemptiblePlacements
+
     @property
     @abstractmethod
     def fleet(self) -> FleetReader:
@@ -102,6 +107,8 @@ class FleetState(ABC):
 
     def replace(self, old: PlacementRecord | None, new: PlacementRecord | None) -> None:
         """Move a placement's reservation from one of its versions to another."""
+        self.quota_usage.replace(old, new)
+        self.preemptible.replace(old, new)
         before = old.shares if old and old.reserving else {}
         after = new.shares if new and new.reserving else {}
         same_size = old is not None and new is not None and old.sized_for == new.sized_for
@@ -151,6 +158,8 @@ class Reservations(FleetState):
         self._by_cluster: dict[str, _ClusterReservations] = {}
         self.released: set[str] = set()
         """Clusters where a reservation has shrunk. The controller empties it as it queues those who wait for room."""
+        self.quota_usage = QuotaUsage(core.fleet.table(QUOTA))
+        self.preemptible = PreemptiblePlacements()
         self._clusters.index(self._follow_usage)
         self._placements, self._scores = core.fleet.table(PLACEMENT), core.fleet.table(SCORE)
         self._placements.index(lambda _, old, new: self.replace(old, new))
@@ -209,6 +218,8 @@ class WhatIf(FleetState):
         self._overlay = FleetOverlay(base.fleet)
         self.placements: dict[str, PlacementRecord | None] = {}
         """Put a changed placement here, or None for a deleted one, for those that follow it by affinity."""
+        self.quota_usage = QuotaUsage(base.quota_usage.quotas, base.quota_usage)
+        self.preemptible = PreemptiblePlacements(base.preemptible)
         self._differences: dict[str, dict[str, dict[_PodSize, int]]] = {}
         """The pods added or released, by cluster, owner and size."""
         self._cache: dict[str, tuple[Hashable, _ClusterReservations]] = {}

@@ -23,6 +23,12 @@ MAX_FAILED_RANGES = 256
 Phase = Literal["Running", "Paused", "Cancelling", "Cancelled", "Succeeded", "Failed"]
 
 
+def _check_failover(failover: Failover) -> Failover:
+    if failover.unschedulable_seconds is not None:
+        raise ValueError("unschedulableSeconds is for standing placements; a pool takes only afterSeconds")
+    return failover
+
+
 class JobPoolSettings(Input):
     """All of a pool that may be changed while it runs."""
 
@@ -34,9 +40,15 @@ class JobPoolSettings(Input):
     """The most jobs on all clusters at once. Default: 10,000, or 1,000 for a template that requests nothing."""
     retries: Annotated[int, Field(strict=True, ge=0, le=MAX_RETRIES)] = 0
     """How many more times an index is run after its Job has failed."""
-    failover: Failover | None = None
+    failover: Annotated[Failover, AfterValidator(_check_failover)] | None = None
     """Run a job again elsewhere when its cluster has been unreachable this long, or is removed or revoked. Such a job
     may then run twice. Default: never."""
+
+
+def _check_failover(failover: Failover) -> Failover:
+    if failover.unschedulable_seconds is not None:
+        raise ValueError("unschedulableSeconds is for standing placements; a pool takes only afterSeconds")
+    return failover
 
 
 class JobPoolSpec(JobPoolSettings):

@@ -1,11 +1,11 @@
 """Standing placements: queries that the registry stores and keeps satisfied as the fleet changes."""
 
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
-from registry.schema.base import Count, Flag, Input, Model
+from registry.schema.base import Count, Flag, Input, Model, is_none
 from registry.schema.clusters import Condition
 from registry.schema.placement import Decision, PlacementAnswer, PlacementRules
 from registry.schema.taints import Taint
@@ -17,7 +17,9 @@ DRAIN_TAINT = Taint(key="drain", effect="NoExecute")
 
 DECISIONS_KEPT = "DecisionsKept"
 DEGRADED = "Degraded"
+PREEMPTED = "Preempted"
 RESTRICTED = "Restricted"
+UNSCHEDULABLE = "Unschedulable"
 
 
 def is_drain(taint: Taint) -> bool:
@@ -25,8 +27,16 @@ def is_drain(taint: Taint) -> bool:
 
 
 class Failover(Input):
-    after_seconds: Count
+    after_seconds: Count | None = Field(default=None, exclude_if=is_none)
     """How long a chosen cluster may be unreachable or not ready before its share moves."""
+    unschedulable_seconds: Count | None = Field(default=None, exclude_if=is_none)
+    """How long a cluster may fail to schedule or admit replicas of the placement's works before those move."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.after_seconds is None and self.unschedulable_seconds is None:
+            raise ValueError("give afterSeconds, unschedulableSeconds or both")
+        return self
 
 
 class PlacementSpec(PlacementRules):
@@ -36,6 +46,10 @@ class PlacementSpec(PlacementRules):
     """Default: nothing ever moves because a cluster is unhealthy."""
     reserve: Flag = True
     """Whether `requests` times each share is taken off what others see as free. It needs `replicas`."""
+    priority: Annotated[int, Field(strict=True, ge=-(2**31), lt=2**31)] = 0
+    """Freed room goes to the higher first. One that cannot be met takes room from lower ones that are `preemptible`."""
+    preemptible: Flag = False
+    """Whether a placement of higher priority may take this one's room."""
 
     _given: dict[str, Any] = PrivateAttr()
 
@@ -53,6 +67,10 @@ class PlacementSpec(PlacementRules):
         return self._given
 
     @property
+    def unschedulable_seconds(self) -> int | None:
+        return self.failover.unschedulable_seconds if self.failover else None
+
+    @property
     def reserves(self) -> bool:
         return self.reserve and bool(self.requests) and self.replicas is not None
 
@@ -63,7 +81,7 @@ class PlacementStatus(PlacementAnswer):
     decisions: list[Decision] = Field(default_factory=list)
     """Where the workload belongs now. One that can no longer be met keeps its last decisions."""
     conditions: list[Condition] = Field(default_factory=list)
-    """`DecisionsKept`; with `failover`, `Degraded`; and `Restricted` for a caller that sees only a part."""
+    """`DecisionsKept`, `Preempted`, `Degraded`, `Unschedulable`; and `Restricted` for a caller that sees a part."""
 
     def condition(self, type_: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == type_), None)

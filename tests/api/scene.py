@@ -77,6 +77,7 @@ class Scene:
         checked(api.http.put("/v1/namespaces/shop/placements/batch", json={}))
         for kind in ("placements", "scores", "works", "job-pools"):
             self.send(f"PUT /v1/namespaces/{{namespace}}/{kind}/{{name}}")
+        self.send("PUT /v1/namespaces/{namespace}/quota")
         self.send("POST /v1/agent/exports")
 
     def client(self, operation):

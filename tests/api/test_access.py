@@ -29,6 +29,8 @@ RULES = [
     (r"\w+ /v1/join-tokens.*", {"admin", "owner"}),
     (r"(POST|PUT|PATCH|DELETE) /v1/(clusters|clustersets)[/:].*", {"admin", "owner"}),
     (r"(POST|PUT|PATCH|DELETE) /v1/namespaces/\{namespace\}/(placements|scores|works|job-pools)/.*", set(ROLES[1:])),
+    (r"(PUT|DELETE) /v1/namespaces/\{namespace\}/quota", {"admin", "owner"}),
+    (r"GET /v1/quotas", set(ROLES)),
     (r"POST (/v1/placements:(query|simulate)|/api/v1/getparams.execute)", set(ROLES)),
     (
         r"GET /v1/(clusters|rooms|clustersets|placements|scores|works|job-pools|services|namespaces|prometheus)(/.*)?",

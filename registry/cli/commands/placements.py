@@ -16,14 +16,14 @@ from registry.cli.terminal import note, say
 from registry.cli.workload_needs import ForFiles, read_needs
 from registry.client import placements as calls
 from registry.client.clients import Client
-from registry.schema.standing import DEGRADED, Move, Placement, PlacementSpec
+from registry.schema.standing import DEGRADED, PREEMPTED, UNSCHEDULABLE, Move, Placement, PlacementSpec, PlacementStatus
 
 COLUMNS: Columns[Placement] = {
     "NAMESPACE": lambda placement: placement.namespace,
     "NAME": lambda placement: placement.name,
     "SATISFIED": lambda placement: placement.status.satisfied,
     "CLUSTERS": lambda placement: summarize(placement.status.decisions),
-    "PROBLEM": lambda placement: (placement.status.condition(DEGRADED) or placement.status).reason,
+    "PROBLEM": lambda placement: _problem(placement.status),
     "AGE": lambda placement: age(placement.created_at),
 }
 
@@ -138,10 +138,18 @@ def _confirm_rebalance(client: Client, namespace: str, name: str) -> None:
             confirm("This removes running work. Go on?")
 
 
+def _problem(status: PlacementStatus) -> str | None:
+    if degraded := status.condition(DEGRADED):
+        return degraded.reason
+    if not status.satisfied:
+        return PREEMPTED if status.condition(PREEMPTED) else status.reason
+    return UNSCHEDULABLE if status.condition(UNSCHEDULABLE) else None
+
+
 def _print_status(placement: Placement) -> None:
     print_answer(placement.status)
-    if degraded := placement.status.condition(DEGRADED):
-        note(f"Degraded: {degraded.message} ({degraded.reason})")
+    for condition in filter(None, map(placement.status.condition, (DEGRADED, PREEMPTED, UNSCHEDULABLE))):
+        note(f"{condition.type}: {condition.message} ({condition.reason})")
 
 
 def _print_move(move: Move, dry_run: bool) -> None:

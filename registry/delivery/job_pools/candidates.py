@@ -3,6 +3,7 @@
 A pool obeys its placement's filters, affinity, tolerations, weights and fallbacks (`JOB_POOL_FIELDS`), not its counts.
 """
 
+from collections.abc import Collection
 from datetime import UTC, datetime
 
 import numpy as np
@@ -14,6 +15,7 @@ from registry.placement.division import divide
 from registry.placement.eligibility import FilterResult, filter_clusters
 from registry.placement.index.columns import FleetColumns
 from registry.placement.inputs import JOB_POOL_FIELDS
+from registry.placement.storage.cells import Ints
 from registry.schema.job_pools import MAX_PARALLELISM
 from registry.schema.placement import PlacementQuery
 
@@ -73,10 +75,31 @@ class EligibleClusters:
     def free(self) -> int:
         return int((self._room - self._in_flight).sum())
 
+    def limit_to_quota(self, cluster_sets: Collection[str] | None, jobs: int, wanted: int) -> bool:
+        """Leave room for at most `jobs` more in these sets together. Returns whether that takes any room away."""
+        covered = (
+            np.ones(len(self._rows), np.bool_)
+            if cluster_sets is None
+            else self._columns.in_sets(cluster_sets)[self._rows]
+        )
+        if int((self._room - self._in_flight)[covered].sum()) <= jobs or wanted <= jobs:
+            return False
+        whole = self._room
+        self._room = np.where(covered, whole, self._in_flight)
+        allowed = self._divide(jobs)
+        self._room = np.where(covered, self._in_flight + allowed, whole)
+        return True
+
     def share_out(self, count: int) -> dict[str, int]:
         """Divide `count` more jobs, at most `free`, so that all jobs in flight come nearest to the weights."""
-        some = np.flatnonzero(self._room)
-        in_flight, tiers = self._in_flight[some], None if self._tiers is None else self._tiers[some]
-        more = divide(int(in_flight.sum()) + count, self._weights[some], in_flight, self._room[some], tiers) - in_flight
+        more = self._divide(count)
         given = np.flatnonzero(more)
-        return dict(zip(self._columns.names_of(self._rows[some][given]), more[given].tolist(), strict=True))
+        return dict(zip(self._columns.names_of(self._rows[given]), more[given].tolist(), strict=True))
+
+    def _divide(self, count: int) -> Ints:
+        more, some = np.zeros(len(self._rows), np.int64), np.flatnonzero(self._room)
+        if count:
+            in_flight, tiers = self._in_flight[some], None if self._tiers is None else self._tiers[some]
+            total = int(in_flight.sum()) + count
+            more[some] = divide(total, self._weights[some], in_flight, self._room[some], tiers) - in_flight
+        return more

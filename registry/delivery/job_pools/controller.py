@@ -34,11 +34,11 @@ class PoolController:
         self._reconciler = reconciler
 
     async def step(self) -> float:
-        """Reconcile each active pool once, fewest jobs in flight first. Returns the seconds spent outside writes."""
+        """Reconcile each active pool, by priority and then fewest jobs in flight. Returns the time outside writes."""
         spent = 0.0
         queue = PriorityQueue()
         for pool in self._indexes.active_pools():
-            queue.add(pool.key, (pool.offered + pool.running, pool.edited))
+            queue.add(pool.key, (-self._indexes.priority(pool), pool.offered + pool.running, pool.edited))
         while queue:
             key = queue.pop()
             started = time.monotonic()

@@ -7,7 +7,9 @@ from registry.core import Core
 from registry.delivery.authorization import ClusterSets
 from registry.delivery.job_pools.records import CLUSTER_JOBS, POOL, TEMPLATE, ClusterJobsRecord, PoolRecord
 from registry.fleet.records import ClusterRecord
+from registry.placement.capacity.totals import needs_of
 from registry.placement.references import References
+from registry.scheduling.quota_usage import QuotaRecord
 from registry.scheduling.records import PLACEMENT, placement_key
 from registry.scheduling.references import references_of
 from registry.scheduling.reservations import Reservations
@@ -16,6 +18,7 @@ from registry.scheduling.reservations import Reservations
 class PoolIndexes:
     def __init__(self, core: Core, reservations: Reservations) -> None:
         self._reservations = reservations
+        self.quota_usage = reservations.quota_usage
         self.clusters = core.cluster_index.clusters
         self.placements = core.fleet.table(PLACEMENT)
         self.pools = core.fleet.table(POOL)
@@ -84,6 +87,19 @@ class PoolIndexes:
         placement = self.placements[pool.placement_key]
         return references_of(self._reservations, placement.rules, placement.team_sets, now)
 
+    def quota_room(self, pool: PoolRecord) -> tuple[QuotaRecord, int] | None:
+        """The namespace's quota and how many more of the pool's jobs it allows, if it bounds them."""
+        quota = self.quota_usage.quotas.get(pool.origin.namespace)
+        if quota is None or not pool.origin.requests:
+            return None
+        needs = needs_of(pool.origin.requests)
+        fits = [left // needs[name] for name, left in self.quota_usage.left(quota).items() if name in needs]
+        return (quota, min(fits)) if fits else None
+
+    def priority(self, pool: PoolRecord) -> int:
+        placement = self.placements.get(pool.placement_key)
+        return placement.priority if placement else 0
+
     def _records(self, keys: Iterable[str]) -> list[ClusterJobsRecord]:
         return [self.cluster_jobs[key] for key in sorted(keys)]
 
@@ -94,6 +110,12 @@ class PoolIndexes:
             for placement, count in more.items():
                 owner = placement_key(cluster_jobs.origin.namespace, placement)
                 self._reservations.add(owner, cluster_jobs.cluster, cluster_jobs.origin.requests, count)
+        for record, sign in ((old, -1), (new, 1)):
+            if record and record.origin.requests:
+                needs = needs_of(record.origin.requests)
+                self.quota_usage.add(
+                    record.origin.namespace, record.cluster_set, needs, sign * _in_flight(record).total()
+                )
 
 
 def _in_flight(cluster_jobs: ClusterJobsRecord | None) -> Counter[str]:

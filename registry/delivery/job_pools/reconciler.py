@@ -12,6 +12,7 @@ from registry.fleet.transaction import Transaction
 from registry.scheduling.failover import FailoverPolicy
 from registry.schema.job_pools import RERUNS_OF_LOST
 from registry.schema.quantities import format_resources
+from registry.schema.quotas import QUOTA_EXCEEDED
 
 OFFER_SECONDS = 30
 _OFFER_TIMED_OUT = f"its agent took no job for {OFFER_SECONDS} seconds; it must run with --enable work"
@@ -98,6 +99,8 @@ class PoolReconciler:
     def _offer(self, transitions: PoolTransitions, eligible: EligibleClusters, last_edit: int) -> None:
         pool = transitions.pool
         allowed = pool.parallelism - pool.offered - pool.running
+        quota, jobs = self._indexes.quota_room(pool) or (None, 0)
+        over_quota = quota is not None and eligible.limit_to_quota(quota.cluster_sets, jobs, min(pool.unsent, allowed))
         count = min(pool.unsent, allowed, eligible.free)
         if count > 0:
             for cluster, more in islice(eligible.share_out(count).items(), _CLUSTERS_AT_ONCE):
@@ -105,7 +108,7 @@ class PoolReconciler:
         waiting = None
         if pool.unsent > max(count, 0):
             limited = "ParallelismReached", f"{pool.parallelism} jobs are in flight, which is the pool's parallelism"
-            waiting = limited if count == allowed else _why_no_capacity(pool, eligible)
+            waiting = limited if count == allowed else _why_no_capacity(pool, eligible, over_quota)
         transitions.pool = transitions.pool.replace(waiting=waiting)
 
     def _why_placement_unusable(self, pool: PoolRecord) -> tuple[str, str] | None:
@@ -116,7 +119,9 @@ class PoolReconciler:
         return "PlacementMissing", f"there is no placement {pool.placement} in namespace {pool.origin.namespace}"
 
 
-def _why_no_capacity(pool: PoolRecord, eligible: EligibleClusters) -> tuple[str, str]:
+def _why_no_capacity(pool: PoolRecord, eligible: EligibleClusters, over_quota: bool) -> tuple[str, str]:
+    if over_quota:
+        return QUOTA_EXCEEDED, f"the quota of namespace {pool.origin.namespace} leaves nothing for another job"
     if eligible.any_fits:
         return "ClustersFull", "the eligible clusters are full; more jobs go out as these end"
     if len(eligible):

@@ -1,0 +1,142 @@
+"""Priority decides who gets freed room, and who may take it from whom."""
+
+import itertools
+import random
+
+from testbed.http import checked
+from tests.delivery.harness import Desk, Worker, condition, first
+from tests.delivery.manifests import deployment
+
+
+def cpus(amount):
+    return {"requests": {"cpu": str(amount)}}
+
+
+def test_freed_room_goes_to_the_higher_priority_before_the_longer_wait(scene):
+    scene.clusters("a", cpu="4")
+    scene.put("holder", replicas=4, **cpus(1))
+    scene.put("early", replicas=4, **cpus(1))
+    scene.put("urgent", replicas=4, priority=1, **cpus(1))
+    assert scene.shares("holder") == {"a": 4}
+    scene.delete("holder")
+    assert (scene.shares("urgent"), scene.shares("early")) == ({"a": 4}, {})
+
+
+def test_the_victim_is_told_moves_where_it_can_and_returns_when_room_is_freed(stored_scene):
+    scene = stored_scene
+    scene.clusters("a", cpu="10")
+    scene.put("batch", replicas=9, preemptible=True, **cpus(1))
+    urgent = {"replicas": 4, "clusters": ["a"], "priority": 5, **cpus(1)}
+    path = "/v1/namespaces/other/placements/secret-name"
+
+    preview = checked(scene.http.put(path, json=urgent, params={"dryRun": "true"})).json()
+    assert [scene.shares_in(each["after"]) for each in preview["placements"] if each["name"] == "batch"] == [{"a": 6}]
+    assert scene.shares("batch") == {"a": 9}
+
+    assert checked(scene.http.put(path, json=urgent)).json()["status"]["satisfied"]
+    status = scene.status("batch")
+    message = condition(status, "Preempted")["message"]
+    assert (scene.shares("batch"), status["unplacedReplicas"]) == ({"a": 6}, 3)
+    assert "priority 5" in message and "3 on a" in message and "secret-name" not in str(status)
+    trail = checked(scene.http.get("/v1/audit")).json()["items"]
+    assert [each["detail"] for each in trail if each["action"] == "preempt"] == ["a=6, for other/secret-name"]
+
+    checked(scene.http.delete(path))
+    assert scene.shares("batch") == {"a": 9} and "Preempted" in scene.problems("batch")
+    scene.api.clock.advance(3601)
+    assert scene.problems("batch") == {}
+
+
+def test_a_waiting_placement_preempts_once_something_becomes_preemptible(scene):
+    scene.clusters("a", cpu="4")
+    scene.put("batch", replicas=4, **cpus(1))
+    assert not scene.put(replicas=2, priority=1, **cpus(1))["satisfied"]
+    scene.put("batch", replicas=4, preemptible=True, **cpus(1))
+    assert (scene.shares(), scene.shares("batch")) == ({"a": 2}, {"a": 2})
+
+
+def test_nothing_is_evicted_past_a_quota_or_for_an_equal(scene):
+    scene.clusters("a", cpu="4")
+    batch = "/v1/namespaces/lab/placements/batch"
+    checked(scene.http.put(batch, json={"replicas": 4, "preemptible": True, **cpus(1)}))
+    assert not scene.put(replicas=1, **cpus(1))["satisfied"]
+    checked(scene.http.put("/v1/namespaces/shop/quota", json={"hard": {"cpu": "1"}}))
+    assert scene.put(replicas=2, priority=1, **cpus(1))["reason"] == "QuotaExceeded"
+    scene.settle()
+    assert scene.http.get(batch).json()["status"]["satisfied"]
+
+
+def test_running_pods_are_evicted_once_for_each_need(scene):
+    def state(free, running):
+        left = {"cpu": str(free), "pods": "100"}
+        usage = {"shop/batch": {"cpu": str(running), "pods": str(running)}}
+        return {"resources": {"available": left}, "nodeRoom": [{"count": 1, "free": left}], "usage": usage}
+
+    member = scene.api.join("a", state(10, 0))
+    scene.put("batch", replicas=10, preemptible=True, allowPartial=True, **cpus(1))
+    member.report(**state(0, 10))
+
+    assert scene.put("one", replicas=2, priority=1, **cpus(2))["satisfied"]
+    assert scene.shares("batch") == {"a": 6}
+    assert scene.put("two", replicas=1, priority=1, **cpus(2))["satisfied"]  # The first four are still running.
+    assert scene.shares("batch") == {"a": 4}
+    member.report(**state(6, 4))
+    assert (scene.shares("batch"), scene.room("a", cpu="1")) == ({"a": 4}, 0)
+
+
+def test_evicted_replicas_serve_until_their_replacements_are_ready_and_stop_if_there_are_none(scene):
+    room = {"resources": {"available": {"cpu": "2"}}}
+    a, desk = Worker(scene.api.join("a", room)), Desk(scene.http)
+    scene.put(replicas=2, preemptible=True, **cpus(1))
+    desk.put(deployment("web"))
+    a.answer(replicas=2, readyReplicas=2)
+    b = Worker(scene.api.join("b", room))
+
+    scene.put("urgent", replicas=2, clusters=["a"], priority=1, **cpus(1))
+    assert first(b.await_order())["spec"]["replicas"] == 2
+    desk.until_reason("Progressing", "HandingOver")
+    assert a.order()["action"] == "Apply"
+    b.answer(replicas=2, readyReplicas=2)
+    a.await_order(lambda order: order["action"] == "Remove")
+
+    scene.put("another", replicas=2, clusters=["b"], priority=1, **cpus(1))
+    b.await_order(lambda order: order["action"] == "Remove")
+
+
+def test_against_brute_force_it_preempts_when_that_helps_and_no_replica_could_be_spared(scene):
+    rng, preemptions = random.Random(1), 0
+    for round_ in range(40):
+        capacity = {f"r{round_}-{letter}": rng.randint(4, 9) for letter in "ab"}
+        for name, cpu in capacity.items():
+            scene.clusters(name, cpu=str(cpu))
+        sizes = {f"low-{round_}-{n}": rng.randint(1, 3) for n in range(3)}
+        preemptible = [name for name in sizes if rng.random() < 0.8]
+        for name, size in sizes.items():
+            spec = {"clusters": list(capacity), "priority": rng.randint(-2, 0), "preemptible": name in preemptible}
+            scene.put(name, replicas=rng.randint(1, 3), **spec, **cpus(size))
+        before = {(name, cluster): n for name in sizes for cluster, n in scene.shares(name).items()}
+        size, replicas, most = rng.randint(1, 4), rng.randint(1, 4), rng.randint(1, 2)
+
+        def fits(held, capacity=capacity, sizes=sizes, size=size, replicas=replicas, most=most):
+            free = [
+                cpu - sum(sizes[who] * n for (who, on), n in held.items() if on == c) for c, cpu in capacity.items()
+            ]
+            return any(sum(each // size for each in some) >= replicas for some in itertools.combinations(free, most))
+
+        high = {"clusters": list(capacity), "replicas": replicas, "maxClusters": most, "priority": 1, **cpus(size)}
+        status = scene.put(f"high-{round_}", **high)
+        assert status["satisfied"] == fits({key: n for key, n in before.items() if key[0] not in preemptible})
+
+        records = [scene.api.registry.placements.table[f"shop/{name}"] for name in sizes]
+        evicted = {
+            (each.name, on): n for each in records if each.preemption for on, n in each.preemption.replicas.items()
+        }
+        assert bool(evicted) == (status["satisfied"] and not fits(before))
+        left = {key: n - evicted.get(key, 0) for key, n in before.items()}
+        for key in evicted:
+            assert key[0] in preemptible and fits(left) and not fits(left | {key: left[key] + 1})
+        sizes[f"high-{round_}"] = size
+        for cluster, cpu in capacity.items():
+            assert sum(each * scene.shares(name).get(cluster, 0) for name, each in sizes.items()) <= cpu
+        preemptions += bool(evicted)
+    assert preemptions >= 10
