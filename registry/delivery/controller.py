@@ -107,7 +107,8 @@ class WorkController:
                     await self._refresh_summaries()
                     summarized_at = time.monotonic()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), _TICK_SECONDS)
+                    async with asyncio.timeout(_TICK_SECONDS):  # On Python 3.11, `wait_for` can swallow a cancel.
+                        await self._wake.wait()
         finally:
             self._running = False
 

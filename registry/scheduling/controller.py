@@ -137,7 +137,8 @@ class PlacementController:
         """Queue the placements that a change to another cluster, or released room, may affect."""
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._wake.wait(), _TICK_SECONDS)
+                async with asyncio.timeout(_TICK_SECONDS):  # On Python 3.11, `wait_for` can swallow a cancel.
+                    await self._wake.wait()
             self._wake.clear()
             self._enqueue_unblocked()
             changed, self._changed = self._changed, {}
