@@ -55,6 +55,21 @@ def test_a_waiting_placement_preempts_once_something_becomes_preemptible(scene):
     assert (scene.shares(), scene.shares("batch")) == ({"a": 2}, {"a": 2})
 
 
+def test_the_lowest_priority_loses_first_and_a_victim_preempts_in_its_turn(scene):
+    scene.clusters("a", cpu="4")
+    scene.put("low", replicas=2, priority=-2, preemptible=True, allowPartial=True, **cpus(1))
+    scene.put("middle", replicas=2, priority=-1, preemptible=True, **cpus(1))
+    scene.put(replicas=3, clusters=["a"], **cpus(1))
+    assert (scene.shares("low"), scene.shares("middle")) == ({}, {"a": 1})
+
+    scene.clusters("b", cpu="1")
+    assert (scene.shares("low"), scene.shares("middle")) == ({}, {"a": 1, "b": 1})
+    scene.clusters("c", cpu="1")
+    assert scene.shares("low") == {"c": 1}
+    scene.put(replicas=4, clusters=["a"], **cpus(1))
+    assert (scene.shares("low"), scene.shares("middle")) == ({}, {"b": 1, "c": 1})
+
+
 def test_nothing_is_evicted_past_a_quota_or_for_an_equal(scene):
     scene.clusters("a", cpu="4")
     batch = "/v1/namespaces/lab/placements/batch"
@@ -112,7 +127,7 @@ def test_against_brute_force_it_preempts_when_that_helps_and_no_replica_could_be
         sizes = {f"low-{round_}-{n}": rng.randint(1, 3) for n in range(3)}
         preemptible = [name for name in sizes if rng.random() < 0.8]
         for name, size in sizes.items():
-            spec = {"clusters": list(capacity), "priority": rng.randint(-2, 0), "preemptible": name in preemptible}
+            spec = {"clusters": list(capacity), "preemptible": name in preemptible}
             scene.put(name, replicas=rng.randint(1, 3), **spec, **cpus(size))
         before = {(name, cluster): n for name in sizes for cluster, n in scene.shares(name).items()}
         size, replicas, most = rng.randint(1, 4), rng.randint(1, 4), rng.randint(1, 2)
