@@ -45,12 +45,6 @@ class JobPoolSettings(Input):
     may then run twice. Default: never."""
 
 
-def _check_failover(failover: Failover) -> Failover:
-    if failover.unschedulable_seconds is not None:
-        raise ValueError("unschedulableSeconds is for standing placements; a pool takes only afterSeconds")
-    return failover
-
-
 class JobPoolSpec(JobPoolSettings):
     template: Annotated[Manifest, AfterValidator(check_template)]
     """A `batch/v1` Job, which needs no name. It cannot be changed."""
