@@ -145,7 +145,7 @@ class _Search:
             return
         # What is left must still be a share that the victim allows. Otherwise it goes whole.
         rules = share.victim.rules
-        least_left = share.replicas if rules.division == "Duplicate" else rules.min_replicas_per_cluster or 1
+        least_left = share.replicas if rules.division == "Duplicate" else rules.min_replicas_per_cluster
         most, count = share.replicas - least_left, share.replicas
         if most > 0 and suffices(most):
             count = 1 + bisect_left(range(1, most), True, key=suffices)
