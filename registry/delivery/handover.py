@@ -76,9 +76,7 @@ class Handover:
             return None
         if self.awaited:
             return "Replacement"
-        if snapshot.shares.get(name):
-            return None
-        if not self._runs_elsewhere:
+        if not snapshot.shares.get(name) and not self._runs_elsewhere:
             return "LastCopy"
         return "Replacement" if self.starting else None
 
@@ -95,8 +93,11 @@ class Handover:
         return snapshot.now >= self._deadline
 
     def _is_ready(self, name: str) -> bool:
-        status = self._reachable_status(name)
-        return bool(status and status.available) and has_taken_over(self._snapshot, name)
+        snapshot, status = self._snapshot, self._reachable_status(name)
+        # One whose share was cut again needs only the smaller share, which may be all that it has room for.
+        if status and name in snapshot.shrinking and status.ready_replicas >= (snapshot.shares[name] or 0):
+            return True
+        return bool(status and status.available) and has_taken_over(snapshot, name)
 
     def _reachable_status(self, name: str) -> ProgressRecord | None:
         """Nothing is known of an unreachable cluster, or of one that is about to get a new assignment."""

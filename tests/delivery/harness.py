@@ -1,7 +1,11 @@
 """A namespace's works as a user sees them, and a member that reports status as it is told to."""
 
+import asyncio
+
+from registry.delivery.reconciler import reconcile
 from testbed.http import checked
 from testbed.processes import wait_until
+from tests.delivery.manifests import config_map
 
 
 def condition(holder, type_):
@@ -57,7 +61,8 @@ class Desk:
 
 
 def finding(true):
-    return {"status": str(true), "reason": "Scripted"}
+    """Text stands for True, with that message."""
+    return {"status": str(bool(true)), "reason": "Scripted"} | ({"message": true} if isinstance(true, str) else {})
 
 
 def outcome(order, applied=True, available=True, degraded=False, **fields):
@@ -87,3 +92,60 @@ class Worker:
 
 def first(order):
     return order["objects"][0]["manifest"]
+
+
+class Stage:
+    """The work `shop/web` on a few scripted members."""
+
+    def __init__(self, api, names="abc"):
+        self.api, self.desk = api, Desk(api.http)
+        self.workers = {name: Worker(api.join(name)) for name in names}
+
+    def settle(self):
+        """Until placements and works have nothing left to do, so that a test can tell what does not happen."""
+        registry, fleet = self.api.registry, self.api.core.fleet
+
+        def reconcile_all(tx):
+            for key in [key for key, _ in registry.work_indexes.works.items()]:
+                reconcile(tx, registry.work_indexes, key)
+
+        async def settle():
+            settled_at = None
+            while settled_at != fleet.revision:
+                settled_at = fleet.revision
+                while not registry.scheduler.idle:
+                    await asyncio.sleep(0.002)
+                await fleet.write(reconcile_all)
+
+        self.api.on_loop(settle)
+
+    def given(self, read):
+        """What each cluster is told once nothing more is to come, by name; `-` where it is told nothing."""
+        self.settle()
+        orders = [worker.order() for worker in self.workers.values()]
+        return "".join(
+            "-" if not each else "x" if each["action"] == "Remove" else str(read(first(each))) for each in orders
+        )
+
+    def versions(self):
+        return self.given(lambda manifest: manifest["data"]["v"])
+
+    def shares(self):
+        return self.given(lambda manifest: manifest["spec"]["replicas"])
+
+    def states(self):
+        return {each["cluster"]: each["state"] for each in self.desk.status()["clusters"]}
+
+    def drain(self, name):
+        self.api.patch(name, taints=[{"key": "drain", "effect": "NoExecute"}])
+        self.settle()
+
+    def release(self, version, **rollout):
+        self.desk.put(config_map("web", v=str(version)), rollout=rollout)
+
+    def answer(self, names, **fields):
+        for cluster in names:
+            self.workers[cluster].answer(**fields)
+
+    def pass_time(self, seconds, alive="abc"):
+        self.api.pass_time(seconds, alive=[self.workers[name].member for name in alive])

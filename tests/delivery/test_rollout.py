@@ -2,44 +2,9 @@
 
 import pytest
 
-from registry.delivery.reconciler import reconcile
 from testbed.http import checked
-from tests.delivery.harness import Desk, Worker, condition, first
-from tests.delivery.manifests import config_map, deployment
-
-
-class Stage:
-    def __init__(self, api, names="abc"):
-        self.api, self.desk = api, Desk(api.http)
-        self.workers = {name: Worker(api.join(name)) for name in names}
-
-    def given(self, read):
-        """What each cluster is told once nothing more is to come, by name; `-` where it is told nothing."""
-        core = self.api.core
-        for _ in range(2):
-            self.api.on_loop(
-                lambda: core.fleet.write(lambda tx: reconcile(tx, self.api.registry.work_indexes, "shop/web"))
-            )
-        orders = [worker.order() for worker in self.workers.values()]
-        return "".join(
-            "-" if not each else "x" if each["action"] == "Remove" else str(read(first(each))) for each in orders
-        )
-
-    def versions(self):
-        return self.given(lambda manifest: manifest["data"]["v"])
-
-    def shares(self):
-        return self.given(lambda manifest: manifest["spec"]["replicas"])
-
-    def release(self, version, **rollout):
-        self.desk.put(config_map("web", v=str(version)), rollout=rollout)
-
-    def answer(self, names, **fields):
-        for name in names:
-            self.workers[name].answer(**fields)
-
-    def pass_time(self, seconds, alive="abc"):
-        self.api.pass_time(seconds, alive=[self.workers[name].member for name in alive])
+from tests.delivery.harness import Stage, condition, first
+from tests.delivery.manifests import deployment
 
 
 @pytest.fixture
@@ -105,6 +70,43 @@ def test_an_unreachable_cluster_takes_no_slot_and_catches_up(stage):
     assert stage.versions() == "122"
     stage.answer("c")
     assert stage.versions() == "222"
+
+
+@pytest.mark.parametrize("fate", ["drained", "deleted", "not ready", "silent"])
+def test_a_failure_is_remembered_after_its_cluster_has_lost_the_work(sqlite_api, fate):
+    stage = Stage(sqlite_api, "abcd")
+    stage.desk.place(clusters=list("abc"), failover={"afterSeconds": 0})
+    stage.release(1)
+    stage.answer("abc")
+    stage.desk.place(clusters=list("abcd"), maxClusters=3, failover={"afterSeconds": 0})
+    stage.release(2, maxClusters=1)
+    if fate == "not ready":
+        stage.workers["a"].member.report(healthy=False)
+        stage.pass_time(45, alive="abcd")
+    elif fate == "silent":
+        stage.pass_time(45, alive="bcd")
+    else:
+        stage.answer("a", available=False, degraded=True)
+        stage.settle()
+        stage.drain("a") if fate == "drained" else checked(stage.api.http.delete("/v1/clusters/a"))
+    stage.answer("d")
+    stage.settle()
+    stage.answer("a" if fate == "drained" else "")
+    stage.api.restart()
+    del stage.workers["a"]
+    assert stage.versions() == "111"
+    assert condition(stage.desk.status(), "Progressing")["message"].startswith("failed: a ")
+    stage.release(3, maxClusters=1)
+    assert stage.versions() == "311"
+
+
+def test_clusters_with_no_agent_prove_no_spec(stage):
+    stage.api.declare("paper")
+    stage.desk.place(clusters=["paper"])
+    stage.release(1, maxClusters=1)
+    stage.settle()
+    stage.desk.place()
+    assert stage.versions() == "1--"
 
 
 def test_the_old_cluster_waits_for_the_new_one(api):
