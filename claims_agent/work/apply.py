@@ -67,18 +67,19 @@ class Applier:
         """Apply the object and return it as it now is. Raises `Conflict` if someone else's object has its name."""
         for _ in range(_MAX_ATTEMPTS - 1):
             try:
-                return self._apply(resource, entry, wanted, may_create)
+                return self._apply(resource, entry, wanted, may_create, locked=True)
             except KubeError as error:
                 if error.status != 409:
                     raise
-        return self._apply(resource, entry, wanted, may_create)
+        # An object whose status changes all the time must still be applied, at the risk of undoing a newer write.
+        return self._apply(resource, entry, wanted, may_create, locked=bool(wanted.ignore_fields))
 
     def owns(self, live: Object, entry: AppliedResource) -> bool:
         owner = ownership.owner_of(live)
         return owner == self.work or (owner is None and live["metadata"]["uid"] == entry.uid)
 
     def _apply(
-        self, resource: Resource, entry: AppliedResource, wanted: WantedObject, may_create: bool
+        self, resource: Resource, entry: AppliedResource, wanted: WantedObject, may_create: bool, *, locked: bool
     ) -> Object | None:
         live = self.kube.get(resource, entry.name, entry.namespace or None)
         if live is None and not may_create:
@@ -95,29 +96,29 @@ class Applier:
             ours["annotations"].setdefault(ownership.ORPHAN_ANNOTATION, None)
             result = self.kube.patch(resource, entry.name, {"metadata": ours}, entry.namespace or None)
         else:
-            result = self._update(resource, entry, body, live)
+            result = self._update(resource, entry, body, live, locked)
         if ownership.was_kept_by(result, self.work):
             taken_back = {"metadata": {"annotations": {ownership.KEPT_BY_ANNOTATION: None}}}
             result = self.kube.patch(resource, entry.name, taken_back, entry.namespace or None)
         self.cache.applied[entry.key] = _digest(body, result)
         return result
 
-    def _update(self, resource: Resource, entry: AppliedResource, body: Object, live: Object) -> Object:
+    def _update(self, resource: Resource, entry: AppliedResource, body: Object, live: Object, locked: bool) -> Object:
         is_drift = not self.is_new and self.owns(live, entry)
         current = self._claim(resource, live, displaced.edited_entries(body, live) if is_drift else [])
         try:
-            result = self._write_over(resource, body, current)
+            result = self._write_over(resource, body, current, locked)
         except KubeError as error:
             if error.status != 422 or not (paths := displaced.in_the_way(body, current, error.message)):
                 raise
-            result = self._write_over(resource, body, self._claim(resource, current, paths))
+            result = self._write_over(resource, body, self._claim(resource, current, paths), locked)
         if is_drift:
             self.cache.conflicts.record(entry.key, managed_fields.taken(live, result), time.monotonic())
         return result
 
-    def _write_over(self, resource: Resource, body: Object, live: Object) -> Object:
-        # The body was worked out from this version of the object, so it is right for no other.
-        body = body | {"metadata": body["metadata"] | {"resourceVersion": live["metadata"]["resourceVersion"]}}
+    def _write_over(self, resource: Resource, body: Object, live: Object, locked: bool) -> Object:
+        if locked:  # The body was worked out from this version of the object.
+            body = body | {"metadata": body["metadata"] | {"resourceVersion": live["metadata"]["resourceVersion"]}}
         body = deferring_pod_labels(self.kube, resource, body, live)
         return self.kube.apply(resource, body, manager=managed_fields.FIELD_MANAGER)
 

@@ -32,6 +32,8 @@ from registry.schema.errors import NotFound, Refusal
 from registry.schema.work_manifests import check_team_manifest, dig, group_kind, is_secret
 from registry.schema.work_protocol import REMOVING, Finding, ObjectOutcome, Order, Outcome, WantedObject, no, yes
 
+# A webhook may take 30 s to time out. Only the API server's answer names it.
+_REQUEST_SECONDS = 40.0
 _NEW_KIND_SECONDS = 5.0
 _NEW_KIND_POLL_SECONDS = 0.1
 
@@ -83,7 +85,8 @@ class WorkReconciler:
         kube = (
             context.kube if desired.privileged else impersonate_team(context.kube, desired.namespace, context.namespace)
         )
-        return Applier(kube, desired.key, self._applied_works, self._cache, desired.issued_at > applied_work.issued_at)
+        is_new = desired.issued_at > applied_work.issued_at
+        return Applier(kube.within(_REQUEST_SECONDS), desired.key, self._applied_works, self._cache, is_new)
 
     def _remove(self, applied_work: AppliedWork) -> Outcome:
         desired, problem = self._desired, None

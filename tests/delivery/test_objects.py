@@ -2,10 +2,12 @@
 
 import base64
 import copy
+import itertools
 
 import pytest
 import yaml
 
+from claims_agent.kube.api import KubeApi
 from testbed.processes import wait_until
 from tests.delivery.cluster_works import ClusterWork
 from tests.delivery.manifests import config_map, definition, deployment, job, named, pod_spec, replace, secret
@@ -340,3 +342,18 @@ def test_what_the_first_release_applied_is_taken_over_unchanged(work):
     status = applied(work.put(*manifests, share=5))
     assert contents() == before and not any(each.applied.message for each in status.objects)
     assert work.find(account)["imagePullSecrets"] == [{"name": "pull"}]
+
+
+def test_an_object_that_changes_between_every_read_and_write_is_still_applied(work, monkeypatch):
+    settings, get, counter = config_map("busy", level="info"), KubeApi.get, itertools.count()
+    work.put(settings)
+
+    def get_and_change(self, resource, name, namespace=None):
+        found = get(self, resource, name, namespace)
+        if name == "busy":
+            work.edit(settings, {"data": {"tick": str(next(counter))}}, "ticker")
+        return found
+
+    monkeypatch.setattr(KubeApi, "get", get_and_change)
+    applied(work.put(config_map("busy", level="debug")))
+    assert work.find(settings)["data"]["level"] == "debug"
