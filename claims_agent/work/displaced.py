@@ -33,11 +33,19 @@ def _edited(pair: Pair, live: Object, *, even_unnamed: bool) -> Iterator[Path]:
         for ours in missing:
             rest = {name: value for name, value in ours.items() if name not in key}
             same_name = ours.get("name") == theirs.get("name") and ("name" in ours or even_unnamed)
-            only_key_differs = all(theirs.get(name) == value for name, value in rest.items())
             same_position = pair.wanted.index(ours) == pair.live.index(theirs)
-            if same_name or (only_key_differs and same_position):
+            if same_name or (same_position and _includes(theirs, rest)):
                 yield (*pair.path, step)
                 break
+
+
+def _includes(live: object, wanted: object) -> bool:
+    """Equal, apart from the fields that the API server or a controller added."""
+    if isinstance(live, dict) and isinstance(wanted, dict):
+        return all(_includes(live.get(name), value) for name, value in wanted.items())
+    if isinstance(live, list) and isinstance(wanted, list):
+        return len(live) >= len(wanted) and all(map(_includes, live, wanted))
+    return live == wanted
 
 
 def _alternatives(pair: Pair, refusal: str) -> Iterator[Path]:
