@@ -14,13 +14,13 @@ from registry.cli.terminal import note
 from registry.client import placements
 from registry.client.clients import Client
 from registry.client.errors import RegistryError
-from registry.delivery.workloads import is_scalable, pod_template
+from registry.delivery.workloads import is_scalable
 from registry.schema.errors import Invalid
 from registry.schema.job_templates import job_requests
 from registry.schema.placement import PlacementRules
 from registry.schema.pod_requests import Amounts, add
 from registry.schema.quantities import format_resources, parse_resources
-from registry.schema.work_manifests import Manifest, dig, title
+from registry.schema.work_manifests import Manifest, dig, pod_template, title
 from registry.schema.works import Target, WorkSpec
 
 ForFiles = Annotated[
