@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from registry.placement.capacity.totals import RoomColumns
+from registry.placement.capacity.totals import UNLIMITED, RoomColumns
 from registry.placement.eligibility import DescribeRows, FilterResult, filter_clusters, free_amounts
 from registry.placement.index.columns import FleetReader
 from registry.placement.references import References
@@ -74,7 +74,7 @@ def how_to_widen(
 def _rule_to_change(fleet: FleetReader, filtered: FilterResult, refilter: _Refilter) -> str:
     for step, reason, before, after in filtered.rejections[::-1][:_MAX_RULES_TRIED]:
         without = _Trial(fleet, before & ~after, left_out=step)
-        if step != filtered.steps:  # No rule comes after the last.
+        if reason != _ROOM:  # No rule comes after that one.
             refilter(without)
         if without.count_remaining:
             return f"{_remedy(reason)}, which alone keeps out {_example(fleet, without.remaining, refilter)}"
@@ -106,7 +106,7 @@ def _too_large(fleet: FleetReader, query: PlacementQuery, rows: Ints) -> Iterato
         on_a_node = fleet.read_room(rows, partial(_most_on_a_node, resource))
         if need and (most := int(np.minimum(in_total, on_a_node).max())) < need:
             # Where nodes have more, reservations or the want of node sizes leave only the totals to go by.
-            where = "largest node" if most == on_a_node.max() else "roomiest cluster"
+            where = "largest node" if most == on_a_node[on_a_node < UNLIMITED].max(initial=-1) else "roomiest cluster"
             needs, has = (format_quantity(amount, resource) for amount in (need, most))
             yield f"requests: a replica needs {needs} of {resource}, and the {where} has {has} free"
 

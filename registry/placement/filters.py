@@ -15,7 +15,7 @@ from typing import ClassVar, Literal, Self, TypeVar
 import numpy as np
 
 from registry.placement.cluster_info import ClusterInfo
-from registry.placement.expressions.results import program_of
+from registry.placement.expressions.results import attributes_read, program_of
 from registry.placement.index.columns import FleetColumns
 from registry.placement.storage.cells import Mask
 from registry.schema.base import quote
@@ -342,7 +342,7 @@ class ExpressionFilter(Filter):
         return [self._kept_cause(cluster) or self._rejection(cluster) or "" for cluster in failed]
 
     def dependencies(self) -> Iterable[str]:
-        for attribute, keys in program_of(self.text).reads.items():
+        for attribute, keys in attributes_read(self.text).items():
             yield from [attribute] if keys is None else [key_of(attribute, key) for key in keys]
 
     def _rejection(self, cluster: ClusterInfo) -> str | None:

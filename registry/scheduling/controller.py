@@ -30,6 +30,7 @@ from registry.fleet.workqueue import DelayQueue, Priority, Resync
 from registry.placement.engine import toleration_ends
 from registry.scheduling import event_filter
 from registry.scheduling.affinities import FollowersLastQueue
+from registry.scheduling.expressions import evaluate_one_turn
 from registry.scheduling.failover import FailoverPolicy
 from registry.scheduling.placements import Placements
 from registry.scheduling.preemption import may_preempt, preempt_in
@@ -189,7 +190,6 @@ class PlacementController:
             self._to_refresh.discard(key)
             if (record := self._table.get(key)) is None:
                 continue
-            self._reconciles.inc()
             try:
                 self._reconcile(tx, record, refresh_message)
             except Exception:
@@ -197,6 +197,10 @@ class PlacementController:
             tx.apply_staged()
 
     def _reconcile(self, tx: Transaction, record: PlacementRecord, refresh_message: bool) -> None:
+        if not evaluate_one_turn(self._columns, record.rules.expression):
+            self._enqueue(record, _ROUTINE)
+            return
+        self._reconciles.inc()
         new = self._reconciler.reconcile(record, tx.now, tx.revision, refresh_message=refresh_message)
         if new is record:
             self._track(record.key, record)

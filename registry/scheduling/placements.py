@@ -8,8 +8,8 @@ from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
 from registry.scheduling.affinities import Affinities
+from registry.scheduling.expressions import ExpressionQuota, evaluate_in_turns
 from registry.scheduling.preemption import preempt_in
-from registry.scheduling.queries import evaluate_in_turns
 from registry.scheduling.reconciler import PlacementReconciler
 from registry.scheduling.records import PLACEMENT, PlacementRecord, StoredSpec, describe_move, placement_key
 from registry.scheduling.references import check_may_refer
@@ -28,6 +28,7 @@ class Placements:
         self.by_cluster = self.table.group_by(lambda record: record.shares)
         """The keys of the placements that use each cluster."""
         self.affinities = Affinities(self.table, self.by_cluster)
+        self._expression_quota = ExpressionQuota(self.table)
         self._by_namespace = self.table.group_by(lambda record: [record.namespace])
         self.guards: list[Callable[[str, str, User], None]] = []
         """Called with the namespace, name and user before a placement is changed or deleted. One refuses by raising."""
@@ -78,6 +79,8 @@ class Placements:
                 return preempt_in(tx, self._reconciler, new, user.actor)
             self._run_guards(tx, namespace, name, user)
             self.affinities.check(placement_key(namespace, name), spec)
+            if spec.expression:
+                self._expression_quota.check(namespace, old, spec.expression)
             edited = tx.revision + 1
             if old is None:
                 self._check_namespace_limit(namespace)

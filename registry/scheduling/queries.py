@@ -1,8 +1,6 @@
-"""One-off placement queries, and the preparation that standing placements share with them."""
+"""One-off placement queries."""
 
-import asyncio
 from datetime import UTC, datetime
-from functools import partial
 
 from registry.core import Core
 from registry.identity.callers import User
@@ -10,8 +8,6 @@ from registry.placement.engine import place
 from registry.scheduling.references import check_may_refer, references_of
 from registry.scheduling.reservations import FleetState
 from registry.schema.placement import PlacementAnswer, PlacementQuery
-
-_CLUSTERS_PER_TURN = 128
 
 
 class Queries:
@@ -33,14 +29,3 @@ class Queries:
             warnings = [f"score {key} does not exist or has expired, and adds nothing" for key in absent]
             return answer.replace(warnings=[*answer.warnings, *warnings])
         return answer
-
-
-async def evaluate_in_turns(core: Core, expression: str, actor: str) -> None:
-    """Bring an expression's kept results up to date without holding the event loop, as the engine would."""
-    columns = core.cluster_index.columns
-    turn = partial(columns.expressions.evaluate, expression, _CLUSTERS_PER_TURN)
-    # Clusters may change as fast as they are evaluated, so this makes one pass and leaves the rest to the engine.
-    for _ in range(columns.row_count // _CLUSTERS_PER_TURN + 1):
-        if await core.fair_queue.run(actor, turn):
-            return
-        await asyncio.sleep(0)

@@ -70,3 +70,19 @@ def test_room_beyond_63_bits_still_orders_and_weighs():
     clusters = [cluster(name, free={"cpu": f"{MAX_MILLI - less}m"}) for name, less in [("a", 1), ("b", 0)]]
     answer = ask(clusters, replicas=2**31 - 1, requests={"cpu": "1m"}, current=as_current({"a": 5, "b": 5}))
     assert shares(answer) == {"a": 2**30 - 1, "b": 2**30}
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ({"replicas": 6, "labelSelector": "tier=spare"}, [3, 3]),
+        ({"replicas": 14, "labelSelector": "tier=own", "fallbacks": ["tier=spare"]}, [10, 4]),
+        ({"replicas": 11, "labelSelector": "tier=own", "fallbacks": ["tier=spare"]}, [8, 3]),
+        ({"replicas": 11, "division": "Packed"}, [8, 3]),
+        ({"replicas": 7, "current": [{"cluster": "own", "replicas": 5}]}, [7]),
+    ],
+)
+def test_a_least_share_uses_as_many_clusters_as_the_replicas_to_spare_allow(query, expected):
+    fleet = [cluster(f"spare-{n}", {"tier": "spare"}, free={"cpu": "9"}) for n in range(5)]
+    fleet.append(cluster("own", {"tier": "own"}, free={"cpu": "10"}))
+    assert list(shares(ask(fleet, requests={"cpu": "1"}, minReplicasPerCluster=3, **query)).values()) == expected

@@ -3,6 +3,7 @@ from pydantic import ValidationError
 
 from registry.schema.base import describe_invalid
 from registry.schema.placement import PlacementQuery
+from registry.schema.selectors import LabelSelector
 from registry.schema.versions import in_range, parse_range, parse_version
 
 LONG_SELECTOR = ",".join(f"k{number}" for number in range(64))
@@ -51,3 +52,13 @@ def test_a_bad_query_is_refused_with_its_cause(query, cause):
 )
 def test_version_ranges(wanted, inside, outside):
     assert [text for text in inside + outside if in_range(parse_version(text), parse_range(wanted))] == inside
+
+
+def test_the_limit_on_terms_covers_a_selector_field_that_is_added_later():
+    class Later(PlacementQuery):
+        more: list[LabelSelector] | None = None
+
+    widest = ",".join(f"k{number}" for number in range(64))
+    Later(more=[widest] * 8)
+    with pytest.raises(ValidationError, match="at most 512 terms"):
+        Later(more=[widest] * 8, label_selector="a")

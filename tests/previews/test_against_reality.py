@@ -13,7 +13,7 @@ CLUSTERS = [f"c{number}" for number in range(7)]
 NAMES = [f"p{number}" for number in range(12)]
 
 
-def random_spec(rng):
+def random_spec(rng, may_follow=True):
     spec = {"labelSelector": rng.choice(["", "env=prod", "env=dev", "region!=r0"])}
     if rng.random() < 0.8:
         spec |= {"replicas": rng.randint(1, 8), "requests": {"cpu": rng.choice(["1", "2"])}}
@@ -22,6 +22,11 @@ def random_spec(rng):
         spec["maxClusters"] = rng.randint(1, 3)
     if rng.random() < 0.2:
         spec["spread"] = [{"by": "region", "maxSkew": 1}]
+    if rng.random() < 0.3:
+        term = {"placement": f"shop/{rng.choice(NAMES[:3])}", "by": rng.choice([None, "region"])}
+        spec |= {rng.choice(["affinity", "antiAffinity"]): [term]} if may_follow else {}
+    if rng.random() < 0.15:
+        spec["expression"] = "cluster.labels.env != 'dev' && cluster.name != 'c1'"
     return spec
 
 
@@ -75,7 +80,7 @@ def test_a_dry_run_says_what_the_write_then_does(fleet, seed, monkeypatch):
         else:
             fleet.clusters(name, cpu=cpu, labels=labels)
     for name in NAMES:
-        fleet.put(name, **random_spec(rng))
+        fleet.put(name, **random_spec(rng, may_follow=name not in NAMES[:3]))
         fleet.work(name)
     with_knock_on_moves = with_removals = 0
     decided, held = state_of(fleet)

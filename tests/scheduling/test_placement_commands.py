@@ -87,3 +87,23 @@ def test_a_cache_follows_what_the_client_puts(scene):
         assert stored.spec == {"maxClusters": 1, "failover": {"afterSeconds": 5}}
         scene.clusters("a")
         cache.wait_until(lambda seen: any(each.status.satisfied for each in seen.items.values()), timeout=10)
+
+
+def test_scores_and_the_flags_for_policy(scene, cli, tmp_path):
+    scene.clusters("a", "b", cpu="8", claims={"cost": "1"})
+    scene.clusters("c", cpu="8", claims={"cost": "2"})
+    cli("scores", "put", "carbon", "a=402", "b=31.5", "--ttl", "15m")
+    assert rows(cli("scores", "list"))[0][:4] == ["shop", "carbon", "2", "no"]
+    saved = tmp_path / "carbon.yaml"
+    saved.write_text(cli("scores", "describe", "carbon", "-o", "yaml").out)
+    cli("scores", "remove", "carbon")
+    assert json.loads(cli("scores", "put", "carbon", "-f", saved, "-o", "json").out)["ttlSeconds"] == 900
+    assert rows(cli("scores", "describe", "carbon")) == [["a", "402"], ["b", "31.5"]]
+    assert "a: " in cli("scores", "put", "carbon", "a=high", code=1).err
+
+    assert rows(cli("place", "--prefer-score=-5:shop/carbon", "--prefer-claim=-9:cost")) == [["b"], ["a"], ["c"]]
+    scene.put("db", clusters=["a"])
+    assert rows(cli("place", "--affinity", "shop/db")) == [["a"]]
+    assert rows(cli("place", "--anti-affinity", "shop/db", "--expression", "cluster.name != 'b'")) == [["c"]]
+    assert [row[1] for row in rows(cli("place", "--replicas", 4, "--min-replicas-per-cluster", 2))] == ["2", "2"]
+    assert "did you mean 512Mi?" in cli("place", "--requests", "memory=512m", code=3).err

@@ -75,13 +75,18 @@ def _loop(node: Node, variables: Mapping[str, Size]) -> tuple[int, Size]:
         raise ValueError("a macro's variable cannot be named cluster")
     over_steps, items = cost_of(over, variables)
     first_steps, start = cost_of(first, variables)
-    # A value of type dyn may be a map, which gives its keys, or a list.
-    inner = {**variables, variable.text: _larger(items.key, items.value) or SCALAR, accumulator.text: start}
+    # A map gives its keys and a list its values. Anything computed may be either.
+    item = items.key if _is_input_map(over) else _larger(items.key, items.value)
+    inner = {**variables, variable.text: item or SCALAR, accumulator.text: start}
     step_steps, added = cost_of(step, inner)
     # Macros start from a scalar, or from an empty list to which each turn appends.
     end = container(items.items * added.items, None, added.value)
     each_turn = cost_of(condition, inner)[0] + step_steps + end.items // 8
     return over_steps + first_steps + items.items * each_turn + cost_of(result, inner)[0], end
+
+
+def _is_input_map(node: Node) -> bool:
+    return node.kind == "variable" and node.text in ("cluster.labels", "cluster.claims")
 
 
 def _call_steps(call: Node, sizes: list[Size]) -> int:
@@ -97,7 +102,7 @@ def _call_steps(call: Node, sizes: list[Size]) -> int:
         return (sizes[0].steps + 1) * (sizes[1].steps + 1) * 4
     if name == INDEX:
         return 2 + sizes[1].steps
-    if name == IN and call.children[1].text in ("cluster.labels", "cluster.claims"):
+    if name == IN and _is_input_map(call.children[1]):
         return 2 + sizes[0].steps
     return _SLOW_CONVERSIONS.get(name, 0) + sum(size.steps for size in sizes)
 

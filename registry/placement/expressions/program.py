@@ -1,7 +1,7 @@
 """Compiles an expression, and evaluates it on one cluster within the cost limit."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 
 from cel_expr_python import cel
@@ -21,7 +21,7 @@ _ENVIRONMENT = cel.NewEnv(
     | dict.fromkeys(_MAPS, cel.Type.Map(cel.Type.STRING, cel.Type.STRING))
 )
 _FEWEST_ITEMS, _SHORTEST = 16, 64
-_STEPS_TO_PASS_AN_ITEM = 2
+_STEPS_TO_PASS_AN_ITEM, _COPIED_IN_A_STEP = 2, 1024
 _LOCATED = re.compile(r"<input>:([0-9]+):([0-9]+): (.*)")
 _STATUS_CODE = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$| \(in container ''\)")
 
@@ -87,10 +87,10 @@ class Program:
 
     def _count_steps(self, sizes: tuple[Size, ...]) -> int:
         steps, _ = cost_of(self._tree, dict(zip(self._keys, sizes, strict=True)))
-        return steps + _STEPS_TO_PASS_AN_ITEM * sum(size.items for size in sizes)
+        return steps + sum(_STEPS_TO_PASS_AN_ITEM * size.items + size.length // _COPIED_IN_A_STEP for size in sizes)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=32)  # The largest take a megabyte each.
 def compile_expression(text: str) -> Program:
     try:
         return Program(text)
@@ -101,7 +101,7 @@ def compile_expression(text: str) -> Program:
 def _keys_read(tree: Node) -> dict[str, tuple[str, ...] | None]:
     """The variables in use. A map that is only ever asked for literal keys has those, and anything else None."""
     keys: dict[str, list[str]] = {}
-    uses: list[Hashable] = []
+    uses: list[str] = []
     for node in tree.walk():
         if node.kind == "variable" and (node.text in _TEXTS or node.text in _MAPS):
             keys.setdefault(node.text, [])

@@ -3,17 +3,18 @@
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.storage.cells import Ints, Mask
+from registry.schema.placement import MAX_EXPRESSIONS_KEPT
 
 if TYPE_CHECKING:
     from registry.placement.expressions.program import Inputs, Program
 
-MAX_KEPT = 1024
 _MAX_CAUSES = 16
 _UNKNOWN, _TRUE, _OTHER_CAUSE, _FIRST_CAUSE = range(4)
 
@@ -23,6 +24,12 @@ def program_of(text: str) -> "Program":
     from registry.placement.expressions.program import compile_expression
 
     return compile_expression(text)
+
+
+@lru_cache(maxsize=MAX_EXPRESSIONS_KEPT)
+def attributes_read(text: str) -> dict[str, tuple[str, ...] | None]:
+    """`Program.reads`, kept for longer than the program, since the event filter asks at every change."""
+    return program_of(text).reads
 
 
 @dataclass(slots=True)
@@ -87,7 +94,7 @@ class ExpressionResults:
         if text not in self._kept:
             program_of(text)  # A bad expression is refused even when the fleet is empty.
             self._kept[text] = _Results()
-            if len(self._kept) > MAX_KEPT:
+            if len(self._kept) > MAX_EXPRESSIONS_KEPT:
                 self._kept.popitem(last=False)
         self._kept.move_to_end(text)
         results = self._kept[text]

@@ -7,7 +7,7 @@ from fastapi import Response
 from pydantic import Field, PlainValidator
 
 from registry.fleet.records import ClusterRecord
-from registry.scheduling.queries import evaluate_in_turns
+from registry.scheduling.expressions import evaluate_in_turns
 from registry.schema.base import Count, Input, Model
 from registry.schema.errors import Conflict, Forbidden, Refusal
 from registry.schema.names import DnsLabel

@@ -5,7 +5,7 @@ import time
 from fastapi import Response
 
 from registry.placement.engine import raise_if_search_gave_up
-from registry.scheduling.queries import evaluate_in_turns
+from registry.scheduling.expressions import evaluate_in_turns
 from registry.schema.placement import PlacementAnswer, PlacementQuery
 from registry.web.context import Context
 from registry.web.guard import FastPathRoute, guarded_router

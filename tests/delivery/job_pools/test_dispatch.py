@@ -140,3 +140,15 @@ def test_a_cluster_that_refuses_or_ignores_jobs_is_passed_over_until_it_is_well(
 
     a.sync(problem=None)
     assert a.start() == jobs(0, 1, 2, 3)
+
+
+def test_a_pool_obeys_its_placements_expression_and_follows_its_affinity(sqlite_lab):
+    lab = sqlite_lab
+    for name in "abc":
+        lab.join(name)
+    lab.place("serving", clusters=["a"])
+    lab.place(antiAffinity=[{"placement": "lab/serving"}], expression="cluster.name != 'c'")
+    lab.put(100)
+    assert lab.in_flight() == {"b": 4}
+    lab.place("serving", clusters=["b"])
+    assert lab.in_flight()["a"] == 4

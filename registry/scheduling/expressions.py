@@ -1,0 +1,62 @@
+"""Keeps one caller's expressions from holding up the others."""
+
+import asyncio
+from collections import Counter, defaultdict
+from functools import partial
+
+from registry.core import Core
+from registry.fleet.view import Table
+from registry.placement.index.columns import FleetColumns
+from registry.scheduling.records import PlacementRecord
+from registry.schema.errors import Conflict
+from registry.schema.placement import MAX_EXPRESSIONS_PER_NAMESPACE
+
+_CLUSTERS_PER_TURN = 32
+_NONE: Counter[str] = Counter()
+
+
+def evaluate_one_turn(columns: FleetColumns, expression: str | None) -> bool:
+    """Evaluate it on a few more clusters. Returns whether the engine now has nothing left to evaluate."""
+    return expression is None or columns.expressions.evaluate(expression, _CLUSTERS_PER_TURN)
+
+
+async def evaluate_in_turns(core: Core, expression: str, actor: str) -> None:
+    """Bring an expression's kept results up to date without holding the event loop, as the engine would."""
+    columns = core.cluster_index.columns
+    turn = partial(evaluate_one_turn, columns, expression)
+    # Clusters may change as fast as they are evaluated, so this makes one pass and leaves the rest to the engine.
+    for _ in range(columns.row_count // _CLUSTERS_PER_TURN + 1):
+        if await core.fair_queue.run(actor, turn):
+            return
+        await asyncio.sleep(0)
+
+
+class ExpressionQuota:
+    """Bounds the distinct expressions of a namespace's placements, so that their results can all be kept."""
+
+    def __init__(self, table: Table[PlacementRecord]) -> None:
+        self._in_use: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        table.index(self._count)
+
+    def check(self, namespace: str, old: PlacementRecord | None, expression: str) -> None:
+        others = self._in_use.get(namespace, Counter()) - _expression_of(old)
+        if expression not in others and len(others) >= MAX_EXPRESSIONS_PER_NAMESPACE:
+            raise Conflict(
+                f"the placements of namespace {namespace} have {len(others)} different expressions, which is the "
+                "limit; share one, or use selectors",
+                code="TooManyExpressions",
+            )
+
+    def _count(self, key: str, old: PlacementRecord | None, new: PlacementRecord | None) -> None:
+        before, after = _expression_of(old), _expression_of(new)
+        if before or after:
+            namespace = key.partition("/")[0]
+            self._in_use[namespace] += after
+            self._in_use[namespace] -= before
+            if not self._in_use[namespace]:
+                del self._in_use[namespace]
+
+
+def _expression_of(record: PlacementRecord | None) -> Counter[str]:
+    expression = record.spec.root.get("expression") if record else None
+    return Counter([expression]) if expression else _NONE
