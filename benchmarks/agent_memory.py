@@ -1,7 +1,7 @@
 """The agent's peak memory and heartbeat gaps in a small cluster and a very large one.
 
-The agent, the registry and the API server are real. Nodes and pods come from a front that makes them up, at about
-6 KB each, and that expires the first pod watch so that the peak includes listing everything a second time.
+The agent, the registry and the API server are real. Nodes, pods and devices come from a front that makes them up, at
+about 6 KB each, and that expires the first pod watch so that the peak includes listing everything a second time.
 """
 
 import itertools
@@ -70,6 +70,35 @@ def make_pod(number: int, nodes: int) -> dict[str, Any]:
     }
 
 
+def make_devices(nodes: int) -> dict[str, tuple[int, Callable[[int], object]]]:
+    """Eight GPUs on every tenth node, offered through dynamic resource allocation, and a claim on each."""
+    selector = {"cel": {"expression": "device.attributes['gpu.example.com'].type == 'gpu'"}}
+    device_class = {
+        "metadata": {"name": "gpu", "creationTimestamp": "2026-01-01T00:00:00Z"},
+        "spec": {"extendedResourceName": "example.com/gpu", "selectors": [selector]},
+    }
+
+    def make_slice(number: int) -> object:
+        node = f"node-{10 * number}.compute.internal"
+        pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
+        devices = [{"name": f"gpu-{each}", "attributes": {"type": {"string": "gpu"}}} for each in range(8)]
+        spec = {"driver": "gpu.example.com", "nodeName": node, "pool": pool, "devices": devices}
+        return {"metadata": {"name": node} | _BULK, "spec": spec}
+
+    def make_claim(number: int) -> object:
+        pool = f"node-{number // 8 * 10}.compute.internal"
+        results = [{"driver": "gpu.example.com", "pool": pool, "device": f"gpu-{number % 8}"}]
+        metadata = {"name": f"claim-{number}", "namespace": "team"}
+        return {"metadata": metadata | _BULK, "status": {"allocation": {"devices": {"results": results}}}}
+
+    root, slices = "/apis/resource.k8s.io/v1", nodes // 10
+    return {
+        f"{root}/deviceclasses": (min(slices, 1), lambda _: device_class),
+        f"{root}/resourceslices": (slices, make_slice),
+        f"{root}/resourceclaims": (8 * slices, make_claim),
+    }
+
+
 class Front(ThreadingHTTPServer):
     """Passes requests on to `upstream`, noting when, except for the collections that it makes up."""
 
@@ -134,6 +163,7 @@ def measure(registry: RegistryProcess, kube: KubeCluster, nodes: int, pods: int)
     made_up: dict[str, tuple[int, Callable[[int], object]]] = {
         "/api/v1/nodes": (nodes, make_node),
         "/api/v1/pods": (pods, lambda number: make_pod(number, nodes)),
+        **make_devices(nodes),
     }
     with Front(kube.api.http, made_up) as api, Front(registry.client(), {}) as hub:
         config = json.loads(kube.kubeconfig.read_text())

@@ -64,6 +64,8 @@ class Heartbeat:
         granted, sent_at = self._session.granted, time.monotonic()
         reply = self._session.heartbeat(min(max(granted.heartbeat_seconds, _MIN_TIMEOUT_SECONDS), TIMEOUT_SECONDS))
         skew = round(self._wall_clock() - reply.time)
+        if reply.protocol_version > granted.protocol_version:
+            self._session.renew()
         if abs(skew - self.skew) > CLOCK_SKEW_WARNING_SECONDS / 4:
             self.skew = skew
         before = self.last and (self.last.reply.membership, self.last.reply.standing)

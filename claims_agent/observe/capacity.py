@@ -13,7 +13,7 @@ from registry.schema.clusters import NodeGroup, Resources
 from registry.schema.names import is_label_key
 from registry.schema.node_groups import group_nodes, group_pools
 from registry.schema.node_pools import NodePool
-from registry.schema.pod_requests import Amounts, add
+from registry.schema.pod_requests import Amounts, add, sum_of
 from registry.schema.quantities import format_resources
 
 _CORE_RESOURCES = ("cpu", "memory", "pods", "ephemeral-storage")
@@ -58,12 +58,12 @@ def measure(
         free[name][resource] = min(free[name][resource], amount)
 
     untainted = [name for name in free if not nodes[name].taints]
-    total = _total(allocatable[name] for name in untainted)
+    total = sum_of(allocatable[name] for name in untainted)
     names = reportable_names(total)
     free_by_node = [_only(names, free[name]) for name in untainted]
     return Capacity(
         resources=Resources(
-            allocatable=format_resources(_only(names, total)), available=format_resources(_total(free_by_node))
+            allocatable=format_resources(_only(names, total)), available=format_resources(sum_of(free_by_node))
         ),
         node_room=group_nodes(free_by_node),
         # A placement beyond the limit counts both as pods and as a reservation, which only understates free capacity.
@@ -92,8 +92,8 @@ def _measure_pools(
     free: Mapping[str, Amounts],
     usage: Mapping[tuple[str, int], Amounts],
 ) -> list[NodePool]:
-    totals = [_total(allocatable[name] for name in pool.nodes) for pool in pools]
-    reportable = reportable_names(_total(totals))
+    totals = [sum_of(allocatable[name] for name in pool.nodes) for pool in pools]
+    reportable = reportable_names(sum_of(totals))
     # Every kubelet lists sizes of huge pages that it has none of.
     names = [[name for name in reportable if total.get(name) or name == "pods"] for total in totals]
     free_by_node = [
@@ -112,7 +112,7 @@ def _measure_pools(
             more_labels=pool.more_labels,
             taints=[taint.to_wire() for taint in pool.taints],
             allocatable=format_resources(_only(names[number], totals[number])),
-            available=format_resources(_total(free_by_node[number])),
+            available=format_resources(sum_of(free_by_node[number])),
             node_room=groups[number],
             usage=usage_of[number],
         )
@@ -127,13 +127,6 @@ def reportable_names(amounts: Amounts) -> list[str]:
 
 def _formatted(amounts: Amounts) -> dict[str, str]:
     return format_resources(_only(reportable_names(amounts), amounts))
-
-
-def _total(parts: Iterable[Amounts]) -> Amounts:
-    total: Amounts = {}
-    for part in parts:
-        add(total, part)
-    return total
 
 
 def _only(names: list[str], amounts: Amounts) -> Amounts:

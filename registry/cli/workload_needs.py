@@ -43,8 +43,10 @@ def read_needs(paths: Sequence[Path], name: str | None, *, with_replicas: bool) 
     others = [each for each in files.manifests if each is not main and pod_template(each)]
     if others:
         note(f"Replicas are those of {title(main)}; overhead is {', '.join(map(title, others))}.")
-    for each in (main, *others):
-        if each["kind"] == "DaemonSet":
+    for each in files.manifests:
+        if is_scalable(each) and not pod_template(each):
+            note(f"warning: {title(each)} has replicas but no pod template, so its pods are not counted")
+        elif each["kind"] == "DaemonSet":
             note(f"warning: {title(each)} is counted as one pod, though it runs one on each node")
     if "requests" not in fields:
         note(f"warning: {title(main)} requests nothing, so only room for pods is checked")
@@ -125,7 +127,8 @@ def _main_workload(
     if main is None:
         raise Invalid("replicaTarget: matches no manifest")
     if pod_template(main) is None:
-        raise Invalid(f"{title(main)} has the replicas, but no pod template; give `requests` yourself")
+        raise Invalid(f"{title(main)} has the replicas, but no pod template; give `requests` yourself, "
+            "or name another workload in a document with `replicaTarget`")
     return main
 
 

@@ -87,6 +87,11 @@ class AgentSession:
         with self._lock:
             self._open(epoch=None)
 
+    def renew(self) -> None:
+        """Open a new session in the same epoch."""
+        with self._lock:
+            self._open(self.granted.epoch or None)
+
     def call(
         self,
         method: str,

@@ -75,6 +75,7 @@ class Sessions:
             heartbeat_seconds=self._heartbeat_seconds,
             reportable_labels=self._reportable_labels,
             state_fields=protocol.ADDED_STATE_FIELDS,
+            protocol_version=protocol.PROTOCOL_VERSION,
             **dict(admission_of(self._clusters[self._tokens.holder_of(thumbprint).name])),
         )
 
@@ -95,6 +96,7 @@ class Sessions:
             heartbeat_seconds=self._heartbeat_seconds,
             trust_version=self._trust.version,
             identity_version=self._clusters[agent.name].edited,
+            protocol_version=protocol.PROTOCOL_VERSION,
             time=self._fleet.clock.now(),
         )
 

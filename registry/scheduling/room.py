@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from registry.fleet.records import ClusterRecord, Quantities, StoredNodePool
 from registry.identity.callers import User
 from registry.scheduling.reservations import Reservations
-from registry.schema.pod_requests import Amounts, add
+from registry.schema.pod_requests import Amounts, add, sum_of
 from registry.schema.quantities import format_resources, parse_resources
 from registry.schema.room import ClusterRoom, Holder, PoolRoom
 
@@ -14,14 +14,14 @@ def room_of(
     cluster: ClusterRecord, reservations: Reservations, user: User, *, totals_only: bool = False
 ) -> ClusterRoom:
     pools = _pools_of(cluster)
-    available = _total(parse_resources(pool.available) for pool in pools)
+    available = sum_of(parse_resources(pool.available) for pool in pools)
     reserved = reservations.excess(cluster.name)
     elastic: Amounts = {}
     for each in cluster.effective_elastic:
         add(elastic, parse_resources(each.allocatable), each.max_nodes)
     room = ClusterRoom(
         name=cluster.name,
-        allocatable=format_resources(_total(parse_resources(pool.allocatable) for pool in pools)),
+        allocatable=format_resources(sum_of(parse_resources(pool.allocatable) for pool in pools)),
         reserved=format_resources(reserved),
         free=format_resources(_less(available, reserved)),
         elastic=format_resources(_less(elastic, _less(reserved, available))),
@@ -63,7 +63,7 @@ def _pools_of(cluster: ClusterRecord) -> tuple[StoredNodePool, ...]:
 
 
 def _pool_room(pool: StoredNodePool, pending: Mapping[str, Amounts], user: User) -> PoolRoom:
-    reserved = _total(pending.values())
+    reserved = sum_of(pending.values())
     return PoolRoom(
         labels=pool.labels,
         varying_labels=pool.varying_labels,
@@ -90,13 +90,6 @@ def _holders(usage: Mapping[str, Quantities], pending: Mapping[str, Amounts], us
         Holder(placement=owner, running=format_resources(running), reserved=format_resources(reserved))
         for owner, (running, reserved) in sorted(amounts.items(), key=lambda item: item[0] is None)
     ]
-
-
-def _total(parts: Iterable[Mapping[str, int]]) -> Amounts:
-    total: Amounts = {}
-    for part in parts:
-        add(total, part)
-    return total
 
 
 def _less(amounts: Mapping[str, int], taken: Mapping[str, int]) -> Amounts:

@@ -22,6 +22,7 @@ SESSION_TYPE = "cr-session+jws"
 REPORT_TYPE = "cr-report+jws"
 ROTATION_TYPE = "cr-rotation+jws"
 
+PROTOCOL_VERSION = 1
 MAX_REJECTED_CLAIM_NAMES = 64
 CLOCK_SKEW_WARNING_SECONDS = 60
 
@@ -82,6 +83,8 @@ class Session(Admission):
     """The label keys that a report may set."""
     state_fields: list[str] = Field(default_factory=list)
     """The fields of a report's state that this registry accepts, beyond those of 0.1.0."""
+    protocol_version: int = 0
+    """Grows with each release that adds to a session."""
 
 
 class HeartbeatReply(Model):
@@ -96,6 +99,8 @@ class HeartbeatReply(Model):
     """Changes when the trust bundle or the signing keys do."""
     identity_version: int = 0
     """Changes when an admin edits the cluster, and so perhaps its identity token."""
+    protocol_version: int = 0
+    """Higher than the session's once the registry has been upgraded: renew the session."""
     time: float
     """The registry's clock, in seconds since 1970."""
 

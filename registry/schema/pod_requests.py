@@ -1,6 +1,6 @@
 """A pod's effective resource requests, counted as kube-scheduler counts it. Amounts are in milli."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from registry.schema.quantities import MAX_MILLI, parse_quantity
@@ -68,6 +68,13 @@ def clamped_amounts(quantities: Mapping[str, str]) -> Amounts:
 def add(total: Amounts, more: Mapping[str, int], times: int = 1) -> Amounts:
     for name, amount in more.items():
         total[name] = total.get(name, 0) + amount * times
+    return total
+
+
+def sum_of(parts: Iterable[Mapping[str, int]]) -> Amounts:
+    total: Amounts = {}
+    for part in parts:
+        add(total, part)
     return total
 
 

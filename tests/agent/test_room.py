@@ -3,12 +3,15 @@
 import pytest
 
 from claims_agent.kube import informer
-from registry.schema.agent import ClusterState
+from registry.membership.reporting import Reporting
+from registry.schema import agent as protocol
+from registry.schema import jose
+from registry.schema.errors import Invalid
 from testbed import charts
 from testbed.http import checked
 from testbed.processes import Process
 from testbed.tools import binary
-from tests.agent.harness import Agents, held, raised, until
+from tests.agent.harness import LEASE_SECONDS, Agents, held, raised, until
 
 GPU = "example.com/gpu"
 DRA = "resource.k8s.io/v1"
@@ -149,8 +152,31 @@ def test_free_devices_are_as_many_as_kube_scheduler_then_binds_pods_for(join, re
         assert refusal["reason"] == "Unschedulable"
 
 
-def test_a_registry_gets_only_the_fields_that_its_session_lists():
-    state = ClusterState(node_pools=[], elastic=[], quota_room={}, capacity_problem="some")
-    of_the_first_release = ClusterState().model_dump().keys()
-    assert state.limited_to([]).model_dump().keys() == of_the_first_release
-    assert state.limited_to(["elastic"]).model_dump().keys() - of_the_first_release == {"elastic"}
+def test_an_agent_follows_its_registry_through_an_upgrade_and_a_rollback(serve, kube):
+    registry, accept, refused = serve(lease_seconds=LEASE_SECONDS), Reporting.accept, []
+
+    async def accept_only_the_first_fields(self, agent, message):
+        if added := jose.unsafe_peek(message)[1]["state"].keys() & {"nodePools", "elastic", "quotaRoom"}:
+            refused.append(added)
+            raise Invalid(f"state.{min(added)}: unknown field")
+        return await accept(self, agent, message)
+
+    def roll_back():
+        release.setattr(Reporting, "accept", accept_only_the_first_fields)
+        release.setattr(protocol, "PROTOCOL_VERSION", 0)
+        release.setattr(protocol, "ADDED_STATE_FIELDS", [])
+
+    def reasons():
+        return [each["reason"] for each in registry.http.get("/v1/clusters/a").json().get("conditions", ())]
+
+    with pytest.MonkeyPatch.context() as release, Agents(registry, kube) as agents:
+        roll_back()
+        agents.start(agents.token())
+        until(lambda: reasons() == ["AgentOutdated"], "a report with no pools")
+        assert not refused
+        release.undo()
+        until(lambda: reasons() == [], "a report with pools")
+        roll_back()
+        kube.api.add_node("n")
+        until(lambda: reasons() == ["AgentOutdated"], "a report with no pools, in the same session")
+        assert refused
