@@ -35,6 +35,8 @@ class Resource:
     plural: str
     kind: str
     namespaced: bool = True
+    page_size: int | None = field(default=None, compare=False)
+    """Smaller than the default for a kind whose objects are large, since parsed pages make the agent's peak memory."""
 
     def path(self, namespace: str | None = None, name: str | None = None) -> str:
         steps = ["namespaces", namespace] if self.namespaced and namespace else []
@@ -53,7 +55,7 @@ def _group_path(api_version: str) -> str:
 
 
 NAMESPACES = Resource("v1", "namespaces", "Namespace", namespaced=False)
-NODES = Resource("v1", "nodes", "Node", namespaced=False)
+NODES = Resource("v1", "nodes", "Node", namespaced=False, page_size=50)
 PODS = Resource("v1", "pods", "Pod")
 SECRETS = Resource("v1", "secrets", "Secret")
 
@@ -85,9 +87,9 @@ class KubeApi:
 
     def pages(self, resource: Resource, namespace: str | None = None, **params: str | None) -> Iterator[Object]:
         """One consistent list, a page at a time. `params` are query parameters, such as `labelSelector`."""
-        api, token = self.within(_LIST_SECONDS), None
+        api, token, limit = self.within(_LIST_SECONDS), None, min(resource.page_size or PAGE_SIZE, PAGE_SIZE)
         while True:
-            page = api.request("GET", resource.path(namespace), {**params, "limit": PAGE_SIZE, "continue": token})
+            page = api.request("GET", resource.path(namespace), {**params, "limit": limit, "continue": token})
             token = page["metadata"].get("continue")
             yield page
             if not token:

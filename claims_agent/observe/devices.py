@@ -16,8 +16,8 @@ from claims_agent.observe.device_selectors import SelectorError, selects
 from claims_agent.observe.pods import ONE
 
 DEVICE_CLASSES = Resource("resource.k8s.io/v1", "deviceclasses", "DeviceClass", namespaced=False)
-RESOURCE_SLICES = Resource("resource.k8s.io/v1", "resourceslices", "ResourceSlice", namespaced=False)
-RESOURCE_CLAIMS = Resource("resource.k8s.io/v1", "resourceclaims", "ResourceClaim")
+RESOURCE_SLICES = Resource("resource.k8s.io/v1", "resourceslices", "ResourceSlice", namespaced=False, page_size=25)
+RESOURCE_CLAIMS = Resource("resource.k8s.io/v1", "resourceclaims", "ResourceClaim", page_size=50)
 
 DeviceId = tuple[str, str, str]
 """Driver, pool and name."""

@@ -127,8 +127,10 @@ def _main_workload(
     if main is None:
         raise Invalid("replicaTarget: matches no manifest")
     if pod_template(main) is None:
-        raise Invalid(f"{title(main)} has the replicas, but no pod template; give `requests` yourself, "
-            "or name another workload in a document with `replicaTarget`")
+        raise Invalid(
+            f"{title(main)} has the replicas, but no pod template; give `requests` yourself, "
+            "or name another workload in a document with `replicaTarget`"
+        )
     return main
 
 

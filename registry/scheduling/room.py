@@ -1,6 +1,6 @@
 """A cluster's room as the API shows it: its report and the reservations on it, as far as the caller may see."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from registry.fleet.records import ClusterRecord, Quantities, StoredNodePool
 from registry.identity.callers import User
