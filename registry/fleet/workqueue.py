@@ -35,6 +35,10 @@ class PriorityQueue:
     def first_priority(self) -> Priority:
         return self._order[0][0]
 
+    @property
+    def last_priority(self) -> Priority:
+        return self._order[-1][0]
+
     def pop(self) -> str:
         _, key = self._order.pop(0)
         del self._priorities[key]

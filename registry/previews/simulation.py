@@ -15,11 +15,11 @@ from registry.fleet.cluster_index import cluster_info_of
 from registry.fleet.records import ClusterRecord
 from registry.scheduling import event_filter
 from registry.scheduling.affinities import FollowersLastQueue
-from registry.scheduling.controller import queue_order
+from registry.scheduling.controller import outranking, queue_order
 from registry.scheduling.placements import Placements
 from registry.scheduling.preemption import may_preempt, preempt
 from registry.scheduling.reconciler import PlacementReconciler
-from registry.scheduling.records import PlacementRecord
+from registry.scheduling.records import PlacementRecord, released_by
 from registry.scheduling.reservations import Reservations, WhatIf
 from registry.schema.taints import Taint
 
@@ -79,7 +79,7 @@ class Simulation:
         self._what_if.replace(old, new)
         self._what_if.placements[key] = new
         self._enqueue_followers(self._live.affinities.followers_of(key))
-        self._released.update(_released_by(old, new))
+        self._released.update(released_by(old, new))
         self._revision += 1
 
     def expire_tolerations(self, name: str, of: Callable[[Taint], bool]) -> None:
@@ -116,9 +116,15 @@ class Simulation:
                     new = self._reconciler.reconcile(record, self._fleet.clock.now(), self._revision)
                     if new is not record:
                         self.set_placement(key, new)
+                        self._enqueue_higher_priorities(released_by(record, new))
                     for changed_by_it in preempt(self._reconciler, new, self._fleet.clock.now(), self._revision):
                         self.set_placement(changed_by_it.key, changed_by_it)
                 yield
+
+    def _enqueue_higher_priorities(self, released: list[str]) -> None:
+        waiting = self._live.waiting_by_priority
+        for record in outranking(self._queue, waiting, self._what_if, released):
+            self._queue.add(record.key, queue_order(record, displaced=False))
 
     def _enqueue_followers(self, keys: Iterable[str]) -> None:
         for record in filter(None, map(self.placement, keys)):
@@ -149,11 +155,3 @@ class Simulation:
             ):
                 self._queue.add(key, queue_order(record, displaced=False))
             yield
-
-
-def _released_by(old: PlacementRecord | None, new: PlacementRecord | None) -> list[str]:
-    """The clusters where a placement's reservation may have shrunk."""
-    if old is None or not old.reserving:
-        return []
-    kept = new.shares if new and new.reserving and new.sized_for == old.sized_for else {}
-    return [name for name, share in old.shares.items() if (kept.get(name) or 0) < (share or 0)]

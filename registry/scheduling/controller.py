@@ -15,7 +15,7 @@ leader starts with a new controller, which remembers nothing and reconciles ever
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -26,7 +26,7 @@ from registry.core import Core
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.fleet.transaction import Transaction
 from registry.fleet.view import Change
-from registry.fleet.workqueue import DelayQueue, Priority, Resync
+from registry.fleet.workqueue import DelayQueue, Priority, PriorityQueue, Resync
 from registry.placement.engine import toleration_ends
 from registry.scheduling import event_filter
 from registry.scheduling.affinities import FollowersLastQueue
@@ -36,8 +36,8 @@ from registry.scheduling.placements import Placements
 from registry.scheduling.preemption import may_preempt, preempt_in
 from registry.scheduling.quota_usage import QUOTA
 from registry.scheduling.reconciler import PlacementReconciler, next_expiry
-from registry.scheduling.records import PLACEMENT, PlacementRecord, describe_move
-from registry.scheduling.reservations import Reservations
+from registry.scheduling.records import PLACEMENT, PlacementRecord, describe_move, released_by
+from registry.scheduling.reservations import FleetState, Reservations
 from registry.schema.quotas import QUOTA_EXCEEDED
 from registry.schema.standing import DEGRADED
 
@@ -184,6 +184,7 @@ class PlacementController:
 
     def _reconcile_batch(self, tx: Transaction) -> None:
         started = time.monotonic()
+        self._enqueue_higher_priorities(self._reservations.released)
         while self.queue and time.monotonic() - started < _batch_seconds(self.queue.first_priority):
             key = self.queue.pop()
             refresh_message = key in self._to_refresh
@@ -208,7 +209,13 @@ class PlacementController:
             new = tx.put(PLACEMENT, record.key, new)
             if new.shares != record.shares:
                 tx.audit(_ACTOR, "reschedule", describe_move(record, new))
+                tx.apply_staged()
+                self._enqueue_higher_priorities(released_by(record, new))
         preempt_in(tx, self._reconciler, new, _ACTOR)
+
+    def _enqueue_higher_priorities(self, released: Collection[str]) -> None:
+        for record in outranking(self.queue, self._placements.waiting_by_priority, self._reservations, released):
+            self._enqueue(record, _WAITING)
 
     def _track(self, key: str, record: PlacementRecord | None) -> None:
         """Note what could next make this placement change, other than a change to one of its own clusters."""
@@ -252,6 +259,21 @@ class PlacementController:
 def queue_order(record: PlacementRecord, *, displaced: bool) -> Priority:
     """For simulations, which must take placements in the order that this controller would."""
     return _priority(record, _DISPLACED if displaced else _GROWING)
+
+
+def outranking(
+    queue: PriorityQueue, waiting_by_priority: Mapping[str, set[str]], state: FleetState, released: Collection[str]
+) -> list[PlacementRecord]:
+    """The waiting placements that could use the room just freed on these clusters, and outrank a queued one.
+
+    They must be queued at once. The batched check would come too late, after the lower priority has taken the room.
+    """
+    if not (queue and released):
+        return []
+    lowest = -queue.last_priority[0]
+    keys = [key for priority, keys in waiting_by_priority.items() if int(priority) > lowest for key in keys]
+    changes = event_filter.ClusterChanges(state.fleet, [], set(released))
+    return [record for record in map(state.placement, keys) if record and changes.affects(record)]
 
 
 def _batch_seconds(priority: Priority) -> float:

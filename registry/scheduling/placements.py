@@ -29,6 +29,9 @@ class Placements:
         """The keys of the placements that use each cluster."""
         self.affinities = Affinities(self.table, self.by_cluster)
         self._expression_quota = ExpressionQuota(self.table)
+        self.waiting_by_priority = self.table.group_by(
+            lambda record: [] if record.waiting_since is None else [str(record.priority)]
+        )
         self._by_namespace = self.table.group_by(lambda record: [record.namespace])
         self.guards: list[Callable[[str, str, User], None]] = []
         """Called with the namespace, name and user before a placement is changed or deleted. One refuses by raising."""

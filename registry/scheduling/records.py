@@ -164,4 +164,12 @@ def describe_move(old: PlacementRecord | None, new: PlacementRecord) -> str:
     return ", ".join(parts)
 
 
+def released_by(old: PlacementRecord | None, new: PlacementRecord | None) -> list[str]:
+    """The clusters where a placement's reservation may have shrunk."""
+    if old is None or not old.reserving:
+        return []
+    kept = new.shares if new and new.reserving and new.sized_for == old.sized_for else {}
+    return [name for name, share in old.shares.items() if (kept.get(name) or 0) < (share or 0)]
+
+
 PLACEMENT = Kind("Placement", PlacementRecord)

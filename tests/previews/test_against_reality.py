@@ -18,6 +18,8 @@ def random_spec(rng, may_follow=True):
     if rng.random() < 0.8:
         spec |= {"replicas": rng.randint(1, 8), "requests": {"cpu": rng.choice(["1", "2"])}}
         spec |= {"division": rng.choice(["Capacity", "Packed", "Duplicate"]), "allowPartial": rng.random() < 0.3}
+    if rng.random() < 0.4:
+        spec |= {"priority": rng.randint(-1, 1), "preemptible": rng.random() < 0.6}
     if rng.random() < 0.5:
         spec["maxClusters"] = rng.randint(1, 3)
     if rng.random() < 0.2:

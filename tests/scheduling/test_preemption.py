@@ -22,6 +22,19 @@ def test_freed_room_goes_to_the_higher_priority_before_the_longer_wait(scene):
     assert (scene.shares("urgent"), scene.shares("early")) == ({"a": 4}, {})
 
 
+def test_room_that_a_move_frees_goes_to_a_higher_priority_that_was_not_queued(scene):
+    scene.clusters("a", cpu="4", labels={"env": "prod"})
+    scene.put("mover", replicas=4, labelSelector="env=prod", **cpus(1))
+    scene.clusters("b", cpu="4", labels={"env": "prod"})
+    scene.clusters("c", cpu="4", labels={"env": "prod"})
+    scene.put("other", replicas=4, labelSelector="env!=old", excludeClusters=["c"], **cpus(1))
+    scene.put("urgent", replicas=4, clusters=["a"], priority=1, **cpus(1))
+    scene.settle()
+    items = [{"name": "a", "labels": {"env": "dev"}}, {"name": "b", "labels": {"env": "old"}}]
+    checked(scene.http.post("/v1/clusters:import", json={"items": items}))  # It displaces both at once.
+    assert (scene.shares("mover"), scene.shares("urgent")) == ({"c": 4}, {"a": 4})
+
+
 def test_the_victim_is_told_moves_where_it_can_and_returns_when_room_is_freed(stored_scene):
     scene = stored_scene
     scene.clusters("a", cpu="10")
