@@ -49,37 +49,43 @@ class _Trial(FilterResult):
     def __init__(self, fleet: FleetReader, among: Mask, *, left_out: int = 0, explain: bool = False) -> None:
         super().__init__(fleet, None, explain)
         self.remaining, self.count_remaining = among, int(np.count_nonzero(among))
-        self._left_out = left_out
+        self._left_out, self._steps = left_out, 0
+        self.rejections: list[tuple[int, str, Mask]] = []
+        """Each step that rejected clusters: its number, its reason, and those clusters."""
 
     def keep(self, passed: Mask, reason: str, describe: DescribeRows | str) -> None:
-        super().keep(passed if self.steps + 1 != self._left_out else self.remaining, reason, describe)
+        self._steps += 1
+        if self._steps != self._left_out and (rejected := self.remaining & ~passed).any():
+            self.rejections.append((self._steps, reason, rejected))
+            super().keep(passed, reason, describe)
 
 
 def how_to_widen(
     fleet: FleetReader, query: PlacementQuery, now: datetime, references: References, filtered: FilterResult
 ) -> str:
-    if not filtered.rejections:
+    if not filtered.rejected:
         return "add clusters"
     refilter = partial(filter_clusters, fleet, query, now, references)
-    _, reason, before, after = filtered.rejections[-1]
+    refilter(traced := _Trial(fleet, filtered.visible))
+    _, reason, rejected = traced.rejections[-1]
     advice = None
     if not filtered.count_remaining and reason == _ROOM:
-        advice = next(_too_large(fleet, query, np.flatnonzero(before & ~after)), None)
+        advice = next(_too_large(fleet, query, np.flatnonzero(rejected)), None)
     elif not filtered.count_remaining:
         advice = next(Vocabulary(fleet, filtered.visible).unknown_names(query), None)
     counts = ", ".join(f"{n} {reason}" for reason, n in sorted(filtered.rejected.items(), key=lambda item: -item[1]))
-    return f"{advice or _rule_to_change(fleet, filtered, refilter)} (rejected: {counts})"
+    return f"{advice or _rule_to_change(fleet, traced, refilter)} (rejected: {counts})"
 
 
-def _rule_to_change(fleet: FleetReader, filtered: FilterResult, refilter: _Refilter) -> str:
-    for step, reason, before, after in filtered.rejections[::-1][:_MAX_RULES_TRIED]:
-        without = _Trial(fleet, before & ~after, left_out=step)
+def _rule_to_change(fleet: FleetReader, traced: _Trial, refilter: _Refilter) -> str:
+    for step, reason, rejected in traced.rejections[::-1][:_MAX_RULES_TRIED]:
+        without = _Trial(fleet, rejected, left_out=step)
         if reason != _ROOM:  # No rule comes after that one.
             refilter(without)
         if without.count_remaining:
             return f"{_remedy(reason)}, which alone keeps out {_example(fleet, without.remaining, refilter)}"
-    _, reason, before, after = filtered.rejections[-1]
-    return f"{_remedy(reason)} first: more than one rule keeps out {_example(fleet, before & ~after, refilter)}"
+    _, reason, rejected = traced.rejections[-1]
+    return f"{_remedy(reason)} first: more than one rule keeps out {_example(fleet, rejected, refilter)}"
 
 
 def _remedy(reason: str) -> str:

@@ -29,8 +29,6 @@ from registry.schema.taints import Effect
 DescribeRows = Callable[[Ints], list[str]]
 Verdicts = tuple[Ints, str, list[str]]
 """Rows, their reason, and a message for each."""
-Rejection = tuple[int, str, Mask, Mask]
-"""A step that rejected clusters: its number, its reason, and the clusters before and after it."""
 NOT_CURRENT = -1
 
 _NOT_MEMBERS = {"Pending": "it is waiting for approval", "Revoked": "its membership was revoked"}
@@ -78,19 +76,15 @@ class FilterResult:
         self.count_remaining = int(np.count_nonzero(self.remaining))
         self.rejected: dict[str, int] = {}
         self.verdicts: list[Verdicts] = []
-        self.rejections: list[Rejection] = []
         self.visible = self.remaining
-        self.steps = 0
 
     def keep(self, passed: Mask, reason: str, describe: DescribeRows | str) -> None:
         """Reject the clusters that did not pass. `describe` is called with their rows, and only for `explain`."""
-        self.steps += 1
         before, self.remaining = self.remaining, self.remaining & passed
         count = self.count_remaining - int(np.count_nonzero(self.remaining))
         if count:
             self.count_remaining -= count
             self.rejected[reason] = self.rejected.get(reason, 0) + count
-            self.rejections.append((self.steps, reason, before, self.remaining))
             if self._explain:
                 failed = np.flatnonzero(before & ~passed)
                 messages = [describe] * count if isinstance(describe, str) else describe(failed)

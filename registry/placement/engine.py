@@ -60,7 +60,8 @@ def place(
     if query.spread and len(plan.chosen):
         messages += missed_spread(query, candidates, plan)
     answer["message"] = "; ".join(messages) or None
-    answer["warnings"] = warnings_of(query, references)
+    if warnings := warnings_of(query, references):
+        answer["warnings"] = warnings
     answer["decisions"] = _decisions(fleet, query, candidates, plan)
     if query.explain:
         answer["explanation"] = explanation(fleet, [*filtered.verdicts, *candidate_verdicts(query, candidates, plan)])

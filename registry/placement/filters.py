@@ -362,11 +362,12 @@ def tiers_of(rules: PlacementRules) -> list[Requirements]:
 
 
 def filters_of(rules: PlacementRules) -> list[Filter]:
-    return [each for cls in FILTERS for each in cls.from_rules(rules)]
+    given = rules.model_fields_set  # A query pays nothing for the filters that it does not use.
+    return [each for cls in FILTERS if not given.isdisjoint(cls.fields) for each in cls.from_rules(rules)]
 
 
 def admits(cluster: ClusterInfo, rules: PlacementRules, *, visible_sets: Collection[str] | None = None) -> bool:
     """Whether one cluster passes every filter here. Membership, taints, weights, spread and room are not checked."""
     if visible_sets is not None and cluster.cluster_set not in visible_sets:
         return False
-    return all(each.matches(cluster) for cls in FILTERS for each in cls.from_rules(rules))
+    return all(each.matches(cluster) for each in filters_of(rules))

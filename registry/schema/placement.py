@@ -10,12 +10,12 @@ from pydantic import AfterValidator, Field, model_validator, with_config
 from registry.schema.base import Count, Flag, Input, Model, PositiveCount, is_none
 from registry.schema.claims import ClaimName
 from registry.schema.clusters import ApiName, Endpoint
-from registry.schema.limits import MAX_SELECTOR_TERMS, MAX_TOLERATIONS
+from registry.schema.limits import MAX_TOLERATIONS
 from registry.schema.names import DnsLabel, LabelKey, NamespacedName
 from registry.schema.node_rules import NodeAffinity, NodeLabels, NodeTolerations
 from registry.schema.pydantic_internals import override_default
 from registry.schema.quantities import ResourceList
-from registry.schema.selectors import ClaimSelector, LabelSelector, requirements_of, selectors_in
+from registry.schema.selectors import ClaimSelector, LabelSelector, fields_with_selectors, requirements_of, selectors_in
 from registry.schema.taints import Toleration
 from registry.schema.versions import VersionRange
 
@@ -35,6 +35,8 @@ MAX_EXPRESSION_LENGTH = 2048
 MAX_EXPRESSION_STEPS = 5000
 MAX_EXPRESSIONS_KEPT = 512
 MAX_EXPRESSIONS_PER_NAMESPACE = 64
+
+_PLAIN_SELECTORS = {"label_selector", "claim_selector"}
 
 Division = Literal["Capacity", "Weighted", "Packed", "Duplicate"]
 Names = Annotated[list[DnsLabel], Field(max_length=MAX_NAMES)]
@@ -200,7 +202,9 @@ class PlacementRules(Input):
     def _check_rules(self) -> Self:
         self._check_division()
         self._check_minimums()
-        self._check_size()
+        # The two plain selectors alone cannot reach the limits.
+        if not fields_with_selectors(type(self)) & self.model_fields_set <= _PLAIN_SELECTORS:
+            self._check_size()
         return self
 
     @property
@@ -240,14 +244,12 @@ class PlacementRules(Input):
                     )
 
     def _check_size(self) -> None:
-        selectors = list(selectors_in(self))
-        if len(selectors) * MAX_SELECTOR_TERMS > MAX_QUERY_TERMS:  # Fewer cannot reach either limit.
-            terms = [term for selector in selectors for term in requirements_of(selector)]
-            if len(terms) > MAX_QUERY_TERMS or sum(len(term.values) for term in terms) > MAX_QUERY_VALUES:
-                raise ValueError(
-                    f"a query's selectors may have at most {MAX_QUERY_TERMS} terms and {MAX_QUERY_VALUES} values in all"
-                )
-        if self.weights and sum(len(weight.clusters or ()) for weight in self.weights) > MAX_NAMES:
+        terms = [term for selector in selectors_in(self) for term in requirements_of(selector)]
+        if len(terms) > MAX_QUERY_TERMS or sum(len(term.values) for term in terms) > MAX_QUERY_VALUES:
+            raise ValueError(
+                f"a query's selectors may have at most {MAX_QUERY_TERMS} terms and {MAX_QUERY_VALUES} values in all"
+            )
+        if sum(len(weight.clusters or ()) for weight in self.weights) > MAX_NAMES:
             raise ValueError(f"weights may name at most {MAX_NAMES} clusters in all")
 
 

@@ -103,7 +103,7 @@ def requirements_of(selector: str | StructuredSelector | None) -> Requirements:
 
 def selectors_in(model: BaseModel) -> Iterator[str | StructuredSelector]:
     """Every selector in a model, at any depth. They are found by their fields' types, so a new one is never missed."""
-    for name in _fields_with_selectors(type(model)) & model.model_fields_set:
+    for name in fields_with_selectors(type(model)) & model.model_fields_set:
         value = getattr(model, name)
         for each in value if isinstance(value, list) else [value]:
             if isinstance(each, str | StructuredSelector):
@@ -113,13 +113,13 @@ def selectors_in(model: BaseModel) -> Iterator[str | StructuredSelector]:
 
 
 @cache
-def _fields_with_selectors(model: type[BaseModel]) -> frozenset[str]:
+def fields_with_selectors(model: type[BaseModel]) -> frozenset[str]:
     return frozenset(name for name, field in model.model_fields.items() if _holds_selectors(field.annotation))
 
 
 def _holds_selectors(annotation: Any) -> bool:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return annotation is StructuredSelector or bool(_fields_with_selectors(annotation))
+        return annotation is StructuredSelector or bool(fields_with_selectors(annotation))
     return any(map(_holds_selectors, get_args(annotation)))
 
 
