@@ -6,11 +6,13 @@ import time
 import tracemalloc
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, TypeVar
 
 from benchmarks.figures import Figure
 from benchmarks.workload import Q1, Q2, TWELVE_REGIONS, variations
-from registry.placement.cluster_info import NodeGroups
+from registry.placement.capacity.matching import pool_of_groups
+from registry.placement.cluster_info import NodeGroups, Pool
 from registry.placement.engine import place
 from registry.placement.index.columns import ClusterInfo, FleetColumns
 from registry.schema.placement import PlacementQuery
@@ -25,10 +27,12 @@ _NOW = datetime(2026, 1, 1, tzinfo=UTC)
 
 def run(scale: float) -> list[Figure]:
     small, large = _measure(int(10_000 * scale)), _measure(int(100_000 * scale))
+    with_pools = _with_pools_to_plain(int(10_000 * scale))
     return [
         Figure("Q1", small["Q1"], "ms", "about 0.3"),
         Figure("Q2", small["Q2"], "ms"),
         Figure("Q1 with node sizes, to Q1", small["Q1 on nodes"] / small["Q1"], "x"),
+        Figure("Q1 with six pools, a node selector and a toleration, to Q1", with_pools, "x", "at most 3"),
         Figure("12 of 24 regions, to Q1", small["regions"] / small["Q1"], "x", "at most 10"),
         Figure("One cluster's update", small["update"], "ms"),
         Figure("Ten times the fleet: Q1", large["Q1"] / small["Q1"], "x", "at most 12"),
@@ -47,12 +51,10 @@ def _measure(size: int) -> dict[str, float]:
     figures = {"memory": float(tracemalloc.get_traced_memory()[0])}
     tracemalloc.stop()
 
-    def ask(query: PlacementQuery) -> None:
-        if not place(columns, query, now=_NOW, revision=1).satisfied:
-            raise RuntimeError(f"not satisfied: {query}")
-
     def time_query(query: dict[str, Any]) -> float:
-        return _median_ms(ask, [PlacementQuery.model_validate(each) for each in variations(query, 300)])
+        return _median_ms(
+            partial(_ask, columns), [PlacementQuery.model_validate(each) for each in variations(query, 300)]
+        )
 
     figures |= {"Q1": time_query(Q1), "Q2": time_query(Q2), "regions": time_query(TWELVE_REGIONS)}
     changed = [
@@ -63,6 +65,46 @@ def _measure(size: int) -> dict[str, float]:
     for each in facts:
         columns.put(dataclasses.replace(each, node_room=_four_sizes_of_node(each.available)))
     return figures | {"Q1 on nodes": time_query(Q1)}
+
+
+def _with_pools_to_plain(size: int) -> float:
+    """The two queries take turns. Node rules change with each, so that none finds its pools already matched."""
+    plain, pooled = FleetColumns(), FleetColumns()
+    for cluster in map(_facts, make_fleet(size)):
+        plain.put(cluster)
+        nodes = _four_sizes_of_node(cluster.available)
+        pooled.put(dataclasses.replace(cluster, node_room=nodes, node_pools=_six_pools(cluster)))
+    samples: dict[FleetColumns, list[float]] = {plain: [], pooled: []}
+    for number, query in enumerate(variations(Q1, 300)):
+        rules = {
+            "nodeSelector": {"kubernetes.io/arch": ("amd64", "arm64")[number % 2]},
+            "nodeTolerations": [{"key": "dedicated", "value": "batch"}, {"key": f"team-{number}", "value": "yes"}],
+        }
+        for columns, asked in ((plain, query), (pooled, query | rules)):
+            samples[columns].append(_median_ms(partial(_ask, columns), [PlacementQuery.model_validate(asked)]))
+    return statistics.median(samples[pooled]) / statistics.median(samples[plain])
+
+
+def _six_pools(cluster: ClusterInfo) -> list[Pool]:
+    """Each has a sixth of what is free, and no two in the fleet have the same labels."""
+    sixth = {name: amount // 6 for name, amount in cluster.available.items()}
+    return [
+        pool_of_groups(
+            "Existing",
+            sixth,
+            _four_sizes_of_node(sixth),
+            labels={"kubernetes.io/arch": arch, "kubernetes.io/os": "linux", "pool": f"{cluster.name}-{arch}-{use}"},
+            varying_labels={"kubernetes.io/hostname": []},
+            taints=[] if use == "general" else [Taint(key="dedicated", value=use, effect="NoSchedule")],
+        )
+        for arch in ("amd64", "arm64")
+        for use in ("general", "batch", "system")
+    ]
+
+
+def _ask(columns: FleetColumns, query: PlacementQuery) -> None:
+    if not place(columns, query, now=_NOW, revision=1).satisfied:
+        raise RuntimeError(f"not satisfied: {query}")
 
 
 def _four_sizes_of_node(free: Mapping[str, int]) -> NodeGroups:

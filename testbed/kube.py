@@ -172,6 +172,14 @@ class KubeCluster(Process):
         self._controllers.append(process)
         return process.start()
 
+    def start_scheduler(self) -> Process:
+        """Run kube-scheduler, which binds pods to the Nodes that callers have created."""
+        kubeconfig = f"--kubeconfig={self.kubeconfig}"
+        options = (kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500")
+        process = Process([binary("kube-scheduler"), *options], self.directory / "kube-scheduler.log", env=GO_ENV)
+        self._controllers.append(process)
+        return process.start()
+
     def reset(self) -> None:
         """Remove what tests usually leave behind, for a fraction of the cost of a new cluster.
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from registry.fleet.fleet import Fleet
 from registry.fleet.heartbeats import HeartbeatTracker
+from registry.fleet.pool_info import elastic_of, node_pools_of, quota_room_of
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.placement.index.columns import ClusterInfo, FleetColumns
 from registry.schema.quantities import parse_resources
@@ -29,6 +30,9 @@ def cluster_info_of(cluster: ClusterRecord) -> ClusterInfo:
         available=parse_resources(cluster.available),
         node_room=None if node_room is None else [(count, parse_resources(free)) for count, free in node_room],
         endpoint=cluster.endpoint,
+        node_pools=node_pools_of(cluster),
+        elastic=elastic_of(cluster),
+        quota_room=quota_room_of(cluster),
     )
 
 

@@ -10,6 +10,8 @@ from functools import partial
 
 import numpy as np
 
+from registry.placement.capacity.demand import EVERY_NODE, NO_RULES, NodeRules, demand_of_query
+from registry.placement.capacity.matching import pools_of
 from registry.placement.capacity.totals import UNLIMITED, RoomColumns
 from registry.placement.eligibility import DescribeRows, FilterResult, filter_clusters, free_amounts
 from registry.placement.index.columns import FleetReader
@@ -17,7 +19,7 @@ from registry.placement.references import References
 from registry.placement.spelling import Vocabulary, did_you_mean
 from registry.placement.storage.cells import Ints, Mask
 from registry.schema.placement import PlacementQuery
-from registry.schema.quantities import format_quantity, parse_resources
+from registry.schema.quantities import format_quantity
 
 _MAX_RULES_TRIED = 3
 _ROOM = "InsufficientRoom"
@@ -38,6 +40,8 @@ _CAUSES = {
     "UntoleratedTaint": "tolerations",
     "ZeroWeight": "weights",
     "MissingSpreadKey": "spread",
+    "NoMatchingNodes": "nodeSelector, nodeAffinity or nodeTolerations",
+    "ResourceQuotaExceeded": "the members' ResourceQuotas",
     _ROOM: "the room needed",
 }
 _Refilter = Callable[[FilterResult], object]
@@ -104,12 +108,21 @@ def _example(fleet: FleetReader, kept_out: Mask, refilter: _Refilter) -> str:
 
 def _too_large(fleet: FleetReader, query: PlacementQuery, rows: Ints) -> Iterator[str]:
     """A request that by itself fits on none of these clusters, which passed every other rule."""
-    for resource, need in parse_resources(query.requests).items():
-        in_total = free_amounts(fleet, resource, rows)
+    demand = demand_of_query(query)
+    has_pools = fleet.read_room(rows, lambda room, rows: room.pools.knows(rows))
+    for resource, need in demand.requests.items():
+        in_usable, in_any = (
+            fleet.read_room(rows, partial(_most_in_pools, resource, rules))
+            for rules in (demand.nodes or NO_RULES, EVERY_NODE)
+        )
+        if in_any.max() >= need:
+            continue  # A node is large enough. If a node rule keeps the pods off it, that is the thing to change.
+        in_total = np.where(has_pools, in_any, free_amounts(fleet, resource, rows))
         if need and in_total.max() < 0:
-            reported = set().union(*(info.available for info in fleet.infos_of(rows)))
+            reported = set().union(*(pool.available for info in fleet.infos_of(rows) for pool in pools_of(info)))
             yield f"requests: no matching cluster reports {resource}{did_you_mean(resource, reported)}"
         on_a_node = fleet.read_room(rows, partial(_most_on_a_node, resource))
+        on_a_node = np.where(has_pools, np.maximum(in_usable, 0), on_a_node)
         if need and (most := int(np.minimum(in_total, on_a_node).max())) < need:
             # Where nodes have more, reservations or the want of node sizes leave only the totals to go by.
             where = "largest node" if most == on_a_node[on_a_node < UNLIMITED].max(initial=-1) else "roomiest cluster"
@@ -119,3 +132,7 @@ def _too_large(fleet: FleetReader, query: PlacementQuery, rows: Ints) -> Iterato
 
 def _most_on_a_node(resource: str, room: RoomColumns, rows: Ints) -> Ints:
     return room.nodes.most_on_one(rows, resource)
+
+
+def _most_in_pools(resource: str, rules: NodeRules, room: RoomColumns, rows: Ints) -> Ints:
+    return room.pools.most_on_one(rows, resource, rules)

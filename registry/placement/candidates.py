@@ -32,6 +32,10 @@ class Candidates:
     tier: Ints | None
     rules: list[Spread]
     """One for each spread rule of the query."""
+    existing: Ints | None = None
+    """The part of `room` that needs no new node. None if that is all of it, or if nothing is divided."""
+    existing_weight: Ints | None = None
+    """In place of `weight`, while that part is enough."""
 
     def tier_ends(self) -> list[int]:
         """For each tier that has a cluster, how many clusters it and the earlier ones have."""
@@ -50,9 +54,10 @@ def rank_candidates(
 ) -> Candidates:
     replicas = replicas_to_divide(query)
     order = _shortlist(fleet, query, references, eligible)
+    may_grow = order is None and replicas > 0
     if order is None:
         order = rank(fleet, query, references, eligible)
-    room = eligible.room.of(order)
+    existing, room = eligible.room.existing_and_total(order) if may_grow else (None, eligible.room.of(order))
     usable = np.minimum(room, replicas or 1).view(np.int64)
     weight = None
     if eligible.weight is not None:
@@ -68,6 +73,8 @@ def rank_candidates(
         weight=weight,
         tier=None if eligible.tier is None else eligible.tier[order],
         rules=[_spread(rule, group_codes(fleet, rule)[rows]) for rule in query.spread],
+        existing=None if existing is None else np.minimum(existing, replicas).view(np.int64),
+        existing_weight=existing if weight is room else weight,
     )
 
 
@@ -92,6 +99,8 @@ def _shortlist(fleet: FleetReader, query: PlacementQuery, references: References
             best = best[_take_within_group_limits(group_codes(fleet, rule)[eligible.rows[best]].tolist(), rule, count)]
         case _:
             return None
+    if eligible.room.must_grow is not None and eligible.room.must_grow[best].any():
+        return None
     return best if len(best) == count and sum(eligible.room.of(best).tolist()) >= replicas_to_divide(query) else None
 
 

@@ -5,7 +5,7 @@ costs the most. A rejected cluster is counted under the first that it fails. The
 explanation, so the two cannot disagree.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -13,16 +13,16 @@ from functools import partial
 import numpy as np
 
 from registry.placement.affinity import affinity_rules
+from registry.placement.capacity.demand import demand_of_query
 from registry.placement.capacity.fit import Rooms
-from registry.placement.capacity.totals import PODS, needs_of
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.filters import filters_of, tiers_of
 from registry.placement.index.columns import FleetColumns, FleetReader
 from registry.placement.references import References
+from registry.placement.room_filter import reject_for_room
 from registry.placement.storage.cells import Ints, Mask
 from registry.placement.taints import TaintEffects, Tolerations, describe_untolerated
 from registry.schema.placement import PlacementQuery, SpreadRule
-from registry.schema.quantities import format_quantity, parse_resources
 from registry.schema.selectors import requirements_of
 from registry.schema.taints import Effect
 
@@ -215,35 +215,15 @@ def _filter_room(
 ) -> tuple[Ints, Rooms]:
     """The rows that remain, and the room of each."""
     rows = result.remaining.nonzero()[0]
-    requests, needed = parse_resources(query.requests), _replicas_on_each(query)
-    room = Rooms(fleet, rows, requests)
-    if current is not None:
-        room.add_current(np.maximum(current[rows], 0), None if no_schedule is None else no_schedule[rows])
+    demand, needed = demand_of_query(query), _replicas_on_each(query)
+    if current is None:
+        room = Rooms(fleet, rows, demand, None, None)
+    else:
+        shares = np.maximum(current[rows], 0)
+        room = Rooms(fleet, rows, demand, shares, None if no_schedule is None else no_schedule[rows])
     enough = room.at_least(needed)
     if np.count_nonzero(enough) == len(rows):
         return rows, room
-    passed = np.zeros(fleet.row_count, np.bool_)
-    passed[rows] = enough
-
-    def describe(failed: Ints) -> list[str]:
-        return _describe_room(fleet, failed, room.of(np.flatnonzero(~enough)), requests, needed)
-
-    result.keep(passed, "InsufficientRoom", describe)
+    reject_for_room(fleet, rows, room, enough, demand, current, needed, result.keep)
     room.keep(enough)
     return rows[enough], room
-
-
-def _describe_room(fleet: FleetReader, rows: Ints, room: Ints, requests: Mapping[str, int], needed: int) -> list[str]:
-    causes = ["its free resources are split across nodes that are each too small"] * len(rows)
-    unexplained = np.ones(len(rows), np.bool_)
-    for name, need in needs_of(requests).items():
-        free = free_amounts(fleet, name, rows)
-        short = unexplained & (free // need < needed) & ((free >= 0) | (name != PODS or bool(requests.get(PODS))))
-        unexplained &= ~short
-        each = f"a replica needs {format_quantity(need, name)}"
-        for position, amount in zip(np.flatnonzero(short).tolist(), free[short].tolist(), strict=True):
-            has = f"reports no {name}" if amount < 0 else f"has {format_quantity(amount, name)} of {name} free"
-            causes[position] = f"it {has}, and {each}"
-    if needed == 1:
-        return causes
-    return [f"{fit} of {needed} replicas fit: {cause}" for fit, cause in zip(room.tolist(), causes, strict=True)]

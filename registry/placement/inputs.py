@@ -47,7 +47,7 @@ def _affinity_keys(rules: PlacementRules) -> list[str]:
 # its own for these attributes. A job pool takes its requests from its Job template.
 ROOM = Step(
     ("requests", "node_selector", "node_affinity", "node_tolerations", "namespace", "overhead"),
-    ("available", "node_room"),
+    ("available", "node_room", "node_pools", "elastic", "quota_room"),
     for_job_pools=False,
     dependencies=None,
 )

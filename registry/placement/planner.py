@@ -2,7 +2,7 @@
 
 Hard rules come first, then placing every replica, then keeping the current shares, then rank. So the planner makes a
 series of attempts and takes the first that works: those that keep the current shares come first, and fallback tiers
-are opened one at a time.
+are opened one at a time. Each is made first with the room that exists, and then with elastic room.
 
 Division can give a chosen cluster no replica, which may break `minClusters` or a spread rule, or give it fewer than
 `minReplicasPerCluster`. The plan is then repaired by choosing again, with at least that many for each cluster.
@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from registry.placement.candidates import Candidates, replicas_to_divide, up_to
+from registry.placement.capacity.elastic import divide_existing_first
 from registry.placement.division import divide, webster
 from registry.placement.solver.choice import Choice, choose, closest
 from registry.placement.solver.problem import NO_LIMIT, NOBODY, Budget, Goal, OutOfWorkError, Spread, forced_first
@@ -76,6 +77,7 @@ class Planner:
             self._packed
             or len(self._ends) > 1
             or candidates.current is not None
+            or candidates.existing is not None
             or not goal.fewest <= count <= goal.most
         ):
             return None
@@ -125,7 +127,7 @@ class Planner:
         return Plan(choice.chosen, shares, choice.chosen, end)
 
     def _plan(self, goal: Goal, rules: Sequence[Spread]) -> Plan | None:
-        for attempt in self._attempts(goal.replicas):
+        for attempt in self._existing_first(self._attempts(goal.replicas)):
             try:
                 plan = self._try(attempt, goal, [up_to(rule, attempt.opened) for rule in rules])
             except OutOfWorkError:
@@ -134,6 +136,23 @@ class Planner:
             if plan is not None:
                 return plan
         return None
+
+    def _existing_first(self, attempts: Iterator[_Attempt]) -> Iterator[_Attempt]:
+        """Try each without its last tier's elastic room. Then try it with that, but insist on the room that exists."""
+        existing = self._candidates.existing
+        for attempt in attempts:
+            if existing is None:
+                yield attempt
+                continue
+            start = max(end for end in [0, *self._ends] if end < attempt.opened)
+            room = np.concatenate([attempt.room[:start], np.minimum(attempt.room, existing)[start:]])
+            order = attempt.order
+            if (room[order] == attempt.room[order]).all():
+                yield attempt
+                continue
+            ready = order[room[order] > 0]
+            yield replace(attempt, order=ready, room=room)
+            yield replace(attempt, order=np.concatenate([ready, order[room[order] == 0]]), insisted=len(ready))
 
     def _attempts(self, replicas: int) -> Iterator[_Attempt]:
         room, current = self._candidates.room, self._candidates.current
@@ -247,7 +266,12 @@ class Planner:
             kept = np.maximum(current[chosen], least)
             lower, upper = (kept, upper) if kept.sum() <= replicas else (lower, np.minimum(kept, upper))
         weights = None if weight is None else weight[chosen]
-        return divide(replicas, weights, lower, upper, None if tier is None else tier[chosen])
+        tiers = None if tier is None else tier[chosen]
+        existing, by_existing = self._candidates.existing, self._candidates.existing_weight
+        if existing is None:
+            return divide(replicas, weights, lower, upper, tiers)
+        by_existing = None if by_existing is None else by_existing[chosen]
+        return divide_existing_first(replicas, weights, lower, upper, tiers, existing[chosen], by_existing)
 
 
 NO_PLAN = Plan(NOBODY, None, NOBODY, 0)

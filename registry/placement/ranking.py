@@ -1,7 +1,8 @@
 """The rank step: orders the eligible clusters, best first.
 
-They are compared by fallback tier, being in `current`, fewer PreferNoSchedule taints, a higher `prefer` score, more
-room, and last a hash of the name and the query's `key`. Row numbers never matter, so all processes agree.
+They are compared by fallback tier, being in `current`, needing no new node, fewer PreferNoSchedule taints, a higher
+`prefer` score, more room, and last a hash of the name and the query's `key`.
+Row numbers never matter, so all processes agree.
 """
 
 from collections import Counter
@@ -86,7 +87,7 @@ def _precedence(fleet: FleetReader, query: PlacementQuery, references: Reference
     is_new = None if eligible.current is None else eligible.current == NOT_CURRENT
     score = _score_order(fleet, query, references, eligible.rows) if query.prefer and len(eligible.rows) else None
     precedence = None
-    for part in (eligible.tier, is_new, eligible.discouraged, score):
+    for part in (eligible.tier, is_new, eligible.room.must_grow, eligible.discouraged, score):
         if part is not None:
             precedence = (
                 part.astype(np.int64) if precedence is None else precedence * (int(part.max(initial=0)) + 1) + part

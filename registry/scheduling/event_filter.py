@@ -17,6 +17,8 @@ import numpy as np
 
 from registry.fleet.cluster_index import cluster_info_of
 from registry.fleet.records import ClusterRecord
+from registry.placement.capacity.demand import demand_of_query
+from registry.placement.capacity.fit import room_for
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.engine import admits
 from registry.placement.filters import key_of
@@ -31,9 +33,11 @@ _MAX_CHECKED_CLUSTERS = 16
 
 # Records are compared directly, since building a `ClusterInfo` parses every quantity. Most attributes have the same
 # name in both.
-_NAME_IN_RECORD = {"labels": "all_labels", "taints": "all_taints"}
+_NAME_IN_RECORD = {"labels": "all_labels", "taints": "all_taints", "elastic": "effective_elastic"}
 _COMPARED = {name: attrgetter(_NAME_IN_RECORD.get(name, name)) for name in ATTRIBUTES_READ.difference(ROOM.attributes)}
-_room_details = attrgetter("usage", *(name for name in ROOM.attributes if name != "available"))
+_room_details = attrgetter(
+    "usage", *(_NAME_IN_RECORD.get(name, name) for name in ROOM.attributes if name != "available")
+)
 
 
 def changed_dependencies(old: ClusterRecord | None, new: ClusterRecord | None) -> set[str]:
@@ -94,17 +98,19 @@ class ClusterChanges:
         relevant = self._changed and ("taints" in self._changed or _depends_on_any(record.rules, self._changed))
         if relevant and (self._versions is None or _admits_another(record, self._versions)):
             return True
-        return bool(self._with_more_room and record.rules.requests) and _wants_more(record) and self._has_room(record)
+        return bool(self._with_more_room) and _wants_more(record) and self._has_room(record)
 
     def _has_room(self, record: PlacementRecord) -> bool:
+        demand = demand_of_query(record.rules, record.namespace)
+        if not demand.is_checked:
+            return False
         used = record.set_of.keys()
         if record.waiting_since is not None and not self._with_more_room.isdisjoint(used):
             return True  # Its share there counts towards its room, so even a small gain can be enough.
         rules = record.rules
         rows = np.array(self._columns.rows_of(self._with_more_room - used), np.intp)
         needed = (rules.replicas or 1) if rules.division == "Duplicate" else 1
-        requests = parse_resources(rules.requests)
-        rows = rows[self._columns.read_room(rows, lambda room, rows: room.fit(rows, requests)) >= needed]
+        rows = rows[room_for(self._columns, rows, demand, grow=True) >= needed]
         return len(rows) > _MAX_CHECKED_CLUSTERS or _admits_another(record, self._columns.infos_of(rows))
 
 

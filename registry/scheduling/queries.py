@@ -17,7 +17,7 @@ class Queries:
 
     def answer(self, query: PlacementQuery, user: User) -> PlacementAnswer:
         now, sets = self._fleet.clock.now(), user.cluster_sets
-        if query.affinity or query.anti_affinity or query.prefer:
+        if query.affinity or query.anti_affinity or query.prefer or query.namespace:
             check_may_refer(query, user)
         references = references_of(self._state, query, sets, now)
         moment, revision = datetime.fromtimestamp(now, UTC), self._fleet.revision

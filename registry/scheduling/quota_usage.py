@@ -70,8 +70,8 @@ def reserved_by(record: PlacementRecord | None) -> dict[str, Counter[str]]:
     shares: defaultdict[str, list[int]] = defaultdict(list)
     for decision in record.status.decisions:
         shares[record.set_of[decision.cluster]].append(decision.replicas or 0)
-    overhead = record.spec.root.get("overhead") and record.rules.overhead
-    return {name: demand_of(record.sized_for, overhead or {}, each) for name, each in shares.items()}
+    overhead = record.sized_with.overhead if record.sized_with else {}
+    return {name: demand_of(record.sized_for, overhead, each) for name, each in shares.items()}
 
 
 def demand_of(requests: Mapping[str, str], overhead: Mapping[str, str], shares: Collection[int]) -> Counter[str]:

@@ -131,7 +131,9 @@ class PlacementReconciler:
             conditions.append((DECISIONS_KEPT, answer.reason or "", _KEPT))
             new = record.replace(status=status, reserving=record.reserving and rules.reserve)
         else:
-            new = record.replace(status=status, sized_for=dict(rules.requests), reserving=rules.reserves)
+            new = record.replace(
+                status=status, sized_for=dict(rules.requests), sized_with=rules.pod_rules, reserving=rules.reserves
+            )
         degraded_reason = None
         if deadlines := self._failover.deadlines(new, self._fleet):
             degraded_reason = (
@@ -206,6 +208,7 @@ def _query_engine(
     **changes: Any,
 ) -> PlacementAnswer:
     rules = vars(record.rules)
+    rules = rules | {"namespace": record.rules.namespace or record.namespace}
     current = [CurrentShare(cluster=name, replicas=share) for name, share in shares.items()]
     query = _ANY_CLUSTER.replace(**{field: rules[field] for field in _RULES} | changes, current=current, key=record.key)
     if record.avoided:

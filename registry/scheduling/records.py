@@ -9,8 +9,9 @@ from pydantic import Field, RootModel
 from registry.fleet.view import Kind, Record
 from registry.identity.callers import User
 from registry.placement.inputs import NAMING_FIELDS
-from registry.schema.base import Model
+from registry.schema.base import Model, is_none
 from registry.schema.clusters import Condition
+from registry.schema.node_rules import PodRules
 from registry.schema.standing import RESTRICTED, Placement, PlacementSpec, PlacementStatus
 
 _NAMING_KEYS = {field.alias or name for name, field in PlacementSpec.model_fields.items() if name in NAMING_FIELDS}
@@ -62,6 +63,8 @@ class PlacementRecord(Record):
     """The revision of the last change to the chosen clusters, their sets or their shares."""
     sized_for: dict[str, str] = Field(default_factory=dict)
     """The `requests` that the decisions were made for. They are not the spec's after an edit that cannot be met."""
+    sized_with: PodRules | None = Field(default=None, exclude_if=is_none)
+    """Likewise its node rules, `namespace` and `overhead`, if it has any."""
     reserving: bool = False
     """Whether its decisions reserve capacity, at the size of `sized_for`."""
     waiting_since: int | None = None

@@ -11,6 +11,8 @@ from registry.schema.placement import PlacementRules
 
 def check_may_refer(rules: PlacementRules, user: User) -> None:
     """A rule reveals what it names, so it needs that namespace. Whether the object exists makes no difference."""
+    if rules.namespace is not None:
+        user.require_namespace(rules.namespace)
     for key in (*rules.placements_named, *rules.scores_named):
         user.require_namespace(key.partition("/")[0])
 

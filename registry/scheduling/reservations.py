@@ -2,7 +2,8 @@
 
 A decision takes time to become running pods and to show in a report. Until then its resources must not be promised to
 anyone else, and afterwards they must not be counted twice. So for each owner, only the *excess* of its reservation
-over its usage in the cluster's last report is subtracted from that report's `available`.
+over its usage in the cluster's last report is subtracted from that report's `available`. Where a cluster has pools
+or quotas, the excess is also kept by kind of pod, so that it is held only against what those pods could use.
 
 `Reservations` follows the stored records and writes each cluster's excess into the columns that queries read. It
 stores nothing itself: every process derives the same amounts from the same records. `WhatIf` has the same interface,
@@ -10,80 +11,39 @@ and keeps its changes in an overlay.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from registry.core import Core
 from registry.fleet.records import ClusterRecord
-from registry.placement.capacity.totals import Reservation, needs_of
+from registry.placement.capacity.demand import Demand, demand_of, needs_of
+from registry.placement.capacity.matching import PodKind, Reservation, could_land
+from registry.placement.cluster_info import Pool
 from registry.placement.index.columns import FleetColumns, FleetReader
 from registry.placement.index.overlay import FleetOverlay
+from registry.scheduling.cluster_reservations import NOTHING, ClusterReservations, adjust, amounts_of
 from registry.scheduling.preemptible import PreemptiblePlacements
 from registry.scheduling.quota_usage import QUOTA, QuotaUsage
 from registry.scheduling.records import PLACEMENT, PlacementRecord
 from registry.scheduling.score_records import SCORE, ScoreRecord
+from registry.schema.node_rules import NO_POD_RULES
 from registry.schema.quantities import parse_resources
 
 Amounts = dict[str, int]
 """In milli-units, by resource."""
-_PodSize = tuple[tuple[str, int], ...]
-KeyT = TypeVar("KeyT")
 
 
-class _OwnerReservation(NamedTuple):
-    """One owner's reservation on one cluster. It is replaced and never changed, so a what-if can share it."""
+class Holder(NamedTuple):
+    """What one placement, with the job pools that use it, has reserved on a cluster."""
 
-    pods: Mapping[_PodSize, int]
-    excess: Mapping[str, int]
-
-    @property
-    def pending_sizes(self) -> tuple[_PodSize, ...]:
-        """The sizes of the pods that may not have started yet."""
-        return tuple(self.pods) if self.excess else ()
-
-
-_NOTHING = _OwnerReservation({}, {})
-
-
-@dataclass(slots=True)
-class _ClusterReservations:
-    """The reservations on one cluster, with running totals so that a change costs the same however many there are."""
-
-    owners: dict[str, _OwnerReservation] = field(default_factory=dict)
-    excess: Amounts = field(default_factory=dict)
-    pending_sizes: dict[_PodSize, int] = field(default_factory=dict)
-    """How many owners may have pods of each size still to start."""
-    largest_pod: Amounts = field(default_factory=dict)
-    """For each resource, the most that any of those sizes requests."""
-
-    def copy(self) -> "_ClusterReservations":
-        return _ClusterReservations(dict(self.owners), dict(self.excess), dict(self.pending_sizes), self.largest_pod)
-
-    def update(self, owner: str, added: Mapping[_PodSize, int], usage: Amounts) -> None:
-        """Add to an owner's pods, or with negative counts take from them, and recompute its excess over `usage`."""
-        old = self.owners.pop(owner, _NOTHING)
-        counts = {size: old.pods.get(size, 0) + added.get(size, 0) for size in (*old.pods, *added)}
-        pods = {size: count for size, count in counts.items() if count > 0}
-        reserved: Amounts = {}
-        for size, count in pods.items():
-            for resource, need in size:
-                reserved[resource] = reserved.get(resource, 0) + need * count
-        excess = {name: extra for name, amount in reserved.items() if (extra := amount - usage.get(name, 0)) > 0}
-        new = _OwnerReservation(pods, excess)
-        if pods:
-            self.owners[owner] = new
-        for name in excess.keys() | old.excess.keys():
-            _adjust(self.excess, name, excess.get(name, 0) - old.excess.get(name, 0))
-        if new.pending_sizes != old.pending_sizes:
-            self._replace_sizes(old.pending_sizes, new.pending_sizes)
-
-    def _replace_sizes(self, old: tuple[_PodSize, ...], new: tuple[_PodSize, ...]) -> None:
-        appeared = [size for size in new if _adjust(self.pending_sizes, size, 1) == 1]
-        disappeared = [size for size in old if not _adjust(self.pending_sizes, size, -1)]
-        if appeared or disappeared:
-            self.largest_pod = dict(sorted(need for size in self.pending_sizes for need in size))
+    owner: str
+    reserved: Amounts
+    pending: Amounts
+    """The part that does not show in the cluster's report yet."""
+    pools: tuple[int, ...]
+    """The positions of the node pools that its pods could use."""
+    elastic: tuple[int, ...]
 
 
 class FleetState(ABC):
@@ -97,27 +57,40 @@ class FleetState(ABC):
     def fleet(self) -> FleetReader:
         """The clusters, with the reservations already subtracted from their room."""
 
-    def add(self, owner: str, cluster: str, requests: Mapping[str, int], count: int) -> None:
-        """Reserve `count` more pods that each request this much, in milli-units. A negative count releases them.
+    def add(self, owner: str, cluster: str, demand: Demand, count: int) -> None:
+        """Reserve `count` more pods with these requests and node rules. A negative count releases them.
 
         The owner is the placement that the pods are labelled with, as `namespace/name`.
         """
         if count:
-            self._add(owner, cluster, _size_of(requests), count)
+            self._add(owner, cluster, _replica_kind(demand), count)
 
     def replace(self, old: PlacementRecord | None, new: PlacementRecord | None) -> None:
         """Move a placement's reservation from one of its versions to another."""
         self.quota_usage.replace(old, new)
         self.preemptible.replace(old, new)
-        before = old.shares if old and old.reserving else {}
-        after = new.shares if new and new.reserving else {}
-        same_size = old is not None and new is not None and old.sized_for == new.sized_for
-        for record, shares, others, sign in ((old, before, after, -1), (new, after, before, 1)):
-            if record is not None and shares:
-                owner, size = record.key, _size_of_quantities(tuple(record.sized_for.items()))
-                for cluster, share in shares.items():
-                    if (count := (share or 0) - ((others.get(cluster) or 0) if same_size else 0)) > 0:
-                        self._add(owner, cluster, size, sign * count)
+        before, after = _reserved_pods(old), _reserved_pods(new)
+        for record, pods, others, sign in ((old, before, after, -1), (new, after, before, 1)):
+            for kind, counts in pods.items():
+                assert record is not None
+                owner, other_counts = record.key, others.get(kind, {})
+                for cluster, count in counts.items():
+                    if (more := count - other_counts.get(cluster, 0)) > 0:
+                        self._add(owner, cluster, kind, sign * more)
+
+    def holders(self, cluster: str) -> list[Holder]:
+        """By owner."""
+        info = self.fleet[cluster]
+
+        def reachable(pods: Mapping[PodKind, int], pools: Sequence[Pool] | None) -> tuple[int, ...]:
+            return tuple(n for n, pool in enumerate(pools or ()) if any(could_land(kind, pool) for kind in pods))
+
+        return [
+            Holder(
+                owner, amounts_of(pods), dict(excess), reachable(pods, info.node_pools), reachable(pods, info.elastic)
+            )
+            for owner, (pods, excess) in sorted(self._on(cluster).owners.items())
+        ]
 
     def excess(self, cluster: str) -> Mapping[str, int]:
         """All that is reserved on a cluster and does not show in its report yet."""
@@ -135,18 +108,10 @@ class FleetState(ABC):
         """What the cluster's last report shows for the pods that are labelled with this owner."""
 
     @abstractmethod
-    def _add(self, owner: str, cluster: str, size: _PodSize, count: int) -> None: ...
+    def _add(self, owner: str, cluster: str, kind: PodKind, count: int) -> None: ...
 
     @abstractmethod
-    def _on(self, cluster: str) -> _ClusterReservations: ...
-
-
-class Holder(NamedTuple):
-    owner: str
-    pending: Mapping[str, int]
-    """Its excess."""
-    pools: tuple[int, ...]
-    """The cluster's node pools that its pods could use, by position."""
+    def _on(self, cluster: str) -> ClusterReservations: ...
 
 
 class Reservations(FleetState):
@@ -155,7 +120,7 @@ class Reservations(FleetState):
     def __init__(self, core: Core) -> None:
         self._columns = core.cluster_index.columns
         self._clusters = core.cluster_index.clusters
-        self._by_cluster: dict[str, _ClusterReservations] = {}
+        self._by_cluster: dict[str, ClusterReservations] = {}
         self.released: set[str] = set()
         """Clusters where a reservation has shrunk. The controller empties it as it queues those who wait for room."""
         self.quota_usage = QuotaUsage(core.fleet.table(QUOTA))
@@ -178,29 +143,32 @@ class Reservations(FleetState):
         record = self._clusters.get(cluster)
         return parse_resources(record.usage[owner]) if record and owner in record.usage else {}
 
-    def holders(self, cluster: str) -> list[Holder]:
-        pools = tuple(n for n, pool in enumerate(self._clusters[cluster].node_pools or ()) if not pool.taints)
-        return [Holder(owner, each.excess, pools) for owner, each in self._on(cluster).owners.items()]
+    def _on(self, cluster: str) -> ClusterReservations:
+        return self._by_cluster.get(cluster) or ClusterReservations()
 
-    def _on(self, cluster: str) -> _ClusterReservations:
-        return self._by_cluster.get(cluster) or _ClusterReservations()
-
-    def _add(self, owner: str, cluster: str, size: _PodSize, count: int) -> None:
+    def _add(self, owner: str, cluster: str, kind: PodKind, count: int) -> None:
         reservations = self._by_cluster[cluster] = self._on(cluster)
-        reservations.update(owner, {size: count}, self.usage(owner, cluster))
+        reservations.update(owner, {kind: count}, self.usage(owner, cluster))
         if not reservations.owners:
             del self._by_cluster[cluster]
         if count < 0:
             self.released.add(cluster)
-        self._columns.set_reserved(cluster, reservations.excess, reservations.largest_pod)
+        self._publish(cluster, reservations)
 
     def _follow_usage(self, cluster: str, old: ClusterRecord | None, new: ClusterRecord | None) -> None:
+        if (reservations := self._by_cluster.get(cluster)) is None:
+            return
         before, after = (record.usage if record else {} for record in (old, new))
-        if before != after and (reservations := self._by_cluster.get(cluster)):
+        if before != after:
             for owner in (before.keys() | after.keys()) & reservations.owners.keys():
                 if before.get(owner) != after.get(owner):
                     reservations.update(owner, {}, parse_resources(after.get(owner, {})))
-            self._columns.set_reserved(cluster, reservations.excess, reservations.largest_pod)
+        if before != after or _tells_pods_apart(old) != _tells_pods_apart(new):
+            self._publish(cluster, reservations)
+
+    def _publish(self, cluster: str, reservations: ClusterReservations) -> None:
+        by_kind = reservations.by_kind() if _tells_pods_apart(self._clusters.get(cluster)) else None
+        self._columns.set_reserved(cluster, reservations.excess, reservations.largest_pod, by_kind)
 
 
 class WhatIf(FleetState):
@@ -220,9 +188,9 @@ class WhatIf(FleetState):
         """Put a changed placement here, or None for a deleted one, for those that follow it by affinity."""
         self.quota_usage = QuotaUsage(base.quota_usage.quotas, base.quota_usage)
         self.preemptible = PreemptiblePlacements(base.preemptible)
-        self._differences: dict[str, dict[str, dict[_PodSize, int]]] = {}
-        """The pods added or released, by cluster, owner and size."""
-        self._cache: dict[str, tuple[Hashable, _ClusterReservations]] = {}
+        self._differences: dict[str, dict[str, dict[PodKind, int]]] = {}
+        """The pods added or released, by cluster, owner and kind."""
+        self._cache: dict[str, tuple[Hashable, ClusterReservations]] = {}
         """Base plus differences for a cluster, with the generation of the base's cluster that it is valid for."""
 
     @property
@@ -238,7 +206,7 @@ class WhatIf(FleetState):
     def usage(self, owner: str, cluster: str) -> Amounts:
         return self._base.usage(owner, cluster)
 
-    def _on(self, cluster: str) -> _ClusterReservations:
+    def _on(self, cluster: str) -> ClusterReservations:
         if cluster not in self._differences:
             return self._base._on(cluster)
         generation = self._base.fleet.generation_of(cluster)
@@ -249,31 +217,50 @@ class WhatIf(FleetState):
             self._cache[cluster] = generation, reservations
         return self._cache[cluster][1]
 
-    def _add(self, owner: str, cluster: str, size: _PodSize, count: int) -> None:
+    def _add(self, owner: str, cluster: str, kind: PodKind, count: int) -> None:
         added = self._differences.setdefault(cluster, {}).setdefault(owner, {})
         reservations = self._on(cluster)
         # The base may no longer hold all that was released here, so count from what it holds now.
-        in_base = self._base._on(cluster).owners.get(owner, _NOTHING).pods.get(size, 0)
-        change = in_base + _adjust(added, size, count) - reservations.owners.get(owner, _NOTHING).pods.get(size, 0)
-        reservations.update(owner, {size: change}, self.usage(owner, cluster))
+        in_base = self._base._on(cluster).owners.get(owner, NOTHING).pods.get(kind, 0)
+        change = in_base + adjust(added, kind, count) - reservations.owners.get(owner, NOTHING).pods.get(kind, 0)
+        reservations.update(owner, {kind: change}, self.usage(owner, cluster))
         self._overlay.override_reservation(cluster, partial(self._reservation, cluster))
 
     def _reservation(self, cluster: str) -> Reservation:
         reservations = self._on(cluster)
-        return Reservation(reservations.excess, reservations.largest_pod)
+        return Reservation(reservations.excess, reservations.largest_pod, reservations.by_kind())
 
 
-def _adjust(counts: dict[KeyT, int], key: KeyT, change: int) -> int:
-    """Add to a count and return it. A count of zero has no entry."""
-    if total := counts.pop(key, 0) + change:
-        counts[key] = total
-    return total
+def decided_demand(record: PlacementRecord) -> Demand:
+    """What a placement's decisions were made for. It is not the spec's after an edit that cannot be met."""
+    return demand_of(record.sized_with or NO_POD_RULES, parse_resources(record.sized_for), record.namespace)
 
 
-def _size_of(requests: Mapping[str, int]) -> _PodSize:
-    return tuple(sorted(needs_of(requests).items()))
+def _reserved_pods(record: PlacementRecord | None) -> dict[PodKind, dict[str, int]]:
+    """The number of pods of each kind on each cluster."""
+    if record is None or not record.reserving:
+        return {}
+    shares = {decision.cluster: decision.replicas for decision in record.status.decisions if decision.replicas}
+    if record.sized_with is None:
+        return {_plain_kind(tuple(record.sized_for.items()), record.namespace): shares}
+    demand = decided_demand(record)
+    pods = {_replica_kind(demand): shares} if demand.requests else {}
+    if demand.overhead:
+        overhead = PodKind(tuple(sorted(demand.overhead.items())), demand.overhead_nodes, demand.namespace, True)
+        pods[overhead] = dict.fromkeys(shares, 1)
+    return pods
+
+
+def _replica_kind(demand: Demand) -> PodKind:
+    return PodKind(tuple(sorted(needs_of(demand.requests).items())), demand.nodes, demand.namespace)
 
 
 @lru_cache(maxsize=1024)
-def _size_of_quantities(requests: tuple[tuple[str, str], ...]) -> _PodSize:
-    return _size_of(parse_resources(dict(requests)))
+def _plain_kind(requests: tuple[tuple[str, str], ...], namespace: str) -> PodKind:
+    return _replica_kind(demand_of(NO_POD_RULES, parse_resources(dict(requests)), namespace))
+
+
+def _tells_pods_apart(cluster: ClusterRecord | None) -> bool:
+    return cluster is not None and bool(
+        cluster.node_pools is not None or cluster.effective_elastic or cluster.quota_room
+    )

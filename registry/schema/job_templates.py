@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_camel
 from registry.schema.base import Count, Flag, describe_invalid
 from registry.schema.limits import MAX_RESOURCE_NAMES
 from registry.schema.names import DnsLabel, Labels
+from registry.schema.node_rules import PodRules, node_rules_of_pod
 from registry.schema.pod_requests import pod_requests
 from registry.schema.quantities import MAX_MILLI, ResourceList, parse_resources
 from registry.schema.work_manifests import DEFAULT_AGENT_NAMESPACE, Manifest, check_team_manifest, check_team_namespace
@@ -76,6 +77,7 @@ def check_template(template: Manifest) -> Manifest:
         raise ValueError("spec.suspend must not be set: pause the pool instead")
     if spec.manual_selector:
         raise ValueError("spec.manualSelector must not be set: the pool's Jobs would claim each other's pods")
+    job_node_rules(template)
     requests = job_requests(template)
     if len(requests) > MAX_RESOURCE_NAMES or max(requests.values(), default=0) > MAX_MILLI:
         raise ValueError("its containers together request more than any cluster can report")
@@ -97,3 +99,11 @@ def job_requests(template: Manifest) -> dict[str, int]:
     # The API server takes a limit on the whole pod as its request, where nothing else requests that resource.
     requests = parse_resources(spec.get("resources", {}).get("limits", {})) | pod_requests({"spec": spec})
     return {name: amount for name, amount in requests.items() if amount}
+
+
+def job_node_rules(template: Manifest) -> PodRules | None:
+    """Its pod's node selector, node affinity and tolerations, if it has any."""
+    try:
+        return node_rules_of_pod(template["spec"]["template"]["spec"])
+    except ValidationError as error:
+        raise ValueError(f"spec.template.spec has a node rule that is not valid: {describe_invalid(error)}") from None

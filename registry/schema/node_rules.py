@@ -6,7 +6,8 @@ from pydantic import Field, model_validator
 
 from registry.schema.base import Input, is_none, quote
 from registry.schema.limits import MAX_SELECTOR_TERMS, MAX_SELECTOR_VALUES, MAX_TOLERATIONS
-from registry.schema.names import LabelKey, LabelValue
+from registry.schema.names import DnsLabel, LabelKey, LabelValue
+from registry.schema.quantities import ResourceList
 from registry.schema.selectors import Operator, Requirement, Requirements, parse_int64
 from registry.schema.taints import Toleration
 
@@ -93,3 +94,34 @@ class NodeAffinity(Input):
         """None if nothing is required."""
         required = self.required_during_scheduling_ignored_during_execution
         return required.node_selector_terms if required else self.node_selector_terms
+
+
+class PodRules(Input):
+    """The fields of a query that say where its pods could run, apart from `requests`. Records store them this way."""
+
+    node_selector: NodeLabels = Field(default_factory=dict)
+    node_affinity: NodeAffinity | None = None
+    node_tolerations: NodeTolerations = Field(default_factory=list)
+    namespace: DnsLabel | None = None
+    overhead: ResourceList = Field(default_factory=dict)
+
+
+NO_POD_RULES = PodRules()
+
+
+def node_rules_of_pod(spec: dict[str, Any]) -> PodRules | None:
+    """None if a pod spec has none. As for the API server, a null is the same as a missing field."""
+    affinity, tolerations = spec.get("affinity"), spec.get("tolerations")
+    if isinstance(tolerations, list):
+        tolerations = [_without_nulls(each) for each in tolerations]
+    given = {
+        "nodeSelector": spec.get("nodeSelector"),
+        "nodeAffinity": affinity.get("nodeAffinity") if isinstance(affinity, dict) else None,
+        "nodeTolerations": tolerations,
+    }
+    given = {field: value for field, value in given.items() if value}
+    return PodRules.model_validate(given) if given else None
+
+
+def _without_nulls(value: Any) -> Any:
+    return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value

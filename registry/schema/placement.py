@@ -12,7 +12,7 @@ from registry.schema.claims import ClaimName
 from registry.schema.clusters import ApiName, Endpoint
 from registry.schema.limits import MAX_TOLERATIONS
 from registry.schema.names import DnsLabel, LabelKey, NamespacedName
-from registry.schema.node_rules import NodeAffinity, NodeLabels, NodeTolerations
+from registry.schema.node_rules import NodeAffinity, NodeLabels, NodeTolerations, PodRules
 from registry.schema.pydantic_internals import override_default
 from registry.schema.quantities import ResourceList
 from registry.schema.selectors import ClaimSelector, LabelSelector, fields_with_selectors, requirements_of, selectors_in
@@ -214,6 +214,13 @@ class PlacementRules(Input):
     @property
     def scores_named(self) -> list[str]:
         return sorted({preference.score for preference in self.prefer if preference.score})
+
+    @property
+    def pod_rules(self) -> PodRules | None:
+        """None if none of its fields is given."""
+        if self.node_selector or self.node_affinity or self.node_tolerations or self.namespace or self.overhead:
+            return PodRules.model_construct(**{name: getattr(self, name) for name in PodRules.model_fields})
+        return None
 
     def _check_division(self) -> None:
         if self.weights and "division" not in self.model_fields_set:

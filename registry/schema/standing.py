@@ -72,7 +72,7 @@ class PlacementSpec(PlacementRules):
 
     @property
     def reserves(self) -> bool:
-        return self.reserve and bool(self.requests) and self.replicas is not None
+        return self.reserve and bool(self.requests or self.overhead) and self.replicas is not None
 
 
 class PlacementStatus(PlacementAnswer):

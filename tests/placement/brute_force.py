@@ -7,7 +7,8 @@ from collections import Counter
 from fractions import Fraction
 from itertools import combinations
 
-from tests.placement.fleets import cluster
+from tests.placement.fleets import cluster, elastic, pool, pooled
+from tests.placement.node_problems import has_terms, may_run_on, random_node_kind, random_rules
 
 ENDLESS = 10**12
 
@@ -61,6 +62,31 @@ def add_policy(rng, query):
             query["prefer"] = [*query.get("prefer", []), term | {"weight": rng.randint(-4, 4)}]
 
 
+def add_nodes(rng, clusters, query, may_grow):
+    """Give most clusters pools, and some quotas. Give the query some of: node rules, a namespace and overhead."""
+
+    def like_a_node():
+        kind = random_node_kind(rng)
+        return {"labels": kind["labels"], "taints": kind["spec"]["taints"]}
+
+    for number, one in enumerate(clusters):
+        if rng.random() < 0.8:
+            pools = [
+                pool((rng.randint(1, 2), {"cpu": rng.randrange(6)}), **like_a_node()) for _ in range(rng.randrange(6))
+            ]
+            clusters[number] = one = pooled(one.name, *pools, labels=one.labels, claims=one.claims)
+            one.taints = rng.choice(clusters).taints
+        if may_grow and rng.random() < 0.5:
+            one.elastic = [elastic(rng.randrange(4), {"cpu": rng.randint(1, 5)}, **like_a_node()) for _ in range(2)]
+        if rng.random() < 0.3:
+            one.quota_room = {rng.choice(["shop", "other"]): {"cpu": 1000 * rng.randrange(9)}}
+    query |= random_rules(rng)
+    if rng.random() < 0.5:
+        query["namespace"] = "shop"
+    if rng.random() < 0.4:
+        query["overhead"] = {"cpu": str(rng.randint(1, 3))}
+
+
 def random_rule(rng, key):
     bounds = {"minGroups": rng.randint(1, 3), "maxGroups": rng.randint(1, 3), "maxSkew": rng.choice([0, 1, 1, 2])}
     rule = {name: value for name, value in bounds.items() if rng.random() < 0.5}
@@ -105,7 +131,7 @@ class BruteForce:
         current = {share["cluster"]: share["replicas"] or 1 for share in query.get("current", [])}
         if "replicas" not in query:
             current = dict.fromkeys(current, 1)
-        self.room, self.tier, self.merit = {}, {}, {}
+        self.room, self.existing, self.tier, self.merit = {}, {}, {}, {}
         for one in clusters:
             if self._obeys_policy(one):
                 self._consider(one, current.get(one.name, 0))
@@ -138,16 +164,39 @@ class BruteForce:
 
     def _consider(self, one, held):
         effects = [taint.effect for taint in one.taints]
-        room = held + one.available["cpu"] // 1000 if "requests" in self.query else ENDLESS
-        room = held if "NoSchedule" in effects else room
+        existing, room = (held if "NoSchedule" in effects else self._room(one, held, grow) for grow in (False, True))
         tier = one.labels.get("tier") if "fallbacks" in self.query else "0"
         needed = self.query.get("replicas", 1) if self.query["division"] == "Duplicate" else self.least
         labelled = all(rule["by"] in one.labels for rule in self.rules)
         if room >= needed and tier and labelled and "NoExecute" not in effects and self.weights.get(one.name) != 0:
             grade = f"grade={one.labels.get('grade')}"
             score = sum(term["weight"] for term in self.query.get("prefer", []) if term.get("labelSelector") == grade)
+            self.existing[one.name] = existing if existing >= needed else needed * bool(held)
             self.room[one.name], self.tier[one.name] = room, tier
             self.merit[one.name] = (tier, not held, "PreferNoSchedule" in effects, -score, -room)
+
+    def _room(self, one, held, grow):
+        """Every amount is a whole number of CPUs, so it makes no difference where the overhead lands."""
+        query = self.query
+        if not {"requests", "overhead", "nodeSelector", "nodeAffinity", "nodeTolerations"} & query.keys():
+            return ENDLESS
+        pools = [*(one.node_pools or ()), *(one.elastic if grow else ())]
+        nodes = [
+            free["cpu"] // 1000
+            for each in pools
+            if may_run_on(query, each.labels, [taint.model_dump() for taint in each.taints])
+            for count, free in each.groups
+            for _ in range(count)
+        ]
+        if one.node_pools is None and has_terms(query):
+            nodes.append(one.available["cpu"] // 1000)
+        cpus = sum(nodes)
+        if (quota := (one.quota_room or {}).get(query.get("namespace"))) and {"requests", "overhead"} & query.keys():
+            cpus = min(cpus, quota["cpu"] // 1000)
+        cpus -= 0 if held else int(query.get("overhead", {}).get("cpu", 0))
+        if "requests" in query:
+            return held + max(cpus, 0)
+        return ENDLESS if nodes and cpus >= 0 else held
 
     def groups(self, rule, names):
         return Counter(self.labels[name][rule["by"]] for name in names if rule["by"] in self.labels[name])

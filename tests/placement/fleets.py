@@ -1,10 +1,15 @@
 """Builders for fleets and queries."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
+from registry.fleet.pool_info import elastic_pool, existing_pool
+from registry.fleet.records import stored_node_pools
+from registry.placement.capacity.matching import gives_room, total_of
 from registry.placement.engine import place
 from registry.placement.index.columns import ClusterInfo, FleetColumns, FleetReader
 from registry.placement.references import NO_REFERENCES
+from registry.schema.node_pools import ElasticPool, NodePool
 from registry.schema.placement import PlacementQuery
 from registry.schema.quantities import parse_resources
 from registry.schema.taints import Taint
@@ -30,6 +35,25 @@ def cluster(name, labels=None, *, free=None, nodes=None, taints=(), **others):
         node_room=None if nodes is None else [(count, parse_resources(each)) for count, each in nodes],
         **facts | others,
     )
+
+
+def pool(*groups, **fields):
+    """Each group is a number of nodes and what each has free. `fields` are as on the wire."""
+    node_room = [{"count": count, "free": free} for count, free in groups]
+    [stored] = stored_node_pools([NodePool.model_validate({"nodeRoom": node_room, **fields})])
+    return existing_pool(stored)
+
+
+def elastic(max_nodes, allocatable, **fields):
+    return elastic_pool(ElasticPool.model_validate({"maxNodes": max_nodes, "allocatable": allocatable, **fields}))
+
+
+def pooled(name, *pools, **others):
+    """With the totals and node groups of its untainted pools, as an agent reports them."""
+    untainted = [each for each in pools if gives_room(each, None)]
+    totals = total_of(each.available for each in untainted)
+    nodes = [group for each in untainted for group in each.groups]
+    return replace(cluster(name, node_pools=pools, available=totals, **others), node_room=nodes)
 
 
 def declared(item):

@@ -14,6 +14,7 @@ from tests.placement.brute_force import (
     OTHER_PLACEMENTS,
     SCORES,
     BruteForce,
+    add_nodes,
     add_policy,
     random_current,
     random_problem,
@@ -36,12 +37,14 @@ def problems(request, monkeypatch):
         monkeypatch.setattr(choice, "_CROWD", 0)
     rules = ["no", "one", "two", "three"].index(request.param.split()[0])
 
-    def generate(count):
+    def generate(count, may_grow=True):
         for seed in range(count * ROUNDS * (2 if rules == 1 else 1)):
             rng = random.Random(f"{request.node.name} {seed}")
             clusters, query = random_problem(rng, rules, largest=rng.choice([6, 8, 10]))
             if seed % 2:
                 add_policy(rng, query)
+            if seed % 3 == 2:
+                add_nodes(rng, clusters, query, may_grow)
             yield rng, clusters, query
 
     return generate
@@ -89,7 +92,7 @@ def test_an_answer_is_valid_and_is_found_whenever_one_exists(problems):
 
 def test_the_choice_has_the_right_size_and_the_best_rank_and_shares_follow_webster(problems):
     compared = 0
-    for _, clusters, query in problems(100):
+    for _, clusters, query in problems(100, may_grow=False):
         query = {field: value for field, value in query.items() if field not in ("fallbacks", "labelSelector")}
         solver = BruteForce(clusters, query)
         if not any(solver.answers()):
@@ -163,7 +166,7 @@ def test_a_fallback_is_used_only_when_the_earlier_tiers_have_no_answer(problems)
 
 
 def test_a_best_effort_rule_is_met_whenever_it_can_be_and_says_so_otherwise(problems):
-    for rng, clusters, query in problems(60):
+    for rng, clusters, query in problems(60, may_grow=False):
         query = {field: value for field, value in query.items() if field not in ("fallbacks", "labelSelector")}
         rule = random_rule(rng, "grade") | {"whenUnsatisfiable": "ScheduleAnyway"}
         query["spread"].append(rule)
@@ -174,9 +177,32 @@ def test_a_best_effort_rule_is_met_whenever_it_can_be_and_says_so_otherwise(prob
             assert (answer.message is None) == possible
 
 
+def test_no_node_is_added_while_the_room_that_exists_would_do(problems):
+    grew = 0
+    for rng, clusters, query in problems(60):
+        query = {field: value for field, value in query.items() if field not in ("fallbacks", "labelSelector")}
+        add_nodes(rng, clusters, query, may_grow=True)
+        solver, placed = BruteForce(clusters, query), shares(ask(clusters, **query))
+        if not (solver.replicas and placed):
+            continue
+        existing = solver.existing
+        beyond = [name for name, share in placed.items() if share > existing[name]]
+        would_do = any(
+            all(map(existing.get, names)) and sum(map(existing.get, names)) >= solver.replicas
+            for names in solver.answers()
+        )
+        assert bool(beyond) != would_do, query
+        # A cluster may be needed for a minimum, and then gets its least share even while others have room.
+        if any(placed[name] > solver.least for name in beyond):
+            assert all(share >= existing[name] for name, share in placed.items()), query
+            grew += 1
+    assert grew
+
+
 def test_the_history_of_the_fleet_does_not_matter(problems):
     for rng, clusters, query in problems(25):
         others, _ = random_problem(rng, 0, largest=20)
+        add_nodes(rng, others, {}, may_grow=True)
         fleet = fleet_of(others)
         for other in rng.sample(others, len(others)):
             fleet.remove(other.name)

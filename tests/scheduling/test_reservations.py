@@ -3,6 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from registry.placement.capacity.demand import Demand
+
 ONE_CPU = {"requests": {"cpu": "1"}}
 
 
@@ -70,7 +72,7 @@ def test_contributors_of_one_owner_share_its_usage(scene):
     scene.put(replicas=2, **ONE_CPU)
 
     async def add_jobs(count):
-        scene.api.registry.reservations.add("shop/web", "a", {"cpu": 2000}, count)
+        scene.api.registry.reservations.add("shop/web", "a", Demand({"cpu": 2000}), count)
 
     scene.api.on_loop(lambda: add_jobs(2))
     assert scene.room("a", cpu="1") == 4

@@ -1,7 +1,7 @@
 import random
 from itertools import combinations_with_replacement
 
-from registry.scheduling.resize import fit_once_vacated, times_in
+from registry.placement.capacity.vacated import fit_once_vacated, times_in
 
 
 def worst_case(nodes, one, pods, other, needs):

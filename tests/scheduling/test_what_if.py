@@ -1,3 +1,4 @@
+from registry.placement.capacity.demand import Demand
 from registry.scheduling.reservations import WhatIf
 from testbed.http import checked
 from tests.placement.fleets import ask
@@ -46,7 +47,7 @@ def test_reservations_accumulate_and_the_live_ones_show_through(scene):
     on_loop(scene, lambda: what_if.replace(web, None))
     assert (room(what_if), room(live)) == (20, 16)
     for owner in ("shop/x", "shop/y"):
-        on_loop(scene, lambda owner=owner: what_if.add(owner, "a", {"cpu": 1000}, 3))
+        on_loop(scene, lambda owner=owner: what_if.add(owner, "a", Demand({"cpu": 1000}), 3))
     assert (room(what_if), room(WhatIf(what_if)), room(live)) == (14, 14, 16)
     scene.put("other", replicas=5, **ONE_CPU)
     assert (room(what_if), room(live)) == (9, 11)

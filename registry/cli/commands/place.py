@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import nullcontext
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +21,7 @@ from registry.schema.base import quote
 from registry.schema.errors import Invalid
 from registry.schema.names import REGION_LABEL, ZONE_LABEL
 from registry.schema.placement import Division, PlacementQuery
+from registry.schema.selectors import parse_label_selector
 
 _SHORT_KEYS = {"@region": REGION_LABEL, "@zone": ZONE_LABEL}
 _AFFINITY = "NAMESPACE/NAME[,by=LABEL]"
@@ -62,6 +64,13 @@ def place(
     tolerations: Annotated[Words, _many("--tolerate", "KEY[=VALUE][:EFFECT]", "The key '*' is any.")] = None,
     replicas: Annotated[int | None, typer.Option(help="How many replicas to divide.")] = None,
     requests: Annotated[Words, _many("--requests", "cpu=500m,memory=1Gi", "What one replica needs.")] = None,
+    node_selector: Annotated[Words, _many("--node-selector", "KEY=VALUE", "Only nodes with this label.")] = None,
+    node_affinity: Annotated[Words, _many("--node-affinity", "SELECTOR", "Only nodes that match one of these.")] = None,
+    node_tolerations: Annotated[Words, _many("--node-tolerate", "KEY[=VALUE][:EFFECT]", "A node's taint.")] = None,
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="Stay within its ResourceQuotas on each member.")
+    ] = None,
+    overhead: Annotated[Words, _many("--overhead", "cpu=1,pods=2", "What each cluster must hold once.")] = None,
     min_replicas_per_cluster: Annotated[int | None, typer.Option(help="No share is smaller.")] = None,
     min_clusters: Annotated[int | None, typer.Option(help="Use at least this many clusters.")] = None,
     max_clusters: Annotated[int | None, typer.Option(help="Use at most this many clusters.")] = None,
@@ -101,6 +110,11 @@ def place(
         "tolerations": [parse_toleration(word) for word in split_commas(tolerations)],
         "replicas": replicas,
         "requests": parse_pairs(split_commas(requests)),
+        "nodeSelector": parse_pairs(split_commas(node_selector)),
+        "nodeAffinity": {"nodeSelectorTerms": list(map(_node_term, node_affinity))} if node_affinity else None,
+        "nodeTolerations": [parse_toleration(word) for word in split_commas(node_tolerations)],
+        "namespace": namespace,
+        "overhead": parse_pairs(split_commas(overhead)),
         "minReplicasPerCluster": min_replicas_per_cluster,
         "minClusters": min_clusters,
         "maxClusters": max_clusters,
@@ -130,6 +144,14 @@ def _query(file: Path | None, given: dict[str, Any]) -> PlacementQuery:
     written = read_mapping(file)
     with prefix_errors(file), prefix_errors("with these flags") if given.keys() - {"explain"} else nullcontext():
         return PlacementQuery.model_validate(written | given, by_name=False)
+
+
+def _node_term(selector: str) -> dict[str, Any]:
+    try:
+        requirements = parse_label_selector(selector)
+    except ValueError as error:
+        raise Invalid(f"--node-affinity: {error}") from None
+    return {"matchExpressions": [asdict(each) | {"values": list(each.values)} for each in requirements]}
 
 
 def _spread_rule(word: str) -> dict[str, Any]:

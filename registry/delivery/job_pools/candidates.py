@@ -11,7 +11,10 @@ import numpy as np
 from registry.delivery.job_pools.indexes import PoolIndexes
 from registry.delivery.job_pools.records import PoolRecord
 from registry.placement.candidates import rank_candidates
-from registry.placement.division import divide
+from registry.placement.capacity.causes import why_no_room
+from registry.placement.capacity.demand import Demand
+from registry.placement.capacity.elastic import divide_existing_first
+from registry.placement.capacity.fit import room_for
 from registry.placement.eligibility import FilterResult, filter_clusters
 from registry.placement.index.columns import FleetColumns
 from registry.placement.inputs import JOB_POOL_FIELDS
@@ -53,12 +56,21 @@ class EligibleClusters:
             if jobs.cluster in columns.row_of:
                 in_flight[columns.row_of[jobs.cluster]] = len(jobs.offered) + len(jobs.running)
         self._in_flight = in_flight[self._rows]
-        self._room = np.full(len(self._rows), MAX_PARALLELISM)
-        if pool.origin.requests and len(self._rows):
-            self._room = self._in_flight + np.minimum(
-                columns.room.fit(self._rows, pool.origin.requests), MAX_PARALLELISM
-            )
-        self._weights = candidates.weight if rules.weights and candidates.weight is not None else self._room
+        self._demand = demand = pool.origin.demand
+        self._existing = self._room = self._room_for(demand, grow=False)
+        if columns.has_elastic():
+            self._room = self._room_for(demand, grow=True)
+        stated = candidates.weight if rules.weights else None
+        self._weights = (self._room, self._existing) if stated is None else (stated, stated)
+
+    def _room_for(self, demand: Demand, *, grow: bool) -> Ints:
+        fit = np.minimum(room_for(self._columns, self._rows, demand, grow=grow), MAX_PARALLELISM)
+        return fit + self._in_flight if demand.requests else np.maximum(fit, self._in_flight)
+
+    def why_no_room(self) -> str:
+        """The cause on one cluster, for a pool that has eligible clusters and room on none."""
+        info = self._columns[min(self._columns.names_of(self._rows))]
+        return f"on {info.name}, {why_no_room(info, self._columns.reservation_of(info.name), self._demand)}"
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -101,5 +113,8 @@ class EligibleClusters:
         if count:
             in_flight, tiers = self._in_flight[some], None if self._tiers is None else self._tiers[some]
             total = int(in_flight.sum()) + count
-            more[some] = divide(total, self._weights[some], in_flight, self._room[some], tiers) - in_flight
+            weights, existing_weights = (each[some] for each in self._weights)
+            room, existing = self._room[some], self._existing[some]
+            shares = divide_existing_first(total, weights, in_flight, room, tiers, existing, existing_weights)
+            more[some] = shares - in_flight
         return more

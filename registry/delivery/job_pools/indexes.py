@@ -109,7 +109,7 @@ class PoolIndexes:
         if cluster_jobs := new or old:
             for placement, count in more.items():
                 owner = placement_key(cluster_jobs.origin.namespace, placement)
-                self._reservations.add(owner, cluster_jobs.cluster, cluster_jobs.origin.requests, count)
+                self._reservations.add(owner, cluster_jobs.cluster, cluster_jobs.origin.demand, count)
         for record, sign in ((old, -1), (new, 1)):
             if record and record.origin.requests:
                 needs = needs_of(record.origin.requests)

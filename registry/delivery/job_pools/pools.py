@@ -15,7 +15,7 @@ from registry.identity.callers import User
 from registry.schema.base import quote, timestamp
 from registry.schema.errors import Conflict, Invalid, NotFound
 from registry.schema.job_pools import JobPoolSpec
-from registry.schema.job_templates import check_team_job, job_requests
+from registry.schema.job_templates import check_team_job, job_node_rules, job_requests
 from registry.schema.work_manifests import Manifest, dig
 
 _ACTION_OF_STATE = {"Active": "resume", "Paused": "pause", "Cancelled": "cancel"}
@@ -49,6 +49,7 @@ class JobPools:
             job_namespace=dig(spec.template, "metadata", "namespace") or namespace,
             rights=Permissions.of(user),
             requests=job_requests(spec.template),
+            node_rules=job_node_rules(spec.template),
         )
         if not origin.rights.privileged:
             check_team_job(name, origin.job_namespace, namespace)

@@ -126,7 +126,8 @@ def _why_no_capacity(pool: PoolRecord, eligible: EligibleClusters, over_quota: b
         return "ClustersFull", "the eligible clusters are full; more jobs go out as these end"
     if len(eligible):
         each = ", ".join(f"{name}={amount}" for name, amount in format_resources(pool.origin.requests).items())
-        return "NoRoom", f"no eligible cluster has room for a job, which needs {each}"
+        needs = f", which needs {each}" if each else ""
+        return "NoRoom", f"no eligible cluster has room for a job{needs}; {eligible.why_no_room()}"
     if "JobsRefused" in eligible.rejected:
         return "JobsRefused", "the eligible clusters do not take its jobs; each one's problem says why"
     counts = ", ".join(f"{count} {reason}" for reason, count in eligible.rejected.items()) or "there is none in reach"

@@ -12,10 +12,12 @@ from pydantic import Field
 from registry.delivery.authorization import ClusterSets, Permissions, can_access_sets
 from registry.fleet.view import Kind, Record
 from registry.identity.callers import User
+from registry.placement.capacity.demand import Demand, demand_of
 from registry.scheduling.records import placement_key
-from registry.schema.base import Model
+from registry.schema.base import Model, is_none
 from registry.schema.job_pools import MAX_PARALLELISM, PARALLELISM_WITHOUT_REQUESTS, JobFailure, Phase
 from registry.schema.job_sets import NO_JOBS, JobSet
+from registry.schema.node_rules import NO_POD_RULES, PodRules
 
 State = Literal["Active", "Paused", "Cancelled"]
 
@@ -38,6 +40,12 @@ class PoolRef(Model):
     rights: Permissions
     requests: dict[str, int]
     """The resource requests of one job, in thousandths of a unit."""
+    node_rules: PodRules | None = Field(default=None, exclude_if=is_none)
+    """Those of its template. A pool that 0.1.0 stored has none."""
+
+    @property
+    def demand(self) -> Demand:
+        return demand_of(self.node_rules or NO_POD_RULES, self.requests, self.job_namespace)
 
 
 class PoolRecord(Record):

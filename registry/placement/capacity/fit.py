@@ -2,7 +2,7 @@
 
 Fitting replicas node by node costs ten times all the rest of a query. But a cluster's totals give an upper bound on its
 room, and one of its nodes a lower bound. For most clusters that shows all that matters: it has enough room to be
-eligible, and too little to rank among the best.
+eligible, and too little to rank among the best. Elastic room is computed only where room that exists is not enough.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,7 +10,8 @@ from typing import Protocol
 
 import numpy as np
 
-from registry.placement.capacity.totals import UNLIMITED, RoomColumns, needs_of
+from registry.placement.capacity.demand import Demand
+from registry.placement.capacity.totals import UNLIMITED, RoomColumns
 from registry.placement.storage.cells import ArrayT, Ints, Mask
 
 _FEW = 100  # Up to so many, the bounds cost more than they save.
@@ -22,40 +23,44 @@ class RoomSource(Protocol):
 
     def has_node_sizes(self) -> bool: ...
 
+    def has_elastic(self) -> bool: ...
+
+    def fixed_room(self) -> Mapping[int, tuple[int, int]]: ...
+
     def read_room(self, rows: Ints, read: Callable[[RoomColumns, Ints], ArrayT]) -> ArrayT: ...
+
+
+def room_for(fleet: RoomSource, rows: Ints, demand: Demand, *, grow: bool = False) -> Ints:
+    """How many more replicas each row can take. With `grow`, elastic pools count too."""
+    return fleet.read_room(rows, lambda room, rows: room.room_for(rows, demand, grow=grow))
 
 
 class Rooms:
     """How many replicas each of `rows` can hold, its current share included. Unsigned, as that sum may pass 2^63.
 
-    A *position* is an index into `rows`.
+    This is the room that exists, except where `must_grow` is set. A *position* is an index into `rows`. A cluster under
+    `no_schedule` has room for no more than its current share.
     """
 
-    def __init__(self, fleet: RoomSource, rows: Ints, requests: Mapping[str, int]) -> None:
+    def __init__(
+        self, fleet: RoomSource, rows: Ints, demand: Demand, current: Ints | None, no_schedule: Mask | None
+    ) -> None:
         self._fleet = fleet
         self._rows = rows
-        self._requests = requests
-        self._current: Ints | None = None
+        self._demand = demand
+        self._current = None if current is None else current.view(np.uint64)
+        self._no_schedule = None if current is None else no_schedule
+        self._needed = 1
+        self.must_grow: Mask | None = None
+        """The clusters that have enough room only with their elastic pools, which are then counted."""
         self._inexact: Mask | None = None
         """Where `_at_most` is still only an upper bound."""
-        if not requests:
-            fit = np.full(len(rows), UNLIMITED)
-        elif len(rows) <= _FEW or not fleet.has_node_sizes():
-            fit = self._exact_fit(rows)
-        else:
-            fit = fleet.read_room(rows, lambda room, rows: room.fit_at_most(rows, requests))
-            self._inexact = (fit > 0) & fleet.read_room(rows, lambda room, rows: room.nodes.knows(rows))
-        self._at_most: Ints = fit.view(np.uint64)
-
-    def add_current(self, current: Ints, no_schedule: Mask | None) -> None:
-        """Count the current shares as room. A cluster under `no_schedule` has room for no more than that."""
-        self._current = current = current.view(np.uint64)
-        if self._requests:
-            self._at_most += current
-        if no_schedule is not None:
-            self._at_most[no_schedule] = current[no_schedule]
-            if self._inexact is not None:
-                self._inexact &= ~no_schedule
+        if len(rows) <= _FEW or not demand.requests or demand.overhead or not fleet.has_node_sizes():
+            self._at_most = self._exact(slice(None))
+            return
+        bounds = fleet.read_room(rows, lambda room, rows: room.bounds(rows, demand)).view(np.uint64)
+        self._at_least, self._at_most = (self._adjusted(bounds[:, side], slice(None), False) for side in (0, 1))
+        self._inexact = self._at_least < self._at_most
 
     def of(self, positions: Ints) -> Ints:
         if self._inexact is not None:
@@ -68,12 +73,34 @@ class Rooms:
             self._inexact = None
         return self._at_most
 
+    def with_elastic(self, positions: Ints) -> Ints:
+        return self._exact(positions, grow=True) if self._can_grow() else self.of(positions)
+
+    def existing_and_total(self, positions: Ints) -> tuple[Ints | None, Ints]:
+        """The first is None where it would equal the second. Too little to make a cluster eligible counts as none."""
+        existing = self.of(positions)
+        if not self._can_grow():
+            return None, existing
+        total = self._exact(positions, grow=True)
+        if self.must_grow is not None:
+            kept = 0 if self._current is None else (self._current[positions] > 0) * np.uint64(self._needed)
+            existing = np.where(self.must_grow[positions], kept, existing)
+        return existing if (existing < total).any() else None, total
+
     def at_least(self, needed: int) -> Mask:
+        """Which clusters have this much room, elastic room included. Call it once, before the others."""
         if self._inexact is not None:
-            needs = needs_of(self._requests)
-            surely = self._fleet.read_room(self._rows, lambda room, rows: room.nodes.fit_on_one(rows, needs)) >= needed
-            self._make_exact((self._inexact & ~surely & (self._at_most >= needed)).nonzero()[0])
-        return self._at_most >= needed
+            self._make_exact((self._inexact & (self._at_least < needed) & (self._at_most >= needed)).nonzero()[0])
+        enough = self._at_most >= needed
+        if self._can_grow() and len(short := (~enough).nonzero()[0]):
+            total = self._exact(short, grow=True)
+            if len(growing := short[total >= needed]):
+                self._needed, self.must_grow = needed, np.zeros(len(enough), np.bool_)
+                self.must_grow[growing] = enough[growing] = True
+                self._at_most[growing] = total[total >= needed]
+                if self._inexact is not None:
+                    self._inexact[growing] = False
+        return enough
 
     def roomiest(self, count: int, among: Ints | None = None) -> Ints:
         """The `count` positions with the most room, and any that tie with them. `among` has at least `count`."""
@@ -92,16 +119,39 @@ class Rooms:
     def keep(self, kept: Mask) -> None:
         self._rows, self._at_most = self._rows[kept], self._at_most[kept]
         self._current = None if self._current is None else self._current[kept]
+        self._no_schedule = None if self._no_schedule is None else self._no_schedule[kept]
         self._inexact = None if self._inexact is None else self._inexact[kept]
+        self.must_grow = None if self.must_grow is None else self.must_grow[kept]
 
-    def _exact_fit(self, rows: Ints) -> Ints:
-        return self._fleet.read_room(rows, lambda room, rows: room.fit(rows, self._requests))
+    def _can_grow(self) -> bool:
+        return self._fleet.has_elastic() and self._demand.is_checked
+
+    def _exact(self, positions: Ints | slice, grow: bool = False) -> Ints:
+        rows, demand = self._rows[positions], self._demand
+        fit = room_for(self._fleet, rows, demand, grow=grow) if demand.is_checked else np.full(len(rows), UNLIMITED)
+        if demand.overhead and self._current is not None:
+            holding = self._current[positions] > 0  # A cluster that has a share has the overhead already.
+            fit[holding] = room_for(self._fleet, rows[holding], demand.without_overhead(), grow=grow)
+        return self._adjusted(fit.view(np.uint64), positions, grow)
+
+    def _adjusted(self, fit: Ints, positions: Ints | slice, grow: bool) -> Ints:
+        """Put in the room that an overlay has fixed, and add the current shares. It writes to `fit`."""
+        if fixed := self._fleet.fixed_room():
+            rows = self._rows[positions]
+            some = np.isin(rows, list(fixed)).nonzero()[0]
+            fit[some] = [fixed[row][grow] for row in rows[some].tolist()]
+        if self._current is None:
+            return fit
+        current = self._current[positions]
+        (np.add if self._demand.requests else np.maximum)(fit, current, out=fit)
+        if self._no_schedule is not None:
+            np.copyto(fit, current, where=self._no_schedule[positions])
+        return fit
 
     def _make_exact(self, positions: Ints) -> None:
         if len(positions):
             assert self._inexact is not None
-            fit = self._exact_fit(self._rows[positions]).view(np.uint64)
-            self._at_most[positions] = fit if self._current is None else fit + self._current[positions]
+            self._at_most[positions] = self._exact(positions)
             self._inexact[positions] = False
 
 

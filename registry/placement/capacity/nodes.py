@@ -4,8 +4,9 @@ A report summarises nodes as groups: a count, and what each node in the group ha
 started could land on any node, so they are assumed to land where they cost the most.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from operator import mul
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,23 @@ ONE_POD = 1000
 
 _NODE_COUNT = ""  # Stored beside the node groups' resources, none of which can have this name.
 _BATCH = 512  # Clusters whose node groups are worked on at once, so that they stay in the processor's cache.
+
+
+class Pending(NamedTuple):
+    """The pods that have yet to land on each of some clusters, by resource: in all, and the most that one requests."""
+
+    total: Mapping[str, Ints]
+    largest_pod: Mapping[str, Ints]
+
+    def plus(self, amounts: Mapping[str, int]) -> "Pending":
+        """With these further pods on every cluster."""
+        if not amounts:
+            return self
+        more = {name: amounts.get(name, 0) for name in self.total}
+        return Pending(
+            {name: np.minimum(self.total[name], UNLIMITED - amount) + amount for name, amount in more.items()},
+            {name: np.maximum(self.largest_pod[name], amount) for name, amount in more.items()},
+        )
 
 
 class NodeColumns:
@@ -55,13 +73,10 @@ class NodeColumns:
         most = self._groups.read(resource, rows, int(width.max(initial=1))).max(axis=1, initial=0)
         return np.where(width > 0, most, UNLIMITED)
 
-    def lower_to_fit(self, fit: Ints, rows: Ints, needs: Mapping[str, int]) -> None:
+    def lower_to_fit(self, fit: Ints, rows: Ints, needs: Mapping[str, int], overhead: Mapping[str, int]) -> None:
         """Lower each row's `fit` to what its nodes take."""
-        width = self._width.read(rows) * (fit > 0)
-        narrowest_first = width.argsort(kind="stable")[len(rows) - np.count_nonzero(width) :]
-        for start in range(0, len(narrowest_first), _BATCH):
-            batch = narrowest_first[start : start + _BATCH]
-            fit[batch] = np.minimum(fit[batch], self._fit_on_nodes(rows[batch], int(width[batch[-1]]), needs))
+        for batch, width in in_batches(self._width.read(rows) * (fit > 0)):
+            fit[batch] = np.minimum(fit[batch], self._fit_on_nodes(rows[batch], width, needs, overhead))
 
     def lower_to_sums(self, fit: Ints, rows: Ints, needs: Mapping[str, int]) -> None:
         """Lower each row's `fit` to what its nodes would take if they were all one node."""
@@ -78,53 +93,61 @@ class NodeColumns:
         if not self._reserved.is_empty():
             for name, amounts in free.items():
                 amounts -= np.maximum(self._reserved.read(name, rows), 0)
-        return _fit_on_each(free, needs)
+        return fit_on_each(free, needs)
 
-    def _fit_on_nodes(self, rows: Ints, width: int, needs: Mapping[str, int]) -> Ints:
+    def _fit_on_nodes(self, rows: Ints, width: int, needs: Mapping[str, int], overhead: Mapping[str, int]) -> Ints:
         counts = self._groups.read(_NODE_COUNT, rows, width)
         free = {name: self._groups.read(name, rows, width) for name in needs}
         # A summary that names pods for no node leaves them to the cluster's total.
         free[PODS][free[PODS][:, 0] == NOT_REPORTED] = UNLIMITED
-        each = _fit_on_each(free, needs)
-        fit = _saturating_dot(counts, each)
-        if self._reserved.is_empty():
-            return fit
-        reserved = {name: np.maximum(self._reserved.read(name, rows), 0) for name in needs}
-        some = np.flatnonzero(np.any(list(reserved.values()), axis=0))
-        if len(some):
-            free = {name: amounts[some] for name, amounts in free.items()}
-            reserved = {name: amounts[some] for name, amounts in reserved.items()}
-            lost = self._most_lost(rows[some], counts[some], each[some], free, reserved, needs)
-            # Whatever the pods are, no node can lose more than the whole reservation.
-            remaining = {name: np.maximum(free[name], 0) - reserved[name][:, None] for name in needs}
-            fit[some] = np.maximum(fit[some] - lost, _saturating_dot(counts[some], _fit_on_each(remaining, needs)))
-        return fit
+        each = fit_on_each(free, needs)
+        if self._reserved.is_empty() and not overhead:
+            return saturating_dot(counts, each)
+        total = {name: np.maximum(self._reserved.read(name, rows), 0) for name in needs}
+        stated = {name: self._largest_pod.read(name, rows) for name in needs}
+        largest = {name: np.where(amounts < 0, total[name], amounts) for name, amounts in stated.items()}
+        return fit_beside(Pending(total, largest).plus(overhead), counts, each, free, needs)
 
-    def _most_lost(
-        self,
-        rows: Ints,
-        counts: Ints,
-        each: Ints,
-        free: Mapping[str, Ints],
-        reserved: Mapping[str, Ints],
-        needs: Mapping[str, int],
-    ) -> Ints:
-        """The most replicas that reserved pods can displace, wherever they land: the lower of two bounds."""
-        useful = (each > 0) & (counts > 0)
-        nodes = (counts * useful).sum(axis=1)
-        pods = np.where(reserved[PODS] > 0, -(-reserved[PODS] // ONE_POD), UNLIMITED)
-        # A node loses its first place once its slack is used up, and one more for each further request's worth.
-        by_amount: Ints = np.minimum(nodes, pods)
-        # One pod takes at most as many places as it is times larger than the request.
-        per_pod: Ints = np.ones(len(rows), np.int64)
-        for name, need in needs.items():
-            slack = np.where(useful, free[name] - each * need, UNLIMITED).min(axis=1)
-            further = np.maximum(reserved[name] - 1 - slack, 0) // need
-            by_amount = by_amount + np.minimum(further, UNLIMITED - by_amount)
-            if name != PODS:
-                largest = self._largest_pod.read(name, rows)
-                per_pod = np.maximum(per_pod, -(-np.where(largest < 0, reserved[name], largest) // need))
-        return np.minimum(by_amount, _saturating_dot(pods[:, None], per_pod[:, None]))
+
+def in_batches(widths: Ints) -> Iterator[tuple[Ints, int]]:
+    """The positions whose width is not 0, in batches of similar width, each with its greatest."""
+    narrowest_first = widths.argsort(kind="stable")[len(widths) - np.count_nonzero(widths) :]
+    for start in range(0, len(narrowest_first), _BATCH):
+        batch = narrowest_first[start : start + _BATCH]
+        yield batch, int(widths[batch[-1]])
+
+
+def fit_beside(pending: Pending, counts: Ints, each: Ints, free: Mapping[str, Ints], needs: Mapping[str, int]) -> Ints:
+    """How many replicas fit wherever the pending pods land. Arrays have a row of node groups for each cluster."""
+    fit = saturating_dot(counts, each)
+    some = np.flatnonzero(np.any(list(pending.total.values()), axis=0))
+    if len(some):
+        free = {name: amounts[some] for name, amounts in free.items()}
+        pending = Pending(*({name: amounts[some] for name, amounts in part.items()} for part in pending))
+        lost = _most_lost(pending, counts[some], each[some], free, needs)
+        # Whatever the pods are, no node can lose more than the whole reservation.
+        remaining = {name: np.maximum(free[name], 0) - pending.total[name][:, None] for name in needs}
+        fit[some] = np.maximum(fit[some] - lost, saturating_dot(counts[some], fit_on_each(remaining, needs)))
+    return fit
+
+
+def _most_lost(pending: Pending, counts: Ints, each: Ints, free: Mapping[str, Ints], needs: Mapping[str, int]) -> Ints:
+    """The most replicas that pending pods can displace, wherever they land: the lower of two bounds."""
+    reserved = pending.total
+    useful = (each > 0) & (counts > 0)
+    nodes = (counts * useful).sum(axis=1)
+    pods = np.where(reserved[PODS] > 0, -(-reserved[PODS] // ONE_POD), UNLIMITED)
+    # A node loses its first place once its slack is used up, and one more for each further request's worth.
+    by_amount: Ints = np.minimum(nodes, pods)
+    # One pod takes at most as many places as it is times larger than the request.
+    per_pod: Ints = np.ones(len(counts), np.int64)
+    for name, need in needs.items():
+        slack = np.where(useful, free[name] - each * need, UNLIMITED).min(axis=1)
+        further = np.maximum(reserved[name] - 1 - slack, 0) // need
+        by_amount = by_amount + np.minimum(further, UNLIMITED - by_amount)
+        if name != PODS:
+            per_pod = np.maximum(per_pod, -(-pending.largest_pod[name] // need))
+    return np.minimum(by_amount, saturating_dot(pods[:, None], per_pod[:, None]))
 
 
 def _cells_of(groups: NodeGroups | None) -> tuple[Mapping[str, object], ...]:
@@ -141,7 +164,7 @@ def _cells_of(groups: NodeGroups | None) -> tuple[Mapping[str, object], ...]:
     return {name: each + padding for name, each in (amounts | {_NODE_COUNT: counts}).items()}, sums, one_node
 
 
-def _fit_on_each(free: Mapping[str, Ints], needs: Mapping[str, int]) -> Ints:
+def fit_on_each(free: Mapping[str, Ints], needs: Mapping[str, int]) -> Ints:
     each = free[PODS] // needs[PODS]
     for name, need in needs.items():
         if name != PODS:
@@ -149,7 +172,7 @@ def _fit_on_each(free: Mapping[str, Ints], needs: Mapping[str, int]) -> Ints:
     return np.maximum(each, 0, out=each)
 
 
-def _saturating_dot(left: Ints, right: Ints) -> Ints:
+def saturating_dot(left: Ints, right: Ints) -> Ints:
     """Each row's sum of products, or `UNLIMITED` where that is less."""
     total: Ints = np.einsum("ij,ij->i", left, right)
     if int(left.max()) * int(right.max()) * left.shape[1] > UNLIMITED:

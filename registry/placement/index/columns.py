@@ -18,7 +18,8 @@ from typing import Literal
 import numpy as np
 from sortedcontainers import SortedList
 
-from registry.placement.capacity.totals import NO_RESERVATION, Reservation, RoomColumns
+from registry.placement.capacity.matching import NO_RESERVATION, PodKind, Reservation
+from registry.placement.capacity.totals import RoomColumns
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.expressions.results import ExpressionResults
 from registry.placement.storage.cells import ArrayT, Cells, Coded, Extent, Ints, Mask
@@ -114,7 +115,15 @@ class FleetReader(ABC):
 
     def has_node_sizes(self) -> bool:
         """False only if no cluster reports what its nodes have free."""
-        return self.any_columns(lambda columns: not columns.room.nodes.is_empty())
+        return self.any_columns(lambda columns: columns.room.has_node_sizes)
+
+    def has_elastic(self) -> bool:
+        """False only if no cluster has elastic pools."""
+        return self.any_columns(lambda columns: columns.room.pools.has_elastic.used > 0)
+
+    def fixed_room(self) -> Mapping[int, tuple[int, int]]:
+        """By row, what `FleetOverlay.fix_room` was given."""
+        return {}
 
 
 class FleetColumns(FleetReader):
@@ -199,7 +208,13 @@ class FleetColumns(FleetReader):
             self._vacant_rows.append(row)
             self._occupied = None
 
-    def set_reserved(self, name: str, amounts: Mapping[str, int], largest_pod: Mapping[str, int] | None = None) -> None:
+    def set_reserved(
+        self,
+        name: str,
+        amounts: Mapping[str, int],
+        largest_pod: Mapping[str, int] | None = None,
+        by_kind: Mapping[PodKind, Mapping[str, int]] | None = None,
+    ) -> None:
         """Set what is subtracted from a cluster's `available`, in milli-units. It survives `put` and `remove`.
 
         `{}` clears it. Reserved pods could land on any node, so the fit on nodes assumes the worst. To keep that bound
@@ -207,7 +222,7 @@ class FleetColumns(FleetReader):
         """
         before = self._reservations.pop(name, NO_RESERVATION)
         if total := _in_range(amounts):
-            self._reservations[name] = Reservation(total, _in_range(largest_pod or {}))
+            self._reservations[name] = Reservation(total, _in_range(largest_pod or {}), by_kind)
         if name in self.row_of:
             self._outdated.setdefault(name, before)
             self._mark_changed(self.row_of[name])
@@ -290,6 +305,12 @@ class FleetColumns(FleetReader):
 
     def read_room(self, rows: Ints, read: Callable[[RoomColumns, Ints], ArrayT]) -> ArrayT:
         return read(self.room, rows)
+
+    def has_node_sizes(self) -> bool:
+        return self._room.has_node_sizes
+
+    def has_elastic(self) -> bool:
+        return self._room.pools.has_elastic.used > 0
 
     def _mark_changed(self, row: int) -> None:
         self._generation += 1

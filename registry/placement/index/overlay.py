@@ -9,7 +9,7 @@ changes. It is therefore safe to await between two queries, and the second one s
 Overlays can be stacked. One cannot add a cluster that its base lacks.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal
 
@@ -32,6 +32,7 @@ class FleetOverlay(FleetReader):
         self._edits: dict[str, list[Edit]] = {}
         self._removed: set[str] = set()
         self._reservations: dict[str, Callable[[], Reservation]] = {}
+        self._fixed_room: dict[str, tuple[int, int]] = {}
         self._change_count = 0
         self._changed_at: dict[str, int] = {}
 
@@ -57,6 +58,14 @@ class FleetOverlay(FleetReader):
         """Replace what is reserved on a cluster. `reservation` is called again when the base's cluster changes."""
         self._reservations[name] = reservation
         self._mark_changed(name)
+
+    def fix_room(self, name: str, existing: int, with_elastic: int) -> None:
+        """Say how many replicas a cluster takes beyond `current`, for an overlay that serves one workload's queries."""
+        self._fixed_room[name] = existing, with_elastic
+
+    def fixed_room(self) -> Mapping[int, tuple[int, int]]:
+        own = {row: room for name, room in self._fixed_room.items() for row in self.rows_of([name])}
+        return {**self._base.fixed_room(), **own}
 
     @property
     def row_count(self) -> int:
@@ -135,7 +144,7 @@ class FleetOverlay(FleetReader):
         if not is_copied.any():
             return self._base.read_room(rows, read)
         own = self._copies.read_room(copy_rows[is_copied], read)
-        values: ArrayT = np.empty_like(own, shape=len(rows))
+        values: ArrayT = np.empty_like(own, shape=(len(rows), *own.shape[1:]), order="F")
         values[is_copied] = own
         values[~is_copied] = self._base.read_room(rows[~is_copied], read)
         return values
@@ -181,6 +190,6 @@ class FleetOverlay(FleetReader):
         for change in self._edits.get(name, ()):
             info = change(info)
         reservation = self.reservation_of(name)
-        self._copies.set_reserved(name, reservation.total, reservation.largest_pod)
+        self._copies.set_reserved(name, reservation.total, reservation.largest_pod, reservation.by_kind)
         if self._copies.get(name) is not info:
             self._copies.put(info)

@@ -4,7 +4,7 @@ A column that few rows use is a dict, and one that many use is an array. Memory 
 even if every cluster reports keys that no other has.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 ArrayT = TypeVar("ArrayT", bound=NDArray[Any])
 ValueT = TypeVar("ValueT", bound=Hashable)
+ItemT = TypeVar("ItemT")
 
 # An array is made when one row in 32 has a cell, and given up at one in 128. The gap keeps a column from flapping.
 _DENSE_FROM = 32
@@ -71,6 +72,14 @@ class Cells:
         if self.used * _SPARSE_FROM < self._extent.rows:
             self._resize()
 
+    def change(self, row: int, old: int, new: int) -> None:
+        """For a column in which 0 is stored as no cell."""
+        if old != new:
+            if old:
+                self.drop(row)
+            if new:
+                self.add(row, new)
+
     def read(self, rows: Ints | None = None, width: int | None = None) -> Ints:
         """A copy of the given rows' cells. Without `rows`, all cells, as an array that must not be written to.
 
@@ -112,6 +121,44 @@ class Cells:
             self._dense = self._blanks(size + size // 2)
             self._dense[: len(old)] = old
         return self._dense
+
+
+class Slots:
+    """The rows of a second table, for parts of which each owner has a varying number. Slot 0 always stays blank."""
+
+    def __init__(self, **dtypes: type) -> None:
+        self.extent = Extent()
+        self.extent.rows = 1
+        self._arrays: dict[str, Ints] = {name: np.zeros(1, dtype) for name, dtype in dtypes.items()}
+        self._vacant: list[int] = []
+
+    def __getitem__(self, name: str) -> Ints:
+        """A column that every slot has. It can be written to, and is valid until a slot is added."""
+        return self._arrays[name][: self.extent.rows]
+
+    def reassign(
+        self, slots: list[int], old: Sequence[ItemT], new: Sequence[ItemT]
+    ) -> Iterator[tuple[int, ItemT | None, ItemT | None]]:
+        """Make `slots` as long as `new`, and yield each slot whose item changes, with the old and the new item."""
+        for position, item in enumerate(new):
+            if position >= len(old):
+                slots.append(self._take())
+                yield slots[-1], None, item
+            elif old[position] != item:
+                yield slots[position], old[position], item
+        while len(slots) > len(new):
+            self._vacant.append(slots.pop())
+            yield self._vacant[-1], old[len(slots)], None
+
+    def _take(self) -> int:
+        if self._vacant:
+            return self._vacant.pop()
+        slot = self.extent.rows
+        self.extent.rows += 1
+        for name, array in self._arrays.items():
+            if slot == len(array):
+                self._arrays[name] = np.concatenate([array, np.zeros_like(array)])
+        return slot
 
 
 class Coded(Generic[ValueT]):

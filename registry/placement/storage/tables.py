@@ -111,6 +111,13 @@ class AmountTable:
         """A copy of the rows' amounts, with `NOT_REPORTED` where a row has none."""
         return (self._columns.get(name) or self._new_column()).read(rows, width)
 
+    def read_all(self, name: str) -> Ints | None:
+        """Every row's amount, which must not be written to. None if no row has one."""
+        return self._columns[name].read() if name in self._columns else None
+
+    def has(self, name: str) -> bool:
+        return name in self._columns
+
     def is_empty(self) -> bool:
         return not self._columns
 
