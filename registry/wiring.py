@@ -93,11 +93,11 @@ class Registry:
         self.placements.guards.append(PlacementGuard(self.work_indexes, self.pool_indexes).check)
 
     def _build_services(self, core: Core) -> None:
-        self.service_catalog = ServiceIndexes(core)
-        reconciler = ServiceReconciler(self.service_catalog)
-        self.service_publishing = Publishing(core, self.service_catalog, reconciler)
-        self.service_distribution = Distribution(core, self.service_catalog)
-        self.export_controller = ExportController(core, self.service_catalog, reconciler)
+        self.service_indexes = ServiceIndexes(core)
+        reconciler = ServiceReconciler(self.service_indexes)
+        self.service_publishing = Publishing(core, self.service_indexes, reconciler)
+        self.service_distribution = Distribution(core, self.service_indexes)
+        self.export_controller = ExportController(core, self.service_indexes, reconciler)
 
     def _build_api_state(self, core: Core) -> None:
         self.metrics = Metrics(core)

@@ -153,7 +153,7 @@ class KubeCluster(Process):
         return path
 
     def service_account_kubeconfig(self, namespace: str, name: str) -> Path:
-        """A kubeconfig with the rights of an existing ServiceAccount."""
+        """A kubeconfig with the permissions of an existing ServiceAccount."""
         token = self.kubectl("create", "token", name, f"--namespace={namespace}").stdout.strip()
         return self.write_kubeconfig(f"{namespace}.{name}", token, namespace)
 

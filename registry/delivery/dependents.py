@@ -40,8 +40,8 @@ def _facts(indexes: WorkIndexes, work: str, assignment: AssignmentRecord) -> Spe
     if assignment.needs_content:
         return indexes.facts(work, assignment.generation)
     record = indexes.works.get(work)
-    same_rights = record and record.rights.privileged == assignment.privileged
-    return indexes.facts(work, record.generation) if record and same_rights else None
+    same_permissions = record and record.rights.privileged == assignment.privileged
+    return indexes.facts(work, record.generation) if record and same_permissions else None
 
 
 def _age(indexes: WorkIndexes, work: str) -> tuple[float, str]:

@@ -83,12 +83,12 @@ class ExportController:
     def _in_mass_outage(self, stale: dict[str, str]) -> set[str]:
         """Clusters that are silent with most of their set, or were within a lease: not all will return at once."""
         now = self._core.fleet.clock.now()
-        silences = {
+        detectors = {
             cluster_set: self._core.liveness.outage_detector(cluster_set) for cluster_set in set(stale.values())
         }
         self._outage_seen_at = {name: at for name, at in self._outage_seen_at.items() if now - at <= self._lease}
         self._outage_seen_at |= {
-            name: now for name, cluster_set in stale.items() if silences[cluster_set].is_shared(name)
+            name: now for name, cluster_set in stale.items() if detectors[cluster_set].is_shared(name)
         }
         return set(self._outage_seen_at)
 

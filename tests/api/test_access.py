@@ -46,7 +46,7 @@ def test_every_route_with_every_kind_of_caller(sqlite_api):
     callers = {
         "anonymous": api.client(),
         "join token": api.client(api.join_token()),
-        "identity document": api.client(api.http.get("/v1/clusters/member/identity?audience=x").json()["token"]),
+        "identity token": api.client(api.http.get("/v1/clusters/member/identity?audience=x").json()["token"]),
         "pending": pending.http,
         "member": member.http,
         "viewer": api.user("viewer"),

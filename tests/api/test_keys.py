@@ -1,4 +1,4 @@
-"""Identity documents, and the rotation of the keys behind them and behind TLS."""
+"""Identity tokens, and the rotation of the keys behind them and behind TLS."""
 
 import pytest
 from joserfc import jwt

@@ -334,7 +334,7 @@ def no_admin_works(fleet):
 
 
 @pytest.mark.usefixtures("no_admin_works")
-class TestWithOnlyTheRightsForTeams:
+class TestWithOnlyThePermissionsForTeams:
     def test_a_cluster_may_take_only_the_works_of_teams(self, fleet):
         east, team, admin = fleet.east, fleet.desk("narrow", team=True), fleet.desk("narrow")
         east.kube.api.add_namespace("narrow")

@@ -48,7 +48,7 @@ def test_the_leading_replica_is_killed_in_the_middle_of_writes(replicas, start_t
     leader.kill()
     traffic.write_pause = WRITE_PAUSE
     traffic.kill_a_member()
-    successor.wait_until(lambda: leads(successor), "the duties to fail over")
+    successor.wait_until(lambda: leads(successor), "the other replica to become the leader")
     leader.start()
     traffic.check_promises(LEASE)
 

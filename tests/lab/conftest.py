@@ -41,7 +41,7 @@ def namespace(lab):
         account = f"{NAMESPACES}/{name}/serviceaccounts/default"
         lab.wait(lambda: cluster.api.find(account), "the account without which no pod is admitted")  # noqa: B023
     yield name
-    # Only what uses the processor is deleted. The namespace may hold the rights that a work's removal needs.
+    # Only what uses the processor is deleted. The namespace may hold the permissions that a work's removal needs.
     lab.delete_workloads()
     for cluster in lab.clusters:
         if cluster.running:

@@ -64,10 +64,10 @@ def test_the_agent_splits_what_one_publication_cannot_hold(sqlite_api, context):
     def endpoints():
         return sum(each["exports"][0]["endpoints"] for each in services(sqlite_api.http).values())
 
-    catalog = sqlite_api.registry.service_catalog
-    wait_until(lambda: len(catalog.slices) == 126, "everything to be published")
+    indexes = sqlite_api.registry.service_indexes
+    wait_until(lambda: len(indexes.slices) == 126, "everything to be published")
     assert endpoints() == 6120
     exporter.desired = {}
     due.set()
-    wait_until(lambda: not catalog.services, "everything to be withdrawn")
+    wait_until(lambda: not indexes.services, "everything to be withdrawn")
     assert not services(sqlite_api.http)

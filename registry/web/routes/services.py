@@ -44,13 +44,13 @@ class ServiceFilter(Paging):
 @router.get("/v1/services", response_model=Page[MultiClusterService], **operation("viewer", example=page_of(_SERVICE)))
 async def list_services(context: Context, wanted: Annotated[ServiceFilter, Query()]) -> Response:
     """Exported services with their exporters and conflicts, by cluster set, namespace and name."""
-    catalog = context.registry.service_catalog
+    indexes = context.registry.service_indexes
 
     def documents() -> Iterator[tuple[str, bytes]]:
-        visible = catalog.visible(
+        visible = indexes.visible(
             context.user, f"{wanted.cluster_set}/" if wanted.cluster_set else "", wanted.continue_
         )
-        return ((key, catalog.with_counts(each).encode()) for key, each in visible if wanted.shows(each))
+        return ((key, indexes.with_counts(each).encode()) for key, each in visible if wanted.shows(each))
 
     return await fair_page(context, wanted, documents)
 
@@ -62,6 +62,6 @@ async def list_services(context: Context, wanted: Annotated[ServiceFilter, Query
 )
 async def get_service(context: Context, cluster_set: str, namespace: str, name: str) -> Response:
     """One exported service."""
-    catalog = context.registry.service_catalog
-    service = catalog.get(f"{cluster_set}/{namespace}/{name}", context.user)
-    return reply(catalog.with_counts(service), edited=service.revision)
+    indexes = context.registry.service_indexes
+    service = indexes.get(f"{cluster_set}/{namespace}/{name}", context.user)
+    return reply(indexes.with_counts(service), edited=service.revision)
