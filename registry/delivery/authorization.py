@@ -43,6 +43,6 @@ class Permissions:
     def require_of(self, user: User, what: str) -> None:
         """Raise `Forbidden` unless the user has at least these permissions."""
         if self.privileged and not Permissions.of(user).privileged:
-            raise Forbidden(f"{what} runs with an admin's rights, so changing it needs an admin", code="NeedsAdmin")
+            raise Forbidden(f"{what} runs with admin permissions, so changing it needs an admin", code="NeedsAdmin")
         if not self.held_by(user):
             raise Forbidden(f"{what} reaches cluster sets that this token does not")

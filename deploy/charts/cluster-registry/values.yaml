@@ -32,7 +32,7 @@ persistence:
 # By default the registry serves HTTPS with a certificate from its own CA.
 tls:
   secretName: ""  # A kubernetes.io/tls Secret with your own certificate.
-  plainHttp: false  # For use behind a proxy that ends TLS.
+  plainHttp: false  # For use behind a proxy that terminates TLS.
   trustCa: ""  # In PEM, the private CA of that certificate or proxy, which agents are told to trust.
 
 service:

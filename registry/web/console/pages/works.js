@@ -78,7 +78,7 @@ export function workPage(context) {
         card("Conditions", conditions.view(work.status.conditions))),
       card("Work", facts({
         "Placement": placementLink(work.namespace, work.spec.placement),
-        "Applied with": work.rights === "Admin" ? "The agent's rights" : "The namespace's ServiceAccount",
+        "Applied with": work.rights === "Admin" ? "The agent's permissions" : "The namespace's ServiceAccount",
         "Generation": work.generation,
         "Created": ago(work.createdAt),
         "Manifests": chips(work.spec.manifests.map(({ kind, metadata }) => `${kind}/${metadata.name}`), 20),
