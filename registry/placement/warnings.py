@@ -10,9 +10,9 @@ _SMALL_BYTES = 100_000
 
 
 def warnings_of(rules: PlacementRules, references: References) -> list[str]:
-    warnings = [f"requests: {doubt}" for each in rules.requests.items() if (doubt := _doubt_about(*each))]
+    warnings = [*_doubts("requests", *rules.requests.items())]
     if rules.overhead:
-        warnings += [f"overhead: {doubt}" for each in rules.overhead.items() if (doubt := _doubt_about(*each))]
+        warnings += _doubts("overhead", *rules.overhead.items())
     if rules.affinity or rules.anti_affinity:
         missing = sorted(set(rules.placements_named).difference(references.placements))
         warnings += [f"placement {key} does not exist, and so is nowhere" for key in missing]
@@ -20,6 +20,10 @@ def warnings_of(rules: PlacementRules, references: References) -> list[str]:
 
 
 @lru_cache(maxsize=256)
+def _doubts(field: str, *quantities: tuple[str, str]) -> tuple[str, ...]:
+    return tuple(f"{field}: {doubt}" for each in quantities if (doubt := _doubt_about(*each)))
+
+
 def _doubt_about(resource: str, quantity: str) -> str | None:
     milli, given = parse_quantity(quantity), f"{resource} {quantity}"
     if not milli:

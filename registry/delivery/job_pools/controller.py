@@ -16,6 +16,7 @@ from registry.delivery.job_pools.reconciler import PoolReconciler
 from registry.delivery.job_pools.records import CLUSTER_JOBS, ClusterJobsRecord
 from registry.fleet.transaction import Transaction
 from registry.fleet.workqueue import PriorityQueue
+from registry.scheduling.expressions import evaluate_in_turns
 from registry.store.database import DatabaseUnavailable
 
 _TICK_SECONDS = 0.25
@@ -28,6 +29,7 @@ log = structlog.get_logger()
 
 class PoolController:
     def __init__(self, core: Core, indexes: PoolIndexes, reconciler: PoolReconciler) -> None:
+        self._core = core
         self._fleet = core.fleet
         self._heartbeats = core.heartbeats
         self._indexes = indexes
@@ -41,8 +43,9 @@ class PoolController:
             queue.add(pool.key, (-self._indexes.priority(pool), pool.offered + pool.running, pool.edited))
         while queue:
             key = queue.pop()
-            started = time.monotonic()
             try:
+                await self._evaluate_expression(key)
+                started = time.monotonic()
                 due = self._reconciler.needs_reconcile(key, self._fleet.clock.now())
                 spent += time.monotonic() - started
                 await (self._fleet.write(partial(self._reconciler.reconcile, key=key)) if due else asyncio.sleep(0))
@@ -67,6 +70,13 @@ class PoolController:
             if self._indexes.pools or self._indexes.cluster_jobs:
                 await self._fleet.feed.wait_past(revision, _TICK_SECONDS)
             await asyncio.sleep(_GATHER_SECONDS if self._indexes.pools else _TICK_SECONDS)
+
+    async def _evaluate_expression(self, key: str) -> None:
+        """A new leader has no results yet, and the reconciler would compute them all at once."""
+        pool = self._indexes.pools.get(key)
+        placement = self._indexes.placements.get(pool.placement_key) if pool else None
+        if placement and placement.rules.expression:
+            await evaluate_in_turns(self._core, placement.rules.expression, "job pools")
 
     def _garbage(self) -> list[ClusterJobsRecord]:
         """The per-cluster records of deleted pools whose cluster has stopped the Jobs, or has left."""
