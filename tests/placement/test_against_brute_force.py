@@ -182,6 +182,8 @@ def test_no_node_is_added_while_the_room_that_exists_would_do(problems):
     for rng, clusters, query in problems(60):
         query = {field: value for field, value in query.items() if field not in ("fallbacks", "labelSelector")}
         add_nodes(rng, clusters, query, may_grow=True)
+        if {"replicas", "requests"} <= query.keys() and rng.random() < 0.5:  # By chance alone, few would need to grow.
+            query["replicas"] = max(query["replicas"], sum(BruteForce(clusters, query).existing.values()) + 2)
         solver, placed = BruteForce(clusters, query), shares(ask(clusters, **query))
         if not (solver.replicas and placed):
             continue
