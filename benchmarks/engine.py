@@ -27,12 +27,13 @@ _NOW = datetime(2026, 1, 1, tzinfo=UTC)
 
 def run(scale: float) -> list[Figure]:
     small, large = _measure(int(10_000 * scale)), _measure(int(100_000 * scale))
-    with_pools = _with_pools_to_plain(int(10_000 * scale))
+    pools = _with_pools(int(10_000 * scale))
     return [
         Figure("Q1", small["Q1"], "ms", "about 0.3"),
         Figure("Q2", small["Q2"], "ms"),
         Figure("Q1 with node sizes, to Q1", small["Q1 on nodes"] / small["Q1"], "x"),
-        Figure("Q1 with six pools, a node selector and a toleration, to Q1", with_pools, "x", "at most 3"),
+        Figure("Six pools in each cluster: Q1 with node rules, to Q1", pools["rules"] / pools["Q1"], "x", "at most 3"),
+        Figure("The same, to Q1 where no node is known", pools["rules"] / pools["plain"], "x"),
         Figure("12 of 24 regions, to Q1", small["regions"] / small["Q1"], "x", "at most 10"),
         Figure("One cluster's update", small["update"], "ms"),
         Figure("Ten times the fleet: Q1", large["Q1"] / small["Q1"], "x", "at most 12"),
@@ -67,22 +68,22 @@ def _measure(size: int) -> dict[str, float]:
     return figures | {"Q1 on nodes": time_query(Q1)}
 
 
-def _with_pools_to_plain(size: int) -> float:
-    """The two queries take turns. Node rules change with each, so that none finds its pools already matched."""
+def _with_pools(size: int) -> dict[str, float]:
+    """The queries take turns. Node rules change with each, so that none finds its pools already matched."""
     plain, pooled = FleetColumns(), FleetColumns()
     for cluster in map(_facts, make_fleet(size)):
         plain.put(cluster)
         nodes = _four_sizes_of_node(cluster.available)
         pooled.put(dataclasses.replace(cluster, node_room=nodes, node_pools=_six_pools(cluster)))
-    samples: dict[FleetColumns, list[float]] = {plain: [], pooled: []}
+    samples: dict[str, list[float]] = {"plain": [], "Q1": [], "rules": []}
     for number, query in enumerate(variations(Q1, 300)):
         rules = {
             "nodeSelector": {"kubernetes.io/arch": ("amd64", "arm64")[number % 2]},
             "nodeTolerations": [{"key": "dedicated", "value": "batch"}, {"key": f"team-{number}", "value": "yes"}],
         }
-        for columns, asked in ((plain, query), (pooled, query | rules)):
-            samples[columns].append(_median_ms(partial(_ask, columns), [PlacementQuery.model_validate(asked)]))
-    return statistics.median(samples[pooled]) / statistics.median(samples[plain])
+        for name, columns, asked in (("plain", plain, query), ("Q1", pooled, query), ("rules", pooled, query | rules)):
+            samples[name].append(_median_ms(partial(_ask, columns), [PlacementQuery.model_validate(asked)]))
+    return {name: statistics.median(each) for name, each in samples.items()}
 
 
 def _six_pools(cluster: ClusterInfo) -> list[Pool]:

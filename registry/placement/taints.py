@@ -27,20 +27,20 @@ class Tolerations:
     """A query's tolerations. As in Kubernetes, the first that matches a taint says for how long."""
 
     def __init__(self, tolerations: Sequence[Toleration]) -> None:
-        self._tolerations = tolerations
+        self.given = tolerations
         self._keys = {toleration.key for toleration in tolerations}
         self._values = {toleration.value for toleration in tolerations}
         self._found: dict[TaintId, Toleration | None] = {}
 
     def find(self, taint_id: TaintId) -> Toleration | None:
-        if not self._tolerations:
+        if not self.given:
             return None
         key, value, effect = taint_id
         # All keys and values that no toleration names behave alike, so they share a cache entry.
         taint_id = key if key in self._keys else "", value if value in self._values else "?", effect
         if taint_id not in self._found:
             taint = Taint.model_construct(key=key, value=value, effect=effect)
-            self._found[taint_id] = next((one for one in self._tolerations if one.tolerates(taint)), None)
+            self._found[taint_id] = next((one for one in self.given if one.tolerates(taint)), None)
         return self._found[taint_id]
 
 
@@ -57,13 +57,25 @@ class TaintColumns:
     def __init__(self, extent: Extent) -> None:
         self._lists: Coded[tuple[TaintId, ...]] = Coded(extent)
         self._added = AmountTable(extent)  # When each NoExecute taint was added, by its position in the list.
+        self._extent = extent
+        self._with_no_tolerations: tuple[int, TaintEffects] | None = None
+        """What most queries ask for, and for how many rows. It is kept until a taint changes."""
 
     def change(self, row: int, old: Sequence[Taint], new: Sequence[Taint]) -> None:
-        if old or new:
+        if (old or new) and old != new:
+            self._with_no_tolerations = None
             self._lists.change(row, tuple(map(_id_of, old)) or None, tuple(map(_id_of, new)) or None)
             self._added.change(row, _times_added(old), _times_added(new))
 
     def effects(self, tolerations: Tolerations, now: datetime) -> TaintEffects:
+        """The arrays must not be written to."""
+        if tolerations.given:
+            return self._effects(tolerations, now)
+        if self._with_no_tolerations is None or self._with_no_tolerations[0] != self._extent.rows:
+            self._with_no_tolerations = self._extent.rows, self._effects(tolerations, now)
+        return self._with_no_tolerations[1]
+
+    def _effects(self, tolerations: Tolerations, now: datetime) -> TaintEffects:
         column = self._lists
         untolerated: dict[Effect, list[int]] = {"NoExecute": [], "NoSchedule": [], "PreferNoSchedule": []}
         timed: dict[int, dict[int, int]] = {}  # Seconds, by the taint's position and then the code.

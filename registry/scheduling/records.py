@@ -171,7 +171,8 @@ def released_by(old: PlacementRecord | None, new: PlacementRecord | None) -> lis
     """The clusters where a placement's reservation may have shrunk."""
     if old is None or not old.reserving:
         return []
-    kept = new.shares if new and new.reserving and new.sized_for == old.sized_for else {}
+    is_alike = new is not None and (new.sized_for, new.sized_with) == (old.sized_for, old.sized_with)
+    kept = new.shares if new and new.reserving and is_alike else {}
     return [name for name, share in old.shares.items() if (kept.get(name) or 0) < (share or 0)]
 
 

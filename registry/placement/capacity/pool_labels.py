@@ -6,6 +6,7 @@ no two pools are alike, as is usual: their labels include host names, and often 
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from functools import reduce
 
 import numpy as np
 
@@ -49,22 +50,18 @@ class PoolLabelColumns:
         self._taints.change(row, old.taints, new.taints)
         return True
 
-    def tolerated(self, rules: NodeRules) -> Mask:
+    def remove_untolerated(self, mask: Mask, rules: NodeRules) -> None:
         effects = self._taints.effects(Tolerations(rules.tolerations), _ANY_TIME)
-        mask = np.ones(self._extent.rows, np.bool_)
         for blocked in (effects.no_schedule, effects.no_execute):
             if blocked is not None:
                 mask &= ~blocked
-        return mask
 
     def meets(self, term: Requirements, is_elastic: Mask) -> Mask:
         by_key: dict[str, list[Requirement]] = {}
         for requirement in term:
             by_key.setdefault(requirement.key, []).append(requirement)
-        mask = np.ones(self._extent.rows, np.bool_)
-        for key, requirements in by_key.items():
-            mask &= self._meets_on_key(key, tuple(requirements), is_elastic)
-        return mask
+        masks = [self._meets_on_key(key, tuple(requirements), is_elastic) for key, requirements in by_key.items()]
+        return reduce(np.logical_and, masks) if masks else np.ones(self._extent.rows, np.bool_)
 
     def _meets_on_key(self, key: str, requirements: Requirements, is_elastic: Mask) -> Mask:
         """Every value must match in a pool that exists. In an elastic one, the autoscaler picks a value that does."""

@@ -4,9 +4,11 @@ Pools and node groups have tables of their own, in which each takes one *slot*. 
 fitted together, as if they were all that it has, so a reservation that could land in several is subtracted once.
 """
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,9 +28,11 @@ from registry.placement.storage.cells import Cells, Extent, Ints, Mask, Slots
 from registry.placement.storage.tables import NOT_REPORTED, AmountTable
 from registry.schema.limits import MAX_ELASTIC_POOLS, MAX_POOL_GROUPS
 
-_MOST = 2**46  # Room is cut to this, so that a cluster's pools add up exactly in floating point.
+_MOST = 2**46  # Room is cut to this, which floating point holds exactly.
 _STATES = {"Existing": 1, "Unknown": 2, "Elastic": 3}  # 0 is a vacant slot, or a pool with no node.
 _REMEMBERED = 4
+_FEW = 100
+_ROUNDING = 1 + 1e-12
 
 
 class _Usable(NamedTuple):
@@ -66,8 +70,8 @@ class PoolColumns:
     def __init__(self, extent: Extent) -> None:
         self._extent = extent
         self._clusters: dict[int, _Cluster] = {}
-        self._usable: dict[tuple[NodeRules, bool], _Usable] = {}
-        """Recent matches, since one query needs its match several times."""
+        self._recent: deque[tuple[NodeRules, bool, _Usable]] = deque(maxlen=_REMEMBERED)
+        """Recent results of `_match`. They hold until the labels or taints of a pool change."""
 
         # By cluster.
         self.reports_pools = Cells(extent, np.int8)
@@ -78,10 +82,9 @@ class PoolColumns:
         self._is_capped = Cells(extent, np.int8)  # Whether a pool's `available` is less than its groups add up to.
 
         # By pool.
-        self._pools = Slots(row=np.intp, state=np.int8)
+        self._pools = Slots(row=np.intp, state=np.int8, one_node=np.float64)
         self._labels = PoolLabelColumns(self._pools.extent)
         self._sums = AmountTable(self._pools.extent)
-        self._one_node = AmountTable(self._pools.extent)
 
         # By node group.
         self._groups = Slots(pool=np.intp, bit=np.uint64, count=np.int64)
@@ -107,36 +110,47 @@ class PoolColumns:
             del self._clusters[row]
 
     def any_usable(self, rows: Ints, rules: NodeRules, *, grow: bool) -> Mask:
+        if len(rows) <= _FEW:
+            groups = self._group_slots.read(rows, int(self._width.read(rows).max(initial=0)))
+            return np.count_nonzero(self._usable_nodes(groups, rules, grow), axis=1) > 0  # type: ignore[no-any-return]
         found = np.zeros(self._extent.rows, np.bool_)
         found[self._match(rules, grow).rows] = True
         return found[rows]
 
     def bounds(self, rows: Ints, rules: NodeRules, needs: Amounts) -> tuple[Ints, Ints]:
-        """Cheap lower and upper bounds on `fit` without `grow` and overhead: one node of each pool, and its sums."""
-        usable = self._match(rules, False)
-        position_of = np.zeros(self._extent.rows, np.int32)  # From 1.
-        position_of[rows] = np.arange(1, len(rows) + 1)
-        positions = position_of.take(usable.rows)
-        wanted = (positions > 0).nonzero()[0]
-        slots, positions = usable.slots.take(wanted), positions.take(wanted)
-        one_node = {name: self._one_node.read(name, slots) for name in needs}
-        if not self._reserved.is_empty():
-            owners = usable.rows.take(wanted)
-            for name, amounts in one_node.items():
-                amounts -= np.maximum(self._reserved.read(name, owners), 0)
+        """Cheap lower and upper bounds on `fit` without `grow` and overhead: one node of each pool, and its sums.
 
-        def summed(free: Mapping[str, Ints]) -> Ints:
-            each = np.minimum(fit_on_each(free, needs), _MOST)
-            return np.minimum(np.bincount(positions, each, len(rows) + 1)[1:], _MOST).astype(np.int64)
+        Floating point is quicker here, and each bound is moved outward by more than any rounding error.
+        """
+        usable, size = self._match(rules, False), self._extent.rows
+        is_asked = np.zeros(size, np.bool_)
+        is_asked[rows] = True
+        asked = is_asked.take(usable.rows).nonzero()[0]
+        slots, owners = usable.slots.take(asked), usable.rows.take(asked)
+        one_node = self._pools["one_node"].take(slots)
+        in_sums = {name: self._sums.read(name, slots) * (_ROUNDING / need) for name, need in needs.items()}
+        upper = reduce(np.minimum, in_sums.values())
+        if self._reserved.is_empty():
+            lower = upper * one_node
+        else:
+            reserved = {name: np.maximum(self._reserved.read(name, owners), 0) * _ROUNDING for name in needs}
+            lower = reduce(np.minimum, (in_sums[name] * one_node - reserved[name] / needs[name] for name in needs))
 
-        return summed(one_node), summed({name: self._sums.read(name, slots) for name in needs})
+        def summed(each: Any) -> Ints:
+            whole = np.floor(np.maximum(each, 0, out=each), out=each)
+            return np.minimum(np.bincount(owners, whole, size).take(rows), _MOST).astype(np.int64)
+
+        return summed(lower), summed(upper)
 
     def fit(self, rows: Ints, demand: Demand, *, grow: bool) -> Ints:
         """With `grow`, elastic pools count too, and a cluster where none of them helps gets 0."""
         if not demand.requests and not demand.overhead:
             return self.any_usable(rows, demand.nodes or NO_RULES, grow=grow) * np.int64(UNLIMITED)
+        widths = self._width.read(rows)
+        if len(rows) <= _FEW and (width := int(widths.max(initial=0))):
+            return self._fit(rows, self._group_slots.read(rows, width), demand, grow)
         fit = np.zeros(len(rows), np.int64)
-        for batch, width in in_batches(self._width.read(rows)):
+        for batch, width in in_batches(widths):
             fit[batch] = self._fit(rows[batch], self._group_slots.read(rows[batch], width), demand, grow)
         return fit
 
@@ -154,6 +168,7 @@ class PoolColumns:
         return self._width.read(rows) > 0
 
     def _fit(self, rows: Ints, groups: Ints, demand: Demand, grow: bool) -> Ints:
+        groups = groups.astype(np.intp)  # Each `take` would convert it otherwise.
         counts = self._usable_nodes(groups, demand.nodes, grow)
         if demand.requests:
             needs = needs_of(demand.requests)
@@ -218,28 +233,30 @@ class PoolColumns:
         return holds
 
     def _match(self, rules: NodeRules, grow: bool) -> _Usable:
-        if (usable := self._usable.get((rules, grow))) is None:
-            state = self._pools["state"]
-            is_elastic = state == _STATES["Elastic"]
-            mask = (state == _STATES["Unknown"]) & bool(rules.terms)
-            for term in rules.terms:
-                mask |= self._labels.meets(term, is_elastic)
-            mask &= self._labels.tolerated(rules)
-            mask &= state > 0 if grow else state == _STATES["Existing"]
-            slots = mask.nonzero()[0]
-            if len(self._usable) == _REMEMBERED:
-                self._usable.clear()
-            usable = self._usable[rules, grow] = _Usable(mask, slots, self._pools["row"].take(slots))
+        grow = grow and self.has_elastic.used > 0
+        for known, with_elastic, usable in self._recent:
+            if with_elastic == grow and (known is rules or known == rules):
+                return usable
+        state = self._pools["state"]
+        is_elastic = state == _STATES["Elastic"]
+        mask = state == _STATES["Unknown"] if grow and rules.terms else np.zeros(len(state), np.bool_)
+        for term in rules.terms:
+            mask |= self._labels.meets(term, is_elastic)
+        mask &= state > 0 if grow else state == _STATES["Existing"]
+        self._labels.remove_untolerated(mask, rules)
+        slots = mask.nonzero()[0]
+        usable = _Usable(mask, slots, self._pools["row"].take(slots))
+        self._recent.appendleft((rules, grow, usable))
         return usable
 
     def _change_pools(self, row: int, cluster: _Cluster, pools: Sequence[Pool]) -> None:
         for slot, old, new in self._pools.reassign(cluster.pool_slots, cluster.pools, pools):
             state = _STATES[new.state] if new and new.groups else 0
             if self._labels.change(slot, old, new) or not (old and new) or state != self._pools["state"][slot]:
-                self._usable.clear()
+                self._recent.clear()
             self._pools["row"][slot], self._pools["state"][slot] = row, state
             self._sums.change(slot, _sums_of(old), _sums_of(new))
-            self._one_node.change(slot, _one_node_of(old), _one_node_of(new))
+            self._pools["one_node"][slot] = _part_on_one_node(new)
         cluster.pools = pools
 
     def _change_groups(self, row: int, cluster: _Cluster) -> None:
@@ -268,11 +285,13 @@ def _sums_of(pool: Pool | None) -> Amounts:
     return sums
 
 
-def _one_node_of(pool: Pool | None) -> Amounts:
-    """Agents put their roomiest group first."""
+def _part_on_one_node(pool: Pool | None) -> float:
+    """One node has at least this part of the pool's sum of every resource. Agents put their roomiest group first."""
     if not (pool and pool.groups):
-        return {}
-    return {name: min(amount, pool.available.get(name, 0)) for name, amount in pool.groups[0][1].items()}
+        return 0
+    free = pool.groups[0][1]
+    parts = (min(free.get(name, 0), pool.available.get(name, 0)) / total for name, total in _sums_of(pool).items() if total)
+    return min(parts, default=0) / _ROUNDING**2
 
 
 def _is_capped(pool: Pool) -> bool:

@@ -59,6 +59,8 @@ class RoomColumns:
         """How many more replicas each row can take, beside the overhead. With `grow`, elastic pools count too."""
         if demand.nodes is None:
             fit = self._fit_untainted(rows, demand)
+        elif self._all_report_pools():
+            fit = self.pools.fit(rows, demand, grow=False)
         else:
             fit = np.zeros(len(rows), np.int64)
             pooled, others = self._split(rows, demand.nodes)
@@ -76,6 +78,8 @@ class RoomColumns:
         bounds = np.zeros((2, len(rows)), np.int64)
         if demand.nodes is None:
             bounds[:] = self._bounds_untainted(rows, demand.requests)
+        elif self._all_report_pools():
+            bounds[:] = self.pools.bounds(rows, demand.nodes, needs_of(demand.requests))
         else:
             pooled, others = self._split(rows, demand.nodes)
             if len(pooled):
@@ -90,6 +94,9 @@ class RoomColumns:
         """Whether the rules allow any node, full or not, that exists or can be made."""
         unchecked: Mask = (self.pools.reports_pools.read(rows) == 0) & bool(rules.terms)
         return unchecked | self.pools.any_usable(rows, rules, grow=True)
+
+    def _all_report_pools(self) -> bool:
+        return self.pools.reports_pools.used == len(self._clusters)
 
     def _split(self, rows: Ints, rules: NodeRules) -> tuple[Ints, Ints]:
         """The positions of the rows that report pools, and of the others. None if the rules match no node at all."""

@@ -8,6 +8,7 @@ depend on them.
 """
 
 from abc import ABC, abstractmethod
+from array import array
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
@@ -153,7 +154,7 @@ class FleetColumns(FleetReader):
         self._occupied: Mask | None = None
         """Cached until a cluster is added or removed, since every query starts from it."""
         self._generation = 0
-        self._changed_at: list[int] = []
+        self._changed_at = array("q")
         """The generation of each row's last change."""
 
     def __len__(self) -> int:
