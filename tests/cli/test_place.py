@@ -70,9 +70,30 @@ def test_each_flag_is_its_field_of_the_query(cli, monkeypatch):
     }
 
 
+def test_node_flags_are_their_fields_of_the_query(cli, monkeypatch):
+    sent, exchange = [], Client.exchange
+    monkeypatch.setattr(Client, "exchange", lambda client, call: sent.append(call.body) or exchange(client, call))
+    flags = """--node-selector arch=arm64 --node-affinity zone=a,generation>4 --node-affinity !spot -n shop
+        --node-tolerate team=ml:NoSchedule --overhead cpu=1,pods=2 --replicas 0"""
+    cli("place", *flags.split())
+    terms = [
+        [{"key": "zone", "operator": "In", "values": ["a"]}, {"key": "generation", "operator": "Gt", "values": ["4"]}],
+        [{"key": "spot", "operator": "DoesNotExist", "values": []}],
+    ]
+    assert sent[0].model_dump(exclude_defaults=True) == {
+        "nodeSelector": {"arch": "arm64"},
+        "nodeAffinity": {"nodeSelectorTerms": [{"matchExpressions": term} for term in terms]},
+        "nodeTolerations": [{"key": "team", "value": "ml", "effect": "NoSchedule"}],
+        "namespace": "shop",
+        "overhead": {"cpu": "1", "pods": "2"},
+        "replicas": 0,
+    }
+
+
 @pytest.mark.parametrize(
     ("flags", "stdin", "cause"),
     [
+        ("--node-affinity generation>new", "", "--node-affinity: > and < compare with a whole number"),
         ("--requests memory=1GB", "", "'1GB' is not a quantity"),
         ("--min-clusters 3 --max-clusters 2", "", "minClusters (3) is above maxClusters (2)"),
         ("--spread @zone,skew=1", "", "spread[0].skew: unknown field"),

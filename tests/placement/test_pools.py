@@ -8,8 +8,10 @@ from pydantic import ValidationError
 from registry.placement.capacity import fit
 from registry.placement.capacity.demand import demand_of_query
 from registry.placement.capacity.matching import PodKind, gives_room
+from registry.placement.eligibility import Closed
+from registry.placement.engine import place
 from registry.schema.placement import PlacementQuery
-from tests.placement.fleets import as_current, ask, cluster, elastic, fleet_of, pool, pooled, shares
+from tests.placement.fleets import NOW, as_current, ask, cluster, elastic, fleet_of, pool, pooled, shares
 from tests.placement.node_problems import GPU, HOSTNAME, LABELS, random_node_kind, random_rules
 
 MANY = 10**6
@@ -114,6 +116,15 @@ def test_room_that_exists_is_used_before_room_that_must_be_made(query, expected)
         pooled("empty", labels={"empty": ""}, elastic=[elastic(5, {"cpu": "4"})]),
     ]
     assert shares(ask(clusters, **ONE_CPU, **query)) == expected
+
+
+def test_a_cluster_that_takes_no_more_does_not_grow_either():
+    fleet = fleet_of([cluster("a", elastic=[elastic(9, {"cpu": "4"})])])
+    query = PlacementQuery.model_validate(
+        {"replicas": 5, "allowPartial": True, "current": as_current({"a": 2})} | ONE_CPU
+    )
+    for closed, expected in (([], 5), ([Closed("Paused", clusters=["a"])], 2)):
+        assert shares(place(fleet, query, now=NOW, revision=1, closed=closed)) == {"a": expected}
 
 
 @pytest.mark.parametrize(

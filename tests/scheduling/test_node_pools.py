@@ -2,6 +2,8 @@
 
 import pytest
 
+from testbed.http import checked
+
 GPU = "nvidia.com/gpu"
 ONE_CPU = {"requests": {"cpu": "1"}}
 ARM = {"nodeSelector": {"kubernetes.io/arch": "arm64"}}
@@ -132,3 +134,31 @@ def test_preemption_counts_on_what_a_victims_pods_certainly_free_of_pools_and_qu
     member.report(**running(8, 8, 0, nodes), quotaRoom={"shop": {"cpu": "0"}})
     status = scene.put("urgent", priority=1, replicas=1, requests={"cpu": "2"}, **rules)
     assert (status["satisfied"], scene.shares()) == (left < 8, {"a": left})
+
+
+def test_a_gpu_job_preempts_gpu_replicas_and_not_web_ones(scene):
+    job, taints = {"requests": {"cpu": "1", GPU: "1"}}, [{"key": GPU, "effect": "NoSchedule"}]
+
+    def state(free, web, train):
+        pools = [
+            pool(2, {"cpu": free}, usage=web, allocatable={"cpu": "8"}),
+            pool(2, {"cpu": free, GPU: free}, usage=train, taints=taints, allocatable={"cpu": "8", GPU: "8"}),
+        ]
+        return {"resources": {"available": {"cpu": 2 * free}}, "nodePools": pools, "usage": web | train}
+
+    member = scene.api.join("a", state(4, {}, {}))
+    scene.put(replicas=8, priority=-1, preemptible=True, allowPartial=True, **ONE_CPU)
+    scene.put("train", replicas=8, preemptible=True, allowPartial=True, **job)
+    used = {"cpu": "8", "pods": "8"}
+    member.report(**state(0, {"shop/web": used}, {"shop/train": used | {GPU: "8"}}))
+    assert scene.put("urgent", priority=1, replicas=3, **job)["satisfied"]
+    assert (scene.shares(), scene.shares("train")) == ({"a": 8}, {"a": 5})
+
+
+def test_a_namespaces_quota_counts_overhead_without_requests(scene):
+    scene.clusters("a", "b", cpu="10")
+    checked(scene.http.put("/v1/namespaces/shop/quota", json={"hard": {"cpu": "5"}}))
+    assert scene.put(replicas=2, overhead={"cpu": "2"})["satisfied"]
+    assert scene.put(replicas=2, overhead={"cpu": "3"})["reason"] == "QuotaExceeded"
+    assert scene.http.get("/v1/namespaces/shop/quota").json()["status"]["used"]["cpu"] == "4"
+    assert room(scene) == 16

@@ -5,7 +5,7 @@ fitted together, as if they were all that it has, so a reservation that could la
 """
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, NamedTuple
@@ -290,7 +290,9 @@ def _part_on_one_node(pool: Pool | None) -> float:
     if not (pool and pool.groups):
         return 0
     free = pool.groups[0][1]
-    parts = (min(free.get(name, 0), pool.available.get(name, 0)) / total for name, total in _sums_of(pool).items() if total)
+    parts = (
+        min(free.get(name, 0), pool.available.get(name, 0)) / total for name, total in _sums_of(pool).items() if total
+    )
     return min(parts, default=0) / _ROUNDING**2
 
 
