@@ -85,7 +85,10 @@ class Referee:
             return all(each["status"].get("conditions") for each in pods) and [pods]
 
         [self.last] = wait_until(decided, "the scheduler to try every pod")
-        return sum("nodeName" in each["spec"] for each in self.last)
+        return len(self.nodes_used())
+
+    def nodes_used(self):
+        return [each["spec"]["nodeName"] for each in self.last if "nodeName" in each["spec"]]
 
     def clear(self):
         checked(self.kube.api.http.delete(PODS, params={"labelSelector": "asked", "gracePeriodSeconds": 0}))
@@ -142,7 +145,10 @@ def test_room_is_what_the_scheduler_binds_and_never_more(referee, seed):
         pod = random_pod(rng, list(nodes))
         room = referee.room(pod)
         bound = referee.bind(pod, room + 1)
-        assert bound >= room if is_large or names_nodes(pod) else bound == room, pod
+        assert bound >= room, pod
+        # A pod that tolerates every taint is also bound to cordoned nodes, which a report leaves out.
+        used_cordoned = any(nodes[name]["spec"]["unschedulable"] for name in referee.nodes_used())
+        assert bound == room or is_large or names_nodes(pod) or used_cordoned, pod
         seen[room > 0] += 1
         referee.clear()
     assert seen[True]
