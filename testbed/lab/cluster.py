@@ -16,6 +16,7 @@ from testbed.processes import Argument, wait_until
 GATEWAY = "172.30.0.1"
 ETCD = f"http://{GATEWAY}:2379"
 PATIENCE = 300.0  # Seconds for any wait. Generous, since the lab shares the processor with other tests.
+_EXITED = "exited, and is restarted; its status was"
 
 
 class LabCluster:
@@ -95,6 +96,11 @@ class LabCluster:
 
     def load_image(self, archive: Path) -> None:
         self.shell.run("ctr", "--namespace=k8s.io", "images", "import", archive, timeout=PATIENCE)
+
+    def crashes(self) -> list[str]:
+        """For each component that has exited, the last lines that it wrote first."""
+        parts = (log.read_text(errors="replace").partition(_EXITED) for log in sorted(self.directory.glob("*.log")))
+        return [before[-3000:] + exited + after.partition("\n")[0] for before, exited, after in parts if exited]
 
     def kill(self) -> None:
         """End every process of the node at once, as a power cut would. The API server is one of them."""
@@ -193,7 +199,11 @@ class LabCluster:
         )
 
     def _spawn(self, program: str, *arguments: str) -> None:
-        self.shell.spawn(program, *arguments, log=self.directory / f"{program}.log", env=GO_ENV)
+        """Kubernetes' components exit on errors that they cannot handle, and count on being started again."""
+        restart = f'while true; do "$@"; echo "$1 {_EXITED} $?"; sleep 1; done'
+        self.shell.spawn(
+            "sh", "-c", restart, "sh", program, *arguments, log=self.directory / f"{program}.log", env=GO_ENV
+        )
 
     def _configure(self) -> None:
         (self.directory / "cni").mkdir(parents=True)

@@ -116,6 +116,7 @@ class Lab:
         """What to look at first when something fails."""
         parts = []
         for cluster in filter(lambda each: each.running, self.clusters):
+            parts += cluster.crashes()
             commands = ["get pods -A -o wide", "events -A --types=Warning"]
             commands.append(f"logs -n {AGENT_NAMESPACE} deploy/claims-agent --tail=40")
             if cluster is self.clusters[0]:
