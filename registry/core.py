@@ -39,6 +39,7 @@ class CoreOptions:
     lease_seconds: float
     reportable_labels: Sequence[str]
     log_seconds: float
+    log_bytes: int
     audit_seconds: float
     external_certificates: Sequence[str] = ()
     system_roots: bool = False

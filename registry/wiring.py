@@ -24,7 +24,7 @@ from registry.delivery.serializers import WorkSerializer
 from registry.delivery.unschedulable import UnschedulableController
 from registry.delivery.works import Works
 from registry.fleet.rate_limits import RequestBudgets
-from registry.fleet.retention import enforce_retention
+from registry.fleet.retention import LogSizeLimit, enforce_retention
 from registry.metrics import Metrics
 from registry.previews.answers import Previews
 from registry.previews.drain import DrainPreviews
@@ -101,7 +101,7 @@ class Registry:
 
     def _build_api_state(self, core: Core) -> None:
         self.metrics = Metrics(core)
-        self.request_budgets = RequestBudgets()
+        self.request_budgets = RequestBudgets(core.options.audit_seconds)
         self.watchables = watchable_kinds(core.cluster_index, self.work_serializer)
         self.open_watches: Counter[str] = Counter()
         """How many each caller has."""
@@ -115,7 +115,7 @@ class Registry:
         tasks.while_leading("job pools", self.pool_controller.run)
 
         check_seconds = core.heartbeats.flush_seconds / 2
-        tasks.every(check_seconds, "liveness", core.liveness.check)
+        tasks.every(check_seconds, "liveness", core.liveness.check, urgent=True)
         tasks.every(check_seconds, "unschedulable replicas", self.unschedulable_controller.check)
         tasks.every(check_seconds, "services", self.export_controller.check)
 
@@ -123,6 +123,7 @@ class Registry:
             enforce_retention, core.fleet, log_seconds=options.log_seconds, audit_seconds=options.audit_seconds
         )
         tasks.every(min(_HOUSEKEEPING_SECONDS, options.log_seconds / 2), "retention", retention)
+        tasks.every(1, "log size", LogSizeLimit(core.fleet, options.log_bytes).enforce)
         tasks.every(_HOUSEKEEPING_SECONDS, "keys", core.keyring.maintain)
         tasks.every(_HOUSEKEEPING_SECONDS, "join tokens", core.join_tokens.prune)
         tasks.every(_HOUSEKEEPING_SECONDS, "nonces", core.agent_tokens.forget_old_nonces)

@@ -7,8 +7,9 @@ memory.
 
 import asyncio
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 
 import structlog
@@ -16,12 +17,13 @@ from sqlalchemy import Connection
 
 from registry.fleet.view import Change, View
 from registry.schema.errors import Gone
-from registry.schema.limits import MIB
+from registry.schema.limits import KIB, MIB
 from registry.store.database import Database
-from registry.store.log import LogEntry, read_entries, read_position
+from registry.store.log import LogEntry, read_entries, read_position, read_sizes
 
 _RECENT_BYTES = 8 * MIB
 _BATCH = 100
+_BATCH_BYTES = 256 * KIB
 
 log = structlog.get_logger()
 
@@ -50,6 +52,8 @@ class Feed:
         self._moved = asyncio.Event()
         self.floor = 0
         """The oldest revision that a watch can resume from."""
+        self.published_bytes = 0
+        """Of all changes that this process has followed."""
         self.closed = False
         """Set at shutdown: streams and long polls should end."""
 
@@ -90,27 +94,38 @@ class Feed:
         if not self.floor <= since <= self._view.revision:
             raise _expired(since)
 
+    def is_in_memory(self, since: int) -> bool:
+        """Whether `read` would return changes that are in memory anyway, shared by all who read them."""
+        return since >= self._recent_floor
+
     async def read(self, since: int, kinds: Collection[str]) -> tuple[list[Change[Any]], int]:
         """Return the next changes of these kinds, possibly none, and the revision to continue from."""
         self.check_resumable(since)
         head = self._view.revision
-        if since >= self._recent_floor:
+        if self.is_in_memory(since):
             start = bisect_right(self._recent, since, key=lambda change: change.revision)
             batch = self._recent[start : start + _BATCH]
+            if len(batch) > 1:
+                del batch[_batch_length(change.size for change in batch) :]
+            more = start + len(batch) < len(self._recent)
         else:
-            batch = await self._database.read(lambda connection: self._read_log(connection, since, kinds))
-            batch = [change for change in batch if change.revision <= head]
-        reached = batch[-1].revision if len(batch) == _BATCH else head
-        return [change for change in batch if change.kind.name in kinds], reached
+            batch, more = await self._database.read(lambda connection: self._read_log(connection, since, kinds))
+        reached = min(batch[-1].revision, head) if more and batch else head
+        return [change for change in batch if change.kind.name in kinds and change.revision <= head], reached
 
-    def _read_log(self, connection: Connection, since: int, kinds: Collection[str]) -> list[Change[Any]]:
+    def _read_log(self, connection: Connection, since: int, kinds: Collection[str]) -> tuple[list[Change[Any]], bool]:
+        """A batch, and whether more may follow."""
         if since < read_position(connection).floor:
             raise _expired(since)
-        return decode_entries(self._view, read_entries(connection, since, kinds=kinds, limit=_BATCH), with_old=True)
+        sizes = read_sizes(connection, since, kinds=kinds, limit=_BATCH + 1)
+        entries = read_entries(connection, since, kinds=kinds, limit=_batch_length(sizes[:_BATCH]))
+        return decode_entries(self._view, entries, with_old=True), len(entries) < len(sizes)
 
     def _remember(self, changes: Sequence[Change[Any]]) -> None:
         self._recent += changes
-        self._recent_bytes += sum(change.size for change in changes)
+        size = sum(change.size for change in changes)
+        self._recent_bytes += size
+        self.published_bytes += size
         dropped = 0
         while self._recent_bytes > _RECENT_BYTES:
             self._recent_bytes -= self._recent[dropped].size
@@ -121,6 +136,11 @@ class Feed:
     def _wake(self) -> None:
         self._moved.set()
         self._moved = asyncio.Event()
+
+
+def _batch_length(sizes: Iterable[int]) -> int:
+    """How many of these changes make a batch. One that is larger than a batch goes alone."""
+    return max(1, bisect_right(list(accumulate(sizes)), _BATCH_BYTES))
 
 
 def _expired(since: int) -> Gone:

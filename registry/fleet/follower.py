@@ -22,9 +22,11 @@ from sqlalchemy import Connection
 from registry.fleet.feed import Feed, decode_entries
 from registry.fleet.view import Change, Record, View
 from registry.schema.errors import Unavailable
+from registry.schema.limits import MIB
 from registry.store.database import Database, DatabaseUnavailable
 from registry.store.log import (
     Mark,
+    bytes_after,
     read_entries,
     read_mark,
     read_objects,
@@ -39,7 +41,9 @@ _POLL_SECONDS = 0.2
 _CATCH_UP_ATTEMPTS = 15
 _LOAD_SECONDS = 600
 _MAX_REPLAY = 100_000
-"""A view that lacks more changes than this is loaded whole, since they would all be in memory at once."""
+_MAX_REPLAY_BYTES = 128 * MIB
+"""A view that lacks more changes or bytes than this is loaded whole, since they would all be in memory at once."""
+_FEW_CHANGES = 8
 
 Snapshot = dict[str, dict[str, Record]]
 """Every record, by kind and key."""
@@ -117,7 +121,9 @@ class LogFollower:
         if position.revision == have.revision:
             return Update(have, position.floor, asked_at, [])
         head = read_mark(connection, position.revision)
-        if have.revision and have.revision >= max(position.floor, position.revision - _MAX_REPLAY):
+        missing = position.revision - have.revision
+        in_log = have.revision and have.revision >= position.floor and missing <= _MAX_REPLAY
+        if in_log and (missing <= _FEW_CHANGES or bytes_after(connection, have.revision) <= _MAX_REPLAY_BYTES):
             entries = read_entries(connection, have.revision)
             return Update(head, position.floor, asked_at, decode_entries(self._view, entries, with_old=False))
         snapshot = {

@@ -3,16 +3,20 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from registry.schema.errors import TooManyRequests
+from registry.schema.limits import KIB, MIB
 
 T = TypeVar("T")
 
 MAX_WAITING_TURNS = 64
+MAX_OPEN_REQUESTS = 1024
+AUDIT_BYTES = 512 * MIB
+"""What one caller may add to the audit trail at once, and again in each period of retention."""
 _CHEAP_SECONDS = 0.005
 _SLICE_SECONDS = 0.02
 _SWEEP_AT = 4096
@@ -46,12 +50,76 @@ class TokenBuckets:
         self.charge(name, amount)
 
 
-class RequestBudgets:
-    """Request rates for each agent, and for each token's writes unless it is an owner's. 16 KiB count as a request."""
+class ByteBudget:
+    """Memory that is held for callers. Whoever has room may take any amount, so each limit can be passed by one."""
 
-    def __init__(self) -> None:
+    def __init__(self, per_caller: int, in_all: int) -> None:
+        self.per_caller = per_caller
+        self.in_all = in_all
+        self.total = 0
+        self._held: dict[str, int] = {}
+        self._released = asyncio.Event()
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def held_by(self, actor: str) -> int:
+        return self._held.get(actor, 0)
+
+    def has_room(self, actor: str, *, times: int = 1) -> bool:
+        return self.held_by(actor) < times * self.per_caller and self.total < times * self.in_all
+
+    def add(self, actor: str, size: int) -> None:
+        """A negative size gives bytes back."""
+        self.total += size
+        if held := self._held.pop(actor, 0) + size:
+            self._held[actor] = held
+        if size < 0:
+            self._released.set()
+
+    @contextmanager
+    def holding(self, actor: str, size: int) -> Iterator[None]:
+        self.add(actor, size)
+        try:
+            yield
+        finally:
+            self.add(actor, -size)
+
+    async def wait_for_room(self, actor: str) -> None:
+        while not self.has_room(actor):
+            self._released.clear()
+            await self._released.wait()
+
+    @asynccontextmanager
+    async def turn(self, actor: str) -> AsyncIterator[None]:
+        """Wait for room, for work whose size is known only afterwards. Each caller does one such piece at a time."""
+        async with self._turns.setdefault(actor, asyncio.Lock()):
+            await self.wait_for_room(actor)
+            yield
+
+
+class RequestBudgets:
+    """What one caller may take of a process. An owner has no rates. 16 KiB of body count as a request."""
+
+    def __init__(self, audit_seconds: float) -> None:
         self.agents = TokenBuckets(per_second=100, burst=2000)
         self.team_writes = TokenBuckets(per_second=200, burst=4000)
+        self.agent_log = TokenBuckets(per_second=128 * KIB, burst=64 * MIB)
+        self.team_log = TokenBuckets(per_second=256 * KIB, burst=128 * MIB)
+        self.audit = TokenBuckets(per_second=AUDIT_BYTES / audit_seconds, burst=AUDIT_BYTES)
+        self.bodies = ByteBudget(per_caller=4 * MIB, in_all=64 * MIB)
+        """Of requests that have not been answered. Parsed, they take ten times as much or more."""
+        self.replies = ByteBudget(per_caller=32 * MIB, in_all=128 * MIB)
+        """What has been built for a client and not yet taken by it."""
+        self._open: dict[str, int] = {}
+
+    def begin_request(self, actor: str) -> None:
+        count = self._open.get(actor, 0)
+        if count >= MAX_OPEN_REQUESTS:
+            raise TooManyRequests(f"{MAX_OPEN_REQUESTS} requests from this caller are already being served")
+        self._open[actor] = count + 1
+
+    def end_request(self, actor: str) -> None:
+        if count := self._open.pop(actor) - 1:
+            self._open[actor] = count
 
 
 class FairQueue:

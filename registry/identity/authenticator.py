@@ -32,6 +32,13 @@ class Authenticator:
             return await self._oidc.authenticate(bearer)
         raise Unauthenticated("the token is not an access token; join tokens and identity tokens are not accepted here")
 
+    def require_unrevoked(self, bearer: str) -> None:
+        """Check again a credential that passed before. An OIDC token cannot be revoked here."""
+        if bearer.startswith(agent_tokens.PREFIX):
+            self._agents.authenticate(bearer)
+        elif bearer.startswith(api_tokens.PREFIX):
+            self._users.authenticate(bearer)
+
     async def attempt(self, address: str, check: Callable[[], Awaitable[T]]) -> T:
         """Run a credential check. Only failures are limited, so guesses from a shared address lock nobody out."""
         try:

@@ -7,6 +7,7 @@ from registry.identity.certificates import split_certificates
 from registry.identity.oidc_options import GroupRole, OidcOptions, RoleMap
 from registry.schema.documents import load_yaml
 from registry.schema.errors import Invalid
+from registry.schema.limits import MIB
 from registry.server.settings import Settings
 from registry.web.requests import validate
 
@@ -18,6 +19,7 @@ def core_options(settings: Settings) -> CoreOptions:
         lease_seconds=settings.lease_seconds,
         reportable_labels=settings.reportable_label,
         log_seconds=settings.log_retention_seconds,
+        log_bytes=int(settings.log_retention_mib * MIB),
         audit_seconds=settings.audit_retention_days * 86400,
         external_certificates=_certificates(settings.trust_ca_file or settings.tls_cert_file),
         system_roots=settings.trust_system_roots or (external_certificate and not settings.trust_ca_file),

@@ -2,20 +2,28 @@
 
 Uvicorn alone lets a client that has not authenticated hold a connection, and fill its buffers, without limit. This
 subclass adds read and write timeouts, and caps the size of headers and the number of pipelined requests. A request that
-arrives in one piece, as nearly all do, starts no timer. It also sends each response in one write.
+arrives in one piece, as nearly all do, starts no timer. It also counts the connections of each address and
+caller (`connections.py`), and writes through `PacedTransport`.
 
 pyproject.toml has an upper bound on uvicorn. Check this module against its source before raising it.
 """
 
 import asyncio
 import socket
+from functools import lru_cache
 from typing import cast
 
+from uvicorn._types import ASGI3Application
 from uvicorn.config import STARTUP_FAILURE, Config
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.middleware.proxy_headers import _TrustedHosts
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 from uvicorn.supervisors import Multiprocess
 
+from registry.fleet.rate_limits import ByteBudget
 from registry.schema.limits import KIB
+from registry.server.connections import Connections
+from registry.server.paced_transport import PacedTransport
+from registry.web.guard import ON_AUTHENTICATED
 from registry.web.responses import PROBLEM_JSON, problem_of
 
 MAX_HEAD_BYTES = 64 * KIB
@@ -35,18 +43,39 @@ class LimitedHttpProtocol(HttpToolsProtocol):
     _progress = 0
     _read_timer: asyncio.TimerHandle | None = None
     _write_timer: asyncio.TimerHandle | None = None
+    _deferred: tuple[RequestResponseCycle, ASGI3Application] | None = None
+    """A request that starts once the client has taken the reply before it."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._socket = transport
-        self.transport = cast(asyncio.Transport, _CoalescingTransport(transport, self.loop))
+        self._paced = PacedTransport(transport, self.loop, self._on_drained)
+        self.transport = cast(asyncio.Transport, self._paced)
+        self.app_state = self.app_state | {ON_AUTHENTICATED: self._on_authenticated}
         self._start_read_timer()
+        self._counted = _connections_of(self.config)
+        self._counted.opened(transport, self.client[0] if self.client else "")
 
     def connection_lost(self, exc: Exception | None) -> None:
         for timer in (self._read_timer, self._write_timer):
             if timer:
                 timer.cancel()
+        self._counted.closed(self._socket)
+        self._paced.discard()
+        self.app_state, self._deferred = {}, None
         super().connection_lost(exc)
+
+    def _on_authenticated(self, actor: str, budget: ByteBudget) -> None:
+        if self in self.connections:
+            self._paced.charge_to(actor, budget)
+            if not self._counted.authenticated(self._socket, actor):
+                self.cycle.keep_alive = False
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: ASGI3Application) -> None:
+        if self.flow.write_paused:
+            self._deferred = cycle, app
+        else:
+            super()._start_asgi_task(cycle, app)
 
     def data_received(self, data: bytes) -> None:
         self._request_complete = False
@@ -100,12 +129,19 @@ class LimitedHttpProtocol(HttpToolsProtocol):
 
     def pause_writing(self) -> None:
         super().pause_writing()
+        self._paced.paused = True
         self._start_write_timer()
 
     def resume_writing(self) -> None:
-        super().resume_writing()
         if self._write_timer:
             self._write_timer.cancel()
+        self._paced.resume()
+
+    def _on_drained(self) -> None:
+        super().resume_writing()
+        if deferred := self._deferred:
+            self._deferred = None
+            self._start_asgi_task(*deferred)
 
     def shutdown(self) -> None:
         super().shutdown()
@@ -169,33 +205,10 @@ class LimitedHttpProtocol(HttpToolsProtocol):
         self.transport.close()
 
 
-class _CoalescingTransport:
-    """Sends a response's headers and body as one write, at the end of this iteration of the event loop.
-
-    That halves the TLS records and system calls, which cost more than handling a heartbeat.
-    """
-
-    __slots__ = ("_loop", "_pending", "_transport", "is_closing")
-
-    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self._transport = transport
-        self._loop = loop
-        self._pending: list[bytes] = []
-        self.is_closing = transport.is_closing
-
-    def write(self, data: bytes) -> None:
-        if not self._pending:
-            self._loop.call_soon(self._flush)
-        self._pending.append(data)
-
-    def close(self) -> None:
-        self._flush()
-        self._transport.close()
-
-    def _flush(self) -> None:
-        pending, self._pending = self._pending, []
-        if pending and not self._transport.is_closing():
-            self._transport.write(b"".join(pending))
+@lru_cache(maxsize=1)
+def _connections_of(config: Config) -> Connections:
+    proxies = _TrustedHosts(config.forwarded_allow_ips if config.proxy_headers else [])
+    return Connections(lambda address: address in proxies)
 
 
 def run_workers(config: Config, listener: socket.socket) -> bool:

@@ -80,6 +80,7 @@ class Settings(Storage):
         default=[REGION_LABEL, ZONE_LABEL], description="A label that members may set. Default: region and zone."
     )
     log_retention_seconds: float = Field(default=3600, ge=1, description="How far back a watch can resume.")
+    log_retention_mib: float = Field(default=1024, gt=0, lt=2**30, description="The most that the change log holds.")
     audit_retention_days: float = Field(default=365, gt=0, description="How long the audit trail is kept.")
     oidc_issuer: str | None = Field(default=None, description="Accept tokens from this OpenID Connect issuer.")
     oidc_audience: str | None = Field(default=None, description="The audience that they must name.")

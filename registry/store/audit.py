@@ -11,6 +11,7 @@ from registry.store.tables import AUDIT
 
 _NOTES_AT_ONCE = 500
 _DELETE_STEP = 10_000
+_ROW_BYTES = 100
 
 
 class AuditNote(NamedTuple):
@@ -21,6 +22,11 @@ class AuditNote(NamedTuple):
     kind: str
     name: str
     detail: str
+
+    @property
+    def size(self) -> int:
+        """About what it takes on disk, with its indexes."""
+        return _ROW_BYTES + len(self.actor) + 2 * len(self.name) + len(self.detail)
 
 
 def append_notes(connection: Connection, notes: Sequence[AuditNote]) -> None:

@@ -9,8 +9,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Table, bindparam, select
+from sqlalchemy import Connection, Table, bindparam, func, select
 
+from registry.schema.limits import MIB
 from registry.store.database import Database
 from registry.store.tables import BLOBS, CHANGES, COUNTER, OBJECTS
 
@@ -18,6 +19,7 @@ Address = tuple[str, str]
 """A kind's name and a key."""
 
 _COMPACTION_STEP = 20_000
+_COMPACTION_STEP_BYTES = 32 * MIB
 _ENTRIES_AT_ONCE = 500
 _OBJECTS_AT_ONCE = 500
 
@@ -26,6 +28,8 @@ _POSITION = select(COUNTER.c.revision, COUNTER.c.floor, COUNTER.c.sealing_check,
 _LOCKED_POSITION = _POSITION.with_for_update(of=COUNTER)
 _ADVANCE = COUNTER.update().values(revision=bindparam("new_revision"))
 _APPEND = CHANGES.insert()
+# Both databases know a blob's length without reading it.
+_SIZE = func.coalesce(func.length(CHANGES.c.before), 0) + func.coalesce(func.length(CHANGES.c.after), 0)
 
 
 class Mark(NamedTuple):
@@ -127,6 +131,23 @@ def read_entries(
     return [LogEntry(*row) for row in connection.execute(query.order_by(CHANGES.c.revision).limit(limit))]
 
 
+def read_sizes(connection: Connection, after: int, *, kinds: Collection[str], limit: int) -> list[int]:
+    """The bytes of each entry that `read_entries` would return."""
+    query = select(_SIZE).where(CHANGES.c.revision > after, CHANGES.c.kind.in_(kinds))
+    return list(connection.scalars(query.order_by(CHANGES.c.revision).limit(limit)))
+
+
+def bytes_after(connection: Connection, revision: int) -> int:
+    return int(connection.scalar(select(func.sum(_SIZE)).where(CHANGES.c.revision > revision)) or 0)
+
+
+def floor_to_keep(connection: Connection, most_bytes: int) -> int:
+    """The lowest floor that leaves at most so many bytes."""
+    from_newest = func.sum(_SIZE).over(order_by=CHANGES.c.revision.desc()).label("bytes")
+    entries = select(CHANGES.c.revision, from_newest).subquery()
+    return connection.scalar(select(func.max(entries.c.revision)).where(entries.c.bytes > most_bytes)) or 0
+
+
 def read_objects(connection: Connection, kind: str) -> Iterator[tuple[str, bytes]]:
     """Each key and its document."""
     query = select(OBJECTS.c.key, OBJECTS.c.document).where(OBJECTS.c.kind == kind)
@@ -138,18 +159,23 @@ def read_blobs(connection: Connection, kind: str, keys: Collection[str]) -> dict
     return {row.key: row.data for row in rows}
 
 
-def compact(connection: Connection, *, before: float, keep_at_most: int) -> bool:
+def compact(connection: Connection, *, before: float, keep_at_most: int, through: int = 0) -> bool:
     """Drop the oldest changes, a bounded step at a time so that writers never wait long. True if more remain."""
     revision, floor, *_ = read_position(connection, lock=True)
     step = CHANGES.c.revision.between(floor + 1, floor + _COMPACTION_STEP)
     first_kept = connection.scalar(
         select(CHANGES.c.revision)
-        .where(step, CHANGES.c.at >= before, CHANGES.c.revision > revision - keep_at_most)
+        .where(step, CHANGES.c.at >= before, CHANGES.c.revision > max(revision - keep_at_most, through))
         .order_by(CHANGES.c.revision)
         .limit(1)
     )
     new_floor = min(revision, floor + _COMPACTION_STEP) if first_kept is None else first_kept - 1
+    more = first_kept is None and new_floor < revision
     if new_floor > floor:
+        from_oldest = func.sum(_SIZE).over(order_by=CHANGES.c.revision).label("bytes")
+        due = select(CHANGES.c.revision, from_oldest).where(CHANGES.c.revision <= new_floor).subquery()
+        if enough := connection.scalar(select(func.min(due.c.revision)).where(due.c.bytes > _COMPACTION_STEP_BYTES)):
+            new_floor, more = enough, True
         connection.execute(CHANGES.delete().where(CHANGES.c.revision <= new_floor))
         connection.execute(COUNTER.update().values(floor=new_floor))
-    return first_kept is None and new_floor < revision
+    return more

@@ -17,6 +17,8 @@ class RequestContext:
     request: Request
     caller: Caller | None = None
     bearer: str = ""
+    body_bytes: int = 0
+    """What the request holds of its caller's budget for bodies."""
 
     @property
     def core(self) -> Core:

@@ -3,8 +3,10 @@
 1. The view is current (or 503).
 2. The bearer token authenticates (401).
 3. The caller meets the access rule that the route declared with `operation(...)` (403).
-4. The caller is within its rate limit (429).
+4. The caller is within its rate limit, and its count of open requests (429).
 5. The query string and the body are within their limits and valid (413, 422).
+
+The body and a large reply wait for room in the caller's budgets of memory, and its writes take turns with others'.
 
 The body is read last, so an anonymous caller cannot make the registry parse anything large. The app refuses to start
 with a route that is not a `GuardedRoute` or has no access rule. Permissions on particular cluster sets and namespaces
@@ -21,16 +23,25 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
 from registry.fleet.rate_limits import RequestBudgets
+from registry.fleet.write_queue import Flow, current_flow
 from registry.identity.callers import Access, Agent, Caller
 from registry.schema.base import describe_errors
-from registry.schema.errors import Forbidden, Invalid, Refusal, Unauthenticated
+from registry.schema.errors import Forbidden, Invalid, Refusal, Unauthenticated, Unavailable
 from registry.schema.limits import KIB, MAX_BODY_BYTES
 from registry.web.context import RequestContext
 from registry.web.fastapi_internals import ParsedRequest, body_model_of, query_model_of
+from registry.web.flows import CallerFlow
 from registry.web.openapi.operations import ACCESS, BODY_LIMIT
-from registry.web.requests import is_heavy, parse_body, parse_query, read_body
+from registry.web.requests import body_size, is_heavy, parse_body, parse_query, read_body
 from registry.web.responses import problem_response
 
+ON_AUTHENTICATED = "on_authenticated"
+"""The key, in a request's ASGI state, of a function that tells its connection whom it serves."""
+LARGE_REPLY_BYTES = 64 * KIB
+
+_Call = Callable[[RequestContext, BaseModel | None, BaseModel | None], Coroutine[Any, Any, Response]]
+
+_SMALL_BODY_BYTES = 4 * KIB
 _BYTES_PER_REQUEST = 16 * KIB
 _ANONYMOUS = "anyone"
 _NEEDS: dict[Access, str] = {
@@ -44,6 +55,7 @@ class GuardedRoute(APIRoute):
     strict_query: ClassVar[bool] = True
     """Reject unknown query parameters. Off for third-party protocols, whose clients send some that we do not use."""
     needs_current_view: ClassVar[bool] = True
+    urgent: ClassVar[bool] = False
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         declared = options.get("openapi_extra") or {}
@@ -83,22 +95,48 @@ class GuardedRoute(APIRoute):
 
         return handle
 
-    async def run(
-        self,
-        context: RequestContext,
-        call: Callable[[RequestContext, BaseModel | None, BaseModel | None], Coroutine[Any, Any, Response]],
-    ) -> Response:
+    async def run(self, context: RequestContext, call: _Call) -> Response:
         try:
             await self._admit(context)
-            response = await call(
-                context, await self._query(context), await self._body(context) if self.body_model else None
-            )
+            response = await self._serve(context, call)
         except Refusal as refusal:
             context.registry.metrics.refusals.labels(refusal.code).inc()
             return self.refuse(refusal)
         if not self.is_read and not isinstance(context.caller, Agent | None):
             response.headers.append("x-revision", str(context.core.fleet.revision))
         return response
+
+    async def _serve(self, context: RequestContext, call: _Call) -> Response:
+        budgets, caller = context.registry.request_budgets, context.caller
+        actor = caller.actor if caller else _ANONYMOUS
+        if caller:
+            budgets.begin_request(actor)
+        if not self.is_read:
+            current_flow.set(CallerFlow(actor, self.urgent, context) if caller else Flow(actor))
+        try:
+            query = await self._query(context)
+            body = await self._body(context, actor) if self.body_model else None
+            response = await call(context, query, body)
+            if not _is_large(response) or not caller or budgets.replies.has_room(actor, times=1 if self.is_read else 2):
+                return response
+            del response  # Waiting with it would hold the very memory that is short.
+            if not self.is_read:
+                raise Unavailable(
+                    "the request was carried out, but its reply was dropped, since too many are still unread",
+                    code="ReplyDropped",
+                )
+
+            async def again() -> Response:
+                async with budgets.replies.turn(actor):
+                    await self._admit(context)
+                    return await call(context, query, body)
+
+            return await context.core.fair_queue.run_serially(f"replies to {actor}", again)
+        finally:
+            if caller:
+                budgets.end_request(actor)
+            if context.body_bytes:
+                budgets.bodies.add(actor, -context.body_bytes)
 
     async def _admit(self, context: RequestContext) -> None:
         core = context.core
@@ -113,6 +151,8 @@ class GuardedRoute(APIRoute):
         caller = context.caller = await core.authenticator.attempt(
             context.address, lambda: core.authenticator.identify(bearer)
         )
+        if on_authenticated := context.request.scope["state"].get(ON_AUTHENTICATED):
+            on_authenticated(caller.actor, context.registry.request_budgets.replies)
         if not any(map(caller.has, self.access)):
             raise Forbidden("this needs " + " or ".join(_NEEDS.get(each, f"the role {each}") for each in self.access))
         self._spend(context.registry.request_budgets, caller, 1)
@@ -133,11 +173,22 @@ class GuardedRoute(APIRoute):
         context.request.scope["query_string"] = query.remainder
         return query.model
 
-    async def _body(self, context: RequestContext) -> BaseModel:
-        if is_heavy(context, self.body_limit):
-            actor = context.caller.actor if context.caller else _ANONYMOUS
-            return await context.core.fair_queue.run_serially(actor, lambda: self._read_body(context))
-        return await self._read_body(context)
+    async def _body(self, context: RequestContext, actor: str) -> BaseModel:
+        budget, size = context.registry.request_budgets.bodies, body_size(context, self.body_limit)
+
+        def read() -> Coroutine[Any, Any, BaseModel]:
+            if size > _SMALL_BODY_BYTES and context.caller:
+                budget.add(actor, size)
+                context.body_bytes = size
+            return self._read_body(context)
+
+        async def read_in_turn() -> BaseModel:
+            await budget.wait_for_room(actor)
+            return await read()
+
+        if is_heavy(context, size) or (size > _SMALL_BODY_BYTES and budget.held_by(actor) >= budget.per_caller):
+            return await context.core.fair_queue.run_serially(actor, read_in_turn)
+        return await read()
 
     async def _read_body(self, context: RequestContext) -> BaseModel:
         raw = await read_body(context.request.receive, int(context.header(b"content-length") or 0), self.body_limit)
@@ -150,8 +201,18 @@ class GuardedRoute(APIRoute):
         return body
 
 
+def _is_large(response: Response) -> bool:
+    return len(getattr(response, "body", b"")) > LARGE_REPLY_BYTES  # A stream has no body, and paces itself.
+
+
 class FastPathRoute(GuardedRoute):
     """Served by `FastPathMiddleware`. Its path is fixed; its endpoint takes the context and at most one model."""
+
+
+class RevocationRoute(GuardedRoute):
+    """It ends a credential, so its write goes ahead of all that wait, and is held to no budget of log."""
+
+    urgent = True
 
 
 def guarded_router(tag: str, route_class: type[GuardedRoute] = GuardedRoute) -> APIRouter:

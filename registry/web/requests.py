@@ -69,10 +69,15 @@ def validate(model: type[ModelT], document: Any) -> ModelT:
         raise Invalid(describe_invalid(error)) from None
 
 
-def is_heavy(context: RequestContext, limit: int) -> bool:
-    """Whether the body may take much memory or time, by its headers. One that is past the limit is never read."""
+def body_size(context: RequestContext, limit: int) -> int:
+    """The most that will be read, by the headers. A body that is past the limit is never read."""
     size = limit if context.header(b"transfer-encoding") else int(context.header(b"content-length") or 0)
-    return size <= limit and (size > SMALL_BYTES or _is_yaml(context.header(b"content-type")))
+    return size if size <= limit else 0
+
+
+def is_heavy(context: RequestContext, size: int) -> bool:
+    """Whether the body may take much memory or time."""
+    return size > SMALL_BYTES or _is_yaml(context.header(b"content-type"))
 
 
 def _is_yaml(content_type: str) -> bool:

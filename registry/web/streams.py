@@ -9,9 +9,11 @@ from typing import Any
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from registry.fleet.feed import Feed
 from registry.fleet.view import Change
 from registry.schema.errors import Refusal, TooManyRequests
 from registry.schema.events import KEEP_ALIVE_SECONDS
+from registry.schema.limits import KIB
 from registry.web.context import RequestContext
 
 MAX_WATCHERS = 10_000
@@ -19,6 +21,9 @@ MAX_WATCHERS_PER_CALLER = 2_000
 SLOW_READER_SECONDS = 30
 
 _RECHECK_SECONDS = 2
+_SMALL_BATCH_BYTES = 16 * KIB
+_MEMORY_FOR_EACH_BYTE = 4
+"""A change is decoded, and then encoded for the watcher."""
 
 
 class Stream(StreamingResponse):
@@ -56,6 +61,7 @@ class Stream(StreamingResponse):
                 async for chunk in chunks:
                     async with asyncio.timeout(SLOW_READER_SECONDS):
                         await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                    del chunk  # The next may be long in coming.
             async with asyncio.timeout(SLOW_READER_SECONDS):
                 await send({"type": "http.response.body"})
 
@@ -72,14 +78,32 @@ async def follow(
 
     Ends at shutdown, when the view goes stale or the credential ends. Raises `Gone` if the log no longer reaches back.
     """
-    fleet = context.core.fleet
+    fleet, budget, actor = context.core.fleet, context.registry.request_budgets.replies, context.user.actor
     while await context.still_authorized():
-        changes, since = await fleet.feed.read(since, kinds)
-        yield changes, since
+        small = await _small_batch(fleet.feed, since, kinds)
+        if small:
+            yield small
+            since = small[1]
+        else:
+            async with budget.turn(actor):
+                changes, since = await fleet.feed.read(since, kinds)
+            with budget.holding(actor, _MEMORY_FOR_EACH_BYTE * sum(change.size for change in changes)):
+                if not await context.still_authorized():  # The wait for room may have been long.
+                    return
+                yield changes, since
+            changes.clear()  # The consumer still has the list while it waits for the next.
         if since < fleet.revision:
             await asyncio.sleep(0)
         else:
             await fleet.feed.wait_past(since, _RECHECK_SECONDS)
+
+
+async def _small_batch(feed: Feed, since: int, kinds: Collection[str]) -> tuple[list[Change[Any]], int] | None:
+    """The next batch, if it is too small to count against a budget. So a watcher that keeps up never waits for room."""
+    if not feed.is_in_memory(since):
+        return None
+    changes, reached = await feed.read(since, kinds)
+    return (changes, reached) if sum(change.size for change in changes) <= _SMALL_BATCH_BYTES else None
 
 
 class KeepAlive:

@@ -2,6 +2,9 @@
 
 Nearly any change in the fleet can free capacity, so events are not filtered: after a change, every active pool is
 queued. The controller then rests in proportion to the time that took, which bounds its share of the event loop.
+
+Each namespace has its own queue, and a round takes only a few pools from each. A namespace with few pools therefore
+has them all reconciled in every round, however many another has waiting.
 """
 
 import asyncio
@@ -23,6 +26,7 @@ _TICK_SECONDS = 0.25
 _GATHER_SECONDS = 0.02
 _REST_FOR_EACH_SECOND_OF_WORK = 3
 _RECORDS_AT_ONCE = 500
+POOLS_IN_A_TURN = 8
 
 log = structlog.get_logger()
 
@@ -34,13 +38,40 @@ class PoolController:
         self._heartbeats = core.heartbeats
         self._indexes = indexes
         self._reconciler = reconciler
+        self._queues: dict[str, PriorityQueue] = {}
+        self._queued_at: dict[str, tuple[int, int]] = {}
+        """For each namespace, the state of the fleet when its pools were last queued."""
 
-    async def step(self) -> float:
-        """Reconcile each active pool, by priority and then fewest jobs in flight. Returns the time outside writes."""
+    async def step(self) -> None:
+        """Reconcile each active pool once."""
+        self._queues.clear()
+        self._queued_at.clear()
+        self.enqueue()
+        await self.round()
+        while self._queues:
+            await self.round()
+
+    def enqueue(self) -> None:
+        """Queue the active pools of each namespace that is through its queue, if the fleet has changed since."""
+        present = self._fleet.revision, int(self._heartbeats.observed_until)
+        active = self._indexes.active_by_namespace
+        self._queued_at = {namespace: at for namespace, at in self._queued_at.items() if namespace in active}
+        for namespace in active.keys() - self._queues.keys():
+            if self._queued_at.get(namespace) != present:
+                self._queued_at[namespace] = present
+                queue = self._queues[namespace] = PriorityQueue()
+                for pool in map(self._indexes.pools.__getitem__, active[namespace]):
+                    queue.add(pool.key, (-self._indexes.priority(pool), pool.offered + pool.running, pool.edited))
+
+    async def round(self) -> float:
+        """Reconcile each namespace's next few, by priority and then fewest jobs. Returns the time outside writes."""
         spent = 0.0
         queue = PriorityQueue()
-        for pool in self._indexes.active_pools():
-            queue.add(pool.key, (-self._indexes.priority(pool), pool.offered + pool.running, pool.edited))
+        for waiting in self._queues.values():
+            for _ in range(min(len(waiting), POOLS_IN_A_TURN)):
+                priority = waiting.first_priority
+                queue.add(waiting.pop(), priority)
+        self._queues = {namespace: waiting for namespace, waiting in self._queues.items() if waiting}
         while queue:
             key = queue.pop()
             try:
@@ -64,9 +95,15 @@ class PoolController:
         reconciled_at = None
         while True:
             revision = self._fleet.revision
-            if reconciled_at != (present := (revision, int(self._heartbeats.observed_until))):
-                reconciled_at = present
-                await asyncio.sleep(_REST_FOR_EACH_SECOND_OF_WORK * await self.step())
+            present = revision, int(self._heartbeats.observed_until)
+            had_more = bool(self._queues)
+            if had_more or reconciled_at != present:
+                # A namespace that is part of the way through its queue has yet to see the latest changes.
+                reconciled_at = None if had_more else present
+                self.enqueue()
+                await asyncio.sleep(_REST_FOR_EACH_SECOND_OF_WORK * await self.round())
+            if had_more or self._queues:
+                continue
             if self._indexes.pools or self._indexes.cluster_jobs:
                 await self._fleet.feed.wait_past(revision, _TICK_SECONDS)
             await asyncio.sleep(_GATHER_SECONDS if self._indexes.pools else _TICK_SECONDS)

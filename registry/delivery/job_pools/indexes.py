@@ -33,7 +33,10 @@ class PoolIndexes:
         self._blocked = self.cluster_jobs.group_by(
             lambda cluster_jobs: [cluster_jobs.origin.uid] if cluster_jobs.problem else []
         )
-        self._active = self.pools.group_by(lambda pool: ["live"] if pool.unsent or pool.offered or pool.running else [])
+        self.active_by_namespace = self.pools.group_by(
+            lambda pool: [pool.origin.namespace] if pool.unsent or pool.offered or pool.running else []
+        )
+        """The keys of the pools with jobs to offer, or in flight (offered or running)."""
         self.cluster_jobs.index(self._reserve)
 
     def pool_of(self, cluster_jobs: ClusterJobsRecord) -> PoolRecord | None:
@@ -43,10 +46,6 @@ class PoolIndexes:
         """The record's cluster, or None once it has left, even if another has taken its name."""
         cluster = self.clusters.get(cluster_jobs.cluster)
         return cluster if cluster and cluster.id == cluster_jobs.cluster_id and cluster.source == "Agent" else None
-
-    def active_pools(self) -> list[PoolRecord]:
-        """Those with jobs to offer, or in flight (offered or running)."""
-        return [self.pools[key] for key in self._active.get("live", ())]
 
     def cluster_jobs_of(self, uid: str) -> list[ClusterJobsRecord]:
         return self._records(self.cluster_jobs_by_pool.get(uid, ()))

@@ -81,7 +81,7 @@ class _Watch:
                 changes, reached = batch
                 sent = False
                 if changes:
-                    async for lines in in_time_slices(self._context, self._events(changes, version)):
+                    async for lines in in_time_slices(self._context, self._events(changes, version), has_room=True):
                         sent = True
                         yield b"".join(lines)
                 version = max(version, version_after(reached))

@@ -14,7 +14,7 @@ from registry.schema.selectors import ClaimSelectorText, LabelSelectorText, requ
 from registry.web.context import Context, IfMatch, RequestContext
 from registry.web.dry_run import Options
 from registry.web.fastapi_internals import as_route
-from registry.web.guard import FastPathRoute, guarded_router
+from registry.web.guard import FastPathRoute, RevocationRoute, guarded_router
 from registry.web.openapi import examples
 from registry.web.openapi.operations import operation
 from registry.web.responses import Paging, page_of_encoded, reply
@@ -101,7 +101,7 @@ async def patch_cluster(
     return _cluster_reply(context, await write())
 
 
-@router.delete("/v1/clusters/{name}", **operation("admin", status=204, errors=(404, 412)))
+@as_route(router, RevocationRoute).delete("/v1/clusters/{name}", **operation("admin", status=204, errors=(404, 412)))
 async def remove_cluster(context: Context, name: str, options: Options, if_match: IfMatch = None) -> Response:
     """Forget a cluster. Its key stops working at once, and its name and id become free."""
     write = partial(context.core.administration.remove, name, context.user, if_match)
@@ -121,7 +121,7 @@ async def approve_cluster(context: Context, name: str, if_match: IfMatch = None)
     return _cluster_reply(context, await context.core.administration.approve(name, context.user, if_match))
 
 
-@router.post(
+@as_route(router, RevocationRoute).post(
     "/v1/clusters/{name}:revoke",
     response_model=Cluster,
     **operation("admin", example=examples.CLUSTER | {"membership": "Revoked"}, errors=(404, 412)),

@@ -7,7 +7,8 @@ from fastapi import Query, Response
 from registry.schema.access import IssuedJoinToken, JoinToken, JoinTokenRequest
 from registry.schema.base import Page
 from registry.web.context import Context
-from registry.web.guard import guarded_router
+from registry.web.fastapi_internals import as_route
+from registry.web.guard import RevocationRoute, guarded_router
 from registry.web.openapi.examples import TIME, page_of
 from registry.web.openapi.operations import operation
 from registry.web.responses import Paging, page
@@ -33,7 +34,7 @@ async def list_join_tokens(context: Context, paging: Annotated[Paging, Query()])
     return page(visible, paging, context.core.fleet.revision)
 
 
-@router.delete("/v1/join-tokens/{id}", **operation("admin", status=204, errors=(404,)))
+@as_route(router, RevocationRoute).delete("/v1/join-tokens/{id}", **operation("admin", status=204, errors=(404,)))
 async def revoke_join_token(context: Context, id: str) -> None:
     """Revoke a join token. Clusters that joined with it stay."""
     await context.core.join_tokens.revoke(id, context.user)

@@ -7,7 +7,8 @@ from fastapi import Query, Response
 from registry.schema.access import Identity, IssuedToken, Token, TokenRequest
 from registry.schema.base import Page
 from registry.web.context import Context
-from registry.web.guard import guarded_router
+from registry.web.fastapi_internals import as_route
+from registry.web.guard import RevocationRoute, guarded_router
 from registry.web.openapi.examples import TIME, page_of
 from registry.web.openapi.operations import operation
 from registry.web.responses import Paging, page
@@ -39,7 +40,7 @@ async def list_tokens(context: Context, paging: Annotated[Paging, Query()]) -> R
     return page(rest, paging, context.core.fleet.revision)
 
 
-@router.delete("/v1/tokens/{id}", **operation("owner", status=204, errors=(404,)))
+@as_route(router, RevocationRoute).delete("/v1/tokens/{id}", **operation("owner", status=204, errors=(404,)))
 async def delete_token(context: Context, id: str) -> None:
     """Revoke a token, and end any watch that is open with it."""
     await context.core.api_tokens.delete(id, context.user)

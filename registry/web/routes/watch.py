@@ -12,6 +12,7 @@ from registry.identity.callers import User
 from registry.schema.base import Input, quote
 from registry.schema.errors import Invalid
 from registry.schema.events import EventType
+from registry.schema.limits import KIB
 from registry.schema.names import DnsLabel
 from registry.schema.selectors import ClaimSelectorText, LabelSelectorText, matches, requirements_of
 from registry.watchable import Watchable
@@ -24,6 +25,7 @@ from registry.web.streams import KeepAlive, Stream, follow
 router = guarded_router("Watch")
 
 EVENT_STREAM = "text/event-stream"
+_SMALL_CHANGE_BYTES = 32 * KIB
 _EXAMPLE = 'id: 42\ndata: {"type":"MODIFIED","kind":"Cluster","revision":42,"object":{"name":"geneva-1"}}\n\n'
 
 
@@ -86,7 +88,8 @@ async def _events(
             if was or now:
                 type_: EventType = "DELETED" if not now else "MODIFIED" if was else "ADDED"
                 sets = user.cluster_sets if watchable.within else None  # Else all callers share one frame.
-                frames.append(_frame(watchable, change, type_, sets))
+                frame = _small_frame if change.size <= _SMALL_CHANGE_BYTES else _large_frame
+                frames.append(frame(watchable, change, type_, sets))
         return frames
 
     async for changes, _ in follow(context, since, watchables):
@@ -95,13 +98,18 @@ async def _events(
             frames.append(b": keep-alive\n\n")
         if frames:
             yield b"".join(frames)
+            frames.clear()
 
 
-@lru_cache(maxsize=128)
 def _frame(watchable: Watchable[Any], change: Change[Any], type_: EventType, sets: frozenset[str] | None) -> bytes:
-    """Encoded once for all watchers. What is DELETED is shown as it last was, since the caller may not see it now."""
+    """What is DELETED is shown as it last was, since the caller may not see it now."""
     record = change.old.replace(revision=change.revision) if type_ == "DELETED" and change.old else change.new
     if record and watchable.within:
         record = watchable.within(record, sets)
     head = f'id: {change.revision}\ndata: {{"type":"{type_}","kind":"{change.kind.name}","revision":{change.revision}'
     return b'%b,"object":%b}\n\n' % (head.encode(), watchable.encode(record))
+
+
+# A frame is encoded once for all watchers. Each entry keeps its change alive, so few large ones are kept.
+_small_frame = lru_cache(maxsize=128)(_frame)
+_large_frame = lru_cache(maxsize=2)(_frame)

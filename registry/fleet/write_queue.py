@@ -1,0 +1,90 @@
+"""The order in which waiting writes are decided: round robin among flows, as in API Priority and Fairness.
+
+A flow is one caller's writes, or one controller's. So a write waits for one turn of each other flow, however many
+writes those have waiting. The guard and the leader's tasks name the flow, and the code that writes need not know of it.
+"""
+
+from collections import OrderedDict, deque
+from collections.abc import Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+TURN_SECONDS = 0.005
+
+
+@dataclass(slots=True)
+class Flow:
+    name: str
+    urgent: bool = False
+    """Its writes go ahead of all that wait: revocations, and changes of health."""
+
+    def admit(self) -> None:
+        """Called when a write's turn has come. Refuses it by raising."""
+
+    def charge(self, log_bytes: int, audit_bytes: int) -> None:
+        """Called once a write is committed."""
+
+
+_UNNAMED = Flow("")
+current_flow: ContextVar[Flow] = ContextVar("current_flow", default=_UNNAMED)
+
+
+@dataclass(slots=True)
+class _Line(Generic[T]):
+    items: deque[T] = field(default_factory=deque)
+    spent: float = 0
+    """Seconds, in its present turn."""
+    slow: bool = False
+    """Its last write took longer than a whole turn."""
+
+
+class WriteQueue(Generic[T]):
+    def __init__(self) -> None:
+        self._lines: OrderedDict[tuple[str, bool], _Line[T]] = OrderedDict()
+        self._length = 0
+
+    def __len__(self) -> int:
+        return self._length
+
+    def add(self, flow: Flow, item: T) -> None:
+        key = flow.name, flow.urgent
+        if key not in self._lines:
+            self._lines[key] = _Line()
+            # Only for its first turn, so that a flood of urgent writes cannot starve the rest.
+            self._lines.move_to_end(key, last=not flow.urgent)
+        self._lines[key].items.append(item)
+        self._length += 1
+
+    def put_back(self, taken: Iterable[tuple[Flow, T]]) -> None:
+        """Make these the next of their flows again, in the same order."""
+        for flow, item in reversed(list(taken)):
+            key = flow.name, flow.urgent
+            self._lines.setdefault(key, _Line()).items.appendleft(item)
+            self._lines.move_to_end(key, last=False)
+            self._length += 1
+
+    @property
+    def next_is_slow(self) -> bool:
+        return next(iter(self._lines.values())).slow
+
+    def pop(self) -> T:
+        key, line = next(iter(self._lines.items()))
+        if len(line.items) == 1:
+            del self._lines[key]
+        self._length -= 1
+        return line.items.popleft()
+
+    def count(self, flow: Flow, seconds: float) -> None:
+        """Count the time that a write took. A flow that has used up its turn goes to the back."""
+        if line := self._lines.get((flow.name, flow.urgent)):
+            line.spent, line.slow = line.spent + seconds, seconds > TURN_SECONDS
+            if line.spent > TURN_SECONDS:
+                self.end_turn(flow)
+
+    def end_turn(self, flow: Flow) -> None:
+        if line := self._lines.get(key := (flow.name, flow.urgent)):
+            line.spent = 0
+            self._lines.move_to_end(key)
