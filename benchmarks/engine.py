@@ -117,9 +117,9 @@ def _four_sizes_of_node(free: Mapping[str, int]) -> NodeGroups:
 def _median_ms(work: Callable[[T], object], inputs: Sequence[T]) -> float:
     samples = []
     for each in inputs:
-        started = time.perf_counter()
+        started = time.thread_time()  # On a busy machine, longer work would be interrupted more often.
         work(each)
-        samples.append(time.perf_counter() - started)
+        samples.append(time.thread_time() - started)
     return statistics.median(samples) * 1000
 
 

@@ -60,6 +60,8 @@ def demand_of(rules: PlacementRules | PodRules, requests: Amounts, namespace: st
     stated = None
     if rules.node_selector or rules.node_affinity or rules.node_tolerations:
         stated = _node_rules_of(rules)
+    elif not rules.overhead and "/" not in "".join(requests):  # The usual case, which a plain query should not pay for.
+        return Demand(requests, None, rules.namespace or namespace)
     overhead = parse_resources(rules.overhead) if rules.overhead else {}
     demand = Demand(
         requests,

@@ -123,11 +123,12 @@ class RoomColumns:
     def _fit_in_total(self, rows: Ints, requests: Amounts, overhead: Amounts) -> Ints:
         """How many replicas fit by the cluster's totals, ignoring node sizes."""
         fit = None
+        count = len(self._clusters)
         for name, need in needs_of(requests).items():
             times = self.free.read(name, rows)
             if name in overhead:
                 times -= np.clip(times, 0, overhead[name])
-            if self.free.covers(name, len(self._clusters)):
+            if self.free.covers(name, count):
                 unsigned = times.view(np.uint64)  # No amount is negative, and unsigned division is quicker.
                 unsigned //= need
             else:

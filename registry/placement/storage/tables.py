@@ -12,6 +12,7 @@ from registry.placement.storage.cells import Cells, Coded, Extent, Ints, Mask
 from registry.schema.selectors import Requirement, Requirements, parse_int64
 
 NOT_REPORTED = -1
+_KEPT_MASKS = 16
 
 
 class TextColumn(Coded[str]):
@@ -48,6 +49,8 @@ class TextTable:
     def __init__(self, extent: Extent) -> None:
         self._extent = extent
         self._columns: dict[str, TextColumn] = {}
+        self._masks: dict[Requirement, Mask] = {}
+        """Recent results of `meets`, kept until a value changes. Selectors repeat far more often than that."""
 
     def change(self, row: int, old: Mapping[str, str], new: Mapping[str, str]) -> None:
         columns = self._columns
@@ -56,9 +59,11 @@ class TextTable:
             if before != value:
                 column = columns.get(key) or columns.setdefault(key, TextColumn(self._extent))
                 column.change(row, before, value)
+                self._masks.clear()
         for key, value in old.items():
             if key not in new:
                 columns[key].change(row, value, None)
+                self._masks.clear()
                 if not columns[key].codes:
                     del columns[key]
 
@@ -66,6 +71,16 @@ class TextTable:
         return self._columns.get(key) or TextColumn(self._extent)
 
     def meets(self, requirement: Requirement) -> Mask:
+        """The result must not be written to."""
+        mask = self._masks.get(requirement)
+        if mask is None or len(mask) != self._extent.rows:
+            if len(self._masks) >= _KEPT_MASKS:
+                self._masks.clear()
+            mask = self._masks[requirement] = self._compute(requirement)
+            mask.flags.writeable = False
+        return mask
+
+    def _compute(self, requirement: Requirement) -> Mask:
         column = self.column(requirement.key)
         match requirement.operator:
             case "In":
