@@ -19,6 +19,8 @@ from registry.schema.errors import Conflict
 from registry.schema.placement import Decision
 from registry.schema.previews import DRY_RUN, PlacementChange, Preview, Unlisted, WorkOnCluster
 
+OLD_AGENT_WARNING = "An agent of 0.1.0 deletes the volumes instead: upgrade it first."
+
 _SHOWN_CLUSTERS = 8
 
 
@@ -105,6 +107,8 @@ def print_preview(preview: Preview, *, deletes_volumes: bool = False) -> None:
     if any(f"{each.namespace}/{each.work}" in preview.volumes for each in preview.removals):
         fate = "are deleted too, unless they are marked to be kept" if deletes_volumes else "stay where they are"
         note(f"The volumes {fate}.")
+        if not deletes_volumes:
+            note(OLD_AGENT_WARNING)
     if unlisted := preview.unlisted:
         note(
             f"Not listed: {unlisted.placements} placements, of which {unlisted.unsatisfied} would not be met; "

@@ -84,7 +84,7 @@ def test_dry_runs_show_moves_removals_and_volumes(fleet, cli, spec):
     for command in (TYPO, ("clusters", "taint", "a", "gone:NoExecute"), ("placements", "put", "web", "-f", spec)):
         printed = cli(*command, "--dry-run")
         assert lines(printed) == moves
-        assert "volumes stay" in printed.err
+        assert "volumes stay" in printed.err and "An agent of 0.1.0 deletes" in printed.err
     assert json.loads(cli(*TYPO, "--dry-run", "-o", "json").out)["removals"][0]["cluster"] == "a"
     assert lines(cli("clusters", "remove", "a", "--dry-run"))[-2:] == [
         "WORK LEFT UNMANAGED ON VOLUMES",

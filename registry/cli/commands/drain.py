@@ -10,7 +10,7 @@ from registry.cli.editing import edit_cluster, find
 from registry.cli.options import ClusterName, DryRun, Timeout, Yes, complete_cluster
 from registry.cli.output import Columns, Format, Output, Table, show, show_done
 from registry.cli.placement_output import UNSATISFIED, summarize
-from registry.cli.previews import confirm, print_preview, require_preview, should_ask
+from registry.cli.previews import OLD_AGENT_WARNING, confirm, print_preview, require_preview, should_ask
 from registry.cli.terminal import note, say
 from registry.cli.waiting import poll
 from registry.client import placements, previews
@@ -197,6 +197,8 @@ def _print_preview(preview: DrainPreview) -> None:
     if preview.works:
         say()
         Table(_WORK_COLUMNS).print(preview.works)
+    if any(each.volumes and each.outcome == "Leaves" for each in preview.works):
+        note(OLD_AGENT_WARNING)
     if preview.unlisted_works:
         note(f"Works not listed: {sum(preview.unlisted_works.values())}")
 
