@@ -1,4 +1,4 @@
-"""Compresses and encrypts work specs and job templates for storage, since they may hold Secrets or passwords."""
+"""Compresses and encrypts work specs, job templates and termination messages, since they may hold passwords."""
 
 import base64
 import zlib
@@ -6,6 +6,7 @@ import zlib
 import orjson
 
 from registry.identity.sealing import Sealer
+from registry.schema.job_pools import JobFailure
 from registry.schema.work_manifests import Manifest
 
 
@@ -24,3 +25,13 @@ def seal_template(sealer: Sealer, uid: str, template: Manifest) -> str:
 def unseal_template(sealer: Sealer, uid: str, sealed: str) -> Manifest:
     template: Manifest = orjson.loads(unseal_text(sealer, sealed, f"job pool {uid}"))
     return template
+
+
+def seal_failure(sealer: Sealer, uid: str, failure: JobFailure) -> JobFailure:
+    text = failure.termination_message
+    return failure.replace(termination_message=text and seal_text(sealer, text.encode(), f"job failure {uid}"))
+
+
+def unseal_failure(sealer: Sealer, uid: str, failure: JobFailure) -> JobFailure:
+    text = failure.termination_message
+    return failure.replace(termination_message=text and unseal_text(sealer, text, f"job failure {uid}").decode())

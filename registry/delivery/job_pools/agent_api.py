@@ -19,7 +19,7 @@ from registry.delivery.job_pools.records import (
     cluster_jobs_key,
 )
 from registry.delivery.job_pools.transitions import PoolTransitions
-from registry.delivery.sealing import unseal_template
+from registry.delivery.sealing import seal_failure, unseal_template
 from registry.fleet.long_poll import ClusterNotifier
 from registry.fleet.transaction import Transaction
 from registry.fleet.view import Change
@@ -98,9 +98,9 @@ class JobSyncHandler:
         # After a restore, a job that is stored as only offered may already have ended.
         transitions.start(cluster, report.succeeded | report.failed)
         transitions.succeed(cluster, report.succeeded)
-        transitions.fail(
-            cluster, report.failed, _failure(report, transitions.cluster_jobs(cluster)), attempts=1 + pool.retries
-        )
+        if failure := _failure(report, transitions.cluster_jobs(cluster)):
+            failure = seal_failure(self._core.sealer, pool.origin.uid, failure)
+        transitions.fail(cluster, report.failed, failure, attempts=1 + pool.retries)
         if cluster_jobs.offered_under == self._indexes.last_edit(pool) and not report.problem:
             transitions.start(cluster, report.unfinished)
         else:

@@ -8,13 +8,13 @@ from registry.delivery.job_pools.indexes import PoolIndexes
 from registry.delivery.job_pools.quotas import PoolQuota
 from registry.delivery.job_pools.reconciler import PoolReconciler
 from registry.delivery.job_pools.records import POOL, TEMPLATE, PoolRecord, PoolRef, State, TemplateRecord, pool_key
-from registry.delivery.sealing import seal_template, unseal_template
+from registry.delivery.sealing import seal_template, unseal_failure, unseal_template
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
 from registry.schema.base import quote, timestamp
 from registry.schema.errors import Conflict, Invalid, NotFound
-from registry.schema.job_pools import JobPoolSpec
+from registry.schema.job_pools import JobFailure, JobPoolSpec
 from registry.schema.job_templates import check_team_job, job_node_rules, job_requests
 from registry.schema.work_manifests import Manifest, dig
 
@@ -38,6 +38,9 @@ class JobPools:
 
     def template(self, pool: PoolRecord) -> Manifest:
         return unseal_template(self._sealer, pool.origin.uid, self._indexes.templates[pool.origin.uid].sealed)
+
+    def unsealed(self, origin: PoolRef, failure: JobFailure) -> JobFailure:
+        return unseal_failure(self._sealer, origin.uid, failure)
 
     async def put(self, namespace: str, name: str, spec: JobPoolSpec, user: User, if_match: str | None) -> None:
         """A pool keeps its creator's permissions, so an admin's edit does not make a team's pool privileged."""

@@ -155,6 +155,7 @@ class ClusterJobsRecord(Record):
     succeeded: int = 0
     failed: int = 0
     last_failure: JobFailure | None = None
+    """Its termination message is sealed."""
     problem: str | None = None
     stopped: bool = False
     """The cluster has deleted the Jobs of a cancelled pool."""

@@ -45,13 +45,15 @@ def in_full(pools: JobPools, indexes: PoolIndexes, pool: PoolRecord, user: User)
     return brief.replace(
         spec=pool.settings | {"template": pools.template(pool)},
         status=brief.status.replace(
-            clusters=[_on_cluster(each, may_write) for each in records if user.sees_set(each.cluster_set)]
+            clusters=[_on_cluster(pools, each, may_write) for each in records if user.sees_set(each.cluster_set)]
         ),
     )
 
 
-def _on_cluster(cluster_jobs: ClusterJobsRecord, may_write: bool) -> ClusterJobs:
+def _on_cluster(pools: JobPools, cluster_jobs: ClusterJobsRecord, may_write: bool) -> ClusterJobs:
     failure, starting = cluster_jobs.last_failure, len(cluster_jobs.starting)
+    if failure:
+        failure = pools.unsealed(cluster_jobs.origin, failure) if may_write else _for_viewers(failure)
     return ClusterJobs(
         cluster=cluster_jobs.cluster,
         pending=len(cluster_jobs.offered) + starting,
@@ -60,7 +62,7 @@ def _on_cluster(cluster_jobs: ClusterJobsRecord, may_write: bool) -> ClusterJobs
         succeeded=cluster_jobs.succeeded,
         failed=cluster_jobs.failed,
         problem=cluster_jobs.problem or cluster_jobs.start_problem,
-        last_failure=failure if may_write or failure is None else _for_viewers(failure),
+        last_failure=failure,
     )
 
 

@@ -42,6 +42,8 @@ def test_how_a_job_ended_is_shown_only_to_those_who_may_write_the_pool(sqlite_la
     assert a.send(failed=jobs(0), failure=failure | {"terminationMessage": "x" * 1025}).status_code == 422
     a.sync(failed=jobs(0), failure=failure)
     assert lab.status()["clusters"][0]["lastFailure"] == failure
+    [stored] = [record.model_dump_json() for _, record in api.registry.pool_indexes.cluster_jobs.items()]
+    assert "PodFailurePolicy" in stored and "correct-horse" not in stored
 
     # The pool is an admin's, so a scheduler may not write it either.
     for reader in (api.user("viewer"), api.user("scheduler", namespaces=["lab"])):
