@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from registry.delivery import workloads
-from registry.delivery.exports import without_cluster_fields
+from registry.delivery.cluster_fields import without_cluster_fields
 from registry.delivery.patching import OverrideFailed, Patcher
 from registry.schema.errors import Forbidden, Invalid
 from registry.schema.work_feedback import MAX_FEEDBACK_RULES

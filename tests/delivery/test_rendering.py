@@ -116,6 +116,31 @@ def test_an_export_loses_its_finalizers_and_generated_secrets():
     assert found["imagePullSecrets"] == [{"name": "own"}]
 
 
+TOKEN = "kubernetes.io/service-account-token"
+ROUTE = "route.openshift.io/v1 Route"
+CLAIM = {"namespace": "shop", "name": "data"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "annotations", "fields", "expected"),
+    [
+        ("v1 Pod", {}, {"spec": pod_spec(nodeName="n", ephemeralContainers=[{}])}, {"spec": pod_spec()}),
+        ("v1 Pod", last_applied(spec={"nodeName": "n"})["annotations"], {"spec": pod_spec(nodeName="n")}, None),
+        ("v1 PersistentVolume", {}, {"spec": {"claimRef": CLAIM | {"uid": "u"}}}, {"spec": {"claimRef": CLAIM}}),
+        ("v1 Secret", {}, {"type": TOKEN, "data": {"token": "eA==", "own": "eA=="}}, {"data": {"own": "eA=="}}),
+        ("v1 Secret", {}, {"type": "Opaque", "data": {"token": "eA=="}}, None),
+        (ROUTE, {"openshift.io/host.generated": "true"}, {"spec": {"host": "a.example"}}, {"spec": {}}),
+        (ROUTE, {}, {"spec": {"host": "a.example"}}, None),
+    ],
+)
+def test_an_export_loses_only_what_its_cluster_assigned(kind, annotations, fields, expected):
+    manifest, expected = named(*kind.split(), "one", **fields), expected or fields
+    manifest["metadata"] |= {"uid": "u", "annotations": annotations | {"cni.projectcalico.org/podIP": "10.0.0.9/32"}}
+    found = render(manifest)[0].manifest
+    assert {field: found[field] for field in expected} == expected
+    assert "podIP" not in str(found)
+
+
 @pytest.mark.parametrize("prefix", ["nginx:1.27", "nginx", "docker.io/library/nginx", "quay.example/app:1", "team/app"])
 def test_an_image_rewrite_that_could_never_match_is_refused(prefix):
     with pytest.raises(Invalid, match=r"images\[0\].from: .* would match nothing"):
