@@ -21,6 +21,8 @@ _ISSUED_AT = RESERVED_PREFIX + "issued-at"
 _WRITTEN_AT = RESERVED_PREFIX + "written-at"
 _KEPT = RESERVED_PREFIX + "kept"
 _KEPT_OBJECTS = TypeAdapter(list[KeptObject])
+_JOB_RESULTS = RESERVED_PREFIX + "job-results"
+_RESULTS = TypeAdapter(dict[str, str])
 
 ObjectKey = tuple[str, str, str, str]
 """Group, kind, namespace and name. The API version is not part of an object's identity."""
@@ -45,6 +47,8 @@ class AppliedWork:
     stored: Object | None = None
     kept: list[KeptObject] = field(default_factory=list)
     """What the removal that is under way has left on the cluster so far."""
+    job_results: dict[str, str] = field(default_factory=dict)
+    """By UID. See `job_results.py`."""
 
     def note_kept(self, kind: str, namespace: str, name: str) -> None:
         kept = KeptObject(kind=kind, namespace=namespace, name=name)
@@ -62,6 +66,7 @@ class AppliedWorkStore:
     def read(self, work: str) -> AppliedWork:
         stored = self._kube.get(APPLIED_WORKS, _name(work))
         annotations = dig(stored, "metadata", "annotations") or {}
+        results = _RESULTS.validate_json(annotations.get(_JOB_RESULTS, "{}"))
         entries = map(AppliedResource.model_validate, dig(stored, "status", "appliedResources") or ())
         return AppliedWork(
             work,
@@ -69,7 +74,8 @@ class AppliedWorkStore:
             float(annotations.get(_WRITTEN_AT, 0)),
             {entry.key: entry for entry in entries},
             stored,
-            _KEPT_OBJECTS.validate_json(annotations.get(_KEPT, "[]")),
+            job_results=results,
+            kept=_KEPT_OBJECTS.validate_json(annotations.get(_KEPT, "[]")),
         )
 
     def lists_object(self, work: str, key: ObjectKey) -> bool:
@@ -78,7 +84,10 @@ class AppliedWorkStore:
 
     def save(self, applied_work: AppliedWork) -> None:
         """Writes only what differs."""
+        uids = {entry.uid for entry in applied_work.entries.values()}
+        results = {uid: result for uid, result in applied_work.job_results.items() if uid in uids}
         annotations = {
+            _JOB_RESULTS: _RESULTS.dump_json(results).decode(),
             _ISSUED_AT: repr(applied_work.issued_at),
             _WRITTEN_AT: repr(applied_work.written_at),
             _KEPT: _KEPT_OBJECTS.dump_json(applied_work.kept).decode(),

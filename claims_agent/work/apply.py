@@ -22,7 +22,7 @@ from jsonpath import JSONPatch, JSONPatchError, JSONPointer, JSONPointerError
 
 from claims_agent.errors import KubeError
 from claims_agent.kube.api import KubeApi, Object, Resource
-from claims_agent.work import displaced, injected, managed_fields, ownership, scaling
+from claims_agent.work import displaced, injected, managed_fields, ownership, scaling, volumes
 from claims_agent.work.applied_work import AppliedResource, AppliedWorkStore, ObjectKey
 from claims_agent.work.conflicts import FieldConflicts
 from claims_agent.work.health.tracker import HealthTracker
@@ -157,6 +157,7 @@ class Applier:
         if live:
             injected.keep_injected_values(body, live)
             _keep_binding(body, live)
+            volumes.retain_while_shrinking(body, live, wanted.share)
             for pointer in wanted.ignore_fields:
                 if pointer != scaling.REPLICAS_POINTER:
                     _keep_live_value(body, live, pointer)

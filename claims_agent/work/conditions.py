@@ -35,7 +35,7 @@ def of_object(
         **identifier,
         applied=_LEFT_ALONE if entry.key in cache.foreign else _APPLIED,
         available=yes(reason, health.message) if health.available else no("NotAvailable", health.message),
-        degraded=yes("Failing", health.fault) if health.fault else _AS_EXPECTED,
+        degraded=yes("Failing", health.failure) if health.failure else _AS_EXPECTED,
         feedback=[feedback(live, rule) for rule in wanted.feedback if live and not is_secret(live)],
     )
 

@@ -38,6 +38,8 @@ _SIGNS_OF_A_COPY = {
 }
 # A Lease is what an operator's leader election leaves behind.
 _DERIVED_KINDS = {"Event", "Endpoints", "Lease", "PackageManifest"}
+# These count even if they have an owner, which may be someone else's cluster-scoped object.
+_NEVER_COPIES = {"Pod", "PersistentVolumeClaim"}
 _MAX_OWNER_DEPTH = 8
 
 
@@ -45,8 +47,9 @@ def holds_others(kube: KubeApi, live: Object) -> bool:
     """Call this after deleting the work's own objects. If the contents cannot be listed, assume that there are some."""
     try:
         if group_kind(live) == ("", "Namespace"):
+            discovery = Discovery(kube)
             return any(
-                _is_independent(resource, item)
+                _will_stay(kube, discovery, item) if resource.kind in _NEVER_COPIES else _is_independent(resource, item)
                 for resource in _namespaced_resources(kube)
                 for item in _listed(kube, resource, live["metadata"]["name"])
             )
@@ -86,7 +89,8 @@ def _will_stay(kube: KubeApi, discovery: Discovery, item: Object | None, depth: 
         return True
     for owner in owners:
         resource = discovery.find(owner["apiVersion"], owner["kind"])
-        found = kube.get(resource, owner["name"], item["metadata"].get("namespace")) if resource else None
+        namespace = item["metadata"].get("namespace") if resource and resource.namespaced else None
+        found = kube.get(resource, owner["name"], namespace) if resource else None
         if dig(found, "metadata", "uid") == owner["uid"] and _will_stay(kube, discovery, found, depth + 1):
             return True
     return False

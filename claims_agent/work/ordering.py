@@ -44,6 +44,10 @@ def is_definition(entry: AppliedResource) -> bool:
     return entry.kind in _DEFINITIONS
 
 
+def is_custom(group: str) -> bool:
+    return group not in _BUILT_IN_GROUPS
+
+
 def apply_rank(entry: AppliedResource) -> int:
     """What others depend on comes first. Objects of one rank keep the work's own order."""
     stages = (_DEFINITIONS, _CONFIGURATION, _BINDINGS)
@@ -60,7 +64,7 @@ def removal_steps(entries: Iterable[AppliedResource]) -> list[list[AppliedResour
 def _removal_rank(entry: AppliedResource) -> int:
     kind = entry.kind
     steps = (
-        entry.group not in _BUILT_IN_GROUPS,
+        is_custom(entry.group),
         # A webhook or an APIService whose server is gone would block other deletions.
         entry.group in _API_EXTENSION_GROUPS,
         kind in ("Ingress", "Service"),

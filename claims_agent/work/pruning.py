@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 
 from claims_agent.kube.api import Object
 from claims_agent.work.applied_work import AppliedResource
+from claims_agent.work.health.kinds import check
+from claims_agent.work.ordering import is_custom
 from registry.schema.work_manifests import dig
 from registry.schema.work_protocol import ObjectOutcome
 
@@ -18,9 +20,12 @@ def prunable(
 ) -> tuple[list[AppliedResource], str]:
     """Return what may go, and a message about the rest. `wanted` has the status and live state of the new spec."""
     held: dict[AppliedResource, ObjectOutcome] = {}
-    pending = [(status, live) for status, live in wanted if status.kind in _WORKLOADS and not status.available.holds]
-    if pending and any(entry.kind in _WORKLOADS and _has_ready_pods(read(entry)) for entry in unwanted):
-        held = dict.fromkeys(sorted(unwanted, key=lambda entry: entry.kind not in _WORKLOADS), pending[0][0])
+    pending = [
+        (status, live) for status, live in wanted if _is_workload(status.kind, live) and not status.available.holds
+    ]
+    candidates = (entry for entry in unwanted if entry.kind in _WORKLOADS or is_custom(entry.group))
+    if pending and (running := next((entry for entry in candidates if _has_ready_pods(read(entry))), None)):
+        held = dict.fromkeys([running, *unwanted], pending[0][0])
     # The pods of a workload's previous version may still use what the new one does not.
     updating = [status for status, live in pending if live is None or _has_ready_pods(live)]
     failed = [status for status, _ in wanted if not status.applied.holds]
@@ -38,5 +43,11 @@ def prunable(
     return [entry for entry in unwanted if entry not in held], message
 
 
+def _is_workload(kind: str, live: Object | None) -> bool:
+    return kind in _WORKLOADS or type(dig(live, "spec", "replicas")) is int
+
+
 def _has_ready_pods(live: Object | None) -> bool:
-    return bool(dig(live, "status", "readyReplicas") or dig(live, "status", "numberReady"))
+    return bool(
+        live and (dig(live, "status", "numberReady") or dig(live, "status", "readyReplicas") or check(live).ready)
+    )

@@ -21,7 +21,7 @@ from claims_agent.errors import KubeError
 from claims_agent.feature_context import FeatureContext
 from claims_agent.kube.api import Object, Resource
 from claims_agent.kube.install import ensure_namespace
-from claims_agent.work import conditions, ordering, pruning, scaling
+from claims_agent.work import conditions, job_results, ordering, pruning, scaling
 from claims_agent.work.applied_work import AppliedResource, AppliedWork, AppliedWorkStore
 from claims_agent.work.apply import Applier, ApplyCache
 from claims_agent.work.conflicts import FIELD_CONFLICT
@@ -67,7 +67,7 @@ class WorkReconciler:
         self.resources: set[Resource] = set()
         """The kinds of the objects that the work has."""
         self.waiting = False
-        """Whether objects are on their way out, so that the work should be reconciled again soon."""
+        """Whether a step is under way, such as a removal, so that the work should be reconciled again soon."""
 
     def reconcile(self) -> Outcome:
         """Return the work's status. Transient API server errors are raised: they say nothing about the work."""
@@ -131,9 +131,18 @@ class WorkReconciler:
         # An outdated spec, from a restored registry, lacks objects that were added since. Do not prune those.
         problem, note = (None, "") if outdated else self._prune(applier, applied_work, items, objects)
         applied_work.kept.clear()
+        self._record_job_results(applied_work, items)
         self._applied_works.save(applied_work)
         scaled = self._cache.health.latest.get(workload.entry.key) if workload else None
         return _with_notes(conditions.of_work(desired, objects, problem, scaled), note)
+
+    def _record_job_results(self, applied_work: AppliedWork, items: list[_Item]) -> None:
+        for item in items:
+            if item.live and job_results.is_recorded(item.wanted) and item.entry.key not in self._cache.foreign:
+                uid, results = item.live["metadata"]["uid"], applied_work.job_results
+                if results.get(uid, job_results.UNFINISHED) == job_results.UNFINISHED:
+                    results[uid] = job_results.result_of(item.live, self._cache.health.latest[item.entry.key])
+                    self.waiting |= results[uid] != job_results.UNFINISHED  # To give it its own time to live.
 
     def _prune(
         self, applier: Applier, applied_work: AppliedWork, items: list[_Item], objects: list[ObjectOutcome]
@@ -185,6 +194,10 @@ class WorkReconciler:
         entry, manifest = item.entry, item.wanted.manifest
         # Do not recreate a Job that its TTL deleted, or it would run again and again.
         ran = seen_before and bool(entry.uid) and dig(manifest, "spec", "ttlSecondsAfterFinished") is not None
+        result = applied_work.job_results.get(entry.uid)
+        # Without `ran`, the Job may be created anew, and the result is that of the one before.
+        if job_results.is_recorded(item.wanted) and (not ran or result in (None, job_results.UNFINISHED)):
+            item.wanted = job_results.holding_ttl(item.wanted)
         try:
             try:
                 item.live = applier.apply(item.resource, entry, item.wanted, may_create=not ran)
@@ -199,6 +212,8 @@ class WorkReconciler:
                 self._disown(entry, applied_work)
             return
         self.resources.add(item.resource)
+        if item.live is None and result:
+            self._cache.health.remember_end(entry, job_results.failure_of(result))
         if item.live and not applier.owns(item.live, entry):
             self._disown(entry, applied_work)
             return

@@ -29,6 +29,10 @@ _COLLECTION_SECONDS = 2.0
 _POD_OVERDUE = timedelta(seconds=30)
 # A Namespace was empty when it was deleted. If nothing is found to hold it in this time, only its name is left.
 _NAMESPACE_SECONDS = 15.0
+_DETACHING = (
+    "its volumes are being detached from it, so that they stay; "
+    "if this lasts, its operator attaches them again, and must be told to retain them"
+)
 
 
 class Remover:
@@ -41,7 +45,7 @@ class Remover:
         self._kube = applier.kube
         self._desired = desired
         self._applied_work = applied_work
-        self._claims = ClaimKeeper(applier.kube)
+        self._claims = ClaimKeeper(applier.kube, discovery)
         self.resources: set[Resource] = set()
         """The kinds of the objects that are being waited for."""
 
@@ -87,9 +91,9 @@ class Remover:
                 return None
             if self._desired.keep_data:
                 for claim in self._claims.claims_of(live):
-                    self._applied_work.note_kept(CLAIMS.kind, entry.namespace, claim["metadata"]["name"])
-                if not self._claims.detach(resource, live):
-                    return "its volumes are being detached from it, so that they stay"
+                    self._applied_work.note_kept(CLAIMS.kind, claim["metadata"]["namespace"], claim["metadata"]["name"])
+                if not self._claims.detach(live):
+                    return _DETACHING
             self._kube.delete(resource, entry.name, namespace, uid=uid)
             self._applier.cache.deleted[entry.key] = time.monotonic(), _pod_selector(live)
             live = self._kube.get(resource, entry.name, namespace)

@@ -93,6 +93,31 @@ def test_shares_and_overrides_arrive_and_a_move_is_made_before_it_is_broken(flee
     assert east.find(web, "shop") is None and east.kube.api.find(f"{INVENTORIES}/shop.web") is None
 
 
+def test_a_custom_kind_that_is_not_ready_is_not_available_and_a_move_waits_for_it(fleet):
+    east, west, desk = fleet.east, fleet.west, fleet.desk("custom")
+    app = named("example.com/v1", "Engine", "web", spec={"replicas": 4})
+
+    def report(site, ready):
+        conditions = [{"type": "Ready", "status": str(bool(ready)), "reason": "Warming"}]
+        site.until(lambda: site.find(definition("Engine"), None) and site.kube.api.find(path), "the Engine")
+        site.kube.api.patch(path, {"status": {"readyReplicas": ready, "conditions": conditions}})
+
+    path = "/apis/example.com/v1/namespaces/custom/engines/web"
+    desk.put(definition("Engine"), app)
+    report(east, 0)
+    assert not holds(desk.until(lambda status: "0 of 4 ready; Ready is False: Warming" in str(status)), "Available")
+    report(east, 4)
+    desk.until_true("Available")
+
+    desk.place(clusters=["west"])
+    report(west, 0)
+    status = desk.until(lambda status: "Ready is False" in str(status))
+    assert [each["state"] for each in status["clusters"]] == ["Leaving", "Updated"] and east.kube.api.find(path)
+    report(west, 4)
+    desk.until(lambda status: [each["cluster"] for each in status["clusters"]] == ["west"])
+    assert east.kube.api.find(path) is None
+
+
 def test_drift_is_corrected_and_what_others_own_is_left(fleet):
     east, desk = fleet.east, fleet.desk("drift")
     web, settings, seed = deployment("web", replicas=2), config_map("settings", k="ours"), config_map("seed", k="first")
@@ -247,8 +272,10 @@ def test_a_job_that_cleaned_up_after_itself_is_not_run_again(fleet):
     once = job("once", ttlSecondsAfterFinished=0)
     desk.put(once)
     assert not holds(desk.until_true("Applied"), "Available")
+    east.end(east.find(once, "batch"))
+    east.until(lambda: east.find(once, "batch")["spec"]["ttlSecondsAfterFinished"] == 0, "its own time to live")
     east.kube.api.delete(east.path(once, "batch"))
-    desk.until_true("Available")
+    desk.until(lambda status: "cleaned up" in str(status) and holds(status, "Available"))
     assert east.find(once, "batch") is None
 
 

@@ -92,7 +92,7 @@ def test_what_an_objects_own_status_says(manifest, status, verdict):
     live = manifest | {"metadata": {"generation": 2}, "status": {"observedGeneration": 2} | status}
     health = check(live)
     expected = verdict in ("available", "finished"), verdict == "failed", verdict == "finished"
-    assert (health.available, bool(health.fault), health.finished) == expected
+    assert (health.available, bool(health.failure), health.finished) == expected
     assert not check(live | {"metadata": {"deletionTimestamp": at(0)}}).available
 
 
@@ -215,9 +215,9 @@ def test_an_object_that_stays_unavailable_is_polled_ever_less_often_and_becomes_
     now, entry = 0, AppliedResource(ordinal=0)
     tracker, seen = HealthTracker(lambda: now), []
     for now in (0, 50, 599, 600):  # noqa: B007
-        seen.append((bool(tracker.assess(None, entry, custom(replicas=1)).fault), tracker.recheck_seconds()))
+        seen.append((bool(tracker.assess(None, entry, custom(replicas=1)).failure), tracker.recheck_seconds()))
     assert seen == [(False, 2), (False, 5), (False, 15), (True, 15)]
-    assert (tracker.assess(None, entry, custom()).fault, tracker.recheck_seconds()) == (None, math.inf)
+    assert (tracker.assess(None, entry, custom()).failure, tracker.recheck_seconds()) == (None, math.inf)
 
 
 def test_a_clusters_message_is_one_bounded_line_of_text():

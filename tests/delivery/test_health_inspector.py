@@ -48,12 +48,12 @@ def test_only_the_present_versions_pods_in_the_same_namespace_are_blamed(kube):
     add_pod(kube, "abroad", "web", CRASHING, owner=new, namespace="other")
     add_pod(kube, "new", "web", UNSCHEDULABLE, owner=new)
     health = inspect(web)
-    assert (health.message.partition("; ")[2], health.fault, health.unschedulable) == (
+    assert (health.message.partition("; ")[2], health.failure, health.unschedulable) == (
         "pod new: Unschedulable",
         None,
         1,
     )
-    assert later(web).fault == "pod new: Unschedulable"
+    assert later(web).failure == "pod new: Unschedulable"
 
     unauthorized = Inspector(api.impersonating("nobody"), time.time()).inspect(web)
     assert (unauthorized.available, unauthorized.message) == (False, "0 of 2 ready, and not all are up to date")
@@ -61,17 +61,17 @@ def test_only_the_present_versions_pods_in_the_same_namespace_are_blamed(kube):
     status = {"observedGeneration": 1, "replicas": 2, "updateRevision": "v2"}
     db = create(kube, deployment("db", kind="StatefulSet", replicas=2), status)
     add_pod(kube, "db-0", "db", CRASHING, owner=db, labels={"app": "db", "controller-revision-hash": "v1"})
-    assert inspect(db).fault is None
+    assert inspect(db).failure is None
     add_pod(kube, "db-1", "db", CRASHING, owner=db, labels={"app": "db", "controller-revision-hash": "v2"})
-    assert inspect(db).fault == "pod db-1, container main: CrashLoopBackOff: exit code 3"
+    assert inspect(db).failure == "pod db-1, container main: CrashLoopBackOff: exit code 3"
 
     # It reports no ready replicas, so its pods are counted.
     custom = deployment("app", image="app:2", replicas=1) | {"apiVersion": "example.com/v1", "status": {"replicas": 1}}
     custom["metadata"] |= {"namespace": "shop", "uid": "1"}
     add_pod(kube, "app-1", "app", CRASHING, image="app:1")
-    assert (inspect(custom).available, inspect(custom).fault) == (False, None)
+    assert (inspect(custom).available, inspect(custom).failure) == (False, None)
     pod = add_pod(kube, "app-2", "app", CRASHING, image="app:2")
-    assert inspect(custom).fault.startswith("pod app-2,")
+    assert inspect(custom).failure.startswith("pod app-2,")
     ready = {"containerStatuses": [], "conditions": [{"type": "Ready", "status": "True"}]}
     kube.api.set_status(kube.api.path_of(pod), ready)
     assert (inspect(custom).available, inspect(custom).ready) == (True, 1)

@@ -11,6 +11,7 @@ from claims_agent.kube.api import KubeApi
 from testbed.processes import wait_until
 from tests.delivery.cluster_works import ClusterWork
 from tests.delivery.manifests import config_map, definition, deployment, job, named, pod_spec, replace, secret
+from tests.delivery.sites import Site
 
 CLAIM_SPEC = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
 CONTAINER = "/spec/template/spec/containers/0"
@@ -252,6 +253,87 @@ def test_a_move_keeps_a_teams_volumes_and_a_return_takes_them_back(work):
     assert work.find(claim("files"))["metadata"]["uid"] == uid
     assert [each.name for each in work.remove().kept] == ["login"]
     assert work.find(claim("files")) is None
+
+
+def owned_by(owner, manifest):
+    reference = {key: owner[key] for key in ("apiVersion", "kind")}
+    reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
+    return with_metadata(manifest, ownerReferences=[reference])
+
+
+def stateful_set(name, **policy):
+    templates = [{"metadata": {"name": "disk"}, "spec": CLAIM_SPEC}]
+    fields = {"volumeClaimTemplates": templates, "persistentVolumeClaimRetentionPolicy": policy}
+    return deployment(name, kind="StatefulSet", podManagementPolicy="Parallel", **fields)
+
+
+@pytest.mark.parametrize("scope", ["Namespaced", "Cluster"])
+def test_a_move_keeps_the_claims_that_an_operator_made_at_any_depth(cluster, scope):
+    work = ClusterWork(cluster, f"operator-{scope.lower()}")
+    work.api.add_namespace(work.namespace)
+    database = named("example.com/v1", f"{scope}Base", "db")
+    applied(work.put(definition(database["kind"], scope), database))
+    [owner] = work.api.items(f"/apis/example.com/v1/{scope.lower()}bases")
+    work.create(owned_by(owner, stateful_set("db", whenDeleted="Delete")))
+    work.create(owned_by(work.create(owned_by(owner, config_map("between"))), claim("log")))
+    unrelated = work.create(owned_by(work.create(config_map("theirs")), claim("unrelated")))
+    disk = claim("disk-db-0")
+    wait_until(lambda: (found := work.find(disk)) and found["metadata"].get("ownerReferences"), "an owned claim")
+    assert sorted(each.name for each in work.remove(keep_data=True).kept) == ["disk-db-0", "log"]
+    for each in (disk, claim("log")):
+        assert not {"ownerReferences", "deletionTimestamp"} & work.find(each)["metadata"].keys()
+    assert work.find(unrelated)["metadata"]["ownerReferences"]
+
+
+def test_a_shrinking_share_keeps_its_claims(work):
+    database, disk = stateful_set("db", whenScaled="Delete"), claim("disk-db-1")
+    work.put(database, share=2)
+    wait_until(lambda: work.find(named("v1", "Pod", "db-1")), "the second pod")
+    work.put(database, share=1)
+    work.until(lambda _: work.find(database)["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete")
+    wait_until(lambda: not work.find(named("v1", "Pod", "db-1")), "the second pod to go")
+    assert not {"ownerReferences", "deletionTimestamp"} & work.find(disk)["metadata"].keys()
+
+
+def test_a_namespace_stays_for_what_a_cluster_scoped_object_of_someone_else_owns(cluster):
+    work = ClusterWork(cluster, "shared")
+    work.put(named("v1", "Namespace", "shared"))
+    owner = work.api.create(named("rbac.authorization.k8s.io/v1", "ClusterRole", "stands-for-an-operand"))
+    work.create(owned_by(owner, claim("theirs")))
+    assert [each.name for each in work.remove().kept] == ["shared"]
+
+
+def test_a_jobs_result_outlives_the_job_and_the_agent(work):
+    jobs = [job(name, ttlSecondsAfterFinished=0) for name in ("good", "bad", "cut")]
+
+    def times_to_live():
+        return [work.find(each)["spec"]["ttlSecondsAfterFinished"] for each in jobs]
+
+    work.put(*jobs)
+    site = Site(work.kube, None)
+    site.end(work.find(jobs[0])), site.end(work.find(jobs[1]), failed=True)
+    assert times_to_live() == [86400] * 3
+    work.reconcile(), work.reconcile()
+    assert times_to_live() == [0, 0, 86400]
+    for each in jobs:
+        work.api.delete(work.path(each))
+    wait_until(lambda: not any(map(work.find, jobs)), "the Jobs to go")
+    assert [(each.available.reason, each.degraded.message) for each in work.restart().objects] == [
+        ("Complete", ""),
+        ("NotAvailable", "BackoffLimitExceeded"),
+        ("NotAvailable", "it was deleted before it was seen to end"),
+    ]
+    assert not any(map(work.find, jobs))
+
+
+def test_a_renamed_custom_workload_stays_until_its_replacement_is_ready(work):
+    kind = definition("Server")
+    old, new = (named("example.com/v1", "Server", name, spec={"replicas": 1}) for name in ("old", "new"))
+    work.put(kind, old)
+    work.edit(old, {"status": {"conditions": [{"type": "Ready", "status": "True"}]}})
+    assert work.put(kind, new).applied.message == "Server old left the spec, but stays until Server new is available"
+    work.edit(new, {"status": {"readyReplicas": 1}})
+    work.until(lambda _: not work.find(old))
 
 
 def test_a_namespace_stays_with_the_volumes_in_it(cluster):

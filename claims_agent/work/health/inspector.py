@@ -60,7 +60,7 @@ class Inspector:
         if dig(live, "metadata", "deletionTimestamp") or not kinds.is_observed(live) or health.finished:
             return health
         if group_kind(live) == ("", "PersistentVolumeClaim"):
-            return health if health.available or health.fault else self._unbound_claim(live, health)
+            return health if health.available or health.failure else self._unbound_claim(live, health)
         if health.available and self._awaits_first_status(live):
             return Health(False, "its controller has not reported on it yet")
         uncounted = kinds.has_uncounted_replicas(live)
@@ -133,8 +133,8 @@ class Inspector:
         # A Job's backoffLimit says how often its container may fail.
         retried = live["kind"] == "Job" and problem.reason == "CrashLoopBackOff"
         failing_at = problem.failing_at if certain and not retried else math.inf
-        fault = f"{health.fault}; {cause}" if health.fault else cause if self.now >= failing_at else None
-        return replace(health, message=f"{health.message}; {cause}", fault=fault)
+        failure = f"{health.failure}; {cause}" if health.failure else cause if self.now >= failing_at else None
+        return replace(health, message=f"{health.message}; {cause}", failure=failure)
 
     def _unbound_claim(self, live: Object, health: Health) -> Health:
         if self._waits_for_consumer(live):

@@ -17,7 +17,7 @@ from registry.schema.work_manifests import dig, group_kind
 class Health:
     available: bool
     message: str = ""
-    fault: str | None = None
+    failure: str | None = None
     """Set if the object is degraded: the reason why waiting will not make it available."""
     finished: bool = False
     """It has run to its end, and succeeded."""
@@ -64,9 +64,9 @@ def has_uncounted_replicas(live: Object) -> bool:
     )
 
 
-def of_replicas(wanted: int, ready: int, updated: bool = True, fault: str | None = None) -> Health:
+def of_replicas(wanted: int, ready: int, updated: bool = True, failure: str | None = None) -> Health:
     message = f"{ready} of {wanted} ready{'' if updated else ', and not all are up to date'}"
-    return Health(True, message) if ready >= wanted and updated else Health(False, message, fault)
+    return Health(True, message) if ready >= wanted and updated else Health(False, message, failure)
 
 
 def _is_idle(live: Object) -> bool:
@@ -97,8 +97,8 @@ def _by_convention(live: Object) -> Health:
     wanted, summary = number(live, "spec", "replicas"), _summary_condition(live)
     if _is_idle(live):
         return Health(True, "it is suspended")
-    if fault := _why(live, "Stalled") or _past_deadline(live):
-        return Health(False, fault, fault)
+    if failure := _why(live, "Stalled") or _past_deadline(live):
+        return Health(False, failure, failure)
     if reconciling := _why(live, "Reconciling"):
         return Health(False, reconciling)
     if wanted == 0:
@@ -152,8 +152,8 @@ def _updates_on_delete(live: Object) -> bool:
 
 def _job(live: Object) -> Health:
     # FailureTarget and SuccessCriteriaMet give the result while the last pods are still ending.
-    if fault := _why(live, "Failed") or _why(live, "FailureTarget"):
-        return Health(False, "it failed", fault)
+    if failure := _why(live, "Failed") or _why(live, "FailureTarget"):
+        return Health(False, "it failed", failure)
     if condition(live, "Complete") or condition(live, "SuccessCriteriaMet"):
         return Health(True, "it is complete", finished=True)
     if _is_idle(live):
@@ -183,8 +183,8 @@ def _service(live: Object) -> Health:
 
 
 def _definition(live: Object) -> Health:
-    if fault := _why(live, "NamesAccepted", "False"):
-        return Health(False, fault, fault)
+    if failure := _why(live, "NamesAccepted", "False"):
+        return Health(False, failure, failure)
     return Health(True) if condition(live, "Established") else Health(False, "it is not established yet")
 
 

@@ -15,6 +15,7 @@ DEGRADED_AFTER_SECONDS = 600
 
 _FIRST_RECHECK_SECONDS = 2.0
 _LAST_RECHECK_SECONDS = 15.0
+_CLEANED_UP = Health(True, "it finished and was cleaned up", finished=True)
 
 
 class HealthTracker:
@@ -28,17 +29,21 @@ class HealthTracker:
         key, now = entry.key, self._clock()
         before = self.latest.get(key)
         if live is None:
-            fault = before.fault if before else None
-            health = Health(fault is None, "it finished and was cleaned up", fault, finished=fault is None)
+            failure = before.failure if before else None
+            health = Health(False, "it is gone", failure) if failure else _CLEANED_UP
         else:
             health = Inspector(kube, time.time()).inspect(live, was_available=bool(before and before.available))
         self.latest[key] = health
         if health.available:
             self._unavailable_since.pop(key, None)
-        elif now - self._unavailable_since.setdefault(key, now) >= DEGRADED_AFTER_SECONDS and not health.fault:
-            fault = f"it has not been available for over {DEGRADED_AFTER_SECONDS} s: {health.message}"
-            return replace(health, fault=fault.removesuffix(": "))
+        elif now - self._unavailable_since.setdefault(key, now) >= DEGRADED_AFTER_SECONDS and not health.failure:
+            failure = f"it has not been available for over {DEGRADED_AFTER_SECONDS} s: {health.message}"
+            return replace(health, failure=failure.removesuffix(": "))
         return health
+
+    def remember_end(self, entry: AppliedResource, failure: str | None) -> None:
+        """For a Job that is gone, whose end this tracker may not have seen."""
+        self.latest[entry.key] = Health(failure is None, failure=failure)
 
     def forget(self, entry: AppliedResource) -> None:
         """For an object that could not be applied, whose health is therefore unknown."""
