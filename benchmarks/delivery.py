@@ -37,10 +37,10 @@ async def _one_work(clusters: int) -> list[Figure]:
     async with _fleet(clusters) as (link, members):
         await link.as_admin("PUT", f"{_ROOT}/placements/few", {"clusters": [each.name for each in members[:_FEW]]})
         started = time.monotonic()
-        await link.as_admin("PUT", f"{_ROOT}/works/wide", _work("all", secrets.token_hex(5000)))
+        await link.as_admin("PUT", f"{_ROOT}/works/wide", work_of("all", secrets.token_hex(5000)))
         await _until_applied(link, works=1, clusters=clusters)
         seconds = time.monotonic() - started
-        await link.as_admin("PUT", f"{_ROOT}/works/narrow", _work("few", "narrow"))
+        await link.as_admin("PUT", f"{_ROOT}/works/narrow", work_of("few", "narrow"))
         wide, narrow = await _answer_seconds(members[0], "wide", "narrow")
     return [
         Figure(f"One work of 10 kB acknowledged by {clusters:,} clusters", seconds, "s", "about 10 s for 1,000"),
@@ -56,10 +56,10 @@ async def _one_work(clusters: int) -> list[Figure]:
 async def _many_works(works: int, clusters: int) -> list[Figure]:
     async with _fleet(clusters) as (link, _):
         started = time.monotonic()
-        await for_each(range(works), lambda n: link.as_admin("PUT", f"{_ROOT}/works/w-{n}", _work("all", str(n))), 16)
+        await for_each(range(works), lambda n: link.as_admin("PUT", f"{_ROOT}/works/w-{n}", work_of("all", str(n))), 16)
         await _until_applied(link, works, clusters)
         seconds = time.monotonic() - started
-        await link.as_admin("PUT", f"{_ROOT}/works/w-0", _work("all", "changed"))
+        await link.as_admin("PUT", f"{_ROOT}/works/w-0", work_of("all", "changed"))
         started = time.monotonic()
         while (await link.as_admin("GET", f"{_ROOT}/works/w-0?clusters=false"))["status"]["summary"][
             "applied"
@@ -96,10 +96,10 @@ async def _obey(member: Member, orders: Any) -> None:
         params = {"cursor": orders["cursor"], "waitSeconds": MAX_WAIT_SECONDS}
         orders = await member.call("GET", ORDERS_PATH, params=params)
         if orders["items"]:
-            await member.call("POST", OUTCOMES_PATH, {"items": [_outcome(order) for order in orders["items"]]})
+            await member.call("POST", OUTCOMES_PATH, {"items": [outcome_of(order) for order in orders["items"]]})
 
 
-def _outcome(order: Any, ready: int = 0) -> dict[str, Any]:
+def outcome_of(order: Any, ready: int = 0) -> dict[str, Any]:
     manifests = (each["manifest"] for each in order["objects"])
     objects = [_WELL | {"kind": each["kind"], "name": each["metadata"]["name"]} for each in manifests]
     return (
@@ -109,7 +109,7 @@ def _outcome(order: Any, ready: int = 0) -> dict[str, Any]:
     )
 
 
-def _work(placement: str, text: str) -> dict[str, Any]:
+def work_of(placement: str, text: str) -> dict[str, Any]:
     pod = {"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": "nginx:1.27"}]}}
     spec = {"selector": {"matchLabels": {"app": "web"}}, "template": pod}
     manifests = [
@@ -136,6 +136,6 @@ async def _answer_seconds(member: Member, *works: str) -> list[float]:
     for work in works:
         for ready in range(1, _ANSWERS_TIMED + 1):
             started = time.monotonic()
-            await member.call("POST", OUTCOMES_PATH, {"items": [_outcome(orders[work], ready)]})
+            await member.call("POST", OUTCOMES_PATH, {"items": [outcome_of(orders[work], ready)]})
             samples[work].append(time.monotonic() - started)
     return [statistics.fmean(samples[work]) for work in works]

@@ -3,7 +3,8 @@
 Changes to specs, placements, clusters and status only put a work's key on the queue. The reconciler reads the present
 state, so a repeated event does no harm. It also says when to requeue the work, such as at a rollout's deadline.
 
-Status that cannot advance a rollout only needs the work's summary refreshed, which is done in batches.
+A change to one cluster, or to a few of a large placement's decisions, is tried for those clusters alone
+(`incremental.py`). Status that cannot advance a rollout only needs the work's summary refreshed, in batches.
 """
 
 import asyncio
@@ -17,13 +18,14 @@ from typing import Any
 import structlog
 
 from registry.core import Core
+from registry.delivery.incremental import Pending, reconcile_some
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.reconciler import reconcile, refresh_summary
 from registry.delivery.records import ASSIGNMENT, PROGRESS, REMOVAL, WORK, AssignmentRecord, WorkRecord, work_of
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.fleet.view import Change
 from registry.fleet.workqueue import DelayQueue
-from registry.scheduling.records import PLACEMENT
+from registry.scheduling.records import PLACEMENT, PlacementRecord
 
 _TICK_SECONDS = 0.1
 _SUMMARY_SECONDS = 0.5
@@ -39,14 +41,22 @@ class WorkController:
     def __init__(self, core: Core, indexes: WorkIndexes) -> None:
         self._fleet = core.fleet
         self._indexes = indexes
-        self._waiting = self._indexes.works.group_by(lambda work: ["waiting"] if work.waiting else [])
+        self._waiting = self._indexes.works.group_by(lambda work: ["waiting"] if _waits_for_clusters(work) else [])
+        self._limited = self._indexes.works.group_by(lambda work: [work.namespace] if work.is_limited else [])
         self._waiting_for = self._indexes.works.group_by(lambda work: work.dependents)
-        self._running = False
+        self._running = self._sleeping = False
         self._queue = DelayQueue()
         """When to reconcile each work, by the registry's clock."""
+        self._pending: dict[str, Pending] = {}
+        """The works that have only some clusters to reconcile."""
         self._stale_summaries: set[str] = set()
         self._wake = asyncio.Event()
         core.fleet.feed.subscribe(self._on_changes)
+
+    @property
+    def idle(self) -> bool:
+        queued = self._pending or self._stale_summaries or self._queue.has_due(self._fleet.clock.now())
+        return self._sleeping and not queued
 
     def _on_changes(self, changes: Sequence[Change[Any]]) -> None:
         if not self._running:
@@ -59,14 +69,14 @@ class WorkController:
             elif change.kind is REMOVAL or (change.kind is WORK and _edited(change.old) != _edited(change.new)):
                 self._enqueue(change.key)
             elif change.kind is PLACEMENT:
-                self._enqueue(*self._indexes.works_by_placement.get(change.key, ()))
+                self._on_placement(change.key, change.old, change.new)
             elif change.kind is CLUSTER and _relevant_fields(change.old) != _relevant_fields(change.new):
                 self._on_cluster(change.key)
 
     def _on_status(self, key: str) -> None:
         """Reconcile only a work that is waiting for status, since a reconcile visits every one of its clusters."""
         work = self._indexes.works.get(key)
-        if work and (work.waiting or work.deleted_at or work.stable != work.generation):
+        if work and (_waits_for_clusters(work) or work.deleted_at or work.stable != work.generation):
             self._queue.add(key, _NOW)
         else:
             self._stale_summaries.add(key)
@@ -80,11 +90,28 @@ class WorkController:
             and (cluster := self._indexes.clusters.get(new.cluster))
             and cluster.source == "Declared"
         ):
-            self._enqueue(work)
+            self._pending_for(work).clusters.add(new.cluster)
+
+    def _on_placement(self, key: str, old: PlacementRecord | None, new: PlacementRecord | None) -> None:
+        for work in self._indexes.works_by_placement.get(key, ()):
+            if old and new and new.difference and new.difference.since == old.revision:
+                self._pending_for(work).follow(new)
+            else:
+                self._enqueue(work)
 
     def _on_cluster(self, name: str) -> None:
         """Queue the cluster's works, and all waiting works: one may be waiting to give it a first assignment."""
-        self._enqueue(*map(work_of, self._indexes.assignment_keys(name)), *self._waiting.get("waiting", ()))
+        for key in self._indexes.assignment_keys(name):
+            self._pending_for(work_of(key)).clusters.add(name)
+        self._enqueue(*self._waiting.get("waiting", ()))
+
+    def _pending_for(self, work: str) -> Pending:
+        self._wake.set()
+        return self._pending.setdefault(work, Pending())
+
+    def _enqueue_limited(self) -> None:
+        """In each namespace that has assignments to spare again, queue one of the works that lack some."""
+        self._enqueue(*(min(keys) for each, keys in self._limited.items() if self._indexes.assignments_left(each) > 0))
 
     def _enqueue(self, *works: str) -> None:
         for key in works:
@@ -96,16 +123,19 @@ class WorkController:
         known = {
             work_of(key) for table in (indexes.assignments, indexes.contents, indexes.kept) for key, _ in table.items()
         }
-        self._queue = DelayQueue()
+        self._queue, self._pending = DelayQueue(), {}
         self._enqueue(*known, *(key for key, _ in indexes.removals.items()))
         self._running, summarized_at = True, 0.0
         try:
             while True:
+                self._sleeping = False
                 self._wake.clear()
                 await self._reconcile_due()
                 if time.monotonic() - summarized_at >= _SUMMARY_SECONDS:
                     await self._refresh_summaries()
+                    self._enqueue_limited()
                     summarized_at = time.monotonic()
+                self._sleeping = True
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_TICK_SECONDS):  # On Python 3.11, `wait_for` can swallow a cancel.
                         await self._wake.wait()
@@ -116,15 +146,36 @@ class WorkController:
         due = self._queue.take_due(self._fleet.clock.now())
         for start in range(0, len(due), _WORKS_AT_ONCE):
             await asyncio.gather(*map(self._reconcile, due[start : start + _WORKS_AT_ONCE]))
+        pending = list(self._pending)
+        for start in range(0, len(pending), _WORKS_AT_ONCE):
+            await asyncio.gather(*map(self._reconcile_some, pending[start : start + _WORKS_AT_ONCE]))
+
+    async def _reconcile_some(self, key: str) -> None:
+        if self._queue.is_due(key, self._fleet.clock.now()):
+            return  # The full reconcile covers these clusters too.
+        pending = self._pending.pop(key)
+        step = partial(reconcile_some, indexes=self._indexes, key=key, pending=pending)
+        try:
+            left = await self._fleet.write(step)
+        except Exception as error:  # The full reconcile retries.
+            log.warning("a work could not be advanced", work=key, error=repr(error))
+            left = None
+        if left is None:
+            self._enqueue(key)
+        elif left:
+            self._pending_for(key).merge(left)
 
     async def _reconcile(self, key: str) -> None:
         self._queue.set(key, None)  # This reconcile also covers events that came while it waited for its batch.
+        self._pending.pop(key, None)
         try:
-            requeue_at = await self._fleet.write(partial(reconcile, indexes=self._indexes, key=key))
+            requeue_at, backlog = await self._fleet.write(partial(reconcile, indexes=self._indexes, key=key))
         except Exception as error:  # One work must not hold up the rest.
             log.warning("a work could not be advanced", work=key, error=repr(error))
-            requeue_at = self._fleet.clock.now() + _RETRY_SECONDS
-        if requeue_at < math.inf:
+            requeue_at, backlog = self._fleet.clock.now() + _RETRY_SECONDS, {}
+        if backlog:
+            self._pending_for(key).backlog = backlog
+        elif requeue_at < math.inf:
             self._queue.add(key, requeue_at)
         if requeue_at <= self._fleet.clock.now():
             self._wake.set()
@@ -134,6 +185,10 @@ class WorkController:
         for start in range(0, len(keys), _WORKS_AT_ONCE):
             steps = (partial(refresh_summary, indexes=self._indexes, key=key) for key in keys[start:][:_WORKS_AT_ONCE])
             await asyncio.gather(*map(self._fleet.write, steps))
+
+
+def _waits_for_clusters(work: WorkRecord) -> bool:
+    return any(hold.reason != "Limit" for hold in work.holds) if work.holds else work.waiting > 0
 
 
 def _edited(work: WorkRecord | None) -> int | None:

@@ -19,6 +19,7 @@ _HOLDS: dict[HoldReason, str] = {
     "LastCopy": "it stays on {clusters}, since it runs on no chosen cluster",
     "Dependents": "it stays on {clusters} until the works that need it have left",
     "RemovalTurn": "waiting for a turn to be removed from {clusters}",
+    "Limit": "not given to {clusters}, since the namespace has reached its limit of assignments",
 }
 
 

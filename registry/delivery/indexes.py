@@ -4,7 +4,7 @@ They are updated with each change, so serving one agent or summarizing one work 
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sortedcontainers import SortedDict
 
@@ -19,12 +19,14 @@ from registry.delivery.records import (
     AssignmentRecord,
     ContentRecord,
     ProgressRecord,
+    assignment_key,
     content_key,
     work_of,
 )
 from registry.delivery.spec_facts import SpecFacts, read_facts
 from registry.fleet.records import ClusterRecord
 from registry.scheduling.records import PLACEMENT
+from registry.schema.works import MAX_ASSIGNMENTS_PER_NAMESPACE
 
 StatusCounts = Counter[tuple[str, int | None]]
 """Totals over a work's clusters, keyed by counter name and generation (None if it spans generations)."""
@@ -47,6 +49,7 @@ class WorkIndexes:
         self._unreachable: set[str] = set()
         self._by_cluster: dict[str, SortedDict[int, str]] = {}
         self._status_counts: dict[str, StatusCounts] = {}
+        self._assignment_counts: Counter[str] = Counter()
         self.contents.index(self._on_content)
         self.clusters.index(self._on_cluster)
         self.assignments.index(self._on_assignment)
@@ -57,6 +60,13 @@ class WorkIndexes:
 
     def assignments_of(self, work: str) -> Iterator[tuple[str, AssignmentRecord]]:
         return self.assignments.scan(prefix=f"{work}/")
+
+    def assignments_on(self, work: str, clusters: Iterable[str]) -> Iterator[AssignmentRecord]:
+        return filter(None, (self.assignments.get(assignment_key(work, name)) for name in clusters))
+
+    def assignments_left(self, namespace: str) -> int:
+        """How many more the namespace may have."""
+        return MAX_ASSIGNMENTS_PER_NAMESPACE - self._assignment_counts[namespace]
 
     def assignment_keys(self, cluster: str, after: int = 0) -> Iterator[str]:
         """The keys of a cluster's assignments that are newer than this revision, oldest first."""
@@ -103,7 +113,10 @@ class WorkIndexes:
             self._count(key, self.assignments[key], self.progress.get(key), 1)
 
     def _on_assignment(self, key: str, old: AssignmentRecord | None, new: AssignmentRecord | None) -> None:
-        progress = self.progress.get(key)
+        progress, namespace = self.progress.get(key), key.partition("/")[0]
+        self._assignment_counts[namespace] += (new is not None) - (old is not None)
+        if not self._assignment_counts[namespace]:
+            del self._assignment_counts[namespace]
         if old:
             self._count(key, old, progress, -1)
             del self._by_cluster[old.cluster][old.revision]

@@ -14,7 +14,7 @@ from registry.delivery.finished_jobs import finished_on
 from registry.delivery.handover import Handover, has_taken_over
 from registry.delivery.records import NAMED_CLUSTERS, AssignmentRecord, Hold, HoldReason, WorkRecord, content_key
 from registry.delivery.revisions import overrides_for
-from registry.delivery.shares import amount
+from registry.delivery.shares import Shares, amount
 from registry.delivery.snapshot import Snapshot
 
 ASSIGNMENTS_PER_TRANSACTION = 400
@@ -28,6 +28,8 @@ class Plan:
     work: WorkRecord
     """With what the next plan must remember, and what the status shows."""
     requeue_at: float
+    backlog: Shares
+    """The clusters that did not fit into this plan, if they need nothing but their assignment."""
 
 
 class Planner:
@@ -36,8 +38,10 @@ class Planner:
         self._step = rollout.next_step(snapshot)
         self._assignments: dict[str, AssignmentRecord] = {}
         self._truncated = False
+        self._backlog: Shares = {}
         self._held: dict[HoldReason, list[str]] = defaultdict(list)
         self._held["Turn"], self._held["Namesake"] = self._step.without_turn, self._step.behind_namesake
+        self._held["Limit"] = self._step.over_limit
 
     def plan(self) -> Plan:
         snapshot = self._snapshot
@@ -51,7 +55,8 @@ class Planner:
         work = self._remember(handover)
         # Clusters that waited only for the rollout to end get their assignments in the next reconcile.
         more = self._truncated or (work.waiting and work.stable != snapshot.work.stable)
-        return Plan(self._assignments, work, snapshot.now if more else snapshot.requeue_at)
+        backlog = self._backlog if is_steady(work) and not snapshot.shrinking else {}
+        return Plan(self._assignments, work, snapshot.now if more else snapshot.requeue_at, backlog)
 
     def _shrink(self, name: str, hold: HoldReason | None) -> None:
         snapshot, live = self._snapshot, self._snapshot.live[name]
@@ -73,7 +78,9 @@ class Planner:
             return
         if generation == work.generation != work.stable and work.rollout.max_clusters:
             self._step.ended = False
-        if self._fits_transaction():
+        if not self._fits_transaction():
+            self._backlog[name] = replicas
+        else:
             self._assignments[name] = AssignmentRecord(
                 cluster=name,
                 cluster_id=cluster.id,
@@ -113,7 +120,7 @@ class Planner:
         snapshot, work, placement = self._snapshot, self._snapshot.work, self._snapshot.placement
         held = {reason: names for reason, names in self._held.items() if names}
         waiting = set[str]().union(*held.values())
-        if not (self._truncated or held.keys() - {"Turn", "Namesake"}):
+        if not (self._truncated or held.keys() - {"Turn", "Namesake", "Limit"}):
             handover = None
         counted = [replicas for replicas in snapshot.shares.values() if replicas is not None]
         has_cluster = any(each.action == "Apply" for each in (snapshot.present | self._assignments).values())
@@ -135,6 +142,12 @@ class Planner:
             dependents=_first(handover.dependents) if handover else (),
             finished_jobs=() if has_cluster else self._finished_jobs,
         )
+
+
+def is_steady(work: WorkRecord) -> bool:
+    """Whether no rollout, handover or deletion is under way, so that no cluster has to wait for another."""
+    busy = work.waiting or work.failures or work.handover_since is not None or work.finished_jobs or work.deleted_at
+    return work.stable == work.generation and not busy
 
 
 def _first(names: Collection[str]) -> tuple[str, ...]:

@@ -10,7 +10,6 @@ from typing import Any
 
 from registry.core import Core
 from registry.delivery.records import ASSIGNMENT, CONTENT, WORK, ContentRecord, work_of
-from registry.fleet.view import Record
 from registry.schema.errors import Conflict
 from registry.schema.limits import MIB
 from registry.schema.works import MAX_BYTES_PER_NAMESPACE, MAX_WORKS_PER_NAMESPACE
@@ -25,10 +24,10 @@ class ObjectCounter:
     def of(self, namespace: str) -> Counter[str]:
         return self._records.get(namespace) or Counter()
 
-    def index(self, key_of: Callable[[str, Any], str]) -> Callable[[str, Record | None, Record | None], None]:
+    def index(self, key_of: Callable[[str, Any], str]) -> Callable[[str, object, object], None]:
         """An index callback for a table. `key_of` gives the object that a record refers to, as `namespace/...`."""
 
-        def update(key: str, old: Record | None, new: Record | None) -> None:
+        def update(key: str, old: object, new: object) -> None:
             if (old is None) == (new is None):
                 return
             object_key = key_of(key, new or old)

@@ -12,7 +12,9 @@ applied to the indexes between steps, so that each step sees those before it.
 """
 
 import math
+from collections.abc import Iterable
 from itertools import islice
+from typing import NamedTuple
 
 from registry.delivery import deletion
 from registry.delivery.dependents import RECHECK_SECONDS
@@ -29,15 +31,24 @@ from registry.delivery.records import (
     AssignmentRecord,
     assignment_key,
 )
+from registry.delivery.shares import Shares
 from registry.delivery.snapshot import Snapshot
 from registry.delivery.summary import summarized
 from registry.fleet.transaction import Transaction
 
 
-def reconcile(tx: Transaction, indexes: WorkIndexes, key: str) -> float:
-    """Returns when to requeue the work: now if more is left to do, infinity if only an event can change anything."""
+class Requeue(NamedTuple):
+    at: float
+    """Now if more is left to do, infinity if only an event can change anything."""
+    backlog: Shares
+    """If not empty, assigning these clusters is all that is left to do."""
+
+
+def reconcile(tx: Transaction, indexes: WorkIndexes, key: str) -> Requeue:
     tx.apply_staged()
-    finished = _drop_departed_clusters(tx, indexes, key) and deletion.mark_removals(tx, indexes, key)
+    backlog: Shares = {}
+    assignments = (each for _, each in indexes.assignments_of(key))
+    finished = drop_departed_clusters(tx, indexes, key, assignments) and deletion.mark_removals(tx, indexes, key)
     dependents = deletion.release_removals(tx, indexes, key)
     requeue_at = math.inf if finished else tx.now
     work = indexes.works.get(key)
@@ -51,14 +62,15 @@ def reconcile(tx: Transaction, indexes: WorkIndexes, key: str) -> float:
             for cluster, assignment in plan.assignments.items():
                 tx.put(ASSIGNMENT, assignment_key(key, cluster), assignment)
             tx.apply_staged()
-            work, requeue_at = plan.work, plan.requeue_at
+            work, requeue_at, backlog = plan.work, plan.requeue_at, plan.backlog
         tx.put(WORK, key, summarized(indexes, work, tx.now))
     tx.apply_staged()
     if indexes.status_counts(key)["withheld", None]:
         requeue_at = min(requeue_at, tx.now + RECHECK_SECONDS if dependents else tx.now)
+        backlog = {}
     for unused in indexes.unused_contents(key):
         tx.delete(CONTENT, unused)
-    return requeue_at if _forget_kept_objects(tx, indexes, key) else tx.now
+    return Requeue(requeue_at, backlog) if _forget_kept_objects(tx, indexes, key) else Requeue(tx.now, {})
 
 
 def refresh_summary(tx: Transaction, indexes: WorkIndexes, key: str) -> None:
@@ -71,11 +83,13 @@ def delete_assignment(tx: Transaction, assignment: str) -> None:
     tx.delete(PROGRESS, assignment)
 
 
-def _drop_departed_clusters(tx: Transaction, indexes: WorkIndexes, work: str) -> bool:
+def drop_departed_clusters(
+    tx: Transaction, indexes: WorkIndexes, work: str, assignments: Iterable[AssignmentRecord]
+) -> bool:
     """Returns whether all are done. A cluster that left keeps what it runs; one with no agent has nothing to remove."""
     departed = [
         assignment
-        for _, assignment in indexes.assignments_of(work)
+        for assignment in assignments
         if (cluster := indexes.clusters.get(assignment.cluster)) is None
         or (cluster.id, cluster.membership) != (assignment.cluster_id, "Member")
         or (cluster.source == "Declared" and assignment.action != "Apply")

@@ -6,12 +6,14 @@ reported by that cluster).
 """
 
 from datetime import datetime
-from typing import Literal
+from functools import lru_cache
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
+from pydantic.dataclasses import dataclass
 
 from registry.delivery.authorization import ClusterSets, Permissions, can_access_sets
-from registry.fleet.view import Kind, Record
+from registry.fleet.view import CompactRecord, Kind, Record
 from registry.identity.callers import User
 from registry.scheduling.records import placement_key
 from registry.schema.base import Model
@@ -23,7 +25,24 @@ NAMED_CLUSTERS = 5
 """How many clusters a condition's message names. It counts the rest."""
 
 Failure = Literal["Degraded", "NotApplied", "TimedOut", "NotReady", "Unreachable"]
-HoldReason = Literal["Turn", "Namesake", "Replacement", "LastCopy", "Dependents", "RemovalTurn"]
+HoldReason = Literal["Turn", "Namesake", "Replacement", "LastCopy", "Dependents", "RemovalTurn", "Limit"]
+
+_CAMEL_CASE = Model.model_config.copy()
+del _CAMEL_CASE["frozen"]  # A dataclass says so itself.
+_MAX_SHARED_LENGTH = 32_768
+
+
+@lru_cache(maxsize=512)
+def _first_seen(text: str) -> str:
+    return text
+
+
+def _shared(text: str) -> str:
+    """Clusters that report the same within a second have the same text, of which one copy is enough."""
+    return _first_seen(text) if len(text) <= _MAX_SHARED_LENGTH else text
+
+
+_SharedText = Annotated[str, AfterValidator(_shared)]
 
 
 def work_key(namespace: str, name: str) -> str:
@@ -109,6 +128,11 @@ class WorkRecord(Record):
     def placement_key(self) -> str:
         return placement_key(self.namespace, self.placement)
 
+    @property
+    def is_limited(self) -> bool:
+        """Whether it lacks clusters because its namespace has too many assignments."""
+        return any(hold.reason == "Limit" for hold in self.holds)
+
     def visible_to(self, user: User) -> bool:
         return user.sees_namespace(self.namespace) and (
             can_access_sets(user, self.rights.cluster_sets) or can_access_sets(user, self.placed_in)
@@ -141,7 +165,8 @@ class RemovalRecord(Record):
     rights: Permissions
 
 
-class AssignmentRecord(Record):
+@dataclass(frozen=True, slots=True, kw_only=True, config=_CAMEL_CASE)
+class AssignmentRecord(CompactRecord):
     """The desired state of one work on one cluster. A removal or orphaning is kept until the cluster confirms it."""
 
     cluster: str
@@ -170,7 +195,8 @@ class AssignmentRecord(Record):
         return max(now, self.issued_at)
 
 
-class ProgressRecord(Record):
+@dataclass(frozen=True, slots=True, kw_only=True, config=_CAMEL_CASE)
+class ProgressRecord(CompactRecord):
     """The last status that a cluster reported for a work."""
 
     version: int
@@ -182,8 +208,8 @@ class ProgressRecord(Record):
     """Whether it has been available at any time under that assignment."""
     replicas: int
     ready_replicas: int
-    conditions: str
-    manifest_conditions: str
+    conditions: _SharedText
+    manifest_conditions: _SharedText
     """Both are JSON, which takes a tenth of the memory that models would."""
     generation: int | None = None
     """Of the spec that this status is about."""

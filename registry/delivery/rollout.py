@@ -25,16 +25,23 @@ class RolloutStep:
     without_turn: list[str] = field(default_factory=list)
     behind_namesake: list[str] = field(default_factory=list)
     """Clusters that have yet to remove a deleted work of the same name."""
+    over_limit: list[str] = field(default_factory=list)
+    """Clusters for which the namespace has no assignment left."""
     ended: bool = True
 
 
 def next_step(snapshot: Snapshot) -> RolloutStep:
     work, step = snapshot.work, RolloutStep()
     slots = _free_slots(snapshot, step)
+    # A move may borrow the assignments that it is about to give back, or it could never begin.
+    left = snapshot.indexes.assignments_left(work.namespace) + len(snapshot.shrinking - snapshot.shares.keys())
     for name in snapshot.shares:
         present, live, health = snapshot.present.get(name), snapshot.live.get(name), snapshot.health(name)
+        left -= present is None
         if present and present.final:
             step.behind_namesake.append(name)
+        elif present is None and left < 0:
+            step.over_limit.append(name)
         elif slots == math.inf or health == "Unmonitored" or (live and live.generation == work.generation):
             step.generations[name] = work.generation
         elif slots > 0 and health != "Unreachable":

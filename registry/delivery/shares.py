@@ -20,6 +20,12 @@ def desired_shares(
         shares = placement.shares
     else:
         shares = {each.cluster: each.replicas for _, each in indexes.assignments_of(work.key) if each.action == "Apply"}
+    return wanted_among(shares, work, placement, cluster_of)
+
+
+def wanted_among(
+    shares: Shares, work: WorkRecord, placement: PlacementRecord | None, cluster_of: ClusterLookup
+) -> Shares:
     return {
         name: replicas
         for name, replicas in sorted(shares.items())

@@ -4,19 +4,24 @@ import math
 
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.records import ProgressRecord, WorkRecord, assignment_key
-from registry.delivery.shares import amount, desired_shares
+from registry.delivery.shares import Shares, amount, desired_shares, wanted_among
 from registry.schema.clusters import Health
 
 
 class Snapshot:
-    def __init__(self, indexes: WorkIndexes, work: WorkRecord, now: float) -> None:
+    def __init__(self, indexes: WorkIndexes, work: WorkRecord, now: float, only: Shares | None = None) -> None:
+        """With `only`, it shows just the clusters named there, as if the placement had chosen no others."""
         self.indexes = indexes
         self.work = work
         self.key = work.key
         self.now = now
         self.placement = indexes.placements.get(work.placement_key)
-        self.shares = desired_shares(indexes, work, self.placement, indexes.clusters.get)
-        self.present = {each.cluster: each for _, each in indexes.assignments_of(self.key)}
+        if only is None:
+            self.shares = desired_shares(indexes, work, self.placement, indexes.clusters.get)
+            self.present = {each.cluster: each for _, each in indexes.assignments_of(self.key)}
+        else:
+            self.shares = wanted_among(only, work, self.placement, indexes.clusters.get)
+            self.present = {each.cluster: each for each in indexes.assignments_on(self.key, only)}
         self.live = {name: each for name, each in self.present.items() if each.action == "Apply"}
         self.shrinking = {
             name

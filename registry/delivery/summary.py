@@ -37,7 +37,7 @@ def summarized(indexes: WorkIndexes, work: WorkRecord, now: float) -> WorkRecord
         available=counts["available", generation],
         degraded=counts["degraded", generation],
         removing=counts["removing", None],
-        held_back=sum(hold.count for hold in work.holds if hold.reason in ("Turn", "Namesake")),
+        held_back=sum(hold.count for hold in work.holds if hold.reason in ("Turn", "Namesake", "Limit")),
         failed=work.failed,
         stale=counts["stale", None],
         replicas=_wanted_replicas(indexes, work, counts),
@@ -104,6 +104,8 @@ def _progressing(explain: Explainer, work: WorkRecord, summary: WorkSummary, fin
     if work.failed > work.rollout.max_failures:
         updated = f"{summary.available} of {summary.clusters} updated and available"
         return no("RolloutHalted", "; ".join(filter(None, (explain.failures(), updated, explain.holds()))))
+    if work.is_limited:
+        return no("TooManyAssignments", explain.holds())
     if work.waiting:
         return yes(
             "RollingOut" if work.stable != work.generation and summary.held_back else "HandingOver", explain.holds()

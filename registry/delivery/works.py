@@ -31,7 +31,7 @@ from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
 from registry.scheduling.records import placement_key
 from registry.schema.base import quote, timestamp
-from registry.schema.errors import Forbidden, NotFound, Refusal, TooLarge
+from registry.schema.errors import Conflict, Forbidden, NotFound, Refusal, TooLarge
 from registry.schema.limits import MAX_PAGE_BYTES
 from registry.schema.works import Rendering, WorkPreview, WorkSpec
 
@@ -86,6 +86,8 @@ class Works:
             last = self._indexes.contents[content_key(key, old.generation)] if old else None
             replaced = self._indexes.contents[content_key(key, stored.generation)].size if stored else 0
             self._quota.admit(key, prepared.size, replaced)
+            if not old:
+                self._check_assignments(namespace, spec.placement, permissions)
             if stored and not old:
                 tx.delete(WORK, key)  # Watchers see one work end and another begin.
             generation = tx.revision + 1
@@ -165,6 +167,16 @@ class Works:
                 groups.setdefault((replicas, overrides_for(scopes, record)), []).append(cluster)
         source = Source(namespace, name, spec, Permissions.of(user).privileged)
         return await asyncio.to_thread(_preview, source, groups)
+
+    def _check_assignments(self, namespace: str, placement_name: str, permissions: Permissions) -> None:
+        placement = self._indexes.placements.get(placement_key(namespace, placement_name))
+        wanted = sum(map(permissions.include_set, placement.set_of.values())) if placement else 0
+        if wanted > (left := max(self._indexes.assignments_left(namespace), 0)):
+            raise Conflict(
+                f"the work would be on {wanted} clusters, and namespace {namespace} has only {left} assignments left "
+                "(one for each work on each cluster); narrow the placement, delete works, or use another namespace",
+                code="TooManyAssignments",
+            )
 
     def _prepare(self, namespace: str, name: str, spec: WorkSpec, privileged: bool) -> _PreparedSpec:
         document = spec.model_dump_json(exclude_unset=True).encode()

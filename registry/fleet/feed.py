@@ -15,11 +15,12 @@ from typing import Any
 import structlog
 from sqlalchemy import Connection
 
+from registry.fleet.patches import History
 from registry.fleet.view import Change, View
 from registry.schema.errors import Gone
 from registry.schema.limits import KIB, MIB
 from registry.store.database import Database
-from registry.store.log import LogEntry, read_entries, read_position, read_sizes
+from registry.store.log import read_entries, read_position, read_sizes
 
 _RECENT_BYTES = 8 * MIB
 _BATCH = 100
@@ -28,22 +29,11 @@ _BATCH_BYTES = 256 * KIB
 log = structlog.get_logger()
 
 
-def decode_entries(view: View, entries: Sequence[LogEntry], *, with_old: bool) -> list[Change[Any]]:
-    """Decode log entries, skipping kinds that only a newer release knows."""
-    changes = []
-    for revision, kind_name, key, before, after in entries:
-        if (table := view.tables.get(kind_name)) is not None:
-            decode = table.kind.decode
-            old = decode(before) if before and with_old else None
-            size = len(before or b"") + len(after or b"")
-            changes.append(Change(revision, table.kind, key, old, decode(after) if after else None, size))
-    return changes
-
-
 class Feed:
     def __init__(self, view: View, database: Database) -> None:
         self._view = view
         self._database = database
+        self._history = History(view)
         self._recent: list[Change[Any]] = []
         self._recent_bytes = 0
         self._recent_floor = 0
@@ -66,6 +56,7 @@ class Feed:
         self._reload_subscribers.append(callback)
 
     def publish(self, changes: Sequence[Change[Any]], *, reloaded: bool = False) -> None:
+        self._history.forget_if_unused()
         if reloaded:
             self._recent, self._recent_bytes, self._recent_floor = [], 0, self._view.revision
             for on_reload in self._reload_subscribers:
@@ -119,7 +110,12 @@ class Feed:
             raise _expired(since)
         sizes = read_sizes(connection, since, kinds=kinds, limit=_BATCH + 1)
         entries = read_entries(connection, since, kinds=kinds, limit=_batch_length(sizes[:_BATCH]))
-        return decode_entries(self._view, entries, with_old=True), len(entries) < len(sizes)
+        batch, size = [], 0
+        for change in self._history.decode(connection, entries):
+            batch.append(change)
+            if (size := size + change.size) > _BATCH_BYTES:  # A patch is small, but the version that it gives is not.
+                break
+        return batch, len(batch) < len(sizes)
 
     def _remember(self, changes: Sequence[Change[Any]]) -> None:
         self._recent += changes

@@ -19,7 +19,8 @@ from typing import Any
 import structlog
 from sqlalchemy import Connection
 
-from registry.fleet.feed import Feed, decode_entries
+from registry.fleet.feed import Feed
+from registry.fleet.patches import decode_entries, load_records
 from registry.fleet.view import Change, Record, View
 from registry.schema.errors import Unavailable
 from registry.schema.limits import MIB
@@ -29,7 +30,6 @@ from registry.store.log import (
     bytes_after,
     read_entries,
     read_mark,
-    read_objects,
     read_position,
     start_new_history,
 )
@@ -125,11 +125,8 @@ class LogFollower:
         in_log = have.revision and have.revision >= position.floor and missing <= _MAX_REPLAY
         if in_log and (missing <= _FEW_CHANGES or bytes_after(connection, have.revision) <= _MAX_REPLAY_BYTES):
             entries = read_entries(connection, have.revision)
-            return Update(head, position.floor, asked_at, decode_entries(self._view, entries, with_old=False))
-        snapshot = {
-            name: {key: table.kind.decode(document) for key, document in read_objects(connection, name)}
-            for name, table in self._view.tables.items()
-        }
+            return Update(head, position.floor, asked_at, decode_entries(self._view, entries))
+        snapshot = {name: load_records(connection, table.kind) for name, table in self._view.tables.items()}
         return Update(head, position.floor, asked_at, [], snapshot)
 
     def apply(self, update: Update) -> None:

@@ -8,13 +8,13 @@ awaiting therefore sees one consistent revision, and needs no lock.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from sortedcontainers import SortedList
 
 from registry.schema.base import Model
-from registry.schema.pydantic_internals import json_validator
+from registry.schema.pydantic_internals import encode_dataclass, json_validator
 
 
 class Record(Model):
@@ -30,8 +30,70 @@ class Record(Model):
         """The record as it is stored at this revision. Override it to maintain fields that depend on the old record."""
         return self.replace(revision=revision)
 
+    @property
+    def patch_number(self) -> int:
+        """Which patch this version is since the record was last stored whole, or 0 (see `patches.py`)."""
+        return 0
 
-RecordT = TypeVar("RecordT", bound=Record)
+    @property
+    def shared_bytes(self) -> int:
+        """The memory that a version takes, beyond its patch, to refer to what it shares with the one before."""
+        return 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CompactRecord:
+    """A `Record` in a fifth of the memory, for kinds that run to millions. Subclass it as a pydantic dataclass."""
+
+    revision: int = 0
+    patch_number = 0
+    shared_bytes = 0
+
+    def replace(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+    def stored_at(self, revision: int, old: Self | None, now: float) -> Self:
+        return self.replace(revision=revision)
+
+    def encode(self) -> bytes:
+        return encode_dataclass(self)
+
+
+class Storable(Protocol):
+    """What the two have in common."""
+
+    @property
+    def patch_number(self) -> int: ...
+
+    @property
+    def shared_bytes(self) -> int: ...
+
+    @property
+    def revision(self) -> int: ...
+
+    def replace(self, **changes: Any) -> Self: ...
+
+    def stored_at(self, revision: int, old: Self | None, now: float) -> Self: ...
+
+    def encode(self) -> bytes: ...
+
+
+RecordT = TypeVar("RecordT", bound=Storable)
+
+
+class Patch(Protocol):
+    """Turns one version of a record into a neighbouring one. It is a model whose first field is `since`."""
+
+    @property
+    def since(self) -> int:
+        """The revision of the version that it applies to."""
+
+    @classmethod
+    def between(cls, source: Any, target: Any) -> Self: ...
+
+    def apply(self, source: Any) -> Any: ...
+
+    def encode(self) -> bytes: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +102,7 @@ class Kind(Generic[RecordT]):
 
     name: str
     model: type[RecordT]
+    patch: type[Patch] | None = None
 
     def decode(self, document: bytes) -> RecordT:
         return json_validator(self.model)(document)
@@ -54,6 +117,14 @@ class Change(Generic[RecordT]):
     new: RecordT | None
     size: int = 0
     """Bytes of `old` and `new` as JSON; zero until they are encoded."""
+    patch: Patch | None = None
+    """Stands for `new` in a change that was read from the log, until it is resolved."""
+
+    def resolve(self, old: RecordT | None) -> None:
+        assert self.patch
+        new = self.patch.apply(old)
+        self.old, self.new, self.patch = old, new, None
+        self.size += new.shared_bytes
 
 
 class Table(Generic[RecordT]):
@@ -108,11 +179,20 @@ class Table(Generic[RecordT]):
         self.index(update)
         return keys
 
-    def group_by(self, groups_of: Callable[[RecordT], Iterable[str]]) -> dict[str, set[str]]:
-        """A live map from each group to the keys of the records in it. An empty group has no entry."""
+    def group_by(
+        self,
+        groups_of: Callable[[RecordT], Iterable[str]],
+        changed_parts: Callable[[RecordT | None, RecordT | None], tuple[RecordT | None, RecordT | None]] | None = None,
+    ) -> dict[str, set[str]]:
+        """A live map from each group to the keys of the records in it. An empty group has no entry.
+
+        `changed_parts` saves work on large records, by leaving out what two versions share.
+        """
         members: dict[str, set[str]] = {}
 
         def update(key: str, old: RecordT | None, new: RecordT | None) -> None:
+            if changed_parts:
+                old, new = changed_parts(old, new)
             before = set() if old is None else set(groups_of(old))
             after = set() if new is None else set(groups_of(new))
             for group in before - after:
@@ -156,6 +236,8 @@ class View:
         for change in changes:
             table = self.tables[change.kind.name]
             change.old = table.get(change.key)
+            if change.patch:
+                change.resolve(change.old)
             table._set(change.key, change.new)
 
     def revert(self, changes: list[Change[Any]]) -> None:

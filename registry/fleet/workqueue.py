@@ -22,6 +22,9 @@ class PriorityQueue:
     def __len__(self) -> int:
         return len(self._priorities)
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._priorities
+
     def add(self, key: str, priority: Priority) -> None:
         old = self._priorities.get(key)
         if old is None or priority < old:
@@ -56,6 +59,12 @@ class DelayQueue:
     def __init__(self) -> None:
         self._times: dict[str, float] = {}
         self._order: SortedList[tuple[float, str]] = SortedList()
+
+    def has_due(self, now: float) -> bool:
+        return bool(self._order) and self._order[0][0] <= now
+
+    def is_due(self, key: str, now: float) -> bool:
+        return key in self._times and self._times[key] <= now
 
     def set(self, key: str, time: float | None) -> None:
         """Replace the key's time. None removes the key."""

@@ -24,6 +24,7 @@ from sqlalchemy import Connection
 
 from registry.fleet.clock import Clock
 from registry.fleet.follower import LogFollower, Update
+from registry.fleet.patches import Encoded, encode_change
 from registry.fleet.transaction import Transaction
 from registry.fleet.view import Change, View
 from registry.fleet.write_queue import Flow, WriteQueue, current_flow
@@ -31,7 +32,8 @@ from registry.schema.errors import TooManyRequests
 from registry.schema.limits import MIB
 from registry.store.audit import append_notes
 from registry.store.database import OPERATION_SECONDS, Database, DatabaseUnavailable
-from registry.store.log import ChangeLog, LogEntry, Mark
+from registry.store.log import ChangeLog, Mark
+from registry.store.replicas import all_read_patches
 
 T = TypeVar("T")
 
@@ -75,9 +77,10 @@ class _Group:
     """The writes that share one SQL transaction."""
 
     writes: list[_Write] = field(default_factory=list)
-    entries: list[LogEntry] = field(default_factory=list)
+    entries: list[Encoded] = field(default_factory=list)
     """The first changes, encoded until they fill the group. A write that is quick to decide may be slow to store."""
     size: int = 0
+    patching: bool = False
     storing: bool = False
     ended: bool = False
     """After a timeout the SQL thread may still be running, and must then take no more writes."""
@@ -86,12 +89,12 @@ class _Group:
         for change in changes:
             if self.size >= _GROUP_BYTES:
                 return
-            self.entries.append(_entry_of(change))
+            self.entries.append(encode_change(change, self.patching))
             self.size += change.size
 
-    def all_entries(self, changes: list[Change[Any]]) -> Iterator[LogEntry]:
+    def all_entries(self, changes: list[Change[Any]]) -> Iterator[Encoded]:
         yield from self.entries
-        yield from map(_entry_of, changes[len(self.entries) :])
+        yield from (encode_change(change, self.patching) for change in changes[len(self.entries) :])
 
 
 class Writer:
@@ -102,6 +105,7 @@ class Writer:
         self._log = ChangeLog(database)
         self._clock = clock
         self._waiting: WriteQueue[_Write] = WriteQueue()
+        self._patching = False
         self._draining: asyncio.Task[None] | None = None
 
     async def write(self, decide: Callable[[Transaction], T]) -> T:
@@ -156,6 +160,8 @@ class Writer:
 
         def transact(connection: Connection) -> Update:
             update = self._follower.fetch(connection, lock=True)
+            # It stays true, since a release that cannot read patches refuses to start on this schema.
+            self._patching = group.patching = self._patching or all_read_patches(connection)
             transactions = asyncio.run_coroutine_threadsafe(decide(update), loop).result(OPERATION_SECONDS)
             group.storing, now = True, self._clock.now()
             changes = self._store(connection, group, transactions, now)
@@ -221,9 +227,3 @@ async def _batch_while_busy() -> None:
     await asyncio.sleep(0)
     if time.monotonic() - started > _BUSY_ITERATION_SECONDS:
         await asyncio.sleep(_BATCHING_SECONDS)
-
-
-def _entry_of(change: Change[Any]) -> LogEntry:
-    before, after = (side.encode() if side else None for side in (change.old, change.new))
-    change.size = len(before or b"") + len(after or b"")
-    return LogEntry(change.revision, change.kind.name, change.key, before, after)

@@ -77,6 +77,8 @@ class FilterResult:
         self.rejected: dict[str, int] = {}
         self.verdicts: list[Verdicts] = []
         self.visible = self.remaining
+        self.matching = self.remaining
+        """Those that passed every step that does not look at `current`."""
 
     def keep(self, passed: Mask, reason: str, describe: DescribeRows | str) -> None:
         """Reject the clusters that did not pass. `describe` is called with their rows, and only for `explain`."""
@@ -107,6 +109,7 @@ def filter_clusters(
     if query.affinity or query.anti_affinity:
         for term in affinity_rules(fleet, query, references):
             result.keep(fleet.compute(term.mask), term.reason, term.message)
+    result.matching = result.remaining
     current = _current_shares(fleet, query) if query.current else None
     taints = _filter_taints(fleet, query, now, current, result)
     weight = fleet.compute(partial(_weights, query)) if query.division == "Weighted" else None

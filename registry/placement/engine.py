@@ -17,19 +17,20 @@ from functools import partial
 from typing import Any
 
 from registry.placement.advice import how_to_widen
-from registry.placement.candidates import Candidates, rank_candidates
+from registry.placement.candidates import rank_candidates
 from registry.placement.eligibility import Closed, FilterResult, filter_clusters
 from registry.placement.explain import GAVE_UP, candidate_verdicts, diagnose, explanation, missed_spread
 from registry.placement.filters import admits
 from registry.placement.index.columns import FleetReader
 from registry.placement.planner import NO_PLAN, Plan, Planner
 from registry.placement.references import NO_REFERENCES, References
+from registry.placement.storage.cells import Ints
 from registry.placement.taints import toleration_ends
 from registry.placement.warnings import warnings_of
 from registry.schema.errors import Invalid
-from registry.schema.placement import Decision, PlacementAnswer, PlacementQuery
+from registry.schema.placement import Decision, PlacementAnswer, PlacementQuery, PlacementRules
 
-__all__ = ["admits", "place", "raise_if_search_gave_up", "toleration_ends"]
+__all__ = ["admits", "decisions_on", "place", "raise_if_search_gave_up", "toleration_ends"]
 
 
 def place(
@@ -62,7 +63,7 @@ def place(
     answer["message"] = "; ".join(messages) or None
     if warnings := warnings_of(query, references):
         answer["warnings"] = warnings
-    answer["decisions"] = _decisions(fleet, query, candidates, plan)
+    answer["decisions"] = decisions_on(fleet, query, candidates.rows[plan.chosen], plan.shares)
     if query.explain:
         answer["explanation"] = explanation(fleet, [*filtered.verdicts, *candidate_verdicts(query, candidates, plan)])
     return PlacementAnswer.model_validate(answer)
@@ -89,10 +90,10 @@ def _unplaced(query: PlacementQuery, plan: Plan) -> int:
     return 0 if len(plan.chosen) else query.replicas or 0
 
 
-def _decisions(fleet: FleetReader, query: PlacementQuery, candidates: Candidates, plan: Plan) -> list[Decision]:
-    rows = candidates.rows[plan.chosen]
-    shares = [query.replicas] * len(rows) if plan.shares is None else plan.shares.tolist()
-    decisions = list(map(Decision, fleet.names_of(rows), shares))
+def decisions_on(fleet: FleetReader, query: PlacementRules, rows: Ints, shares: Ints | None = None) -> list[Decision]:
+    """Without `shares`, each of these clusters gets a whole copy."""
+    replicas = [query.replicas] * len(rows) if shares is None else shares.tolist()
+    decisions = list(map(Decision, fleet.names_of(rows), replicas))
     if query.include:
         for decision, info in zip(decisions, fleet.infos_of(rows), strict=True):
             decision.labels = dict(info.labels) if "labels" in query.include else None

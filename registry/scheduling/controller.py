@@ -9,6 +9,8 @@ that stores it, so a repeated or needless reconcile does no harm. Keys come from
   So are changes to what a quota leaves, and to what can be preempted.
 - Timers fire when a toleration runs out or a failover is due, and slowly resync the messages of unsatisfied placements.
 
+A large placement that was queued only for a few clusters is reconciled for those alone, if `incremental.py` can.
+
 The queue is worked in short batches, each one transaction, so that queries and heartbeats are served in between. A new
 leader starts with a new controller, which remembers nothing and reconciles every placement once.
 """
@@ -32,6 +34,7 @@ from registry.scheduling import event_filter
 from registry.scheduling.affinities import FollowersLastQueue
 from registry.scheduling.expressions import evaluate_one_turn
 from registry.scheduling.failover import FailoverPolicy
+from registry.scheduling.incremental import MAX_CHANGED_CLUSTERS, reconcile_clusters
 from registry.scheduling.placements import Placements
 from registry.scheduling.preemption import may_preempt, preempt_in
 from registry.scheduling.quota_usage import QUOTA
@@ -81,6 +84,8 @@ class PlacementController:
         self._unsatisfied: set[str] = set()
         self._resync = Resync(self._unsatisfied, _RESYNC_SECONDS, _RESYNC_BATCH, self._fleet.clock.now())
         self._to_refresh: set[str] = set()
+        self._queued_for: dict[str, set[str]] = {}
+        """The clusters whose changes queued a placement. One that was queued for any other reason has no entry."""
         self._paused: bool | None = None
         self._toleration_timers = DelayQueue()
         self._failover_timers = DelayQueue()
@@ -111,7 +116,7 @@ class PlacementController:
                 if on_cluster and (changed := event_filter.changed_dependencies(change.old, change.new)):
                     for record in map(self._table.__getitem__, on_cluster):
                         if event_filter.affects_placement_on_it(record, changed):
-                            self._enqueue(record, _DISPLACED)
+                            self._enqueue(record, _DISPLACED, [change.key])
         if self._has_unchecked_changes():
             self._wake.set()
 
@@ -189,26 +194,30 @@ class PlacementController:
             key = self.queue.pop()
             refresh_message = key in self._to_refresh
             self._to_refresh.discard(key)
+            clusters = self._queued_for.pop(key, None)
             if (record := self._table.get(key)) is None:
                 continue
             try:
-                self._reconcile(tx, record, refresh_message)
+                self._reconcile(tx, record, clusters, refresh_message)
             except Exception:
                 log.exception("a placement could not be recomputed, and stays as it is", placement=key)
             tx.apply_staged()
 
-    def _reconcile(self, tx: Transaction, record: PlacementRecord, refresh_message: bool) -> None:
+    def _reconcile(
+        self, tx: Transaction, record: PlacementRecord, clusters: set[str] | None, refresh_message: bool
+    ) -> None:
         if not evaluate_one_turn(self._columns, record.rules.expression):
             self._enqueue(record, _ROUTINE)
             return
         self._reconciles.inc()
-        new = self._reconciler.reconcile(record, tx.now, tx.revision, refresh_message=refresh_message)
+        new = reconcile_clusters(self._reservations, record, clusters, tx.now, tx.revision) if clusters else None
+        new = new or self._reconciler.reconcile(record, tx.now, tx.revision, refresh_message=refresh_message)
         if new is record:
             self._track(record.key, record)
         else:
             new = tx.put(PLACEMENT, record.key, new)
-            if new.shares != record.shares:
-                tx.audit(_ACTOR, "reschedule", describe_move(record, new))
+            if move := describe_move(record, new):
+                tx.audit(_ACTOR, "reschedule", move)
                 tx.apply_staged()
                 self._enqueue_higher_priorities(released_by(record, new))
         preempt_in(tx, self._reconciler, new, _ACTOR)
@@ -247,13 +256,18 @@ class PlacementController:
         for key in sorted(self._watching_others, key=lambda key: _priority(self._table[key], _GROWING)):
             record = self._table.get(key)
             if record is not None and changes.affects(record):
-                self._enqueue(record, _GROWING)
+                self._enqueue(record, _GROWING, changes.clusters)
             if time.monotonic() > deadline:
                 await asyncio.sleep(_BATCH_SECONDS)
                 deadline = time.monotonic() + _BATCH_SECONDS
 
-    def _enqueue(self, record: PlacementRecord, urgency: int) -> None:
-        self.queue.add(record.key, _priority(record, urgency))
+    def _enqueue(self, record: PlacementRecord, urgency: int, clusters: Collection[str] | None = None) -> None:
+        key = record.key
+        if clusters is None or len(clusters) > MAX_CHANGED_CLUSTERS:
+            self._queued_for.pop(key, None)
+        elif key in self._queued_for or key not in self.queue:
+            self._queued_for.setdefault(key, set()).update(clusters)
+        self.queue.add(key, _priority(record, urgency))
 
 
 def queue_order(record: PlacementRecord, *, displaced: bool) -> Priority:

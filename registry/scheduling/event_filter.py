@@ -88,6 +88,8 @@ class ClusterChanges:
                 versions += filter(None, (old, new))
             if old and new and _may_have_more_room(old, new):
                 self._with_more_room.add(new.name)
+        self.clusters = self._with_more_room | {each.name for each in versions}
+        """All those whose change may matter."""
         self._versions = list(map(cluster_info_of, versions)) if len(versions) <= _MAX_CHECKED_CLUSTERS else None
         """The changed clusters, each before and after. None if there are too many to check."""
 

@@ -11,7 +11,14 @@ from registry.scheduling.affinities import Affinities
 from registry.scheduling.expressions import ExpressionQuota, evaluate_in_turns
 from registry.scheduling.preemption import preempt_in
 from registry.scheduling.reconciler import PlacementReconciler
-from registry.scheduling.records import PLACEMENT, PlacementRecord, StoredSpec, describe_move, placement_key
+from registry.scheduling.records import (
+    PLACEMENT,
+    PlacementRecord,
+    StoredSpec,
+    changed_parts,
+    describe_move,
+    placement_key,
+)
 from registry.scheduling.references import check_may_refer
 from registry.schema.base import quote, timestamp
 from registry.schema.errors import Conflict, Forbidden, NotFound
@@ -25,7 +32,7 @@ class Placements:
         self._fair_queue = core.fair_queue
         self._reconciler = reconciler
         self.table = core.fleet.table(PLACEMENT)
-        self.by_cluster = self.table.group_by(lambda record: record.shares)
+        self.by_cluster = self.table.group_by(lambda record: record.shares, changed_parts)
         """The keys of the placements that use each cluster."""
         self.affinities = Affinities(self.table, self.by_cluster)
         self._expression_quota = ExpressionQuota(self.table)

@@ -16,8 +16,9 @@ from registry.placement.eligibility import Closed
 from registry.placement.engine import place, toleration_ends
 from registry.placement.index.columns import FleetReader
 from registry.placement.references import References
+from registry.scheduling import difference
 from registry.scheduling.conditions import abbreviate, explain_evictions
-from registry.scheduling.engine_call import EngineCall, is_no_worse, placed
+from registry.scheduling.engine_call import EngineCall, is_no_worse, placed, query_of
 from registry.scheduling.failover import NOWHERE_TO_GO, PAUSED, PENDING, FailoverPolicy
 from registry.scheduling.quota_limit import within_quota
 from registry.scheduling.records import PlacementRecord
@@ -27,12 +28,10 @@ from registry.scheduling.resize import Shares, engine_inputs
 from registry.scheduling.unschedulable import closed_to, move_unschedulable, still_avoided, stuck_shares
 from registry.schema.base import timestamp
 from registry.schema.clusters import Condition
-from registry.schema.placement import CurrentShare, Decision, PlacementAnswer, PlacementQuery, PlacementRules
+from registry.schema.placement import CurrentShare, Decision, PlacementAnswer
 from registry.schema.standing import DECISIONS_KEPT, DEGRADED, PlacementSpec, PlacementStatus
 from registry.schema.taints import Effect, Toleration
 
-_ANY_CLUSTER = PlacementQuery()
-_RULES = tuple(PlacementRules.model_fields)
 _MAX_SINGLE_FAILOVERS = 8
 _KEPT = "it keeps its last decisions meanwhile"
 _BEHIND = "ClustersBehind"
@@ -120,6 +119,8 @@ class PlacementReconciler:
         """Turn an answer into the next record, or return `record` itself if nothing is worth a write."""
         rules = record.rules
         status = _with_true_shares(PlacementStatus(**vars(answer)), rules, behind)
+        if not edited and len(record.status.decisions) >= difference.LARGE:
+            status = status.replace(decisions=difference.in_order_of(record.status.decisions, status.decisions))
         conditions = [(DECISIONS_KEPT, _BEHIND, status.message or "")] if status.reason == _BEHIND else []
         kept = (
             [] if answer.satisfied else [each for each in record.status.decisions if self._may_keep(record, each, now)]
@@ -207,10 +208,8 @@ def _query_engine(
     closed: Sequence[Closed] = (),
     **changes: Any,
 ) -> PlacementAnswer:
-    rules = vars(record.rules)
-    rules = rules | {"namespace": record.rules.namespace or record.namespace}
     current = [CurrentShare(cluster=name, replicas=share) for name, share in shares.items()]
-    query = _ANY_CLUSTER.replace(**{field: rules[field] for field in _RULES} | changes, current=current, key=record.key)
+    query = query_of(record, current, **changes)
     if record.avoided:
         closed = [*closed, closed_to(record.avoided)]
     return place(

@@ -2,19 +2,24 @@
 
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from pydantic import Field, RootModel
 
 from registry.fleet.view import Kind, Record
 from registry.identity.callers import User
 from registry.placement.inputs import NAMING_FIELDS
+from registry.scheduling import difference as differences
+from registry.scheduling.difference import Difference
 from registry.schema.base import Model, is_none
 from registry.schema.clusters import Condition
 from registry.schema.node_rules import PodRules
 from registry.schema.standing import RESTRICTED, Placement, PlacementSpec, PlacementStatus
 
 _NAMING_KEYS = {field.alias or name for name, field in PlacementSpec.model_fields.items() if name in NAMING_FIELDS}
+_DECISIONS_PER_PATCH = 16
+"""A patch is about as large as this many decisions. Patches should not outweigh the record that they amend."""
+_BYTES_PER_SHARED_DECISION = 48
 _LEFT_OUT = "DecisionsLeftOut"
 _WITHHELD = "it may use cluster sets that this token does not reach, so details are withheld"
 
@@ -76,6 +81,31 @@ class PlacementRecord(Record):
     avoided: dict[str, float] = Field(default_factory=dict)
     """The clusters that such replicas have left, and until when each takes no more."""
     preemption: Preemption | None = None
+    difference: Difference | None = Field(default=None, exclude_if=is_none)
+    """From the stored version before this one, if the placement is large and only a few decisions changed."""
+
+    def stored_at(self, revision: int, old: Self | None, now: float) -> Self:
+        return self.replace(revision=revision, difference=self._difference_from(old) if old else None)
+
+    def _difference_from(self, old: Self) -> Difference | None:
+        decisions, found = self.status.decisions, self.difference
+        if len(decisions) < differences.LARGE or _scope(old) != _scope(self):
+            return None
+        if found is None or found.since != old.revision:  # Unless whoever made the change has noted it.
+            found = differences.compare(old.revision, old.status.decisions, decisions, old.set_of, self.set_of)
+        if found is None or found.size > len(decisions) // 2:
+            return None
+        number = old.patch_number + 1
+        outweighs = number * max(_DECISIONS_PER_PATCH, found.size) > len(decisions)
+        return found.replace(number=0 if outweighs else number)
+
+    @property
+    def patch_number(self) -> int:
+        return self.difference.number if self.difference else 0
+
+    @property
+    def shared_bytes(self) -> int:
+        return len(self.status.decisions) * _BYTES_PER_SHARED_DECISION
 
     @property
     def key(self) -> str:
@@ -159,9 +189,66 @@ class PlacementRecord(Record):
         )
 
 
+class PlacementPatch(Model):
+    """Turns one version of a placement into the next, or into the one before."""
+
+    since: int
+    """The revision of the version that it applies to."""
+    rest: PlacementRecord
+    """The version that it gives, with no spec, and with only the decisions to insert."""
+    remove: list[int]
+    insert: list[int]
+
+    @classmethod
+    def between(cls, source: PlacementRecord, target: PlacementRecord) -> Self:
+        positions = _differing(source, target)
+        assert positions is not None, "only a version with a difference is stored as a patch"
+        remove, insert = positions
+        rest = _with_only(target, insert).replace(spec=StoredSpec({}))
+        return cls(since=source.revision, rest=rest, remove=remove, insert=insert)
+
+    def apply(self, source: PlacementRecord) -> PlacementRecord:
+        decisions, set_of = source.status.decisions.copy(), source.set_of.copy()
+        for position in reversed(self.remove):
+            del set_of[decisions.pop(position).cluster]
+        for position, decision in zip(self.insert, self.rest.status.decisions, strict=True):
+            decisions.insert(position, decision)
+        set_of.update(self.rest.set_of)
+        return self.rest.replace(spec=source.spec, status=self.rest.status.replace(decisions=decisions), set_of=set_of)
+
+
+def _scope(record: PlacementRecord) -> tuple[object, ...]:
+    """What must be the same in two versions for the decisions that they share to mean the same."""
+    return record.created, record.edited, record.spec, record.sized_for, record.sized_with, record.reserving
+
+
+def _differing(one: PlacementRecord, other: PlacementRecord) -> tuple[list[int], list[int]] | None:
+    """For two stored versions in a row, in either order: the positions in each of the decisions that differ."""
+    if (noted := other.difference) and noted.since == one.revision:
+        return sorted(noted.removed.values()), sorted(noted.inserted.values())
+    if (noted := one.difference) and noted.since == other.revision:
+        return sorted(noted.inserted.values()), sorted(noted.removed.values())
+    return None
+
+
+def _with_only(record: PlacementRecord, positions: list[int]) -> PlacementRecord:
+    decisions = [record.status.decisions[position] for position in positions]
+    set_of = {each.cluster: record.set_of[each.cluster] for each in decisions}
+    return record.replace(status=record.status.replace(decisions=decisions), set_of=set_of)
+
+
+def changed_parts(
+    old: PlacementRecord | None, new: PlacementRecord | None
+) -> tuple[PlacementRecord | None, PlacementRecord | None]:
+    """Two stored versions, without the decisions that they are known to share."""
+    if old and new and (positions := _differing(old, new)):
+        return _with_only(old, positions[0]), _with_only(new, positions[1])
+    return old, new
+
+
 def describe_move(old: PlacementRecord | None, new: PlacementRecord) -> str:
-    """For the audit trail, in kubectl's notation: `geneva-1=3, paris-2-`."""
-    before, after = old.shares if old else {}, new.shares
+    """For the audit trail, in kubectl's notation: `geneva-1=3, paris-2-`. Empty if no share changed."""
+    before, after = (record.shares if record else {} for record in changed_parts(old, new))
     parts = [f"{name}-" for name in before if name not in after]
     parts += [f"{name}={share}" if share else name for name, share in after.items() if before.get(name, 0) != share]
     return ", ".join(parts)
@@ -169,6 +256,7 @@ def describe_move(old: PlacementRecord | None, new: PlacementRecord) -> str:
 
 def released_by(old: PlacementRecord | None, new: PlacementRecord | None) -> list[str]:
     """The clusters where a placement's reservation may have shrunk."""
+    old, new = changed_parts(old, new)
     if old is None or not old.reserving:
         return []
     is_alike = new is not None and (new.sized_for, new.sized_with) == (old.sized_for, old.sized_with)
@@ -176,4 +264,4 @@ def released_by(old: PlacementRecord | None, new: PlacementRecord | None) -> lis
     return [name for name, share in old.shares.items() if (kept.get(name) or 0) < (share or 0)]
 
 
-PLACEMENT = Kind("Placement", PlacementRecord)
+PLACEMENT = Kind("Placement", PlacementRecord, patch=PlacementPatch)

@@ -25,7 +25,7 @@ from registry.placement.index.overlay import FleetOverlay
 from registry.scheduling.cluster_reservations import NOTHING, ClusterReservations, adjust, amounts_of
 from registry.scheduling.preemptible import PreemptiblePlacements
 from registry.scheduling.quota_usage import QUOTA, QuotaUsage
-from registry.scheduling.records import PLACEMENT, PlacementRecord
+from registry.scheduling.records import PLACEMENT, PlacementRecord, changed_parts
 from registry.scheduling.score_records import SCORE, ScoreRecord
 from registry.schema.node_rules import NO_POD_RULES
 from registry.schema.quantities import parse_resources
@@ -67,8 +67,11 @@ class FleetState(ABC):
 
     def replace(self, old: PlacementRecord | None, new: PlacementRecord | None) -> None:
         """Move a placement's reservation from one of its versions to another."""
-        self.quota_usage.replace(old, new)
         self.preemptible.replace(old, new)
+        self._move(old, new)
+
+    def _move(self, old: PlacementRecord | None, new: PlacementRecord | None) -> None:
+        self.quota_usage.replace(old, new)
         before, after = _reserved_pods(old), _reserved_pods(new)
         for record, pods, others, sign in ((old, before, after, -1), (new, after, before, 1)):
             for kind, counts in pods.items():
@@ -127,7 +130,7 @@ class Reservations(FleetState):
         self.preemptible = PreemptiblePlacements()
         self._clusters.index(self._follow_usage)
         self._placements, self._scores = core.fleet.table(PLACEMENT), core.fleet.table(SCORE)
-        self._placements.index(lambda _, old, new: self.replace(old, new))
+        self._placements.index(self._follow_placement)
 
     @property
     def fleet(self) -> FleetColumns:
@@ -154,6 +157,10 @@ class Reservations(FleetState):
         if count < 0:
             self.released.add(cluster)
         self._publish(cluster, reservations)
+
+    def _follow_placement(self, key: str, old: PlacementRecord | None, new: PlacementRecord | None) -> None:
+        self.preemptible.replace(old, new)
+        self._move(*changed_parts(old, new))
 
     def _follow_usage(self, cluster: str, old: ClusterRecord | None, new: ClusterRecord | None) -> None:
         if (reservations := self._by_cluster.get(cluster)) is None:

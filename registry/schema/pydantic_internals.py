@@ -10,7 +10,7 @@ from pydantic import BaseModel, GetCoreSchemaHandler
 from pydantic_core import CoreSchema
 from pydantic_core import PydanticSerializationError as PydanticSerializationError
 
-ModelT = TypeVar("ModelT", bound=BaseModel)
+ModelT = TypeVar("ModelT")
 
 _COLLECTIONS = ("list", "tuple", "set", "frozenset", "dict")
 _INNER = ("schema", "items_schema", "values_schema", "choices", "lax_schema", "strict_schema")
@@ -50,8 +50,14 @@ class FailFastModel(BaseModel):
 
 
 def json_validator(model: type[ModelT]) -> Callable[[bytes | str], ModelT]:
-    """`model.model_validate_json` without its Python wrapper, for hot loops."""
-    return model.__pydantic_validator__.validate_json
+    """`model.model_validate_json` without its Python wrapper, for hot loops. It also takes a pydantic dataclass."""
+    return model.__pydantic_validator__.validate_json  # type: ignore[attr-defined, no-any-return]
+
+
+def encode_dataclass(instance: Any) -> bytes:
+    """A pydantic dataclass as JSON."""
+    document: bytes = instance.__pydantic_serializer__.to_json(instance)
+    return document
 
 
 def override_default(model: BaseModel, field: str, value: object) -> None:

@@ -17,6 +17,8 @@ from registry.store.tables import BLOBS, CHANGES, COUNTER, OBJECTS
 
 Address = tuple[str, str]
 """A kind's name and a key."""
+Documents = dict[Address, bytes | None]
+"""Rows of the objects table to write. None deletes one."""
 
 _COMPACTION_STEP = 20_000
 _COMPACTION_STEP_BYTES = 32 * MIB
@@ -67,15 +69,19 @@ class ChangeLog:
         self._blobs = _Documents(database, BLOBS, "data")
 
     def append(
-        self, connection: Connection, entries: Iterable[LogEntry], blobs: Mapping[Address, bytes | None], at: float
+        self,
+        connection: Connection,
+        entries: Iterable[tuple[LogEntry, Documents]],
+        blobs: Mapping[Address, bytes | None],
+        at: float,
     ) -> None:
         """The caller holds the counter's lock, and numbered the entries from its revision."""
         self._blobs.store(connection, blobs)
         remaining, head = iter(entries), None
         while batch := list(islice(remaining, _ENTRIES_AT_ONCE)):
-            self._objects.store(connection, {(entry.kind, entry.key): entry.after for entry in batch})
-            connection.execute(_APPEND, [{**entry._asdict(), "at": at} for entry in batch])
-            head = batch[-1].revision
+            self._objects.store(connection, {address: each for _, rows in batch for address, each in rows.items()})
+            connection.execute(_APPEND, [{**entry._asdict(), "at": at} for entry, _ in batch])
+            head = batch[-1][0].revision
         if head:
             connection.execute(_ADVANCE, {"new_revision": head})
             self._database.notify(connection)
@@ -148,9 +154,26 @@ def floor_to_keep(connection: Connection, most_bytes: int) -> int:
     return connection.scalar(select(func.max(entries.c.revision)).where(entries.c.bytes > most_bytes)) or 0
 
 
-def read_objects(connection: Connection, kind: str) -> Iterator[tuple[str, bytes]]:
+def read_way_back(connection: Connection, address: Address, revision: int, patch_start: bytes) -> list[bytes]:
+    """The `before` of an object's changes, latest first: from the next that is no patch, if any, back to `revision`."""
+    ours = (CHANGES.c.kind == address[0], CHANGES.c.key == address[1], CHANGES.c.revision >= revision)
+    is_whole = func.substr(CHANGES.c.before, 1, len(patch_start), type_=CHANGES.c.before.type) != patch_start
+    whole = connection.scalar(select(CHANGES.c.revision).where(*ours, is_whole).order_by(CHANGES.c.revision).limit(1))
+    query = select(CHANGES.c.before).where(*ours).order_by(CHANGES.c.revision.desc())
+    return list(connection.scalars(query if whole is None else query.where(CHANGES.c.revision <= whole)))
+
+
+def read_object(connection: Connection, address: Address) -> bytes:
+    query = select(OBJECTS.c.document).where(OBJECTS.c.kind == address[0], OBJECTS.c.key == address[1])
+    document: bytes = connection.execute(query).scalar_one()
+    return document
+
+
+def read_objects(connection: Connection, kind: str, prefix: str = "") -> Iterator[tuple[str, bytes]]:
     """Each key and its document."""
     query = select(OBJECTS.c.key, OBJECTS.c.document).where(OBJECTS.c.kind == kind)
+    if prefix:
+        query = query.where(OBJECTS.c.key.startswith(prefix, autoescape=True))
     return chain.from_iterable(connection.execute(query.execution_options(yield_per=_OBJECTS_AT_ONCE)).partitions())
 
 

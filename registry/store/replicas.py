@@ -8,6 +8,8 @@ from sqlalchemy import Connection, and_, or_, select
 from registry.store.database import Database
 from registry.store.tables import HEARTBEAT_BATCHES, REPLICAS
 
+_WITHOUT_PATCHES = select(REPLICAS.c.id).where(REPLICAS.c.log_format.is_(None)).limit(1)
+
 
 class Replica(NamedTuple):
     id: str
@@ -27,7 +29,13 @@ def check_in(database: Database, connection: Connection, replica: Replica, batch
     connection.execute(database.upsert(REPLICAS, "started_at", "flushed_at"), replica._asdict())
     if batch:
         connection.execute(HEARTBEAT_BATCHES.insert(), batch._asdict())
-    return [Replica(*row) for row in connection.execute(select(REPLICAS).order_by(REPLICAS.c.started_at, "id"))]
+    rows = select(*(REPLICAS.c[name] for name in Replica._fields)).order_by(REPLICAS.c.started_at, "id")
+    return [Replica(*row) for row in connection.execute(rows)]
+
+
+def all_read_patches(connection: Connection) -> bool:
+    """False during an upgrade, while a replica of 0.1.0 may still be following the log."""
+    return connection.scalar(_WITHOUT_PATCHES) is None
 
 
 def read_batches(connection: Connection, last_read: Mapping[str, int]) -> list[Batch]:

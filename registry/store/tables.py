@@ -77,6 +77,8 @@ class ReplicaRow(SQLModel, table=True):
     id: str = Field(primary_key=True)
     started_at: float = Field(sa_type=Double)
     flushed_at: float = Field(sa_type=Double)
+    log_format: int | None = Field(default=None, sa_column_kwargs={"default": 1})
+    """1 if it can read patches. A replica of 0.1.0 leaves it null."""
 
 
 class HeartbeatBatchRow(SQLModel, table=True):
