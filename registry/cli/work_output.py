@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from registry.cli.output import Columns, Table, age, print_fields
-from registry.cli.terminal import say
+from registry.cli.terminal import note, say
 from registry.schema.clusters import Condition
 from registry.schema.works import ClusterWorkStatus, KeptObject, Work
 
@@ -25,6 +25,12 @@ def _state(work: Work) -> str:
     if progressing.reason != "Complete":
         return progressing.reason
     return "Degraded" if degraded.status == "True" else "Stale" if work.status.summary.stale else "Complete"
+
+
+def _clusters(work: Work) -> int:
+    """During a move, the cluster that is leaving counts as well as its replacement."""
+    summary = work.status.summary
+    return max(summary.clusters, summary.updated + summary.held_back)
 
 
 def _problem(cluster: ClusterWorkStatus) -> str:
@@ -57,8 +63,8 @@ COLUMNS: Columns[Work] = {
     "NAMESPACE": lambda work: work.namespace,
     "NAME": lambda work: work.name,
     "PLACEMENT": lambda work: work.spec["placement"],
-    "APPLIED": lambda work: f"{work.status.summary.applied}/{work.status.summary.clusters}",
-    "AVAILABLE": lambda work: f"{work.status.summary.available}/{work.status.summary.clusters}",
+    "APPLIED": lambda work: f"{work.status.summary.applied}/{_clusters(work)}",
+    "AVAILABLE": lambda work: f"{work.status.summary.available}/{_clusters(work)}",
     "READY": lambda work: f"{work.status.summary.ready_replicas}/{work.status.summary.replicas}",
     "STATE": _state,
     "AGE": lambda work: age(work.created_at),
@@ -118,6 +124,14 @@ def _details(work: Work) -> Iterator[tuple[str, str, str]]:
     for kept in work.status.kept:
         for each in kept.objects:
             yield kept.cluster, _title(each), f"kept when the work left, {age(kept.since)} ago"
+
+
+def note_kept(work: Work) -> None:
+    """For a work that is being deleted, after which nothing lists them."""
+    if work.status.kept:
+        note("Earlier moves left these behind. Removing the work does not delete them:")
+    for kept in work.status.kept:
+        note(f"  {kept.cluster}: {', '.join(map(_title, kept.objects))}")
 
 
 def _title(kept: KeptObject) -> str:

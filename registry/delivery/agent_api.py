@@ -18,7 +18,7 @@ from typing import Any
 import orjson
 
 from registry.core import Core
-from registry.delivery.finished_jobs import skipped_jobs
+from registry.delivery.finished_jobs import skipped_jobs, with_failed_jobs, with_finished_jobs
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.reconciler import delete_assignment, reconcile
 from registry.delivery.records import (
@@ -155,7 +155,9 @@ class StatusReceiver:
             ):
                 reconcile(tx, indexes, work)  # The last confirmation ends the work.
             return True
-        tx.put(PROGRESS, key, _progress(outcome, assignment, skipped, indexes.progress.get(key), now))
+        old = indexes.progress.get(key)
+        new = _progress(with_failed_jobs(outcome, assignment, old), assignment, skipped, old, now)
+        tx.put(PROGRESS, key, with_finished_jobs(indexes, work, assignment, new, old))
         if outcome.applied.holds:
             tx.delete(KEPT, key)  # The work is back, and has its volumes again.
         return True

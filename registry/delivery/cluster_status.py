@@ -41,6 +41,10 @@ def _removal_note(indexes: WorkIndexes, key: str, assignment: AssignmentRecord, 
     if status := indexes.current_status(assignment_key(key, assignment.cluster), assignment):
         applied = next(each for each in orjson.loads(status.conditions) if each["type"] == "Applied")
         return str(applied["message"] or applied["reason"])
+    if assignment_key(key, assignment.cluster) not in indexes.progress:
+        return (
+            "the cluster has never reported on this work; its agent must run with `--enable work` to confirm removals"
+        )
     return "the cluster has yet to confirm the removal"
 
 

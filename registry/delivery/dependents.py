@@ -4,8 +4,10 @@ A team's objects are deleted with the team's permissions, and a custom resource 
 admin's work that provides permissions or custom kinds is removed after the works that use them, if those leave too.
 """
 
+from collections.abc import Iterator
+
 from registry.delivery.indexes import WorkIndexes
-from registry.delivery.records import AssignmentRecord, work_of
+from registry.delivery.records import AssignmentRecord, assignment_key, work_of
 from registry.delivery.shares import is_draining, is_wanted_on
 from registry.delivery.spec_facts import SpecFacts, team_permissions
 from registry.schema.selectors import matches, requirements_of
@@ -16,23 +18,42 @@ RECHECK_SECONDS = 5.0
 
 def leaving_dependent(indexes: WorkIndexes, work: str, assignment: AssignmentRecord) -> str | None:
     """The key of a work that must be gone from the assignment's cluster before this one is removed."""
+    for other in _dependents(indexes, work, assignment):
+        # Where works need each other only the older waits for the newer, so that none waits for ever.
+        if _age(indexes, work) < _age(indexes, other) or not _is_needed_by(indexes, other, work, assignment.cluster):
+            return other
+    return None
+
+
+def _dependents(indexes: WorkIndexes, work: str, assignment: AssignmentRecord) -> Iterator[str]:
+    """The works that are leaving the assignment's cluster, and use what this one provides."""
     facts = _facts(indexes, work, assignment) if assignment.privileged else None
     if not facts or not facts.provides:
-        return None
+        return
     for key in indexes.assignment_keys(assignment.cluster):
         other, theirs = work_of(key), indexes.assignments[key]
         if other == work or not _is_leaving(indexes, other, theirs):
             continue
-        their_facts = _facts(indexes, other, theirs)
-        if their_facts is None:
-            needs_it = not theirs.privileged and bool(facts.provides & team_permissions(other.partition("/")[0]))
+        if their_facts := _facts(indexes, other, theirs):
+            uses = set(their_facts.uses)
         else:
-            # Among providers only the older waits for the newer, so that no two wait for each other.
-            in_order = not their_facts.provides or _age(indexes, work) < _age(indexes, other)
-            needs_it = in_order and bool(facts.provides & their_facts.uses)
-        if needs_it:
-            return other
-    return None
+            uses = set() if theirs.privileged else team_permissions(other.partition("/")[0])
+        if facts.provides & uses:
+            yield other
+
+
+def _is_needed_by(indexes: WorkIndexes, provider: str, user: str, cluster: str) -> bool:
+    """Directly, or through other works that are leaving the cluster."""
+    seen, unvisited = {provider}, [provider]
+    while unvisited:
+        work = unvisited.pop()
+        for other in _dependents(indexes, work, indexes.assignments[assignment_key(work, cluster)]):
+            if other == user:
+                return True
+            if other not in seen:
+                seen.add(other)
+                unvisited.append(other)
+    return False
 
 
 def _facts(indexes: WorkIndexes, work: str, assignment: AssignmentRecord) -> SpecFacts | None:

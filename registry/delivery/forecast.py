@@ -42,10 +42,14 @@ def removals_after(
     if handover_stated is None:
         handover_stated = indexes.facts(work.key, indexes.works[work.key].generation).handover_stated
     all_go = replaced or handover_stated or is_scaled_to_zero(placement)
+    preempted = placement.preempted_from if placement else set()
     return [
         cluster.name
         for cluster in leaving
-        if all_go or is_draining(cluster, placement) or not indexes.has_served(assignment_key(work.key, cluster.name))
+        if all_go
+        or is_draining(cluster, placement)
+        or cluster.name in preempted
+        or not indexes.has_served(assignment_key(work.key, cluster.name))
     ]
 
 

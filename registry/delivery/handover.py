@@ -30,8 +30,14 @@ def has_taken_over(snapshot: Snapshot, name: str) -> bool:
     if not status.replicas or max(status.peak_ready_replicas, status.ready_replicas) >= (assignment.replicas or 0):
         return True
     facts = snapshot.indexes.facts(snapshot.key, assignment.generation)
-    pinned = not facts.pinning_overrides.isdisjoint(assignment.overrides)
-    return pinned or status.peak_ready_replicas >= (facts.max_replicas or math.inf)
+    return _is_pinned(snapshot, name) or status.peak_ready_replicas >= (facts.max_replicas or math.inf)
+
+
+def _is_pinned(snapshot: Snapshot, name: str) -> bool:
+    """Whether an override replaces the cluster's share with a count of its own."""
+    assignment = snapshot.live[name]
+    facts = snapshot.indexes.facts(snapshot.key, assignment.generation)
+    return not facts.pinning_overrides.isdisjoint(assignment.overrides)
 
 
 class Handover:
@@ -106,10 +112,15 @@ class Handover:
 
     @cached_property
     def _runs_elsewhere(self) -> bool:
-        return any(
-            share != 0 and (status := self._reachable_status(name)) and (status.available or status.ready_replicas)
-            for name, share in self._snapshot.shares.items()
-        )
+        return any(share != 0 and self._runs_on(name) for name, share in self._snapshot.shares.items())
+
+    def _runs_on(self, name: str) -> bool:
+        status = self._reachable_status(name)
+        if status is None:
+            return False
+        # A workload that an override holds at zero is available too.
+        idle = not status.replicas and _is_pinned(self._snapshot, name)
+        return status.ready_replicas > 0 or (status.available and not idle)
 
     @cached_property
     def starting(self) -> set[str]:

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field
 from pydantic.dataclasses import dataclass
 
 from registry.delivery.authorization import ClusterSets, Permissions, can_access_sets
+from registry.delivery.serving import runs_in_part
 from registry.fleet.view import CompactRecord, Kind, Record
 from registry.identity.callers import User
 from registry.scheduling.records import placement_key
@@ -220,10 +221,13 @@ class ProgressRecord(CompactRecord):
     unschedulable_replicas: int = 0
     unschedulable_since: float = 0
     """When that count last rose."""
+    finished_jobs: tuple[str, ...] = ()
+    """The digests of the Jobs that have finished on the cluster."""
 
     @property
     def has_served(self) -> bool:
-        return self.served_earlier or self.was_available or self.ready_replicas > 0
+        served = self.served_earlier or self.was_available or self.ready_replicas > 0
+        return served or runs_in_part(self.manifest_conditions)
 
 
 class KeptRecord(Record):

@@ -11,6 +11,8 @@ from registry.schema.clusters import Condition
 from registry.schema.work_protocol import Finding, no, yes
 from registry.schema.works import WorkSummary
 
+_WAY_OUT = "it goes on if they recover, or starts again with any change of spec, such as a higher rollout.maxFailures"
+
 
 def to_conditions(findings: Mapping[str, Finding], earlier: Iterable[Condition], now: float) -> list[Condition]:
     """Make conditions of findings, keeping `lastTransitionTime` wherever the status has not changed."""
@@ -65,11 +67,12 @@ def _wanted_replicas(indexes: WorkIndexes, work: WorkRecord, counts: StatusCount
 
 
 def _findings(explain: Explainer, work: WorkRecord, summary: WorkSummary, counts: StatusCounts) -> dict[str, Finding]:
-    def on(count: int, what: str) -> str:
-        return f"{what} on {count} of {summary.clusters} clusters"
-
     # During a handover a cluster that is on its way out still counts, and must not stand in for a new one.
-    everywhere = max(summary.clusters, summary.updated)
+    everywhere = max(summary.clusters, summary.updated + summary.held_back)
+
+    def on(count: int, what: str) -> str:
+        return f"{what} on {count} of {everywhere} clusters"
+
     if refused := counts["refused", work.generation]:
         applied = no("AppliedWorkFailed", on(refused, "failed"))
     elif summary.applied < everywhere:
@@ -103,7 +106,7 @@ def _findings(explain: Explainer, work: WorkRecord, summary: WorkSummary, counts
 def _progressing(explain: Explainer, work: WorkRecord, summary: WorkSummary, finished: bool) -> Finding:
     if work.failed > work.rollout.max_failures:
         updated = f"{summary.available} of {summary.clusters} updated and available"
-        return no("RolloutHalted", "; ".join(filter(None, (explain.failures(), updated, explain.holds()))))
+        return no("RolloutHalted", "; ".join(filter(None, (explain.failures(), updated, explain.holds(), _WAY_OUT))))
     if work.is_limited:
         return no("TooManyAssignments", explain.holds())
     if work.waiting:

@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.console.browser import names, row, state_in, tile, token_of
-from tests.delivery.harness import Desk, Worker, finding
+from tests.delivery.harness import Desk, Stage, Worker, finding
 from tests.delivery.manifests import deployment
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -51,3 +51,21 @@ def test_works_show_how_each_cluster_fares(api, tab):
         f"Deployment/web: {MARKUP} Deployment/web: surge = 0"
     )
     expect(tile(page, "Degraded")).to_have_text("1")
+
+
+def test_a_work_is_not_green_while_its_status_is_old_or_its_rollout_has_halted(api, tab):
+    stage = Stage(api)
+    stage.desk.place(clusters=list("abc"), tolerations=[{"operator": "Exists"}])
+    stage.release(1)
+    stage.answer("abc")
+    stage.pass_time(45, alive="ab")
+    page = tab.sign_in("/works")
+    expect(row(page, "Works", "shop/web")).to_contain_text("Stale2 of 3")
+
+    stage.release(2, maxClusters=1, timeoutSeconds=5)
+    stage.pass_time(6, alive="ab")
+    expect(row(page, "Works", "shop/web")).to_contain_text("Halted")
+    page.get_by_role("link", name="shop/web").click()
+    for cluster, badge in (("a", "Failed"), ("b", "Held back"), ("c", "Stale")):
+        expect(row(page, "Status by cluster", cluster).locator("td").first).to_have_text(badge)
+    expect(row(page, "Status by cluster", "c")).to_contain_text("last heard at")

@@ -84,6 +84,42 @@ def test_a_mistake_never_removes_the_last_running_copy(stage, mistake):
     stage.desk.until_reason("Progressing", "Complete")
 
 
+def reported(kind, name, group="apps", *, available):
+    findings = {"applied": finding(True), "available": finding(available), "degraded": finding(False)}
+    return findings | {"group": group, "kind": kind, "namespace": "shop", "name": name}
+
+
+@pytest.mark.parametrize(
+    ("other", "fate"),
+    [
+        (reported("StatefulSet", "db", available=True), "1"),
+        (reported("Cluster", "db", "postgresql.cnpg.io", available=True), "1"),
+        (reported("DaemonSet", "logs", available=False), "1"),
+        (reported("StatefulSet", "db", available=False), "x"),
+        (reported("Ingress", "web", "networking.k8s.io", available=True), "x"),
+        (reported("ConfigMap", "web", "", available=True), "x"),
+    ],
+    ids=lambda value: value["kind"] if isinstance(value, dict) else value,
+)
+def test_a_copy_of_which_only_a_part_ever_ran_is_a_running_copy(stage, other, fate):
+    stage.desk.place(clusters=["a"])
+    stage.desk.put(deployment("web"), config_map("other"))
+    stage.answer("a", available=False, replicas=1, objects=[reported("Deployment", "web", available=False), other])
+    stage.desk.place(**MISTAKES[1])
+    assert stage.given(lambda _: 1)[0] == fate
+
+
+def test_a_standby_that_an_override_holds_at_zero_is_no_running_copy(stage):
+    stage.desk.place(clusters=["a", "b"])
+    stage.desk.put(
+        deployment("web", replicas=2), overrides=[{"clusters": ["b"], "patch": replace("/spec/replicas", 0)}]
+    )
+    stage.answer("a", replicas=2, readyReplicas=2)
+    stage.answer("b")
+    stage.desk.place(clusters=["b"])
+    assert stage.shares() == "20-"
+
+
 def test_a_stated_time_limit_may_remove_the_last_copy_even_if_it_is_the_default(stage):
     stage.desk.place(clusters=["a"])
     stage.release(1, handoverSeconds=300)
@@ -204,6 +240,40 @@ def test_a_finished_job_is_not_run_again_by_a_move(stage, complete):
     assert names("a") == ["new", "done"], "a cluster that is added takes over from none"
     stage.desk.put(job("done", image="busybox:2"))
     assert names("c") == ["done"]
+
+
+def test_a_finished_job_is_remembered_through_a_spec_that_its_cluster_never_saw(stage):
+    stage.desk.place(clusters=["a"])
+    stage.desk.put(config_map("web", v="1"), job("done"))
+    stage.answer(
+        "a", objects=[reported("ConfigMap", "web", "", available=True), finished("done", {"reason": "Complete"})]
+    )
+    stage.desk.put(config_map("web", v="2"), job("done"))
+    stage.desk.place(clusters=["b"])
+    stage.settle()
+    assert [each["manifest"]["kind"] for each in stage.workers["b"].order()["objects"]] == ["ConfigMap"]
+
+
+@pytest.mark.parametrize("reason", ["Complete", "Available"], ids=["agent", "0.1.0"])
+def test_a_failed_job_stays_failed_when_a_restarted_agent_finds_it_cleaned_up(stage, reason):
+    stage.desk.place(clusters=["a"])
+    stage.desk.put(job("once", ttlSecondsAfterFinished=0))
+    failed = finished("once", finding(False) | {"message": "it failed"}) | {"degraded": finding("BackoffLimitExceeded")}
+    stage.answer("a", available=False, degraded=True, objects=[failed])
+    gone = finished("once", {"reason": reason, "message": "it finished and was cleaned up"})
+    for _ in range(2):
+        stage.answer("a", objects=[gone])
+        row = stage.desk.status()["clusters"][0]
+        assert (row["state"], condition(row, "Available")["status"]) == ("Failed", "False")
+        assert condition(row, "Degraded")["message"] == "Job once: BackoffLimitExceeded"
+    stage.desk.place(clusters=["b"])
+    stage.settle()
+    assert len(stage.workers["b"].order()["objects"]) == 1
+
+    stage.answer("b", available=False, degraded=True, objects=[failed])
+    stage.desk.put(job("once", "busybox:2", ttlSecondsAfterFinished=0))
+    stage.answer("b", objects=[gone])
+    assert stage.states()["b"] == "Updated", "a new spec runs it again"
 
 
 def test_an_upgrade_evicts_nothing_that_an_earlier_drain_left(stage, monkeypatch):

@@ -24,7 +24,9 @@ def test_a_deleted_work_names_what_holds_it_until_it_is_gone(stage, cli):
     stage.release(1)
     stage.answer("ab")
     stage.pass_time(45, alive="ac")
-    assert cli("works", "remove", "web", "-n", "shop").out == "work shop/web is being removed from 2 of its clusters\n"
+    printed = cli("works", "remove", "web", "-n", "shop")
+    assert printed.out == "work shop/web removed\n", "what scripts have always got"
+    assert "still being removed from 2 of its clusters" in printed.err
     held = {"status": "False", "reason": "Removing", "message": "Widget w has the finalizer example.com/slow"}
     checked(a.send(outcome(a.order()) | {"applied": held}))
     stage.api.restart()
@@ -39,6 +41,26 @@ def test_a_deleted_work_names_what_holds_it_until_it_is_gone(stage, cli):
     assert "removed" in cli("works", "remove", "web", "-n", "shop", "--orphan", "--wait").out
     assert desk.http.get(f"{desk.root}/works/web").status_code == 404
     assert stage.workers["b"].order()["action"] == "Orphan"
+
+
+def test_a_deletion_says_what_earlier_moves_left_behind(stage, cli):
+    stage.desk.place(clusters=["a", "b"])
+    stage.release(1)
+    stage.answer("ab")
+    stage.desk.place(clusters=["b"])
+    stage.settle()
+    stage.answer("a", kept=[{"kind": "PersistentVolumeClaim", "namespace": "shop", "name": "data\x1b[2J"}])
+    for flags in (["--dry-run"], []):
+        printed = cli("works", "remove", "web", "-n", "shop", *flags).err
+        assert "a: PersistentVolumeClaim shop/data\\x1b[2J" in printed
+
+
+def test_a_removal_that_an_agent_ignores_says_what_to_check(stage):
+    stage.desk.place(clusters=["a", "b"])
+    stage.release(1)
+    stage.answer("a")
+    stage.desk.delete()
+    assert ["--enable work" in each["message"] for each in stage.desk.status()["clusters"]] == [False, True]
 
 
 def test_it_goes_with_the_last_confirmation_or_cluster_and_at_once_if_no_agent_has_it(stage):
@@ -126,3 +148,25 @@ def test_two_works_that_need_each_other_do_not_wait_for_each_other(stage):
         stage.desk.put(definition(name.title()), named("example.com/v1", "Other", name), name=name)
     stage.desk.place(clusters=["b"])
     assert actions(stage, "one", "two") == ["Apply", "Remove"]
+
+
+def test_an_operator_outlasts_an_older_work_that_uses_its_kind(stage):
+    stage.desk.place(clusters=["a", "b"])
+    stage.desk.put(named("v1", "ServiceAccount", "app"), named("example.com/v1", "Widget", "w"), name="app")
+    stage.desk.put(definition("Widget"), name="operator")
+    stage.desk.place(clusters=["b"])
+    assert actions(stage, "app", "operator") == ["Remove", "Apply"]
+
+
+def test_works_that_need_each_other_in_a_ring_all_leave(stage):
+    stage.desk.place(clusters=["a", "b"])
+    for name, needed in ("xy", "yz", "zx"):
+        provided = definition(name.upper())
+        provided["spec"]["group"] = f"{name}.example.com"
+        stage.desk.put(provided, named(f"{needed}.example.com/v1", needed.upper(), name), name=name)
+    stage.desk.place(clusters=["b"])
+    for _ in range(3):
+        for name, action in zip("xyz", actions(stage, *"xyz"), strict=True):
+            if action == "Remove":
+                stage.answer("a", name=name)
+    assert actions(stage, *"xyz") == [None] * 3

@@ -46,13 +46,38 @@ def test_a_halted_rollout_names_who_failed_and_who_is_held_back(stage, cli):
     stage.pass_time(11)
     status = stage.desk.until_reason("Progressing", "RolloutHalted")
     message = "failed: a was not available in time; 0 of 3 updated and available; held back: b, c"
-    assert condition(status, "Progressing")["message"] == message
+    way_out = (
+        "it goes on if they recover, or starts again with any change of spec, such as a higher rollout.maxFailures"
+    )
+    assert condition(status, "Progressing")["message"] == f"{message}; {way_out}"
     assert condition(status, "Available")["message"].endswith("0 of 3 clusters, and an earlier one on 2")
     assert (status["summary"]["failed"], status["summary"]["heldBack"]) == (1, 2)
     assert stage.states() == {"a": "Failed", "b": "HeldBack", "c": "HeldBack"}
     stage.workers["a"].answer(available=False, degraded="Deployment web: CrashLoopBackOff, exit code 3")
     stage.settle()
     assert "a: Deployment web: CrashLoopBackOff, exit code 3" in cli.error("works", "wait", "web", "-n", "shop")
+
+
+def test_a_cluster_that_is_leaving_does_not_pass_for_its_replacement(stage, cli):
+    stage.desk.place(clusters=["a"])
+    stage.release(1)
+    stage.answer("a")
+    stage.desk.place(clusters=["b"])
+    stage.settle()
+    assert condition(stage.desk.status(), "Available")["message"] == "available on 1 of 2 clusters"
+    assert cli("works", "list").rows[1][3:5] == ["1/2", "1/2"]
+
+
+def test_a_work_is_not_applied_while_a_chosen_cluster_waits_to_be_given_it(stage):
+    stage.desk.place(clusters=["b"])
+    stage.release(0)
+    stage.desk.delete()
+    stage.desk.place(clusters=["a"])
+    stage.release(1)
+    stage.answer("a")
+    stage.desk.place(clusters=["b"])
+    assert stage.versions() == "1x-"
+    assert condition(stage.desk.status(), "Applied")["status"] == "False"
 
 
 def test_a_cluster_that_cannot_say_how_many_replicas_it_wants_still_counts(stage):

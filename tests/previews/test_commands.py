@@ -121,7 +121,7 @@ def test_a_person_is_asked_first_and_a_script_is_not(fleet, cli, spec, requests)
     for command, typed, asked, sent in [
         (["clusters", "label", "a", "x=y"], "n\n", False, ["GET", "PATCH dry", "PATCH"]),
         (TYPO, "y\n", True, ["GET", "PATCH dry", "PATCH"]),
-        (["works", "remove", "web", "--yes"], "n\n", False, ["DELETE", "GET"]),
+        (["works", "remove", "web", "--yes"], "n\n", False, ["GET", "DELETE", "GET"]),
     ]:
         requests.clear()
         with terminal(typed) as shown:

@@ -6,6 +6,7 @@ from registry.identity.callers import User
 from registry.previews import answers, simulator
 from registry.previews.simulation import Simulation
 from registry.scheduling.reconciler import PlacementReconciler
+from tests.delivery.harness import Worker
 from tests.previews.conftest import CLAIM
 
 WORK = "/v1/namespaces/shop/works/web"
@@ -150,3 +151,15 @@ def test_a_body_that_says_nothing_never_selects_every_cluster(fleet, content_typ
     assert fleet.http.put(fleet.path("web"), content="{}", headers=headers).json()["status"]["satisfied"]
     # Where the defaults are narrow, the body may still be left out.
     assert fleet.http.post(fleet.path("web") + ":rebalance", headers=headers).status_code == 200
+
+
+def test_a_preemption_that_takes_the_last_running_copy_is_shown_as_a_removal(fleet):
+    a = Worker(fleet.api.join("a", {"resources": {"available": {"cpu": "4"}}}))
+    fleet.put(replicas=4, requests={"cpu": "1"}, preemptible=True)
+    fleet.work()
+    a.answer()
+    urgent = {"replicas": 4, "requests": {"cpu": "1"}, "priority": 1}
+    removals = fleet.preview("PUT", fleet.path("urgent"), urgent)["removals"]
+    fleet.put("urgent", **urgent)
+    fleet.settle()
+    assert (a.order()["action"], removals) == ("Remove", [{"namespace": "shop", "work": "web", "cluster": "a"}])

@@ -1,5 +1,6 @@
 """`works`: the status of manifests on their clusters. `apply` creates works."""
 
+import sys
 from contextlib import suppress
 from enum import StrEnum
 from typing import Annotated
@@ -12,9 +13,9 @@ from registry.cli.listing import Watch, follow, show_all
 from registry.cli.options import AllNamespaces, DryRun, Name, Namespace, NamespaceFilter, Timeout, Yes
 from registry.cli.output import Format, Output, show
 from registry.cli.previews import Review
-from registry.cli.terminal import progress, say
+from registry.cli.terminal import note, progress, say
 from registry.cli.waiting import poll
-from registry.cli.work_output import COLUMNS, causes, condition, print_work
+from registry.cli.work_output import COLUMNS, causes, condition, note_kept, print_work
 from registry.client import works
 from registry.client.clients import Client
 from registry.client.errors import RegistryError
@@ -91,14 +92,23 @@ def remove(
 ) -> None:
     """Remove a work, and its objects from the clusters."""
     call = works.delete_work(namespace, name, orphan=orphan)
+    if found := find(client, works.get_work(namespace, name)):
+        note_kept(found.value)
     Review(client, dry_run, yes or orphan, output, deletes_volumes=True).write(call)
     client.send(call)
     if wait:
         _wait_until_gone(client, namespace, name, timeout)
-    elif not orphan and (found := find(client, works.get_work(namespace, name, clusters=False))):
-        say(f"work {namespace}/{name} is being removed from {found.value.status.summary.removing} of its clusters")
-        return
+    elif not orphan and (removing := _clusters_removing(client, namespace, name)):
+        note(f"work {namespace}/{name} is still being removed from {removing} of its clusters; --wait waits for that")
+        if sys.stdout.isatty():
+            return  # Scripts rely on the line below.
     say(f"work {namespace}/{name} removed{'; its objects stay' if orphan else ''}")
+
+
+def _clusters_removing(client: Client, namespace: str, name: str) -> int:
+    with suppress(RegistryError):  # The deletion succeeded, whatever becomes of this request.
+        return client.send(works.get_work(namespace, name, clusters=False)).status.summary.removing
+    return 0
 
 
 def wait_for(client: Client, namespace: str, name: str, goal: Goal, seconds: int | None) -> Work:

@@ -29,6 +29,9 @@ function stateBadge({ conditions, removing, state, staleSince, summary }) {
   return holds(conditions, "Applied") ? badge("info", "Applied") : badge("plain", "Waiting");
 }
 
+/** During a move, the cluster that is leaving counts as well as its replacement. */
+const clustersOf = ({ clusters, updated, heldBack }) => Math.max(clusters, updated + heldBack);
+
 const readyReplicas = ({ readyReplicas: ready, replicas }) => (replicas ? progress(ready, replicas) : dash());
 
 export function worksPage(context) {
@@ -39,7 +42,7 @@ export function worksPage(context) {
     slim: ({ namespace, name, spec, status }) => ({ namespace, name, placement: spec.placement, status }),
     columns: [
       { title: "Status", cell: (work) => stateBadge(work.status), sortBy: (work) => -work.status.summary.degraded },
-      { title: "Clusters available", cell: ({ status: { summary } }) => progress(summary.available, summary.clusters) },
+      { title: "Clusters available", cell: ({ status: { summary } }) => progress(summary.available, clustersOf(summary)) },
       { title: "Replicas ready", cell: (work) => readyReplicas(work.status.summary) },
       { title: "Placement", cell: (work) => placementLink(work.namespace, work.placement) },
     ],
@@ -89,7 +92,7 @@ export function workPage(context) {
 }
 
 function summaryTiles(summary) {
-  const detail = `of ${counted(summary.clusters, "cluster")}`;
+  const detail = `of ${counted(clustersOf(summary), "cluster")}`;
   return tiles([
     { title: "Updated", value: number(summary.updated), detail },
     { title: "Applied", value: number(summary.applied), detail },
