@@ -8,6 +8,7 @@ The preemptor reserves the room in the same transaction, so nobody else can take
 Each victim is reconciled there too. To delivery that is a move like any other, with a handover.
 """
 
+import time
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cache
@@ -24,6 +25,8 @@ from registry.scheduling.reservations import FleetState, WhatIf
 
 MAX_EVICTED_SHARES = 128
 """Each costs a few trials, during which no other write is decided."""
+MAX_SEARCH_SECONDS = 0.5
+"""Of CPU time. After that no more replicas are given back, since a trial on thousands of clusters is slow."""
 
 
 class _Share(NamedTuple):
@@ -123,7 +126,7 @@ class _Search:
 
     def run(self) -> bool:
         """Leave the evictions at the least that does the most good. False if none does any."""
-        taken = 0
+        taken, deadline = 0, time.thread_time() + MAX_SEARCH_SECONDS
         best = without_evicting = self._progress(self._record)
         while taken < len(self._shares) and not best[0]:
             for share in self._shares[taken : 2 * taken + 1]:
@@ -133,6 +136,8 @@ class _Search:
         if best <= without_evicting:
             return False
         for share in reversed(self._shares[:taken]):
+            if time.thread_time() > deadline:
+                break
             self._reprieve(share, best)
         return True
 

@@ -6,6 +6,7 @@ an upper bound on PyYAML for that reason.
 
 import codecs
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Hashable
@@ -42,10 +43,10 @@ def load_json(data: bytes) -> Any:
     return document
 
 
-def load_yaml_documents(data: bytes) -> list[Any]:
+def load_yaml_documents(data: bytes, most_nodes: float = math.inf) -> list[Any]:
     """Every document of a YAML (or JSON) stream, less the empty ones."""
     try:
-        _check_yaml_size(data)
+        _check_yaml_size(data, most_nodes)
         return [document for document in yaml.load_all(data, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
         raise Invalid(f"not valid YAML: {_describe_yaml_error(error)}", code="Malformed") from None
@@ -53,8 +54,8 @@ def load_yaml_documents(data: bytes) -> list[Any]:
         raise Invalid(f"not valid YAML: {' '.join(str(error).split())}", code="Malformed") from None
 
 
-def load_yaml(data: bytes) -> Any:
-    documents = load_yaml_documents(data)
+def load_yaml(data: bytes, most_nodes: float = math.inf) -> Any:
+    documents = load_yaml_documents(data, most_nodes)
     if len(documents) != 1:
         raise Invalid(f"expected one YAML document, found {len(documents)}", code="Malformed")
     return documents[0]
@@ -116,11 +117,11 @@ def _check_json_depth(document: Any) -> None:
         raise Invalid(_TOO_DEEP, code="Malformed")
 
 
-def _check_yaml_size(data: bytes) -> None:
+def _check_yaml_size(data: bytes, most_nodes: float) -> None:
     """Measure from the event stream, before anything recurses or an alias is expanded."""
     anchored: dict[str | None, tuple[int, int]] = {}  # Nodes and height under each anchor.
     open_collections: list[list[Any]] = [[None, 0, 0]]  # Anchor, nodes and height so far.
-    aliased_nodes = 0
+    aliased_nodes = written_nodes = 0
     for event in yaml.parse(data, yaml.CSafeLoader):
         nodes = height = 0
         if isinstance(event, yaml.CollectionStartEvent):
@@ -140,6 +141,9 @@ def _check_yaml_size(data: bytes) -> None:
                 raise ValueError(f"alias {quote(event.anchor or '')} is undefined or refers to itself")
             nodes, height = anchored[event.anchor]
             aliased_nodes += nodes
+        written_nodes += isinstance(event, yaml.NodeEvent)
+        if written_nodes > most_nodes:
+            raise ValueError(f"the document has more than {most_nodes} nodes; send it as JSON")
         parent = open_collections[-1]
         parent[1:] = parent[1] + nodes, max(parent[2], height)
         if len(open_collections) - 1 + height > MAX_NESTING:

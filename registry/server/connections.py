@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable
 
 MAX_ANONYMOUS_PER_ADDRESS = 1024
-MAX_KEPT_PER_CALLER = 1024
 
 
 class Connections:
@@ -32,15 +31,12 @@ class Connections:
             self.closed(oldest)
             oldest.abort()
 
-    def authenticated(self, connection: asyncio.Transport, actor: str) -> bool:
-        """Returns whether the connection may be kept open after this request."""
-        if self._caller_of.get(connection) != actor:
-            self.closed(connection)
-            if self._by_caller[actor] >= MAX_KEPT_PER_CALLER:
-                return False
-            self._caller_of[connection] = actor
-            self._by_caller[actor] += 1
-        return True
+    def authenticated(self, connection: asyncio.Transport, actor: str) -> int:
+        """Returns how many the caller has with this one."""
+        self.closed(connection)
+        self._caller_of[connection] = actor
+        self._by_caller[actor] += 1
+        return self._by_caller[actor]
 
     def closed(self, connection: asyncio.Transport) -> None:
         if (address := self._address_of.pop(connection, None)) is not None:

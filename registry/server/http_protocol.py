@@ -22,16 +22,18 @@ from uvicorn.supervisors import Multiprocess
 from registry.fleet.rate_limits import ByteBudget
 from registry.schema.limits import KIB
 from registry.server.connections import Connections
-from registry.server.paced_transport import PacedTransport
+from registry.server.paced_transport import LARGE_PIECE_BYTES, PIECE_BYTES, PacedTransport
 from registry.web.guard import ON_AUTHENTICATED
 from registry.web.responses import PROBLEM_JSON, problem_of
 
 MAX_HEAD_BYTES = 64 * KIB
 MAX_PIPELINED = 64
+MAX_KEPT_PER_CALLER = 1024
 STALL_SECONDS = 30
 """The read and write timeout. A request that gains `MIN_PROGRESS_BYTES` of body in this time gets as long again."""
 MIN_PROGRESS_BYTES = 256 * KIB
 
+_FEW_CONNECTIONS = 32
 _LINGER_SECONDS = 1
 _HEAD_TOO_LARGE = 431, "HeadTooLarge", f"the URL and headers may have at most {MAX_HEAD_BYTES} bytes"
 
@@ -41,6 +43,7 @@ class LimitedHttpProtocol(HttpToolsProtocol):
     _unparsed = 0
     """Bytes read since the last piece of a body or end of a request: headers, or the framing of chunks."""
     _progress = 0
+    _actor = ""
     _read_timer: asyncio.TimerHandle | None = None
     _write_timer: asyncio.TimerHandle | None = None
     _deferred: tuple[RequestResponseCycle, ASGI3Application] | None = None
@@ -66,14 +69,17 @@ class LimitedHttpProtocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def _on_authenticated(self, actor: str, budget: ByteBudget) -> None:
-        if self in self.connections:
+        if actor != self._actor and self in self.connections:
+            self._actor = actor
             self._paced.charge_to(actor, budget)
-            if not self._counted.authenticated(self._socket, actor):
+            count = self._counted.authenticated(self._socket, actor)
+            self._paced.piece_bytes = LARGE_PIECE_BYTES if count <= _FEW_CONNECTIONS else PIECE_BYTES
+            if count > MAX_KEPT_PER_CALLER:
                 self.cycle.keep_alive = False
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: ASGI3Application) -> None:
-        if self.flow.write_paused:
-            self._deferred = cycle, app
+        if self._paced.is_behind:
+            self._deferred, self._paced.awaited = (cycle, app), True
         else:
             super()._start_asgi_task(cycle, app)
 
@@ -129,7 +135,7 @@ class LimitedHttpProtocol(HttpToolsProtocol):
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._paced.paused = True
+        self._paced.paused = self._paced.awaited = True
         self._start_write_timer()
 
     def resume_writing(self) -> None:

@@ -7,7 +7,9 @@ from collections.abc import Callable
 from registry.fleet.rate_limits import ByteBudget
 from registry.schema.limits import KIB
 
-PIECE_BYTES = 128 * KIB
+PIECE_BYTES = 64 * KIB
+LARGE_PIECE_BYTES = 512 * KIB
+"""Most pages go in one, which is a fifth faster. But the connection then keeps TLS buffers of that size."""
 _HIGH_WATER_BYTES = 64 * KIB
 
 
@@ -25,29 +27,37 @@ class PacedTransport:
         self._transport = transport
         self._loop = loop
         self._on_drained: Callable[[], None] | None = on_drained
-        self._small: list[bytes] = []
         self._backlog: deque[bytes] = deque()
+        self._size = 0
+        """Of the backlog. A body counts in full until its last piece has gone, since all of it stays in memory."""
         self._sent_of_first = 0
         self._account: tuple[str, ByteBudget] | None = None
         self._charged = 0
         self._closing = False
+        self.piece_bytes = PIECE_BYTES
         self.paused = False
+        self.awaited = False
+        """Set it to have `on_drained` called, once all is written and the connection can take more."""
+
+    @property
+    def is_behind(self) -> bool:
+        return self.paused or self.awaited or bool(self._backlog)
 
     def charge_to(self, actor: str, budget: ByteBudget) -> None:
-        if not self._charged:
-            self._account = actor, budget
+        if self._account and self._charged:
+            budget.add(self._account[0], -self._charged)
+        self._account, self._charged = (actor, budget), 0
 
     def is_closing(self) -> bool:
         return self._closing or self._transport.is_closing()
 
     def write(self, data: bytes) -> None:
-        if len(data) > _HIGH_WATER_BYTES or self._backlog:
-            self._backlog.append(data)
-            self._feed()
-        else:
-            if not self._small:
-                self._loop.call_soon(self._flush_small)
-            self._small.append(data)
+        if not self._backlog:
+            self._loop.call_soon(self._feed)
+        self._backlog.append(data)
+        self._size += len(data)
+        if self._size > _HIGH_WATER_BYTES:
+            self._settle()
 
     def close(self) -> None:
         self._closing = True
@@ -55,40 +65,44 @@ class PacedTransport:
 
     def resume(self) -> None:
         self.paused = False
-        self._loop.call_soon(self._feed_after_pause)  # The transport is in the middle of a write of its own.
+        self._loop.call_soon(self._feed)  # The transport is in the middle of a write of its own.
 
     def discard(self) -> None:
         self._backlog.clear()
+        self._size = 0
         self._on_drained = None
         self._settle()
 
-    def _feed_after_pause(self) -> None:
-        self._feed()
-        if not self.paused and self._on_drained:
-            self._on_drained()
-
-    def _flush_small(self) -> None:
-        pending, self._small = self._small, []
-        if pending and not self._transport.is_closing():
-            self._transport.write(b"".join(pending))
-
     def _feed(self) -> None:
-        self._flush_small()
         while self._backlog and not self.paused and not self._transport.is_closing():
-            first, start = self._backlog[0], self._sent_of_first
-            self._sent_of_first += PIECE_BYTES
-            if self._sent_of_first >= len(first):
-                self._backlog.popleft()
-                self._sent_of_first = 0
-            self._transport.write(first[start : start + PIECE_BYTES])  # A view would keep all of it in memory.
-        self._settle()
+            self._transport.write(self._next_piece())
+        if self._charged:
+            self._settle()
         if self._closing and not self._backlog and not self._transport.is_closing():
             self._transport.close()
+        if self.awaited and not self.paused and self._on_drained:
+            self.awaited = False
+            self._on_drained()
+
+    def _next_piece(self) -> bytes:
+        """A copy, since a view that waits in the transport would keep the whole body in memory."""
+        if self._size <= self.piece_bytes and not self._sent_of_first:
+            piece, self._size = b"".join(self._backlog), 0
+            self._backlog.clear()
+            return piece
+        parts, room = [], self.piece_bytes
+        while self._backlog and room:
+            first = self._backlog[0]
+            parts.append(part := memoryview(first)[self._sent_of_first : self._sent_of_first + room])
+            room -= len(part)
+            self._sent_of_first += len(part)
+            if self._sent_of_first == len(first):
+                self._size -= len(self._backlog.popleft())
+                self._sent_of_first = 0
+        return b"".join(parts)
 
     def _settle(self) -> None:
-        """A body counts in full until its last piece has gone, since all of it stays in memory."""
-        held = sum(map(len, self._backlog))
-        if self._account and held != self._charged:
+        if self._account and self._size != self._charged:
             actor, budget = self._account
-            budget.add(actor, held - self._charged)
-            self._charged = held
+            budget.add(actor, self._size - self._charged)
+            self._charged = self._size

@@ -9,8 +9,7 @@ from registry.web.context import RequestContext
 
 class CallerFlow(Flow):
     def __init__(self, actor: str, urgent: bool, context: RequestContext) -> None:
-        super().__init__(actor, urgent)
-        self._context = context
+        self.name, self.urgent, self._context = actor, urgent, context
 
     def admit(self) -> None:
         # A revocation overtakes the writes that its credential has waiting, and must stop them.

@@ -24,7 +24,7 @@ from pydantic import BaseModel
 
 from registry.fleet.rate_limits import RequestBudgets
 from registry.fleet.write_queue import Flow, current_flow
-from registry.identity.callers import Access, Agent, Caller
+from registry.identity.callers import Access, Agent, Caller, User
 from registry.schema.base import describe_errors
 from registry.schema.errors import Forbidden, Invalid, Refusal, Unauthenticated, Unavailable
 from registry.schema.limits import KIB, MAX_BODY_BYTES
@@ -102,7 +102,7 @@ class GuardedRoute(APIRoute):
         except Refusal as refusal:
             context.registry.metrics.refusals.labels(refusal.code).inc()
             return self.refuse(refusal)
-        if not self.is_read and not isinstance(context.caller, Agent | None):
+        if not self.is_read and isinstance(context.caller, User):
             response.headers.append("x-revision", str(context.core.fleet.revision))
         return response
 
@@ -114,7 +114,8 @@ class GuardedRoute(APIRoute):
         if not self.is_read:
             current_flow.set(CallerFlow(actor, self.urgent, context) if caller else Flow(actor))
         try:
-            query = await self._query(context)
+            has_query = self.strict_query and (self.query_model or context.request.scope["query_string"])
+            query = await self._query(context) if has_query else None
             body = await self._body(context, actor) if self.body_model else None
             response = await call(context, query, body)
             if not _is_large(response) or not caller or budgets.replies.has_room(actor, times=1 if self.is_read else 2):
@@ -164,10 +165,7 @@ class GuardedRoute(APIRoute):
             budgets.team_writes.spend(caller.actor, "writes with this token", requests)
 
     async def _query(self, context: RequestContext) -> BaseModel | None:
-        query_string = context.request.scope["query_string"]
-        if not self.strict_query or not (query_string or self.query_model):
-            return None
-        query = parse_query(self.query_model, query_string)
+        query = parse_query(self.query_model, context.request.scope["query_string"])
         if query.min_revision:
             await context.core.fleet.reach(query.min_revision)
         context.request.scope["query_string"] = query.remainder

@@ -14,6 +14,7 @@ from registry.schema.pages import within_page
 from registry.web.context import RequestContext
 from registry.web.responses import Paging, page_of_encoded
 
+_PAGE_SECONDS = 0.25
 _SLICE_SECONDS = 0.01
 _SLICE_BYTES = 256 * KIB
 _QUEUE_FULL_SECONDS = 0.25
@@ -22,10 +23,11 @@ _QUEUE_FULL_SECONDS = 0.25
 async def fair_page(
     context: RequestContext, paging: Paging, documents: Callable[[], Iterator[tuple[str, bytes]]]
 ) -> Response:
-    """One page, limited in items and bytes. `documents` yields (key, JSON) pairs, starting after `continue`."""
+    """One page, limited in items, bytes and time. `documents` yields (key, JSON) pairs, starting after `continue`."""
 
     def read() -> Response:
-        items, continue_ = within_page(documents(), paging.limit)
+        deadline = time.thread_time() + _PAGE_SECONDS
+        items, continue_ = within_page(documents(), paging.limit, lambda: time.thread_time() > deadline)
         return page_of_encoded(items, context.core.fleet.revision, continue_)
 
     return await context.core.fair_queue.run(context.user.actor, read)

@@ -12,7 +12,7 @@ from starlette.types import Receive
 from registry.schema.base import describe_invalid, quote
 from registry.schema.documents import SMALL_BYTES, check_breadth, load_json, load_yaml
 from registry.schema.errors import Invalid, TooLarge
-from registry.schema.limits import MAX_YAML_BODY_BYTES
+from registry.schema.limits import MAX_JSON_VALUES, MAX_YAML_BODY_BYTES, MAX_YAML_NODES
 from registry.schema.placement import PlacementRules
 from registry.schema.previews import DRY_RUN
 from registry.web.context import RequestContext
@@ -107,12 +107,26 @@ async def parse_body(model: type[ModelT], body: bytes, content_type: str) -> Mod
         raise Invalid("the body is empty; to select every cluster, send {}", code="Malformed")
 
     def parse() -> ModelT:
-        document = (load_yaml if is_yaml else load_json)(body) if body else {}
+        # A value of three bytes takes thirty times that once parsed, and hundreds of times as YAML.
+        if len(body) > MAX_JSON_VALUES and sum(map(body.count, (b",", b"{", b"["))) > MAX_JSON_VALUES:
+            raise Invalid(f"the body has more than {MAX_JSON_VALUES} commas and opening brackets; send it in parts")
+        document = (load_yaml(body, MAX_YAML_NODES) if is_yaml else load_json(body)) if body else {}
         if not isinstance(document, dict):
             raise Invalid("the body must be an object")
         if is_large:
             check_breadth(document)
         return validate(model, document)
 
-    # On a thread, so that heartbeats are answered meanwhile.
-    return await asyncio.to_thread(parse) if is_yaml or is_large else parse()
+    def parse_or_refusal() -> ModelT | Invalid:
+        try:
+            return parse()
+        except Invalid as refusal:
+            # Raised through a future, its traceback would keep the document alive until a full garbage collection.
+            return Invalid(refusal.detail, code=refusal.code)
+
+    if not (is_yaml or is_large):
+        return parse()
+    parsed = await asyncio.to_thread(parse_or_refusal)  # So that heartbeats are answered meanwhile.
+    if isinstance(parsed, Invalid):
+        raise Invalid(parsed.detail, code=parsed.code)
+    return parsed

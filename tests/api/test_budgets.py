@@ -13,6 +13,7 @@ from registry.fleet.rate_limits import TokenBuckets
 from registry.fleet.write_queue import Flow, WriteQueue
 from registry.server import connections, http_protocol
 from registry.store import log
+from registry.web import pagination, requests
 from testbed.http import checked
 from testbed.processes import wait_until
 from tests.api.wire import connect, head, rest_of
@@ -216,7 +217,7 @@ def test_a_body_counts_until_it_is_answered_and_open_requests_are_limited(sqlite
 
 def test_an_address_is_limited_only_in_connections_that_have_not_authenticated(limited, monkeypatch):
     monkeypatch.setattr(connections, "MAX_ANONYMOUS_PER_ADDRESS", 2)
-    monkeypatch.setattr(connections, "MAX_KEPT_PER_CALLER", 3)
+    monkeypatch.setattr(http_protocol, "MAX_KEPT_PER_CALLER", 3)
     token = issue(limited, "viewer")["token"]
     with ExitStack() as stack:
 
@@ -236,3 +237,33 @@ def test_an_address_is_limited_only_in_connections_that_have_not_authenticated(l
         oldest, *newer = three_strangers()
         assert rest_of(oldest) == b""
         assert all(b"200 OK" in ask(each, "/healthz", None)[1] for each in known + newer)
+
+
+def test_a_page_that_takes_too_long_is_cut_short_and_the_next_goes_on(sqlite_api, monkeypatch):
+    monkeypatch.setattr(pagination, "_PAGE_SECONDS", -1)
+    for name in "ab":
+        sqlite_api.declare(name)
+    first = sqlite_api.http.get("/v1/rooms").json()
+    second = sqlite_api.http.get("/v1/rooms", params={"continue": first["continue"]}).json()
+    assert [[item["name"] for item in page["items"]] for page in (first, second)] == [["a"], ["b"]]
+    assert second["continue"] is None
+
+
+def test_a_body_of_too_many_values_is_refused_before_they_are_built(sqlite_api, monkeypatch):
+    monkeypatch.setattr(requests, "MAX_JSON_VALUES", 20_000)
+    monkeypatch.setattr(requests, "MAX_YAML_NODES", 20_000)
+    for content_type in ("application/json", "application/yaml"):
+        for count, status in ((19_990, 200), (20_000, 422)):
+            body = b'{"clusters":[%b"a"]}' % (b'"a",' * count)
+            reply = sqlite_api.http.post("/v1/placements:query", content=body, headers={"Content-Type": content_type})
+            assert (reply.status_code, "more than 20000" in reply.text) == (status, status == 422)
+
+
+@pytest.mark.parametrize("size", [10, 300_000])
+def test_replies_to_pipelined_requests_arrive_whole_and_in_order(limited, size):
+    limited.declare("a", claims=claims(size))
+    asked = [head("GET /v1/clusters/a", limited.admin_token), head("GET /v1/clusters/b", limited.admin_token)] * 20
+    with connect(limited.settings.port, b"".join(asked) + head("GET /healthz", Connection="close")) as connection:
+        replies = rest_of(connection).split(b"HTTP/1.1 ")[1:]
+    assert [reply[:3] for reply in replies] == [b"200", b"404"] * 20 + [b"200"]
+    assert {reply.partition(b"\r\n\r\n")[2] for reply in replies[:-1:2]} == {limited.http.get("/v1/clusters/a").content}

@@ -3,6 +3,7 @@
 import itertools
 import random
 
+from registry.scheduling import preemption
 from testbed.http import checked
 from tests.delivery.harness import Desk, Worker, condition, first
 from tests.delivery.manifests import deployment
@@ -168,3 +169,13 @@ def test_against_brute_force_it_preempts_when_that_helps_and_no_replica_could_be
             assert sum(each * scene.shares(name).get(cluster, 0) for name, each in sizes.items()) <= cpu
         preemptions += bool(evicted)
     assert preemptions >= 10
+
+
+def test_a_search_that_runs_out_of_time_evicts_whole_shares_but_only_as_many_as_it_took(scene, monkeypatch):
+    monkeypatch.setattr(preemption, "MAX_SEARCH_SECONDS", -1)
+    scene.clusters("a", cpu="8")
+    scene.put("low", replicas=4, priority=-2, preemptible=True, allowPartial=True, **cpus(1))
+    scene.put("middle", replicas=4, priority=-1, preemptible=True, **cpus(1))
+    assert scene.put(replicas=1, **cpus(1))["satisfied"]
+    assert "4 on a" in condition(scene.status("low"), "Preempted")["message"]
+    assert (scene.shares("low"), scene.shares("middle")) == ({"a": 3}, {"a": 4})
