@@ -19,8 +19,10 @@ from registry.delivery.job_pools.quotas import PoolQuota
 from registry.delivery.job_pools.reconciler import PoolReconciler
 from registry.delivery.placement_guard import PlacementGuard
 from registry.delivery.quotas import WorkQuota
+from registry.delivery.restores import CORRECTIONS
 from registry.delivery.revisions import SpecRevisions
 from registry.delivery.serializers import WorkSerializer
+from registry.delivery.strays import StrayController
 from registry.delivery.unschedulable import UnschedulableController
 from registry.delivery.works import Works
 from registry.fleet.rate_limits import RequestBudgets
@@ -77,6 +79,8 @@ class Registry:
         self.unschedulable_controller = UnschedulableController(core, self.work_indexes)
         self.assignment_feed = AssignmentFeed(core, self.work_indexes, revisions)
         self.status_receiver = StatusReceiver(core, self.work_indexes)
+        self.stray_controller = StrayController(core, self.work_indexes)
+        core.fleet.follower.corrections += CORRECTIONS
 
         volumes = Volumes(self.work_indexes, revisions)
         self.previews = Previews(core, self.simulator, self.work_indexes, volumes)
@@ -117,6 +121,7 @@ class Registry:
         check_seconds = core.heartbeats.flush_seconds / 2
         tasks.every(check_seconds, "liveness", core.liveness.check, urgent=True)
         tasks.every(check_seconds, "unschedulable replicas", self.unschedulable_controller.check)
+        tasks.every(check_seconds, "stray works", self.stray_controller.check)
         tasks.every(check_seconds, "services", self.export_controller.check)
 
         retention = partial(

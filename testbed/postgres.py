@@ -17,11 +17,14 @@ UNPRIVILEGED_USER = "nobody"
 
 
 class Postgres(Process):
-    """`durable` turns fsync on, for benchmarks; without it the data still survives a killed server."""
+    """`durable` turns fsync on, for benchmarks; without it the data still survives a killed server.
 
-    def __init__(self, *, durable: bool = False) -> None:
+    A standby starts as a copy of its primary, and then falls behind: it receives nothing more.
+    """
+
+    def __init__(self, *, durable: bool = False, standby_of: "Postgres | None" = None, port: int | None = None) -> None:
         self.directory = scratch_directory("postgres")
-        self.port = free_port()
+        self.port = port or free_port()
         self._numbers = itertools.count(1)
 
         # PostgreSQL refuses to run as root, and another user may be unable to reach root's copy of it.
@@ -34,10 +37,15 @@ class Postgres(Process):
 
         data = f"--pgdata={self.directory / 'data'}"
         options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
-        initdb = Process([server.with_name("initdb"), data, *options], self.directory / "initdb.log", user=user)
+        if standby_of:
+            options = [f"--dbname={standby_of.url()}", "--checkpoint=fast", "--no-sync"]
+        program = server.with_name("pg_basebackup" if standby_of else "initdb")
+        initdb = Process([program, data, *options], self.directory / "initdb.log", user=user)
         with initdb:
             if initdb.wait():
                 raise ChildProcessError(initdb.tail())
+        if standby_of:
+            (self.directory / "data/standby.signal").touch()
         command: list[Argument] = [
             server,
             f"-D{self.directory / 'data'}",
@@ -58,6 +66,10 @@ class Postgres(Process):
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def promote(self) -> None:
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute("SELECT pg_promote()")
 
     def ready(self) -> bool:
         try:

@@ -3,6 +3,8 @@
 An object is recorded before it is created, so a crash in between cannot leak it.
 """
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.resources import files
 
@@ -13,6 +15,7 @@ from claims_agent.feature_context import FeatureContext
 from claims_agent.kube.api import Object, Resource
 from registry.schema.names import RESERVED_PREFIX
 from registry.schema.work_manifests import dig
+from registry.schema.work_protocol import HeldWork
 from registry.schema.works import MAX_KEPT_OBJECTS, Identifier, KeptObject
 
 APPLIED_WORKS = Resource("multicluster.x-k8s.io/v1alpha1", "appliedworks", "AppliedWork", namespaced=False)
@@ -77,6 +80,12 @@ class AppliedWorkStore:
             job_results=results,
             kept=_KEPT_OBJECTS.validate_json(annotations.get(_KEPT, "[]")),
         )
+
+    def held(self) -> Iterator[HeldWork]:
+        for stored in self._kube.list(APPLIED_WORKS):
+            namespace, _, name = stored["metadata"]["name"].partition(".")
+            with suppress(KeyError, ValueError):  # Another controller's, since the kind is not ours alone.
+                yield HeldWork(namespace=namespace, name=name, issued_at=stored["metadata"]["annotations"][_ISSUED_AT])
 
     def lists_object(self, work: str, key: ObjectKey) -> bool:
         """Whether this work's AppliedWork lists the object. `work` comes from an annotation, so it may be any text."""

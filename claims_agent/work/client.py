@@ -4,8 +4,13 @@ Only the latest status of each work is sent. It stays queued until the registry 
 """
 
 import threading
+from itertools import islice
 
+import structlog
+
+from claims_agent.errors import KubeError
 from claims_agent.feature_context import FeatureContext
+from claims_agent.work.applied_work import AppliedWorkStore
 from registry.client.agent_connection import read_reply
 from registry.schema import work_protocol as protocol
 from registry.schema.work_protocol import Orders, Outcome, Outcomes
@@ -14,6 +19,8 @@ from registry.schema.work_protocol import Orders, Outcome, Outcomes
 _WAIT_SECONDS = 25
 _DEBOUNCE_SECONDS = 0.05
 _BATCH_BYTES = protocol.MAX_OUTCOMES_BYTES * 9 // 10
+
+log = structlog.get_logger()
 
 
 class WorkClient:
@@ -28,8 +35,22 @@ class WorkClient:
         params = {"cursor": self._cursor, "waitSeconds": _WAIT_SECONDS} if self._cursor else {}
         reply = self._context.call("GET", protocol.ORDERS_PATH, params=params, wait_seconds=_WAIT_SECONDS)
         changes = read_reply(reply, Orders)
+        if changes.list_held:
+            self._report_held()
         self._cursor = changes.cursor
         return changes
+
+    def _report_held(self) -> None:
+        try:
+            held = list(islice(AppliedWorkStore(self._context).held(), protocol.MAX_HELD_WORKS))
+        except KubeError as error:
+            if error.transient:
+                raise
+            if error.status != 404:  # Without the CRD, the cluster has never had a work.
+                log.warning("cannot tell the restored registry which works this cluster holds", error=str(error))
+                return
+            held = []
+        self._context.call("POST", protocol.OUTCOMES_PATH, Outcomes(items=[], held=held))
 
     def queue_status(self, status: Outcome) -> None:
         with self._lock:

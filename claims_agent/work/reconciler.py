@@ -129,7 +129,11 @@ class WorkReconciler:
                 self._apply_item(applier, item, applied_work, seen_before)
         objects = [self._object_status(item) for item in items]
         # An outdated spec, from a restored registry, lacks objects that were added since. Do not prune those.
-        problem, note = (None, "") if outdated else self._prune(applier, applied_work, items, objects)
+        problem, note = (
+            (None, _left_by_restore(applied_work, items))
+            if outdated
+            else self._prune(applier, applied_work, items, objects)
+        )
         applied_work.kept.clear()
         self._record_job_results(applied_work, items)
         self._applied_works.save(applied_work)
@@ -238,6 +242,11 @@ def _phases(items: list[_Item]) -> list[list[_Item]]:
     ordered = sorted(items, key=lambda item: ordering.apply_rank(item.entry))
     definitions = [item for item in ordered if ordering.is_definition(item.entry)]
     return [phase for phase in (definitions, ordered[len(definitions) :]) if phase]
+
+
+def _left_by_restore(applied_work: AppliedWork, items: list[_Item]) -> str:
+    names = ", ".join(f"{each.kind} {each.name}" for each in _unwanted(applied_work, items))
+    return names and f"kept from a spec that a restore lost, until the spec next changes: {names}"
 
 
 def _with_notes(status: Outcome, note: str) -> Outcome:

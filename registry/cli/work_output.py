@@ -5,9 +5,17 @@ from collections.abc import Iterator, Sequence
 from registry.cli.output import Columns, Table, age, print_fields
 from registry.cli.terminal import note, say
 from registry.schema.clusters import Condition
-from registry.schema.works import ClusterWorkStatus, KeptObject, Work
+from registry.schema.works import ClusterWorkStatus, KeptObject, Stray, Work
 
 _CAUSES_SHOWN = 3
+
+STRAY_COLUMNS: Columns[Stray] = {
+    "CLUSTER": lambda stray: stray.cluster,
+    "NAMESPACE": lambda stray: stray.namespace,
+    "NAME": lambda stray: stray.name,
+    "REASON": lambda stray: stray.reason,
+    "MESSAGE": lambda stray: stray.message,
+}
 
 
 def condition(conditions: Sequence[Condition], type_: str) -> Condition:
@@ -121,6 +129,8 @@ def _details(work: Work) -> Iterator[tuple[str, str, str]]:
                 yield cluster.cluster, subject, f"{wrong.reason}: {wrong.message}"
             for value in manifest.feedback:
                 yield cluster.cluster, subject, f"{value.name}: {value.problem or value.value}"
+    for name in work.status.stray_clusters:
+        yield name, "Stray", "it holds the work from changes that a restore lost; see `works strays`"
     for kept in work.status.kept:
         for each in kept.objects:
             yield kept.cluster, _title(each), f"kept when the work left, {age(kept.since)} ago"

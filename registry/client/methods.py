@@ -97,6 +97,7 @@ class Methods:
     list_works = Method(works.list_works, every_page=True)
     get_work = Method(works.get_work)
     list_work_clusters = Method(works.list_work_clusters, every_page=True)
+    list_stray_works = Method(works.list_stray_works, every_page=True)
     put_work = Method(works.put_work)
     preview_work = Method(works.preview_work)
     delete_work = Method(works.delete_work)

@@ -2,7 +2,7 @@
 
 from registry.client.call import Call, Collection, delete, get, path, write
 from registry.schema.base import Page
-from registry.schema.works import ClusterWorkStatus, Work, WorkPreview, WorkSpec
+from registry.schema.works import ClusterWorkStatus, Stray, Work, WorkPreview, WorkSpec
 
 _ONE = "/v1/namespaces/{}/works/{}"
 
@@ -24,6 +24,10 @@ def get_work(namespace: str, name: str, *, clusters: bool = True) -> Call[Work]:
 
 def list_work_clusters(namespace: str, name: str) -> Call[Page[ClusterWorkStatus]]:
     return get(path(f"{_ONE}/clusters", namespace, name), Page[ClusterWorkStatus])
+
+
+def list_stray_works() -> Call[Page[Stray]]:
+    return get("/v1/works/strays", Page[Stray])
 
 
 def put_work(namespace: str, name: str, spec: WorkSpec, *, if_match: str | None = None) -> Call[Work]:

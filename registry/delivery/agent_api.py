@@ -35,6 +35,7 @@ from registry.delivery.records import (
     work_of,
 )
 from registry.delivery.revisions import SpecRevisions
+from registry.delivery.strays import record_holdings
 from registry.fleet.long_poll import ClusterNotifier
 from registry.fleet.transaction import Transaction
 from registry.fleet.view import Change
@@ -56,22 +57,29 @@ class AssignmentFeed:
         self._revisions = revisions
         self._notifier = ClusterNotifier(core.fleet.feed)
         core.fleet.feed.subscribe(self._on_changes)
+        core.fleet.feed.on_reload(self._notifier.notify_all)
 
-    async def wait(self, cluster: str, cursor: str | None, seconds: float) -> int | None:
-        """Wait for an assignment past the cursor. Returns the revision to resume after, or None to list everything."""
+    async def wait(self, cluster: str, cursor: str | None, seconds: float) -> None:
+        """Wait for an assignment past the cursor, or for a restore."""
+        if cursor and (seen := _parse(cursor)[0]) > self._fleet.revision:
+            await self._fleet.feed.wait_past(seen - 1, _REPLICA_LAG_SECONDS)
+        after = self._resume_after(cursor)
+        if after is not None and next(self._indexes.assignment_keys(cluster, after), None) is None:
+            await self._notifier.wait(cluster, seconds)
+
+    def _resume_after(self, cursor: str | None) -> int | None:
+        """None if everything must be listed, since the cursor may be from before a restore."""
         if cursor is None:
             return None
-        seen, after = map(int, cursor.split("."))
-        if seen > self._fleet.revision:
-            await self._fleet.feed.wait_past(seen - 1, _REPLICA_LAG_SECONDS)
-        if not self._fleet.feed.floor <= seen <= self._fleet.revision:
-            return None  # The cursor may be from before a restore.
-        if next(self._indexes.assignment_keys(cluster, after), None) is None:
-            await self._notifier.wait(cluster, seconds)
-        return after
+        seen, last = _parse(cursor)
+        return last if self._fleet.feed.floor <= seen <= self._fleet.revision else None
 
-    async def take(self, cluster: str, after: int | None) -> bytes:
+    async def take(self, cluster: str, cursor: str | None) -> bytes:
         """The next page of assignments, as the JSON of an `Orders` model."""
+        restore = self._indexes.last_restore()
+        if cursor and restore and restore.last_kept < _parse(cursor)[1] < restore.revision:
+            await self._fleet.write(lambda tx: record_holdings(tx, self._indexes, cluster, None))
+        after = self._resume_after(cursor)
         indexes, seen, last = self._indexes, self._fleet.revision, after or 0
         member = indexes.clusters.get(cluster)
         pending = []
@@ -88,7 +96,8 @@ class AssignmentFeed:
                 if (size := size + len(encoded[-1])) > _PAGE_BYTES:
                     break
         items = [orjson.Fragment(item) for item in encoded]
-        return orjson.dumps({"cursor": f"{seen}.{last}", "fromStart": after is None, "items": items})
+        page = {"cursor": f"{seen}.{last}", "fromStart": after is None, "items": items}
+        return orjson.dumps(page | {"listHeld": True} if after is None and indexes.last_restore() else page)
 
     async def _encode(
         self, work: str, assignment: AssignmentRecord, content: ContentRecord | None, skipped: frozenset[int]
@@ -117,6 +126,11 @@ class AssignmentFeed:
                 self._notifier.notify(change.new.cluster)
 
 
+def _parse(cursor: str) -> tuple[int, int]:
+    seen, last = cursor.split(".")
+    return int(seen), int(last)
+
+
 class StatusReceiver:
     """Stores status. Members are not trusted: a status counts only for the sender's own current assignment."""
 
@@ -128,6 +142,8 @@ class StatusReceiver:
         latest = {work_key(each.namespace, each.name): each for each in outcomes.items}
 
         def decide(tx: Transaction) -> int:
+            if outcomes.held is not None:
+                record_holdings(tx, self._indexes, cluster, outcomes.held)
             return sum(self._accept(tx, cluster, work, outcome) for work, outcome in latest.items())
 
         return OutcomesReceipt(accepted=await self._fleet.write(decide))

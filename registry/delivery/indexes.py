@@ -12,9 +12,11 @@ from registry.core import Core
 from registry.delivery.records import (
     ASSIGNMENT,
     CONTENT,
+    HOLDINGS,
     KEPT,
     PROGRESS,
     REMOVAL,
+    UNLISTED,
     WORK,
     AssignmentRecord,
     ContentRecord,
@@ -25,6 +27,7 @@ from registry.delivery.records import (
 )
 from registry.delivery.spec_facts import SpecFacts, read_facts
 from registry.fleet.records import ClusterRecord
+from registry.fleet.restores import LAST, RESTORE, RestoreRecord
 from registry.scheduling.records import PLACEMENT
 from registry.schema.works import MAX_ASSIGNMENTS_PER_NAMESPACE
 
@@ -43,6 +46,9 @@ class WorkIndexes:
         self.assignments = fleet.table(ASSIGNMENT)
         self.progress = fleet.table(PROGRESS)
         self.kept = fleet.table(KEPT)
+        self.holdings = fleet.table(HOLDINGS)
+        self.stray_holders = self.holdings.group_by(lambda each: [*each.strays, *[UNLISTED] * each.unlisted])
+        self._restores = fleet.table(RESTORE)
         self.works_by_placement = self.works.group_by(lambda work: [] if work.deleted_at else [work.placement_key])
         self._core = core
         self._facts: dict[str, SpecFacts] = {}
@@ -54,6 +60,9 @@ class WorkIndexes:
         self.clusters.index(self._on_cluster)
         self.assignments.index(self._on_assignment)
         self.progress.index(self._on_progress)
+
+    def last_restore(self) -> RestoreRecord | None:
+        return self._restores.get(LAST)
 
     def status_counts(self, work: str) -> StatusCounts:
         return self._status_counts.get(work) or StatusCounts()

@@ -239,9 +239,24 @@ class KeptRecord(Record):
     objects: tuple[KeptObject, ...]
 
 
+class HoldingsRecord(Record):
+    """The works that a cluster was found to hold after a restore, with no assignment. It has the cluster's name."""
+
+    cluster_id: str
+    restored_at: float
+    strays: dict[str, float]
+    """For each work, the `issued_at` of the last assignment that the cluster had."""
+    unlisted: bool = False
+    """It was sent assignments that the restore lost, and its agent has not said which works it holds."""
+
+
+UNLISTED = ""
+"""In place of a work's key, for the clusters that may hold any."""
+
 WORK = Kind("Work", WorkRecord)
 CONTENT = Kind("WorkContent", ContentRecord)
 REMOVAL = Kind("WorkRemoval", RemovalRecord)
 ASSIGNMENT = Kind("WorkAssignment", AssignmentRecord)
 PROGRESS = Kind("WorkProgress", ProgressRecord)
 KEPT = Kind("WorkKept", KeptRecord)
+HOLDINGS = Kind("WorkHoldings", HoldingsRecord)

@@ -12,6 +12,7 @@ from registry.delivery.cluster_status import describe
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.records import AssignmentRecord, WorkRecord, assignment_key, content_key
 from registry.delivery.revisions import SpecRevisions
+from registry.delivery.strays import clusters_with_copies
 from registry.delivery.summary import summarized, to_conditions
 from registry.fleet.records import ClusterRecord
 from registry.identity.callers import User
@@ -36,7 +37,8 @@ class WorkSerializer:
         spec = (self._revisions.spec if work.rights.held_by(user) else self._revisions.redacted_spec)(work.key, content)
         clusters, continue_ = within_page(self.clusters(work, user)) if with_clusters else ([], None)
         kept = list(islice(self._kept(work, user), MAX_KEPT_CLUSTERS)) if with_clusters else []
-        return _encode(summarized(self._indexes, work, self._clock.now()), spec, clusters, continue_, kept)
+        strays = list(islice(clusters_with_copies(self._indexes, work, user), MAX_KEPT_CLUSTERS))
+        return _encode(summarized(self._indexes, work, self._clock.now()), spec, clusters, continue_, kept, strays)
 
     def for_watchers(self, work: WorkRecord) -> bytes:
         """Any version of a work, redacted. If its spec is no longer stored, it shows no manifests."""
@@ -105,13 +107,19 @@ def _with_availability_unknown(reported: bytes, since: datetime) -> bytes:
 
 
 def _encode(
-    work: WorkRecord, spec: bytes, clusters: list[bytes], continue_: str | None, kept: Sequence[KeptObjects] = ()
+    work: WorkRecord,
+    spec: bytes,
+    clusters: list[bytes],
+    continue_: str | None,
+    kept: Sequence[KeptObjects] = (),
+    strays: Sequence[str] = (),
 ) -> bytes:
     status = {
         "conditions": orjson.Fragment(CONDITIONS.dump_json(list(work.conditions))),
         "summary": orjson.Fragment(work.summary.encode()),
         "clusters": [orjson.Fragment(cluster) for cluster in clusters],
         "kept": [orjson.Fragment(each.encode()) for each in kept],
+        "strayClusters": strays,
     }
     return orjson.dumps(
         {

@@ -24,6 +24,7 @@ from registry.delivery.records import (
 from registry.delivery.redaction import refuse_redacted
 from registry.delivery.rendering import Source
 from registry.delivery.revisions import SpecRevisions, overrides_for, scopes_of
+from registry.delivery.strays import remove_strays
 from registry.delivery.summary import summarized
 from registry.fleet.dry_run import DryRun
 from registry.fleet.preconditions import check_if_match
@@ -136,7 +137,12 @@ class Works:
         def decide(tx: Transaction) -> None:
             if earlier := tx.get(REMOVAL, key):
                 earlier.rights.require_of(user, f"the deletion of work {name}")
-            if orphan and key not in self._indexes.works and self._indexes.status_counts(key):
+            if key not in self._indexes.works and key in self._indexes.stray_holders and removal.rights.privileged:
+                check_if_match(if_match, None)
+                remove_strays(tx, self._indexes, key, removal)
+                tx.put(REMOVAL, key, removal)
+                tx.audit(user.actor, "orphan" if orphan else "delete", "what clusters held after a restore")
+            elif orphan and key not in self._indexes.works and self._indexes.status_counts(key):
                 privileged = any(each.privileged for _, each in self._indexes.assignments_of(key))
                 Permissions(privileged, cluster_sets=()).require_of(user, f"the deletion of work {name}")
                 check_if_match(if_match, None)
@@ -146,6 +152,7 @@ class Works:
                 work = self.get(namespace, name, user)
                 work.rights.require_of(user, f"work {name}")
                 check_if_match(if_match, work.edited)
+                remove_strays(tx, self._indexes, key, removal)
                 if orphan:
                     tx.delete(WORK, key)
                 elif not work.deleted_at:

@@ -21,6 +21,7 @@ from sqlalchemy import Connection
 
 from registry.fleet.feed import Feed
 from registry.fleet.patches import decode_entries, load_records
+from registry.fleet.restores import Correction, RestoreRecord, record_restore
 from registry.fleet.view import Change, Record, View
 from registry.schema.errors import Unavailable
 from registry.schema.limits import MIB
@@ -77,6 +78,8 @@ class LogFollower:
         self._failing = False
         self._reading: asyncio.Task[None] | None = None
         self._notified = asyncio.Event()
+        self.corrections: list[Correction] = []
+        """What features change in the database when it has gone back in time."""
 
     @property
     def lag_seconds(self) -> float:
@@ -173,8 +176,14 @@ class LogFollower:
     def _recover_from_rollback(self, connection: Connection) -> None:
         """Jump the revision as a restore does: none is reused, every replica reloads and every watcher relists."""
         have = self._mark
-        if read_position(connection, lock=True, at_revision=have.revision).has_lost(have):
-            start_new_history(self._database, connection, past=have.revision)
+        if (position := read_position(connection, lock=True, at_revision=have.revision)).has_lost(have):
+            restore = RestoreRecord(
+                revision=start_new_history(self._database, connection, past=have.revision),
+                at=self._database.time(connection),
+                last_kept=position.revision,
+                cause="the database lost its latest writes",
+            )
+            record_restore(connection, restore, self.corrections)
             log.error("the database went back in time and lost writes; going on from what it holds", had=have.revision)
 
     async def _listen(self) -> None:

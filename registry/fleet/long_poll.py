@@ -19,6 +19,10 @@ class ClusterNotifier:
         for waiter in self._waiters.get(cluster, ()):
             _wake(waiter)
 
+    def notify_all(self) -> None:
+        for cluster in self._waiters:
+            self.notify(cluster)
+
     async def wait(self, cluster: str, seconds: float) -> None:
         """Wait until this cluster is notified, the time is up, or the registry shuts down.
 
@@ -46,8 +50,7 @@ class ClusterNotifier:
     async def _notify_all_at_shutdown(self) -> None:
         while self._waiters and not self._feed.closed:
             await self._feed.wait_past(sys.maxsize, _SHUTDOWN_WATCH_SECONDS)
-        for cluster in self._waiters:
-            self.notify(cluster)
+        self.notify_all()
 
 
 def _wake(waiter: asyncio.Future[None]) -> None:

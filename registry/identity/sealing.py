@@ -15,10 +15,8 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from registry.schema.errors import Conflict, Invalid
-from registry.store.database import Database
+from registry.schema.errors import Invalid
 from registry.store.files import sync_directory
-from registry.store.sealing_check import claim_sealing_check, read_sealing_check
 
 _MIN_KEY_BYTES = 32
 _NONCE_BYTES = 12
@@ -66,20 +64,7 @@ def read_sealer(path: Path) -> Sealer:
     return Sealer(secret.strip())
 
 
-async def open_sealer(database: Database, path: Path) -> Sealer:
-    """Load the sealing key and check that it is this database's. It is generated only for a new database."""
-    if not path.exists():
-        if await database.read(read_sealing_check) is None:
-            _create_key_file(path)
-        elif not path.exists():
-            raise Conflict(f"the database is sealed, but its sealing key is not at {path}; pass --sealing-key-file")
-    sealer = read_sealer(path)
-    if await database.write(lambda connection: claim_sealing_check(connection, sealer.check)) != sealer.check:
-        raise Conflict(f"{path} is not the key that this database was sealed with; pass it with --sealing-key-file")
-    return sealer
-
-
-def _create_key_file(path: Path) -> None:
+def create_key_file(path: Path) -> None:
     # A hard link is atomic and never overwrites, so processes that start together all end up with the same key.
     with tempfile.NamedTemporaryFile(dir=path.parent) as temporary:
         temporary.write(secrets.token_urlsafe(_MIN_KEY_BYTES).encode() + b"\n")

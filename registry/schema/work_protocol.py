@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from registry.schema.base import Count, Model, printable
+from registry.schema.base import Count, Model, is_none, printable
 from registry.schema.limits import MIB
+from registry.schema.names import DnsLabel
 from registry.schema.work_feedback import MAX_FEEDBACK_RULES, FeedbackRule, FeedbackValue
 from registry.schema.work_manifests import Manifest
 from registry.schema.works import MAX_KEPT_OBJECTS, MAX_MANIFESTS, KeptObject
@@ -19,6 +20,7 @@ OUTCOMES_PATH = "/v1/agent/works/status"
 MAX_WAIT_SECONDS = 50
 MAX_OUTCOMES = 100
 MAX_OUTCOMES_BYTES = 1 * MIB
+MAX_HELD_WORKS = 5000
 MAX_MESSAGE_LENGTH = 512
 
 REMOVING = "Removing"
@@ -77,6 +79,8 @@ class Orders(Model):
     from_start: bool
     """The list starts again: forget earlier desired state unless it is sent again, but keep its objects."""
     items: list[Order]
+    list_held: bool = False
+    """The registry was restored at some time: send `held` with a batch of statuses."""
 
 
 class Finding(Model):
@@ -140,10 +144,21 @@ class Outcome(Findings):
     """What a finished `Remove` left on the cluster on purpose."""
 
 
+class HeldWork(Model):
+    """A work that has objects on the cluster."""
+
+    namespace: DnsLabel
+    name: DnsLabel
+    issued_at: float = Field(ge=0, allow_inf_nan=False)
+    """Of the newest desired state that the cluster has had for it."""
+
+
 class Outcomes(Model):
     """A batch of statuses."""
 
     items: list[Outcome] = Field(max_length=MAX_OUTCOMES)
+    held: list[HeldWork] | None = Field(default=None, max_length=MAX_HELD_WORKS, exclude_if=is_none)
+    """Every work that the cluster holds, in answer to `listHeld`."""
 
 
 class OutcomesReceipt(Model):

@@ -21,6 +21,7 @@ MAX_MANIFESTS = 500
 MAX_OVERRIDES = 128
 MAX_PATCH_OPERATIONS = 64
 MAX_KEPT_OBJECTS = 50
+MAX_STRAYS = 1000
 MAX_KEPT_CLUSTERS = 100
 
 REDACTED = "<redacted>"
@@ -201,6 +202,20 @@ class WorkStatus(Model):
     """Set if `clusters` was cut for size: pass it as `continue` to the work's `/clusters`."""
     kept: list[KeptObjects] = Field(default_factory=list)
     """The volumes and other objects that moves left behind, for the first 100 clusters. Empty when `clusters` is."""
+    stray_clusters: list[str] = Field(default_factory=list)
+    """The first 100 clusters that got the work in changes that a restore lost, and still hold it. Empty in events."""
+
+
+class Stray(Model):
+    """A work that a cluster holds, although the registry, which was restored, has no record of giving it."""
+
+    cluster: str
+    namespace: str | None = None
+    name: str | None = None
+    """Both are null if the cluster's agent cannot tell."""
+    reason: str
+    """AwaitingReplacement, UnknownWork or AgentTooOld."""
+    message: str
 
 
 class Work(Model):

@@ -1,18 +1,23 @@
 """Backs a registry up and restores it, straight from and to its database. Replicas may be serving meanwhile."""
 
 from collections import deque
-from contextlib import AbstractContextManager, closing
+from collections.abc import Iterable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import IO
 
 from sqlalchemy import Connection
 
+from registry.delivery.restores import CORRECTIONS
+from registry.fleet.restores import RestoreRecord, record_restore
+from registry.identity.keyring import KEY
 from registry.schema.base import timestamp
 from registry.schema.errors import Conflict, Invalid, NotFound
 from registry.server.data_dir import (
     check_sealed_with,
     connect,
+    database_name,
     existing_registry,
     existing_sealer,
     with_database_cause,
@@ -22,7 +27,7 @@ from registry.server.settings import Storage
 from registry.store.audit import AuditNote, append_notes
 from registry.store.backup_file import VERSION, BackupReader, Header, write_backup
 from registry.store.files import replacing
-from registry.store.log import read_position, start_new_history
+from registry.store.log import read_objects, read_position, start_new_history
 from registry.store.schema_upgrade import upgrade_schema
 from registry.store.sealing_check import set_sealing_check
 from registry.store.snapshot import holds_data, read_snapshot, replace_with_snapshot
@@ -40,6 +45,7 @@ async def back_up(storage: Storage, output: IO[bytes]) -> Header:
             taken_at=timestamp(database.time(connection)),
             revision=read_position(connection).revision,
             sealing_check=sealer.check,
+            registry=_identity(document for _, document in read_objects(connection, KEY.name)),
         )
         write_backup(output, header, read_snapshot(connection), partial(sealer.tag, _PURPOSE))
         return header
@@ -66,8 +72,10 @@ async def restore(storage: Storage, source: IO[bytes], name: str, *, force: bool
         replace_with_snapshot(connection, BackupReader(source, name).rows(tag))
         set_sealing_check(connection, sealer.check)
         detail = f"the backup taken at {header.taken_at.isoformat()}, revision {header.revision}"
-        note = AuditNote(revision, database.time(connection), "registry", "restore", "Registry", "", detail)
-        append_notes(connection, [note])
+        now, cause = database.time(connection), f"the registry was restored to {header.taken_at:%Y-%m-%dT%H:%M:%SZ}"
+        restored = RestoreRecord(revision=revision, at=now, last_kept=header.revision, cause=cause)
+        record_restore(connection, restored, CORRECTIONS)
+        append_notes(connection, [AuditNote(revision, now, "registry", "restore", "Registry", "", detail)])
 
     with closing(connect(storage)) as database, with_database_cause("cannot restore"):
         await database.read(refuse_to_overwrite)
@@ -77,21 +85,35 @@ async def restore(storage: Storage, source: IO[bytes], name: str, *, force: bool
     return header
 
 
-def replacing_backup(path: Path) -> AbstractContextManager[IO[bytes]]:
-    """Open a file for an atomic write, refusing to overwrite anything but an earlier backup."""
+async def back_up_to_file(storage: Storage, path: Path) -> Header:
+    """Write the file atomically. It replaces nothing but an earlier backup of the same registry."""
     if not path.parent.is_dir():
         raise NotFound(f"there is no directory {path.parent}")
-    if path.exists() and not _replaceable(path):
+    occupied = path.exists() and not (path.is_file() and path.stat().st_size == 0)
+    earlier = registry_of(path) if occupied else None
+    if occupied and earlier is None:
         raise Conflict(f"{path} exists and is not a backup; give another name")
-    return replacing(path.resolve())
+    with replacing(path.resolve()) as output:
+        header = await back_up(storage, output)
+        if earlier not in (None, header.registry):
+            raise Conflict(f"{path} is a backup of another registry than {database_name(storage)}; give another name")
+    return header
 
 
-def _replaceable(path: Path) -> bool:
+def registry_of(path: Path) -> str | None:
+    """Which registry a file is a backup of, if it is one."""
     if not path.is_file():
-        return False
+        return None
     try:
         with path.open("rb") as source:
-            BackupReader(source, path.name)
+            backup = BackupReader(source, path.name)
+            keys = (
+                row["document"] for table, row in backup.rows(None) if (table, row["kind"]) == ("objects", KEY.name)
+            )
+            return backup.header.registry or _identity(keys)
     except Invalid:
-        return path.stat().st_size == 0
-    return True
+        return None
+
+
+def _identity(keys: Iterable[bytes]) -> str | None:
+    return next((key.id for key in map(KEY.decode, keys) if (key.purpose, key.generation) == ("root", 1)), None)

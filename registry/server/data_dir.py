@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -9,13 +10,14 @@ from sqlalchemy import Connection
 from registry.fleet.clock import Clock
 from registry.fleet.fleet import Fleet
 from registry.identity.api_tokens import ApiTokens
-from registry.identity.sealing import Sealer, open_sealer, read_sealer
+from registry.identity.sealing import Sealer, create_key_file, read_sealer
 from registry.schema.errors import Conflict, NotFound
 from registry.server.settings import Storage
 from registry.store.database import Database, DatabaseUnavailable
 from registry.store.files import replacing
+from registry.store.log import read_position
 from registry.store.schema_upgrade import upgrade_schema
-from registry.store.sealing_check import read_sealing_check
+from registry.store.sealing_check import read_sealing_check, set_sealing_check
 from registry.store.snapshot import holds_data
 
 ADMIN_TOKEN = "admin.token"
@@ -57,10 +59,37 @@ async def open_storage(storage: Storage) -> tuple[Database, Sealer]:
     try:
         with with_database_cause("cannot open the database"):
             await upgrade_schema(database)
-            return database, await open_sealer(database, storage.sealing_key)
+            return database, await database.write(partial(_open_sealer, storage))
     except BaseException:
         database.close()
         raise
+
+
+def _open_sealer(storage: Storage, connection: Connection) -> Sealer:
+    """Holds the write lock, so that of processes that start together only one finds the database empty."""
+    path, check = storage.sealing_key, read_position(connection, lock=True).sealing_check
+    if check is None:
+        _refuse_to_replace_a_registry(storage)
+        if not path.exists():
+            create_key_file(path)
+        sealer = read_sealer(path)
+        set_sealing_check(connection, sealer.check)
+        return sealer
+    if not path.exists():
+        raise Conflict(f"the database is sealed, but its sealing key is not at {path}; pass --sealing-key-file")
+    sealer = read_sealer(path)
+    check_sealed_with(storage, sealer, check, "this database")
+    return sealer
+
+
+def _refuse_to_replace_a_registry(storage: Storage) -> None:
+    """A key given by flag may be meant for a new registry. The other files show that one was here."""
+    files = [storage.data_dir / ADMIN_TOKEN, *([] if storage.sealing_key_file else [storage.sealing_key])]
+    if found := " and ".join(str(path) for path in files if path.exists()):
+        raise Conflict(
+            f"{database_name(storage)} is empty, but a registry left {found}. If its database is elsewhere, give that "
+            "URL; if it was lost, run 'cluster-registry restore'; to start a new registry, move what it left away"
+        )
 
 
 @asynccontextmanager

@@ -40,6 +40,8 @@ class Header(_Signature):
     taken_at: datetime
     revision: int
     sealing_check: str
+    registry: str | None = None
+    """The id of its first root key, which a registry keeps for life. Backups by 0.1.0 have it only in their rows."""
 
 
 def write_backup(output: IO[bytes], header: Header, rows: Iterable[Row], tag: Tag) -> None:
@@ -72,7 +74,8 @@ class BackupReader:
         except (EOFError, zlib.error):
             raise self._damaged() from None
 
-    def rows(self, tag: Tag) -> Iterator[Row]:
+    def rows(self, tag: Tag | None) -> Iterator[Row]:
+        """Without a `tag`, the checksum is not checked."""
         digest = hashlib.sha256(self._first_line)
         try:
             while (line := self._lines.readline(MAX_LINE_BYTES)).startswith(b"["):
@@ -81,7 +84,7 @@ class BackupReader:
                 if column := _BINARY_COLUMNS.get(table):
                     values[column] = base64.b64decode(values[column])
                 yield table, values
-            whole = line == _trailer(digest.hexdigest(), tag) and not self._lines.read(1)
+            whole = tag is None or (line == _trailer(digest.hexdigest(), tag) and not self._lines.read(1))
         except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, TypeError, KeyError):
             whole = False
         if not whole:

@@ -10,11 +10,5 @@ def read_sealing_check(connection: Connection) -> str | None:
     return check
 
 
-def claim_sealing_check(connection: Connection, check: str) -> str | None:
-    """Store the fingerprint unless there is one already. Returns the one that is stored."""
-    connection.execute(COUNTER.update().where(COUNTER.c.sealing_check.is_(None)).values(sealing_check=check))
-    return read_sealing_check(connection)
-
-
 def set_sealing_check(connection: Connection, check: str) -> None:
     connection.execute(COUNTER.update().values(sealing_check=check))

@@ -3,11 +3,11 @@
 The change log is left out, since watchers relist after a restore. So are heartbeats, which members send again.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
 from operator import itemgetter
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from registry.store.backup_file import Row
 from registry.store.schema_upgrade import read_schema
@@ -35,3 +35,26 @@ def replace_with_snapshot(connection: Connection, rows: Iterable[Row]) -> None:
         table, remaining = _TABLES[name], map(itemgetter(1), its_rows)
         while batch := list(islice(remaining, _ROWS_AT_ONCE[table])):
             connection.execute(table.insert(), batch)
+
+
+def read_object(connection: Connection, kind: str, key: str) -> bytes | None:
+    query = select(OBJECTS.c.document).where(OBJECTS.c.kind == kind, OBJECTS.c.key == key)
+    document: bytes | None = connection.scalar(query)
+    return document
+
+
+def write_object(connection: Connection, kind: str, key: str, document: bytes) -> None:
+    connection.execute(OBJECTS.delete().where(OBJECTS.c.kind == kind, OBJECTS.c.key == key))
+    connection.execute(OBJECTS.insert().values(kind=kind, key=key, document=document))
+
+
+def rewrite_objects(connection: Connection, kind: str, change: Callable[[str, bytes], bytes]) -> None:
+    """Change each document of a kind in place, a batch at a time."""
+    page = select(OBJECTS.c.key, OBJECTS.c.document).where(OBJECTS.c.kind == kind).order_by(OBJECTS.c.key)
+    update = OBJECTS.update().where(OBJECTS.c.kind == kind, OBJECTS.c.key == bindparam("of_key"))
+    after = ""
+    while rows := connection.execute(page.where(OBJECTS.c.key > after).limit(_ROWS_AT_ONCE[BLOBS])).all():
+        changed = [{"of_key": key, "document": new} for key, old in rows if (new := change(key, old)) != old]
+        if changed:
+            connection.execute(update, changed)
+        after = rows[-1].key

@@ -5,6 +5,7 @@ import base64
 import gzip
 import io
 import json
+import re
 import sqlite3
 from contextlib import closing, contextmanager
 from functools import partial
@@ -25,6 +26,13 @@ from tests.fixtures.member import SimulatedMember
 from tests.fixtures.registry import ManualClock, ServedRegistry
 
 FILES = sorted(DUMPS.glob("*.json.gz"))
+# A restore pauses pools, and has clusters report on their works again.
+CORRECTED = {
+    "JobPool": ["state", "waiting", "edited", "revision"],
+    "JobLot": ["offered", "revision"],
+    "WorkAssignment": ["issuedAt"],
+    "WorkProgress": ["version"],
+}
 
 
 def as_before(now, before):
@@ -34,6 +42,13 @@ def as_before(now, before):
     if isinstance(now, list) and isinstance(before, list) and len(now) == len(before):
         return list(map(as_before, now, before))
     return now
+
+
+def without(document, fields):
+    if isinstance(document, list):
+        return [without(each, fields) for each in document]
+    kept = {name: value for name, value in document.items() if name not in fields}
+    return kept | ({"items": without(kept["items"], fields)} if "items" in kept else {})
 
 
 def read_dump(file):
@@ -80,12 +95,15 @@ def test_everything_is_read_back(file, way, tmp_path, postgres):
         assert {name: (tmp_path / name).read_text() for name in files} == files
         for kind, key, document in dump["objects"]:
             record = api.core.fleet._view.tables[kind][key]
-            assert as_before(json.loads(record.encode()), document) == document, (kind, key)
+            expected = without(document, CORRECTED.get(kind, ()) if way is restored else ())
+            assert as_before(json.loads(record.encode()), expected) == expected, (kind, key)
         for path, before in dump["answers"].items():
             now = api.http.get(f"/v1/{path}").json()
             if way is restored and "items" in before:
                 before.pop("revision", None)
                 now["items"] = [item for item in now["items"] if item.get("action") != "restore"]
+            if way is restored and re.search("works|job-pools", path):
+                before = without(before, ["status", "revision", "conditions", "manifestConditions"])
             assert as_before(now, before) == before, path
         if way is upgraded:
             assert set(range(1, dump["answers"]["clusters"]["revision"] + 1)) <= set(revisions_in_the_log(api))
@@ -93,7 +111,8 @@ def test_everything_is_read_back(file, way, tmp_path, postgres):
         member = api.client(dump["tokens"]["member"])
         assert member.post("/v1/agent/heartbeat").json()["standing"] == "Current"
         orders = member.get("/v1/agent/works").json()["items"]
-        assert as_before(orders, dump["orders"]) == dump["orders"]
+        expected = without(dump["orders"], ["issuedAt"] if way is restored else ())
+        assert as_before(orders, expected) == expected
         checked(api.http.get("/v1/clusters/member/identity?audience=x"))
         checked(api.client(dump["tokens"]["team"]).put("/v1/namespaces/shop/placements/new", json={}))
         checked(SimulatedMember(api, "new").try_join(dump["tokens"]["join"]))

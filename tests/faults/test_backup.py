@@ -1,5 +1,7 @@
 """`cluster-registry backup` and `restore`, against registries that are serving."""
 
+import asyncio
+import base64
 import gzip
 import io
 import os
@@ -14,10 +16,14 @@ import pytest
 from registry.cli.main import run
 from registry.client import Cache, Client, calls
 from registry.fleet.records import CLUSTER_SET, ClusterSetRecord
+from registry.schema.errors import Conflict
+from registry.server.data_dir import open_storage
+from registry.server.settings import Storage
 from testbed.agent import AgentProcess
 from testbed.http import checked
 from testbed.processes import wait_until
 from testbed.registry import RegistryProcess
+from tests.compatibility.test_databases import FILES, read_dump
 from tests.fixtures.registry import LEASE
 
 
@@ -174,6 +180,34 @@ def test_a_backup_that_is_refused_leaves_the_last_one(sqlite_api, postgres, comm
     with closing(sqlite3.connect(data_dir / "registry.db", timeout=20)) as database, database:
         database.execute("UPDATE alembic_version SET version_num = '9999'")
     assert "newer release" in command("backup", file, data_dir)[1]
+
+
+def test_an_emptied_database_is_not_taken_for_a_new_registry(serve, command, file, tmp_path):
+    api = serve()
+    data_dir, key = api.settings.data_dir, api.settings.sealing_key
+    command("backup", file, data_dir)
+    api.stop()
+    api.settings.sqlite_file.write_bytes(b"")
+    files = {path: path.read_bytes() for path in (data_dir / "admin.token", data_dir / "ca.crt", key, file)}
+    (tmp_path / "bare").mkdir()
+    shutil.copy(key, tmp_path / "bare")
+    for storage in (
+        api.settings,
+        Storage(data_dir=data_dir, sealing_key_file=key),
+        Storage(data_dir=tmp_path / "bare"),
+    ):
+        with pytest.raises(Conflict, match="cluster-registry restore"):
+            asyncio.run(open_storage(storage))
+
+    # A key that is given by flag does start a new registry, which is another one although the key is the same.
+    other = serve(tmp_path / "other", sealing_key_file=key).settings.data_dir
+    (by_0_1_0 := tmp_path / "by-0.1.0").write_bytes(base64.b64decode(read_dump(FILES[0])["backup"]))
+    for earlier in (file, by_0_1_0):
+        assert "a backup of another registry" in command("backup", earlier, other, f"--sealing-key-file={key}")[1]
+    assert {path: path.read_bytes() for path in files} == files
+    assert command("restore", file, data_dir)[0] == 0
+    api.start()
+    assert command("backup", file, data_dir)[0] == 0
 
 
 def test_a_backup_goes_through_pipes(sqlite_api, tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ import asyncio
 import shutil
 import sys
 import tempfile
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Annotated
 
@@ -33,10 +33,12 @@ def backup(
 
     if file == _PIPE and sys.stdout.isatty():
         raise typer.BadParameter("a backup is binary; redirect standard output or name a file")
-    with nullcontext(sys.stdout.buffer) if file == _PIPE else backups.replacing_backup(Path(file)) as output:
-        with progress("Backing up"):
-            header = asyncio.run(backups.back_up(storage, output))
-        output.flush()
+    with progress("Backing up"):
+        if file == _PIPE:
+            header = asyncio.run(backups.back_up(storage, sys.stdout.buffer))
+            sys.stdout.buffer.flush()
+        else:
+            header = asyncio.run(backups.back_up_to_file(storage, Path(file)))
     note(
         f"backed up {database_name(storage)} at revision {header.revision}; "
         f"a restore also needs {storage.sealing_key}, which is not in the file"
@@ -61,4 +63,7 @@ def restore(
         with progress("Restoring"):
             header = asyncio.run(backups.restore(storage, source, "the input" if file == _PIPE else file, force=force))
     target = database_name(storage)
-    note(f"restored the backup of {header.taken_at.isoformat()} into {target}; repeat any revocation made since then")
+    note(
+        f"restored the backup of {header.taken_at.isoformat()} into {target}; repeat any revocation made since then, "
+        "resume the job pools that may go on, and see `cluster-registry works strays`"
+    )

@@ -15,7 +15,7 @@ from registry.cli.output import Format, Output, show
 from registry.cli.previews import Review
 from registry.cli.terminal import note, progress, say
 from registry.cli.waiting import poll
-from registry.cli.work_output import COLUMNS, causes, condition, note_kept, print_work
+from registry.cli.work_output import COLUMNS, STRAY_COLUMNS, causes, condition, note_kept, print_work
 from registry.client import works
 from registry.client.clients import Client
 from registry.client.errors import RegistryError
@@ -33,7 +33,7 @@ class Goal(StrEnum):
 def register(app: typer.Typer) -> None:
     group = typer.Typer(help="Follow and remove the works that `apply` creates.", no_args_is_help=True)
     group.command("list")(list_works)
-    for command in (describe, wait, remove):
+    for command in (describe, wait, remove, strays):
         group.command()(command)
     app.add_typer(group, name="works")
 
@@ -109,6 +109,12 @@ def _clusters_removing(client: Client, namespace: str, name: str) -> int:
     with suppress(RegistryError):  # The deletion succeeded, whatever becomes of this request.
         return client.send(works.get_work(namespace, name, clusters=False)).status.summary.removing
     return 0
+
+
+@connected
+def strays(client: Client, output: Output = Format.TABLE) -> None:
+    """List what clusters hold from changes that a restore lost."""
+    show_all(client, works.list_stray_works(), output, STRAY_COLUMNS, "strays")
 
 
 def wait_for(client: Client, namespace: str, name: str, goal: Goal, seconds: int | None) -> Work:

@@ -126,6 +126,8 @@ class JobSyncHandler:
         if self._must_stop(cluster_jobs):
             return desired.replace(discard=ended)
         reported = ended | report.unfinished if report else NO_JOBS
+        if (pool := self._indexes.pool_of(cluster_jobs)) and pool.paused_by and pool.phase == "Paused":
+            reported = NO_JOBS  # Jobs that the restore forgot may be running, or be the only sign that they ran.
         return desired.replace(
             action="Run",
             placement=cluster_jobs.offered_for,

@@ -93,7 +93,7 @@ class JobPools:
             pool = self._get_to_change(namespace, name, user, if_match)
             if pool.state != state:
                 _refuse_if_cancelled(pool)
-                tx.put(POOL, pool.key, pool.replace(state=state, edited=tx.revision + 1, waiting=None))
+                tx.put(POOL, pool.key, pool.replace(state=state, paused_by=None, edited=tx.revision + 1, waiting=None))
                 tx.audit(user.actor, _ACTION_OF_STATE[state])
                 self._reconciler.reconcile(tx, pool.key)
 

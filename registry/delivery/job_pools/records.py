@@ -56,6 +56,8 @@ class PoolRecord(Record):
     edited: int
     """The revision of the last change of settings or state, which is the ETag."""
     state: State = "Active"
+    paused_by: str | None = None
+    """How the database went back in time, if that paused the pool and nobody has resumed it."""
     placed_in: ClusterSets = None
 
     cursor: int = 0

@@ -13,6 +13,9 @@ def in_brief(pool: PoolRecord) -> JobPool:
     reason, message = pool.waiting if pool.waiting and pool.unsent else (None, None)
     if pool.start_problem and not cancelled:
         reason, message = "JobsNotStarting", pool.start_problem
+    if pool.paused_by and pool.phase == "Paused":
+        reason = "Restored"
+        message = f"{pool.paused_by}; jobs shown as pending may have run since, and run again if the pool is resumed"
     not_run = pool.unstarted + pool.starting
     return JobPool(
         name=origin.name,

@@ -58,7 +58,8 @@ class Selection:
 
 
 class GetOptions(Model):
-    resource_version: WholeNumber | None = None
+    # A restored 0.1.0 gave versions past 64 bits. An informer that has one lists again on a 410, but not on a 400.
+    resource_version: Annotated[int, Field(ge=0)] | None = None
     """Answer from this version or a newer one. A watch sends what came after it, or with 0 or none, all there is."""
     include_object: Literal["None", "Metadata", "Object"] = "Metadata"
     """What each row of a Table carries."""

@@ -15,7 +15,7 @@ from registry.web.context import RequestContext
 from registry.web.kubernetes.negotiation import Whole, form_for
 from registry.web.kubernetes.options import ListOptions, Selection
 from registry.web.kubernetes.source import Address, Source, address_of
-from registry.web.kubernetes.versions import STEPS, last_whole_revision, version_after
+from registry.web.kubernetes.versions import last_whole_revision, revision_of, version_after
 from registry.web.pagination import json_array
 from registry.web.responses import JSON
 from registry.web.streams import Stream
@@ -46,9 +46,9 @@ def expired(version: int) -> Gone:
 async def require_version(context: RequestContext, version: int | None) -> None:
     """Catch up to a resourceVersion, which may come from a replica that is ahead of this one."""
     fleet = context.core.fleet
-    if version and version // STEPS > fleet.revision:
+    if version and revision_of(version) > fleet.revision:
         await fleet.follower.catch_up()
-        if version // STEPS > fleet.revision:
+        if revision_of(version) > fleet.revision:
             raise expired(version)
 
 

@@ -12,7 +12,7 @@ from registry.fleet.view import Kind, RecordT
 from registry.identity.callers import User
 from registry.schema.multicluster import API_VERSION, Object
 from registry.web.kubernetes.options import Selection
-from registry.web.kubernetes.versions import WRITING, version_at
+from registry.web.kubernetes.versions import Phase, version_at
 
 Address = tuple[str, str]
 """An object's namespace, which is empty if it has none, and its name."""
@@ -81,8 +81,8 @@ class Source(ABC, Generic[RecordT]):
         return []
 
     def objects(self, record: RecordT) -> list[Object]:
-        first = version_at(self.changed_at(record), WRITING)
-        return [self.stamp(record, each, first + index) for index, each in enumerate(self.render(record))]
+        revision, rendered = self.changed_at(record), enumerate(self.render(record))
+        return [self.stamp(record, each, version_at(revision, Phase.WRITING, step)) for step, each in rendered]
 
     def stamp(self, record: RecordT, rendered: Object, version: int) -> Object:
         uid = uuid5(_UID_NAMESPACE, "/".join((self.kind, *address_of(rendered), self.identity(record))))

@@ -18,7 +18,7 @@ from registry.web.kubernetes.options import ListOptions, Selection
 from registry.web.kubernetes.reading import expired, require_version
 from registry.web.kubernetes.source import Source, address_of
 from registry.web.kubernetes.status import status_of
-from registry.web.kubernetes.versions import BRIDGING, REMOVING, WRITING, last_whole_revision, version_after, version_at
+from registry.web.kubernetes.versions import Phase, last_whole_revision, last_whole_step, version_after, version_at
 from registry.web.pagination import in_time_slices
 from registry.web.responses import JSON
 from registry.web.streams import KeepAlive, Stream, follow
@@ -81,7 +81,9 @@ class _Watch:
                 changes, reached = batch
                 sent = False
                 if changes:
-                    async for lines in in_time_slices(self._context, self._events(changes, version), has_room=True):
+                    async for lines in in_time_slices(
+                        self._context, self._events(changes, last_whole_step(version)), has_room=True
+                    ):
                         sent = True
                         yield b"".join(lines)
                 version = max(version, version_after(reached))
@@ -140,15 +142,15 @@ def _steps(source: Source[Any], change: Change[Any], sets: frozenset[str] | None
     old = {address_of(each): _Side(change.old, each) for each in before}
     bridges = [_Side(change.new, each) for each in source.bridge(before, after)]
     written = [(old.pop(address_of(each), None), _Side(change.new, each)) for each in after]
-    parts: dict[int, list[Any]] = {
-        BRIDGING: [(None, bridge) for bridge in bridges],
-        WRITING: written,
-        REMOVING: [(side, None) for side in (*old.values(), *bridges)],
+    parts: dict[Phase, list[Any]] = {
+        Phase.BRIDGING: [(None, bridge) for bridge in bridges],
+        Phase.WRITING: written,
+        Phase.REMOVING: [(side, None) for side in (*old.values(), *bridges)],
     }
     return [
-        (version_at(change.revision, step), was, now)
-        for first, pairs in parts.items()
-        for step, (was, now) in enumerate(pairs, first)
+        (version_at(change.revision, phase, step), was, now)
+        for phase, pairs in parts.items()
+        for step, (was, now) in enumerate(pairs)
     ]
 
 

@@ -39,10 +39,10 @@ class OrdersWanted(Input):
 async def take_work_orders(context: Context, wanted: Annotated[OrdersWanted, Query()]) -> Response:
     """Long poll: the changes to this cluster's desired state since the cursor."""
     feed = context.registry.assignment_feed
-    after = await feed.wait(context.agent.name, wanted.cursor, wanted.wait_seconds)
+    await feed.wait(context.agent.name, wanted.cursor, wanted.wait_seconds)
     if not await context.still_authorized():
         raise Unavailable("the wait was cut short; ask again")
-    return reply(await feed.take(context.agent.name, after))
+    return reply(await feed.take(context.agent.name, wanted.cursor))
 
 
 @as_route(router, FastPathRoute).post(

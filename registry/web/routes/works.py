@@ -6,9 +6,10 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
+from registry.delivery.strays import list_strays
 from registry.schema.base import Input, Page
 from registry.schema.names import DnsLabel
-from registry.schema.works import MAX_WORK_BYTES, ClusterWorkStatus, Work, WorkPreview, WorkSpec
+from registry.schema.works import MAX_WORK_BYTES, ClusterWorkStatus, Stray, Work, WorkPreview, WorkSpec
 from registry.web.context import Context, IfMatch, RequestContext
 from registry.web.dry_run import Options, WriteOptions
 from registry.web.guard import guarded_router
@@ -39,6 +40,7 @@ _WORK = {
     "spec": _SPEC,
     "status": {"conditions": _APPLIED, "summary": {"clusters": 1, "applied": 1}, "clusters": [_CLUSTER]},
 }
+_STRAY = {"cluster": "geneva-1", "namespace": "shop", "name": "web", "reason": "UnknownWork", "message": "it stays"}
 
 
 class WorkView(Input):
@@ -59,6 +61,13 @@ class Deletion(WriteOptions):
 async def list_all_works(context: Context, listing: Annotated[WorkListing, Query()]) -> Response:
     """The works of every namespace that the caller may see, by namespace and name."""
     return await _list(context, "", listing)
+
+
+@router.get("/v1/works/strays", response_model=Page[Stray], **operation("viewer", example=page_of(_STRAY)))
+async def list_stray_works(context: Context, paging: Annotated[Paging, Query()]) -> Response:
+    """What clusters hold from changes that a restore lost, by cluster."""
+    indexes = context.registry.work_indexes
+    return await fair_page(context, paging, partial(list_strays, indexes, context.user, paging.continue_))
 
 
 @router.get(

@@ -189,7 +189,7 @@ def test_a_deletion_is_desired_state_that_waits_for_the_cluster_and_spares_a_nam
     assert (counts(lab.status()), lab.in_flight()) == ((3, 0, 0, 0), {"a": 3})
 
 
-def test_a_restored_pool_goes_on_from_the_backup(sqlite_lab, tmp_path):
+def test_a_restored_pool_is_paused_and_deletes_no_job_until_it_is_resumed(sqlite_lab, tmp_path):
     lab, a = sqlite_lab, sqlite_lab.join("a", cpu=2)
     lab.place()
     lab.put(6)
@@ -201,6 +201,9 @@ def test_a_restored_pool_goes_on_from_the_backup(sqlite_lab, tmp_path):
     restore(lab.api, tmp_path / "backup")
     lab.api.start()
     a.member.open()
+    assert (lab.status()["phase"], lab.status()["reason"]) == ("Paused", "Restored")
+    assert (a.sync(unfinished=jobs(1, 2)).discard, a.offered()) == (jobs(), jobs())
+    assert lab.act("resume")["reason"] != "Restored"
     assert a.sync(unfinished=jobs(1, 2)).discard == jobs(2)
     a.sync(unfinished=jobs(1), vanished=jobs(0))
     assert (a.start(), lab.status()["failedIndexes"]) == (jobs(2), "0")

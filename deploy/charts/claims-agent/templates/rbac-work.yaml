@@ -16,7 +16,7 @@ rules:
 {{- else }}
   - apiGroups: [multicluster.x-k8s.io]
     resources: [appliedworks, appliedworks/status]
-    verbs: [get, create, patch, delete]
+    verbs: [get, list, create, patch, delete]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get]
