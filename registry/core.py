@@ -54,6 +54,7 @@ class Core:
         self.fair_queue = FairQueue()
 
         self.fleet = fleet = Fleet(database, clock)
+        fleet.follower.follow_sealing_key = sealer.follow
         self.heartbeats = HeartbeatTracker(fleet, options.lease_seconds, fleet.table(CLUSTER))
         self.leadership = self.heartbeats.leadership
         self.leader_tasks = LeaderTasks(self.leadership)

@@ -78,5 +78,6 @@ class PodProcess(Process):
             return {}
         data = self._kube.api.get(path)["data"]
         items = reference.get("items") or [{"key": key, "path": key} for key in data]
+        items = [item for item in items if item["key"] in data or not reference.get("optional")]
         decode = base64.b64decode if kind == "secret" else str.encode
         return {item["path"]: decode(data[item["key"]]) for item in items}

@@ -134,3 +134,34 @@ tests:
           - exp_labels: {job: cluster-registry, severity: warning}
             exp_annotations:
               summary: "More than one placement query in a hundred takes over 250 ms."
+
+  - name: backups stop or never start, and a registry that schedules none is left alone
+    interval: 1m
+    input_series:
+      - series: 'cluster_registry_backup_age_seconds{job="stops", instance="a"}'
+        values: 0+60x59 0+60x120
+      - series: 'cluster_registry_backup_interval_seconds{job="stops", instance="a"}'
+        values: 3600x180
+      - series: 'cluster_registry_backup_age_seconds{job="never", instance="a"}'
+        values: Inf+0x180
+      - series: 'cluster_registry_backup_interval_seconds{job="never", instance="a"}'
+        values: 3600x180
+      - series: 'cluster_registry_backup_age_seconds{job="none", instance="a"}'
+        values: Inf+0x180
+      - series: 'cluster_registry_backup_interval_seconds{job="none", instance="a"}'
+        values: 0x180
+    alert_rule_test:
+      - {alertname: ClusterRegistryBackupOld, eval_time: 10m, exp_alerts: []}
+      - alertname: ClusterRegistryBackupOld
+        eval_time: 160m
+        exp_alerts:
+          - &never
+            exp_labels: {job: never, severity: warning}
+            exp_annotations: &overdue
+              summary: "A scheduled backup is overdue. The leader's log has the cause."
+      - alertname: ClusterRegistryBackupOld
+        eval_time: 170m
+        exp_alerts:
+          - *never
+          - exp_labels: {job: stops, severity: warning}
+            exp_annotations: *overdue

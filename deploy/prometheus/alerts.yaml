@@ -57,3 +57,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: More than one placement query in a hundred takes over 250 ms.
+
+      - alert: ClusterRegistryBackupOld
+        expr: >-
+          min by (job) (cluster_registry_backup_age_seconds)
+          > 1.5 * max by (job) (cluster_registry_backup_interval_seconds > 0)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A scheduled backup is overdue. The leader's log has the cause.

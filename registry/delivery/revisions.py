@@ -10,7 +10,7 @@ from registry.core import Core
 from registry.delivery.records import AssignmentRecord, ContentRecord, Scope
 from registry.delivery.redaction import redact
 from registry.delivery.rendering import Source
-from registry.delivery.sealing import seal_text, unseal_text
+from registry.delivery.sealing import seal_text, unseal_text, work_context
 from registry.fleet.records import ClusterRecord
 from registry.schema.errors import Refusal
 from registry.schema.limits import KIB, MIB
@@ -56,10 +56,10 @@ class SpecRevisions:
         self._rendering = asyncio.Lock()
 
     def seal(self, work: str, spec: bytes) -> str:
-        return seal_text(self._sealer, spec, f"work {work}")
+        return seal_text(self._sealer, spec, work_context(work))
 
     def spec(self, work: str, content: ContentRecord) -> bytes:
-        return unseal_text(self._sealer, content.sealed, f"work {work}")
+        return unseal_text(self._sealer, content.sealed, work_context(work))
 
     def redacted_spec(self, work: str, content: ContentRecord) -> bytes:
         key = work, content.sealed[:32]

@@ -10,6 +10,14 @@ from registry.schema.job_pools import JobFailure
 from registry.schema.work_manifests import Manifest
 
 
+def work_context(work: str) -> str:
+    return f"work {work}"
+
+
+def template_context(uid: str) -> str:
+    return f"job pool {uid}"
+
+
 def seal_text(sealer: Sealer, document: bytes, context: str) -> str:
     return base64.b64encode(sealer.seal(zlib.compress(document, 1), context)).decode()
 
@@ -19,11 +27,11 @@ def unseal_text(sealer: Sealer, text: str, context: str) -> bytes:
 
 
 def seal_template(sealer: Sealer, uid: str, template: Manifest) -> str:
-    return seal_text(sealer, orjson.dumps(template), f"job pool {uid}")
+    return seal_text(sealer, orjson.dumps(template), template_context(uid))
 
 
 def unseal_template(sealer: Sealer, uid: str, sealed: str) -> Manifest:
-    template: Manifest = orjson.loads(unseal_text(sealer, sealed, f"job pool {uid}"))
+    template: Manifest = orjson.loads(unseal_text(sealer, sealed, template_context(uid)))
     return template
 
 

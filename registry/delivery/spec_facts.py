@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from registry.delivery.sealing import unseal_text
+from registry.delivery.sealing import unseal_text, work_context
 from registry.delivery.workloads import is_scalable
 from registry.identity.sealing import Sealer
 from registry.schema.work_manifests import Manifest, dig, group_kind
@@ -45,7 +45,7 @@ class SpecFacts:
 
 def read_facts(sealer: Sealer, work: str, sealed: str, *, privileged: bool) -> SpecFacts:
     namespace, name = work.split("/")
-    spec = orjson.loads(unseal_text(sealer, sealed, f"work {work}"))
+    spec = orjson.loads(unseal_text(sealer, sealed, work_context(work)))
     manifests: list[Manifest] = spec["manifests"]
     scaled = _scaled(spec, namespace, name)
     replicas = dig(scaled, "spec", "replicas")
@@ -92,7 +92,7 @@ def _pinning_overrides(spec: dict[str, Any], scaled: Manifest, namespace: str) -
 def _jobs(sealer: Sealer, manifests: list[Manifest], namespace: str) -> Iterator[Job]:
     for ordinal, each in enumerate(manifests):
         if group_kind(each) == ("batch", "Job") and not dig(each, "metadata", "annotations", "helm.sh/hook"):
-            digest = sealer.tag("job", orjson.dumps(each, option=orjson.OPT_SORT_KEYS).decode())
+            digest = sealer.digest("job", orjson.dumps(each, option=orjson.OPT_SORT_KEYS).decode())
             yield Job(ordinal, each["metadata"].get("namespace") or namespace, each["metadata"]["name"], digest)
 
 

@@ -198,7 +198,7 @@ class Works:
             Source(namespace, name, spec, privileged=True).check()
         sealed = self._revisions.seal(work_key(namespace, name), document)
         canonical = orjson.dumps(orjson.loads(document), option=orjson.OPT_SORT_KEYS).decode()
-        return _PreparedSpec(sealed, len(document), self._core.sealer.tag("work", canonical), needs_admin)
+        return _PreparedSpec(sealed, len(document), self._core.sealer.digest("work", canonical), needs_admin)
 
 
 def _marked_deleted(work: WorkRecord, tx: Transaction) -> WorkRecord:

@@ -12,6 +12,7 @@ same two steps.
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +24,7 @@ from registry.fleet.feed import Feed
 from registry.fleet.patches import decode_entries, load_records
 from registry.fleet.restores import Correction, RestoreRecord, record_restore
 from registry.fleet.view import Change, Record, View
-from registry.schema.errors import Unavailable
+from registry.schema.errors import Refusal, Unavailable
 from registry.schema.limits import MIB
 from registry.store.database import Database, DatabaseUnavailable
 from registry.store.log import (
@@ -78,6 +79,7 @@ class LogFollower:
         self._failing = False
         self._reading: asyncio.Task[None] | None = None
         self._notified = asyncio.Event()
+        self.follow_sealing_key: Callable[[Connection], None] = lambda _: None
         self.corrections: list[Correction] = []
         """What features change in the database when it has gone back in time."""
 
@@ -115,10 +117,11 @@ class LogFollower:
     def fetch(self, connection: Connection, *, lock: bool = False) -> Update:
         """Read what the view lacks. Runs on a SQL thread; `apply` allows for the view advancing meanwhile."""
         asked_at, have = time.monotonic(), self._mark
+        sealing_check = self._sealing_check
         position = read_position(connection, lock=lock, at_revision=have.revision)
-        self._sealing_check = self._sealing_check or position.sealing_check
-        if position.sealing_check != self._sealing_check:
-            raise RuntimeError("the database now holds a registry with another sealing key; start again with that key")
+        if position.sealing_check != sealing_check:
+            self._follow_sealing_key(connection)
+            self._sealing_check = position.sealing_check
         if position.has_lost(have):
             raise DatabaseRolledBack(f"it went back in time: revision {have.revision} is not in it as it was")
         if position.revision == have.revision:
@@ -129,8 +132,15 @@ class LogFollower:
         if in_log and (missing <= _FEW_CHANGES or bytes_after(connection, have.revision) <= _MAX_REPLAY_BYTES):
             entries = read_entries(connection, have.revision)
             return Update(head, position.floor, asked_at, decode_entries(self._view, entries))
+        self._follow_sealing_key(connection)  # A restored database may have other earlier keys.
         snapshot = {name: load_records(connection, table.kind) for name, table in self._view.tables.items()}
         return Update(head, position.floor, asked_at, [], snapshot)
+
+    def _follow_sealing_key(self, connection: Connection) -> None:
+        try:
+            self.follow_sealing_key(connection)
+        except (Refusal, OSError) as error:  # Not a refusal of whichever request was reading: the process must stop.
+            raise RuntimeError(f"the database now has another sealing key: {error}") from None
 
     def apply(self, update: Update) -> None:
         """Apply a whole update with no await, so that every answer comes from one revision."""

@@ -81,6 +81,8 @@ class AgentTokens:
     def authenticate(self, bearer: str) -> Agent:
         """Check a token in memory and against current membership, so that revocation takes effect at once."""
         text = self._sealer.read_stamped("access", bearer)
+        if text is None and self._sealer.was_stamped_earlier("access", bearer):
+            raise StaleCredential("the sealing key was rotated; open a new session", code="Unauthenticated")
         if text is None:
             raise Unauthenticated("the access token is not one of ours")
         _, thumbprint, epoch, run, expires = text.split(".")

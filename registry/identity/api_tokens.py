@@ -7,7 +7,7 @@ from registry.fleet.fleet import Fleet
 from registry.fleet.transaction import Transaction
 from registry.fleet.view import Kind, Record
 from registry.identity.callers import User, limit_to
-from registry.identity.sealing import Sealer
+from registry.identity.sealing import Sealer, SealingKey
 from registry.identity.secret_hashes import hash_secret, secret_matches
 from registry.schema.access import IssuedToken, Role, Token, TokenRequest
 from registry.schema.base import quote, timestamp
@@ -33,6 +33,15 @@ class TokenRecord(Record):
 
 
 TOKEN = Kind("Token", TokenRecord)
+
+
+def rekeyed(token: TokenRecord, key: SealingKey) -> TokenRecord:
+    """For a rotation of the sealing key, from which anyone who has it can derive the bootstrap token."""
+    return token.replace(secret_hash=hash_secret(_bootstrap_secret(key, token.id))) if token.bootstrap else token
+
+
+def _bootstrap_secret(key: SealingKey, token_id: str) -> str:
+    return key.tag("admin-token", token_id)
 
 
 class ApiTokens:
@@ -80,7 +89,7 @@ class ApiTokens:
 
     def bootstrap_token(self) -> str | None:
         token = self._bootstrap_record()
-        return f"{PREFIX}{token.id}.{self._bootstrap_secret(token.id)}" if token else None
+        return f"{PREFIX}{token.id}.{_bootstrap_secret(self._sealer.key, token.id)}" if token else None
 
     async def ensure_bootstrap_token(self, *, replace: bool = False) -> None:
         def decide(tx: Transaction) -> None:
@@ -92,7 +101,7 @@ class ApiTokens:
             token = TokenRecord(
                 id=token_id,
                 name="admin",
-                secret_hash=hash_secret(self._bootstrap_secret(token_id)),
+                secret_hash=hash_secret(_bootstrap_secret(self._sealer.key, token_id)),
                 role="admin",
                 created_at=timestamp(tx.now),
                 bootstrap=True,
@@ -104,6 +113,3 @@ class ApiTokens:
 
     def _bootstrap_record(self) -> TokenRecord | None:
         return next((token for token in self.tokens.values() if token.bootstrap), None)
-
-    def _bootstrap_secret(self, token_id: str) -> str:
-        return self._sealer.tag("admin-token", token_id)

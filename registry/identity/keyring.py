@@ -64,6 +64,10 @@ class KeyRecord(Record):
 KEY = Kind("AuthorityKey", KeyRecord)
 
 
+def key_context(key_id: str) -> str:
+    return f"key/{key_id}"
+
+
 class Keyring:
     def __init__(self, fleet: Fleet, sealer: Sealer) -> None:
         self._fleet = fleet
@@ -80,7 +84,7 @@ class Keyring:
 
     def private_key(self, key: KeyRecord) -> ECKey:
         sealed = base64.b64decode(key.sealed_private_key or "")
-        return ECKey.import_key(self._sealer.unseal(sealed, f"key/{key.id}"))
+        return ECKey.import_key(self._sealer.unseal(sealed, key_context(key.id)))
 
     def describe(self, key: KeyRecord) -> AuthorityKey:
         ahead = key.generation - self.active(key.purpose).generation
@@ -126,7 +130,7 @@ class Keyring:
         if purpose == "root" and older:
             succession = jose.sign(Succession(next_root=public_key), self.private_key(older[-1]), SUCCESSION_TYPE)
             tx.put(KEY, older[-1].id, older[-1].replace(succession=succession, sealed_private_key=None))
-        sealed = self._sealer.seal(private_key.as_pem(private=True), f"key/{key_id}")
+        sealed = self._sealer.seal(private_key.as_pem(private=True), key_context(key_id))
         key = KeyRecord(
             id=key_id,
             purpose=purpose,

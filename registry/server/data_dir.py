@@ -10,14 +10,14 @@ from sqlalchemy import Connection
 from registry.fleet.clock import Clock
 from registry.fleet.fleet import Fleet
 from registry.identity.api_tokens import ApiTokens
-from registry.identity.sealing import Sealer, create_key_file, read_sealer
+from registry.identity.sealing import Sealer, SealingKey, create_key_file
 from registry.schema.errors import Conflict, NotFound
 from registry.server.settings import Storage
 from registry.store.database import Database, DatabaseUnavailable
 from registry.store.files import replacing
 from registry.store.log import read_position
 from registry.store.schema_upgrade import upgrade_schema
-from registry.store.sealing_check import read_sealing_check, set_sealing_check
+from registry.store.sealing_check import set_sealing_check
 from registry.store.snapshot import holds_data
 
 ADMIN_TOKEN = "admin.token"
@@ -25,17 +25,17 @@ CA_CERTIFICATES = "ca.crt"
 URL = "url"
 
 
-def _uses_sqlite(storage: Storage) -> bool:
+def uses_sqlite(storage: Storage) -> bool:
     return not (storage.database_url or storage.database_url_file)
 
 
 def database_name(storage: Storage) -> str:
     """Names the database in messages, so that a forgotten --database-url is noticed. The URL may hold a password."""
-    return str(storage.sqlite_file) if _uses_sqlite(storage) else "PostgreSQL"
+    return str(storage.sqlite_file) if uses_sqlite(storage) else "PostgreSQL"
 
 
 def connect(storage: Storage) -> Database:
-    if not _uses_sqlite(storage):
+    if not uses_sqlite(storage):
         return Database(storage.database)
     storage.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not storage.sqlite_file.exists():
@@ -72,14 +72,10 @@ def _open_sealer(storage: Storage, connection: Connection) -> Sealer:
         _refuse_to_replace_a_registry(storage)
         if not path.exists():
             create_key_file(path)
-        sealer = read_sealer(path)
-        set_sealing_check(connection, sealer.check)
-        return sealer
-    if not path.exists():
+        set_sealing_check(connection, SealingKey.read(path).check)
+    elif not path.exists():
         raise Conflict(f"the database is sealed, but its sealing key is not at {path}; pass --sealing-key-file")
-    sealer = read_sealer(path)
-    check_sealed_with(storage, sealer, check, "this database")
-    return sealer
+    return Sealer.open(path, connection)
 
 
 def _refuse_to_replace_a_registry(storage: Storage) -> None:
@@ -95,31 +91,22 @@ def _refuse_to_replace_a_registry(storage: Storage) -> None:
 @asynccontextmanager
 async def existing_registry(storage: Storage, failure: str) -> AsyncIterator[tuple[Database, Sealer]]:
     """Open a registry without creating or migrating anything, so that a mistyped flag does no harm."""
-    if _uses_sqlite(storage) and not storage.sqlite_file.exists():
+    if uses_sqlite(storage) and not storage.sqlite_file.exists():
         raise NotFound(f"there is no registry here: {storage.sqlite_file} does not exist; for PostgreSQL, give its URL")
-    sealer = existing_sealer(storage)
+    require_key_file(storage)
 
-    def check(connection: Connection) -> None:
+    def check(connection: Connection) -> Sealer:
         if not holds_data(connection):
             raise NotFound("the database holds no registry")
-        check_sealed_with(storage, sealer, read_sealing_check(connection), "this database")
+        return Sealer.open(storage.sealing_key, connection)
 
     with closing(connect(storage)) as database, with_database_cause(failure):
-        await database.read(check)
-        yield database, sealer
+        yield database, await database.read(check)
 
 
-def existing_sealer(storage: Storage) -> Sealer:
+def require_key_file(storage: Storage) -> None:
     if not storage.sealing_key.exists():
         raise NotFound(f"the registry's sealing key is not at {storage.sealing_key}; pass it with --sealing-key-file")
-    return read_sealer(storage.sealing_key)
-
-
-def check_sealed_with(storage: Storage, sealer: Sealer, check: str | None, sealed: str) -> None:
-    if check != sealer.check:
-        raise Conflict(
-            f"{storage.sealing_key} is not the key that {sealed} was sealed with; pass it with --sealing-key-file"
-        )
 
 
 async def replace_admin_token(storage: Storage) -> Path:

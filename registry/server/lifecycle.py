@@ -10,6 +10,7 @@ from registry.core import Core
 from registry.fleet.clock import Clock
 from registry.schema.errors import Refusal
 from registry.server import data_dir
+from registry.server.backup_schedule import BackupSchedule
 from registry.server.core_options import core_options
 from registry.server.settings import Settings
 from registry.server.tls import ServerCertificate
@@ -39,6 +40,7 @@ async def running_registry(
         core = Core(database, sealer, clock, options)
         registry = Registry(core)
         registry.metrics.certificate_expiry = lambda: certificate.expires_at
+        BackupSchedule(core, settings)
         await core.open()
         _refresh_files(core, settings, certificate)
         data_dir.publish_file(settings.data_dir / data_dir.URL, settings.url + "\n", 0o644)

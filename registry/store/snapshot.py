@@ -58,3 +58,7 @@ def rewrite_objects(connection: Connection, kind: str, change: Callable[[str, by
         if changed:
             connection.execute(update, changed)
         after = rows[-1].key
+
+
+def forget_changes(connection: Connection) -> None:
+    connection.execute(CHANGES.delete())

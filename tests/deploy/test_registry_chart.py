@@ -53,8 +53,14 @@ def test_sqlite_keeps_its_data_on_a_volume_through_an_upgrade_and_an_uninstall(h
 
 def test_replicas_share_postgres_and_a_sealing_key_from_secrets(host, postgres, tmp_path):
     database_url = postgres.create_database()
-    add_secret(host, "large", "settings", {"url": database_url, "key": secrets.token_urlsafe(32) + "\n"})
+    add_secret(
+        host, "large", "settings", {"url": database_url, "key": secrets.token_urlsafe(32) + "\n", "next": "n" * 40}
+    )
     values = {"replicas": 2, "database": {"secretName": "settings"}, "sealingKey": {"secretName": "settings"}}
+    values["backup"] = {"existingClaim": "backups", "intervalSeconds": 2592000}
+    claim = {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}}
+    metadata = {"name": "backups", "namespace": "large"}
+    host.api.create({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": claim})
     # Real pods have an address each. These have a port each, and the second is as it would be behind a proxy.
     ports = free_port(), free_port()
     first = install_chart(host, CHART, values | {"port": ports[0], "publicUrl": "https://registry.invalid"}, "large")
@@ -70,9 +76,13 @@ def test_replicas_share_postgres_and_a_sealing_key_from_secrets(host, postgres, 
         written = checked(writer.post("/v1/clusters:import", json={"items": [{"name": "geneva-1"}]}))
         checked(reader.get("/v1/clusters/geneva-1", params={"minRevision": written.headers["X-Revision"]}))
         assert writer.get("/v1/jwks").json() == reader.get("/v1/jwks").json()
+        first_pod.wait_until(lambda: list(tmp_path.glob("*/**/backups/*.backup")), "a scheduled backup")
+
+        key = first_pod.root / "etc/cluster-registry/sealing.key"
+        assert key.with_name("sealing.key.next").read_text() == "n" * 40
 
     assert database_url not in str(first)
-    assert host.api.items("/api/v1/namespaces/large/persistentvolumeclaims") == []
+    assert len(host.api.items("/api/v1/namespaces/large/persistentvolumeclaims")) == 1
     [service] = host.api.items("/api/v1/namespaces/large/services")
     assert service["spec"]["selector"].items() <= second["metadata"]["labels"].items()
     assert service["spec"]["ports"][0]["targetPort"] == second["spec"]["containers"][0]["ports"][0]["name"]

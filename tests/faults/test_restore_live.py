@@ -1,4 +1,4 @@
-"""Every way of going back in time, under agents, a mirror and kubectl that nobody restarts."""
+"""Every way of going back in time, under agents, a mirror and kubectl, and then a new sealing key."""
 
 import os
 from contextlib import ExitStack, contextmanager
@@ -13,6 +13,7 @@ from testbed.registry import COMMAND, RegistryProcess
 from testbed.tools import binary
 from tests.delivery.harness import Desk
 from tests.delivery.job_pools.harness import template
+from tests.delivery.manifests import config_map
 from tests.integrations.calls import PROFILES, declare, get, names
 from tests.services.clusterset import Site
 
@@ -148,6 +149,27 @@ def go_back(fleet, namespace, way):
     checked(http.delete(pool))
 
 
+def rotate_sealing_key(fleet):
+    def versions():
+        return [
+            each["metadata"]["resourceVersion"] for each in fleet.a.api.items("/api/v1/namespaces/standby/configmaps")
+        ]
+
+    before, data_dir = versions(), fleet.registry.data_dir
+    (data_dir / "sealing.key.next").write_text("n" * 40)
+    http = fleet.registry.client(
+        checked(fleet.http.post("/v1/tokens", json={"name": "x", "role": "admin"})).json()["token"]
+    )
+    assert run(["rotate-sealing-key", f"--data-dir={data_dir}", *fleet.flags]) == 0
+    with http:
+        desk = Desk(http, "rotated", fleet.logs)
+        desk.place(clusters=["a", "b"])
+        desk.put(config_map("web"))
+        desk.until_true("Available")
+        Desk(http, "standby").until_true("Available", "edited")
+    assert versions() == before
+
+
 def test_every_kind_of_restore_ends_in_a_true_state(borrow_clusters, tmp_path):
     clusters = borrow_clusters(2)
     with Postgres() as primary, ExitStack() as stack:
@@ -158,4 +180,5 @@ def test_every_kind_of_restore_ends_in_a_true_state(borrow_clusters, tmp_path):
         go_back(fleet, "postgresql-stopped", fleet.restored_while_stopped(url))
         go_back(fleet, "postgresql-serving", fleet.restored_while_serving())
         go_back(fleet, "standby", fleet.failed_over(primary, standby_port))
+        rotate_sealing_key(fleet)
         assert all(process.running for process in fleet.logs)

@@ -22,6 +22,13 @@ database:
 sealingKey:
   secretName: ""
   secretKey: key
+  nextSecretKey: next  # Where that Secret holds the new key during a rotation.
+
+# Scheduled backups, to a PersistentVolumeClaim of yours. With several pods it must be ReadWriteMany.
+backup:
+  existingClaim: ""
+  intervalSeconds: 21600
+  keep: 28
 
 # The volume for SQLite. It outlives `helm uninstall`.
 persistence:

@@ -50,6 +50,9 @@ def restore(
     storage: Storage,
     file: Annotated[str, typer.Argument(metavar="FILE", help="A backup; - for standard input.")],
     force: Annotated[bool, typer.Option("--force", help="Replace a registry that the database already holds.")] = False,
+    backup_key_file: Annotated[
+        Path | None, typer.Option("--backup-key-file", help="The backup's sealing key, if that was rotated since.")
+    ] = None,
 ) -> None:
     """Load a backup into SQLite or PostgreSQL. Running replicas reload, and agents resume by themselves."""
     from registry.server import backups
@@ -61,7 +64,8 @@ def restore(
             pipe, source = source, stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(pipe, source)
         with progress("Restoring"):
-            header = asyncio.run(backups.restore(storage, source, "the input" if file == _PIPE else file, force=force))
+            name = "the input" if file == _PIPE else file
+            header = asyncio.run(backups.restore(storage, source, name, force=force, backup_key_file=backup_key_file))
     target = database_name(storage)
     note(
         f"restored the backup of {header.taken_at.isoformat()} into {target}; repeat any revocation made since then, "

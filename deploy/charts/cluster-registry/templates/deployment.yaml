@@ -48,6 +48,11 @@ spec:
             {{- if .Values.sealingKey.secretName }}
             - --sealing-key-file=/etc/cluster-registry/sealing.key
             {{- end }}
+            {{- if .Values.backup.existingClaim }}
+            - --backup-dir=/backups
+            - --backup-interval-seconds={{ int .Values.backup.intervalSeconds }}
+            - --backup-keep={{ int .Values.backup.keep }}
+            {{- end }}
             {{- if .Values.tls.secretName }}
             - --tls-cert-file=/etc/cluster-registry/tls.crt
             - --tls-key-file=/etc/cluster-registry/tls.key
@@ -90,6 +95,9 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: tmp, mountPath: /tmp}
+            {{- if .Values.backup.existingClaim }}
+            - {name: backups, mountPath: /backups}
+            {{- end }}
             - {name: settings, mountPath: /etc/cluster-registry, readOnly: true}
       volumes:
         - name: data
@@ -99,6 +107,11 @@ spec:
           persistentVolumeClaim:
             claimName: {{ .Values.persistence.existingClaim | default (include "registry.name" .) }}
           {{- end }}
+        {{- with .Values.backup.existingClaim }}
+        - name: backups
+          persistentVolumeClaim:
+            claimName: {{ quote . }}
+        {{- end }}
         - name: tmp
           emptyDir: {}
         - name: settings
@@ -114,6 +127,10 @@ spec:
               - secret:
                   name: {{ quote . }}
                   items: [{key: {{ quote $.Values.sealingKey.secretKey }}, path: sealing.key}]
+              - secret:
+                  name: {{ quote . }}
+                  optional: true
+                  items: [{key: {{ quote $.Values.sealingKey.nextSecretKey }}, path: sealing.key.next}]
               {{- end }}
               {{- with .Values.tls.secretName }}
               - secret:
