@@ -122,10 +122,14 @@ class _Scene:
 
     def _cpu_once_idle(self) -> float:
         earlier = -1.0
-        while (seconds := sum(self._process.cpu_times()[:2])) - earlier > 0.015:
+        while (seconds := sum(self._process.cpu_times()[:2])) - earlier > 0.015 or self._is_runnable():
             earlier = seconds
             time.sleep(_IDLE_SECONDS)
         return float(seconds)
+
+    def _is_runnable(self) -> bool:
+        """On a busy machine, it may have used no CPU only because it got none."""
+        return any(psutil.Process(thread.id).status() == psutil.STATUS_RUNNING for thread in self._process.threads())
 
     def _call(self, method: str, path: str, body: object = None) -> Any:
         return checked(self._registry.http.request(method, path, json=body, timeout=120)).json()

@@ -37,7 +37,7 @@ class Record(Model):
 
     @property
     def shared_bytes(self) -> int:
-        """The memory that a version takes, beyond its patch, to refer to what it shares with the one before."""
+        """About how large a version is beyond its patch. Readers hold and send all of it, so their budgets count it."""
         return 0
 
 

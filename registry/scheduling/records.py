@@ -19,7 +19,8 @@ from registry.schema.standing import RESTRICTED, Placement, PlacementSpec, Place
 _NAMING_KEYS = {field.alias or name for name, field in PlacementSpec.model_fields.items() if name in NAMING_FIELDS}
 _DECISIONS_PER_PATCH = 16
 """A patch is about as large as this many decisions. Patches should not outweigh the record that they amend."""
-_BYTES_PER_SHARED_DECISION = 48
+_BYTES_PER_PLAIN_DECISION = 48
+_SAMPLED_DECISIONS = 16
 _LEFT_OUT = "DecisionsLeftOut"
 _WITHHELD = "it may use cluster sets that this token does not reach, so details are withheld"
 
@@ -105,7 +106,11 @@ class PlacementRecord(Record):
 
     @property
     def shared_bytes(self) -> int:
-        return len(self.status.decisions) * _BYTES_PER_SHARED_DECISION
+        decisions = self.status.decisions
+        if not (decisions and self.spec.root.get("include")):
+            return len(decisions) * _BYTES_PER_PLAIN_DECISION
+        sample = decisions[:: len(decisions) // _SAMPLED_DECISIONS + 1]
+        return len(self.status.replace(decisions=sample).encode()) * len(decisions) // len(sample)
 
     @property
     def key(self) -> str:
