@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from itertools import count
 from typing import Any
 
@@ -22,12 +22,12 @@ from testbed.registry import RegistryProcess
 _WORKS = 100
 _NAMESPACES = 5
 _LEASE_SECONDS = 120
-_HEARTBEATS_AT_ONCE = 64
+_HEARTBEATS_AT_ONCE = 32
 _REPORTS_AT_ONCE = 4
 
 
 def run(scale: float) -> list[Figure]:
-    fleet: list[dict[str, Any]] = [cluster | {"taints": []} for cluster in make_fleet(max(round(10_000 * scale), 20))]
+    fleet: list[dict[str, Any]] = [cluster | {"taints": []} for cluster in make_fleet(max(round(10_000 * scale), 200))]
     with scratch_directory() as scratch, RegistryProcess(scratch, lease_seconds=_LEASE_SECONDS) as registry:
         return uvloop.run(_measure(registry, fleet))
 
@@ -40,8 +40,8 @@ async def _measure(registry: RegistryProcess, fleet: Sequence[dict[str, Any]]) -
         gc.freeze()  # Or this process's own pauses would be measured as the registry's.
         registry.start()
         empty, started, delays = resident_mib(registry), time.monotonic(), list[float]()
-        async with asyncio.TaskGroup() as tasks:
-            heartbeats = tasks.create_task(_heartbeat(registry, members, delays))
+        async with heartbeat_pool(registry, _HEARTBEATS_AT_ONCE) as send, asyncio.TaskGroup() as tasks:
+            heartbeats = tasks.create_task(_heartbeat(send, members, delays))
             await _issue(link, len(members))
             issued, issued_at = resident_mib(registry), time.monotonic()
             await for_each(members, _report, _REPORTS_AT_ONCE)
@@ -81,15 +81,14 @@ async def _report(member: Member) -> None:
     await member.call("POST", OUTCOMES_PATH, {"items": list(map(outcome_of, orders))})
 
 
-async def _heartbeat(registry: RegistryProcess, members: Sequence[Member], delays: list[float]) -> None:
+async def _heartbeat(send: Callable[[Member], Awaitable[None]], members: Sequence[Member], delays: list[float]) -> None:
     """Four times a lease from each member. Notes how long after it was due each one was answered."""
     started, interval = time.monotonic(), _LEASE_SECONDS / 4 / len(members)
-    async with heartbeat_pool(registry, min(_HEARTBEATS_AT_ONCE, len(members))) as heartbeat:
 
-        async def when_due(turn: int) -> None:
-            due = started + turn * interval
-            await asyncio.sleep(due - time.monotonic())
-            await heartbeat(members[turn % len(members)])
-            delays.append(time.monotonic() - due)
+    async def when_due(turn: int) -> None:
+        due = started + turn * interval
+        await asyncio.sleep(due - time.monotonic())
+        await send(members[turn % len(members)])
+        delays.append(time.monotonic() - due)
 
-        await for_each(count(), when_due, min(_HEARTBEATS_AT_ONCE, len(members)))
+    await for_each(count(), when_due, _HEARTBEATS_AT_ONCE)

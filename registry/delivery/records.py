@@ -30,10 +30,10 @@ HoldReason = Literal["Turn", "Namesake", "Replacement", "LastCopy", "Dependents"
 
 _CAMEL_CASE = Model.model_config.copy()
 del _CAMEL_CASE["frozen"]  # A dataclass says so itself.
-_MAX_SHARED_LENGTH = 32_768
+_MAX_SHARED_LENGTH = 8192
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=2048)
 def _first_seen(text: str) -> str:
     return text
 
