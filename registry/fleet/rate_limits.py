@@ -144,14 +144,15 @@ class FairQueue:
             with self._queued(actor):
                 while (seconds := self._busy.wait_seconds(actor)) > 0:
                     await asyncio.sleep(seconds)
-        started = time.thread_time()
+        started, started_at = time.thread_time(), time.monotonic()
         try:
             return work()
         finally:
             spent = time.thread_time() - started
             self._count(actor, spent)
             if spent > _CHEAP_SECONDS:
-                self._busy.charge(actor, spent)
+                # With a small share of a core, the work holds the loop for much longer than its CPU time.
+                self._busy.charge(actor, max(spent, time.monotonic() - started_at))
 
     async def interleave(self, actor: str, work: Callable[[], T]) -> T:
         """Like `run`, for watches: it yields to other callers, but never refuses or waits while the loop is idle."""

@@ -72,3 +72,16 @@ def test_a_callers_heavy_work_is_done_one_at_a_time():
         assert len(started) == MAX_WAITING_TURNS
 
     asyncio.run(scenario())
+
+
+def test_work_that_held_the_loop_for_long_counts_in_full_on_a_starved_processor(costing):
+    async def scenario():
+        fair_queue = FairQueue()
+        rate_limits.time.monotonic = lambda: 600 * len(costing.done)
+        await fair_queue.run("noisy", costing(0.01))
+        waiting = asyncio.create_task(fair_queue.run("noisy", costing(1)))
+        await fair_queue.run("quiet", costing(0))
+        await asyncio.sleep(0)
+        assert not waiting.done()
+
+    asyncio.run(scenario())
