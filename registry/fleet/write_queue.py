@@ -13,6 +13,8 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 TURN_SECONDS = 0.005
+SLOW_SECONDS = 0.05
+_MAX_SLOW_FLOWS = 1024
 
 
 @dataclass(slots=True)
@@ -37,14 +39,15 @@ class _Line(Generic[T]):
     items: deque[T] = field(default_factory=deque)
     spent: float = 0
     """Seconds, in its present turn."""
-    slow: bool = False
-    """Its last write took longer than a whole turn."""
 
 
 class WriteQueue(Generic[T]):
     def __init__(self) -> None:
         self._lines: OrderedDict[tuple[str, bool], _Line[T]] = OrderedDict()
         self._length = 0
+        self._slow: set[tuple[str, bool]] = set()
+        """The flows whose last write was slow. They are remembered, since a controller writes one at a time."""
+        self._last: tuple[str, bool] | None = None
 
     def __len__(self) -> int:
         return self._length
@@ -68,7 +71,11 @@ class WriteQueue(Generic[T]):
 
     @property
     def next_is_slow(self) -> bool:
-        return next(iter(self._lines.values())).slow
+        return next(iter(self._lines)) in self._slow
+
+    @property
+    def last_was_slow(self) -> bool:
+        return self._last in self._slow
 
     def pop(self) -> T:
         key, line = next(iter(self._lines.items()))
@@ -79,12 +86,17 @@ class WriteQueue(Generic[T]):
 
     def count(self, flow: Flow, seconds: float) -> None:
         """Count the time that a write took. A flow that has used up its turn goes to the back."""
-        if line := self._lines.get((flow.name, flow.urgent)):
-            line.spent, line.slow = line.spent + seconds, seconds > TURN_SECONDS
+        self._last = key = flow.name, flow.urgent
+        if len(self._slow) > _MAX_SLOW_FLOWS:
+            self._slow.clear()
+        (self._slow.add if seconds > SLOW_SECONDS else self._slow.discard)(key)
+        if line := self._lines.get(key):
+            line.spent += seconds
             if line.spent > TURN_SECONDS:
-                self.end_turn(flow)
+                line.spent = 0
+                self._lines.move_to_end(key)
 
-    def end_turn(self, flow: Flow) -> None:
-        if line := self._lines.get(key := (flow.name, flow.urgent)):
-            line.spent = 0
-            self._lines.move_to_end(key)
+    def begin_group(self) -> None:
+        """The flows that arrived during a slow write go ahead of that flow's next."""
+        if self.last_was_slow and self._last in self._lines:
+            self._lines.move_to_end(self._last)

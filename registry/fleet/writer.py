@@ -42,6 +42,7 @@ _DECIDING_SECONDS = 0.02
 _GROUP_BYTES = 2 * MIB
 _BUSY_ITERATION_SECONDS = 0.002
 _BATCHING_SECONDS = 0.05
+_AFTER_SLOW_WRITE_SECONDS = 0.02
 _FEW_WRITES = 8
 
 log = structlog.get_logger()
@@ -124,7 +125,10 @@ class Writer:
 
     async def _drain(self) -> None:
         while self._waiting:
-            if len(self._waiting) < _FEW_WRITES:
+            if self._waiting.last_was_slow and self._waiting.next_is_slow:
+                # Requests that arrived during the last write need a few iterations of the loop to get in line.
+                await asyncio.sleep(_AFTER_SLOW_WRITE_SECONDS)
+            elif len(self._waiting) < _FEW_WRITES:
                 await _batch_while_busy()
             group = _Group()
             try:
@@ -134,8 +138,6 @@ class Writer:
             else:
                 for write in group.writes:
                     write.resolve()
-                if group.writes:  # Flows that arrived during the commit go ahead of the one that had the last turn.
-                    self._waiting.end_turn(group.writes[-1].flow)
 
     def _fail(self, group: _Group, error: Exception) -> None:
         failed = group.writes
@@ -179,6 +181,7 @@ class Writer:
         """Run waiting callbacks. Each sees what the earlier ones staged, and one that raises leaves nothing behind."""
         transactions: list[Transaction] = []
         deadline = time.monotonic() + _DECIDING_SECONDS
+        self._waiting.begin_group()
         while self._waiting and (not group.writes or (time.monotonic() < deadline and self._may_grow(group))):
             write = self._waiting.pop()
             if write.outcome.done():  # Its caller was cancelled.

@@ -75,6 +75,17 @@ def test_flows_take_turns_and_an_urgent_one_goes_first_but_cannot_starve_the_res
     assert order == ["urgent", "slow", "quick", "quick", "urgent", "slow", "quick", "slow"]
 
 
+def test_a_flow_that_writes_slowly_and_one_at_a_time_lets_later_arrivals_go_first():
+    queue, slow, quick = WriteQueue(), Flow("slow"), Flow("quick")
+    queue.add(slow, "first")
+    queue.pop()
+    queue.count(slow, 1)
+    queue.add(slow, "second")
+    queue.add(quick, "other")
+    queue.begin_group()
+    assert (queue.next_is_slow, queue.pop(), queue.next_is_slow, queue.pop()) == (False, "other", True, "second")
+
+
 def test_a_write_waits_for_one_turn_of_a_flood(sqlite_api, monkeypatch):
     monkeypatch.setattr(write_queue, "TURN_SECONDS", 0)
     noisy, quiet = sqlite_api.user("scheduler"), sqlite_api.user("scheduler")

@@ -47,10 +47,11 @@ service:
   port: 443
   annotations: {}
 
+# The memory fits one worker with 10,000 clusters and the most that one caller can add (docs/limits.md).
 resources:
   requests:
     cpu: 250m
-    memory: 512Mi
+    memory: 1Gi
 
 # Set the ids to null where the platform assigns them.
 podSecurityContext:
