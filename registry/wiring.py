@@ -15,6 +15,7 @@ from registry.delivery.job_pools.agent_api import JobSyncHandler
 from registry.delivery.job_pools.controller import PoolController
 from registry.delivery.job_pools.indexes import PoolIndexes
 from registry.delivery.job_pools.pools import JobPools
+from registry.delivery.job_pools.priority import PoolPriorities
 from registry.delivery.job_pools.quotas import PoolQuota
 from registry.delivery.job_pools.reconciler import PoolReconciler
 from registry.delivery.placement_guard import PlacementGuard
@@ -64,7 +65,7 @@ class Registry:
         self.queries = Queries(core, self.reservations)
         self.scores = Scores(core)
         self.failover_policy = FailoverPolicy(core)
-        reconciler = PlacementReconciler(self.reservations, self.failover_policy)
+        reconciler = self._placement_reconciler = PlacementReconciler(self.reservations, self.failover_policy)
         self.placements = Placements(core, reconciler)
         self.quotas = NamespaceQuotas(core, self.reservations.quota_usage)
         self.simulator = Simulator(core, self.placements, self.reservations, reconciler)
@@ -89,7 +90,10 @@ class Registry:
         )
 
         self.pool_indexes = PoolIndexes(core, self.reservations)
-        pool_reconciler = PoolReconciler(core, self.pool_indexes, self.failover_policy)
+        priorities = PoolPriorities(self.pool_indexes, self.reservations, self.placements, self._placement_reconciler)
+        pool_reconciler = PoolReconciler(core, self.pool_indexes, self.failover_policy, priorities)
+        self.reservations.preemptible.job_pools = priorities
+        self.placements.offer_to_pools_above = pool_reconciler.offer_above
         self.job_pools = JobPools(core, self.pool_indexes, pool_reconciler, PoolQuota(core))
         self.pool_controller = PoolController(core, self.pool_indexes, pool_reconciler)
         self.job_sync = JobSyncHandler(core, self.pool_indexes)

@@ -14,6 +14,7 @@ from registry.placement.capacity.demand import EVERY_NODE, NO_RULES, NodeRules, 
 from registry.placement.capacity.matching import pools_of
 from registry.placement.capacity.totals import UNLIMITED, RoomColumns
 from registry.placement.eligibility import DescribeRows, FilterResult, filter_clusters, free_amounts
+from registry.placement.filters import FILTERS
 from registry.placement.index.columns import FleetReader
 from registry.placement.references import References
 from registry.placement.spelling import Vocabulary, did_you_mean
@@ -23,18 +24,9 @@ from registry.schema.quantities import format_quantity
 
 _MAX_RULES_TRIED = 3
 _ROOM = "InsufficientRoom"
-_CAUSES = {
+_STEP_CAUSES = {
     "Pending": "membership",
     "Revoked": "membership",
-    "ClusterSetMismatch": "clusterSets",
-    "NotNamed": "clusters",
-    "Excluded": "excludeClusters",
-    "LabelMismatch": "labelSelector",
-    "ClaimMismatch": "claimSelector",
-    "AnyOfMismatch": "anyOf",
-    "VersionMismatch": "kubernetesVersion",
-    "MissingApi": "requiredApis",
-    "ExpressionMismatch": "expression",
     "AffinityMismatch": "affinity",
     "AntiAffinityConflict": "antiAffinity",
     "UntoleratedTaint": "tolerations",
@@ -44,6 +36,8 @@ _CAUSES = {
     "ResourceQuotaExceeded": "the members' ResourceQuotas",
     _ROOM: "the room needed",
 }
+"""For the steps of `filter_clusters` that are not a `Filter`."""
+_CAUSES = _STEP_CAUSES | {each.reason: each.cause() for each in FILTERS}
 _Refilter = Callable[[FilterResult], object]
 
 

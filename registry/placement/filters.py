@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Self, TypeVar
 
 import numpy as np
+from pydantic.alias_generators import to_camel
 
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.expressions.results import attributes_read, program_of
@@ -26,11 +27,16 @@ from registry.schema.versions import in_range, parse_range, parse_version
 
 class Filter(ABC):
     fields: ClassVar[tuple[str, ...]]
-    """The fields of `PlacementRules` that `from_rules` reads."""
+    """The fields of `PlacementRules` that `from_rules` reads. The first is the one to change if too few pass."""
     attributes: ClassVar[tuple[str, ...]]
     """The attributes of `ClusterInfo` that decide whether a cluster passes."""
     reason: ClassVar[str]
     """The permanent code under which rejected clusters are counted."""
+
+    @classmethod
+    def cause(cls) -> str:
+        """What an unmet answer asks the caller to change, when this filter keeps clusters out."""
+        return to_camel(cls.fields[0])
 
     @classmethod
     @abstractmethod

@@ -16,6 +16,8 @@ from registry.fleet.records import ClusterRecord
 from registry.scheduling import event_filter
 from registry.scheduling.affinities import FollowersLastQueue
 from registry.scheduling.controller import outranking, queue_order
+from registry.scheduling.expressions import evaluate_in_steps, victims_expressions
+from registry.scheduling.job_shares import JobShares
 from registry.scheduling.placements import Placements
 from registry.scheduling.preemption import may_preempt, preempt
 from registry.scheduling.reconciler import PlacementReconciler
@@ -40,6 +42,7 @@ class Simulation:
     ) -> None:
         self._fleet = core.fleet
         self._live_clusters = core.cluster_index.clusters
+        self._columns = core.cluster_index.columns
         self._live = placements
         self._what_if = WhatIf(reservations)
         self._reconciler = reconciler.on(self._what_if)
@@ -112,14 +115,26 @@ class Simulation:
             yield from self._enqueue_watchers(changed, released)
             while self._queue:
                 key = self._queue.pop()
+                yield from self._evaluate_expressions(key)
                 if record := self.placement(key):
                     new = self._reconciler.reconcile(record, self._fleet.clock.now(), self._revision)
                     if new is not record:
                         self.set_placement(key, new)
                         self._enqueue_higher_priorities(released_by(record, new))
                     for changed_by_it in preempt(self._reconciler, new, self._fleet.clock.now(), self._revision):
-                        self.set_placement(changed_by_it.key, changed_by_it)
+                        if isinstance(changed_by_it, JobShares):
+                            self._what_if.replace(changed_by_it.before, changed_by_it)
+                        else:
+                            self.set_placement(changed_by_it.key, changed_by_it)
                 yield
+
+    def _evaluate_expressions(self, key: str) -> Steps:
+        """In small steps, since the engine would evaluate all that has no kept result at once."""
+        if record := self.placement(key):
+            for expression in filter(
+                None, [record.rules.expression, *victims_expressions(self._what_if, record.priority)]
+            ):
+                yield from evaluate_in_steps(self._columns, expression)
 
     def _enqueue_higher_priorities(self, released: list[str]) -> None:
         waiting = self._live.waiting_by_priority

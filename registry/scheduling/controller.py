@@ -32,7 +32,7 @@ from registry.fleet.workqueue import DelayQueue, Priority, PriorityQueue, Resync
 from registry.placement.engine import toleration_ends
 from registry.scheduling import event_filter
 from registry.scheduling.affinities import FollowersLastQueue
-from registry.scheduling.expressions import evaluate_one_turn
+from registry.scheduling.expressions import are_evaluated, evaluate_one_turn, victims_expressions
 from registry.scheduling.failover import FailoverPolicy
 from registry.scheduling.incremental import MAX_CHANGED_CLUSTERS, reconcile_clusters
 from registry.scheduling.placements import Placements
@@ -125,7 +125,11 @@ class PlacementController:
         self._track(key, record)
         if record and old and new and old.unschedulable != new.unschedulable:
             self._enqueue(record, _DISPLACED)
-        if new and new.is_preemptible and not (old and (old.edited, old.decided) == (new.edited, new.decided)):
+        if (
+            new
+            and new.spec.root.get("preemptible")
+            and not (old and (old.edited, old.decided) == (new.edited, new.decided))
+        ):
             self._victims_changed = True
 
     def _has_unchecked_changes(self) -> bool:
@@ -159,7 +163,8 @@ class PlacementController:
         state, usage = self._reservations, self._reservations.quota_usage
         namespaces, usage.released = usage.released, set()
         victims_changed, self._victims_changed = self._victims_changed, False
-        for record in map(self._table.__getitem__, self._unsatisfied) if namespaces or victims_changed else ():
+        waiting = self._unsatisfied | self._degraded if namespaces or victims_changed else ()
+        for record in map(self._table.__getitem__, waiting):
             has_more_quota = record.namespace in namespaces and record.status.reason == QUOTA_EXCEEDED
             if has_more_quota or (victims_changed and may_preempt(state, record)):
                 self._enqueue(record, _WAITING)
@@ -212,6 +217,8 @@ class PlacementController:
         self._reconciles.inc()
         new = reconcile_clusters(self._reservations, record, clusters, tx.now, tx.revision) if clusters else None
         new = new or self._reconciler.reconcile(record, tx.now, tx.revision, refresh_message=refresh_message)
+        if self._pools_went_first(tx, record, new):
+            new = self._reconciler.reconcile(record, tx.now, tx.revision, refresh_message=refresh_message)
         if new is record:
             self._track(record.key, record)
         else:
@@ -220,7 +227,16 @@ class PlacementController:
                 tx.audit(_ACTOR, "reschedule", move)
                 tx.apply_staged()
                 self._enqueue_higher_priorities(released_by(record, new))
-        preempt_in(tx, self._reconciler, new, _ACTOR)
+        if may_preempt(self._reservations, new):
+            if are_evaluated(self._columns, victims_expressions(self._reservations, new.priority)):
+                preempt_in(tx, self._reconciler, new, _ACTOR)
+            else:
+                self._enqueue(new, _ROUTINE)
+
+    def _pools_went_first(self, tx: Transaction, record: PlacementRecord, new: PlacementRecord) -> bool:
+        """The pool controller is slower than this one, so a lower priority would otherwise get freed room first."""
+        takes_room = record.waiting_since is not None and new.reserving and new.decided != record.decided
+        return takes_room and self._placements.offer_to_pools_above(tx, record.priority)
 
     def _enqueue_higher_priorities(self, released: Collection[str]) -> None:
         for record in outranking(self.queue, self._placements.waiting_by_priority, self._reservations, released):

@@ -10,6 +10,7 @@ from registry.placement.capacity.matching import gives_room, total_of
 from registry.placement.capacity.nodes import ONE_POD, PODS
 from registry.placement.capacity.vacated import fit_once_vacated, plus
 from registry.placement.cluster_info import ClusterInfo, NodeGroups, Pool
+from registry.scheduling.job_shares import JobShares, holder_id
 from registry.scheduling.records import PlacementRecord
 from registry.scheduling.reservations import FleetState, WhatIf, decided_demand
 from registry.schema.quantities import parse_resources
@@ -47,24 +48,32 @@ class Evictions:
         # that they will go would evict others to make it a second time.
         for victim in victims:
             for cluster in victim.preempted_from:
-                self._victims_on[cluster][victim.key] = victim
+                self._victims_on[cluster][holder_id(victim)] = victim
 
     def set(self, victim: PlacementRecord, cluster: str, count: int) -> None:
-        before = without(victim, self.counts[victim.key])
-        self.counts[victim.key][cluster] = count
-        self.what_if.replace(before, without(victim, self.counts[victim.key]))
-        self._victims_on[cluster][victim.key] = victim
+        counts = self.counts[holder_id(victim)]
+        before = without(victim, counts)
+        counts[cluster] = count
+        self.what_if.replace(before, without(victim, counts))
+        self._victims_on[cluster][holder_id(victim)] = victim
         info = vacated(self._state.fleet[cluster], list(self._leaving(cluster)), self._preemptor)
         self.what_if.fleet.edit(cluster, lambda _: info)
 
     def _leaving(self, cluster: str) -> Iterator[Leaving]:
         """Replicas that have not started go first."""
-        for key, victim in self._victims_on[cluster].items():
-            count, usage = self.counts[key].get(cluster, 0), self._state.usage(key, cluster)
+        counted: set[str] = set()
+        for holder, victim in self._victims_on[cluster].items():
+            key = victim.key
+            count, usage = self.counts[holder].get(cluster, 0), self._state.usage(key, cluster)
             earlier = victim.preemption.replicas.get(cluster, 0) if victim.preemption else 0
             running = usage.get(PODS, 0) // ONE_POD
-            pods = min(running - ((victim.shares.get(cluster) or 0) - count), count + earlier)
+            held = victim.shares.get(cluster) or 0
+            if isinstance(victim, JobShares):  # The pods of all pools of one placement have the same label.
+                held = self._state.pods_reserved(key, cluster)
+                earlier = earlier if key not in counted else 0
+            pods = min(running - (held - count), count + earlier)
             if pods > 0:
+                counted.add(key)
                 size = needs_of(parse_resources(victim.sized_for))
                 size = {name: min(need, usage.get(name, 0) // running) for name, need in size.items()}
                 yield Leaving(key, decided_demand(victim).namespace or "", size, pods, running - pods)

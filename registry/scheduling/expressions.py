@@ -2,22 +2,44 @@
 
 import asyncio
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from registry.core import Core
 from registry.fleet.view import Table
 from registry.placement.index.columns import FleetColumns
 from registry.scheduling.records import PlacementRecord
+from registry.scheduling.reservations import FleetState
 from registry.schema.errors import Conflict
 from registry.schema.placement import MAX_EXPRESSIONS_PER_NAMESPACE
 
 _CLUSTERS_PER_TURN = 32
+_MAX_VICTIMS_EXPRESSIONS = 128
+"""Well below the number whose results are kept, so that evaluating one never pushes out another."""
 _NONE: Counter[str] = Counter()
 
 
 def evaluate_one_turn(columns: FleetColumns, expression: str | None) -> bool:
     """Evaluate it on a few more clusters. Returns whether the engine now has nothing left to evaluate."""
     return expression is None or columns.expressions.evaluate(expression, _CLUSTERS_PER_TURN)
+
+
+def are_evaluated(columns: FleetColumns, expressions: Iterable[str | None]) -> bool:
+    """`evaluate_one_turn` for several. It stops at the first that needs another turn."""
+    return all(evaluate_one_turn(columns, expression) for expression in expressions)
+
+
+def victims_expressions(state: FleetState, priority: int) -> list[str]:
+    """Those to evaluate before this priority preempts, since its victims are placed again in the same transaction."""
+    return state.preemptible.expressions_below(priority)[:_MAX_VICTIMS_EXPRESSIONS]
+
+
+def evaluate_in_steps(columns: FleetColumns, expression: str) -> Iterator[None]:
+    """`evaluate_in_turns` for a caller that takes its own turns. It yields between them."""
+    for _ in range(columns.row_count // _CLUSTERS_PER_TURN + 1):
+        if evaluate_one_turn(columns, expression):
+            return
+        yield
 
 
 async def evaluate_in_turns(core: Core, expression: str, actor: str) -> None:

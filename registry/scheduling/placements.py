@@ -8,7 +8,7 @@ from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
 from registry.scheduling.affinities import Affinities
-from registry.scheduling.expressions import ExpressionQuota, evaluate_in_turns
+from registry.scheduling.expressions import ExpressionQuota, evaluate_in_turns, victims_expressions
 from registry.scheduling.preemption import preempt_in
 from registry.scheduling.reconciler import PlacementReconciler
 from registry.scheduling.records import (
@@ -40,6 +40,8 @@ class Placements:
             lambda record: [] if record.waiting_since is None else [str(record.priority)]
         )
         self._by_namespace = self.table.group_by(lambda record: [record.namespace])
+        self.offer_to_pools_above: Callable[[Transaction, int], bool] = lambda tx, priority: False
+        """Lets waiting job pools of a higher priority take what is free, and says whether any did. Delivery sets it."""
         self.guards: list[Callable[[str, str, User], None]] = []
         """Called with the namespace, name and user before a placement is changed or deleted. One refuses by raising."""
 
@@ -74,8 +76,9 @@ class Placements:
         stored_spec = StoredSpec(spec.as_given)
         user.require_namespace(namespace)
         check_may_refer(spec, user)
-        if spec.expression:
-            await evaluate_in_turns(self._core, spec.expression, user.actor)
+        of_victims = victims_expressions(self._reconciler.state, spec.priority) if spec.reserves else []
+        for expression in filter(None, [spec.expression, *of_victims]):
+            await evaluate_in_turns(self._core, expression, user.actor)
 
         def decide(tx: Transaction) -> PlacementRecord:
             old = self._find(namespace, name, user)
@@ -146,6 +149,8 @@ class Placements:
             tx.audit(user.actor, "rebalance", describe_move(old, new))
             return move
 
+        if expression := self.get(namespace, name, user).rules.expression:
+            await evaluate_in_turns(self._core, expression, user.actor)
         if dry_run:
             return await self._fair_queue.run(
                 user.actor, lambda: plan(self._fleet.clock.now(), self._fleet.revision)[2]

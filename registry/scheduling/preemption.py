@@ -6,22 +6,26 @@ been spared, and nothing is evicted unless it helps. Every trial is an ordinary 
 
 The preemptor reserves the room in the same transaction, so nobody else can take it while the victims' pods still run.
 Each victim is reconciled there too. To delivery that is a move like any other, with a handover.
+
+A job pool takes part, on either side, in the form of a placement (`job_shares.py`).
 """
 
 import time
 from bisect import bisect_left
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from registry.fleet.transaction import Transaction
-from registry.placement.engine import admits
 from registry.scheduling.engine_call import placed
 from registry.scheduling.eviction import Evictions, without
+from registry.scheduling.failover import NOWHERE_TO_GO
+from registry.scheduling.job_shares import JobShares, holder_id
 from registry.scheduling.reconciler import PlacementReconciler
 from registry.scheduling.records import PLACEMENT, PlacementRecord, Preemption, describe_move
 from registry.scheduling.reservations import FleetState, WhatIf
+from registry.scheduling.rivals import rivals_of
+from registry.schema.standing import DEGRADED
 
 MAX_EVICTED_SHARES = 128
 """Each costs a few trials, during which no other write is decided."""
@@ -35,8 +39,24 @@ class _Share(NamedTuple):
     replicas: int
 
 
+_Progress = tuple[bool, bool, int]
+
+
 def may_preempt(state: FleetState, record: PlacementRecord) -> bool:
-    return not record.status.satisfied and record.rules.reserves and state.preemptible.any_below(record.priority)
+    return not _is_served(record) and record.rules.reserves and state.preemptible.any_below(record.priority)
+
+
+def _is_served(record: PlacementRecord) -> bool:
+    """Met, and not merely by a share on a failed cluster that it is due to leave."""
+    degraded = record.status.condition(DEGRADED)
+    return record.status.satisfied and not (degraded and degraded.reason == NOWHERE_TO_GO)
+
+
+def _progress(record: PlacementRecord) -> _Progress:
+    """Being met is all that counts, unless the placement takes what it can get."""
+    status = record.status
+    partial = placed(status.decisions) if record.rules.allow_partial and not status.satisfied else 0
+    return _is_served(record), status.satisfied, partial
 
 
 def preempt_in(
@@ -46,12 +66,25 @@ def preempt_in(
     if not may_preempt(reconciler.state, record):
         return record
     tx.apply_staged()
-    for new in preempt(reconciler, record, tx.now, tx.revision):
-        move = describe_move(tx.get(PLACEMENT, new.key), new)
-        tx.put(PLACEMENT, new.key, new)
-        tx.audit(actor, *(("reschedule", move) if new.key == record.key else ("preempt", f"{move}, for {record.key}")))
-    tx.apply_staged()
+    if changed := preempt(reconciler, record, tx.now, tx.revision):
+        tx.put(PLACEMENT, record.key, changed[0])
+        tx.audit(actor, "reschedule", describe_move(record, changed[0]))
+        store_victims(tx, reconciler.state, changed[1:], actor, record.key)
     return tx.get(PLACEMENT, record.key) or record
+
+
+def store_victims(
+    tx: Transaction, state: FleetState, victims: Sequence[PlacementRecord], actor: str, winner: str
+) -> None:
+    for new in victims:
+        if isinstance(new, JobShares):
+            assert state.preemptible.job_pools
+            state.preemptible.job_pools.evict(tx, new, actor, f"{describe_move(new.before, new)}, for {winner}")
+        else:
+            move = describe_move(tx.get(PLACEMENT, new.key), new)
+            tx.put(PLACEMENT, new.key, new)
+            tx.audit(actor, "preempt", f"{move}, for {winner}")
+    tx.apply_staged()
 
 
 def preempt(
@@ -73,15 +106,37 @@ def preempt(
     # The victims are placed again in the fleet as it is: their evicted pods have not gone yet.
     after = WhatIf(reconciler.state)
     after.replace(record, changed[0])
+    if not isinstance(record, JobShares):
+        after.placements[record.key] = changed[0]  # A victim may have affinity to it.
     lowered = []
     for victim in reversed(victims):
-        if evicted := {name: count for name, count in search.evictions.counts.get(victim.key, {}).items() if count}:
+        counts = search.evictions.counts.get(holder_id(victim), {})
+        if evicted := {name: count for name, count in counts.items() if count}:
             lowered.append(_evicted_from(victim, evicted, record.priority, now))
             after.replace(victim, lowered[-1])
     for victim in lowered:
-        changed.append(reconciler.on(after).reconcile(victim, now, revision + len(changed)))
-        after.replace(victim, changed[-1])
-    return changed
+        if not isinstance(victim, JobShares):
+            changed.append(reconciler.on(after).reconcile(victim, now, revision + len(changed)))
+            after.replace(victim, changed[-1])
+            after.placements[victim.key] = changed[-1]
+    return changed + [victim for victim in lowered if isinstance(victim, JobShares)]
+
+
+def clusters_awaited(
+    reconciler: PlacementReconciler, record: PlacementRecord, pools: Sequence[JobShares], asking: JobShares, now: float
+) -> list[str] | None:
+    """Where a waiting placement would grow if the jobs of these pools ended, and those of `asking` would be in its way.
+
+    None if it would get no further.
+    """
+    search = _Search(reconciler, record, pools, now, record.revision)
+    for share in search.shares:
+        search.evictions.set(*share)
+    outcome, before = search.outcome(), record.shares
+    if _progress(outcome) <= _progress(record):
+        return None
+    grown = (name for name, share in outcome.shares.items() if (share or 0) > (before.get(name) or 0))
+    return [name for name in grown if search.is_rival(asking, name)]
 
 
 def _followed(state: FleetState, record: PlacementRecord) -> set[str]:
@@ -103,6 +158,8 @@ def _evicted_from(victim: PlacementRecord, evicted: dict[str, int], priority: in
         priority=priority,
         at=now,
     )
+    if isinstance(victim, JobShares):
+        lowered = lowered.replace(before=victim.replace(before=None))
     # With `decided` unset, the next reconcile counts as a move even if it finds no other cluster.
     return lowered.replace(preemption=preemption, decided=0)
 
@@ -119,7 +176,8 @@ class _Search:
         self.evictions = Evictions(reconciler.state, record, victims)
         self._reconciler = reconciler.on(self.evictions.what_if)
         self._record, self._now, self._revision = record, now, revision
-        self._shares = _candidates(reconciler.state, record, victims)
+        self.is_rival = rivals_of(reconciler.state, record, now)
+        self.shares = _candidates(victims, self.is_rival)
 
     def outcome(self) -> PlacementRecord:
         return self._reconciler.reconcile(self._record, self._now, self._revision)
@@ -127,24 +185,24 @@ class _Search:
     def run(self) -> bool:
         """Leave the evictions at the least that does the most good. False if none does any."""
         taken, deadline = 0, time.thread_time() + MAX_SEARCH_SECONDS
-        best = without_evicting = self._progress(self._record)
-        while taken < len(self._shares) and not best[0]:
-            for share in self._shares[taken : 2 * taken + 1]:
+        best = without_evicting = _progress(self._record)
+        while taken < len(self.shares) and not best[0]:
+            for share in self.shares[taken : 2 * taken + 1]:
                 self.evictions.set(*share)
                 taken += 1
-            best = self._progress(self.outcome())
+            best = _progress(self.outcome())
         if best <= without_evicting:
             return False
-        for share in reversed(self._shares[:taken]):
+        for share in reversed(self.shares[:taken]):
             if time.thread_time() > deadline:
                 break
             self._reprieve(share, best)
         return True
 
-    def _reprieve(self, share: _Share, goal: tuple[bool, int]) -> None:
+    def _reprieve(self, share: _Share, goal: _Progress) -> None:
         def suffices(count: int) -> bool:
             self.evictions.set(share.victim, share.cluster, count)
-            return self._progress(self.outcome()) >= goal
+            return _progress(self.outcome()) >= goal
 
         if suffices(0):
             return
@@ -156,24 +214,13 @@ class _Search:
             count = 1 + bisect_left(range(1, most), True, key=suffices)
         self.evictions.set(share.victim, share.cluster, count)
 
-    def _progress(self, record: PlacementRecord) -> tuple[bool, int]:
-        """Being met is all that counts, unless the placement takes what it can get."""
-        status = record.status
-        return status.satisfied, placed(status.decisions) if record.rules.allow_partial and not status.satisfied else 0
 
-
-def _candidates(state: FleetState, record: PlacementRecord, victims: Sequence[PlacementRecord]) -> list[_Share]:
-    """The victims' shares on clusters that the placement could use. Large ones come first, so that few are needed."""
-
-    @cache
-    def is_usable(cluster: str) -> bool:
-        info = state.fleet.get(cluster)
-        return info is not None and admits(info, record.rules, visible_sets=record.cluster_sets)
-
+def _candidates(victims: Sequence[PlacementRecord], is_rival: Callable[[PlacementRecord, str], bool]) -> list[_Share]:
+    """The victims' shares that may be in the placement's way. Large ones come first, so that few are needed."""
     shares = (
         _Share(victim, each.cluster, each.replicas)
         for victim in victims
         for each in victim.status.decisions
-        if each.replicas and is_usable(each.cluster)
+        if each.replicas and is_rival(victim, each.cluster)
     )
     return sorted(islice(shares, MAX_EVICTED_SHARES), key=lambda share: (share.victim.priority, -share.replicas))

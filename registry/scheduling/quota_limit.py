@@ -69,7 +69,9 @@ class _LimitedCall:
         def decisions_for(count: int) -> list[Decision]:
             size = {"max_clusters": count} if self._duplicate else {"replicas": count}
             sets = self._quota.cluster_sets
-            return self._call(shares, closed, allow_partial=True, cluster_sets=sets, **size).decisions if count else []
+            if count < (1 if self._duplicate else self._rules.min_replicas_per_cluster):
+                return []
+            return self._call(shares, closed, allow_partial=True, cluster_sets=sets, **size).decisions
 
         def is_over(count: int) -> bool:
             return self._excess(self._demand(decisions_for(count))) is not None

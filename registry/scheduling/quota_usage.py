@@ -77,7 +77,8 @@ def reserved_by(record: PlacementRecord | None) -> dict[str, Counter[str]]:
 def demand_of(requests: Mapping[str, str], overhead: Mapping[str, str], shares: Collection[int]) -> Counter[str]:
     replicas = sum(shares)
     demand = Counter({name: need * replicas for name, need in needs_of(parse_resources(requests)).items()})
-    demand.update({name: amount * len(shares) for name, amount in parse_resources(overhead).items()})
+    if any((once := parse_resources(overhead)).values()):
+        demand.update({name: amount * len(shares) for name, amount in needs_of(once).items()})
     return demand
 
 

@@ -95,6 +95,9 @@ class FleetState(ABC):
             for owner, (pods, excess) in sorted(self._on(cluster).owners.items())
         ]
 
+    def pods_reserved(self, owner: str, cluster: str) -> int:
+        return sum(self._on(cluster).owners.get(owner, NOTHING).pods.values())
+
     def excess(self, cluster: str) -> Mapping[str, int]:
         """All that is reserved on a cluster and does not show in its report yet."""
         return self._on(cluster).excess

@@ -1,12 +1,16 @@
 """Priority decides who gets freed room, and who may take it from whom."""
 
+import asyncio
 import itertools
 import random
 
-from registry.scheduling import preemption
+import pytest
+
+from registry.scheduling import expressions, preemption
 from testbed.http import checked
 from tests.delivery.harness import Desk, Worker, condition, first
 from tests.delivery.manifests import deployment
+from tests.fixtures.registry import LEASE
 
 
 def cpus(amount):
@@ -179,3 +183,71 @@ def test_a_search_that_runs_out_of_time_evicts_whole_shares_but_only_as_many_as_
     assert scene.put(replicas=1, **cpus(1))["satisfied"]
     assert "4 on a" in condition(scene.status("low"), "Preempted")["message"]
     assert (scene.shares("low"), scene.shares("middle")) == ({"a": 3}, {"a": 4})
+
+
+def test_failover_takes_room_from_a_lower_priority(scene):
+    room = {"resources": {"available": {"cpu": "4"}}}
+    scene.api.join("a", room)
+    scene.put(replicas=3, priority=1, failover={"afterSeconds": 5}, **cpus(1))
+    others = [scene.api.join("b", room), scene.api.join("c")]
+    scene.put("batch", replicas=4, clusters=["b"], preemptible=True, **cpus(1))
+    scene.api.pass_time(2 * LEASE, alive=others)
+    assert (scene.shares(), scene.problems(), scene.shares("batch")) == ({"b": 3}, {}, {"b": 1})
+
+
+@pytest.mark.parametrize(
+    ("useless", "rules"),
+    [
+        ({"taints": [{"key": "own", "effect": "NoSchedule"}]}, {}),
+        ({}, {"affinity": [{"placement": "shop/db"}]}),
+        ({}, {"requests": {"cpu": "1", "nvidia.com/gpu": "1"}}),
+    ],
+)
+def test_shares_that_are_not_in_the_way_do_not_use_up_the_search(scene, monkeypatch, useless, rules):
+    monkeypatch.setattr(preemption, "MAX_EVICTED_SHARES", 2)
+    scene.clusters("a", "b", "c", cpu="9", **useless)
+    scene.clusters("z", resources={"available": {"cpu": "1", "nvidia.com/gpu": "1"}})
+    scene.put("db", clusters=["z"])
+    scene.put("batch", replicas=28, preemptible=True, tolerations=[{"operator": "Exists"}], **cpus(1))
+    assert scene.put(replicas=1, priority=1, **cpus(1) | rules)["satisfied"]
+    assert scene.shares("batch") == dict.fromkeys("abc", 9)
+
+
+def test_a_victim_does_not_move_to_where_it_must_avoid_the_winner(scene):
+    scene.clusters("a", cpu="2")
+    scene.put("batch", replicas=2, preemptible=True, antiAffinity=[{"placement": "shop/web", "by": "zone"}], **cpus(1))
+    scene.clusters("a", "b", cpu="2", labels={"zone": "x"})
+    scene.clusters("c", cpu="1", labels={"zone": "y"})
+    scene.put(replicas=2, clusters=["a"], priority=1, **cpus(1))
+    scene.settle()
+    trail = checked(scene.http.get("/v1/audit")).json()["items"]
+    assert [each["detail"] for each in trail if each["action"] == "preempt"] == ["a-, for shop/web"]
+
+
+@pytest.mark.parametrize("call", ["rebalance", "simulate", "preempt", "preempt later"])
+def test_an_expression_with_no_kept_results_is_evaluated_in_turns(scene, monkeypatch, call):
+    monkeypatch.setattr(expressions, "_CLUSTERS_PER_TURN", 1)
+    scene.clusters(*"abcd", cpu="1", labels={"env": "prod"})
+    scene.put("batch", replicas=4, expression="cluster.name != 'e'", preemptible=True, **cpus(1))
+    if call == "preempt later":
+        scene.put(replicas=1, priority=1, labelSelector="env=new", **cpus(1))
+    scene.settle()
+    results, at_once = scene.api.core.cluster_index.columns.expressions, []
+    scene.api.on_loop(lambda: asyncio.sleep(0, results._kept.clear()))
+    mask = results.mask
+
+    def spy(text):
+        at_once.append(not results.evaluate(text, 0))
+        return mask(text)
+
+    monkeypatch.setattr(results, "mask", spy)
+    if call == "rebalance":
+        scene.rebalance("batch")
+    elif call == "simulate":
+        checked(scene.http.post("/v1/placements:simulate", json={"lose": "env=prod"}))
+    elif call == "preempt":
+        assert scene.put(replicas=1, priority=1, **cpus(1))["satisfied"]
+    else:
+        scene.api.patch("a", labels={"env": "new"})
+        assert scene.shares() == {"a": 1}
+    assert at_once and not any(at_once)

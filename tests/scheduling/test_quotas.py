@@ -127,3 +127,29 @@ def test_the_commands(scene, monkeypatch, capsys, tmp_path):
     assert rows("list") == [["shop", "cpu=3/5", "all"]]
     rows("remove", "shop")
     assert rows("list") == []
+
+
+def test_overhead_takes_a_pod_of_the_quota_as_it_does_of_the_cluster(scene):
+    scene.clusters("a", cpu="10")
+    limit(scene, hard={"pods": "3"})
+    scene.put(replicas=5, allowPartial=True, overhead={"cpu": "1"}, **ONE_CPU)
+    assert (scene.shares(), used(scene)) == ({"a": 2}, {"pods": "3"})
+
+
+@pytest.mark.parametrize(("cpu", "shares"), [("2", []), ("5", [5]), ("7", [3, 4])])
+def test_what_a_quota_leaves_is_divided_into_no_share_below_the_least(scene, cpu, shares):
+    scene.clusters("a", "b", "c", cpu="10")
+    limit(scene, hard={"cpu": cpu})
+    status = scene.put(replicas=12, minReplicasPerCluster=3, allowPartial=True, **ONE_CPU)
+    assert (status["reason"], sorted(scene.shares().values())) == ("QuotaExceeded", shares)
+
+
+def test_neither_a_resize_nor_a_rebalance_gets_past_the_quota(scene):
+    scene.clusters("a", "b", cpu="100")
+    limit(scene, hard={"cpu": "4"})
+    scene.put(replicas=4, **ONE_CPU)
+    for changes in ({"requests": {"cpu": "3"}}, {"overhead": {"cpu": "9"}}, {"division": "Duplicate"}):
+        for partial in (False, True):
+            assert scene.put(replicas=4, allowPartial=partial, **ONE_CPU | changes)["reason"] == "QuotaExceeded"
+            scene.rebalance()
+            assert int(used(scene)["cpu"]) <= 4

@@ -102,6 +102,10 @@ class EligibleClusters:
         self._room = np.where(covered, self._in_flight + allowed, whole)
         return True
 
+    def hold_back(self, clusters: Collection[str]) -> None:
+        """Leave room for no more jobs on these clusters."""
+        self._room = np.where(self._columns.named(clusters)[self._rows], self._in_flight, self._room)
+
     def share_out(self, count: int) -> dict[str, int]:
         """Divide `count` more jobs, at most `free`, so that all jobs in flight come nearest to the weights."""
         more = self._divide(count)

@@ -99,6 +99,10 @@ class PoolIndexes:
         placement = self.placements.get(pool.placement_key)
         return placement.priority if placement else 0
 
+    def turn(self, pool: PoolRecord) -> tuple[int, int, int]:
+        """The lowest is offered room first: by priority, and then fewest jobs in flight."""
+        return -self.priority(pool), pool.offered + pool.running, pool.edited
+
     def _records(self, keys: Iterable[str]) -> list[ClusterJobsRecord]:
         return [self.cluster_jobs[key] for key in sorted(keys)]
 

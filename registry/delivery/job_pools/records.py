@@ -13,7 +13,7 @@ from registry.delivery.authorization import ClusterSets, Permissions, can_access
 from registry.fleet.view import Kind, Record
 from registry.identity.callers import User
 from registry.placement.capacity.demand import Demand, demand_of
-from registry.scheduling.records import placement_key
+from registry.scheduling.records import Preemption, placement_key
 from registry.schema.base import Model, is_none
 from registry.schema.job_pools import MAX_PARALLELISM, PARALLELISM_WITHOUT_REQUESTS, JobFailure, Phase
 from registry.schema.job_sets import NO_JOBS, JobSet
@@ -76,6 +76,8 @@ class PoolRecord(Record):
     failed_indexes: JobSet = NO_JOBS
     waiting: tuple[str, str] | None = None
     """Why jobs are not being offered: a reason and a message."""
+    preemption: Preemption | None = Field(default=None, exclude_if=is_none)
+    """The jobs that it has lost to higher priorities lately."""
 
     @property
     def key(self) -> str:
@@ -172,6 +174,10 @@ class ClusterJobsRecord(Record):
         for each in self.started.values():
             jobs |= each
         return jobs
+
+    def held_for(self, placement: str) -> tuple[JobSet, JobSet]:
+        """The offered and the running jobs that hold room in this placement's name."""
+        return self.offered if self.offered_for == placement else NO_JOBS, self.started.get(placement, NO_JOBS)
 
     @property
     def busy(self) -> bool:

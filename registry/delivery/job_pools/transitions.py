@@ -3,6 +3,7 @@
     pending --offer--> offered --start--> running --succeed--> succeeded
     offered --withdraw--> pending
     running --fail, lose--> pending (as its next attempt), or failed if it has no attempts left
+    offered, running --preempt--> pending (as the same attempt)
     offered, running --cancel--> cancelled
 
 An offer can be withdrawn safely: the agent creates the Job suspended, and resumes it only once the registry has stored
@@ -109,6 +110,20 @@ class PoolTransitions:
         if first := next((jobs & self.cluster_jobs(cluster).running).jobs(), None):
             failure = JobFailure(index=first.number, attempt=first.attempt, reason=reason, message=message)
             self.fail(cluster, jobs, failure, attempts=attempts)
+
+    def preempt(self, cluster: str, count: int) -> None:
+        """Queue jobs again: first offered ones, then those with no pod running, each from the highest index down.
+
+        The agent deletes a Job that is no longer its cluster's.
+        """
+        cluster_jobs = self.cluster_jobs(cluster)
+        offered, running = cluster_jobs.held_for(self.pool.placement)
+        taken = NO_JOBS
+        for jobs in (offered, running & cluster_jobs.starting, running - cluster_jobs.starting):
+            taken |= jobs - jobs.lowest(max(len(jobs) - (count - len(taken)), 0))
+        self.update(cluster, offered=cluster_jobs.offered - taken)
+        self._end(cluster, taken)
+        self.pool = self.pool.replace(queue=self.pool.queue | taken, offered=self.pool.offered - len(offered & taken))
 
     def cancel(self, cluster: str) -> None:
         """For a cancelled pool, in which whatever is neither running nor ended counts as cancelled."""
