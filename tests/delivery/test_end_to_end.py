@@ -93,6 +93,26 @@ def test_shares_and_overrides_arrive_and_a_move_is_made_before_it_is_broken(flee
     assert east.find(web, "shop") is None and east.kube.api.find(f"{INVENTORIES}/shop.web") is None
 
 
+def test_a_preempted_job_is_deleted_and_later_made_again_under_its_name(fleet):
+    west, http, root = fleet.west, fleet.registry.http, "/v1/namespaces/spot"
+    checked(http.put(f"{root}/placements/batch", json={"clusters": ["west"], "preemptible": True}))
+    checked(http.put(f"{root}/job-pools/sweep", json=pool_spec(3)))
+    before = [each["metadata"] for each in west.running("spot", 3)]
+
+    urgent = {"clusters": ["west"], "replicas": 2, "requests": {"cpu": "1"}, "priority": 1}
+    assert checked(http.put(f"{root}/placements/urgent", json=urgent)).json()["status"]["satisfied"]
+    west.running("spot", 1)
+    checked(http.delete(f"{root}/placements/urgent"))
+    after = [each["metadata"] for each in west.running("spot", 3)]
+
+    assert [each["name"] for each in after] == [each["name"] for each in before]
+    assert sum(old["uid"] == new["uid"] for old, new in zip(before, after, strict=True)) == 1
+    status = fleet.until("spot", lambda status: status["starting"] == 3)
+    assert (status["failed"], status["retried"]) == (0, 0)
+    checked(http.delete(f"{root}/job-pools/sweep"))
+    west.until(lambda: not west.jobs("spot"), "the Jobs to go")
+
+
 def test_a_custom_kind_that_is_not_ready_is_not_available_and_a_move_waits_for_it(fleet):
     east, west, desk = fleet.east, fleet.west, fleet.desk("custom")
     app = named("example.com/v1", "Engine", "web", spec={"replicas": 4})
