@@ -65,7 +65,7 @@ class Core:
         self.issuer = Issuer(self.keyring, clock, options.public_url)
         self.api_tokens = ApiTokens(fleet, sealer)
         self.agent_tokens = AgentTokens(fleet, sealer)
-        oidc = OidcVerifier(options.oidc, clock) if options.oidc else None
+        self._oidc = oidc = OidcVerifier(options.oidc, clock) if options.oidc else None
         self.authenticator = Authenticator(fleet, self.api_tokens, self.agent_tokens, oidc)
 
         labels = list(options.reportable_labels)
@@ -78,9 +78,17 @@ class Core:
         self.reporting = Reporting(fleet, self.heartbeats, self.agent_tokens, labels)
         self.liveness = Liveness(fleet, self.heartbeats)
 
+    def reload(self, options: CoreOptions) -> None:
+        """Take up the options that come from files."""
+        self.trust.set_external_certificates(options.external_certificates)
+        if self._oidc and options.oidc:
+            self._oidc.configure(options.oidc)
+
     async def open(self) -> None:
         """Load the view, and create the keys, the default cluster set and the admin token if they are missing."""
         await self.fleet.follower.catch_up()
+        if written_at := self.fleet.follower.last_written_at:
+            self.fleet.clock.resume_from(written_at)
         await self.heartbeats.flush()
         await asyncio.gather(
             self.keyring.maintain(), self.cluster_sets.ensure_default(), self.api_tokens.ensure_bootstrap_token()

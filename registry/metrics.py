@@ -43,6 +43,7 @@ class Metrics(Collector):
         for name, meaning, value in (
             ("revision", "The revision that this process answers from.", core.fleet.revision),
             ("log_lag_seconds", "Time since this process last read the log's head.", core.fleet.follower.lag_seconds),
+            ("database_round_trip_seconds", "To the database and back.", core.leadership.round_trip_seconds),
             ("replicas", "Live serving processes.", core.leadership.replica_count),
             ("leading", "1 in the process that runs the leader-only tasks.", core.leadership.leading),
         ):

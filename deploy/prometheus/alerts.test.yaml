@@ -35,6 +35,20 @@ tests:
             exp_annotations:
               summary: "b cannot read its database and answers 503."
 
+  - name: a replica is far from its database
+    interval: 1m
+    input_series:
+      - series: 'cluster_registry_database_round_trip_seconds{job="cluster-registry", instance="a"}'
+        values: 0.002x4 0.6x9
+    alert_rule_test:
+      - {alertname: ClusterRegistrySlowDatabase, eval_time: 8m, exp_alerts: []}
+      - alertname: ClusterRegistrySlowDatabase
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: cluster-registry, instance: a, severity: warning}
+            exp_annotations:
+              summary: "a is far from its database, so writes and failover are slow."
+
   - name: a standby is fine while another leads
     interval: 1m
     input_series:

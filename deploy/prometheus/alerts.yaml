@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot read its database and answers 503."
 
+      - alert: ClusterRegistrySlowDatabase
+        expr: cluster_registry_database_round_trip_seconds > 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is far from its database, so writes and failover are slow."
+
       - alert: ClusterRegistryNoLeader
         expr: max by (job) (cluster_registry_leading) == 0
         for: 5m

@@ -88,6 +88,11 @@ class LogFollower:
         """How long ago the view was last known to be current."""
         return time.monotonic() - self._synced_at
 
+    @property
+    def last_written_at(self) -> float | None:
+        """When the view's newest change was written, if the log still had it."""
+        return self._mark.written_at
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._listen())

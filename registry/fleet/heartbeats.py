@@ -23,6 +23,7 @@ import orjson
 import structlog
 from sqlalchemy import Connection
 
+from registry.fleet.clock import JUMP_SECONDS
 from registry.fleet.fleet import Fleet
 from registry.fleet.follower import MAX_LAG_SECONDS
 from registry.fleet.leadership import Leadership
@@ -73,6 +74,10 @@ class HeartbeatTracker:
         latest_start = max(self._self_listening_since, heard) + _MAX_GRACE_LEASES * self.lease_seconds
         return self.observed_until - min(max(self.listening_since, heard), latest_start)
 
+    def is_future(self, at: float | None) -> bool:
+        """Whether this time was noted before the clock was set back."""
+        return at is not None and at > self._clock.now() + JUMP_SECONDS
+
     async def run(self) -> None:
         """Flush periodically. A flush claims that this replica accepts heartbeats, so a stale replica skips it."""
         failing = False
@@ -114,12 +119,17 @@ class HeartbeatTracker:
         if interrupted:
             self._begin_listening()
         for lost in self.leadership.confirm(me, live):
+            if self.is_future(lost.flushed_at):
+                continue
             # A replica that lost its database accepts heartbeats until it is stale. Only then do agents move on.
             self.listening_since = max(self.listening_since, self._clock.now(), lost.flushed_at + MAX_LAG_SECONDS)
         self.observed_until = min(self._clock.now(), *(replica.flushed_at for replica in live))
 
     def _begin_listening(self) -> None:
-        self.listening_since = self._self_listening_since = self._clock.now()
+        self.listening_since = self._self_listening_since = now = self._clock.now()
+        for seen in (self.seen, self.seen_superseded):
+            for name in [name for name, heard_at in seen.items() if heard_at > now + JUMP_SECONDS]:
+                del seen[name]
 
     async def leave(self) -> None:
         """Flush and resign at shutdown, so that the other replicas need not wait for this one to expire."""
@@ -130,7 +140,9 @@ class HeartbeatTracker:
 
     def _align_clock(self, connection: Connection) -> None:
         asked = time.monotonic()
-        self._clock.align(self._database.time(connection), asked, time.monotonic())
+        database_time, answered = self._database.time(connection), time.monotonic()
+        self._clock.align(database_time, asked, answered)
+        self.leadership.record_round_trip(answered - asked)
 
     def _exchange(
         self, me: Replica, batch: Batch | None, last_read: dict[str, int], connection: Connection
@@ -145,9 +157,12 @@ class HeartbeatTracker:
         return live, batches, gone
 
     def _merge(self, batches: list[Batch]) -> None:
+        latest = self._clock.now() + JUMP_SECONDS
         for batch in batches:
             self._last_read[batch.replica] = max(batch.number, self._last_read.get(batch.replica, 0))
             for seen, heard in zip((self.seen, self.seen_superseded), orjson.loads(batch.document), strict=True):
                 seen.update(
-                    (name, at) for name, at in heard.items() if at > seen.get(name, 0) and name in self._members
+                    (name, at)
+                    for name, at in heard.items()
+                    if seen.get(name, 0) < at <= latest and name in self._members
                 )

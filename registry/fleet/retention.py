@@ -11,7 +11,7 @@ _KEPT_OF_A_FULL_LOG = 0.9
 
 
 async def enforce_retention(fleet: Fleet, *, log_seconds: float, audit_seconds: float) -> None:
-    now = fleet.clock.now()
+    now = fleet.clock.earliest()
     for step in (
         partial(compact, before=now - log_seconds, keep_at_most=MAX_LOG_ENTRIES),
         partial(forget_notes, before=now - audit_seconds),

@@ -71,7 +71,7 @@ class AgentTokens:
             raise Unauthenticated("the nonce was already used; take a new challenge", code="NonceInvalid")
 
     async def forget_old_nonces(self) -> None:
-        before = self._clock.now() - 5 * NONCE_SECONDS
+        before = self._clock.earliest() - 5 * NONCE_SECONDS
         await self._database.write(lambda connection: forget_nonces(connection, before=before))
 
     def issue_access(self, thumbprint: str, epoch: int, run: str) -> str:
@@ -86,7 +86,8 @@ class AgentTokens:
         if text is None:
             raise Unauthenticated("the access token is not one of ours")
         _, thumbprint, epoch, run, expires = text.split(".")
-        if int(expires) <= self._clock.now():
+        # One that was issued while the clock was ahead must not last that much longer.
+        if not 0 < int(expires) - self._clock.now() <= 2 * ACCESS_SECONDS:
             raise StaleCredential("the access token has expired; open a new session", code="Unauthenticated")
         return self.holder_of(thumbprint, int(epoch), run)
 

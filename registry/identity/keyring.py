@@ -112,16 +112,28 @@ class Keyring:
         """Create the keys that are missing or due, and delete those that nothing relies on any more."""
 
         def decide(tx: Transaction) -> None:
+            earliest, latest = self._fleet.clock.earliest(), self._fleet.clock.latest()
             for purpose, schedule in SCHEDULES.items():
-                keys = self.published(purpose)
-                left = keys[-1].expires_at - tx.now if keys else 0
+                keys = [self._redate(tx, key, latest) for key in self.published(purpose)]
+                left = keys[-1].expires_at - earliest if keys else 0
                 if left < schedule.lifetime / 3:
                     self._prepare(tx, purpose, max(0, min(schedule.lead_time, left / 2)), "registry")
                 for key, successor in pairwise(keys):
-                    if tx.now - successor.activates_at > schedule.retention:
+                    if earliest - successor.activates_at > schedule.retention:
                         tx.delete(KEY, key.id)
 
         await self._fleet.write(decide)
+
+    def _redate(self, tx: Transaction, key: KeyRecord, latest: float) -> KeyRecord:
+        """Give a key that was made while the clock was ahead the dates that it would get now."""
+        ahead = key.expires_at - SCHEDULES[key.purpose].lifetime - latest
+        if ahead < HOUR:
+            return key
+        key = key.replace(activates_at=key.activates_at - ahead, expires_at=key.expires_at - ahead)
+        if key.certificate:
+            certificate = create_ca(self.private_key(key).raw_value, key.id, latest, key.expires_at)  # type: ignore[arg-type]
+            key = key.replace(certificate=certificate)
+        return tx.put(KEY, key.id, key)
 
     def _prepare(self, tx: Transaction, purpose: KeyPurpose, lead_time: float, actor: str) -> KeyRecord:
         private_key, older = jose.generate_key(), self.published(purpose)

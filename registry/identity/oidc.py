@@ -29,15 +29,18 @@ log = structlog.get_logger()
 
 class OidcVerifier:
     def __init__(self, options: OidcOptions, clock: Clock) -> None:
-        self._options = options
+        self.configure(options)
         self._clock = clock
-        self._tls = ssl.create_default_context(cadata=options.certificates)
         self._keys: KeySet | None = None
         self._tried_at = float("-inf")
         self._fetching = asyncio.Lock()
         # Issuers put their own parameters in the header, such as Entra's x5t and nonce.
         self._rules = jws.JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
         self._rules.max_header_length = 8192
+
+    def configure(self, options: OidcOptions) -> None:
+        self._tls = ssl.create_default_context(cadata=options.certificates)
+        self._options = options
 
     async def authenticate(self, bearer: str) -> User:
         header, unchecked = self._peek(bearer)
@@ -89,7 +92,8 @@ class OidcVerifier:
 
     def _due(self, key_id: object) -> bool:
         """Whether to fetch the keys again. An unknown key id hastens it, within a limit that protects the issuer."""
-        return self._clock.now() - self._tried_at > (_KEYS_SECONDS if self._knows(key_id) else _REFETCH_SECONDS)
+        age = abs(self._clock.now() - self._tried_at)  # The clock may have been set back.
+        return age > (_KEYS_SECONDS if self._knows(key_id) else _REFETCH_SECONDS)
 
     def _knows(self, key_id: object) -> bool:
         return self._keys is not None and any(key_id in (None, key.kid) for key in self._keys.keys)

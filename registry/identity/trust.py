@@ -21,6 +21,9 @@ class TrustPublisher:
         self._signed: tuple[tuple[str, int], TrustBundle] | None = None
         fleet.table(KEY).index(lambda *_: setattr(self, "_version", None))
 
+    def set_external_certificates(self, certificates: Sequence[str]) -> None:
+        self._external_certificates, self._version = certificates, None
+
     @property
     def pin(self) -> str:
         """The root key's thumbprint, which join tokens carry."""
@@ -42,7 +45,7 @@ class TrustPublisher:
 
     def bundle(self) -> TrustBundle:
         """The route needs no authentication, so the bundle is cached and signed at most once a second."""
-        issued_at = int(self._clock.now())
+        issued_at = int(self._clock.steady())
         if self._signed is None or self._signed[0] != (self.version, issued_at):
             roots = self._keyring.published("root")
             trust = Trust(certificates=self.certificates, system_roots=self._system_roots, issued_at=issued_at)

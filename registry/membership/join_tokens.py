@@ -77,8 +77,9 @@ class JoinTokens:
 
     async def prune(self) -> None:
         def decide(tx: Transaction) -> None:
+            now = self._fleet.clock.earliest()
             for token in self.tokens.values():
-                if tx.now - token.expires_at.timestamp() > _KEPT_AFTER_EXPIRY_SECONDS:
+                if now - token.expires_at.timestamp() > _KEPT_AFTER_EXPIRY_SECONDS:
                     tx.delete(JOIN_TOKEN, token.id)
 
         await self._fleet.write(decide)

@@ -16,6 +16,7 @@ from registry.fleet.transaction import Transaction
 from registry.fleet.view import Change
 from registry.identity.agent_tokens import CREDENTIAL
 from registry.membership.outage import MassOutageDetector
+from registry.schema.base import timestamp
 from registry.store.replicas import forget_batches
 
 _PER_TRANSACTION = 200
@@ -34,7 +35,8 @@ class Liveness:
         self._credentials = fleet.table(CREDENTIAL)
         self._groups = self._clusters.group_by(_groups_of)
         self._next_sweep = 0.0
-        self._next_pruning = 0.0
+        self._pruned_at = 0.0
+        self._checked_dates_since = 0.0
         fleet.feed.subscribe(self._on_changes)
 
     def outage_detector(self, cluster_set: str | None = None) -> MassOutageDetector:
@@ -48,6 +50,9 @@ class Liveness:
         to_check.update(
             name for name in self._groups.get("unreachable", ()) if self._is_recent(heartbeats.seen.get(name, 0))
         )
+        listening_since = heartbeats.listening_since
+        if listening_since != self._checked_dates_since:  # As after each jump of the clock.
+            to_check.update(name for name, each in self._clusters.items() if self._redated(each) is not each)
         now = self._fleet.clock.now()
         due = [
             name for name in to_check if name in self._clusters and self._evaluate(name, now) != self._clusters[name]
@@ -58,6 +63,7 @@ class Liveness:
         except BaseException:
             self._next_sweep = 0
             raise
+        self._checked_dates_since = listening_since
         await self._prune()
 
     def _overdue(self) -> list[str]:
@@ -80,6 +86,7 @@ class Liveness:
         cluster = self._clusters[name]
         if cluster.source != "Agent":
             return cluster
+        cluster = self._redated(cluster)
         heard_at = self._heard_at(cluster)
         if cluster.condition("Unreachable"):
             if heard_at > (cluster.heard_at or 0) and self._is_recent(heard_at):
@@ -90,6 +97,21 @@ class Liveness:
         if cluster.healthy_since and now - cluster.healthy_since >= self._lease / 2:
             cluster = cluster.without_condition("NotReady").replace(healthy_since=None)
         return self._detect_clones(cluster, now)
+
+    def _redated(self, cluster: ClusterRecord) -> ClusterRecord:
+        """Times from before the clock was set back would delay every deadline that counts from them."""
+        is_future, since = self._heartbeats.is_future, self._heartbeats.listening_since
+        if is_future(cluster.heard_at):
+            cluster = cluster.replace(heard_at=since)
+        if is_future(cluster.healthy_since):
+            cluster = cluster.replace(healthy_since=since)
+        if cluster.conditions and any(is_future(each.last_transition_time.timestamp()) for each in cluster.conditions):
+            conditions = (
+                each.replace(last_transition_time=min(each.last_transition_time, timestamp(since)))
+                for each in cluster.conditions
+            )
+            cluster = cluster.replace(conditions=tuple(conditions))
+        return cluster
 
     def _detect_clones(self, cluster: ClusterRecord, now: float) -> ClusterRecord:
         """A restart ends the old epoch at once. If it still heartbeats a lease later, the cluster was cloned."""
@@ -113,12 +135,14 @@ class Liveness:
     async def _prune(self) -> None:
         """Delete old heartbeat batches. Each heartbeat in them is superseded by now, or in its cluster's record."""
         heartbeats = self._heartbeats
-        if heartbeats.silence(0) > 2 * self._lease and heartbeats.observed_until > self._next_pruning:
-            self._next_pruning = heartbeats.observed_until + self._lease / 4
+        is_due = abs(heartbeats.observed_until - self._pruned_at) > self._lease / 4
+        if heartbeats.silence(0) > 2 * self._lease and is_due:
+            self._pruned_at = heartbeats.observed_until
+            after = self._fleet.clock.now() + self._lease + MAX_LAG_SECONDS
             before = heartbeats.observed_until - 1.25 * self._lease
             for name in [name for name, heard_at in heartbeats.seen_superseded.items() if heard_at < before]:
                 del heartbeats.seen_superseded[name]
-            await self._fleet.database.write(lambda connection: forget_batches(connection, before=before))
+            await self._fleet.database.write(lambda connection: forget_batches(connection, before=before, after=after))
 
     def _on_changes(self, changes: Sequence[Change[Any]]) -> None:
         for change in changes:

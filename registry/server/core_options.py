@@ -27,6 +27,26 @@ def core_options(settings: Settings) -> CoreOptions:
     )
 
 
+class OptionFiles:
+    """Notices when a file that `core_options` reads has changed."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._contents = self._read()
+
+    def changed_options(self) -> CoreOptions | None:
+        """Raises while a file is missing or invalid, so that the last good options stay in use."""
+        if (contents := self._read()) == self._contents:
+            return None
+        options, self._contents = core_options(self._settings), contents
+        return options
+
+    def _read(self) -> list[bytes]:
+        given = self._settings
+        paths = given.trust_ca_file or given.tls_cert_file, given.oidc_roles_file, given.oidc_ca_file
+        return [path.read_bytes() for path in paths if path]
+
+
 def _oidc_options(settings: Settings) -> OidcOptions | None:
     if not (settings.oidc_issuer and settings.oidc_audience and settings.oidc_roles_file):
         return None

@@ -36,7 +36,7 @@ def database_name(storage: Storage) -> str:
 
 def connect(storage: Storage) -> Database:
     if not uses_sqlite(storage):
-        return Database(storage.database)
+        return Database(lambda: storage.database)
     storage.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not storage.sqlite_file.exists():
         storage.sqlite_file.touch(mode=0o600)

@@ -11,7 +11,7 @@ from registry.fleet.clock import Clock
 from registry.schema.errors import Refusal
 from registry.server import data_dir
 from registry.server.backup_schedule import BackupSchedule
-from registry.server.core_options import core_options
+from registry.server.core_options import OptionFiles, core_options
 from registry.server.settings import Settings
 from registry.server.tls import ServerCertificate
 from registry.store.database import DatabaseUnavailable
@@ -34,7 +34,7 @@ async def running_registry(
             core.fleet.feed.close()
             on_crash()
 
-    options = core_options(settings)
+    option_files, options = OptionFiles(settings), core_options(settings)
     database, sealer = await data_dir.open_storage(settings)
     try:
         core = Core(database, sealer, clock, options)
@@ -46,7 +46,7 @@ async def running_registry(
         data_dir.publish_file(settings.data_dir / data_dir.URL, settings.url + "\n", 0o644)
         tasks = [
             asyncio.create_task(core.run()),
-            asyncio.create_task(_refresh_files_forever(core, settings, certificate)),
+            asyncio.create_task(_refresh_files_forever(core, settings, certificate, option_files)),
         ]
         for task in tasks:
             task.add_done_callback(on_task_done)
@@ -63,11 +63,13 @@ async def running_registry(
 
 def _refresh_files(core: Core, settings: Settings, certificate: ServerCertificate) -> None:
     data_dir.publish_file(settings.data_dir / data_dir.CA_CERTIFICATES, "".join(core.trust.certificates), 0o644)
-    certificate.refresh(core.keyring, core.fleet.clock.now())
+    certificate.refresh(core.keyring, core.fleet.clock)
     data_dir.publish_admin_token(settings, core.api_tokens)
 
 
-async def _refresh_files_forever(core: Core, settings: Settings, certificate: ServerCertificate) -> None:
+async def _refresh_files_forever(
+    core: Core, settings: Settings, certificate: ServerCertificate, option_files: OptionFiles
+) -> None:
     last_failure = ""
     while True:
         await asyncio.sleep(_REFRESH_SECONDS)
@@ -75,11 +77,15 @@ async def _refresh_files_forever(core: Core, settings: Settings, certificate: Se
             # So as not to put back an admin token that another process has just replaced.
             await core.fleet.follower.catch_up()
             _refresh_files(core, settings, certificate)
+            if options := option_files.changed_options():
+                core.reload(options)
         except DatabaseUnavailable:
             continue  # The follower reports it.
         except (OSError, ValueError, Refusal) as error:
             if type(error).__name__ != last_failure:
-                log.error("could not refresh the certificate or the data directory", cause=str(error))
+                log.error(
+                    "could not read a changed file, or refresh the certificate or the data directory", cause=str(error)
+                )
             last_failure = type(error).__name__
         else:
             last_failure = ""

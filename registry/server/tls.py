@@ -9,8 +9,9 @@ from typing import cast
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from registry.fleet.clock import Clock
 from registry.identity.certificates import issue_server_certificate
-from registry.identity.keyring import DAY, Keyring
+from registry.identity.keyring import DAY, HOUR, Keyring
 from registry.schema import jose
 from registry.schema.errors import Invalid
 from registry.server.settings import Settings
@@ -22,15 +23,16 @@ class ServerCertificate:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._loaded: object = None
+        self._issued_at = 0.0
         self.expires_at: float | None = None
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.context.minimum_version = ssl.TLSVersion.TLSv1_2
 
-    def refresh(self, keyring: Keyring, now: float) -> None:
+    def refresh(self, keyring: Keyring, clock: Clock) -> None:
         if self._settings.tls_cert_file:
             self.load_files()
         elif not self._settings.plain_http:
-            self._issue(keyring, now)
+            self._issue(keyring, clock.earliest(), clock.latest())
 
     def load_files(self) -> None:
         """Load the user's own certificate, if its files have changed since the last call."""
@@ -49,18 +51,22 @@ class ServerCertificate:
         self.expires_at = x509.load_pem_x509_certificate(contents[0]).not_valid_after_utc.timestamp()
         self._loaded = hash(contents)
 
-    def _issue(self, keyring: Keyring, now: float) -> None:
+    def _issue(self, keyring: Keyring, earliest: float, latest: float) -> None:
+        """The certificate is valid on both sides of a jump of the clock, since clients may be on either."""
         ca = keyring.active("ca")
-        if ca.id == self._loaded and (self.expires_at or 0) - now > LIFETIME_SECONDS / 3:
+        has_begun = self._issued_at < earliest + HOUR
+        if ca.id == self._loaded and has_begun and (self.expires_at or 0) - latest > LIFETIME_SECONDS / 3:
             return
-        key, expires_at = jose.generate_key(), now + LIFETIME_SECONDS
+        key, expires_at = jose.generate_key(), latest + LIFETIME_SECONDS
         ca_key = cast(ec.EllipticCurvePrivateKey, keyring.private_key(ca).raw_value)
         hosts = self._settings.certificate_hosts
-        certificate = issue_server_certificate(ca.certificate or "", ca_key, key.public_key, hosts, now, expires_at)
+        certificate = issue_server_certificate(
+            ca.certificate or "", ca_key, key.public_key, hosts, earliest, expires_at
+        )
         # `ssl` reads only files, so the key goes there under a password that is never stored.
         password = secrets.token_hex(32)
         with tempfile.TemporaryDirectory(dir=self._settings.data_dir) as scratch:
             pair = Path(scratch, "server.pem")
             pair.write_bytes(certificate.encode() + key.as_pem(private=True, password=password))
             self.context.load_cert_chain(pair, password=password)
-        self._loaded, self.expires_at = ca.id, expires_at
+        self._loaded, self._issued_at, self.expires_at = ca.id, earliest, expires_at

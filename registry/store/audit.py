@@ -55,4 +55,8 @@ def read_trail(connection: Connection, equal: Mapping[str, str], *, before: int 
 def forget_notes(connection: Connection, *, before: float) -> bool:
     """Delete one batch of old entries. Returns True if more may remain."""
     oldest = select(AUDIT.c.revision).where(AUDIT.c.at < before).limit(_DELETE_STEP)
+    # An entry that follows one that is kept is not as old as it says: the clock was behind when it was written.
+    kept = select(AUDIT.c.revision).where(AUDIT.c.at >= before).order_by(AUDIT.c.at, AUDIT.c.revision).limit(1)
+    if (first_kept := connection.scalar(kept)) is not None:
+        oldest = oldest.where(AUDIT.c.revision < first_kept)
     return connection.execute(AUDIT.delete().where(AUDIT.c.revision.in_(oldest))).rowcount == _DELETE_STEP

@@ -18,6 +18,8 @@ from registry.store.sqlite import Sqlite
 from registry.store.timeouts import STATEMENT_SECONDS, statement_timeout
 
 T = TypeVar("T")
+Location = Path | str | Callable[[], str]
+"""A SQLite file, a PostgreSQL URL, or a function that gives the URL for each new connection."""
 
 OPERATION_SECONDS = 30
 _SHARED_THREADS = 6
@@ -25,8 +27,7 @@ _RESERVED_THREADS = 3
 
 
 class Database:
-    def __init__(self, location: Path | str) -> None:
-        """A SQLite file, or a PostgreSQL URL."""
+    def __init__(self, location: Location) -> None:
         self._backend = _backend_for(location)
         self.engine = self._backend.engine
         self._shared = ThreadPoolExecutor(_SHARED_THREADS, thread_name_prefix="sql")
@@ -134,10 +135,10 @@ class DatabaseUnavailable(Unavailable):
         self.cause = cause
 
 
-def _backend_for(location: Path | str) -> Backend:
+def _backend_for(location: Location) -> Backend:
     connections = _SHARED_THREADS + _RESERVED_THREADS
     if isinstance(location, Path):
         return Sqlite(location, connections)
     from registry.store.postgres import Postgres  # Imported late, to save a SQLite registry its memory.
 
-    return Postgres(location, connections)
+    return Postgres(location if callable(location) else lambda: location, connections)

@@ -5,13 +5,17 @@ module uses its internals.
 """
 
 import asyncio
+import os
 import secrets
+import ssl
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import psycopg
+import structlog
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, Table, create_engine, event, exc, text
 from sqlalchemy.dialects import postgresql
@@ -53,13 +57,16 @@ _NO_TIMEOUTS = """;
 _TRANSACTION_TIMEOUT = "; SET LOCAL transaction_timeout = '{}s'"
 _WRITE_SECONDS = 30
 
+log = structlog.get_logger()
+
 
 class Postgres(Backend):
     time_query = "SELECT extract(epoch FROM clock_timestamp())"
     single_writer = False
 
-    def __init__(self, url: str, connections: int) -> None:
-        self._options: dict[str, Any] = _CONNECT_DEFAULTS | _parse(url)
+    def __init__(self, read_url: Callable[[], str], connections: int) -> None:
+        self._read_url = read_url
+        self._given = _parse(read_url())
         self.engine = create_engine(
             "postgresql+psycopg://", creator=self._connect, pool_size=connections, hide_parameters=True
         )
@@ -100,7 +107,7 @@ class Postgres(Backend):
     async def notifications(self) -> AsyncIterator[None]:
         while True:
             try:
-                async with await psycopg.AsyncConnection.connect(**self._options, autocommit=True) as connection:
+                async with await psycopg.AsyncConnection.connect(**self._options(), autocommit=True) as connection:
                     await connection.execute(f"LISTEN {_CHANNEL}")
                     # A dead connection looks like a quiet one, so it is replaced from time to time.
                     async for notice in connection.notifies(timeout=_RELISTEN_SECONDS):
@@ -109,8 +116,16 @@ class Postgres(Backend):
             except psycopg.Error:
                 await asyncio.sleep(1)
 
+    def _options(self) -> dict[str, Any]:
+        """The URL is read again each time, since its password may have been rotated."""
+        try:
+            self._given = _parse(self._read_url())
+        except (OSError, UnicodeError, Invalid) as error:
+            log.warning("could not read the database URL again; using the last one", cause=type(error).__name__)
+        return _CONNECT_DEFAULTS | self._given | _system_roots(self._given)
+
     def _connect(self) -> psycopg.Connection[Any]:
-        connection = _TimeoutConnection.connect(**self._options)
+        connection = _TimeoutConnection.connect(**self._options())
         try:
             connection.execute(_SESSION)
             connection.commit()
@@ -132,6 +147,20 @@ def _parse(url: str) -> dict[str, Any]:
             "with libpq's parameters, and with any of @ / % in the password written as %40 %2F %25"
         )
     return options
+
+
+def _system_roots(options: dict[str, Any]) -> dict[str, str]:
+    """Let `verify-full` trust the system's CAs where no others are given.
+
+    libpq would look only in ~/.postgresql. Its `sslrootcert=system` is no help either, since the OpenSSL in psycopg's
+    wheel does not know where this system keeps them.
+    """
+    roots = options.get("sslrootcert") or os.environ.get("PGSSLROOTCERT")
+    mode = options.get("sslmode") or os.environ.get("PGSSLMODE") or ("verify-full" if roots == "system" else "")
+    own = Path(os.environ.get("HOME", "/"), ".postgresql/root.crt")
+    wanted = roots == "system" or not (roots or os.access(own, os.R_OK))
+    file = ssl.get_default_verify_paths().cafile
+    return {"sslmode": mode, "sslrootcert": file or "system"} if wanted and mode == "verify-full" else {}
 
 
 def _disconnect_if_read_only(context: ExceptionContext) -> None:

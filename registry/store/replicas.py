@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sqlalchemy import Connection, and_, or_, select
+from sqlalchemy import Connection, and_, bindparam, or_, select
 
-from registry.store.database import Database
 from registry.store.tables import HEARTBEAT_BATCHES, REPLICAS
 
 _WITHOUT_PATCHES = select(REPLICAS.c.id).where(REPLICAS.c.log_format.is_(None)).limit(1)
+_RENEW = REPLICAS.update().where(REPLICAS.c.id == bindparam("of_id"))
 
 
 class Replica(NamedTuple):
@@ -24,9 +24,15 @@ class Batch(NamedTuple):
     document: bytes
 
 
-def check_in(database: Database, connection: Connection, replica: Replica, batch: Batch | None) -> list[Replica]:
-    """Store this replica's row and batch. Returns every replica's row, oldest first."""
-    connection.execute(database.upsert(REPLICAS, "started_at", "flushed_at"), replica._asdict())
+def check_in(connection: Connection, replica: Replica, batch: Batch | None) -> list[Replica]:
+    """Store this replica's row and batch. Returns every replica's row, oldest first.
+
+    A replica whose row the others have deleted starts again as the youngest.
+    """
+    if not connection.execute(
+        _RENEW, {"of_id": replica.id, "started_at": replica.started_at, "flushed_at": replica.flushed_at}
+    ).rowcount:
+        connection.execute(REPLICAS.insert(), replica._replace(started_at=replica.flushed_at)._asdict())
     if batch:
         connection.execute(HEARTBEAT_BATCHES.insert(), batch._asdict())
     rows = select(*(REPLICAS.c[name] for name in Replica._fields)).order_by(REPLICAS.c.started_at, "id")
@@ -56,11 +62,11 @@ def remove_replica(connection: Connection, replica: str) -> None:
     connection.execute(REPLICAS.delete().where(REPLICAS.c.id == replica))
 
 
-def forget_replicas(connection: Connection, *, before: float) -> None:
+def forget_replicas(connection: Connection, *, before: float, after: float) -> None:
     # One that was cut off in the middle of a flush still holds its row's lock.
-    dead = select(REPLICAS.c.id).where(REPLICAS.c.flushed_at < before).with_for_update(skip_locked=True)
+    dead = select(REPLICAS.c.id).where(~REPLICAS.c.flushed_at.between(before, after)).with_for_update(skip_locked=True)
     connection.execute(REPLICAS.delete().where(REPLICAS.c.id.in_(dead.correlate(None))))
 
 
-def forget_batches(connection: Connection, *, before: float) -> None:
-    connection.execute(HEARTBEAT_BATCHES.delete().where(HEARTBEAT_BATCHES.c.at < before))
+def forget_batches(connection: Connection, *, before: float, after: float) -> None:
+    connection.execute(HEARTBEAT_BATCHES.delete().where(~HEARTBEAT_BATCHES.c.at.between(before, after)))

@@ -9,11 +9,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from joserfc import jwt
 from joserfc.jwk import OctKey, RSAKey
+from structlog.testing import capture_logs
 
 from registry.identity import oidc_options
 from registry.schema.errors import Invalid
 from registry.server.core_options import core_options
 from registry.server.settings import Settings
+from testbed.processes import wait_until
 
 ROLES = """
 roles:
@@ -65,6 +67,16 @@ def api(serve, issuer, tmp_path):
 
 def who(api, token):
     return api.client(token).get("/v1/whoami")
+
+
+def test_a_changed_roles_file_is_read_again_and_a_broken_one_changes_nothing(api, issuer, tmp_path):
+    token = issuer.token(api.clock.now())
+    with capture_logs() as logs:
+        (tmp_path / "roles.yaml").write_text("roles: [")
+        wait_until(lambda: any("roles.yaml" in entry.get("cause", "") for entry in logs), "the fault to be logged")
+    assert who(api, token).json()["role"] == "scheduler"
+    (tmp_path / "roles.yaml").write_text("roles: [{group: shop, role: viewer}]")
+    wait_until(lambda: who(api, token).json()["role"] == "viewer", "the new role")
 
 
 def test_groups_map_to_roles(api, issuer):

@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 from testbed.ports import free_port
@@ -15,6 +16,8 @@ class FaultyProxy:
         self._era = 0
         self._stall_marker = self._commit_marker = None
         self.stalled = False
+        self.delay = 0
+        """Seconds for which each packet is held, in each direction."""
         threading.Thread(target=self._accept, daemon=True).start()
 
     def through(self, database_url):
@@ -64,6 +67,7 @@ class FaultyProxy:
                     self._commit_marker, marked = None, True
                 if marked and b"COMMIT" in packet:
                     _hang_up(source)
+                time.sleep(self.delay)
                 sink.sendall(packet)
         if not self.stalled and era == self._era:
             with suppress(OSError):
