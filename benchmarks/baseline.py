@@ -7,6 +7,7 @@ from pathlib import Path
 
 from testbed.tools import CHECKOUT
 
+FIRST_RELEASE = "4f8a366"
 _TOOLS = Path(os.environ.get("CLUSTER_REGISTRY_TOOLS", CHECKOUT / ".tools")).resolve()
 
 

@@ -46,7 +46,7 @@ def measure_hub(fleet: Sequence[dict[str, Any]], seconds: int, scratch: Path) ->
         hub = KubeCluster(etcd, 1, ["--watch-cache=true"])
         hub.env = {}
         with hub:
-            _load(hub, fleet)
+            load_hub(hub, fleet)
             paths = (f"{_PROFILES}?labelSelector=team%3Dteam-{team:02}&resourceVersion=0" for team in range(100))
             lists = requests_per_second(hub.url, (Call("GET", path, hub.token) for path in paths), seconds, scratch)
             memory = resident_mib(etcd, hub)
@@ -54,7 +54,7 @@ def measure_hub(fleet: Sequence[dict[str, Any]], seconds: int, scratch: Path) ->
             return HubFigures(lists, requests_per_second(hub.url, renewals, seconds, scratch), memory)
 
 
-def _load(hub: KubeCluster, fleet: Sequence[dict[str, Any]]) -> None:
+def load_hub(hub: KubeCluster, fleet: Sequence[dict[str, Any]]) -> None:
     hub.api.add_crd(_CRD)
 
     def add(cluster: dict[str, Any]) -> None:

@@ -1,14 +1,18 @@
 """Read-modify-write with optimistic concurrency: the write sends If-Match, and a conflict retries from the read."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from __future__ import annotations
 
-from registry.cli.previews import Review
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
 from registry.client import calls
 from registry.client.call import Call, Reply
 from registry.client.clients import Client
 from registry.client.errors import RegistryError
 from registry.schema.clusters import Cluster, ClusterPatch
+
+if TYPE_CHECKING:
+    from registry.cli.previews import Review
 
 T = TypeVar("T")
 

@@ -22,7 +22,7 @@ MISUSED = 2
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # Loading modules makes many objects and little garbage.
+    gc.set_threshold(50_000)
     atexit.register(gc.freeze)  # Or Python would collect among all of them on its way out.
     sys.exit(run(sys.argv[1:]))
 

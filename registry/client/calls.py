@@ -35,10 +35,10 @@ from registry.schema.identity import (
     RotationRequest,
     SignedReport,
 )
-from registry.schema.placement import PlacementAnswer, PlacementQuery
 
 if TYPE_CHECKING:
     from registry.schema.agent import Report
+    from registry.schema.placement import PlacementAnswer, PlacementQuery
 
 
 def list_clusters(
@@ -114,6 +114,8 @@ def get_report(name: str) -> Call[SignedReport]:
 
 
 def query_placement(query: PlacementQuery, *, min_revision: int | None = None) -> Call[PlacementAnswer]:
+    from registry.schema.placement import PlacementAnswer  # Slow to import, and no other call here needs it.
+
     return write("POST", "/v1/placements:query", PlacementAnswer, query).where(min_revision=min_revision)
 
 

@@ -2,13 +2,31 @@
 
 from collections.abc import Callable, Coroutine
 from functools import wraps
-from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar, overload
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, Self, TypeVar, overload
 
-from registry.client import calls, job_pools, placements, previews, quotas, room, scores, services, works
 from registry.client.call import Call
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+
+class _LazyModule:
+    """Stands for a module of calls. Building all their models would double the time that a command takes to start."""
+
+    def __init__(self, name: str) -> None:
+        self._name = f"registry.client.{name}"
+
+    def __getattr__(self, function: str) -> Callable[[], Any]:
+        return lambda: getattr(import_module(self._name), function)
+
+
+if TYPE_CHECKING:
+    from registry.client import calls, job_pools, placements, previews, quotas, room, scores, services, works
+else:
+    calls, job_pools, placements, previews, quotas, room, scores, services, works = map(
+        _LazyModule, ("calls", "job_pools", "placements", "previews", "quotas", "room", "scores", "services", "works")
+    )
 
 
 class _BlockingClient(Protocol):
@@ -23,7 +41,7 @@ class Method(Generic[P, T]):
     """A descriptor that builds a call and sends it. With `every_page`, it fetches a whole list."""
 
     def __init__(self, describe: Callable[P, Call[T]], *, every_page: bool = False) -> None:
-        self._describe = describe
+        self._import: Any = describe  # Type checkers see the function. When it runs, this is `_LazyModule`'s importer.
         self._every_page = every_page
 
     @overload
@@ -36,7 +54,8 @@ class Method(Generic[P, T]):
         if client is None:
             return self
         send = client.collect if self._every_page else client.send
-        return wraps(self._describe)(lambda *args, **kwargs: send(self._describe(*args, **kwargs)))
+        describe = self._import()
+        return wraps(describe)(lambda *args, **kwargs: send(describe(*args, **kwargs)))
 
 
 class Methods:

@@ -11,6 +11,7 @@ import pytest
 
 import registry.client
 from registry.client import AsyncClient, Call, Client, RegistryError, works
+from registry.schema import placement
 from registry.schema.base import Page
 from registry.schema.job_pools import JobPoolSpec
 from registry.schema.standing import PlacementSpec
@@ -30,7 +31,7 @@ def all_calls():
         for name, function in inspect.getmembers(module, inspect.isfunction):
             if found.name == "call" or function.__module__ != module.__name__ or name.startswith("_"):
                 continue
-            returned = get_type_hints(function, localns={"Report": object}).get("return")
+            returned = get_type_hints(function, localns={"Report": object} | vars(placement)).get("return")
             if get_origin(returned) is Call:
                 yield function, returned.__args__[0]
 

@@ -33,3 +33,24 @@ class LazyCommands(TyperGroup):
         for module in modules:
             import_module(f"{__name__}.{module}").register(app)
         self.commands.update(typer.main.get_group(app).commands)
+
+
+class LazyVerbs(TyperGroup):
+    """A group that imports and builds only the verb that is run."""
+
+    names: tuple[str, ...] = ()
+
+    def function_of(self, verb: str) -> Any:
+        raise NotImplementedError
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(self.names)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        # For a misspelt verb, all are loaded so that the nearest can be suggested.
+        for verb in [cmd_name] if cmd_name in self.names else self.names:
+            if verb not in self.commands:
+                app = typer.Typer(rich_markup_mode=None)
+                app.command(verb)(self.function_of(verb))
+                self.commands.update(typer.main.get_group(app).commands)
+        return self.commands.get(cmd_name)
