@@ -22,13 +22,15 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(runnable)}; default: all")
     parser.add_argument("--scale", type=float, default=1, help="of the sizes that the targets are set for")
     parser.add_argument("--against", metavar="COMMIT", help="also run each benchmark as of this commit, and compare")
+    parser.add_argument("--postgres", action="store_true", help="`queries` also runs there, with one worker and two")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - runnable.keys():
         parser.error(f"no benchmark is called {', '.join(sorted(unknown))}")
     for name in arguments.names or runnable:
         earlier = baseline.measure(arguments.against, name, arguments.scale) if arguments.against else None
         started = time.monotonic()
-        figures = runnable[name].run(arguments.scale)
+        options = {"postgres": arguments.postgres} if name == "queries" else {}
+        figures = runnable[name].run(arguments.scale, **options)
         print(f"\n{name} (scale {arguments.scale:g}, {time.monotonic() - started:.0f} s)\n")
         print(table(figures, earlier), flush=True)
 
