@@ -15,7 +15,7 @@ from testbed.kube import Etcd, KubeCluster
 from testbed.registry import COMMAND, RegistryProcess
 from testbed.tools import binary
 
-_ROUNDS = 9
+_ROUNDS = 5
 
 
 def run(scale: float) -> list[Figure]:
@@ -30,9 +30,9 @@ def run(scale: float) -> list[Figure]:
         checked(registry.http.post("/v1/clusters:import", json={"items": fleet}))
         # An installed program has its bytecode, and kubectl its cache of the API's kinds.
         env = registry.cli_env | {"PYTHONDONTWRITEBYTECODE": ""}
-        kubectl = [binary("kubectl"), f"--kubeconfig={hub.kubeconfig}", f"--cache-dir={scratch / 'cache'}"]
-        old = [released / ".venv/bin/python", "-P", *COMMAND[1:]]
-        commands = [
+        kubectl = [str(binary("kubectl")), f"--kubeconfig={hub.kubeconfig}", f"--cache-dir={scratch / 'cache'}"]
+        old = [str(released / ".venv/bin/python"), "-P", *COMMAND[1:]]
+        commands: list[tuple[Sequence[processes.Argument], Mapping[str, str]]] = [
             ([*COMMAND, "clusters", "list"], env),
             ([*old, "clusters", "list"], env | {"PYTHONPATH": str(released)}),
             ([*kubectl, "get", "clusterprofiles"], env),

@@ -1,6 +1,6 @@
 """Two caches derived from the cluster records: columns for queries, and encoded JSON for lists."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -44,7 +44,7 @@ class ClusterIndex:
         self._starts: dict[str, tuple[bytes, float]] = {}
         self.columns = FleetColumns()
         self.clusters = fleet.table(CLUSTER)
-        self.clusters.index(self._update)
+        self.clusters.index(self._update, self._load)
         self.name_by_id = self.clusters.lookup_by(lambda cluster: cluster.id)
 
     def last_seen(self, cluster: ClusterRecord) -> float | None:
@@ -76,6 +76,9 @@ class ClusterIndex:
             self._starts[name] = _up_to_last_seen(cluster), cluster.heard_at
         start, heard_at = self._starts[name]
         return start + _ending(int(max(heard_at, self._seen.get(name, 0))))
+
+    def _load(self, clusters: Mapping[str, ClusterRecord]) -> None:
+        self.columns.put_all(list(map(cluster_info_of, clusters.values())))
 
     def _update(self, name: str, _: ClusterRecord | None, new: ClusterRecord | None) -> None:
         self._whole.pop(name, None)

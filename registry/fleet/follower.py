@@ -154,7 +154,11 @@ class LogFollower:
             changes = [change for change in update.changes if change.revision > self._view.revision]
             if update.snapshot is not None:
                 changes = self._difference(update.snapshot, update.mark.revision)
-            self._view.apply(changes)
+            if update.snapshot is not None and not self._view.revision:
+                for name, table in self._view.tables.items():
+                    table.load(update.snapshot[name])
+            else:
+                self._view.apply(changes)
             self._view.revision, self._mark = update.mark.revision, update.mark
             self._feed.publish(changes, reloaded=update.snapshot is not None)
         self._synced_at = max(self._synced_at, update.asked_at)
@@ -210,6 +214,9 @@ class LogFollower:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_POLL_SECONDS):
                     await self._notified.wait()
+            # Each write reads the log too, so a process that is busy writing has no need to poll.
+            if not (self._notified.is_set() or self._failing) and self.lag_seconds < _POLL_SECONDS / 2:
+                continue
             self._notified.clear()
             try:
                 await self.catch_up()

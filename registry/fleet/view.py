@@ -7,7 +7,7 @@ Only the event loop touches the view, and each update is applied with no `await`
 awaiting therefore sees one consistent revision, and needs no lock.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -135,6 +135,7 @@ class Table(Generic[RecordT]):
         self._records: dict[str, RecordT] = {}
         self._keys: SortedList[str] = SortedList()
         self._indexes: list[Callable[[str, RecordT | None, RecordT | None], None]] = []
+        self._loaders: list[Callable[[Mapping[str, RecordT]], None]] = []
         self.get = self._records.get
         self.items = self._records.items
         self.values = self._records.values
@@ -156,15 +157,31 @@ class Table(Generic[RecordT]):
             if key != after:
                 yield key, self._records[key]
 
-    def index(self, update: Callable[[str, RecordT | None, RecordT | None], None]) -> None:
+    def index(
+        self,
+        update: Callable[[str, RecordT | None, RecordT | None], None],
+        load: Callable[[Mapping[str, RecordT]], None] | None = None,
+    ) -> None:
         """Keep a derived structure up to date, through `update(key, old, new)`.
 
         `update` also sees staged changes that are later reverted, so it must have no other side effects. To act on
-        committed changes, use `Feed.subscribe`.
+        committed changes, use `Feed.subscribe`. `load` is a quicker way to take in all the records of the first load.
         """
+
+        def load_each(records: Mapping[str, RecordT]) -> None:
+            for key, record in records.items():
+                update(key, None, record)
+
         self._indexes.append(update)
-        for key, record in self._records.items():
-            update(key, None, record)
+        self._loaders.append(load or load_each)
+        self._loaders[-1](self._records)
+
+    def load(self, records: Mapping[str, RecordT]) -> None:
+        """Fill an empty table, and then each index."""
+        self._records.update(records)
+        self._keys.update(records)
+        for load in self._loaders:
+            load(records)
 
     def lookup_by(self, value_of: Callable[[RecordT], str]) -> dict[str, str]:
         """A live map from a value that is unique among the records to the key of the record that has it."""
@@ -176,7 +193,7 @@ class Table(Generic[RecordT]):
             if new is not None:
                 keys[value_of(new)] = key
 
-        self.index(update)
+        self.index(update, lambda records: keys.update(zip(map(value_of, records.values()), records, strict=True)))
         return keys
 
     def group_by(
@@ -202,7 +219,12 @@ class Table(Generic[RecordT]):
             for group in after - before:
                 members.setdefault(group, set()).add(key)
 
-        self.index(update)
+        def load(records: Mapping[str, RecordT]) -> None:
+            for key, record in records.items():
+                for group in groups_of(record):
+                    members.setdefault(group, set()).add(key)
+
+        self.index(update, load)
         return members
 
     def _set(self, key: str, new: RecordT | None) -> None:

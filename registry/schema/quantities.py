@@ -17,11 +17,15 @@ _MAX_LENGTH = 64
 _QUANTITY = re.compile(r"([+-]?)(?=\.?[0-9])([0-9]*)(?:\.([0-9]*))?(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?")
 _POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _POWERS_OF_TWO = {"Ei": 60, "Pi": 50, "Ti": 40, "Gi": 30, "Mi": 20, "Ki": 10}
+_COMMON_UNITS = {"": 1000, "m": 1} | {suffix: 1000 << power for suffix, power in _POWERS_OF_TWO.items()}
 
 
 @lru_cache(maxsize=4096)
 def parse_quantity(text: str) -> int:
     """The value in milli, rounded away from zero as Kubernetes does. It may exceed `MAX_MILLI`."""
+    suffix = text.lstrip("0123456789")
+    if suffix in _COMMON_UNITS and len(suffix) < len(text) <= _MAX_LENGTH:  # Most of what agents report.
+        return int(text.removesuffix(suffix)) * _COMMON_UNITS[suffix]
     match = _QUANTITY.fullmatch(text) if len(text) <= _MAX_LENGTH else None
     if match is None:
         raise ValueError(f"{quote(text)} is not a quantity: use a number with an optional suffix, such as 500m or 2Gi")

@@ -1,10 +1,16 @@
 import gc
 import random
 import tracemalloc
+from dataclasses import replace
+
+import numpy as np
 
 from registry.placement.index.columns import FleetColumns
+from registry.placement.storage.cells import Cells
+from registry.schema.quantities import MAX_MILLI
 from registry.schema.selectors import matches, requirements_of
-from tests.placement.fleets import ask, cluster, fleet_of, shares
+from registry.schema.taints import Taint
+from tests.placement.fleets import ask, cluster, elastic, fleet_of, pool, pooled, shares
 
 SELECTORS = ["", "a=1", "a!=1", "a in (0,1,2,3,4,5,6,7,8,9,10)", "rare", "!rare", "a>4", "a<9,rare notin (1)", "none=1"]
 
@@ -44,6 +50,56 @@ def test_columns_follow_every_change_as_keys_become_common_and_rare_again():
         east = sorted(name for name, facts in model.items() if (facts.cluster_set, facts.health) == ("east", "Ready"))
         assert fleet.select(cluster_sets=["east"], health="Ready", membership="Member") == east
         assert fleet.count_by("membership") == {"Member": len(model)}
+
+
+def test_a_fleet_that_is_loaded_at_once_has_the_cells_of_one_that_grew():
+    rng = random.Random(2)
+
+    def groups():
+        names = [rng.sample(["cpu", "pods", "memory"], rng.randrange(4)) for _ in range(rng.randrange(4))]
+        names += [["gpu"]] * (rng.random() < 0.01)
+        return [(rng.choice([0, 1, 9]), {name: rng.choice([0, 7, MAX_MILLI]) for name in each}) for each in names]
+
+    infos = [
+        replace(
+            random_cluster(rng, f"c{number}", 0.01),
+            node_room=groups() if rng.random() < 0.8 else None,
+            kubernetes_version=rng.choice([None, "v1.33.0", "1.33.0", "v1.34.1"]),
+            apis=rng.choice([(), ("v1",), ("v1", "apps/v1")]),
+            taints=rng.choice([(), (Taint(key="busy", effect="NoSchedule"),)]),
+        )
+        for number in range(600)
+    ]
+    infos.append(
+        pooled("pools", pool((2, {"cpu": "4"})), elastic=[elastic(3, {"cpu": "8"})], quota_room={"a": {"cpu": 1}})
+    )
+    grown, loaded = FleetColumns(), FleetColumns()
+    for info in infos:
+        grown.put(info)
+    loaded.put_all(infos)
+    assert contents(loaded) == contents(grown)
+    for info in infos[::2]:
+        for fleet in (grown, loaded):
+            fleet.remove(info.name)
+    assert contents(loaded) == contents(grown)
+
+
+def contents(value):
+    """All that an object holds, however each column stores it. Counters of changes are left out."""
+    if isinstance(value, Cells):
+        return value.used, value.read().tolist()
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    if isinstance(value, list):
+        return list(map(contents, value))
+    if isinstance(value, dict):
+        return {key: contents(each) for key, each in value.items()}
+    if not type(value).__module__.startswith("registry.placement"):
+        return value
+    names = getattr(value, "__dict__", None) or [
+        name for cls in type(value).__mro__ for name in getattr(cls, "__slots__", ())
+    ]
+    return {name: contents(getattr(value, name)) for name in names if name not in ("_generation", "_changed_at")}
 
 
 def test_pages_join_up_whether_matches_are_many_or_few():

@@ -4,7 +4,7 @@ A report summarises nodes as groups: a count, and what each node in the group ha
 started could land on any node, so they are assumed to land where they cost the most.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from operator import mul
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from registry.placement.cluster_info import NodeGroups
 from registry.placement.storage.cells import Cells, Extent, Ints, Mask
-from registry.placement.storage.tables import NOT_REPORTED, AmountTable
+from registry.placement.storage.tables import NOT_REPORTED, AmountTable, by_key
 from registry.schema.limits import MAX_NODE_GROUPS
 from registry.schema.quantities import MAX_MILLI
 
@@ -62,6 +62,33 @@ class NodeColumns:
             self._width.drop(row)
         if new is not None:
             self._width.add(row, len(new) or 1)
+
+    def fill(self, every_row: Sequence[NodeGroups | None]) -> None:
+        """Give new columns the cells that `change` would, a resource at a time."""
+        known = np.flatnonzero([groups is not None for groups in every_row])
+        widths = np.array([len(groups or ()) for groups in every_row], np.int64)
+        groups = [group for each in every_row if each for group in each]
+        owners = np.repeat(np.arange(len(widths)), widths)
+        positions = np.arange(len(groups)) - (widths.cumsum() - widths)[owners]
+        counts = np.zeros((len(widths), MAX_NODE_GROUPS), np.int64)
+        counts[owners, positions] = [count for count, _ in groups]
+        self._width.fill(known, np.maximum(widths[known], 1))
+        self._groups.fill(_NODE_COUNT, known, counts[known])
+        has_nodes, first = np.count_nonzero(counts, axis=1) > 0, (counts > 0).argmax(axis=1)
+        pods = np.full(len(widths), UNLIMITED)
+        for name, (numbers, amounts) in by_key(free for _, free in groups).items():
+            found = np.array(numbers)
+            rows, of_group = np.unique(owners[found], return_inverse=True)
+            cells = np.zeros((len(rows), MAX_NODE_GROUPS), np.int64)
+            cells[of_group, positions[found]] = amounts
+            self._groups.fill(name, rows, cells)
+            self._sums.fill(name, rows, saturating_dot(counts[rows], cells))
+            on_first = cells[np.arange(len(rows)), first[rows]]
+            if name == PODS:
+                pods[rows] = on_first
+            else:
+                self._one_node.fill(name, rows[has_nodes[rows]], on_first[has_nodes[rows]])
+        self._one_node.fill(PODS, has_nodes.nonzero()[0], pods[has_nodes])
 
     def knows(self, rows: Ints) -> Mask:
         """Whether each row's node sizes are known."""

@@ -6,7 +6,7 @@ any workload on a cluster that reports no pools. The others read `pools.py`.
 Room may be understated, and is never overstated. All of it is integer arithmetic.
 """
 
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from registry.placement.capacity.pools import PoolColumns
 from registry.placement.capacity.quotas import QuotaColumns
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.storage.cells import Extent, Ints, Mask
-from registry.placement.storage.tables import NOT_REPORTED, AmountTable
+from registry.placement.storage.tables import NOT_REPORTED, AmountTable, by_key
 
 __all__ = ["NO_RESERVATION", "ONE_POD", "PODS", "UNLIMITED", "Reservation", "RoomColumns", "needs_of"]
 
@@ -50,6 +50,15 @@ class RoomColumns:
             self._largest_pod.change(row, before.largest_pod, after.largest_pod)
         if old.node_room != new.node_room:
             self.nodes.change(row, old.node_room, new.node_room)
+
+    def fill(self, blank: ClusterInfo, infos: Sequence[ClusterInfo]) -> None:
+        """Set every row of new columns, where nothing is reserved."""
+        for name, (rows, amounts) in by_key(info.available for info in infos).items():
+            self.free.fill(name, rows, np.maximum(amounts, 0))
+        self.nodes.fill([info.node_room for info in infos])
+        for row, info in enumerate(infos):
+            self.pools.change(row, blank, info, NO_RESERVATION)
+            self.quotas.change(row, blank, info, NO_RESERVATION, NO_RESERVATION)
 
     @property
     def has_node_sizes(self) -> bool:

@@ -197,6 +197,35 @@ class FleetColumns(FleetReader):
         else:
             self._change(row, info, after, after)
 
+    def put_all(self, infos: Sequence[ClusterInfo]) -> None:
+        """`put` each of these distinct clusters. New columns are filled one by one, which is several times quicker."""
+        if self.infos or self._reservations or not infos:
+            for info in infos:
+                self.put(info)
+            return
+        rows = range(len(infos))
+        self.extent.rows = len(infos)
+        self.infos += infos
+        self.names += [info.name for info in infos]
+        self.row_of.update(zip(self.names, rows, strict=True))
+        self.sorted_names.update(self.names)
+        self._occupied = None
+        self._generation += 1
+        self._changed_at.extend([self._generation] * len(infos))
+        every = np.arange(len(infos))
+        self.name_hash.fill(every, list(map(stable_hash, self.names)))
+        self.cluster_set.fill(every, [info.cluster_set or None for info in infos])
+        self.membership.fill(every, [info.membership or None for info in infos])
+        self.health.fill(every, [info.health or None for info in infos])
+        versions = {text: parse_version(text) for text in {info.kubernetes_version for info in infos}}
+        self.version.fill(every, [versions[info.kubernetes_version] for info in infos])
+        self.apis.fill(every, [_as_set(tuple(info.apis)) for info in infos])
+        self.labels.fill(info.labels for info in infos)
+        self.claims.fill(info.claims for info in infos)
+        for row, info in enumerate(infos):
+            self.taints.change(row, (), info.taints)
+        self._room.fill(_VACANT, infos)
+
     def remove(self, name: str) -> None:
         """Does nothing if there is no such cluster."""
         self._write_reservations()

@@ -4,6 +4,7 @@ A column that few rows use is a dict, and one that many use is an array. Memory 
 even if every cluster reports keys that no other has.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -57,6 +58,15 @@ class Cells:
         self._sparse[row] = cell
         if self.used > _FEW and self.used * _DENSE_FROM > self._extent.rows:
             self._dense, self._sparse = self._scatter(self._extent.rows), {}
+
+    def fill(self, rows: Sequence[int] | Ints, cells: Sequence[Any] | Ints) -> None:
+        """`add` for many rows of an empty column."""
+        self.used = len(rows)
+        if self.used > _FEW and self.used * _DENSE_FROM > self._extent.rows:
+            self._dense = self._blanks(self._extent.rows)
+            self._dense[rows] = cells
+        else:
+            self._sparse = dict(zip(np.asarray(rows).tolist(), np.asarray(cells).tolist(), strict=True))
 
     def replace(self, row: int, cell: Any) -> None:
         """Overwrite a row that has a cell."""
@@ -186,6 +196,15 @@ class Coded(Generic[ValueT]):
             code = self.codes.get(new) or self._assign(new)
             self.cells.add(row, code)
             self.counts[code] += 1
+
+    def fill(self, rows: Sequence[int] | Ints, values: Sequence[ValueT | None]) -> None:
+        """Set many rows of a new column."""
+        counts = Counter(values)
+        del counts[None]
+        self.codes = {value: code for code, value in enumerate(counts, 1) if value is not None}
+        self.values, self.counts = [None, *counts], [0, *counts.values()]
+        codes = np.fromiter(map((self.codes | {None: 0}).__getitem__, values), np.int32, len(values))
+        self.cells.fill(np.asarray(rows)[codes > 0], codes[codes > 0])
 
     def has_any(self, values: Iterable[ValueT]) -> Mask:
         """For every row, whether its value is one of these."""

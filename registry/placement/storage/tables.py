@@ -3,7 +3,8 @@
 A key's column exists only while some row has the key.
 """
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,19 @@ from registry.placement.storage.cells import Cells, Coded, Extent, Ints, Mask
 from registry.schema.selectors import Requirement, Requirements, parse_int64
 
 NOT_REPORTED = -1
+
+
+def by_key(mappings: Iterable[Mapping[str, Any]]) -> dict[str, tuple[list[int], list[Any]]]:
+    """For each key, the positions of the mappings that have it, and their values."""
+    columns: dict[str, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+    for position, mapping in enumerate(mappings):
+        for key, value in mapping.items():
+            positions, values = columns[key]
+            positions.append(position)
+            values.append(value)
+    return columns
+
+
 _KEPT_MASKS = 16
 
 
@@ -67,6 +81,12 @@ class TextTable:
                 if not columns[key].codes:
                     del columns[key]
 
+    def fill(self, mappings: Iterable[Mapping[str, str]]) -> None:
+        """Set every row of a new table."""
+        for key, (rows, values) in by_key(mappings).items():
+            self._columns[key] = TextColumn(self._extent)
+            self._columns[key].fill(rows, values)
+
     def column(self, key: str) -> TextColumn:
         return self._columns.get(key) or TextColumn(self._extent)
 
@@ -121,6 +141,12 @@ class AmountTable:
                 columns[name].drop(row)
                 if not columns[name].used:
                     del columns[name]
+
+    def fill(self, name: str, rows: Sequence[int] | Ints, amounts: Sequence[int] | Ints) -> None:
+        """Add a name that no row has yet."""
+        if len(rows):
+            self._columns[name] = self._new_column()
+            self._columns[name].fill(rows, amounts)
 
     def read(self, name: str, rows: Ints, width: int | None = None) -> Ints:
         """A copy of the rows' amounts, with `NOT_REPORTED` where a row has none."""
