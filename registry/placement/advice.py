@@ -32,6 +32,8 @@ _STEP_CAUSES = {
     "UntoleratedTaint": "tolerations",
     "ZeroWeight": "weights",
     "MissingSpreadKey": "spread",
+    "QuotaExceeded": "the namespace's quota",
+    "RecentlyUnschedulable": "what kept its replicas from starting",
     "NoMatchingNodes": "nodeSelector, nodeAffinity or nodeTolerations",
     "ResourceQuotaExceeded": "the members' ResourceQuotas",
     _ROOM: "the room needed",
@@ -63,7 +65,11 @@ def how_to_widen(
 ) -> str:
     if not filtered.rejected:
         return "add clusters"
-    refilter = partial(filter_clusters, fleet, query, now, references)
+
+    def refilter(trial: FilterResult) -> None:
+        trial.closed = filtered.closed
+        filter_clusters(fleet, query, now, references, trial)
+
     refilter(traced := _Trial(fleet, filtered.visible))
     _, reason, rejected = traced.rejections[-1]
     advice = None

@@ -153,3 +153,11 @@ def test_neither_a_resize_nor_a_rebalance_gets_past_the_quota(scene):
             assert scene.put(replicas=4, allowPartial=partial, **ONE_CPU | changes)["reason"] == "QuotaExceeded"
             scene.rebalance()
             assert int(used(scene)["cpu"]) <= 4
+
+
+def test_a_placement_is_told_when_only_its_quota_keeps_it_off_a_set(scene):
+    scene.api.add_set("rented")
+    scene.clusters("owned", cpu="2")
+    scene.clusters("cloud", cpu="100", clusterSet="rented")
+    limit(scene, hard={"cpu": "0"}, clusterSets=["rented"])
+    assert scene.put(replicas=3, **ONE_CPU)["reason"] == "QuotaExceeded"
