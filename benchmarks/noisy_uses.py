@@ -185,7 +185,14 @@ async def _works(caller: NoisyCaller) -> Load:
     return caller.flood("PUT", ((f"{_NOISY}/works/w{n}", _work(n, MAX_WORK_BYTES - 4 * KIB)) for n in range(8)))
 
 
-@_use("Previews of such works", "scheduler")
+@_use("500 reads at once of a work and a placement on every cluster", "viewer")
+async def _single_reads(caller: NoisyCaller) -> Load:
+    await caller.make(f"{_NOISY}/placements/all", {})
+    await caller.make(f"{_NOISY}/works/w", _work(0, KIB))
+    return caller.flood("GET", [(f"{_NOISY}/works/w", None), (f"{_NOISY}/placements/all", None)] * 250, 500)
+
+
+@_use("Previews of works of 4 MiB", "scheduler")
 async def _work_previews(caller: NoisyCaller) -> Load:
     await caller.make(f"{_NOISY}/placements/all", {})
     return caller.flood("POST", [(f"{_NOISY}/works/w:preview", orjson.dumps(_work(0, MAX_WORK_BYTES - 4 * KIB)))] * 16)

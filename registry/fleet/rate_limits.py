@@ -2,10 +2,11 @@
 
 import asyncio
 import time
+import types
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from registry.schema.errors import TooManyRequests
@@ -15,10 +16,12 @@ T = TypeVar("T")
 
 MAX_WAITING_TURNS = 64
 MAX_OPEN_REQUESTS = 1024
+MAX_OPEN_AGENT_REQUESTS = 64
 AUDIT_BYTES = 512 * MIB
 """What one caller may add to the audit trail at once, and again in each period of retention."""
 _CHEAP_SECONDS = 0.005
 _SLICE_SECONDS = 0.02
+_LONG_STEP_SECONDS = 0.05
 _SWEEP_AT = 4096
 
 
@@ -111,10 +114,10 @@ class RequestBudgets:
         """What has been built for a client and not yet taken by it."""
         self._open: dict[str, int] = {}
 
-    def begin_request(self, actor: str) -> None:
+    def begin_request(self, actor: str, *, is_agent: bool) -> None:
         count = self._open.get(actor, 0)
-        if count >= MAX_OPEN_REQUESTS:
-            raise TooManyRequests(f"{MAX_OPEN_REQUESTS} requests from this caller are already being served")
+        if count >= (MAX_OPEN_AGENT_REQUESTS if is_agent else MAX_OPEN_REQUESTS):
+            raise TooManyRequests(f"{count} requests from this caller are already being served")
         self._open[actor] = count + 1
 
     def end_request(self, actor: str) -> None:
@@ -131,6 +134,7 @@ class FairQueue:
     def __init__(self) -> None:
         self._busy = TokenBuckets(per_second=0.5, burst=0.25)
         self._spent_this_iteration: dict[str, float] = {}
+        self._counted_seconds = 0.0
         self._waiting: Counter[str] = Counter()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -164,6 +168,37 @@ class FairQueue:
         finally:
             self._count(actor, time.thread_time() - started)
 
+    @types.coroutine
+    def pace(self, actor: str, handler: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
+        """Await a whole handler, treating each stretch between two of its awaits as one piece of work. Never refuses.
+
+        So no route has to know that it is expensive: a thousand reads of one large object are spread out like lists.
+        """
+        resume: Callable[[Any], Any] = handler.send
+        value: Any = None
+        while True:
+            try:
+                while self._spent_this_iteration.get(actor, 0) > _SLICE_SECONDS or self._busy.wait_seconds(actor) > 0:
+                    yield from asyncio.sleep(self._busy.wait_seconds(actor)).__await__()
+            except BaseException as error:
+                resume, value = handler.throw, error
+            started, started_at, counted = time.thread_time(), time.monotonic(), self._counted_seconds
+            try:
+                awaited = resume(value)
+            except StopIteration as finished:
+                result: T = finished.value
+                return result
+            finally:
+                spent = time.thread_time() - started - (self._counted_seconds - counted)  # `run` counts its own.
+                self._count(actor, spent)
+                if spent > _LONG_STEP_SECONDS:
+                    self._busy.charge(actor, max(spent, time.monotonic() - started_at))
+                value = None
+            try:
+                resume, value = handler.send, (yield awaited)
+            except BaseException as error:
+                resume, value = handler.throw, error
+
     async def run_serially(self, actor: str, work: Callable[[], Awaitable[T]]) -> T:
         """Run one at a time for each caller. For work that holds a thread or much memory."""
         with self._queued(actor):
@@ -171,6 +206,7 @@ class FairQueue:
                 return await work()
 
     def _count(self, actor: str, seconds: float) -> None:
+        self._counted_seconds += seconds
         if not self._spent_this_iteration:
             asyncio.get_running_loop().call_soon(self._spent_this_iteration.clear)
         self._spent_this_iteration[actor] = self._spent_this_iteration.get(actor, 0) + seconds

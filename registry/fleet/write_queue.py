@@ -98,5 +98,5 @@ class WriteQueue(Generic[T]):
 
     def begin_group(self) -> None:
         """The flows that arrived during a slow write go ahead of that flow's next."""
-        if self.last_was_slow and self._last in self._lines:
+        if self._last and self.last_was_slow and self._last in self._lines:
             self._lines.move_to_end(self._last)

@@ -84,8 +84,11 @@ class GuardedRoute(APIRoute):
 
         async def call(context: RequestContext, _: BaseModel | None, body: BaseModel | None) -> Response:
             context.request.scope["context"] = context
+            handler = through_fastapi(ParsedRequest(context.request, body) if body else context.request)
             try:
-                return await through_fastapi(ParsedRequest(context.request, body) if body else context.request)
+                if context.caller and not self.urgent:
+                    return await context.core.fair_queue.pace(context.caller.actor, handler)
+                return await handler
             except RequestValidationError as error:
                 errors = [{**each, "loc": each["loc"][1:]} for each in error.errors()]
                 raise Invalid(describe_errors(errors)) from None
@@ -110,7 +113,7 @@ class GuardedRoute(APIRoute):
         budgets, caller = context.registry.request_budgets, context.caller
         actor = caller.actor if caller else _ANONYMOUS
         if caller:
-            budgets.begin_request(actor)
+            budgets.begin_request(actor, is_agent=isinstance(caller, Agent))
         if not self.is_read:
             current_flow.set(CallerFlow(actor, self.urgent, context) if caller else Flow(actor))
         try:

@@ -25,7 +25,38 @@ def costing(monkeypatch):
     return make
 
 
-@pytest.mark.parametrize("way", [FairQueue.run, FairQueue.interleave])
+async def as_a_handler(fair_queue, actor, work):
+    async def handler():
+        await asyncio.sleep(0)
+        return work()
+
+    return await fair_queue.pace(actor, handler())
+
+
+def test_a_paced_handler_waits_after_long_work_and_still_gets_errors_and_cancellation(costing):
+    async def failing():
+        future = asyncio.get_running_loop().create_future()
+        future.get_loop().call_soon(future.set_exception, KeyError())
+        with pytest.raises(KeyError):
+            await future
+        return "caught"
+
+    async def scenario():
+        fair_queue = FairQueue()
+        assert await fair_queue.pace("noisy", failing()) == "caught"
+        await as_a_handler(fair_queue, "noisy", costing(600))
+        waiting = asyncio.create_task(as_a_handler(fair_queue, "noisy", costing(1)))
+        await as_a_handler(fair_queue, "quiet", costing(0))
+        await as_a_handler(fair_queue, "quiet", costing(0))
+        waiting.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await waiting
+
+    asyncio.run(scenario())
+    assert costing.done == [600, 0, 0]
+
+
+@pytest.mark.parametrize("way", [FairQueue.run, FairQueue.interleave, as_a_handler])
 def test_a_flood_of_cheap_work_lets_another_caller_in(costing, way):
     async def scenario():
         fair_queue = FairQueue()
