@@ -14,13 +14,15 @@ from registry.scheduling.difference import Difference
 from registry.schema.base import Model, is_none
 from registry.schema.clusters import Condition
 from registry.schema.node_rules import PodRules
-from registry.schema.standing import RESTRICTED, Placement, PlacementSpec, PlacementStatus
+from registry.schema.standing import DRAIN_TAINT, RESTRICTED, Placement, PlacementSpec, PlacementStatus
+from registry.schema.taints import Toleration
 
 _NAMING_KEYS = {field.alias or name for name, field in PlacementSpec.model_fields.items() if name in NAMING_FIELDS}
 _DECISIONS_PER_PATCH = 16
 """A patch is about as large as this many decisions. Patches should not outweigh the record that they amend."""
 _BYTES_PER_PLAIN_DECISION = 48
 _SAMPLED_DECISIONS = 16
+_STAYS_IN_A_DRAIN = Toleration(key=DRAIN_TAINT.key, operator="Exists", effect=DRAIN_TAINT.effect)
 _LEFT_OUT = "DecisionsLeftOut"
 _WITHHELD = "it may use cluster sets that this token does not reach, so details are withheld"
 
@@ -34,7 +36,9 @@ class StoredSpec(RootModel[dict[str, Any]]):
 
     @cached_property
     def rules(self) -> PlacementSpec:
-        return PlacementSpec.model_validate(self.root)
+        rules = PlacementSpec.model_validate(self.root)
+        # It goes first, since the first toleration that matches a taint applies.
+        return rules.replace(tolerations=[_STAYS_IN_A_DRAIN, *rules.tolerations]) if rules.addon else rules
 
 
 class Preemption(Model):

@@ -50,6 +50,8 @@ class PlacementSpec(PlacementRules):
     """Freed room goes to the higher first. One that cannot be met takes room from lower ones that are `preemptible`."""
     preemptible: Flag = False
     """Whether a placement of higher priority may take this one's room."""
+    addon: Flag = False
+    """It serves the cluster itself, so a drain leaves it in place."""
 
     _given: dict[str, Any] = PrivateAttr()
 

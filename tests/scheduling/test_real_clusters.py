@@ -56,3 +56,18 @@ def test_a_team_sees_what_others_hold_and_take_but_not_their_names(scene):
         checked(team.put(scene.path("more"), json=hog, params={"dryRun": "true"})),
     ]
     assert [reply.url.path for reply in replies if "secret" in reply.text] == []
+
+
+def test_a_drain_leaves_an_addon_in_place_and_another_taint_does_not(scene):
+    scene.clusters("a", "b")
+    scene.put(
+        "logs",
+        addon=True,
+        tolerations=[{"key": "drain", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 0}],
+    )
+    scene.put()
+    scene.drain("a")
+    assert (scene.shares("logs").keys(), scene.shares().keys()) == ({"a", "b"}, {"b"})
+    assert len(scene.get("logs")["spec"]["tolerations"]) == 1
+    scene.api.patch("b", taints=[{"key": "retired", "effect": "NoExecute"}])
+    assert scene.shares("logs").keys() == {"a"}

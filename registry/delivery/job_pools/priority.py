@@ -27,7 +27,7 @@ from registry.schema.standing import PlacementStatus
 _MAX_WAITING_TRIED = 8
 _RETRY_SECONDS = 5
 """How long a placement that no pool's room would help is left out of the check."""
-_RULES_KEPT = ("tolerations", "affinity", "antiAffinity", "priority")
+_RULES_KEPT = ("tolerations", "addon", "affinity", "antiAffinity", "priority")
 
 
 class PoolPriorities:
