@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from registry.fleet.clock import SETTLING_SECONDS
 from registry.fleet.fleet import Fleet
 from registry.store.audit import forget_notes
 from registry.store.log import bytes_after, compact, floor_to_keep
@@ -13,7 +14,12 @@ _KEPT_OF_A_FULL_LOG = 0.9
 async def enforce_retention(fleet: Fleet, *, log_seconds: float, audit_seconds: float) -> None:
     now = fleet.clock.earliest()
     for step in (
-        partial(compact, before=now - log_seconds, keep_at_most=MAX_LOG_ENTRIES),
+        partial(
+            compact,
+            before=now - log_seconds,
+            after=fleet.clock.latest() + SETTLING_SECONDS,
+            keep_at_most=MAX_LOG_ENTRIES,
+        ),
         partial(forget_notes, before=now - audit_seconds),
     ):
         while await fleet.database.write(step):

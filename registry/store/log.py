@@ -182,13 +182,16 @@ def read_blobs(connection: Connection, kind: str, keys: Collection[str]) -> dict
     return {row.key: row.data for row in rows}
 
 
-def compact(connection: Connection, *, before: float, keep_at_most: int, through: int = 0) -> bool:
-    """Drop the oldest changes, a bounded step at a time so that writers never wait long. True if more remain."""
+def compact(connection: Connection, *, before: float, keep_at_most: int, through: int = 0, after: float = 1e18) -> bool:
+    """Drop the oldest changes, a bounded step at a time so that writers never wait long. True if more remain.
+
+    A change dated past `after` was written while the clock was ahead, and must not keep all that follow it.
+    """
     revision, floor, *_ = read_position(connection, lock=True)
     step = CHANGES.c.revision.between(floor + 1, floor + _COMPACTION_STEP)
     first_kept = connection.scalar(
         select(CHANGES.c.revision)
-        .where(step, CHANGES.c.at >= before, CHANGES.c.revision > max(revision - keep_at_most, through))
+        .where(step, CHANGES.c.at.between(before, after), CHANGES.c.revision > max(revision - keep_at_most, through))
         .order_by(CHANGES.c.revision)
         .limit(1)
     )

@@ -52,7 +52,10 @@ class Sqlite(Backend):
         write at that moment can be lost ("the WAL-reset bug"), so this lock outlasts the commit.
         """
         with open_directory(self._directory) as directory:
-            _lock(directory)
+            try:
+                _lock(directory)
+            except TimeoutError:  # Setting up the retries would be an eighth of an uncontended commit.
+                _wait_for_lock(directory)
             yield
 
     def begin(self, connection: Connection, *, write: bool) -> None:
@@ -73,17 +76,19 @@ class Sqlite(Backend):
         yield
 
 
-@retry(
-    retry=retry_if_exception_type(TimeoutError),
-    wait=wait_random(0, 0.01),
-    stop=stop_after_delay(_BUSY_SECONDS),
-    reraise=True,
-)
 def _lock(descriptor: int) -> None:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         raise TimeoutError(f"another process has been writing to it for {_BUSY_SECONDS} s") from None
+
+
+_wait_for_lock = retry(
+    retry=retry_if_exception_type(TimeoutError),
+    wait=wait_random(0, 0.01),
+    stop=stop_after_delay(_BUSY_SECONDS),
+    reraise=True,
+)(_lock)
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:

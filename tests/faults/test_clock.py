@@ -99,6 +99,12 @@ def test_a_jump_deletes_nothing_and_tls_goes_on(api, skew):
     assert len(listed(api, "audit")) == entries + 1
     assert [[each["id"] for each in listed(api, what)] for what in ("keys", "join-tokens")] == [keys, tokens]
 
+    api.clock.advance(2 * DAY)
+    written = api.core.fleet.revision
+    keep_house(api)
+    api.on_loop(api.core.fleet.follower.catch_up)
+    assert api.core.fleet.feed.floor == written
+
 
 def test_a_restart_into_a_jump_deletes_nothing_until_it_has_lasted(api):
     entries = listed(api, "audit")
