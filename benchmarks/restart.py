@@ -24,9 +24,9 @@ def run(scale: float) -> list[Figure]:
     released = baseline.install(baseline.FIRST_RELEASE)
     python, compiled = str(released / ".venv/bin/python"), {"PYTHONDONTWRITEBYTECODE": ""}
     with scratch_directory() as scratch:
-        old = RegistryProcess(scratch, env=compiled | {"PYTHONPATH": str(released)})
-        old.command[:1] = [python, "-P"]
-        _cpu_until_ready(old)
+        first, old = (RegistryProcess(scratch, env=compiled | {"PYTHONPATH": str(released)}) for _ in range(2))
+        first.command[:1] = old.command[:1] = [python, "-P"]
+        _cpu_until_ready(first)
         subprocess.run([python, "-c", _ENROL, old.data_dir, str(int(100_000 * scale))], cwd=released, check=True)
         first_release = _cpu_until_ready(old)
         _cpu_until_ready(RegistryProcess(scratch, env=compiled))  # This one migrates the database.

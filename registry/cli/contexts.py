@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-import yaml
 from pydantic import AfterValidator, Field
 
 from registry.cli.files import prefix_errors, read_mapping
@@ -48,6 +47,8 @@ def load_contexts() -> Contexts:
 
 
 def save_contexts(contexts: Contexts) -> None:
+    import yaml  # Slow to import, and most commands never need it.
+
     path = contexts_file().resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:

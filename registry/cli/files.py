@@ -12,7 +12,6 @@ from typing import Any
 from pydantic import ValidationError
 
 from registry.schema.base import describe_invalid
-from registry.schema.documents import load_documents
 from registry.schema.errors import ApiError, Invalid, TooLarge
 from registry.schema.limits import MIB
 
@@ -67,6 +66,8 @@ def read_certificates(path: Path) -> str:
 
 def read_documents(path: Path) -> list[Any]:
     """The documents of a YAML or JSON file, less the empty ones."""
+    from registry.schema.documents import load_documents  # With PyYAML, which most commands never need.
+
     text = read_text(path)
     with prefix_errors(path):
         return load_documents(text)

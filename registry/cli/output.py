@@ -1,14 +1,12 @@
 """Results as tables for people, or as the API's own documents for scripts. Both forms are safe on a terminal."""
 
 import json
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Any, Generic, TypeVar
 
 import typer
-import yaml
 from pydantic import BaseModel
 
 from registry.cli.terminal import note, say
@@ -52,16 +50,9 @@ def dump(data: Any, output: Format, *, in_stream: bool = False) -> None:
     if output is Format.JSON:
         typer.echo(json.dumps(data, indent=None if in_stream else 2))
     else:
-        typer.echo(yaml.dump(data, Dumper=_Dumper, sort_keys=False, explicit_start=in_stream), nl=False)
+        from registry.cli.yaml_output import to_yaml
 
-
-class _Dumper(yaml.CSafeDumper):
-    """Also quotes the text that only kubectl would read as a boolean or number, such as `y` or the commit `12e3456`."""
-
-
-_Dumper.add_implicit_resolver(
-    "!ambiguous", re.compile(r"([yYnN]|[-+]?(0[oOXB]\w+|\.?[0-9][0-9_]*(\.[0-9_]*)?([eE][-+]?[0-9]+)?))$"), None
-)
+        typer.echo(to_yaml(data, in_stream=in_stream), nl=False)
 
 
 class Table(Generic[T]):

@@ -2,19 +2,10 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from registry.client.call import Call, Collection, delete, get, path, write
-from registry.schema.access import (
-    AuditEntry,
-    Identity,
-    IssuedJoinToken,
-    IssuedToken,
-    JoinToken,
-    JoinTokenRequest,
-    Token,
-    TokenRequest,
-)
 from registry.schema.base import Page
 from registry.schema.clusters import (
     Cluster,
@@ -37,6 +28,14 @@ from registry.schema.identity import (
 )
 
 if TYPE_CHECKING:
+    from registry.client.access import create_join_token as create_join_token
+    from registry.client.access import create_token as create_token
+    from registry.client.access import delete_join_token as delete_join_token
+    from registry.client.access import delete_token as delete_token
+    from registry.client.access import list_audit as list_audit
+    from registry.client.access import list_join_tokens as list_join_tokens
+    from registry.client.access import list_tokens as list_tokens
+    from registry.client.access import whoami as whoami
     from registry.schema.agent import Report
     from registry.schema.placement import PlacementAnswer, PlacementQuery
 
@@ -140,39 +139,6 @@ def delete_cluster_set(name: str, *, if_match: str | None = None) -> Call[None]:
     return delete(path("/v1/clustersets/{}", name)).if_match(if_match)
 
 
-def create_join_token(request: JoinTokenRequest) -> Call[IssuedJoinToken]:
-    return write("POST", "/v1/join-tokens", IssuedJoinToken, request)
-
-
-def list_join_tokens() -> Call[Page[JoinToken]]:
-    return get("/v1/join-tokens", Page[JoinToken])
-
-
-def delete_join_token(token_id: str) -> Call[None]:
-    return delete(path("/v1/join-tokens/{}", token_id))
-
-
-def create_token(request: TokenRequest) -> Call[IssuedToken]:
-    return write("POST", "/v1/tokens", IssuedToken, request)
-
-
-def list_tokens() -> Call[Page[Token]]:
-    return get("/v1/tokens", Page[Token])
-
-
-def delete_token(token_id: str) -> Call[None]:
-    return delete(path("/v1/tokens/{}", token_id))
-
-
-def whoami() -> Call[Identity]:
-    return get("/v1/whoami", Identity)
-
-
-def list_audit(*, kind: str | None = None, name: str | None = None, actor: str | None = None) -> Call[Page[AuditEntry]]:
-    """Newest first."""
-    return get("/v1/audit", Page[AuditEntry], kind=kind, name=name, actor=actor)
-
-
 def list_keys() -> Call[Page[AuthorityKey]]:
     return get("/v1/keys", Page[AuthorityKey])
 
@@ -201,3 +167,12 @@ def verify_report(cluster: Cluster) -> Call[Report]:
     from registry.client import verification
 
     return get_report(cluster.name).then(lambda signed: verification.verify_report(signed, cluster))
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """The calls of `access.py` are found here too, but their models are built only when one is used."""
+        if name.startswith("_") or not hasattr(access := import_module("registry.client.access"), name):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(access, name)

@@ -5,8 +5,7 @@ Every module here is public: a released path or name stays importable.
 
 import sys
 
-from registry.schema import documents, pydantic_internals
+from registry.schema import pydantic_internals
 
-# Modules of 0.1.0 that were folded into others. Their old paths still import, in the way that `os.path` does.
-breadth = sys.modules[f"{__name__}.breadth"] = documents
+# A module of 0.1.0 that was folded into another. Its old path still imports, in the way that `os.path` does.
 first_fault = sys.modules[f"{__name__}.first_fault"] = pydantic_internals

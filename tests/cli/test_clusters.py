@@ -2,6 +2,8 @@ import base64
 import json
 import shlex
 import signal
+import subprocess
+import sys
 
 import pytest
 import yaml
@@ -116,6 +118,13 @@ def test_control_characters_from_a_cluster_never_reach_the_terminal(cli, server)
     assert all(r"\x1b[2J" in output and "[bold]é" in output and "\nName: forged" not in output for output in outputs)
     assert all(output.replace("\n", "").isprintable() for output in [*outputs, as_json, as_yaml])
     assert json.loads(as_json)["claims"]["motd"] == yaml.safe_load(as_yaml)["claims"]["motd"] == HOSTILE
+
+
+def test_listing_loads_no_module_that_it_has_no_use_for():
+    code = "import sys; from registry.cli.main import run; run(['clusters', 'list', '-h']); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "registry.cli.commands.clusters.view" in loaded
+    assert not loaded & {"yaml", "rich", "registry.schema.placement", "registry.schema.works", "registry.schema.access"}
 
 
 def test_watch_prints_changes_until_interrupted(cli, server, declare, tmp_path):
