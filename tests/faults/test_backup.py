@@ -87,7 +87,9 @@ def test_running_replicas_reload_and_blame_no_one(database_url, serve, command, 
     first.pass_time(2 * LEASE, alive=[stayed, late], replicas=[second])
     issued = first.query()["revision"]
 
-    assert command("restore", file, first.settings.data_dir, "--force", url=database_url)[0] == 0
+    with first.http.stream("GET", "/v1/watch", params={"since": issued}) as watch:
+        assert command("restore", file, first.settings.data_dir, "--force", url=database_url)[0] == 0
+        assert (watch.status_code, b"data:" in watch.read()) == (200, False)
     for api in (first, second):
         wait_until(lambda api=api: api.http.get("/v1/clusters/late").status_code == 404, "the replica to reload")
         assert issued < api.query()["revision"] < 2**53

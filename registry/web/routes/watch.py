@@ -1,6 +1,7 @@
 """The change log as server-sent events."""
 
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ from pydantic import Field
 from registry.fleet.view import Change
 from registry.identity.callers import User
 from registry.schema.base import Input, quote
-from registry.schema.errors import Invalid
+from registry.schema.errors import Gone, Invalid
 from registry.schema.events import EventType
 from registry.schema.limits import KIB
 from registry.schema.names import DnsLabel
@@ -92,13 +93,16 @@ async def _events(
                 frames.append(frame(watchable, change, type_, sets))
         return frames
 
-    async for changes, _ in follow(context, since, watchables):
-        frames = await context.core.fair_queue.interleave(user.actor, partial(frames_for, changes)) if changes else []
-        if keep_alive.due(sending=bool(frames)):
-            frames.append(b": keep-alive\n\n")
-        if frames:
-            yield b"".join(frames)
-            frames.clear()
+    with suppress(Gone):  # The stream ends in good order, and the client gets the 410 when it resumes.
+        async for changes, _ in follow(context, since, watchables):
+            frames = (
+                await context.core.fair_queue.interleave(user.actor, partial(frames_for, changes)) if changes else []
+            )
+            if keep_alive.due(sending=bool(frames)):
+                frames.append(b": keep-alive\n\n")
+            if frames:
+                yield b"".join(frames)
+                frames.clear()
 
 
 def _frame(watchable: Watchable[Any], change: Change[Any], type_: EventType, sets: frozenset[str] | None) -> bytes:
