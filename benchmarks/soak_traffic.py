@@ -5,7 +5,9 @@ import itertools
 import random
 import time
 from collections import Counter
-from collections.abc import Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from copy import deepcopy
 from typing import Any
 
 import aiohttp
@@ -92,15 +94,37 @@ class Traffic:
         for link in (self._steady, self._victim):
             await self._catch_up(link)
             clusters, placements = [
-                (await link.as_admin("GET", f"/v1/{collection}"))["items"] for collection in ("clusters", "placements")
+                (await link.as_admin("GET", f"/v1/{collection}"))["items"]
+                for collection in ("clusters", "namespaces/soak/placements")
             ]
-            held = {("clusters", each["name"]): int(each["claims"].get("number", 0)) for each in clusters}
+            held = {
+                ("clusters", each["name"]): int(each["claims"].get("number", 0))
+                for each in clusters
+                if each["name"].startswith("member-")
+            }
             held |= {("placements", each["name"]): each["spec"]["replicas"] for each in placements}
             self.departures += [
                 f"{key} is {held.get(key)}, not one of {self._possible.get(key)}"
                 for key in held.keys() | self._possible.keys()
                 if held.get(key) not in self._possible.get(key, {None})
             ]
+
+    async def catch_up(self) -> None:
+        """Wait until both replicas have what another process wrote: a write that changes nothing makes each look."""
+        for link in (self._steady, self._victim):
+            await link.as_admin("PUT", "/v1/clustersets/default", {})
+
+    def checkpoint(self) -> Callable[[], AbstractAsyncContextManager[None]]:
+        """For a backup. Restore it inside what this returns, and the model goes back too."""
+        members, possible = dict(self._members), deepcopy(self._possible)
+
+        @asynccontextmanager
+        async def going_back() -> AsyncIterator[None]:
+            self._members = {name: member for name, member in members.items() if name in self._members}
+            yield
+            self._members, self._possible = members, possible
+
+        return going_back
 
     async def _report(self, member: Member) -> None:
         number, resources = next(self._numbers), {"allocatable": _ROOM, "available": _ROOM}
