@@ -65,8 +65,15 @@ class LimitedHttpProtocol(HttpToolsProtocol):
                 timer.cancel()
         self._counted.closed(self._socket)
         self._paced.discard()
-        self.app_state, self._deferred = {}, None
         super().connection_lost(exc)
+        # A timer or a cycle of references would keep the connection's TLS buffers long after it has gone.
+        self._unset_keepalive_if_required()
+        self.app_state, self._deferred = {}, None
+        self.pipeline.clear()
+        if self.scope:
+            self.scope["state"].pop(ON_AUTHENTICATED, None)
+        if self.cycle:
+            self.cycle.on_response = lambda: None
 
     def _on_authenticated(self, actor: str, budget: ByteBudget) -> None:
         if actor != self._actor and self in self.connections:

@@ -7,6 +7,7 @@ import resource
 import signal
 import socket
 import ssl
+import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property
@@ -30,6 +31,8 @@ from registry.web.fast_path import FastPathMiddleware
 
 _DRAIN_SECONDS = 15
 _BACKLOG = 4096
+_GARBAGE_CHECK_SECONDS = 2
+_GROWTH_BEFORE_COLLECTING = 1.5
 _SHUTDOWN_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 log = structlog.get_logger()
@@ -123,6 +126,7 @@ class _Worker:
             gc.freeze()
             gc.set_threshold(20_000, 20, 100)
             gc.enable()
+            _collect_when_grown(sys.getallocatedblocks())
             app.state.registry = registry
             _also_on_shutdown_signal(core.fleet.feed.close)
             _stop_with_parent()
@@ -133,6 +137,14 @@ class _Worker:
     def _crash(self) -> None:
         self.crashed = True
         signal.raise_signal(signal.SIGTERM)
+
+
+def _collect_when_grown(blocks: int) -> None:
+    """Full collections are otherwise so rare that the cycles which dry runs leave behind could pile up to gigabytes."""
+    if sys.getallocatedblocks() > _GROWTH_BEFORE_COLLECTING * blocks:
+        gc.collect()
+        blocks = sys.getallocatedblocks()
+    asyncio.get_running_loop().call_later(_GARBAGE_CHECK_SECONDS, _collect_when_grown, blocks)
 
 
 def _stop_with_parent() -> None:

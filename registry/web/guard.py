@@ -92,6 +92,8 @@ class GuardedRoute(APIRoute):
             except RequestValidationError as error:
                 errors = [{**each, "loc": each["loc"][1:]} for each in error.errors()]
                 raise Invalid(describe_errors(errors)) from None
+            finally:
+                del context.request.scope["context"]  # A cycle, which would keep the request until a collection.
 
         async def handle(request: Request) -> Response:
             return await self.run(RequestContext(request.app.state.registry, request), call)
