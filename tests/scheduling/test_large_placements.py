@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import os
 import random
 from collections import Counter
 from functools import partial
@@ -128,7 +129,7 @@ class History:
         settle(self.api)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DELIVERY_SEEDS", "2"))))
 def test_reconciling_some_clusters_gives_what_a_full_reconcile_does(sqlite_api, monkeypatch, seed):
     api, shortcuts, mismatches = sqlite_api, Counter(), []
     fleet, indexes, placements = api.core.fleet, api.registry.work_indexes, api.registry.placements
@@ -173,11 +174,14 @@ def test_reconciling_some_clusters_gives_what_a_full_reconcile_does(sqlite_api, 
         api.on_loop(partial((dry_run := DryRun(fleet)).write, reconcile_everything))
         assert [(change.old, change.new) for change in dry_run.changes] == []
     assert not mismatches
-    assert min(shortcuts[name] for name in ("compared", "work", "backlog")) >= 10, shortcuts
+    assert min(shortcuts["compared"], shortcuts["work"]) >= 10, shortcuts
+    assert shortcuts["backlog"] >= len(PLACEMENTS), "the first releases alone have one each"
 
 
 def test_patches_are_followed_replayed_loaded_and_restored(serve, database_url, tmp_path):
-    api, replica = serve(database_url=database_url), serve(database_url=database_url)
+    api = serve(database_url=database_url)
+    api.clock.advance(1)  # The older one leads.
+    replica = serve(database_url=database_url)
     fleet, desk, versions = api.core.fleet, Desk(api.http), []
     fleet.feed.subscribe(lambda changes: versions.extend(each for each in changes if each.kind is records.PLACEMENT))
     declare(api, *(declared(f"c{number}") for number in range(15)))
@@ -226,7 +230,8 @@ def as_sent(change):
 
 
 def test_no_patch_is_written_while_a_replica_of_the_first_release_serves(sqlite_api):
-    api, old = sqlite_api, {"id": "old", "started_at": 1e12, "flushed_at": 1e12, "log_format": None}
+    api, now = sqlite_api, sqlite_api.clock.now()
+    old = {"id": "old", "started_at": now + 1, "flushed_at": now, "log_format": None}
     declare(api, *(declared(f"c{number}") for number in range(15)))
     Desk(api.http).place()
 
