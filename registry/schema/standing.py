@@ -35,7 +35,7 @@ class Failover(Input):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.after_seconds is None and self.unschedulable_seconds is None:
-            raise ValueError("give afterSeconds, unschedulableSeconds or both")
+            raise ValueError("give failover.afterSeconds, failover.unschedulableSeconds or both")
         return self
 
 

@@ -78,6 +78,6 @@ def test_nothing_moves_unasked_or_while_it_runs(scene, spec, ready):
 
 
 def test_a_failover_needs_a_time_and_a_pool_takes_only_after_seconds(scene):
-    assert "give afterSeconds" in scene.http.put(scene.path("web"), json={"failover": {}}).json()["detail"]
+    assert "or both" in scene.http.put(scene.path("web"), json={"failover": {}}).json()["detail"]
     refused = scene.http.put(POOL, json=pool_spec(1, failover={"unschedulableSeconds": 1}))
     assert "only afterSeconds" in refused.json()["detail"]
