@@ -154,8 +154,9 @@ def _is_replaced(work: WorkRecord) -> bool:
 
 
 def _is_copy_of(work: WorkRecord, cluster: ClusterRecord, issued_at: float) -> bool:
-    """False for what an earlier work of that name left, and for a cluster that this work could never have reached."""
-    return work.created_at <= timestamp(issued_at) and work.rights.include_set(cluster.cluster_set)
+    """False for an earlier or a later work of that name, and for a cluster that this work could never have reached."""
+    issued = timestamp(issued_at)
+    return work.created_at <= issued <= (work.deleted_at or issued) and work.rights.include_set(cluster.cluster_set)
 
 
 def _is_accounted_for(indexes: WorkIndexes, work: str, cluster: str, issued_at: float) -> bool:

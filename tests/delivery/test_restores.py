@@ -121,3 +121,15 @@ def test_a_removal_from_the_backup_is_issued_again_only_once_the_work_is_replace
     assert story.strays() == [("a", "web", "AwaitingReplacement")]
     story.b.answer()
     assert (story.strays(), story.a.order()["issuedAt"]) == ([], story.api.clock.now())
+
+
+def test_a_deletion_in_the_backup_spares_a_work_that_was_put_again_since(story):
+    story.b.answer()
+    story.desk.delete()
+    story.b.await_order(lambda order: order["action"] == "Remove")
+    story.b.answer()
+    back_up(story.api, story.file)  # The deletion still waits for a.
+    story.api.clock.advance(2)
+    story.restore()
+    story.hold(story.b, "shop/web", issued_at=story.api.clock.now())
+    assert (story.strays(), story.b.order()) == ([("b", "web", "UnknownWork")], None)
