@@ -6,6 +6,8 @@ from testbed.charts import CHARTS, helm, install_chart
 from testbed.http import checked, connect
 from testbed.pods import PodProcess
 from testbed.ports import free_port
+from testbed.processes import run
+from testbed.tools import binary
 
 CHART = "cluster-registry"
 
@@ -102,3 +104,13 @@ def test_values_that_cannot_work_are_refused(host, settings, cause):
     result = helm(host, "template", CHARTS / CHART, f"--set={settings}", check=False)
     assert result.returncode != 0
     assert cause in result.stderr
+
+
+def test_the_values_of_0_1_0_can_be_reused():
+    def render(values):
+        common = "image.repository=x,sealingKey.secretName=settings,sealingKey.nextSecretKey=null"
+        return run(binary("helm"), "template", CHARTS / CHART, f"--set={common},{values}").stdout
+
+    assert '{key: "next", path: sealing.key.next}' in render("backup=null")
+    scheduled = render("backup.existingClaim=backups,backup.intervalSeconds=null,backup.keep=null")
+    assert [word for word in scheduled.split() if word.startswith("--backup")] == ["--backup-dir=/backups"]

@@ -1,5 +1,7 @@
 {{- include "registry.checkValues" . }}
 {{- $scheme := include "registry.scheme" . | upper }}
+{{- /* `helm upgrade --reuse-values` from 0.1.0 has no defaults for the values that were added since. */}}
+{{- $backup := .Values.backup | default dict }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -48,10 +50,14 @@ spec:
             {{- if .Values.sealingKey.secretName }}
             - --sealing-key-file=/etc/cluster-registry/sealing.key
             {{- end }}
-            {{- if .Values.backup.existingClaim }}
+            {{- if $backup.existingClaim }}
             - --backup-dir=/backups
-            - --backup-interval-seconds={{ int .Values.backup.intervalSeconds }}
-            - --backup-keep={{ int .Values.backup.keep }}
+            {{- if hasKey $backup "intervalSeconds" }}
+            - --backup-interval-seconds={{ int $backup.intervalSeconds }}
+            {{- end }}
+            {{- if hasKey $backup "keep" }}
+            - --backup-keep={{ int $backup.keep }}
+            {{- end }}
             {{- end }}
             {{- if .Values.tls.secretName }}
             - --tls-cert-file=/etc/cluster-registry/tls.crt
@@ -95,7 +101,7 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: tmp, mountPath: /tmp}
-            {{- if .Values.backup.existingClaim }}
+            {{- if $backup.existingClaim }}
             - {name: backups, mountPath: /backups}
             {{- end }}
             - {name: settings, mountPath: /etc/cluster-registry, readOnly: true}
@@ -107,7 +113,7 @@ spec:
           persistentVolumeClaim:
             claimName: {{ .Values.persistence.existingClaim | default (include "registry.name" .) }}
           {{- end }}
-        {{- with .Values.backup.existingClaim }}
+        {{- with $backup.existingClaim }}
         - name: backups
           persistentVolumeClaim:
             claimName: {{ quote . }}
@@ -130,7 +136,7 @@ spec:
               - secret:
                   name: {{ quote . }}
                   optional: true
-                  items: [{key: {{ quote $.Values.sealingKey.nextSecretKey }}, path: sealing.key.next}]
+                  items: [{key: {{ $.Values.sealingKey.nextSecretKey | default "next" | quote }}, path: sealing.key.next}]
               {{- end }}
               {{- with .Values.tls.secretName }}
               - secret:
