@@ -29,6 +29,8 @@ from registry.schema.trust import SUCCESSION_TYPE, Succession
 HOUR = 3600
 DAY = 24 * HOUR
 YEAR = 365 * DAY
+_EARLIEST_TRUE_TIME = 55 * YEAR
+"""About 2025. A clock that shows less has been reset, so no key is dated back to it: the CA would have expired."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class Keyring:
     def _redate(self, tx: Transaction, key: KeyRecord, latest: float) -> KeyRecord:
         """Give a key that was made while the clock was ahead the dates that it would get now."""
         ahead = key.expires_at - SCHEDULES[key.purpose].lifetime - latest
-        if ahead < HOUR:
+        if ahead < HOUR or latest < _EARLIEST_TRUE_TIME:
             return key
         key = key.replace(activates_at=key.activates_at - ahead, expires_at=key.expires_at - ahead)
         if key.certificate:

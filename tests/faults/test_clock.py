@@ -129,6 +129,16 @@ def test_keys_made_while_the_clock_was_ahead_get_the_right_dates(api):
     assert api.core.keyring.active("signing").id == successor
 
 
+def test_a_clock_that_is_reset_to_1970_for_hours_does_not_make_the_keys_expire(api):
+    keys = listed(api, "keys")
+    set_skew(api, DAY - time.time())
+    api.clock.advance(2 * SETTLING_SECONDS)
+    keep_house(api)
+    set_skew(api, 0)
+    shake_hands(api, ServerCertificate(api.settings.model_copy(update={"plain_http": False})))
+    assert listed(api, "keys") == keys
+
+
 def test_members_heard_while_the_clock_was_ahead_are_judged_on_time(api):
     set_skew(api, 400 * DAY)
     dead, returning = api.join("dead"), api.join("returning")
