@@ -15,7 +15,7 @@ from testbed.processes import Argument, wait_until
 
 GATEWAY = "172.30.0.1"
 ETCD = f"http://{GATEWAY}:2379"
-PATIENCE = 300.0  # Seconds for any wait. Generous, since the lab shares the processor with other tests.
+WAIT_SECONDS = 300.0  # Seconds for any wait. Generous, since the lab shares the processor with other tests.
 _EXITED = "exited, and is restarted; its status was"
 
 
@@ -54,12 +54,12 @@ class LabCluster:
 
     def kubectl(self, *arguments: Argument, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:
         options = (f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.directory / 'kubectl-cache'}")
-        return self._network.run("kubectl", *options, *arguments, stdin=stdin, check=check, timeout=PATIENCE)
+        return self._network.run("kubectl", *options, *arguments, stdin=stdin, check=check, timeout=WAIT_SECONDS)
 
     def helm(self, *arguments: Argument, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:
         env = {f"HELM_{part}_HOME": str(self.directory / "helm") for part in ("CACHE", "CONFIG", "DATA")}
         command = ("helm", f"--kubeconfig={self.kubeconfig}", *arguments)
-        return self._network.run(*command, stdin=stdin, check=check, env=env, timeout=PATIENCE)
+        return self._network.run(*command, stdin=stdin, check=check, env=env, timeout=WAIT_SECONDS)
 
     def pods(self, namespace: str, selector: str = "") -> list[Object]:
         """Those that are being deleted are included."""
@@ -79,7 +79,7 @@ class LabCluster:
             is_current = found["status"].get("observedGeneration") == found["metadata"]["generation"]
             return is_current and counts == {found["spec"]["replicas"]}
 
-        wait_until(done, f"{namespace}/{deployment} to roll out in {self.name}", PATIENCE)
+        wait_until(done, f"{namespace}/{deployment} to roll out in {self.name}", WAIT_SECONDS)
 
     def add_volume(self, name: str, size: str = "5Gi") -> None:
         """A PersistentVolume that any claim with no storage class can bind. It outlasts a killed node."""
@@ -95,7 +95,7 @@ class LabCluster:
         self.api.apply({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec})
 
     def load_image(self, archive: Path) -> None:
-        self.shell.run("ctr", "--namespace=k8s.io", "images", "import", archive, timeout=PATIENCE)
+        self.shell.run("ctr", "--namespace=k8s.io", "images", "import", archive, timeout=WAIT_SECONDS)
 
     def crashes(self) -> list[str]:
         """For each component that has exited, the last lines that it wrote first."""
@@ -116,13 +116,13 @@ class LabCluster:
         self._boot()
         self._spawn("containerd", f"--config={self.directory / 'containerd.toml'}")
         self._start_api_server()
-        wait_until(lambda: not self.shell.run("ctr", "version", check=False).returncode, "containerd", PATIENCE)
+        wait_until(lambda: not self.shell.run("ctr", "version", check=False).returncode, "containerd", WAIT_SECONDS)
         for archive in archives:
             self.load_image(archive)
         readyz = f"{self.url}/readyz"
-        wait_until(lambda: answers(readyz, self._ca_file, self._token, via=self._socket), readyz, PATIENCE)
+        wait_until(lambda: answers(readyz, self._ca_file, self._token, via=self._socket), readyz, WAIT_SECONDS)
         self._start_components()
-        wait_until(lambda: _is_ready(self.api.find(f"{NODES}/{self.node}") or {}), self.node, PATIENCE)
+        wait_until(lambda: _is_ready(self.api.find(f"{NODES}/{self.node}") or {}), self.node, WAIT_SECONDS)
 
     def _boot(self) -> None:
         booted = self.directory / "booted"
@@ -131,7 +131,7 @@ class LabCluster:
         self._network.spawn(
             *holder, "sh", "-c", 'touch "$0"; exec "$@"', booted, *INIT, log=self.directory / "node.log"
         )
-        wait_until(booted.exists, f"{self.node} to boot", PATIENCE)
+        wait_until(booted.exists, f"{self.node} to boot", WAIT_SECONDS)
         self._network.script(f"""
             ip link delete {self.node} 2>/dev/null || true
             ip link add {self.node} type veth peer name eth0 netns $(cat {self._pid_file})

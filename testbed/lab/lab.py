@@ -18,7 +18,7 @@ from testbed.http import answers, checked, connect
 from testbed.kube import GO_ENV, write_signing_key
 from testbed.kube_api import Object
 from testbed.lab import debian, images
-from testbed.lab.cluster import ETCD, GATEWAY, PATIENCE, LabCluster
+from testbed.lab.cluster import ETCD, GATEWAY, WAIT_SECONDS, LabCluster
 from testbed.lab.dns import add_clusterset_zone, install_dns
 from testbed.lab.namespaces import Sandbox, Shell
 from testbed.leftovers import remove_scratch, scratch_directory
@@ -71,10 +71,10 @@ class Lab:
 
     def cli(self, *arguments: Argument, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:
         """Run a `cluster-registry` command as the administrator. Name files by their absolute paths."""
-        return self.shell.run(*COMMAND, *arguments, stdin=stdin, check=check, env=self.cli_env, timeout=PATIENCE)
+        return self.shell.run(*COMMAND, *arguments, stdin=stdin, check=check, env=self.cli_env, timeout=WAIT_SECONDS)
 
     def wait(self, condition: Callable[[], T | None], what: str) -> T:
-        return wait_until(condition, what, PATIENCE)
+        return wait_until(condition, what, WAIT_SECONDS)
 
     def start_nodes(self) -> None:
         """Start those that have never run, or were killed."""

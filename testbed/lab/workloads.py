@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from testbed.kube_api import Object
-from testbed.lab.cluster import PATIENCE, LabCluster
+from testbed.lab.cluster import WAIT_SECONDS, LabCluster
 from testbed.lab.images import BUSYBOX
 from testbed.processes import wait_until
 
@@ -76,5 +76,5 @@ class Caller:
     def next_answers(self, count: int) -> list[str]:
         """Wait for this many more."""
         seen = len(self.answers())
-        wait_until(lambda: len(self.answers()) >= seen + count, f"{count} calls from {self.cluster.name}", PATIENCE)
+        wait_until(lambda: len(self.answers()) >= seen + count, f"{count} calls from {self.cluster.name}", WAIT_SECONDS)
         return self.answers()[seen : seen + count]

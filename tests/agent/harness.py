@@ -19,7 +19,7 @@ from testbed.agent import AgentProcess
 from testbed.processes import wait_until
 
 LEASE_SECONDS = 3
-PATIENCE = 60
+WAIT_SECONDS = 60
 PROPERTIES = "/apis/about.k8s.io/v1beta1/clusterproperties"
 CLAIMS = "/apis/cluster.open-cluster-management.io/v1alpha1/clusterclaims"
 SECRET = "/api/v1/namespaces/cluster-registry/secrets/claims-agent-state"
@@ -27,7 +27,7 @@ LEASE = "/apis/coordination.k8s.io/v1/namespaces/cluster-registry/leases/claims-
 
 
 def until(condition, what):
-    return wait_until(condition, what, PATIENCE)
+    return wait_until(condition, what, WAIT_SECONDS)
 
 
 connect = KubeApi.connect
@@ -79,11 +79,11 @@ class AgentThread:
 
     def stop(self):
         self._stop.set()
-        self.outcome.exception(PATIENCE)
+        self.outcome.exception(WAIT_SECONDS)
 
     def refusal(self):
         with pytest.raises(AgentError) as error:
-            self.outcome.result(PATIENCE)
+            self.outcome.result(WAIT_SECONDS)
         return str(error.value)
 
 

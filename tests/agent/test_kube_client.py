@@ -13,7 +13,7 @@ from claims_agent.kube.api import NAMESPACES, NODES, SECRETS, Resource
 from claims_agent.kube.informer import Informer
 from claims_agent.kube.leader_election import LeaderElector
 from claims_agent.workers import StopSignal, Workers
-from tests.agent.harness import LEASE, PATIENCE, connect, until
+from tests.agent.harness import LEASE, WAIT_SECONDS, connect, until
 from tests.agent.servers import Server, kubeconfig
 
 
@@ -109,7 +109,7 @@ def test_stopping_ends_a_watch_at_once(tmp_path):
 
     def watch():
         try:
-            list(connect(kubeconfig(tmp_path, server.url)).within(10 * PATIENCE).watch("/nodes", {}, stop))
+            list(connect(kubeconfig(tmp_path, server.url)).within(10 * WAIT_SECONDS).watch("/nodes", {}, stop))
         except KubeError:
             ended.set()
 
@@ -117,7 +117,7 @@ def test_stopping_ends_a_watch_at_once(tmp_path):
         threading.Thread(target=watch, daemon=True).start()
         until(lambda: queries, "the watch")
         stop.set()
-        assert ended.wait(PATIENCE)
+        assert ended.wait(WAIT_SECONDS)
 
 
 def throttle(seconds):

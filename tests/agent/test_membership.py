@@ -9,9 +9,9 @@ from registry.client.agent import AgentSession
 from registry.schema import jose
 from tests.agent.harness import (
     CLAIMS,
-    PATIENCE,
     PROPERTIES,
     SECRET,
+    WAIT_SECONDS,
     add_claim_kinds,
     commands,
     connect,
@@ -158,7 +158,7 @@ def test_a_cluster_leaves_and_joins_another_set(agents, kube, command):
     agent = agents.join(token)
     left = command("leave", "--kubeconfig", kube.kubeconfig)
     assert (left.returncode, left.stdout) == (0, "This cluster has left the registry.\n")
-    assert agent.outcome.result(PATIENCE) is None
+    assert agent.outcome.result(WAIT_SECONDS) is None
     assert (agents.names(), held(kube).keys(), stored_state(kube)["key"]) == ([], ID_NAMES, None)
     assert "already left" in commands(kube).leave()
     assert "left its registry" in agents.start(token).refusal()
@@ -184,7 +184,7 @@ def test_a_clone_raises_a_conflict_and_leaves_it_by_taking_a_new_id(agents, kube
     assert agents.registry.cluster("a")["claims"]["copy"] == "clone"
 
     assert command("leave", "--local", "--kubeconfig", other.kubeconfig).returncode == 0
-    assert clone.outcome.result(PATIENCE) is None
+    assert clone.outcome.result(WAIT_SECONDS) is None
     agents.expect(lambda it: not it["taints"] and it["claims"]["copy"] == "original")
     agents.join(name="b", kubeconfig=other.kubeconfig)
     assert agents.registry.cluster("b")["id"] == held(other)["id.k8s.io"] not in (kube.uid, other.uid)

@@ -12,8 +12,8 @@ from registry.schema.names import PLACEMENT_LABEL, REGION_LABEL, ZONE_LABEL
 from tests.agent.harness import (
     CLAIMS,
     LEASE_SECONDS,
-    PATIENCE,
     PROPERTIES,
+    WAIT_SECONDS,
     add_claim_kinds,
     held,
     put_claim,
@@ -99,7 +99,7 @@ def test_a_slow_list_holds_back_reports_but_not_heartbeats(agents, kube, monkeyp
     def slow_pages(api, resource, *arguments, **params):
         for page in pages(api, resource, *arguments, **params):
             yield page
-            assert resource != PODS or release.wait(PATIENCE)
+            assert resource != PODS or release.wait(WAIT_SECONDS)
 
     beat = Heartbeat.beat
     monkeypatch.setattr(KubeApi, "pages", slow_pages)

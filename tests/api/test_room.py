@@ -5,7 +5,7 @@ import pytest
 from registry.schema import jose
 from testbed.http import checked
 from testbed.processes import wait_until
-from tests.delivery.harness import Desk, Worker
+from tests.delivery.harness import Worker, WorksApi
 from tests.delivery.manifests import config_map
 
 GPU = "nvidia.com/gpu"
@@ -35,8 +35,8 @@ def test_room_by_pool_and_holder_as_far_as_the_caller_may_see(sqlite_api):
     api = sqlite_api
     quotas = {"shop": {"cpu": "50"}, "bank": {"cpu": "60"}}
     api.join("a", UNTAINTED | {"nodePools": POOLS, "usage": POOLS[0]["usage"], "quotaRoom": quotas})
-    Desk(api.http).place(replicas=3, requests={"cpu": "1"})
-    Desk(api.http, "bank").place("ledger", replicas=1, requests={"cpu": "1"})
+    WorksApi(api.http).place(replicas=3, requests={"cpu": "1"})
+    WorksApi(api.http, "bank").place("ledger", replicas=1, requests={"cpu": "1"})
     api.restart()
 
     whole = room(api.http)
@@ -132,7 +132,7 @@ def test_a_move_reaches_identity_access_placements_and_works(sqlite_api):
     api.add_set("prod")
     member = api.join("a", {"claims": {"clusterset.k8s.io": "default"}})
     a, b = Worker(member), Worker(api.join("b"))
-    team = Desk(api.user("scheduler", clusterSets=["default"], namespaces=["shop"]))
+    team = WorksApi(api.user("scheduler", clusterSets=["default"], namespaces=["shop"]))
     team.place(maxClusters=1, prefer=[{"weight": 1, "claimSelector": "clusterset.k8s.io"}])
     team.put(config_map("settings"))
     a.answer()

@@ -3,7 +3,7 @@ import pytest
 from registry.client import Cache, Client, RegistryError, calls
 from registry.schema.clusters import ClusterImport, ClusterPatch
 
-PATIENCE = 30
+WAIT_SECONDS = 30
 
 
 def declare(client, *items):
@@ -28,15 +28,15 @@ def test_it_follows_its_selector_across_a_restart(server, admin):
     with Cache(admin, calls.clusters(label_selector="test=cached"), on_changes=recorder(seen)) as cache:
         first = cache.snapshot()
         admin.patch_cluster("cached-2", ClusterPatch(labels={"test": "cached"}))
-        cache.wait_until(lambda now: "cached-2" in now.items, PATIENCE)
+        cache.wait_until(lambda now: "cached-2" in now.items, WAIT_SECONDS)
 
         server.stop()
         try:
-            assert list(cache.wait_until(lambda now: now.stale, PATIENCE).items) == ["cached-1", "cached-2"]
+            assert list(cache.wait_until(lambda now: now.stale, WAIT_SECONDS).items) == ["cached-1", "cached-2"]
         finally:
             server.start()
         admin.patch_cluster("cached-1", ClusterPatch(labels={"test": None}))
-        assert not cache.wait_until(lambda now: "cached-1" not in now.items, PATIENCE).stale
+        assert not cache.wait_until(lambda now: "cached-1" not in now.items, WAIT_SECONDS).stale
 
     assert seen == [("ADDED", "cached-1"), ("ADDED", "cached-2"), ("DELETED", "cached-1")]
     assert list(first.items) == ["cached-1"]
@@ -53,12 +53,12 @@ def test_it_resumes_after_a_stall_and_lists_again_after_a_410(scripted):
         Client(scripted.url, stall_seconds=1) as client,
         Cache(client, calls.cluster_sets(), on_changes=recorder(seen)) as cache,
     ):
-        failing = cache.wait_until(lambda now: now.stale and now.error.status == 502, PATIENCE)
+        failing = cache.wait_until(lambda now: now.stale and now.error.status == 502, WAIT_SECONDS)
         assert list(failing.items) == ["gone", "changed", "same", "early"]
         seen.clear()
         scripted.reply(200, listing(20, changed=12, same=3, early=6, late=14))
         scripted.stream(stall=True)
-        assert cache.wait_until(lambda now: not now.stale, PATIENCE).revision == 20
+        assert cache.wait_until(lambda now: not now.stale, WAIT_SECONDS).revision == 20
 
     assert seen == [("DELETED", "gone"), ("ADDED", "late"), ("MODIFIED", "changed")]
     watches = [f"/v1/watch?since={since}&kind=ClusterSet" for since in (5, 6, 20)]
@@ -70,7 +70,7 @@ def test_it_resumes_after_a_connection_is_cut_in_the_middle_of_an_event(scripted
     scripted.cut(event("ADDED", "torn", 6))
     scripted.stream(event("ADDED", "whole", 6), stall=True)
     with Client(scripted.url) as client, Cache(client, calls.cluster_sets()) as cache:
-        assert list(cache.wait_until(lambda now: now.revision == 6, PATIENCE).items) == ["whole"]
+        assert list(cache.wait_until(lambda now: now.revision == 6, WAIT_SECONDS).items) == ["whole"]
 
 
 def test_events_older_than_a_later_page_do_not_turn_it_back(scripted):
@@ -79,7 +79,7 @@ def test_events_older_than_a_later_page_do_not_turn_it_back(scripted):
     scripted.stream(event("DELETED", "b", 6), event("ADDED", "b", 7), event("ADDED", "c", 8), stall=True)
     seen = []
     with Client(scripted.url) as client, Cache(client, calls.cluster_sets(), on_changes=recorder(seen)) as cache:
-        cache.wait_until(lambda now: now.revision == 8, PATIENCE)
+        cache.wait_until(lambda now: now.revision == 8, WAIT_SECONDS)
 
     assert seen == [("ADDED", "a"), ("ADDED", "b"), ("ADDED", "c")]
     assert scripted.requests[1:] == ["/v1/clustersets?minRevision=5&continue=a", "/v1/watch?since=5&kind=ClusterSet"]

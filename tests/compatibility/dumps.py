@@ -31,7 +31,7 @@ from testbed.postgres import Postgres
 from testbed.processes import run, wait_until
 from testbed.tools import CHECKOUT, binary
 from tests.agent.harness import SECRET, connect
-from tests.delivery.harness import Desk, Worker
+from tests.delivery.harness import Worker, WorksApi
 from tests.fixtures.registry import ManualClock, ServedRegistry
 
 DUMPS = Path(__file__).with_name("databases")
@@ -62,18 +62,20 @@ def _populate(api):
     api.add_set("edge")
     api.declare("declared", clusterSet="edge", taints=[{"key": "gpu", "effect": "NoSchedule"}])
 
-    desk = Desk(api.http)
-    desk.place(labelSelector="env=prod", replicas=2, requests={"cpu": "500m"})
+    works_api = WorksApi(api.http)
+    works_api.place(labelSelector="env=prod", replicas=2, requests={"cpu": "500m"})
     for name in ("web", "leaving"):
-        desk.put({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"a": "b"}}, name=name)
+        works_api.put(
+            {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"a": "b"}}, name=name
+        )
         Worker(member).answer(name)
-        desk.until_true("Applied", name)
-    desk.delete("leaving")
+        works_api.until_true("Applied", name)
+    works_api.delete("leaving")
 
-    desk.place("batch", labelSelector="env=prod")
+    works_api.place("batch", labelSelector="env=prod")
     pod = {"restartPolicy": "Never", "containers": [{"name": "job", "image": "job"}]}
     job = {"apiVersion": "batch/v1", "kind": "Job", "spec": {"template": {"spec": pod}}}
-    checked(api.http.put(f"{desk.root}/job-pools/batch", json={"placement": "batch", "count": 3, "template": job}))
+    checked(api.http.put(f"{works_api.root}/job-pools/batch", json={"placement": "batch", "count": 3, "template": job}))
 
     export = {"createdAt": "2026-01-01T00:00:00Z", "type": "ClusterSetIP", "ports": [{"name": "http", "port": 80}]}
     endpoints = {"ports": [{"port": 80, "target": 8080}], "endpoints": [{"address": "10.1.0.1"}]}

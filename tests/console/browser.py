@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 from testbed.tools import binary
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-PATIENCE_MS = 30_000
+WAIT_MS = 30_000
 
 _NOTE_VIOLATIONS = """
 document.addEventListener("securitypolicyviolation", (event) =>
@@ -17,7 +17,7 @@ document.addEventListener("securitypolicyviolation", (event) =>
 
 @contextmanager
 def chromium():
-    expect.set_options(timeout=PATIENCE_MS)
+    expect.set_options(timeout=WAIT_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=binary("chromium"), args=FLAGS)
 
@@ -25,7 +25,7 @@ def chromium():
 @contextmanager
 def window_of(browser, height=900):
     with browser.new_context(viewport={"width": 1440, "height": height}) as window:
-        window.set_default_timeout(PATIENCE_MS)
+        window.set_default_timeout(WAIT_MS)
         window.add_init_script(_NOTE_VIOLATIONS)
         yield window
 

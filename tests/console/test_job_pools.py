@@ -1,14 +1,14 @@
 from playwright.sync_api import expect
 
 from tests.console.browser import row, tile
-from tests.delivery.job_pools.harness import Lab, jobs
+from tests.delivery.job_pools.harness import PoolScenario, jobs
 
 
 def test_a_pool_shows_its_progress_in_all_and_by_cluster(api, tab):
-    lab = Lab(api)
-    paris = lab.join("paris", cpu=4)
-    lab.place()
-    lab.put(4)
+    scenario = PoolScenario(api)
+    paris = scenario.join("paris", cpu=4)
+    scenario.place()
+    scenario.put(4)
     paris.start()
     page = tab.sign_in("/job-pools")
     cells = row(page, "Job pools", "lab/sweep").locator("td")

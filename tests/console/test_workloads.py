@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.console.browser import names, row, state_in, tile, token_of
-from tests.delivery.harness import Desk, Stage, Worker, finding
+from tests.delivery.harness import Worker, WorksApi, WorkScenario, finding
 from tests.delivery.manifests import deployment
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -11,11 +11,11 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 def test_placements_show_their_division_or_why_they_wait(api, tab):
     api.declare("paris", **state_in("eu", 10))
-    Desk(api.http, "lab").place("hidden")
+    WorksApi(api.http, "lab").place("hidden")
     page = tab.sign_in("/placements", token_of(api.user("viewer", namespaces=["shop"])))
     expect(page.get_by_text("There are no standing placements.")).to_be_visible()
 
-    Desk(api.http).place(replicas=20, requests={"cpu": "1"})
+    WorksApi(api.http).place(replicas=20, requests={"cpu": "1"})
     expect(names(page, "Placements")).to_have_text(["shop/web"])
     expect(row(page, "Placements", "shop/web")).to_contain_text("Not satisfied0 of 20")
     page.get_by_role("link", name="shop/web").click()
@@ -30,12 +30,12 @@ def test_placements_show_their_division_or_why_they_wait(api, tab):
 def test_works_show_how_each_cluster_fares(api, tab):
     paris, rome = Worker(api.join("paris")), Worker(api.join("rome"))
     api.declare("oslo")
-    desk = Desk(api.http)
-    desk.put(deployment("web"))
+    works_api = WorksApi(api.http)
+    works_api.put(deployment("web"))
     page = tab.sign_in("/works")
     expect(row(page, "Works", "shop/web")).to_contain_text("Not placed")
 
-    desk.divide(paris=3, rome=2, oslo=1)
+    works_api.divide(paris=3, rome=2, oslo=1)
     paris.answer(replicas=3, readyReplicas=3)
     expect(row(page, "Works", "shop/web").locator("td")).to_have_text(["Progressing", "1 of 3", "3 of 6", "web"])
 
@@ -54,16 +54,16 @@ def test_works_show_how_each_cluster_fares(api, tab):
 
 
 def test_a_work_is_not_green_while_its_status_is_old_or_its_rollout_has_halted(api, tab):
-    stage = Stage(api)
-    stage.desk.place(clusters=list("abc"), tolerations=[{"operator": "Exists"}])
-    stage.release(1)
-    stage.answer("abc")
-    stage.pass_time(45, alive="ab")
+    scenario = WorkScenario(api)
+    scenario.works_api.place(clusters=list("abc"), tolerations=[{"operator": "Exists"}])
+    scenario.release(1)
+    scenario.answer("abc")
+    scenario.pass_time(45, alive="ab")
     page = tab.sign_in("/works")
     expect(row(page, "Works", "shop/web")).to_contain_text("Stale2 of 3")
 
-    stage.release(2, maxClusters=1, timeoutSeconds=5)
-    stage.pass_time(6, alive="ab")
+    scenario.release(2, maxClusters=1, timeoutSeconds=5)
+    scenario.pass_time(6, alive="ab")
     expect(row(page, "Works", "shop/web")).to_contain_text("Halted")
     page.get_by_role("link", name="shop/web").click()
     for cluster, badge in (("a", "Failed"), ("b", "Held back"), ("c", "Stale")):

@@ -16,7 +16,7 @@ def holds(holder, type_):
     return condition(holder, type_)["status"] == "True"
 
 
-class Desk:
+class WorksApi:
     def __init__(self, http, namespace="shop", logs=()):
         self.http, self.namespace, self.logs = http, namespace, logs
         self.root = f"/v1/namespaces/{namespace}"
@@ -94,11 +94,11 @@ def first(order):
     return order["objects"][0]["manifest"]
 
 
-class Stage:
+class WorkScenario:
     """The work `shop/web` on a few scripted members."""
 
     def __init__(self, api, names="abc"):
-        self.api, self.desk = api, Desk(api.http)
+        self.api, self.works_api = api, WorksApi(api.http)
         self.workers = {name: Worker(api.join(name)) for name in names}
 
     def settle(self):
@@ -134,14 +134,14 @@ class Stage:
         return self.given(lambda manifest: manifest["spec"]["replicas"])
 
     def states(self):
-        return {each["cluster"]: each["state"] for each in self.desk.status()["clusters"]}
+        return {each["cluster"]: each["state"] for each in self.works_api.status()["clusters"]}
 
     def drain(self, name):
         self.api.patch(name, taints=[{"key": "drain", "effect": "NoExecute"}])
         self.settle()
 
     def release(self, version, **rollout):
-        self.desk.put(config_map("web", v=str(version)), rollout=rollout)
+        self.works_api.put(config_map("web", v=str(version)), rollout=rollout)
 
     def answer(self, names, **fields):
         for cluster in names:

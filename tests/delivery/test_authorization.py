@@ -6,7 +6,7 @@ import json
 import pytest
 
 from testbed.http import checked
-from tests.delivery.harness import Desk, Worker, condition, first
+from tests.delivery.harness import Worker, WorksApi, condition, first
 from tests.delivery.job_pools.harness import pool_spec
 from tests.delivery.manifests import config_map, named, replace, secret
 
@@ -14,7 +14,7 @@ ROLE = named("rbac.authorization.k8s.io/v1", "ClusterRole", "reader")
 
 
 def team_of(api, role="scheduler", **limits):
-    return Desk(api.user(role, **{"namespaces": ["shop"]} | limits))
+    return WorksApi(api.user(role, **{"namespaces": ["shop"]} | limits))
 
 
 @pytest.mark.parametrize("role", ["scheduler", "admin"])
@@ -26,12 +26,12 @@ def test_a_team_stays_in_its_namespace(sqlite_api, role):
         team.try_put(named("v1", "Namespace", "shop")),
         team.try_put(config_map("one", "bank")),
         team.try_put(config_map("one"), overrides=moving),
-        Desk(sqlite_api.user("scheduler"), "kube-system").try_put(config_map("one")),
-        Desk(sqlite_api.user("scheduler"), "cluster-registry").try_put(config_map("one")),
+        WorksApi(sqlite_api.user("scheduler"), "kube-system").try_put(config_map("one")),
+        WorksApi(sqlite_api.user("scheduler"), "cluster-registry").try_put(config_map("one")),
     ):
         assert (refused.status_code, refused.json()["code"]) == (403, "NeedsAdmin")
     assert team.try_put(config_map("one"), overrides=[{"patch": replace("/kind", "Secret")}]).status_code == 422
-    assert Desk(team.http, "bank").try_put(config_map("one")).status_code == 403
+    assert WorksApi(team.http, "bank").try_put(config_map("one")).status_code == 403
     assert team.put(config_map("one"), config_map("two", "shop"))["rights"] == "Team"
 
 
@@ -47,7 +47,7 @@ def test_overrides_that_leave_the_namespace_only_together_deliver_nothing(sqlite
 
 
 def test_permissions_never_pass_from_an_admin_to_a_team(sqlite_api):
-    admin, team, a = Desk(sqlite_api.http), team_of(sqlite_api), Worker(sqlite_api.join("a"))
+    admin, team, a = WorksApi(sqlite_api.http), team_of(sqlite_api), Worker(sqlite_api.join("a"))
     admin.place()
     team.put(config_map("one"))
     assert admin.put(config_map("one", mended="yes"))["rights"] == "Team" and not a.order()["privileged"]
@@ -69,13 +69,13 @@ def test_a_work_goes_only_to_the_sets_that_its_writer_reaches(sqlite_api):
     api = sqlite_api
     api.add_set("edge")
     a, b = Worker(api.join("a")), Worker(api.join("b", clusterSet="edge"))
-    admin, team = Desk(api.http), team_of(api, clusterSets=["edge"])
+    admin, team = WorksApi(api.http), team_of(api, clusterSets=["edge"])
     admin.place()
     assert condition(team.put(config_map("one"))["status"], "Placed")["reason"] == "OutOfReach"
     assert a.order() is None and b.order()
     preview = team.http.post(f"{team.root}/works/web:preview", json=team.get()["spec"])
     assert [each["clusters"] for each in checked(preview).json()["items"]] == [["b"]]
-    checked(Desk(api.user("scheduler")).try_put(config_map("all"), name="wide"))
+    checked(WorksApi(api.user("scheduler")).try_put(config_map("all"), name="wide"))
     assert team.http.get(f"{team.root}/works/wide").status_code == 404
     assert team.try_put(config_map("one"), name="wide").status_code == 403
 
@@ -95,7 +95,7 @@ def test_secrets_reach_only_writers_and_the_chosen_cluster(sqlite_api, tmp_path,
     assert first(a.order())["stringData"] == {"password": "hunter2-fr"}
 
     viewer = api.user("viewer")
-    seen = Desk(viewer).get()["spec"]
+    seen = WorksApi(viewer).get()["spec"]
     assert seen["manifests"][0]["stringData"] == {"password": "<redacted>"}
     assert (seen["manifests"][1], seen["overrides"][1]) == (work["spec"]["manifests"][1], overrides[1])
     with api.http.stream("GET", "/v1/watch", params={"since": since, "kind": "Work"}) as stream:
@@ -115,13 +115,13 @@ def test_secrets_reach_only_writers_and_the_chosen_cluster(sqlite_api, tmp_path,
 
 
 def test_a_team_does_not_see_the_secrets_of_an_admins_work(sqlite_api):
-    Desk(sqlite_api.http).put(secret("login", password="hunter2"))
+    WorksApi(sqlite_api.http).put(secret("login", password="hunter2"))
     assert team_of(sqlite_api).get()["spec"]["manifests"][0]["stringData"] == {"password": "<redacted>"}
 
 
 @pytest.mark.parametrize("kind", ["works", "job-pools"])
 def test_a_team_cannot_redirect_what_is_an_admins(sqlite_api, kind):
-    admin, team = Desk(sqlite_api.http), team_of(sqlite_api)
+    admin, team = WorksApi(sqlite_api.http), team_of(sqlite_api)
     body = {"manifests": [secret("login", password="hunter2")]} if kind == "works" else pool_spec(1)
     body["placement"] = "web"
     placement, admins = f"{team.root}/placements/web", f"{admin.root}/{kind}/admins"

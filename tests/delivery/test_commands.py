@@ -7,7 +7,7 @@ import yaml
 from structlog.testing import capture_logs
 
 from tests.cli.conftest import offline as offline
-from tests.delivery.harness import Desk, Worker, finding
+from tests.delivery.harness import Worker, WorksApi, finding
 from tests.delivery.manifests import config_map, deployment, replace
 
 APPLY = "apply", "web", "-n", "shop", "-f"
@@ -44,7 +44,7 @@ def test_every_form_that_the_tools_print_gives_the_same_work(cli, sqlite_api, tm
         yaml.safe_dump({"placement": "web", "manifests": [ONE, TWO]}),
     ):
         assert cli(*APPLY, "-", stdin=text).out == "work shop/web unchanged\n"
-    assert Desk(sqlite_api.http).get()["spec"]["manifests"] == [ONE, TWO]
+    assert WorksApi(sqlite_api.http).get()["spec"]["manifests"] == [ONE, TWO]
 
 
 def test_bad_files_change_nothing(cli, sqlite_api):
@@ -62,8 +62,8 @@ def test_bad_files_change_nothing(cli, sqlite_api):
 
 
 def test_a_work_is_previewed_followed_and_removed(cli, sqlite_api):
-    desk, a, b = Desk(sqlite_api.http), *(Worker(sqlite_api.join(name)) for name in "ab")
-    desk.divide(a=2, b=1)
+    works_api, a, b = WorksApi(sqlite_api.http), *(Worker(sqlite_api.join(name)) for name in "ab")
+    works_api.divide(a=2, b=1)
     overrides = [{"clusters": ["b"], "target": {"name": "one"}, "patch": replace("/data/l", "fr")}]
     settings = {"overrides": overrides, "rollout": {"maxClusters": 1}}
     preview = cli(*APPLY, "-", "--dry-run", stdin=yaml.safe_dump_all([ONE, TWO, settings])).out
@@ -74,7 +74,7 @@ def test_a_work_is_previewed_followed_and_removed(cli, sqlite_api):
 
     cli(*APPLY, "-", stdin=yaml.safe_dump_all([ONE, settings]))
     cli(*APPLY, "-", stdin=yaml.safe_dump_all([ONE, TWO]))
-    assert desk.get()["spec"]["overrides"] == overrides
+    assert works_api.get()["spec"]["overrides"] == overrides
     assert "not available after 0 s" in cli.error("works", "wait", "web", "-n", "shop", "--timeout", "0")
     refused = dict.fromkeys(("applied", "available", "degraded"), finding(False) | {"message": "no \x1b[2J"})
     a.answer(applied=False, objects=[refused | {"kind": "ConfigMap", "name": "one"}])

@@ -22,7 +22,7 @@ from tests.cli.conftest import Command
 from tests.delivery.harness import condition, holds
 from tests.delivery.job_pools.harness import counts, pool_spec, template
 from tests.delivery.manifests import config_map, definition, deployment, job, named, pod_spec, replace, secret
-from tests.delivery.sites import Fleet, Site, index_of, install_chart
+from tests.delivery.real_clusters import Fleet, Site, index_of, install_chart
 
 INVENTORIES = "/apis/multicluster.x-k8s.io/v1alpha1/appliedworks"
 IN_CHARTS_NAMESPACE = [f"--namespace={charts.NAMESPACE}"]
@@ -64,19 +64,19 @@ def copy_database(source, target):
 
 
 def test_shares_and_overrides_arrive_and_a_move_is_made_before_it_is_broken(fleet):
-    east, west, desk, web = fleet.east, fleet.west, fleet.desk("shop"), deployment("web")
-    desk.divide(east=2, west=1)
-    desk.put(
+    east, west, works_api, web = fleet.east, fleet.west, fleet.works_api("shop"), deployment("web")
+    works_api.divide(east=2, west=1)
+    works_api.put(
         web,
         overrides=[{"labelSelector": "site=west", "images": [{"to": "mirror.example"}]}],
         options=[{"feedback": [{"name": "ready", "jsonPath": ".status.readyReplicas", "type": "Integer"}]}],
     )
-    assert not holds(desk.until_true("Applied"), "Available")
+    assert not holds(works_api.until_true("Applied"), "Available")
     pods = east.start_pods("shop", 2) + west.start_pods("shop", 1)
     images = [pod["spec"]["containers"][0]["image"] for pod in pods]
     assert images == ["nginx:1.27", "nginx:1.27", "mirror.example/library/nginx:1.27"]
     assert pods[0]["metadata"]["labels"]["cluster-registry/placement"] == "web"
-    status = desk.until_true("Available")
+    status = works_api.until_true("Available")
     assert (status["summary"]["readyReplicas"], status["summary"]["replicas"]) == (3, 3)
     [manifest] = status["clusters"][0]["manifestConditions"]
     assert manifest["feedback"] == [{"name": "ready", "type": "Integer", "value": 2}]
@@ -85,11 +85,11 @@ def test_shares_and_overrides_arrive_and_a_move_is_made_before_it_is_broken(flee
         "namespace": "shop", "name": "web",
     }  # fmt: skip
 
-    desk.divide(west=3)
-    desk.until(lambda status: status["clusters"][1]["replicas"] == 3 and holds(status["clusters"][1], "Applied"))
+    works_api.divide(west=3)
+    works_api.until(lambda status: status["clusters"][1]["replicas"] == 3 and holds(status["clusters"][1], "Applied"))
     assert east.find(web, "shop")["spec"]["replicas"] == 2
     west.start_pods("shop", 3)
-    desk.until(lambda status: [each["cluster"] for each in status["clusters"]] == ["west"])
+    works_api.until(lambda status: [each["cluster"] for each in status["clusters"]] == ["west"])
     assert east.find(web, "shop") is None and east.kube.api.find(f"{INVENTORIES}/shop.web") is None
 
 
@@ -114,7 +114,7 @@ def test_a_preempted_job_is_deleted_and_later_made_again_under_its_name(fleet):
 
 
 def test_a_custom_kind_that_is_not_ready_is_not_available_and_a_move_waits_for_it(fleet):
-    east, west, desk = fleet.east, fleet.west, fleet.desk("custom")
+    east, west, works_api = fleet.east, fleet.west, fleet.works_api("custom")
     app = named("example.com/v1", "Engine", "web", spec={"replicas": 4})
 
     def report(site, ready):
@@ -123,31 +123,33 @@ def test_a_custom_kind_that_is_not_ready_is_not_available_and_a_move_waits_for_i
         site.kube.api.patch(path, {"status": {"readyReplicas": ready, "conditions": conditions}})
 
     path = "/apis/example.com/v1/namespaces/custom/engines/web"
-    desk.put(definition("Engine"), app)
+    works_api.put(definition("Engine"), app)
     report(east, 0)
-    assert not holds(desk.until(lambda status: "0 of 4 ready; Ready is False: Warming" in str(status)), "Available")
+    assert not holds(
+        works_api.until(lambda status: "0 of 4 ready; Ready is False: Warming" in str(status)), "Available"
+    )
     report(east, 4)
-    desk.until_true("Available")
+    works_api.until_true("Available")
 
-    desk.place(clusters=["west"])
+    works_api.place(clusters=["west"])
     report(west, 0)
-    status = desk.until(lambda status: "Ready is False" in str(status))
+    status = works_api.until(lambda status: "Ready is False" in str(status))
     assert [each["state"] for each in status["clusters"]] == ["Leaving", "Updated"] and east.kube.api.find(path)
     report(west, 4)
-    desk.until(lambda status: [each["cluster"] for each in status["clusters"]] == ["west"])
+    works_api.until(lambda status: [each["cluster"] for each in status["clusters"]] == ["west"])
     assert east.kube.api.find(path) is None
 
 
 def test_drift_is_corrected_and_what_others_own_is_left(fleet):
-    east, desk = fleet.east, fleet.desk("drift")
+    east, works_api = fleet.east, fleet.works_api("drift")
     web, settings, seed = deployment("web", replicas=2), config_map("settings", k="ours"), config_map("seed", k="first")
     space, once = named("v1", "Namespace", "drift"), job("once")
     options = [
         {"target": {"kind": "Deployment"}, "ignoreFields": ["/spec/replicas", "/spec/paused"]},
         {"target": {"name": "seed"}, "createOnly": True},
     ]
-    desk.put(web, settings, seed, once, space, options=options)
-    desk.until_true("Applied")
+    works_api.put(web, settings, seed, once, space, options=options)
+    works_api.until_true("Applied")
     east.kube.kubectl("scale", "deployment/web", "--replicas=7", "--namespace=drift")
     east.kube.api.patch(east.path(space, None), {"metadata": {"labels": {"theirs": "kept"}}})
     east.kube.api.patch(east.path(seed, "drift"), {"data": {"k": "theirs"}})
@@ -156,8 +158,8 @@ def test_drift_is_corrected_and_what_others_own_is_left(fleet):
     east.kube.api.delete(east.path(settings, "drift"))
     east.until(lambda: east.find(settings, "drift"), "the object to be made again")
 
-    desk.put(deployment("web", "nginx:2", replicas=2), settings, seed, once, space, options=options)
-    desk.until_true("Applied")
+    works_api.put(deployment("web", "nginx:2", replicas=2), settings, seed, once, space, options=options)
+    works_api.until_true("Applied")
     spec = east.find(web, "drift")["spec"]
     assert (spec["replicas"], spec["template"]["spec"]["containers"][0]["image"]) == (7, "nginx:2")
     assert east.find(seed, "drift")["data"] == {"k": "theirs"}
@@ -165,16 +167,18 @@ def test_drift_is_corrected_and_what_others_own_is_left(fleet):
 
 
 def test_a_manifest_that_fails_is_named_and_the_rest_proceed(fleet):
-    east, desk = fleet.east, fleet.desk("errors")
-    desk.put(config_map("taken", k="first"), name="first")
-    desk.put(job("once"))
-    desk.until_true("Applied", "first"), desk.until_true("Applied")
+    east, works_api = fleet.east, fleet.works_api("errors")
+    works_api.put(config_map("taken", k="first"), name="first")
+    works_api.put(job("once"))
+    works_api.until_true("Applied", "first"), works_api.until_true("Applied")
     uid = east.find(job("once"), "errors")["metadata"]["uid"]
     east.kube.api.create(config_map("theirs", "errors", k="theirs"))
     broken = secret("broken") | {"data": {"password": 31415926}}
     unserved = named("example.com/v1", "Unheard", "x")
-    desk.put(job("once", "busybox:2"), config_map("taken"), config_map("theirs"), unserved, broken, config_map("fine"))
-    status = desk.until_true("Degraded")
+    works_api.put(
+        job("once", "busybox:2"), config_map("taken"), config_map("theirs"), unserved, broken, config_map("fine")
+    )
+    status = works_api.until_true("Degraded")
     assert reasons(status) == [
         "ImmutableField", "OwnedByAnotherWork", "AlreadyExists", "KindNotServed", "AppliedManifestFailed",
         "AppliedManifestComplete",
@@ -186,26 +190,26 @@ def test_a_manifest_that_fails_is_named_and_the_rest_proceed(fleet):
 
     shared = named("v1", "Namespace", "errors")
     adopt = [{"target": {"kind": "ConfigMap"}, "adopt": True}]
-    desk.put(config_map("taken"), config_map("theirs", k="ours"), shared, options=adopt)
-    assert reasons(desk.until_true("Degraded")) == ["OwnedByAnotherWork", *["AppliedManifestComplete"] * 2]
+    works_api.put(config_map("taken"), config_map("theirs", k="ours"), shared, options=adopt)
+    assert reasons(works_api.until_true("Degraded")) == ["OwnedByAnotherWork", *["AppliedManifestComplete"] * 2]
     assert "annotations" not in east.find(shared, None)["metadata"]
     assert east.find(config_map("theirs"), "errors")["data"] == {"k": "ours"}
-    desk.delete()
+    works_api.delete()
     east.until(lambda: not east.kube.api.find(f"{INVENTORIES}/errors.web"), "the removal")
     left = east.kube.api.items("/api/v1/namespaces/errors/configmaps")
     assert [(each["metadata"]["name"], each["data"]) for each in left] == [("taken", {"k": "first"})]
 
 
 def test_what_only_the_cluster_may_set_is_not_fought_over(fleet):
-    east, desk, web = fleet.east, fleet.desk("printed"), deployment("web", replicas=0)
+    east, works_api, web = fleet.east, fleet.works_api("printed"), deployment("web", replicas=0)
     web["metadata"]["annotations"] = {"deployment.kubernetes.io/revision": "7"}
     selectors = [{"matchLabels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}}]
     role = named("rbac.authorization.k8s.io/v1", "ClusterRole", "gathered", rules=[])
-    desk.put(web, role | {"aggregationRule": {"clusterRoleSelectors": selectors}})
-    desk.until_true("Available")
+    works_api.put(web, role | {"aggregationRule": {"clusterRoleSelectors": selectors}})
+    works_api.until_true("Available")
     east.until(lambda: east.find(role, None).get("rules"), "the rules to be gathered")
-    desk.put(*desk.get()["spec"]["manifests"], config_map("marker"))
-    desk.until_true("Applied")
+    works_api.put(*works_api.get()["spec"]["manifests"], config_map("marker"))
+    works_api.until_true("Applied")
     for manifest, field in ((web, "revision"), (role, "f:rules")):
         managers = east.find(manifest, "printed")["metadata"]["managedFields"]
         assert [each["manager"] for each in managers if field in json.dumps(each["fieldsV1"])] in (
@@ -223,25 +227,25 @@ def test_each_way_of_saying_immutable_is_known(fleet):
             named("v1", "Pod", "one", spec=pod_spec(hostname=f"host-{number}")),
         )
 
-    desk = fleet.desk("fixed")
-    desk.put(*manifests(0))
-    desk.until_true("Applied")
-    desk.put(*manifests(1))
-    assert reasons(desk.until_true("Degraded")) == ["ImmutableField"] * 4
+    works_api = fleet.works_api("fixed")
+    works_api.put(*manifests(0))
+    works_api.until_true("Applied")
+    works_api.put(*manifests(1))
+    assert reasons(works_api.until_true("Degraded")) == ["ImmutableField"] * 4
 
 
 def test_definitions_go_first_and_containers_of_other_peoples_objects_stay(fleet):
-    east, desk = fleet.east, fleet.desk("kinds")
+    east, works_api = fleet.east, fleet.works_api("kinds")
     widget, spaces = (
         named("example.com/v1", "Widget", "w"),
         [named("v1", "Namespace", each) for each in ("kinds", "own")],
     )
     reader = named("rbac.authorization.k8s.io/v1", "ClusterRole", "reader")
     reader["rules"] = [{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]
-    desk.put(widget, config_map("inside", "own"), reader, definition("Widget"), definition("Unused"), *spaces)
-    assert holds(desk.until(lambda status: status["clusters"][0]["manifestConditions"]), "Applied")
+    works_api.put(widget, config_map("inside", "own"), reader, definition("Widget"), definition("Unused"), *spaces)
+    assert holds(works_api.until(lambda status: status["clusters"][0]["manifestConditions"]), "Applied")
     east.kube.api.create(named("example.com/v1", "Widget", "theirs", "kinds"))
-    desk.delete()
+    works_api.delete()
     east.until(lambda: not east.kube.api.find(f"{INVENTORIES}/kinds.web"), "the removal")
 
     def stays(manifest):
@@ -253,11 +257,11 @@ def test_definitions_go_first_and_containers_of_other_peoples_objects_stay(fleet
 
 
 def test_a_team_has_only_what_the_members_admin_grants_it(fleet):
-    east, desk = fleet.east, fleet.desk("team", team=True)
+    east, works_api = fleet.east, fleet.works_api("team", team=True)
     east.kube.api.add_namespace("team")
     east.kube.api.add_crd(definition("Global", scope="Cluster"))
-    desk.put(config_map("one"))
-    status = desk.until_true("Degraded")
+    works_api.put(config_map("one"))
+    status = works_api.until_true("Degraded")
     assert reasons(status) == ["Forbidden"]
     assert "system:serviceaccount:team:default" in condition(status["clusters"][0], "Applied")["message"]
 
@@ -265,42 +269,42 @@ def test_a_team_has_only_what_the_members_admin_grants_it(fleet):
         "create", "rolebinding", "works", "--clusterrole=admin", "--serviceaccount=team:deployer", "-n=team"
     )
     east.kube.kubectl("annotate", "namespace", "team", "cluster-registry/service-account=deployer")
-    desk.until_true("Applied")
+    works_api.until_true("Applied")
     grab = named("rbac.authorization.k8s.io/v1", "RoleBinding", "grab")
     grab["roleRef"] = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"}
     grab["subjects"] = [{"kind": "ServiceAccount", "name": "deployer", "namespace": "team"}]
-    desk.put(config_map("one"), grab, named("example.com/v1", "Global", "g"))
-    assert reasons(desk.until_true("Degraded")) == ["AppliedManifestComplete", "Forbidden", "NeedsAdmin"]
-    desk.delete()
+    works_api.put(config_map("one"), grab, named("example.com/v1", "Global", "g"))
+    assert reasons(works_api.until_true("Degraded")) == ["AppliedManifestComplete", "Forbidden", "NeedsAdmin"]
+    works_api.delete()
     east.until(lambda: not east.kube.api.find(f"{INVENTORIES}/team.web"), "the removal")
     assert east.find(config_map("one"), "team") is None
 
-    agents = fleet.desk(charts.NAMESPACE, team=True)
+    agents = fleet.works_api(charts.NAMESPACE, team=True)
     agents.put(config_map("one"))
     assert condition(agents.until_true("Degraded")["clusters"][0], "Applied")["reason"] == "NeedsAdmin"
 
 
 def test_any_text_arrives_as_it_was_written(fleet):
-    desk, texts = fleet.desk("text"), config_map("texts", k="a\x85b \x7f \u2028 \ufeff \uffff \U0001f600")
-    desk.put(texts)
-    desk.until_true("Applied")
+    works_api, texts = fleet.works_api("text"), config_map("texts", k="a\x85b \x7f \u2028 \ufeff \uffff \U0001f600")
+    works_api.put(texts)
+    works_api.until_true("Applied")
     assert fleet.east.find(texts, "text")["data"] == texts["data"]
 
 
 def test_a_job_that_cleaned_up_after_itself_is_not_run_again(fleet):
-    east, desk = fleet.east, fleet.desk("batch")
+    east, works_api = fleet.east, fleet.works_api("batch")
     once = job("once", ttlSecondsAfterFinished=0)
-    desk.put(once)
-    assert not holds(desk.until_true("Applied"), "Available")
+    works_api.put(once)
+    assert not holds(works_api.until_true("Applied"), "Available")
     east.end(east.find(once, "batch"))
     east.until(lambda: east.find(once, "batch")["spec"]["ttlSecondsAfterFinished"] == 0, "its own time to live")
     east.kube.api.delete(east.path(once, "batch"))
-    desk.until(lambda status: "cleaned up" in str(status) and holds(status, "Available"))
+    works_api.until(lambda status: "cleaned up" in str(status) and holds(status, "Available"))
     assert east.find(once, "batch") is None
 
 
 def test_the_command_applies_what_helm_prints(fleet, tmp_path):
-    fleet.desk("helm", "east", "west")
+    fleet.works_api("helm", "east", "west")
     chart = tmp_path / "site"
     (chart / "templates").mkdir(parents=True)
     (chart / "Chart.yaml").write_text("apiVersion: v2\nname: site\nversion: 1.0.0\n")
@@ -318,22 +322,22 @@ def test_the_command_applies_what_helm_prints(fleet, tmp_path):
 
 
 def test_an_agent_that_was_unavailable_removes_exactly_what_it_is_told_to(fleet):
-    west, desk = fleet.west, fleet.desk("away", "west")
+    west, works_api = fleet.west, fleet.works_api("away", "west")
     maps = {name: config_map(name) for name in ("kept", "dropped", "spared", "replaced", "deleted", "orphaned")}
     spare = [{"target": {"name": "spared"}, "orphan": True}]
-    desk.put(maps["kept"], maps["dropped"], maps["spared"], maps["replaced"], options=spare)
+    works_api.put(maps["kept"], maps["dropped"], maps["spared"], maps["replaced"], options=spare)
     for name in ("deleted", "orphaned"):
-        desk.put(maps[name], name=name)
+        works_api.put(maps[name], name=name)
     for name in ("web", "deleted", "orphaned"):
-        desk.until_true("Applied", name)
+        works_api.until_true("Applied", name)
     west.agent.stop()
-    desk.put(maps["kept"], config_map("added"))
-    desk.delete("deleted")
-    desk.delete("orphaned", orphan=True)
+    works_api.put(maps["kept"], config_map("added"))
+    works_api.delete("deleted")
+    works_api.delete("orphaned", orphan=True)
     west.kube.api.delete(west.path(maps["replaced"], "away"))
     west.kube.api.create(config_map("replaced", "away"))
     west.agent.start()
-    desk.until_true("Applied")
+    works_api.until_true("Applied")
     west.until(lambda: sum("away." in each["metadata"]["name"] for each in west.kube.api.items(INVENTORIES)) == 1, "it")
     found = west.kube.api.items("/api/v1/namespaces/away/configmaps")
     assert {each["metadata"]["name"]: "labels" in each["metadata"] for each in found} == {
@@ -383,7 +387,7 @@ def no_admin_works(fleet):
 @pytest.mark.usefixtures("no_admin_works")
 class TestWithOnlyThePermissionsForTeams:
     def test_a_cluster_may_take_only_the_works_of_teams(self, fleet):
-        east, team, admin = fleet.east, fleet.desk("narrow", team=True), fleet.desk("narrow")
+        east, team, admin = fleet.east, fleet.works_api("narrow", team=True), fleet.works_api("narrow")
         east.kube.api.add_namespace("narrow")
         east.kube.kubectl(
             "create", "rolebinding", "w", "--clusterrole=edit", "--serviceaccount=narrow:default", "-n=narrow"
@@ -480,27 +484,27 @@ class TestWithOnlyThePermissionsForTeams:
 
 
 def test_neither_an_older_registry_nor_leaving_deletes_anything(fleet, tmp_path):
-    registry, west, desk = fleet.registry, fleet.west, fleet.desk("restore", "west")
+    registry, west, works_api = fleet.registry, fleet.west, fleet.works_api("restore", "west")
     for name in ("web", "again"):
-        desk.put(config_map(f"{name}-old"), name=name)
-        desk.until_true("Applied", name)
+        works_api.put(config_map(f"{name}-old"), name=name)
+        works_api.until_true("Applied", name)
     west.agent.stop()
-    desk.delete("again")
+    works_api.delete("again")
     database, older = registry.data_dir / "registry.db", tmp_path / "older.db"
     copy_database(database, older)
     west.agent.start()
-    desk.put(config_map("web-old", v="2"), config_map("web-new"))
+    works_api.put(config_map("web-old", v="2"), config_map("web-new"))
     for name in ("again", "unknown"):
-        desk.put(config_map(f"{name}-new"), name=name)
+        works_api.put(config_map(f"{name}-new"), name=name)
     for name in ("web", "again", "unknown"):
-        desk.until_true("Applied", name)
+        works_api.until_true("Applied", name)
 
     registry.kill()
     copy_database(older, database)
     registry.start()
     west.until(lambda: "older than the work" in west.agent.output(), "the old order to remove")
     west.until(lambda: not west.find(config_map("web-old"), "restore").get("data"), "the old spec")
-    fleet.desk("restore", "west").put(config_map("marker"), name="marker")
+    fleet.works_api("restore", "west").put(config_map("marker"), name="marker")
     west.until(lambda: west.find(config_map("marker"), "restore"), "a later order")
     west.agent.stop()
     west.agent.leave()
@@ -512,17 +516,19 @@ def test_an_empty_registry_deletes_nothing(fleet):
     registry, kube = fleet.registry, fleet.east.kube
 
     def start_pool(name, job):
-        checked(desk.http.put(f"{desk.root}/job-pools/{name}", json=pool_spec(1, placement="web", template=job)))
+        checked(
+            works_api.http.put(f"{works_api.root}/job-pools/{name}", json=pool_spec(1, placement="web", template=job))
+        )
 
     def running_jobs(count):
         jobs = fleet.east.running("empty", count)
         return {job["metadata"]["name"].partition("-")[0]: job["metadata"]["uid"] for job in jobs}
 
-    desk = fleet.desk("empty")
-    desk.put(config_map("kept"))
+    works_api = fleet.works_api("empty")
+    works_api.put(config_map("kept"))
     start_pool("nameless", {"spec": template()["spec"]})
     start_pool("usual", template(parallelism=1, completions=1) | {"metadata": {"generateName": "run-"}})
-    desk.until_true("Applied")
+    works_api.until_true("Applied")
     jobs = running_jobs(2)
     registry.kill()
     fleet.east.agent.stop()
@@ -532,10 +538,10 @@ def test_an_empty_registry_deletes_nothing(fleet):
     options = {"join_token": registry.join_token(autoApprove=True), "enable": ["work"], "flags": IN_CHARTS_NAMESPACE}
     with AgentProcess(registry.url, kube.kubeconfig, name="east", **options) as fleet.east.agent:
         registry.wait_for_cluster("east", health="Ready")
-        desk = fleet.desk("empty")
-        desk.put(config_map("marker"), named("v1", "Namespace", "empty"), name="marker")
+        works_api = fleet.works_api("empty")
+        works_api.put(config_map("marker"), named("v1", "Namespace", "empty"), name="marker")
         start_pool("marker", template())
-        made, found = desk.until_true("Applied", "marker")["clusters"][0]["manifestConditions"]
+        made, found = works_api.until_true("Applied", "marker")["clusters"][0]["manifestConditions"]
         assert jobs.items() < running_jobs(3).items()
     maps = kube.api.items("/api/v1/namespaces/empty/configmaps")
     assert [each["metadata"]["name"] for each in maps] == ["kept", "marker"]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import pytest
 
 from testbed.http import checked
-from tests.delivery.harness import Stage, condition, first, outcome
+from tests.delivery.harness import WorkScenario, condition, first, outcome
 from tests.delivery.manifests import deployment
 
 SEEDS = int(os.environ.get("DELIVERY_SEEDS", "4"))
@@ -81,9 +81,9 @@ class Agent:
 class World:
     def __init__(self, api, seed):
         self.api, self.rng, self.history = api, random.Random(seed), []
-        self.stage = Stage(api, CLUSTERS)
-        self.desk = self.stage.desk
-        self.agents = {name: Agent(worker, self.rng) for name, worker in self.stage.workers.items()}
+        self.scenario = WorkScenario(api, CLUSTERS)
+        self.works_api = self.scenario.works_api
+        self.agents = {name: Agent(worker, self.rng) for name, worker in self.scenario.workers.items()}
         api.declare("paper")
         self.images, self.rollouts, self.rollout, self.exists = {}, {}, {}, False
         self.given, self.failed, self.excused = defaultdict(set), defaultdict(set), defaultdict(set)
@@ -97,7 +97,7 @@ class World:
         rollout = {"timeoutSeconds": 60, "maxFailures": rng.choice([0, 0, 1])}
         rollout |= {"maxClusters": rng.choice([1, 1, 2])} if rng.random() < 0.85 else {}
         rollout |= {"handoverSeconds": 20} if rng.random() < 0.15 else {}
-        self.images[self.desk.put(deployment("web", image), rollout=rollout)["generation"]] = image
+        self.images[self.works_api.put(deployment("web", image), rollout=rollout)["generation"]] = image
         self.rollouts[image] = self.rollout = rollout
         self.exists = True
         return image, rollout
@@ -107,8 +107,8 @@ class World:
         weights = [{"clusters": [name], "weight": self.rng.randint(1, 4)} for name in names]
         limit = self.rng.randint(max(len(names) - 1, 1), len(names))
         query = {"clusters": names, "replicas": replicas, "weights": weights, "maxClusters": limit}
-        self.desk.place(**query, failover={"afterSeconds": self.rng.choice([0, 10])})
-        self.desk.http.post(f"{self.desk.root}/placements/web:rebalance", json={})
+        self.works_api.place(**query, failover={"afterSeconds": self.rng.choice([0, 10])})
+        self.works_api.http.post(f"{self.works_api.root}/placements/web:rebalance", json={})
         return self.shares()
 
     def scale(self):
@@ -118,7 +118,7 @@ class World:
         query = self.rng.choice(
             [{"clusters": ["paper"], "replicas": REPLICAS}, {"labelSelector": "a=typo", "minClusters": 0}]
         )
-        self.desk.place(**query)
+        self.works_api.place(**query)
         return query
 
     def drain(self):
@@ -154,7 +154,7 @@ class World:
 
     def delete(self):
         if self.exists:
-            self.desk.delete()
+            self.works_api.delete()
         self.exists = False
 
     def sync(self, names=None):
@@ -181,7 +181,7 @@ class World:
         return self.indexes.placements["shop/web"].shares
 
     def check(self):
-        self.stage.settle()
+        self.scenario.settle()
 
         async def read():
             return {
@@ -275,7 +275,7 @@ def test_delivery_keeps_its_rules(sqlite_api, seed):
         image = world.images[max(world.images)]
         world.converge({name: (image, share) for name, share in world.shares().items()})
         world.do(world.sync, CLUSTERS)
-        assert condition(world.desk.status(), "Progressing")["reason"] == "Complete"
+        assert condition(world.works_api.status(), "Progressing")["reason"] == "Complete"
 
         world.do(world.delete)
         world.converge({})

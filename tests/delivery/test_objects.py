@@ -11,7 +11,7 @@ from claims_agent.kube.api import KubeApi
 from testbed.processes import wait_until
 from tests.delivery.cluster_works import ClusterWork
 from tests.delivery.manifests import config_map, definition, deployment, job, named, pod_spec, replace, secret
-from tests.delivery.sites import Site
+from tests.delivery.real_clusters import Site
 
 CLAIM_SPEC = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
 CONTAINER = "/spec/template/spec/containers/0"

@@ -7,7 +7,7 @@ import pytest
 from registry.cli.main import run
 from testbed.http import checked
 from testbed.processes import wait_until
-from tests.delivery.harness import Stage, holds, outcome
+from tests.delivery.harness import WorkScenario, holds, outcome
 from tests.delivery.manifests import config_map
 from tests.services.publishing import back_up, restore
 
@@ -16,13 +16,13 @@ class Story:
     """`shop/web` is on a at the backup, and has moved to b by the time of the restore."""
 
     def __init__(self, api, file):
-        self.api, self.file, self.stage = api, file, Stage(api)
-        self.desk, (self.a, self.b, self.c) = self.stage.desk, self.stage.workers.values()
-        self.desk.place(clusters=["a"])
-        self.desk.put(config_map("web"))
+        self.api, self.file, self.scenario = api, file, WorkScenario(api)
+        self.works_api, (self.a, self.b, self.c) = self.scenario.works_api, self.scenario.workers.values()
+        self.works_api.place(clusters=["a"])
+        self.works_api.put(config_map("web"))
         self.a.answer()
         back_up(api, file)
-        self.desk.place(clusters=["b"])
+        self.works_api.place(clusters=["b"])
         self.issued_at = self.b.await_order()["issuedAt"]
 
     def restore(self):
@@ -49,7 +49,7 @@ def story(sqlite_api, tmp_path):
 
 
 def test_a_waiting_agent_gets_the_restored_spec_and_its_old_status_does_not_count(story):
-    story.desk.put(config_map("web"), config_map("added"))
+    story.works_api.put(config_map("web"), config_map("added"))
     before = story.a.poll()
     assert "listHeld" not in before
     with ThreadPoolExecutor() as threads:
@@ -58,9 +58,9 @@ def test_a_waiting_agent_gets_the_restored_spec_and_its_old_status_does_not_coun
         story.restore()
         on_a, on_c = (poll.result(20) for poll in polls)
     assert (on_a["fromStart"], len(on_a["items"][0]["objects"]), on_c["listHeld"]) == (True, 1, True)
-    assert not holds(story.desk.status(), "Applied")
+    assert not holds(story.works_api.status(), "Applied")
     story.a.answer()
-    assert holds(story.desk.status(), "Applied")
+    assert holds(story.works_api.status(), "Applied")
 
 
 def test_a_stray_is_shown_and_goes_only_once_it_is_replaced(story, capsys):
@@ -71,7 +71,7 @@ def test_a_stray_is_shown_and_goes_only_once_it_is_replaced(story, capsys):
     earlier_namesake, unknown = ("c", "web", "UnknownWork"), ("b", "ledger", "UnknownWork")
     story.a.answer(available=False)
     assert story.strays(limit=1) == [unknown, ("b", "web", "AwaitingReplacement"), earlier_namesake]
-    assert (story.desk.status()["strayClusters"], story.b.order()) == (["b"], None)
+    assert (story.works_api.status()["strayClusters"], story.b.order()) == (["b"], None)
     assert story.strays(story.api.user("viewer", namespaces=["bank"])) == [unknown]
     assert story.strays(story.api.user("viewer", clusterSets=[])) == []
 
@@ -100,12 +100,12 @@ def test_deleting_the_work_removes_it_from_a_cluster_that_the_restore_forgot(sto
     if agent_lists:
         story.hold(story.b, "shop/web")
         assert story.strays() == [("b", "web", "AwaitingReplacement")]
-    story.desk.delete()
+    story.works_api.delete()
     story.a.answer()
     assert (story.b.order()["action"], story.c.order()) == ("Remove", None)
-    assert story.desk.get()["deletedAt"]
+    assert story.works_api.get()["deletedAt"]
     story.b.answer()
-    assert story.api.http.get(f"{story.desk.root}/works/web").status_code == 404
+    assert story.api.http.get(f"{story.works_api.root}/works/web").status_code == 404
 
 
 def test_a_removal_from_the_backup_is_issued_again_only_once_the_work_is_replaced(story):
@@ -125,7 +125,7 @@ def test_a_removal_from_the_backup_is_issued_again_only_once_the_work_is_replace
 
 def test_a_deletion_in_the_backup_spares_a_work_that_was_put_again_since(story):
     story.b.answer()
-    story.desk.delete()
+    story.works_api.delete()
     story.b.await_order(lambda order: order["action"] == "Remove")
     story.b.answer()
     back_up(story.api, story.file)  # The deletion still waits for a.

@@ -11,7 +11,7 @@ from testbed.postgres import Postgres
 from testbed.processes import Process, checkout_env, wait_until
 from testbed.registry import COMMAND, RegistryProcess
 from testbed.tools import binary
-from tests.delivery.harness import Desk
+from tests.delivery.harness import WorksApi
 from tests.delivery.job_pools.harness import template
 from tests.delivery.manifests import config_map
 from tests.integrations.calls import PROFILES, declare, get, names
@@ -79,12 +79,12 @@ class Fleet:
 
 
 def go_back(fleet, namespace, way):
-    a, b, http, desk = fleet.a, fleet.b, fleet.http, Desk(fleet.http, namespace, fleet.logs)
-    pool = f"{desk.root}/job-pools/sweep"
+    a, b, http, works_api = fleet.a, fleet.b, fleet.http, WorksApi(fleet.http, namespace, fleet.logs)
+    pool = f"{works_api.root}/job-pools/sweep"
 
     def put(name, value, placement="stays"):
         manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"value": value}}
-        desk.put(manifest, name=name, placement=placement)
+        works_api.put(manifest, name=name, placement=placement)
 
     def held(site):
         found = site.api.items(f"/api/v1/namespaces/{namespace}/configmaps")
@@ -105,8 +105,8 @@ def go_back(fleet, namespace, way):
     def strays():
         return [(each["cluster"], each["name"], each["reason"]) for each in get(http, "/v1/works/strays")["items"]]
 
-    desk.place("stays", clusters=["a"])
-    desk.place("moves", clusters=["a"])
+    works_api.place("stays", clusters=["a"])
+    works_api.place("moves", clusters=["a"])
     put("edited", "1")
     put("moved", "1", "moves")
     run_jobs(1)
@@ -114,7 +114,7 @@ def go_back(fleet, namespace, way):
 
     with way:
         put("edited", "2")
-        desk.place("moves", clusters=["b"])
+        works_api.place("moves", clusters=["b"])
         put("new", "1", "moves")
         declare(http, f"{namespace}-lost")
         a.export("10.0.0.1", name=namespace)
@@ -130,8 +130,8 @@ def go_back(fleet, namespace, way):
 
     fleet.until(made_before_broken, "the restored works")
     assert strays() == [("b", "new", "UnknownWork")]
-    desk.until_true("Available", "edited")
-    desk.delete("new")
+    works_api.until_true("Available", "edited")
+    works_api.delete("new")
     fleet.until(lambda: not held(b) and not strays(), "the stray to go")
 
     fleet.until(lambda: f"{namespace}-lost" not in mirrored(), "the mirror to go back")
@@ -162,11 +162,11 @@ def rotate_sealing_key(fleet):
     )
     assert run(["rotate-sealing-key", f"--data-dir={data_dir}", *fleet.flags]) == 0
     with http:
-        desk = Desk(http, "rotated", fleet.logs)
-        desk.place(clusters=["a", "b"])
-        desk.put(config_map("web"))
-        desk.until_true("Available")
-        Desk(http, "standby").until_true("Available", "edited")
+        works_api = WorksApi(http, "rotated", fleet.logs)
+        works_api.place(clusters=["a", "b"])
+        works_api.put(config_map("web"))
+        works_api.until_true("Available")
+        WorksApi(http, "standby").until_true("Available", "edited")
     assert versions() == before
 
 

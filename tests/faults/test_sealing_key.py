@@ -13,8 +13,8 @@ from registry.server import key_rotation
 from testbed.http import checked
 from testbed.processes import wait_until
 from tests.compatibility.test_databases import FILES, read_dump, upgraded
-from tests.delivery.harness import Desk, Worker
-from tests.delivery.job_pools.harness import POOL, Lab
+from tests.delivery.harness import Worker, WorksApi
+from tests.delivery.job_pools.harness import POOL, PoolScenario
 from tests.delivery.job_pools.harness import Worker as JobRunner
 from tests.delivery.manifests import config_map
 
@@ -38,16 +38,16 @@ def as_new_admin(api):
 
 def test_replicas_go_on_under_a_new_key_and_the_old_one_opens_only_old_backups(database_url, serve, command, tmp_path):
     api, replica = serve(database_url=database_url), serve(tmp_path / "data", database_url=database_url)
-    path, worker, lab = (
+    path, worker, scenario = (
         api.settings.sealing_key,
         Worker(api.join("a", {"resources": {"available": {"cpu": "1"}}})),
-        Lab(api),
+        PoolScenario(api),
     )
-    desk = Desk(api.user("admin"))
-    desk.place()
-    generation, pool = desk.put(config_map("web"))["generation"], lab.put(1)
-    lab.place()
-    runner, failure = JobRunner(lab, worker.member), {"index": 0, "attempt": 1, "reason": "Failed", "message": ""}
+    works_api = WorksApi(api.user("admin"))
+    works_api.place()
+    generation, pool = works_api.put(config_map("web"))["generation"], scenario.put(1)
+    scenario.place()
+    runner, failure = JobRunner(scenario, worker.member), {"index": 0, "attempt": 1, "reason": "Failed", "message": ""}
     runner.sync(failed=runner.start(), failure=failure | {"terminationMessage": "secret"})
     order, old = worker.await_order(), SealingKey.read(path)
     command(api, "backup", tmp_path / "before")
@@ -62,11 +62,11 @@ def test_replicas_go_on_under_a_new_key_and_the_old_one_opens_only_old_backups(d
         for each in (api, replica):
             http = as_new_admin(each)
             assert each.client(api.admin_token).get("/v1/clusters").status_code == 401
-            assert Desk(http).put(config_map("web"))["generation"] == generation
+            assert WorksApi(http).put(config_map("web"))["generation"] == generation
             assert checked(http.get(POOL)).json()["spec"] == pool["spec"]
             checked(http.get("/v1/clusters/a/identity?audience=x"))
         [jobs], new = api.registry.pool_indexes.cluster_jobs.values(), Sealer(path, [SealingKey.read(path)])
-        assert unseal_failure(new, lab.uid, jobs.last_failure).termination_message == "secret"
+        assert unseal_failure(new, scenario.uid, jobs.last_failure).termination_message == "secret"
         for kind, field, context_of in key_rotation.SEALED_FIELDS:
             for key, record in api.core.fleet.table(kind).items():
                 sealed = base64.b64decode(getattr(record, field)), context_of(key)
@@ -96,14 +96,14 @@ def test_a_rotation_of_what_0_1_0_stored_survives_a_crash(crash_in, command, tmp
 
     dump = read_dump(next(file for file in FILES if file.name.startswith("0.1.0-sqlite")))
     with upgraded(dump, tmp_path) as api:
-        work = Desk(api.http).get()
+        work = WorksApi(api.http).get()
         api.stop()
         with monkeypatch.context() as patch:
             patch.setattr(key_rotation, crash_in, crash)
             assert command(api, "rotate-sealing-key")[0] == 1
         new_key = (tmp_path / "sealing.key.next").read_text()
         api.start()
-        assert Desk(as_new_admin(api)).get()["spec"] == work["spec"]
+        assert WorksApi(as_new_admin(api)).get()["spec"] == work["spec"]
         for _ in range(2):
             assert command(api, "rotate-sealing-key")[0] == 0
             assert (

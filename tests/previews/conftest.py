@@ -7,7 +7,7 @@ from registry.cli.main import run
 from registry.delivery.reconciler import reconcile
 from registry.delivery.records import work_of
 from testbed.http import checked
-from tests.delivery.harness import Desk, outcome
+from tests.delivery.harness import WorksApi, outcome
 from tests.scheduling.conftest import Scene
 
 CONFIG_MAP = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}
@@ -19,12 +19,12 @@ class Fleet(Scene):
 
     def __init__(self, api):
         super().__init__(api)
-        self.desk = Desk(api.http)
+        self.works_api = WorksApi(api.http)
         self.workers = []
         """Members that carry out every order at once."""
 
     def work(self, name="web", *manifests, **fields):
-        self.desk.put(*manifests or [CONFIG_MAP], name=name, **{"placement": name} | fields)
+        self.works_api.put(*manifests or [CONFIG_MAP], name=name, **{"placement": name} | fields)
 
     def settle(self):
         """Until placements have moved, and works have followed."""

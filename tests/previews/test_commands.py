@@ -152,7 +152,7 @@ def test_a_rebalance_or_apply_that_takes_a_work_off_a_cluster_asks_too(fleet, cl
     fleet.settle()
     with terminal("n\n") as shown:
         assert run(["apply", "web", "-f", str(manifest), "--placement", "other"]) == 1
-    assert ("REMOVED FROM" in shown[0], fleet.desk.get()["spec"]["placement"]) == (True, "web")
+    assert ("REMOVED FROM" in shown[0], fleet.works_api.get()["spec"]["placement"]) == (True, "web")
 
 
 def test_a_registry_that_knows_no_dry_run_is_not_written_to(fleet, cli, spec, monkeypatch):

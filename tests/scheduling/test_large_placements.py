@@ -22,7 +22,7 @@ from registry.store.log import compact
 from registry.store.tables import CHANGES, OBJECTS, REPLICAS
 from testbed.http import checked
 from testbed.processes import wait_until
-from tests.delivery.harness import Desk, Worker, outcome
+from tests.delivery.harness import Worker, WorksApi, outcome
 from tests.delivery.manifests import config_map, deployment
 
 PLACEMENTS = {
@@ -79,20 +79,22 @@ def settle(api):
 
 class History:
     def __init__(self, api, seed):
-        self.api, self.rng, self.desk = api, random.Random(seed), Desk(api.http)
+        self.api, self.rng, self.works_api = api, random.Random(seed), WorksApi(api.http)
         self.names = [f"c{number}" for number in range(14)]
         self.added = 0
         api.add_set("other")
         declare(api, *map(declared, self.names))
         self.workers = [Worker(api.join(name)) for name in ("m1", "m2")]
         for name, rules in PLACEMENTS.items():
-            self.desk.place(name, **rules)
+            self.works_api.place(name, **rules)
             self.release(name)
 
     def release(self, name=None):
         name = name or self.rng.choice(list(PLACEMENTS))
         override = {"labelSelector": "tier=a", "images": [{"from": "docker.io", "to": "mirror.example"}]}
-        self.desk.put(deployment("web", f"web:{self.rng.random()}"), name=name, placement=name, overrides=[override])
+        self.works_api.put(
+            deployment("web", f"web:{self.rng.random()}"), name=name, placement=name, overrides=[override]
+        )
 
     def add(self):
         self.added += 1
@@ -182,18 +184,18 @@ def test_patches_are_followed_replayed_loaded_and_restored(serve, database_url, 
     api = serve(database_url=database_url)
     api.clock.advance(1)  # The older one leads.
     replica = serve(database_url=database_url)
-    fleet, desk, versions = api.core.fleet, Desk(api.http), []
+    fleet, works_api, versions = api.core.fleet, WorksApi(api.http), []
     fleet.feed.subscribe(lambda changes: versions.extend(each for each in changes if each.kind is records.PLACEMENT))
     declare(api, *(declared(f"c{number}") for number in range(15)))
     for name in ("web", "web2"):
-        desk.place(name, labelSelector="env=prod", include=["labels"])
+        works_api.place(name, labelSelector="env=prod", include=["labels"])
     for number in range(9):
         if number % 3:
             api.patch(f"c{number}", labels={"env": "dev"} if number % 3 == 1 else {"tier": "a"})
         else:
             declare(api, declared(f"new{number}"))
         settle(api)
-    checked(api.http.delete(f"{desk.root}/placements/web2"))
+    checked(api.http.delete(f"{works_api.root}/placements/web2"))
     stored = placements_of(api)
 
     logged = [after for (after,) in rows(api, select(CHANGES.c.after).where(CHANGES.c.key == "shop/web"))]
@@ -233,7 +235,7 @@ def test_no_patch_is_written_while_a_replica_of_the_first_release_serves(sqlite_
     api, now = sqlite_api, sqlite_api.clock.now()
     old = {"id": "old", "started_at": now + 1, "flushed_at": now, "log_format": None}
     declare(api, *(declared(f"c{number}") for number in range(15)))
-    Desk(api.http).place()
+    WorksApi(api.http).place()
 
     def add_is_a_patch(name):
         declare(api, declared(name))
@@ -253,21 +255,21 @@ def test_no_patch_is_written_while_a_replica_of_the_first_release_serves(sqlite_
 
 def test_a_namespace_has_a_limit_of_assignments(sqlite_api, monkeypatch):
     monkeypatch.setattr("registry.delivery.indexes.MAX_ASSIGNMENTS_PER_NAMESPACE", 12)
-    api, desk, other = sqlite_api, Desk(sqlite_api.http), Desk(sqlite_api.http, "other")
+    api, works_api, other = sqlite_api, WorksApi(sqlite_api.http), WorksApi(sqlite_api.http, "other")
     declare(api, *(declared(f"c{number}") for number in range(8)))
-    for each in (desk, other):
+    for each in (works_api, other):
         each.place()
         each.put(config_map("web"))
         each.until(lambda status: status["summary"]["updated"] == 8)
-    refused = desk.try_put(config_map("more"), name="more")
+    refused = works_api.try_put(config_map("more"), name="more")
     assert (refused.status_code, refused.json()["code"]) == (409, "TooManyAssignments")
 
-    desk.place("few", clusters=["c0"])
-    desk.put(config_map("more"), name="more", placement="few")
-    desk.place("few")
-    summary = desk.until_reason("Progressing", "TooManyAssignments", "more")["summary"]
+    works_api.place("few", clusters=["c0"])
+    works_api.put(config_map("more"), name="more", placement="few")
+    works_api.place("few")
+    summary = works_api.until_reason("Progressing", "TooManyAssignments", "more")["summary"]
     assert (summary["clusters"], summary["updated"], summary["heldBack"]) == (8, 4, 4)
-    desk.put(config_map("more", v="2"), name="more", placement="few")
+    works_api.put(config_map("more", v="2"), name="more", placement="few")
 
-    desk.delete()
-    wait_until(lambda: desk.status("more")["summary"]["updated"] == 8, "the freed assignments to be used")
+    works_api.delete()
+    wait_until(lambda: works_api.status("more")["summary"]["updated"] == 8, "the freed assignments to be used")

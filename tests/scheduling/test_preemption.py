@@ -8,7 +8,7 @@ import pytest
 
 from registry.scheduling import expressions, preemption
 from testbed.http import checked
-from tests.delivery.harness import Desk, Worker, condition, first
+from tests.delivery.harness import Worker, WorksApi, condition, first
 from tests.delivery.manifests import deployment
 from tests.fixtures.registry import LEASE
 
@@ -119,15 +119,15 @@ def test_running_pods_are_evicted_once_for_each_need(scene):
 
 def test_evicted_replicas_serve_until_their_replacements_are_ready_and_stop_if_there_are_none(scene):
     room = {"resources": {"available": {"cpu": "2"}}}
-    a, desk = Worker(scene.api.join("a", room)), Desk(scene.http)
+    a, works_api = Worker(scene.api.join("a", room)), WorksApi(scene.http)
     scene.put(replicas=2, preemptible=True, **cpus(1))
-    desk.put(deployment("web"))
+    works_api.put(deployment("web"))
     a.answer(replicas=2, readyReplicas=2)
     b = Worker(scene.api.join("b", room))
 
     scene.put("urgent", replicas=2, clusters=["a"], priority=1, **cpus(1))
     assert first(b.await_order())["spec"]["replicas"] == 2
-    desk.until_reason("Progressing", "HandingOver")
+    works_api.until_reason("Progressing", "HandingOver")
     assert a.order()["action"] == "Apply"
     b.answer(replicas=2, readyReplicas=2)
     a.await_order(lambda order: order["action"] == "Remove")

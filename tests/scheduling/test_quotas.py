@@ -4,7 +4,7 @@ import pytest
 
 from registry.cli.main import run
 from testbed.http import checked
-from tests.delivery.job_pools.harness import Lab
+from tests.delivery.job_pools.harness import PoolScenario
 
 QUOTA = "/v1/namespaces/shop/quota"
 ONE_CPU = {"requests": {"cpu": "1"}}
@@ -75,16 +75,16 @@ def test_what_passes_a_quota_on_some_sets_goes_to_the_others(scene):
 
 
 def test_a_pools_jobs_count_and_wait(sqlite_api):
-    lab = Lab(sqlite_api)
+    scenario = PoolScenario(sqlite_api)
     path = "/v1/namespaces/lab/quota"
-    lab.join("a", cpu=8), lab.join("b", cpu=8)
+    scenario.join("a", cpu=8), scenario.join("b", cpu=8)
     checked(sqlite_api.http.put(path, json={"hard": {"cpu": "4"}}))
-    lab.place()
-    lab.put(20)
-    assert (lab.in_flight(), lab.status()["reason"]) == ({"a": 2, "b": 2}, "QuotaExceeded")
+    scenario.place()
+    scenario.put(20)
+    assert (scenario.in_flight(), scenario.status()["reason"]) == ({"a": 2, "b": 2}, "QuotaExceeded")
     assert sqlite_api.http.get(path).json()["status"]["used"] == {"cpu": "4"}
     checked(sqlite_api.http.put(path, json={"hard": {"cpu": "6"}}))
-    assert lab.in_flight() == {"a": 3, "b": 3}
+    assert scenario.in_flight() == {"a": 3, "b": 3}
 
 
 def test_a_team_reads_its_quota_and_cannot_change_it(scene):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.delivery.harness import Desk, Worker, first
+from tests.delivery.harness import Worker, WorksApi, first
 from tests.delivery.job_pools.harness import POOL, pool_spec
 from tests.delivery.manifests import deployment
 
@@ -16,7 +16,7 @@ def join(scene, name, cpu):
 def stuck_on_a(scene, spec=SPEC, ready=2):
     a = join(scene, "a", 100)
     scene.put(**spec)
-    Desk(scene.http).put(deployment("web"))
+    WorksApi(scene.http).put(deployment("web"))
     a.answer(available=False, replicas=5, readyReplicas=ready, unschedulableReplicas=3)
     return a
 

@@ -1,15 +1,15 @@
 import pytest
 
-from tests.delivery.job_pools.harness import Lab
+from tests.delivery.job_pools.harness import PoolScenario
 
 
 @pytest.fixture
-def lab(api):
+def scenario(api):
     """On each database."""
-    return Lab(api)
+    return PoolScenario(api)
 
 
 @pytest.fixture
-def sqlite_lab(sqlite_api):
+def sqlite_scenario(sqlite_api):
     """For rules in which the database has no part."""
-    return Lab(sqlite_api)
+    return PoolScenario(sqlite_api)

@@ -29,21 +29,21 @@ def counts(status):
 class Worker:
     """A member with one pool."""
 
-    def __init__(self, lab, member):
-        self.lab, self.member = lab, member
+    def __init__(self, scenario, member):
+        self.scenario, self.member = scenario, member
 
     def send(self, **report):
         report = {field: value.root if isinstance(value, JobSet) else value for field, value in report.items()}
-        pools = [{"uid": self.lab.uid, "jobNamespace": "lab"} | report] if report else []
+        pools = [{"uid": self.scenario.uid, "jobNamespace": "lab"} | report] if report else []
         return self.member.http.post(SYNC_PATH, json={"pools": pools})
 
     def sync(self, **report):
         """The desired state that it gets in return, if any."""
         orders = JobOrders.model_validate_json(checked(self.send(**report)).content)
-        return next((order for order in orders.pools if order.uid == self.lab.uid), None)
+        return next((order for order in orders.pools if order.uid == self.scenario.uid), None)
 
     def offered(self):
-        self.lab.settle()
+        self.scenario.settle()
         order = self.sync()
         return order.offered if order else jobs()
 
@@ -53,7 +53,7 @@ class Worker:
         return offered
 
 
-class Lab:
+class PoolScenario:
     def __init__(self, api):
         self.api = api
         self.uid = None

@@ -5,18 +5,18 @@ import json
 from tests.delivery.job_pools.harness import POOL, jobs, pool_spec, template
 
 
-def test_a_pool_reads_back_as_put_and_its_etag_outlasts_progress(sqlite_lab):
-    lab, http = sqlite_lab, sqlite_lab.api.http
-    a = lab.join("a")
-    lab.place()
+def test_a_pool_reads_back_as_put_and_its_etag_outlasts_progress(sqlite_scenario):
+    scenario, http = sqlite_scenario, sqlite_scenario.api.http
+    a = scenario.join("a")
+    scenario.place()
     put = http.put(POOL, json=pool_spec(6, retries=2))
-    lab.uid, etag = put.json()["uid"], put.headers["ETag"]
+    scenario.uid, etag = put.json()["uid"], put.headers["ETag"]
     a.start()
     got = http.get(POOL)
     assert (got.json()["spec"], got.headers["ETag"]) == (pool_spec(6, retries=2), etag)
     assert http.put(POOL, json=pool_spec(6, retries=2)).json() == got.json()
 
-    assert http.put(POOL, json=pool_spec(8), headers={"If-Match": etag}).json()["uid"] == lab.uid
+    assert http.put(POOL, json=pool_spec(8), headers={"If-Match": etag}).json()["uid"] == scenario.uid
     assert http.delete(POOL, headers={"If-Match": etag}).status_code == 412
     assert http.put(POOL, json=pool_spec(3)).json()["code"] == "CountTooLow"
     assert http.put(POOL, json=pool_spec(8, template=template())).json()["code"] == "TemplateFixed"
@@ -30,19 +30,19 @@ def test_a_pool_reads_back_as_put_and_its_etag_outlasts_progress(sqlite_lab):
     assert len(http.get("/v1/namespaces/zoo/job-pools").json()["items"]) == 1
 
 
-def test_a_team_stays_in_its_namespace_and_its_cluster_sets(sqlite_lab):
-    lab, api = sqlite_lab, sqlite_lab.api
+def test_a_team_stays_in_its_namespace_and_its_cluster_sets(sqlite_scenario):
+    scenario, api = sqlite_scenario, sqlite_scenario.api
     api.add_set("edge")
-    inside, outside = lab.join("inside", clusterSet="edge"), lab.join("outside")
+    inside, outside = scenario.join("inside", clusterSet="edge"), scenario.join("outside")
     team = api.user("scheduler", namespaces=["lab", "kube-system"], clusterSets=["edge"])
-    lab.place()
+    scenario.place()
     elsewhere = template() | {"metadata": {"namespace": "payroll"}}
     assert team.put(POOL, json=pool_spec(1, template=elsewhere)).json()["code"] == "NeedsAdmin"
     assert team.put("/v1/namespaces/kube-system/job-pools/x", json=pool_spec(1)).json()["code"] == "NeedsAdmin"
     assert team.put("/v1/namespaces/payroll/job-pools/x", json=pool_spec(1)).status_code == 403
 
-    lab.put(9, client=team)
-    assert lab.put(10)["rights"] == "Team"
+    scenario.put(9, client=team)
+    assert scenario.put(10)["rights"] == "Team"
     assert (inside.offered(), inside.sync().privileged, outside.offered()) == (jobs(0, 1, 2, 3), False, jobs())
 
     api.http.put(f"{POOL}-admin", json=pool_spec(1, template=elsewhere))
@@ -52,13 +52,13 @@ def test_a_team_stays_in_its_namespace_and_its_cluster_sets(sqlite_lab):
     assert api.user("viewer", namespaces=["payroll"]).get("/v1/job-pools").json()["items"] == []
 
 
-def test_the_template_is_sealed_and_kept_out_of_watch_events_and_the_audit_trail(sqlite_lab, tmp_path):
-    lab, http = sqlite_lab, sqlite_lab.api.http
-    a = lab.join("a")
-    lab.place()
-    since = lab.api.core.fleet.revision
+def test_the_template_is_sealed_and_kept_out_of_watch_events_and_the_audit_trail(sqlite_scenario, tmp_path):
+    scenario, http = sqlite_scenario, sqlite_scenario.api.http
+    a = scenario.join("a")
+    scenario.place()
+    since = scenario.api.core.fleet.revision
     secret = template() | {"metadata": {"annotations": {"password": "correct-horse"}}}
-    lab.put(1, template=secret)
+    scenario.put(1, template=secret)
     assert (a.sync().template, a.sync(hasTemplate=True).template) == (secret, None)
     a.sync(succeeded=a.start())
 

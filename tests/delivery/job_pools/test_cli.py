@@ -14,26 +14,26 @@ from tests.delivery.job_pools.harness import jobs, pool_spec, template
 
 
 @pytest.fixture
-def cli(sqlite_lab, capsys, monkeypatch, tmp_path):
+def cli(sqlite_scenario, capsys, monkeypatch, tmp_path):
     monkeypatch.setenv("CLUSTER_REGISTRY_CONTEXTS_FILE", str(tmp_path / "contexts.yaml"))
-    monkeypatch.setenv("CLUSTER_REGISTRY_URL", sqlite_lab.api.url)
-    monkeypatch.setenv("CLUSTER_REGISTRY_TOKEN", sqlite_lab.api.admin_token)
+    monkeypatch.setenv("CLUSTER_REGISTRY_URL", sqlite_scenario.api.url)
+    monkeypatch.setenv("CLUSTER_REGISTRY_TOKEN", sqlite_scenario.api.admin_token)
     monkeypatch.setenv("CLUSTER_REGISTRY_NAMESPACE", "lab")
     return Command(capsys, monkeypatch)
 
 
-def test_a_pool_is_run_inspected_paused_and_removed(sqlite_lab, cli):
-    lab, job = sqlite_lab, yaml.safe_dump(template({"cpu": "1"}))
-    a = lab.join("a", cpu=2)
+def test_a_pool_is_run_inspected_paused_and_removed(sqlite_scenario, cli):
+    scenario, job = sqlite_scenario, yaml.safe_dump(template({"cpu": "1"}))
+    a = scenario.join("a", cpu=2)
     assert "and --count" in cli.error("job-pools", "run", "sweep", "-f", "-", "--placement=x", stdin=job, code=2)
     started = cli("job-pools", "run", "sweep", "-f", "-", "--placement=batch", "--count=3", stdin=job)
     assert "warning: there is no placement batch" in started.err
 
-    lab.place()
+    scenario.place()
     described = cli("job-pools", "describe", "sweep", "-o", "yaml").out
     changed = cli.json("job-pools", "run", "sweep", "-f", "-", "--failover-after=5m", stdin=described)
     assert changed["spec"] == yaml.safe_load(described)["spec"] | {"failover": {"afterSeconds": 300}}
-    lab.uid = changed["uid"]
+    scenario.uid = changed["uid"]
     a.start()
     a.sync(failed=jobs(1), failure={"index": 1, "attempt": 1, "reason": "Oops", "message": "\x1b[2J"})
     assert "is Paused: 1 pending, 1 running, 1 failed" in cli("job-pools", "pause", "sweep").out
@@ -50,16 +50,16 @@ def test_a_pool_is_run_inspected_paused_and_removed(sqlite_lab, cli):
     assert "there is no job pool" in cli.error("job-pools", "wait", "sweep")
 
 
-def test_waiting_draws_a_progress_bar_on_a_terminal(sqlite_lab, cli, monkeypatch):
+def test_waiting_draws_a_progress_bar_on_a_terminal(sqlite_scenario, cli, monkeypatch):
     class Terminal(io.StringIO):
         def isatty(self):
             return True
 
-    lab, terminal = sqlite_lab, Terminal()
-    a = lab.join("a")
-    lab.place()
+    scenario, terminal = sqlite_scenario, Terminal()
+    a = scenario.join("a")
+    scenario.place()
     cli("job-pools", "run", "sweep", "-f", "-", stdin=json.dumps(pool_spec(4)))
-    lab.put(4)
+    scenario.put(4)
     a.sync(succeeded=a.start().lowest(3))
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr("sys.stderr", terminal)

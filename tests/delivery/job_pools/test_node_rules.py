@@ -11,41 +11,41 @@ def with_rules(requests, **rules):
     return job
 
 
-def join(lab, name, gpus=8, labels=None, **state):
+def join(scenario, name, gpus=8, labels=None, **state):
     general = {"nodeRoom": [{"count": 1, "free": {"cpu": "4"}}]}
     tainted = {
         "labels": labels or {},
         "taints": [{"key": GPU, "value": "present", "effect": "NoSchedule"}],
         "nodeRoom": [{"count": 1, "free": {"cpu": "16", GPU: str(gpus)}}],
     }
-    return lab.api.join(name, {"resources": {"available": {"cpu": "4"}}, "nodePools": [general, tainted], **state})
+    return scenario.api.join(name, {"resources": {"available": {"cpu": "4"}}, "nodePools": [general, tainted], **state})
 
 
-def test_gpu_jobs_go_to_the_nodes_that_they_select_and_leave_the_others_free(lab):
-    join(lab, "a", labels={"model": "t4"})
-    lab.place()
+def test_gpu_jobs_go_to_the_nodes_that_they_select_and_leave_the_others_free(scenario):
+    join(scenario, "a", labels={"model": "t4"})
+    scenario.place()
     job = with_rules({"cpu": "1", GPU: "1"}, nodeSelector={"model": "h100"}, tolerations=[{"key": "x", "value": None}])
-    lab.put(20, template=job)
-    status = lab.status()
+    scenario.put(20, template=job)
+    status = scenario.status()
     assert (status["reason"], status["message"].partition("; ")[2]) == ("NoRoom", "on a, no node matches 'model=h100'")
-    join(lab, "b", labels={"model": "h100"})
-    join(lab, "c", labels={"model": "h100"}, quotaRoom={"lab": {GPU: "3"}})
-    assert lab.in_flight() == {"b": 8, "c": 3}
-    assert lab.free_cpus("b") == 4
+    join(scenario, "b", labels={"model": "h100"})
+    join(scenario, "c", labels={"model": "h100"}, quotaRoom={"lab": {GPU: "3"}})
+    assert scenario.in_flight() == {"b": 8, "c": 3}
+    assert scenario.free_cpus("b") == 4
 
 
-def test_jobs_fill_the_nodes_that_exist_before_an_autoscaler_adds_any(lab):
-    lab.join("a", cpu=4)
-    lab.join("b", cpu=0)
-    lab.api.patch("b", elastic=[{"allocatable": {"cpu": "8"}, "maxNodes": 1}])
-    lab.place()
+def test_jobs_fill_the_nodes_that_exist_before_an_autoscaler_adds_any(scenario):
+    scenario.join("a", cpu=4)
+    scenario.join("b", cpu=0)
+    scenario.api.patch("b", elastic=[{"allocatable": {"cpu": "8"}, "maxNodes": 1}])
+    scenario.place()
     for count, expected in ((3, {"a": 3}), (6, {"a": 4, "b": 2}), (50, {"a": 4, "b": 8})):
-        lab.put(count)
-        assert lab.in_flight() == expected
+        scenario.put(count)
+        assert scenario.in_flight() == expected
 
 
-def test_a_template_with_a_node_rule_that_is_not_valid_is_refused(lab):
+def test_a_template_with_a_node_rule_that_is_not_valid_is_refused(scenario):
     job = with_rules({"cpu": "1"}, tolerations=[{"operator": "Exists", "value": "x"}])
-    response = lab.api.http.put(POOL, json=pool_spec(1, template=job))
+    response = scenario.api.http.put(POOL, json=pool_spec(1, template=job))
     assert response.status_code == 422
     assert "takes no value" in response.text

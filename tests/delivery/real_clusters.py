@@ -9,7 +9,7 @@ from testbed.http import checked
 from testbed.kube import KubeCluster
 from testbed.processes import wait_until
 from testbed.registry import RegistryProcess
-from tests.delivery.harness import Desk
+from tests.delivery.harness import WorksApi
 
 THEN = "2026-01-01T00:00:00Z"
 
@@ -90,14 +90,14 @@ class Fleet:
     east: Site
     west: Site
 
-    def desk(self, namespace, *clusters, team=False):
+    def works_api(self, namespace, *clusters, team=False):
         http = self.registry.http
         if team:
             body = {"name": namespace, "role": "scheduler", "namespaces": [namespace]}
             http = self.registry.client(checked(http.post("/v1/tokens", json=body)).json()["token"])
-        desk = Desk(http, namespace, [self.east.agent, self.west.agent, self.registry])
-        desk.place(clusters=clusters or ["east"], tolerations=[{"operator": "Exists"}])
-        return desk
+        works_api = WorksApi(http, namespace, [self.east.agent, self.west.agent, self.registry])
+        works_api.place(clusters=clusters or ["east"], tolerations=[{"operator": "Exists"}])
+        return works_api
 
     def set_admin_works(self, allowed):
         """In east's chart."""
