@@ -21,7 +21,7 @@ AUDIT_BYTES = 512 * MIB
 """What one caller may add to the audit trail at once, and again in each period of retention."""
 _CHEAP_SECONDS = 0.005
 _SLICE_SECONDS = 0.02
-_LONG_STEP_SECONDS = 0.05
+_LONG_STEP_SECONDS = 0.01
 _SWEEP_AT = 4096
 
 
