@@ -52,6 +52,7 @@ class WorkController:
         self._stale_summaries: set[str] = set()
         self._wake = asyncio.Event()
         core.fleet.feed.subscribe(self._on_changes)
+        core.fleet.feed.on_reload(self._on_reload)
 
     @property
     def idle(self) -> bool:
@@ -72,6 +73,11 @@ class WorkController:
                 self._on_placement(change.key, change.old, change.new)
             elif change.kind is CLUSTER and _relevant_fields(change.old) != _relevant_fields(change.new):
                 self._on_cluster(change.key)
+
+    def _on_reload(self) -> None:
+        """A restored database may hold a work that was only partly assigned."""
+        if self._running:
+            self._enqueue_all()
 
     def _on_status(self, key: str) -> None:
         """Reconcile only a work that is waiting for status, since a reconcile visits every one of its clusters."""
@@ -118,13 +124,16 @@ class WorkController:
             self._queue.add(key, _NOW)
             self._wake.set()
 
-    async def run(self) -> None:
+    def _enqueue_all(self) -> None:
         indexes = self._indexes
         known = {
             work_of(key) for table in (indexes.assignments, indexes.contents, indexes.kept) for key, _ in table.items()
         }
-        self._queue, self._pending = DelayQueue(), {}
         self._enqueue(*known, *(key for key, _ in indexes.removals.items()))
+
+    async def run(self) -> None:
+        self._queue, self._pending = DelayQueue(), {}
+        self._enqueue_all()
         self._running, summarized_at = True, 0.0
         try:
             while True:

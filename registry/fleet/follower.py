@@ -164,13 +164,17 @@ class LogFollower:
         self._synced_at = max(self._synced_at, update.asked_at)
 
     def _difference(self, snapshot: Snapshot, revision: int) -> list[Change[Any]]:
-        """Diff the view against a snapshot. Removals come first, to free unique values that other records now have."""
+        """Diff the view against a snapshot. Removals come first, to free unique values that other records now have.
+
+        A changed record of a kind with patches is removed too. It may note a difference from a revision that, after a
+        restore, is another version than the view's.
+        """
         tables = self._view.tables
         removed = [
             Change(revision, table.kind, key, record, None)
             for name, table in tables.items()
             for key, record in table.items()
-            if key not in snapshot[name]
+            if key not in snapshot[name] or (table.kind.patch and snapshot[name][key] != record)
         ]
         return removed + [
             Change(revision, table.kind, key, None, record)

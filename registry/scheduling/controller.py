@@ -19,6 +19,7 @@ import asyncio
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import structlog
@@ -90,11 +91,14 @@ class PlacementController:
         self._toleration_timers = DelayQueue()
         self._failover_timers = DelayQueue()
         self._expiry_timers = DelayQueue()
-        self._changed: dict[str, ClusterRecord | None] = {}
-        """Changed clusters not yet checked against `_watching_others`, each as it was before its first change."""
+        self._changed: list[tuple[str, ClusterRecord | None]] = []
+        """Earlier versions of clusters, not yet checked against `_watching_others`. A reconcile may have seen any."""
         self._victims_changed = False
         self._wake = asyncio.Event()
         self._busy = 0
+        self.enqueue_all()
+
+    def enqueue_all(self) -> None:
         for record in self._table.values():
             self._enqueue(record, _ROUTINE)
 
@@ -111,7 +115,7 @@ class PlacementController:
             elif change.kind is QUOTA:
                 self._reservations.quota_usage.released.add(change.key)
             elif change.kind is CLUSTER:
-                self._changed.setdefault(change.key, change.old)
+                self._changed.append((change.key, change.old))
                 on_cluster = self._placements.by_cluster.get(change.key)
                 if on_cluster and (changed := event_filter.changed_dependencies(change.old, change.new)):
                     for record in map(self._table.__getitem__, on_cluster):
@@ -140,7 +144,7 @@ class PlacementController:
         while True:
             await self.queue.wait()
             self._busy += 1
-            await self._fleet.write(self._reconcile_batch)
+            await self._fleet.write(partial(self._reconcile_batch, taken=[]))
             self._busy -= 1
 
     async def process_cluster_changes(self) -> None:
@@ -151,7 +155,7 @@ class PlacementController:
                     await self._wake.wait()
             self._wake.clear()
             self._enqueue_unblocked()
-            changed, self._changed = self._changed, {}
+            changed, self._changed = self._changed, []
             released, self._reservations.released = self._reservations.released, set()
             if self._watching_others and (changed or released):
                 self._busy += 1
@@ -192,11 +196,15 @@ class PlacementController:
                 self._to_refresh.add(key)
                 self._enqueue(record, _ROUTINE)
 
-    def _reconcile_batch(self, tx: Transaction) -> None:
+    def _reconcile_batch(self, tx: Transaction, taken: list[str]) -> None:
+        """The writer runs this again if the commit failed. What it had `taken` from the queue is then still to do."""
+        for lost in filter(None, map(self._table.get, taken)):
+            self._enqueue(lost, _DISPLACED)
         started = time.monotonic()
         self._enqueue_higher_priorities(self._reservations.released)
         while self.queue and time.monotonic() - started < _batch_seconds(self.queue.first_priority):
             key = self.queue.pop()
+            taken.append(key)
             refresh_message = key in self._to_refresh
             self._to_refresh.discard(key)
             clusters = self._queued_for.pop(key, None)
@@ -262,9 +270,9 @@ class PlacementController:
         ends = (toleration_ends(info, tolerations) for info in used if info and info.taints)
         return min((end.timestamp() for end in ends if end), default=None)
 
-    async def _enqueue_affected(self, changed: dict[str, ClusterRecord | None], released: set[str]) -> None:
+    async def _enqueue_affected(self, changed: list[tuple[str, ClusterRecord | None]], released: set[str]) -> None:
         changes = event_filter.ClusterChanges(
-            self._columns, [(old, self._clusters.get(name)) for name, old in changed.items()], released
+            self._columns, [(old, self._clusters.get(name)) for name, old in changed], released
         )
         if not changes:
             return

@@ -44,6 +44,7 @@ class Scheduler:
         ):
             Gauge(f"cluster_registry_{name}", meaning, registry=core.metrics).set_function(read)
         core.fleet.feed.subscribe(self._on_changes)
+        core.fleet.feed.on_reload(self._on_reload)
 
     @property
     def idle(self) -> bool:
@@ -53,6 +54,11 @@ class Scheduler:
     def _on_changes(self, changes: Sequence[Change[Any]]) -> None:
         if self._controller is not None:
             self._controller.on_changes(changes)
+
+    def _on_reload(self) -> None:
+        """A restored database may hold a cluster's change, and not yet the decisions that followed from it."""
+        if self._controller is not None:
+            self._controller.enqueue_all()
 
     async def run(self) -> None:
         controller = self._controller = self._new_controller(self._reconciles)
