@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Collection
+from collections.abc import AsyncGenerator, Collection
 from contextlib import aclosing, suppress
 from typing import Any
 
@@ -73,7 +73,7 @@ async def _disconnection(receive: Receive) -> None:
 
 async def follow(
     context: RequestContext, since: int, kinds: Collection[str]
-) -> AsyncIterator[tuple[list[Change[Any]], int]]:
+) -> AsyncGenerator[tuple[list[Change[Any]], int]]:
     """Each batch of changes after `since`, with the revision reached; and an empty batch every few seconds.
 
     Ends at shutdown, when the view goes stale or the credential ends. Raises `Gone` if the log no longer reaches back.

@@ -94,6 +94,8 @@ class _Watch:
         else:
             if self._options.allow_watch_bookmarks:
                 yield self._bookmark(version)
+        finally:
+            await batches.aclose()  # Or its last batch would count against the caller until garbage is collected.
 
     async def _next_in_time(self, batches: AsyncIterator[_Batch]) -> _Batch | None:
         try:
