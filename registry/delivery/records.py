@@ -20,7 +20,7 @@ from registry.scheduling.records import placement_key
 from registry.schema.base import Model
 from registry.schema.clusters import Condition
 from registry.schema.work_protocol import Action
-from registry.schema.works import KeptObject, Rollout, WorkSummary
+from registry.schema.works import KeptObject, RolloutLimits, WorkSummary
 
 NAMED_CLUSTERS = 5
 """How many clusters a condition's message names. It counts the rest."""
@@ -76,7 +76,8 @@ class WorkRecord(Record):
     namespace: str
     name: str
     placement: str
-    rollout: Rollout
+    rollout: RolloutLimits
+    """Without the stages: a 0.1.0 replica refuses a field here that it does not know."""
     rights: Permissions
     created_at: datetime
     generation: int

@@ -82,7 +82,7 @@ def _rewritten(image: str, rewrites: Sequence[ImageRewrite]) -> str:
     for rewrite in rewrites:
         prefix = (rewrite.from_ or whole.partition("/")[0]).rstrip("/")
         if whole.startswith(f"{prefix}/"):
-            return rewrite.to.rstrip("/") + whole.removeprefix(prefix)
+            return (rewrite.to or prefix).rstrip("/") + whole.removeprefix(prefix)
     return image
 
 

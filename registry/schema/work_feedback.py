@@ -38,9 +38,23 @@ def _check_path(text: str) -> str:
     return text
 
 
+_JsonPath = Annotated[str, Field(min_length=1, max_length=256), AfterValidator(_check_path)]
+_Scalar = (
+    StrictBool
+    | Annotated[int, Field(strict=True, ge=-(2**63), lt=2**63)]
+    | Annotated[float, Field(strict=True, allow_inf_nan=False)]
+    | Annotated[str, Field(max_length=MAX_FEEDBACK_LENGTH)]
+)
+
+
+class ReadyWhen(Input):
+    json_path: _JsonPath
+    equals: _Scalar
+
+
 class FeedbackRule(Input):
     name: FeedbackName
-    json_path: Annotated[str, Field(min_length=1, max_length=256), AfterValidator(_check_path)]
+    json_path: _JsonPath
     type: FeedbackType | None = None
     """What the value must be. Default: whatever it is."""
 
@@ -48,13 +62,7 @@ class FeedbackRule(Input):
 class FeedbackValue(Model):
     name: FeedbackName
     type: FeedbackType | None = Field(default=None, exclude_if=is_none)
-    value: (
-        StrictBool
-        | Annotated[int, Field(strict=True, ge=-(2**63), lt=2**63)]
-        | Annotated[float, Field(strict=True, allow_inf_nan=False)]
-        | Annotated[str, Field(max_length=MAX_FEEDBACK_LENGTH)]
-        | None
-    ) = None
+    value: _Scalar | None = None
     """An object, an array or several matches come as JSON text."""
     problem: Literal["NotFound", "WrongType", "TooLarge"] | None = Field(default=None, exclude_if=is_none)
     """Why there is no value."""

@@ -10,7 +10,7 @@ from registry.schema.clusters import Condition
 from registry.schema.limits import MIB
 from registry.schema.names import DnsLabel
 from registry.schema.selectors import LabelSelector
-from registry.schema.work_feedback import MAX_FEEDBACK_RULES, FeedbackRule, FeedbackValue
+from registry.schema.work_feedback import MAX_FEEDBACK_RULES, FeedbackRule, FeedbackValue, ReadyWhen
 from registry.schema.work_manifests import Manifest, check_manifest
 
 MAX_WORK_BYTES = 4 * MIB
@@ -23,6 +23,8 @@ MAX_PATCH_OPERATIONS = 64
 MAX_KEPT_OBJECTS = 50
 MAX_STRAYS = 1000
 MAX_KEPT_CLUSTERS = 100
+MAX_STAGES = 16
+MAX_DEPENDENCIES = 16
 
 REDACTED = "<redacted>"
 """Replaces a Secret's value for callers who may not see it."""
@@ -30,6 +32,10 @@ REDACTED = "<redacted>"
 Pointer = Annotated[str, Field(pattern=r"^(/([^/~]|~[01])*)+$", max_length=512)]
 _Name = Annotated[str, Field(min_length=1, max_length=253)]
 _ImagePrefix = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/-]*$", max_length=253)]
+_ImageTag = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9._-]{0,127}$")]
+_ImageDigest = Annotated[str, Field(pattern=r"^(sha256:[a-f0-9]{64}|sha512:[a-f0-9]{128})$")]
+_LABEL = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+WorkReference = Annotated[str, Field(pattern=f"^({_LABEL}/)?{_LABEL}$")]
 
 
 class Target(Input):
@@ -68,7 +74,19 @@ class PatchOperation(Input):
 class ImageRewrite(Input):
     from_: _ImagePrefix | None = Field(default=None, alias="from")
     """A registry, or a registry and the start of a path. Default: whichever registry the image names."""
-    to: _ImagePrefix
+    to: _ImagePrefix | None = None
+    tag: _ImageTag | None = None
+    """Replaces the image's tag, and drops its digest."""
+    digest: _ImageDigest | None = None
+    """Replaces the image's digest, and drops its tag."""
+
+    @model_validator(mode="after")
+    def _check_change(self) -> Self:
+        if self.tag and self.digest:
+            raise ValueError("give tag or digest, not both")
+        if not (self.to or self.tag or self.digest):
+            raise ValueError("needs to, tag or digest")
+        return self
 
 
 class Override(Input):
@@ -78,6 +96,8 @@ class Override(Input):
     clusters: Annotated[list[DnsLabel], Field(max_length=1000)] | None = None
     target: Target = Target()
     patch: list[PatchOperation] = Field(default=[], max_length=MAX_PATCH_OPERATIONS)
+    merge: dict[str, Any] | None = None
+    """A JSON merge patch (RFC 7386), which creates missing parents. It is applied before `patch`."""
     images: list[ImageRewrite] = Field(default=[], max_length=16)
     """For each container's image, the first that matches."""
 
@@ -94,9 +114,25 @@ class Option(Input):
     orphan: Flag = False
     """Leave the object on the cluster when it is no longer wanted."""
     feedback: list[FeedbackRule] = Field(default=[], max_length=MAX_FEEDBACK_RULES)
+    ready_when: ReadyWhen | None = None
+    """When the object counts as available, for kinds that follow no convention."""
 
 
-class Rollout(Input):
+class Stage(Input):
+    """Some of a work's clusters, which take a change after those of the stages before it."""
+
+    name: DnsLabel
+    label_selector: LabelSelector | None = None
+    """A cluster is in the first stage that it matches. Default: every cluster."""
+    max_clusters: PositiveCount | None = None
+    """How many of its clusters may be taking the change at a time. Default: the rollout's `maxClusters`."""
+    soak_seconds: Count = 0
+    """How long its clusters must stay available with the change before the next stage starts."""
+    approval: Flag = False
+    """It starts only when promoted."""
+
+
+class RolloutLimits(Input):
     max_clusters: PositiveCount | None = None
     """How many clusters may be taking a change at a time. Default: all."""
     max_failures: Count = 0
@@ -105,6 +141,20 @@ class Rollout(Input):
     """A cluster that is not available this long after it was given the change has failed."""
     handover_seconds: Count = 300
     """The longest that the old cluster waits for its replacement. Unless it is stated, it limits only a drain."""
+
+
+class Rollout(RolloutLimits):
+    stages: list[Stage] = Field(default=[], max_length=MAX_STAGES)
+    """In order. The clusters that match none come last."""
+    on_failure: Literal["Halt", "Rollback"] = "Halt"
+    """`Rollback` goes back to the last generation that was rolled out in full, where `Halt` would stop."""
+
+    @model_validator(mode="after")
+    def _check_stage_names(self) -> Self:
+        names = [stage.name for stage in self.stages]
+        if repeated := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"two stages are named {repeated}")
+        return self
 
 
 class WorkSpec(Input):
@@ -116,6 +166,12 @@ class WorkSpec(Input):
     replica_target: Target | None = None
     """Which manifest gets the cluster's share. Default: the scalable one named as the work is, else the first."""
     rollout: Rollout = Rollout()
+    substitute: Flag = False
+    """Replace `${cluster.name}`, `${cluster.id}`, `${cluster.labels.KEY}` and `${cluster.claims.NAME}` in strings."""
+    depends_on: list[WorkReference] = Field(default=[], max_length=MAX_DEPENDENCIES)
+    """Works, as `name` or `namespace/name`, that a cluster must have available first, and that leave it afterwards."""
+    protect: Flag = False
+    """No removal from a cluster happens until it is confirmed."""
 
 
 class Identifier(Model):
