@@ -130,7 +130,9 @@ class LeaderSession:
     def _report(self) -> None:
         beat, state = self._heartbeat.last, self._observer.state()
         if beat and state:
-            self._reporter.report_if_needed(state.replace(clock_skew_seconds=self._heartbeat.skew), beat)
+            gateway = "gateway" in self._settings.features or None
+            state = state.replace(clock_skew_seconds=self._heartbeat.skew, gateway=gateway)
+            self._reporter.report_if_needed(state, beat)
             self._wake_reconcilers()
         self._stop.sleep(None, self._report_due)
 

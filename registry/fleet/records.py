@@ -88,6 +88,8 @@ class ClusterRecord(Record):
     claims: dict[str, str] = Field(default_factory=dict)
     kubernetes_version: str | None = None
     apis: tuple[str, ...] = ()
+    gateway: bool = False
+    """Whether the agent runs with `--enable gateway`. It may be disconnected all the same."""
     allocatable: Quantities = Field(default_factory=dict)
     available: Quantities = Field(default_factory=dict)
     node_room: tuple[tuple[int, Quantities], ...] | None = None
@@ -184,6 +186,7 @@ class ClusterRecord(Record):
             else [NodeGroup.model_construct(count=count, free=free) for count, free in self.node_room],
             elastic=list(self.elastic) or None,
             endpoint=self.endpoint,
+            gateway=self.gateway or None,
             key_thumbprint=self.key_thumbprint,
             created_at=self.created_at,
             revision=self.revision,

@@ -86,6 +86,7 @@ def _with_state(cluster: ClusterRecord, state: ClusterState, reportable: Collect
         claims=claims,
         kubernetes_version=state.kubernetes_version,
         apis=tuple(state.apis),
+        gateway=bool(state.gateway),
         allocatable=state.resources.allocatable,
         available=state.resources.available,
         node_room=stored_node_room(state.node_room),

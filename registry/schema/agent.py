@@ -134,6 +134,8 @@ class ClusterState(Input):
     """By namespace, how much more its ResourceQuotas let its pods request."""
     capacity_problem: Message | None = Field(default=None, exclude_if=is_none)
     """What the agent may not read, or had to leave out, of the cluster's capacity."""
+    gateway: Flag | None = Field(default=None, exclude_if=is_none)
+    """Whether the agent runs with `--enable gateway`."""
 
     def limited_to(self, state_fields: Collection[str]) -> Self:
         """Without the fields that a registry with these `Session.state_fields` would refuse as unknown."""
@@ -141,7 +143,7 @@ class ClusterState(Input):
         return self.replace(**dict.fromkeys(unknown))
 
 
-_ADDED_STATE_FIELDS = ("node_pools", "elastic", "quota_room", "capacity_problem")
+_ADDED_STATE_FIELDS = ("node_pools", "elastic", "quota_room", "capacity_problem", "gateway")
 ADDED_STATE_FIELDS = [to_camel(name) for name in _ADDED_STATE_FIELDS]
 """The fields of `ClusterState` that 0.1.0 does not have."""
 

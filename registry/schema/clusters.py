@@ -83,6 +83,8 @@ class Cluster(Model):
     elastic: list[ElasticPool] | None = Field(default=None, exclude_if=is_none)
     """The nodes that an admin says an autoscaler can add. The cluster's `room` also has those that its agent found."""
     endpoint: Endpoint | None = Field(default=None, exclude_if=is_none)
+    gateway: bool | None = Field(default=None, exclude_if=is_none)
+    """True if its agent offers the member's Kubernetes API at `/v1/clusters/{name}/proxy/`; otherwise absent."""
     key_thumbprint: str | None = Field(default=None, exclude_if=is_none)
     """RFC 7638 thumbprint of the agent's key."""
     created_at: datetime
