@@ -57,7 +57,7 @@ class WorkFiles:
 
 def read_work_files(paths: Sequence[Path]) -> WorkFiles:
     found = WorkFiles()
-    for path in _files(paths):
+    for path in find_files(paths):
         documents = read_documents(path)
         with prefix_errors(path):
             # A program that failed upstream in a pipe prints nothing, which must not delete its objects.
@@ -71,13 +71,13 @@ def read_work_files(paths: Sequence[Path]) -> WorkFiles:
     return found
 
 
-def _files(paths: Sequence[Path]) -> Iterator[Path]:
+def find_files(paths: Sequence[Path]) -> Iterator[Path]:
     for path in paths:
         if path.name in _KUSTOMIZATIONS:
             raise Invalid(f"{path}: this is Kustomize's input; pipe `kubectl kustomize {path.parent}` to -f -")
     for path in paths:
         if path != STDIN and path.expanduser().is_dir():
-            yield from _files(sorted(filter(_is_wanted, path.expanduser().iterdir())))
+            yield from find_files(sorted(filter(_is_wanted, path.expanduser().iterdir())))
         else:
             yield path
 

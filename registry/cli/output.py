@@ -9,7 +9,7 @@ from typing import Annotated, Any, Generic, TypeVar
 import typer
 from pydantic import BaseModel
 
-from registry.cli.terminal import note, say
+from registry.cli.terminal import escape_unprintable, note, say
 from registry.schema.base import Page, printable
 
 T = TypeVar("T")
@@ -46,13 +46,19 @@ def show_list(page: Page[T], output: Format, columns: Columns[T], plural: str) -
 
 
 def dump(data: Any, output: Format, *, in_stream: bool = False) -> None:
-    """Both writers escape all that is not printable ASCII. A stream is JSON lines, or YAML documents."""
+    """Text in any script stays as it is, and control characters are escaped. A stream is JSON lines, or documents."""
     if output is Format.JSON:
-        typer.echo(json.dumps(data, indent=None if in_stream else 2))
+        text = json.dumps(data, indent=None if in_stream else 2, ensure_ascii=False)
+        typer.echo(escape_unprintable(text, lambda character: json.dumps(character)[1:-1]))
     else:
         from registry.cli.yaml_output import to_yaml
 
         typer.echo(to_yaml(data, in_stream=in_stream), nl=False)
+
+
+def dump_documents(documents: Iterable[BaseModel], output: Format = Format.YAML) -> None:
+    for document in documents:
+        dump(document.model_dump(mode="json"), output, in_stream=True)
 
 
 class Table(Generic[T]):

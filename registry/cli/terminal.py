@@ -1,5 +1,6 @@
 """Writes text to the terminal. Text from clusters is untrusted, so control characters are escaped."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,6 +8,8 @@ from contextlib import contextmanager
 import typer
 
 from registry.schema.base import printable
+
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
 
 
 def say(line: str = "") -> None:
@@ -17,6 +20,17 @@ def say(line: str = "") -> None:
 def note(line: str) -> None:
     """A line for the person rather than the pipe, on stderr."""
     typer.echo(printable(line), err=True)
+
+
+def escape_unprintable(document: str, escape: Callable[[str], str]) -> str:
+    """For JSON and YAML, whose writers escape only ASCII's control characters and not, say, direction overrides."""
+
+    def escape_run(run: re.Match[str]) -> str:
+        if run[0].isprintable():
+            return run[0]
+        return "".join(character if printable(character) == character else escape(character) for character in run[0])
+
+    return _BEYOND_ASCII.sub(escape_run, document)
 
 
 @contextmanager

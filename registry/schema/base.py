@@ -80,11 +80,15 @@ class Page(Model, Generic[ItemT]):
     """Pass as `continue` for the next page; null on the last."""
 
 
+# Python calls these unprintable, but French, Japanese, Persian and the Indic scripts are written with them.
+_IN_WRITING = "\u00a0\u202f\u3000\u200c\u200d"
+
+
 def printable(text: str) -> str:
     """One line, with control and formatting characters (escapes, newlines, direction overrides) spelled out."""
     if text.isprintable():
         return text
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    return "".join(each if each.isprintable() or each in _IN_WRITING else ascii(each)[1:-1] for each in text)
 
 
 def quote(text: str, limit: int = 80) -> str:

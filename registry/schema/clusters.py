@@ -111,10 +111,11 @@ class ClusterPatch(Input):
     """Moves the cluster to this set; null, to the set `default`."""
 
 
-class DeclaredCluster(Input):
-    """A field that is given replaces the old one; one that is left out is kept."""
+class ClusterSpec(Input):
+    """What an admin says of a cluster. For one with no agent, that includes what an agent would report."""
 
-    name: DnsLabel
+    source: Source | None = None
+    """`Agent` is for a cluster that has an agent, or is to get one. It is Pending until that has joined."""
     id: ClusterId | None = None
     """Default: the name."""
     cluster_set: DnsLabel | None = None
@@ -135,6 +136,17 @@ class DeclaredCluster(Input):
     quota_room: QuotaRoom | None = None
     """By namespace, how much more its pods may request."""
     endpoint: Endpoint | None = None
+
+
+class DeclaredCluster(ClusterSpec):
+    """A field that is given replaces the old one; one that is left out is kept."""
+
+    name: DnsLabel
+
+
+ADMIN_FIELDS = frozenset(ClusterPatch.model_fields)
+REPORTED_FIELDS = frozenset(ClusterSpec.model_fields) - ADMIN_FIELDS - {"source", "id"}
+"""The fields of a `ClusterSpec` that an agent reports, if there is one."""
 
 
 class ClusterImport(Input):
