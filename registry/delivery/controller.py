@@ -18,10 +18,20 @@ from typing import Any
 import structlog
 
 from registry.core import Core
+from registry.delivery.cluster_values import values_for
 from registry.delivery.incremental import Pending, reconcile_some
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.reconciler import reconcile, refresh_summary
-from registry.delivery.records import ASSIGNMENT, PROGRESS, REMOVAL, WORK, AssignmentRecord, WorkRecord, work_of
+from registry.delivery.records import (
+    ASSIGNMENT,
+    PROGRESS,
+    REMOVAL,
+    WORK,
+    AssignmentRecord,
+    WorkRecord,
+    content_key,
+    work_of,
+)
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.fleet.view import Change
 from registry.fleet.workqueue import DelayQueue
@@ -73,6 +83,8 @@ class WorkController:
                 self._on_placement(change.key, change.old, change.new)
             elif change.kind is CLUSTER and _relevant_fields(change.old) != _relevant_fields(change.new):
                 self._on_cluster(change.key)
+            elif change.kind is CLUSTER and change.old and change.new and change.old.claims != change.new.claims:
+                self._on_claims(change.new)
 
     def _on_reload(self) -> None:
         """A restored database may hold a work that was only partly assigned."""
@@ -110,6 +122,15 @@ class WorkController:
         for key in self._indexes.assignment_keys(name):
             self._pending_for(work_of(key)).clusters.add(name)
         self._enqueue(*self._waiting.get("waiting", ()))
+
+    def _on_claims(self, cluster: ClusterRecord) -> None:
+        """Members change claims at will, so queue only the works that read one that changed."""
+        for key in self._indexes.assignment_keys(cluster.name):
+            work, assignment = work_of(key), self._indexes.assignments[key]
+            if assignment.action == "Apply" and assignment.values != ():
+                content = self._indexes.contents[content_key(work, assignment.generation)]
+                if values_for(content, assignment.overrides, cluster) != assignment.values:
+                    self._pending_for(work).clusters.add(cluster.name)
 
     def _pending_for(self, work: str) -> Pending:
         self._wake.set()

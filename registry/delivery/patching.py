@@ -1,4 +1,4 @@
-"""Applies one override (a JSON Patch and image rewrites) to one manifest.
+"""Applies one override (a merge patch, a JSON Patch and image rewrites) to one manifest.
 
 Error messages never quote the manifest's content, which may be a Secret's.
 """
@@ -34,6 +34,9 @@ class Patcher:
 
     def apply(self, override: Override, manifest: Manifest, where: str) -> None:
         kind, subject = group_kind(manifest), title(manifest)
+        if override.merge:
+            self._add(len(text := orjson.dumps(override.merge)))
+            _merge(manifest, orjson.loads(text))  # A copy, since later steps change the manifest in place.
         for number, operation in enumerate(override.patch):
             try:
                 self._step(operation, manifest)
@@ -59,11 +62,26 @@ class Patcher:
         source = _look_up(manifest, step["from"]) if operation.op in ("copy", "move") else target
         if source is _MISSING and operation.op != "add":
             raise LookupError
-        added = source if operation.op == "copy" else operation.value
-        self._added += len(orjson.dumps(added))
+        self._add(len(orjson.dumps(source if operation.op == "copy" else operation.value)))
+        JSONPatch([step], unicode_escape=False).apply(manifest)
+
+    def _add(self, size: int) -> None:
+        self._added += size
         if self._added > MAX_WORK_BYTES:
             raise Invalid(f"overrides: together they may add at most {MAX_WORK_BYTES} bytes")
-        JSONPatch([step], unicode_escape=False).apply(manifest)
+
+
+def _merge(target: dict[str, Any], patch: dict[str, Any]) -> None:
+    """RFC 7386: null removes a field, a mapping is merged, and anything else, a list too, replaces what was there."""
+    for key, value in patch.items():
+        if value is None:
+            target.pop(key, None)
+        elif isinstance(value, dict):
+            if not isinstance(target.get(key), dict):
+                target[key] = {}
+            _merge(target[key], value)
+        else:
+            target[key] = value
 
 
 def _look_up(manifest: Manifest, pointer: str) -> object:

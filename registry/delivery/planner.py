@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from registry.delivery import rollout
+from registry.delivery.cluster_values import values_for
 from registry.delivery.finished_jobs import finished_on
 from registry.delivery.handover import Handover, has_taken_over
 from registry.delivery.records import NAMED_CLUSTERS, AssignmentRecord, Hold, HoldReason, WorkRecord, content_key
@@ -74,7 +75,9 @@ class Planner:
         cluster, live, present = snapshot.indexes.clusters[name], snapshot.live.get(name), snapshot.present.get(name)
         content = snapshot.indexes.contents[content_key(snapshot.key, generation)]
         overrides = overrides_for(content.scopes, cluster)
-        if live and (live.generation, live.replicas, live.overrides) == (generation, replicas, overrides):
+        values = values_for(content, overrides, cluster)
+        wanted = generation, replicas, overrides, values
+        if live and (live.generation, live.replicas, live.overrides, live.values) == wanted:
             return
         if generation == work.generation != work.stable and work.rollout.max_clusters:
             self._step.ended = False
@@ -88,6 +91,7 @@ class Planner:
                 privileged=content.privileged,
                 replicas=replicas,
                 overrides=overrides,
+                values=values,
                 issued_at=present.next_issue(snapshot.now) if present else snapshot.now,
                 taking_over_since=self._taking_over_since(name, replicas),
                 skipped_jobs=live.skipped_jobs if live else self._finished_jobs,

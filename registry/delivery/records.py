@@ -28,6 +28,9 @@ NAMED_CLUSTERS = 5
 Failure = Literal["Degraded", "NotApplied", "TimedOut", "NotReady", "Unreachable"]
 HoldReason = Literal["Turn", "Namesake", "Replacement", "LastCopy", "Dependents", "RemovalTurn", "Limit"]
 
+Values = tuple[str | None, ...] | None
+"""One for each variable that a cluster's rendering reads, None if it lacks it. None for all if they are too large."""
+
 _CAMEL_CASE = Model.model_config.copy()
 del _CAMEL_CASE["frozen"]  # A dataclass says so itself.
 _MAX_SHARED_LENGTH = 8192
@@ -146,6 +149,8 @@ class Scope(Model):
 
     selector: str
     clusters: frozenset[str] | None
+    variables: tuple[str, ...] = ()
+    """Those that the override reads."""
 
 
 class ContentRecord(Record):
@@ -158,6 +163,9 @@ class ContentRecord(Record):
     written_at: float
     manifests: int
     scopes: tuple[Scope, ...]
+    substitute: bool = False
+    variables: tuple[str, ...] = ()
+    """Those that the manifests read."""
 
 
 class RemovalRecord(Record):
@@ -178,6 +186,7 @@ class AssignmentRecord(CompactRecord):
     privileged: bool
     replicas: int | None = None
     overrides: tuple[int, ...] = ()
+    values: Values = ()
     issued_at: float
     taking_over_since: float | None = None
     """When it began to take over replicas from a shrinking cluster, in a handover."""

@@ -1,4 +1,7 @@
-"""Renders a work's spec into the objects that one cluster gets. It does no I/O."""
+"""Renders a work's spec into the objects that one cluster gets. It does no I/O.
+
+Variables are left for `cluster_values.py` to fill in, so that clusters which differ only in those share a rendering.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +23,7 @@ from registry.schema.work_manifests import (
     title,
 )
 from registry.schema.work_protocol import WantedObject
+from registry.schema.work_variables import MAX_VARIABLES, fill, variables_in
 from registry.schema.works import Option, Override, WorkSpec
 
 MAX_PATCH_STEPS = 20_000
@@ -60,21 +64,40 @@ class Source:
 
     def check(self) -> None:
         """Validate a spec when it is written: refuse what would fail to render on every cluster."""
-        self.render(None, ())
+        self._check_variables([each.manifest for each in self.render(None, ())])
         overrides = self.spec.overrides
         targets = [self._targets_of(number) for number in range(len(overrides))]
         if sum(len(each.patch) * len(hit) for each, hit in zip(overrides, targets, strict=True)) > MAX_PATCH_STEPS:
             raise Invalid(f"overrides: patch operations times their targets may come to at most {MAX_PATCH_STEPS}")
         self._check_targets("overrides", overrides)
         self._check_targets("options", self.spec.options)
-        patcher, patched = Patcher(), set[int]()
+        patcher, patched, changed = Patcher(), set[int](), set[int]()
         for number, ordinals in enumerate(targets):
             manifests = [self.spec.manifests[ordinal] for ordinal in ordinals]
-            workloads.check_rewrites(overrides[number].images, manifests, f"overrides[{number}]")
-            for ordinal in ordinals if overrides[number].patch else ():
+            known = changed.isdisjoint(ordinals) and not (overrides[number].patch or overrides[number].merge)
+            workloads.check_rewrites(overrides[number].images, manifests, f"overrides[{number}]", known=known)
+            changed.update(ordinals)
+            for ordinal in ordinals if overrides[number].patch or overrides[number].merge else ():
                 # It may depend on an earlier override, and whether both apply differs by cluster.
                 self._try_alone(patcher, number, ordinal, may_fail=ordinal in patched)
                 patched.add(ordinal)
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        """Those that the manifests read. Each override may read more."""
+        return tuple(sorted(variables_in(self.spec.manifests))) if self.spec.substitute else ()
+
+    @cached_property
+    def _sample_values(self) -> dict[str, str]:
+        """For trying the spec without a cluster. No two are equal, or names that differ would seem to collide."""
+        variables = set(self.variables).union(*map(variables_of, self.spec.overrides))
+        if len(variables) > MAX_VARIABLES:
+            raise Invalid(f"substitute: a work may read at most {MAX_VARIABLES} different variables")
+        return {variable: f"<{number}>" for number, variable in enumerate(variables)}
+
+    def _check_variables(self, manifests: list[Manifest]) -> None:
+        if self.spec.substitute:
+            fill(manifests, self._sample_values, "of any name")
 
     def _targets_of(self, override: int) -> list[int]:
         target = self.spec.overrides[override].target
@@ -96,6 +119,7 @@ class Source:
                 raise
         else:
             self._check_permissions(manifest, f"overrides[{number}]")
+            self._check_variables([manifest])
 
     def _prepared(self, given: Manifest) -> Manifest:
         manifest = without_cluster_fields(given, self._volumes)
@@ -157,6 +181,10 @@ class Source:
             orphan=any(option.orphan for option in options),
             feedback=list(feedback.values()),
         )
+
+
+def variables_of(override: Override) -> set[str]:
+    return variables_in([override.merge, *(operation.value for operation in override.patch)])
 
 
 def _object_key(manifest: Manifest) -> tuple[str, str, str, str]:

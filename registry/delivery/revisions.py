@@ -4,12 +4,14 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Hashable
 
+import orjson
 from pydantic import TypeAdapter
 
 from registry.core import Core
+from registry.delivery.cluster_values import fill_in
 from registry.delivery.records import AssignmentRecord, ContentRecord, Scope
 from registry.delivery.redaction import redact
-from registry.delivery.rendering import Source
+from registry.delivery.rendering import Source, variables_of
 from registry.delivery.sealing import seal_text, unseal_text, work_context
 from registry.fleet.records import ClusterRecord
 from registry.schema.errors import Refusal
@@ -30,6 +32,7 @@ def scopes_of(spec: WorkSpec) -> tuple[Scope, ...]:
         Scope(
             selector=",".join(map(str, requirements_of(override.label_selector))),
             clusters=None if override.clusters is None else frozenset(override.clusters),
+            variables=tuple(sorted(variables_of(override))) if spec.substitute else (),
         )
         for override in spec.overrides
     )
@@ -46,6 +49,20 @@ def overrides_for(scopes: tuple[Scope, ...], cluster: ClusterRecord) -> tuple[in
         if (scope.clusters is None or cluster.name in scope.clusters)
         and matches(requirements_of(scope.selector), labels)
     )
+
+
+def _filled(shared: bytes, content: ContentRecord, assignment: AssignmentRecord) -> bytes:
+    objects = orjson.loads(shared.removeprefix(b'"objects":'))
+    manifests = [each["manifest"] for each in objects]
+    try:
+        fill_in(manifests, content, assignment.overrides, assignment.values, assignment.cluster)
+    except Refusal as refusal:
+        return _problem(refusal)
+    return b'"objects":' + orjson.dumps(objects)
+
+
+def _problem(refusal: Refusal) -> bytes:
+    return b'"problem":' + _TEXT.dump_json(refusal.detail[:MAX_MESSAGE_LENGTH])
 
 
 class SpecRevisions:
@@ -69,6 +86,18 @@ class SpecRevisions:
         self, work: str, content: ContentRecord, assignment: AssignmentRecord, skipped: frozenset[int]
     ) -> bytes:
         """A JSON fragment for the agent: `"objects":[...]` less those skipped, or `"problem":"..."` if that fails."""
+        shared = await self._shared_rendering(work, content, assignment, skipped)
+        if not content.substitute or not shared.startswith(b'"objects"'):
+            return shared
+        if len(shared) <= _INLINE_BYTES:
+            return _filled(shared, content, assignment)
+        async with self._rendering:
+            return await asyncio.to_thread(_filled, shared, content, assignment)
+
+    async def _shared_rendering(
+        self, work: str, content: ContentRecord, assignment: AssignmentRecord, skipped: frozenset[int]
+    ) -> bytes:
+        """Without the cluster's own values, which would make one cache entry for each cluster."""
         # The ciphertext starts with a random nonce, which stays unique even if a restore reuses a generation.
         key = work, content.sealed[:32], assignment.replicas, assignment.overrides, skipped
         if known := self._cached(key):
@@ -89,7 +118,7 @@ class SpecRevisions:
             objects = enumerate(source.render(assignment.replicas, assignment.overrides))
             return b'"objects":' + _OBJECTS.dump_json([each for ordinal, each in objects if ordinal not in skipped])
         except Refusal as refusal:
-            return b'"problem":' + _TEXT.dump_json(refusal.detail[:MAX_MESSAGE_LENGTH])
+            return _problem(refusal)
 
     def _cached(self, key: Hashable) -> bytes | None:
         if key in self._cache:

@@ -85,7 +85,9 @@ def _autoscaler_limits(manifests: list[Manifest], scaled: Manifest) -> Iterator[
 def _pinning_overrides(spec: dict[str, Any], scaled: Manifest, namespace: str) -> Iterator[int]:
     for number, override in enumerate(spec.get("overrides", ())):
         paths = {step["path"] for step in override.get("patch", ()) if step["op"] != "test"}
-        if paths & {"/spec", "/spec/replicas"} and Target(**override.get("target", {})).matches(scaled, namespace):
+        merged = dig(override, "merge", "spec")
+        pins = paths & {"/spec", "/spec/replicas"} or (isinstance(merged, dict) and "replicas" in merged)
+        if pins and Target(**override.get("target", {})).matches(scaled, namespace):
             yield number
 
 

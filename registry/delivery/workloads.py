@@ -13,7 +13,8 @@ _SCALABLE = {("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "ReplicaS
 _BUILT_IN_GROUPS = ("", "apps", "batch")
 _DEFAULT_REGISTRY = "docker.io"
 _REGISTRY = re.compile(r"localhost|[^:]+\.[^:]+|[^:]+:[0-9]+")
-_TAG_OR_DIGEST = re.compile(r"(:[^/@]*)?(@.*)?$")
+# A variable in a tag may have a slash, as in `${cluster.labels.example.com/version}`.
+_TAG_OR_DIGEST = re.compile(r"(:(?:\$\{[^${}]*\}|[^/@:])*+)?(@[^@]*)?$")
 
 
 def is_scalable(manifest: Manifest) -> bool:
@@ -44,24 +45,31 @@ def drop_repeated_variables(manifest: Manifest) -> None:
             container["env"] = list({each["name"]: each for each in env}.values())
 
 
-def check_rewrites(rewrites: Sequence[ImageRewrite], manifests: Sequence[Manifest], where: str) -> None:
-    """Refuse a rewrite that names a whole image. Only the start of a name is replaced, so it would do nothing."""
+def check_rewrites(rewrites: Sequence[ImageRewrite], manifests: Sequence[Manifest], where: str, *, known: bool) -> None:
+    """Refuse a rewrite that would do nothing. The images are not `known` if an override may have changed them."""
     if not rewrites:
         return
-    images = {_in_full(str(container.get("image"))) for each in manifests for container in _containers(each)}
-    repositories = {_TAG_OR_DIGEST.sub("", image, count=1) for image in images}
+    images = {str(container.get("image")) for each in manifests for container in _containers(each)}
+    repositories = {_in_full(_TAG_OR_DIGEST.sub("", image, count=1)) for image in images}
     for number, rewrite in enumerate(rewrites):
         advice = "give a registry, or a registry and the start of a path, such as docker.io/library"
-        if ":" in rewrite.to.partition("/")[2]:
-            raise Invalid(f"{where}.images[{number}].to: {rewrite.to} has a tag; {advice}")
-        if rewrite.from_ is None or any(image.startswith(rewrite.from_.rstrip("/") + "/") for image in images):
+        if rewrite.to and ":" in rewrite.to.partition("/")[2]:
+            raise Invalid(f"{where}.images[{number}].to: {rewrite.to} has a tag; give that as `tag`")
+        if rewrite.tag or rewrite.digest:
+            if known and not any(_matched_prefix(rewrite, each) for each in repositories):
+                raise Invalid(
+                    f"{where}.images[{number}]: matches no image of its targets; "
+                    "`from` is an image without its tag, or the start of one"
+                )
+            continue
+        if rewrite.from_ is None or any(_matched_prefix(rewrite, each) for each in repositories):
             continue
         host, _, path = rewrite.from_.partition("/")
         is_image = _TAG_OR_DIGEST.sub("", _in_full(rewrite.from_), count=1) in repositories
         if is_image or ":" in path or not _REGISTRY.fullmatch(host):
             raise Invalid(
                 f"{where}.images[{number}].from: {rewrite.from_} would match nothing; {advice}. "
-                "To change one image or its tag, use a patch"
+                "To change one image, also give `tag` or `digest`"
             )
 
 
@@ -78,12 +86,22 @@ def _containers(manifest: Manifest) -> Iterator[dict[str, Any]]:
 
 
 def _rewritten(image: str, rewrites: Sequence[ImageRewrite]) -> str:
-    whole = _in_full(image)
+    name = _TAG_OR_DIGEST.sub("", image, count=1)
+    repository, version = _in_full(name), image.removeprefix(name)
     for rewrite in rewrites:
-        prefix = (rewrite.from_ or whole.partition("/")[0]).rstrip("/")
-        if whole.startswith(f"{prefix}/"):
-            return (rewrite.to or prefix).rstrip("/") + whole.removeprefix(prefix)
+        if prefix := _matched_prefix(rewrite, repository):
+            if rewrite.to:
+                name = rewrite.to.rstrip("/") + repository.removeprefix(prefix)
+            return name + (f"@{rewrite.digest}" if rewrite.digest else f":{rewrite.tag}" if rewrite.tag else version)
     return image
+
+
+def _matched_prefix(rewrite: ImageRewrite, repository: str) -> str | None:
+    """The part of the repository that `to` replaces. With a tag or a digest, `from` may name all of it."""
+    prefix = (rewrite.from_ or repository.partition("/")[0]).rstrip("/")
+    if repository.startswith(f"{prefix}/"):
+        return prefix
+    return repository if (rewrite.tag or rewrite.digest) and _in_full(prefix) == repository else None
 
 
 def _in_full(image: str) -> str:

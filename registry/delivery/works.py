@@ -17,13 +17,15 @@ from registry.delivery.records import (
     WORK,
     ContentRecord,
     RemovalRecord,
+    Scope,
     WorkRecord,
     content_key,
     work_key,
 )
 from registry.delivery.redaction import refuse_redacted
 from registry.delivery.rendering import Source
-from registry.delivery.revisions import SpecRevisions, overrides_for, scopes_of
+from registry.delivery.renderings import Renderings
+from registry.delivery.revisions import SpecRevisions, scopes_of
 from registry.delivery.strays import remove_strays
 from registry.delivery.summary import summarized
 from registry.fleet.dry_run import DryRun
@@ -32,11 +34,8 @@ from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
 from registry.scheduling.records import placement_key
 from registry.schema.base import quote, timestamp
-from registry.schema.errors import Conflict, Forbidden, NotFound, Refusal, TooLarge
-from registry.schema.limits import MAX_PAGE_BYTES
-from registry.schema.works import Rendering, WorkPreview, WorkSpec
-
-MAX_PREVIEW_RENDERINGS = 1000
+from registry.schema.errors import Conflict, Forbidden, NotFound
+from registry.schema.works import WorkPreview, WorkSpec
 
 _KEPT_ACROSS_GENERATIONS = ("stable", "placed_in", "handover_since", "unordered_since", "finished_jobs", "conditions")
 
@@ -49,6 +48,8 @@ class _PreparedSpec:
     size: int
     digest: str
     needs_admin: bool
+    scopes: tuple[Scope, ...]
+    variables: tuple[str, ...]
 
 
 class Works:
@@ -112,7 +113,9 @@ class Works:
                 privileged=permissions.privileged,
                 written_at=_writing_time(last, tx.now),
                 manifests=len(spec.manifests),
-                scopes=scopes_of(spec),
+                scopes=prepared.scopes,
+                substitute=spec.substitute,
+                variables=prepared.variables,
             )
             tx.put(CONTENT, content_key(key, generation), content)
             reconcile(tx, self._indexes, key)
@@ -168,12 +171,10 @@ class Works:
         placement = self._indexes.placements.get(placement_key(namespace, spec.placement))
         if placement is None or not placement.concerns(user):
             raise NotFound(f"placement: there is no placement {spec.placement} in namespace {namespace}")
-        scopes, groups = scopes_of(spec), dict[tuple[int | None, tuple[int, ...]], list[str]]()
-        for cluster, replicas in sorted(placement.within(user.cluster_sets).shares.items()):
-            if record := self._indexes.clusters.get(cluster):
-                groups.setdefault((replicas, overrides_for(scopes, record)), []).append(cluster)
+        shares, clusters = sorted(placement.within(user.cluster_sets).shares.items()), self._indexes.clusters
+        chosen = [(clusters[cluster], replicas) for cluster, replicas in shares if cluster in clusters]
         source = Source(namespace, name, spec, Permissions.of(user).privileged)
-        return await asyncio.to_thread(_preview, source, groups)
+        return await asyncio.to_thread(lambda: Renderings(source).preview(chosen))
 
     def _check_assignments(self, namespace: str, placement_name: str, permissions: Permissions) -> None:
         placement = self._indexes.placements.get(placement_key(namespace, placement_name))
@@ -198,7 +199,8 @@ class Works:
             Source(namespace, name, spec, privileged=True).check()
         sealed = self._revisions.seal(work_key(namespace, name), document)
         canonical = orjson.dumps(orjson.loads(document), option=orjson.OPT_SORT_KEYS).decode()
-        return _PreparedSpec(sealed, len(document), self._core.sealer.digest("work", canonical), needs_admin)
+        digest, variables = self._core.sealer.digest("work", canonical), Source(namespace, name, spec, True).variables
+        return _PreparedSpec(sealed, len(document), digest, needs_admin, scopes_of(spec), variables)
 
 
 def _marked_deleted(work: WorkRecord, tx: Transaction) -> WorkRecord:
@@ -216,17 +218,3 @@ def _marked_deleted(work: WorkRecord, tx: Transaction) -> WorkRecord:
 def _writing_time(last: ContentRecord | None, now: float) -> float:
     """Later than the previous spec's, whatever the clock says: agents prune nothing for a spec that looks older."""
     return max(now, math.nextafter(last.written_at, math.inf)) if last else now
-
-
-def _preview(source: Source, groups: dict[tuple[int | None, tuple[int, ...]], list[str]]) -> WorkPreview:
-    source.check()
-    if len(groups) > MAX_PREVIEW_RENDERINGS or len(groups) * len(source.spec.encode()) > MAX_PAGE_BYTES:
-        raise TooLarge(f"the clusters would get {len(groups)} different renderings, which is too much for one preview")
-    items = []
-    for (replicas, overrides), clusters in groups.items():
-        rendering = Rendering(clusters=clusters, replicas=replicas)
-        try:
-            items.append(rendering.replace(manifests=[each.manifest for each in source.render(replicas, overrides)]))
-        except Refusal as refusal:
-            items.append(rendering.replace(problem=refusal.detail))
-    return WorkPreview(items=items)

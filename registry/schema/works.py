@@ -73,7 +73,7 @@ class PatchOperation(Input):
 
 class ImageRewrite(Input):
     from_: _ImagePrefix | None = Field(default=None, alias="from")
-    """A registry, or a registry and the start of a path. Default: whichever registry the image names."""
+    """A registry, or a registry and the start of a path. With `tag` or `digest`, also a whole image. Default: any."""
     to: _ImagePrefix | None = None
     tag: _ImageTag | None = None
     """Replaces the image's tag, and drops its digest."""
@@ -302,3 +302,5 @@ class Rendering(Model):
 
 class WorkPreview(Model):
     items: list[Rendering]
+    unlisted: int = 0
+    """How many clusters are left out, as their values make too many renderings. Those that lack one are kept."""
