@@ -26,8 +26,9 @@ class Attestation:
             self._values = self._fetch()
             self._inputs, self._renew_at = inputs, self._clock() + MAX_IDENTITY_SECONDS / 2
         for name, value in self._values.items():
-            if name not in current or current[name].value != value:
-                write_claim(self._api, resource, name, value)
+            # An Open Cluster Management agent would copy it otherwise, and its hub refuses a value this long.
+            if current.get(name) != Claim(value, spoke_only=True):
+                write_claim(self._api, resource, name, value, spoke_only=True)
 
     def _fetch(self) -> dict[str, str]:
         """Return the properties in the order to write them: a reader must never find a token before its key."""

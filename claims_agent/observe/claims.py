@@ -52,8 +52,11 @@ def install_claim_kinds(api: KubeApi, stop: StopSignal) -> None:
             log.info("the kind is not served, and the agent may not create its CRD", kind=kind.kind)
 
 
-def write_claim(api: KubeApi, resource: Resource, name: str, value: str) -> None:
-    api.apply(resource, resource.new(name, spec={"value": value}))
+def write_claim(api: KubeApi, resource: Resource, name: str, value: str, *, spoke_only: bool = False) -> None:
+    claim = resource.new(name, spec={"value": value})
+    if spoke_only:
+        claim["metadata"]["labels"] = {SPOKE_ONLY_LABEL: "true"}
+    api.apply(resource, claim)
 
 
 def delete_claims(api: KubeApi, names: tuple[str, ...]) -> None:

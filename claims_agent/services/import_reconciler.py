@@ -17,6 +17,7 @@ class ImportReconciler:
         self._services = OwnedObjects(context, [kinds.SERVICES], on_change)
         self._slices = OwnedObjects(context, [kinds.ENDPOINT_SLICES], on_change)
         self.owned = (self._imports, self._slices, self._services)
+        self._crd_has_slice_field = True
 
     def remove(self, key: str) -> None:
         for owned in self.owned:
@@ -46,12 +47,15 @@ class ImportReconciler:
         else:
             attempt(self._ensure_derived_service, key, desired, live["spec"].get("ips", []) if live else [])
         derived = self._services.get(service.namespace, desired.derived_name)
-        slices = [manifests.endpoint_slice(desired, source, derived is not None) for source in desired.sources]
+        attempt(self._imports.put, _replacing_metadata(manifests.service_import(desired, derived), live))
+        live = self._imports.get(service.namespace, service.name)
+        owner = live and self._imports.reference_to(live)
+        slices = [manifests.endpoint_slice(desired, source, derived is not None, owner) for source in desired.sources]
         for each in slices:
             attempt(self._slices.put, each)
         self._slices.prune(key, keep={each["metadata"]["name"] for each in slices})
-        live = self._imports.put(_replacing_metadata(manifests.service_import(desired, derived), live))
-        self._write_status(live, desired, _readiness(desired, derived, errors))
+        if live:
+            self._write_status(live, desired, _readiness(desired, derived, errors))
         if errors:
             raise errors[0]
 
@@ -78,11 +82,15 @@ class ImportReconciler:
 
     def _write_status(self, live: Object, desired: DesiredImport, readiness: Condition) -> None:
         old = live.get("status", {}).get("conditions", [])
-        status = {
+        status: Object = {
             "clusters": [{"cluster": each.cluster_id} for each in desired.service.exports],
             "conditions": merge_conditions(old, {"Ready": readiness}, live["metadata"]["generation"]),
         }
-        self._imports.patch(live, {"status": status}, status=True)
+        if self._crd_has_slice_field:
+            status["endpointSliceObjects"] = "Present"
+        written = self._imports.patch(live, {"status": status}, status=True)
+        # An older CRD drops the field, and every later reconcile would send it again.
+        self._crd_has_slice_field = "endpointSliceObjects" in written.get("status", {})
 
 
 def _readiness(desired: DesiredImport, derived: Object | None, errors: list[KubeError]) -> Condition:

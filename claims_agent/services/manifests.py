@@ -11,6 +11,10 @@ from claims_agent.services import kinds
 from registry.schema.service_exchange import Endpoint, Slice
 from registry.schema.services import MultiClusterService, ServicePort
 
+# kube-proxy ignores node hints unless every endpoint has one, so an endpoint in another cluster names a node that no
+# cluster has.
+_NO_NODE = "elsewhere.clusterset.invalid"
+
 
 class Source(NamedTuple):
     cluster_id: str
@@ -77,7 +81,7 @@ def derived_service(desired: DesiredImport) -> Object:
     }
 
 
-def endpoint_slice(desired: DesiredImport, source: Source, derived: bool) -> Object:
+def endpoint_slice(desired: DesiredImport, source: Source, derived: bool, owner: Object | None) -> Object:
     service, slice_ = desired.service, source.slice
     labels = {
         kinds.SERVICE_NAME_LABEL: service.name,
@@ -88,7 +92,7 @@ def endpoint_slice(desired: DesiredImport, source: Source, derived: bool) -> Obj
     name = f"{service.name}-{_short_hash(service.name, source.cluster_id, source.name, slice_.family)}"
     targets = desired.targets(slice_, desired.derived_ports if derived else service.ports)
     return {
-        "metadata": _metadata(service, name, labels),
+        "metadata": _metadata(service, name, labels) | {"ownerReferences": owner and [owner]},
         "addressType": slice_.family,
         "ports": [_port(port) | {"name": port.name, "port": target} for port, target in targets],
         "endpoints": [_endpoint(each, source.is_local, service.traffic_distribution) for each in slice_.endpoints],
@@ -98,7 +102,9 @@ def endpoint_slice(desired: DesiredImport, source: Source, derived: bool) -> Obj
 def _endpoint(endpoint: Endpoint, is_local: bool, distribution: str | None) -> Object:
     node = endpoint.node if is_local else None  # Another cluster's node may share its name with one of ours.
     # kube-proxy follows a traffic distribution only through hints.
-    hints = {"forZones": [{"name": endpoint.zone}]} if distribution and endpoint.zone else None
+    hints = {"forZones": [{"name": endpoint.zone}]} if distribution and endpoint.zone else {}
+    if distribution == "PreferSameNode":
+        hints["forNodes"] = [{"name": node or _NO_NODE}]
     optional = {"hostname": endpoint.hostname, "zone": endpoint.zone, "nodeName": node, "hints": hints}
     return {
         "addresses": [endpoint.address],

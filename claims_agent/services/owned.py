@@ -15,7 +15,7 @@ from claims_agent.kube.informer import Informer
 from claims_agent.services.kinds import IMPORT_LABEL
 from claims_agent.services.summaries import pack
 
-_KEPT_METADATA = ("name", "namespace", "uid", "generation", "labels", "annotations")
+_KEPT_METADATA = ("name", "namespace", "uid", "generation", "labels", "annotations", "ownerReferences")
 
 
 class NotOwned(KubeError):
@@ -68,6 +68,11 @@ class OwnedObjects:
         if live and IMPORT_LABEL not in live["metadata"].get("labels", {}):
             raise NotOwned(self._resource, name)
         return live and self._cache_live(live)
+
+    def reference_to(self, live: Object) -> Object:
+        """An owner reference to one of these objects."""
+        kind = {"apiVersion": self._resource.api_version, "kind": self._resource.kind}
+        return kind | {"name": live["metadata"]["name"], "uid": live["metadata"]["uid"], "controller": True}
 
     def put(self, wanted: Object) -> Object:
         """Create the object, or patch it if it differs."""

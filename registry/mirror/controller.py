@@ -16,7 +16,7 @@ from claims_agent.kube.informer import Informer
 from claims_agent.kube.kubeconfig import configuration_of
 from claims_agent.kube.transport import Transport
 from claims_agent.workers import StopSignal, Workers
-from registry.mirror.manifests import DECISIONS, PROFILES, Copier, mirrored_fields
+from registry.mirror.manifests import DECISIONS, PROFILES, Copier, mirrored_fields, versions_of
 from registry.mirror.reconciler import ReconcileResult, Snapshot, reconcile
 from registry.mirror.target import Target
 from registry.schema.errors import Conflict, Unavailable
@@ -45,7 +45,10 @@ class MirrorController:
         desired = Snapshot.of(map(copier.profile, profiles), map(copier.decision, decisions))
         self._target.ensure_crds()
         current = Snapshot.of(
-            *(map(mirrored_fields, self._cluster.list(kind, labelSelector=copier.selector)) for kind in kinds)
+            *(
+                map(mirrored_fields, self._cluster.list(self._target.served(kind), labelSelector=copier.selector))
+                for kind in kinds
+            )
         )
         return reconcile(self._target, desired, current, self._check_registry)
 
@@ -55,8 +58,8 @@ class MirrorController:
         informers = [
             Informer(self._registry, PROFILES, copier.profile, notify),
             Informer(self._registry, DECISIONS, copier.decision, notify),
-            Informer(self._cluster, PROFILES, mirrored_fields, notify, label_selector=copier.selector),
-            Informer(self._cluster, DECISIONS, mirrored_fields, notify, label_selector=copier.selector),
+            Informer(self._cluster, versions_of(PROFILES), mirrored_fields, notify, label_selector=copier.selector),
+            Informer(self._cluster, versions_of(DECISIONS), mirrored_fields, notify, label_selector=copier.selector),
         ]
         workers = Workers(self._stop)
         for informer in informers:
@@ -71,7 +74,7 @@ class MirrorController:
         if all(informer.has_synced.is_set() for informer in informers):
             objects = [informer.snapshot().values() for informer in informers]
             self._report(
-                reconcile(self._target, Snapshot.of(*objects[:2]), Snapshot.of(*objects[2:]), self._check_registry)
+                reconcile(self._target, Snapshot.of(*objects[:2]), Snapshot.of(*objects[2:]), self._before_writing)
             )
         self._stop.sleep(_RESYNC_SECONDS, self._changed)
         self._stop.sleep(_DEBOUNCE_SECONDS)
@@ -84,6 +87,12 @@ class MirrorController:
         if result.failures:
             self._check_crds = True
             raise result.failures[0]
+
+    def _before_writing(self) -> None:
+        self._check_registry()
+        self._check_crds = True  # Stays set if a CRD is gone, so that the next pass creates it.
+        self._target.discover()
+        self._check_crds = False
 
     def _check_registry(self) -> None:
         try:

@@ -1,11 +1,12 @@
 """Builds the mirrored copy of an object, with the label that marks it as this mirror's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from claims_agent.kube.api import Resource
-from registry.schema.multicluster import API_VERSION, Object
+from registry.schema.multicluster import API_VERSION, API_VERSIONS, Object
 from registry.schema.names import RESERVED_PREFIX
 
+# The registry is read in the version that all its releases serve.
 PROFILES = Resource(API_VERSION, "clusterprofiles", "ClusterProfile")
 DECISIONS = Resource(API_VERSION, "placementdecisions", "PlacementDecision")
 
@@ -13,6 +14,11 @@ MIRROR_LABEL = RESERVED_PREFIX + "mirror"
 
 _CONTENT = ("spec", "status", "schedulerName", "decisions")
 _METADATA = ("name", "namespace", "labels", "annotations")
+
+
+def versions_of(kind: Resource) -> list[Resource]:
+    """The versions in which a cluster may serve the kind, the preferred one first."""
+    return [replace(kind, api_version=each) for each in API_VERSIONS]
 
 
 def mirrored_fields(document: Object) -> Object:

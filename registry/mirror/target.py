@@ -1,15 +1,15 @@
 """Writes to the target cluster. Each write checks ownership and has a precondition, so others' objects are safe."""
 
 from contextlib import suppress
-from importlib.resources import files
 
 import structlog
 
 from claims_agent.errors import KubeError
 from claims_agent.kube.api import NAMESPACES, KubeApi, Resource
-from claims_agent.kube.install import ensure_crd, ensure_namespace
+from claims_agent.kube.install import CRDS, ensure_crd, ensure_namespace
 from claims_agent.workers import StopSignal
-from registry.mirror.manifests import DECISIONS, PROFILES, Copier, key_of, mirrored_fields
+from registry.mirror.definitions import definition_file, definition_of, is_from_first_release
+from registry.mirror.manifests import DECISIONS, PROFILES, Copier, key_of, mirrored_fields, versions_of
 from registry.schema.multicluster import CLUSTER_SET_LABELS, DECISION_KEY_LABEL, MANAGER, Object, bridging_slices
 
 log = structlog.get_logger()
@@ -19,16 +19,54 @@ class NameTaken(Exception):
     """The name belongs to an object that this mirror did not create."""
 
 
+def _no_crd(kind: Resource) -> KubeError:
+    return KubeError(404, f"the cluster has no CRD for {kind.kind}; install it, or allow creating CRDs")
+
+
 class Target:
     def __init__(self, api: KubeApi, copier: Copier, stop: StopSignal) -> None:
         self._api = api
         self._copier = copier
         self._stop = stop
+        self._served: dict[Resource, Resource] = {}
 
     def ensure_crds(self) -> None:
-        for resource in (PROFILES, DECISIONS):
-            if not ensure_crd(self._api, files(__package__) / "crds" / f"{resource.plural}.yaml", self._stop):
-                raise KubeError(404, f"the cluster has no CRD for {resource.kind}; install it, or allow creating CRDs")
+        for kind in (PROFILES, DECISIONS):
+            if not ensure_crd(self._api, definition_file(kind.plural), self._stop):
+                raise _no_crd(kind)
+        self.discover()
+        for kind, served in self._served.items():
+            if served != versions_of(kind)[0]:
+                self._upgrade_crd(kind)
+
+    def discover(self) -> None:
+        """Find the version to write each kind in. It changes when someone replaces a CRD."""
+        for kind in (PROFILES, DECISIONS):
+            served = next((each for each in versions_of(kind) if self._api.discover(each.api_version, each.kind)), None)
+            if served is None:
+                raise _no_crd(kind)
+            self._served[kind] = served
+
+    def served(self, kind: Resource) -> Resource:
+        return self._served.get(kind, kind)
+
+    def _upgrade_crd(self, kind: Resource) -> None:
+        """Add the newer version to a CRD that an earlier mirror installed. Anyone else's is left alone."""
+        ours = definition_of(kind.plural)
+        name = ours["metadata"]["name"]
+        try:
+            live = self._api.get(CRDS, name)
+            if live and is_from_first_release(live):
+                unchanged = {"resourceVersion": live["metadata"]["resourceVersion"]}
+                self._api.patch(CRDS, name, {"metadata": unchanged, "spec": ours["spec"]})
+                log.info("upgraded", kind=CRDS.kind, name=name)
+                return
+            cause = "the CRD is not the mirror's"
+        except KubeError as error:
+            if error.status not in (403, 409):
+                raise
+            cause = error.message
+        log.warning("the cluster serves only v1alpha1; upgrade its CRD to have v1alpha2 too", name=name, cause=cause)
 
     def ensure_namespace(self, name: str, *, is_cluster_set: bool) -> None:
         ensure_namespace(self._api, name)
@@ -40,6 +78,7 @@ class Target:
 
     def put(self, resource: Resource, copy: Object) -> None:
         # Not server-side apply, which reads its body as YAML and so refuses some characters that a claim may hold.
+        resource = self.served(resource)
         current = self._get(resource, copy)
         if current is not None and not self._copier.owns(current):
             raise NameTaken(f"{resource.kind} {key_of(copy)} exists and is not this mirror's; it is left alone")
@@ -60,7 +99,7 @@ class Target:
         """Replace one decision's slices, in an order in which a reader never sees a chosen cluster disappear."""
         metadata = slices[0]["metadata"]
         selector = f"{self._copier.selector},{DECISION_KEY_LABEL}={metadata['labels'][DECISION_KEY_LABEL]}"
-        current = list(self._api.list(DECISIONS, metadata["namespace"], labelSelector=selector))
+        current = list(self._api.list(self.served(DECISIONS), metadata["namespace"], labelSelector=selector))
         bridges = bridging_slices(current, slices)
         for each in (*bridges, *slices):
             self.put(DECISIONS, each)
@@ -70,6 +109,7 @@ class Target:
                 self.remove(DECISIONS, each)
 
     def remove(self, resource: Resource, copy: Object) -> None:
+        resource = self.served(resource)
         current = self._get(resource, copy)
         if current is not None and self._copier.owns(current) and "deletionTimestamp" not in current["metadata"]:
             metadata = current["metadata"]

@@ -10,9 +10,13 @@ Object = dict[str, Any]
 GROUP = "multicluster.x-k8s.io"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
+API_VERSIONS = (f"{GROUP}/v1alpha2", API_VERSION)
+"""The preferred one first. The fields that the registry sets are the same in both."""
+CATEGORY = "multicluster"
 
 MANAGER = "cluster-registry"
 MANAGER_LABEL = "x-k8s.io/cluster-manager"
+MEMBER_ID_LABEL = f"{GROUP}/inventory-member-id"
 # KEP-4322 and its Go package disagree on the key, so both are set.
 CLUSTER_SET_LABELS = (f"{GROUP}/clusterset", f"clusterset.{GROUP}")
 

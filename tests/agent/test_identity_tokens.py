@@ -53,6 +53,13 @@ def test_the_attestation_checks_offline_follows_the_claims_and_is_no_credential(
     kube.api.delete(f"{PROPERTIES}/{claims.ATTESTATION}")
     until(lambda: attested(kube).claims, "the attestation to be put back")
 
+    def spoke_only():
+        found = kube.api.items(PROPERTIES, labelSelector=claims.SPOKE_ONLY_LABEL)
+        return {each["metadata"]["name"] for each in found}
+
+    kube.api.patch(f"{PROPERTIES}/{claims.ATTESTATION_JWKS}", {"metadata": {"labels": None}})  # As 0.1.0 left it.
+    until(lambda: spoke_only() == set(claims.ATTESTATION_NAMES), "all three to be hidden from another manager's agent")
+
 
 def test_the_attestation_is_renewed_at_half_its_life(agents, kube):
     agents.join().stop()

@@ -36,7 +36,8 @@ RULES = [
         r"GET /v1/(clusters|rooms|clustersets|placements|scores|works|job-pools|services|namespaces|prometheus)(/.*)?",
         set(ROLES),
     ),
-    (r"GET /(v1/watch|v1/whoami|metrics|version|api|apis)(/.*)?", set(ROLES)),
+    (r"GET /(v1/watch|v1/whoami|metrics|version|api|apis|openapi/v3)(/.*)?", set(ROLES)),
+    (r"POST /apis/(authentication|authorization).k8s.io/v1/selfsubject(access|rules)?reviews", set(ROLES)),
 ]
 
 

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from testbed.http import checked
 
 ROOT = "/apis/multicluster.x-k8s.io/v1alpha1"
+NEW_ROOT = "/apis/multicluster.x-k8s.io/v1alpha2"
+MEMBER_ID = "multicluster.x-k8s.io/inventory-member-id"
 PROFILES = f"{ROOT}/clusterprofiles"
 DECISIONS = f"{ROOT}/placementdecisions"
 

@@ -26,6 +26,22 @@ def test_a_query_gives_names_labels_and_replicas(api):
     assert results(api.user("viewer", clusterSets=["eu"]), {}) == []
 
 
+def test_numbers_and_booleans_may_be_the_strings_that_a_template_makes(api):
+    declare(api.http, {"name": "a", "labels": {"tier": "1"}}, {"name": "b", "labels": {"tier": "1"}}, "c")
+    templated = {
+        "labelSelector": {"matchLabels": {"tier": "1"}},
+        "replicas": "4",
+        "maxClusters": "2",
+        "allowPartial": "false",
+        "division": "Weighted",
+        "weights": [{"clusters": ["a"], "weight": "3"}, {"clusters": ["b"], "weight": "1"}],
+        "key": "7",
+    }
+    assert [(each["name"], each["replicas"]) for each in results(api.http, templated)] == [("a", 3), ("b", 1)]
+    for wrong in ("three", "", "1.5", "-1", True):
+        assert "input.parameters.replicas" in ask(api.http, {"replicas": wrong}).json()["message"]
+
+
 def test_a_cluster_in_trouble_keeps_its_applications_but_one_that_an_admin_tainted_does_not(api):
     api.join("silent")
     api.declare("tainted", taints=[{"key": "maintenance", "effect": "NoSchedule"}])

@@ -65,6 +65,35 @@ def test_kubectl_reads(kubectl):
     assert [row[0] for row in rows(kubectl("get", "ns"))[1:]] == ["default", "eu"]
 
 
+def test_kubectl_explains_and_knows_the_category(kubectl):
+    explained = kubectl("explain", "clusterprofiles").stdout
+    assert "v1alpha2" in explained and "What was last learned about the cluster." in explained
+    assert "The URL to call." in kubectl("explain", "clusterprofile.status.accessProviders.cluster.server").stdout
+    old = kubectl("explain", "placementdecisions", "--recursive", "--api-version=multicluster.x-k8s.io/v1alpha1").stdout
+    assert "v1alpha1" in old and "clusterProfileRef" in old
+    assert "Always Active." in kubectl("explain", "namespaces.status.phase").stdout
+    everything = json.loads(kubectl("get", "multicluster", "-A", "-o=json").stdout)
+    assert names(everything) == [*numbered(5), "geneva", "web-0"]
+
+
+def test_kubectl_auth_tells_who_the_caller_is_and_what_it_may_do(registry, kubectl):
+    body = {"name": "team", "role": "viewer", "clusterSets": ["eu"], "namespaces": ["shop"]}
+    token = checked(registry.http.post("/v1/tokens", json=body)).json()["token"]
+    auth = partial(kubectl, f"--token={token}", "auth", check=False)
+    user = json.loads(auth("whoami", "-o=json").stdout)["status"]["userInfo"]
+    assert (user["username"], user["extra"]["cluster-registry/cluster-sets"]) == ("team", ["eu"])
+    for question, answer in [
+        ("watch clusterprofiles -n eu", "yes"),
+        ("get clusterprofiles/c000 -n default", "no - this token does not reach cluster set default"),
+        ("delete placementdecisions -n shop", "no - this API is read-only"),
+        ("get /version", "yes"),
+    ]:
+        assert auth("can-i", *question.split()).stdout.strip() == answer
+    listed = auth("can-i", "--list", "-n", "shop").stdout
+    assert "placementdecisions" in listed and "clusterprofiles" not in listed
+    assert "does not impersonate" in auth("can-i", "list", "ns", "--as=admin").stderr
+
+
 def test_kubectl_shows_the_cause_of_a_refusal(kubectl):
     for arguments, words in [
         (("get", "placementdecision", "nope-0", "-n", "shop"), '(NotFound): placementdecisions "nope-0" not found'),
@@ -115,7 +144,7 @@ def test_the_python_client(registry, kubeconfig, tmp_path):
         assert refused.value.status == 410
 
         resources = dynamic.DynamicClient(connection, cache_file=str(tmp_path / "discovery")).resources
-        decision = resources.get(kind="PlacementDecision").get("web-0", "shop")
+        decision = resources.get(kind="PlacementDecision", preferred=True).get("web-0", "shop")
         assert decision.decisions[0].clusterProfileRef.name == "geneva"
 
 

@@ -14,15 +14,18 @@ from claims_agent.kube.transport import Transport
 from claims_agent.workers import StopSignal
 from registry.cli.main import run as run_command
 from registry.mirror.controller import MirrorController
+from registry.mirror.definitions import definition_of
 from registry.mirror.manifests import Copier
 from registry.mirror.target import Target
 from testbed.http import checked
-from testbed.processes import Process, checkout_env
+from testbed.kube_api import CRDS
+from testbed.processes import Process, checkout_env, wait_until
 from testbed.registry import COMMAND
 from testbed.tools import CHECKOUT
 from tests.integrations.calls import (
     CLAIMS,
     DECISIONS,
+    NEW_ROOT,
     PROFILES,
     ROOT,
     chosen,
@@ -34,6 +37,7 @@ from tests.integrations.calls import (
     numbered,
     place,
 )
+from tests.integrations.conformance import check_decisions, check_discovery, check_profiles
 
 
 @pytest.fixture(scope="module")
@@ -207,3 +211,71 @@ def test_one_pass_and_what_can_be_wrong(api, cluster, kubeconfig, tmp_path, caps
     ]:
         assert run_command([*once, flag]) == 1
         assert words in capsys.readouterr().err
+
+
+PLURALS = ("clusterprofiles", "placementdecisions")
+
+
+def replace_crds(cluster, crd_of):
+    for plural in PLURALS:
+        path = f"{CRDS}/{plural}.multicluster.x-k8s.io"
+        cluster.api.http.delete(path)
+        wait_until(lambda path=path: not cluster.api.find(path), "the CRD to go")
+        cluster.api.add_crd(crd_of(plural))
+    return installed_crds(cluster)
+
+
+def installed_crds(cluster):
+    return [cluster.api.get(f"{CRDS}/{plural}.multicluster.x-k8s.io")["spec"] for plural in PLURALS]
+
+
+def someone_elses(plural, version):
+    """One version alone. In v1alpha2, upstream's definition also checks each server's URL."""
+    crd = definition_of(plural)
+    [only] = crd["spec"]["versions"] = [crd["spec"]["versions"][0] | {"name": version}]
+    if (plural, version) == ("clusterprofiles", "v1alpha2"):
+        providers = only["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"]["accessProviders"]
+        providers["maxItems"] = 64
+        server = providers["items"]["properties"]["cluster"]["properties"]["server"]
+        server |= {"maxLength": 2048, "x-kubernetes-validations": [{"rule": "isURL(self)"}]}
+    return crd
+
+
+@pytest.mark.parametrize("root", [NEW_ROOT, ROOT], ids=["new", "old"])
+def test_it_writes_in_the_version_that_someone_elses_crds_serve_and_leaves_them_alone(api, cluster, runner, root):
+    before = replace_crds(cluster, lambda plural: someone_elses(plural, root.rpartition("/")[2]))
+    servers = {"a": "https://[::1]:6443/a%20b", "b": "https://b.test:port", "c": "https://c.test/%zz"}
+    declare(api.http, *({"name": name, "endpoint": {"server": server}} for name, server in servers.items()))
+    place(api.http)
+    sync(runner())
+    copies = cluster.api.items(f"{root}/clusterprofiles")
+    assert ["accessProviders" in each["status"] for each in copies] == [True, False, False]
+    assert chosen(cluster.api.items(f"{root}/placementdecisions")) == ["a", "b", "c"]
+    api.http.delete("/v1/clusters/a")
+    sync(runner())
+    assert mirrored(cluster, f"{root}/clusterprofiles") == ["default/b", "default/c"]
+    assert installed_crds(cluster) == before
+
+
+def test_the_crds_of_the_first_release_gain_the_new_version_and_keep_their_objects(api, cluster, runner, monkeypatch):
+    frozen = CHECKOUT / "tests/compatibility/crds-0.1.0"
+    before = replace_crds(cluster, lambda plural: yaml.safe_load((frozen / f"{plural}.yaml").read_text()))
+    declare(api.http, *({"name": name, "kubernetesVersion": "v1.34.3"} for name in "ab"))
+    place(api.http)
+
+    def forbid(*_, **__):
+        raise KubeError(403, "as under the permissions of 0.1.0")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(KubeApi, "patch", forbid)
+        sync(runner())
+    copies = cluster.api.items(PROFILES)
+    assert (len(copies), installed_crds(cluster)) == (2, before)
+
+    sync(runner())
+    for plural in PLURALS:
+        wait_until(lambda plural=plural: cluster.api.find(f"{NEW_ROOT}/{plural}"), "the new version")
+    assert cluster.api.items(PROFILES) == copies
+    check_discovery(cluster.api.http)
+    check_profiles(cluster.api.http, "default", ["a", "b"])
+    check_decisions(cluster.api.http, "shop", "web")

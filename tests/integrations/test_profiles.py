@@ -22,6 +22,7 @@ def test_a_profile_holds_the_claims_that_can_be_properties_and_the_endpoint(api)
         "env": "prod",
         "x-k8s.io/cluster-manager": shown["spec"]["clusterManager"]["name"],
         "multicluster.x-k8s.io/clusterset": "default",
+        "multicluster.x-k8s.io/inventory-member-id": api.cluster("a")["id"],
     }
     assert {each["name"]: each["value"] for each in shown["status"]["properties"]} == {
         "awkward": CLAIMS["awkward"],

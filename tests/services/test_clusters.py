@@ -102,6 +102,9 @@ def test_an_export_is_imported_everywhere_until_the_last_exporter_withdraws(site
             "multicluster.kubernetes.io/service-name": "web",
             SOURCE: a.id,
         }
+        [owner] = slice_["metadata"]["ownerReferences"]
+        assert (owner["kind"], owner["uid"]) == ("ServiceImport", imported["metadata"]["uid"])
+        assert site is c or imported["status"]["endpointSliceObjects"] == "Present"
         [endpoint] = slice_["endpoints"]
         assert (endpoint["addresses"], endpoint["hints"]) == (["10.1.0.1"], {"forZones": [{"name": "z1"}]})
         assert endpoint.get("nodeName") == ("n1" if site is a else None)
@@ -119,6 +122,24 @@ def test_an_export_is_imported_everywhere_until_the_last_exporter_withdraws(site
     for site in sites:
         site.wait_until_clean()
         assert site.api.find(site.path("services", "web"))
+
+
+def test_prefer_same_node_gives_every_endpoint_a_node_hint_and_only_local_ones_a_real_node(sites):
+    a, b, _ = sites
+    for site, address in ((a, "10.1.0.1"), (b, "10.2.0.1")):
+        site.export({"addresses": [address], "nodeName": "n1", "zone": "z1"}, trafficDistribution="PreferSameNode")
+    b.wait_for_addresses("10.1.0.1", "10.2.0.1")
+    hints = {each["addresses"][0]: each["hints"] for made in b.made("endpointslices") for each in made["endpoints"]}
+    assert hints == {
+        address: {"forZones": [{"name": "z1"}], "forNodes": [{"name": node}]}
+        for address, node in (("10.1.0.1", "elsewhere.clusterset.invalid"), ("10.2.0.1", "n1"))
+    }
+
+
+def test_the_chart_grants_what_openshift_asks_of_a_writer_of_slices(members):
+    question = "can-i", "create", "endpointslices.discovery.k8s.io", "--subresource=restricted", "-A"
+    account = f"--as=system:serviceaccount:{charts.NAMESPACE}:claims-agent"
+    assert members[1].kube.kubectl("auth", *question, account).stdout.strip() == "yes"
 
 
 def test_an_export_says_why_it_is_not_valid(sites):
@@ -335,6 +356,7 @@ def test_what_is_written_passes_strict_validation_under_the_upstream_crds(sites)
     for site, (plural, item) in itertools.product((b, c), written.items()):
         renamed = item | {"apiVersion": site.version, "metadata": {"name": "copy"}}
         checked(site.api.http.post(site.path(plural) + strict, json=renamed))
+        item["status"].pop("endpointSliceObjects", None)  # These CRDs are older than the field.
         status = {"json": {"status": item["status"]}, "headers": {"Content-Type": "application/merge-patch+json"}}
         checked(site.api.http.patch(site.path(plural, "copy/status") + strict, **status))
     a.export(name="later")

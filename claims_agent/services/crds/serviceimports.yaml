@@ -51,6 +51,7 @@ spec:
             status:
               type: object
               properties:
+                endpointSliceObjects: {type: string, enum: [Present, Absent]}
                 clusters:
                   type: array
                   x-kubernetes-list-type: map

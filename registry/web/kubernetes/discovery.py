@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from registry.schema.multicluster import API_VERSION, GROUP, VERSION, Object
+from registry.schema.multicluster import API_VERSIONS, GROUP, Object
 from registry.web.kubernetes.source import Source
 
-_GROUP_VERSION = {"groupVersion": API_VERSION, "version": VERSION}
-_GROUP = {"name": GROUP, "versions": [_GROUP_VERSION], "preferredVersion": _GROUP_VERSION}
+VERBS = ["get", "list", "watch"]
+
+_VERSIONS = [{"groupVersion": each, "version": each.partition("/")[2]} for each in API_VERSIONS]
+_GROUP = {"name": GROUP, "versions": _VERSIONS, "preferredVersion": _VERSIONS[0]}
 
 CORE_VERSIONS = {"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []}
 GROUP_LIST = {"apiVersion": "v1", "kind": "APIGroupList", "groups": [_GROUP]}
@@ -21,17 +23,17 @@ SERVER_VERSION = {
 }
 
 
-def resource_list(*sources: type[Source[Any]]) -> Object:
+def resource_list(group_version: str, *sources: type[Source[Any]]) -> Object:
     resources = [
         {
             "name": source.plural,
             "singularName": source.kind.lower(),
             "namespaced": source.namespaced,
             "kind": source.kind,
-            "verbs": ["get", "list", "watch"],
+            "verbs": VERBS,
+            **({"categories": list(source.categories)} if source.categories else {}),
             **({"shortNames": list(source.short_names)} if source.short_names else {}),
         }
         for source in sources
     ]
-    group_version = sources[0].api_version
     return {"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": group_version, "resources": resources}

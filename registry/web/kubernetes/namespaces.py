@@ -14,7 +14,7 @@ from registry.web.kubernetes.source import Address, Column, Source
 
 class Namespaces(Source[ClusterSetRecord]):
     api_version, kind, plural, namespaced, stored = "v1", "Namespace", "namespaces", False, CLUSTER_SET
-    short_names = ("ns",)
+    short_names, categories = ("ns",), ()
     columns = (Column("Status", "Always Active.", lambda each: each["status"]["phase"]),)
 
     def __init__(self, core: Core) -> None:

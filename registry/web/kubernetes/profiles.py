@@ -1,18 +1,19 @@
 """Members as ClusterProfiles (KEP-4322), in their cluster set's namespace. Fields that change often are left out."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime
 
 from registry.core import Core
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.identity.callers import User
-from registry.schema.clusters import Endpoint
 from registry.schema.multicluster import (
     CLUSTER_SET_LABELS,
     MANAGER,
     MANAGER_LABEL,
     MAX_PROPERTY_NAME,
     MAX_PROPERTY_VALUE,
+    MEMBER_ID_LABEL,
     Object,
 )
 from registry.schema.names import REGION_LABEL
@@ -21,6 +22,8 @@ from registry.web.kubernetes.source import Address, Column, Source, time_text
 
 _HEALTHY = {"Ready": "True", "NotReady": "False"}
 _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
+# An endpoint is checked less strictly than a v1alpha2 profile, whose whole status is refused for one bad URL.
+_VALID_URL = re.compile(r"https://(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9.-]+)(:\d*)?(/([^%]|%[0-9A-Fa-f]{2})*)?")
 
 
 def _server(profile: Object) -> str:
@@ -57,7 +60,7 @@ class Profiles(Source[ClusterRecord]):
             "name": record.name,
             "namespace": record.cluster_set,
             "creationTimestamp": time_text(record.created_at),
-            "labels": record.all_labels | _own_labels(record.cluster_set),
+            "labels": record.all_labels | _own_labels(record.cluster_set) | {MEMBER_ID_LABEL: _member_id(record)},
         }
         if record.annotations:
             metadata["annotations"] = record.annotations
@@ -77,11 +80,13 @@ class Profiles(Source[ClusterRecord]):
             return
         last_set, last_name = after or ("", None)
         namespace = selection.only(NAMESPACE)
+        # The index lacks the labels that a profile adds. The caller checks each profile against the whole selector.
+        indexed = tuple(each for each in selection.labels if each.key not in (*_own_labels(""), MEMBER_ID_LABEL))
         for cluster_set in self._index.count_by("cluster_set") if namespace is None else [namespace]:
             own = _own_labels(cluster_set)
             if cluster_set >= last_set and user.sees_set(cluster_set) and selection.could_admit(own):
                 names = self._index.select(
-                    labels=tuple(each for each in selection.labels if each.key not in own),
+                    labels=indexed,
                     cluster_sets=[cluster_set],
                     membership="Member",
                     after=last_name if cluster_set == last_set else None,
@@ -94,6 +99,11 @@ def _own_labels(cluster_set: str) -> dict[str, str]:
     return {MANAGER_LABEL: MANAGER, CLUSTER_SET_LABELS[0]: cluster_set}
 
 
+def _member_id(cluster: ClusterRecord) -> str:
+    """An admin may set it, to agree with another cluster manager. A member may not: it could pose as another."""
+    return cluster.labels.get(MEMBER_ID_LABEL) or cluster.id
+
+
 def _status(cluster: ClusterRecord) -> Object:
     properties = [
         {"name": name, "value": value}
@@ -104,7 +114,7 @@ def _status(cluster: ClusterRecord) -> Object:
         "conditions": [_healthy(cluster), _joined(cluster)],
         "version": cluster.kubernetes_version and {"kubernetes": cluster.kubernetes_version},
         "properties": properties,
-        "accessProviders": cluster.endpoint and [_access_provider(cluster.name, cluster.endpoint)],
+        "accessProviders": _direct_access(cluster),
     }
     return {field: value for field, value in status.items() if value}
 
@@ -132,10 +142,13 @@ def _condition(type_: str, status: str, reason: str, message: str, since: dateti
     }
 
 
-def _access_provider(name: str, endpoint: Endpoint) -> Object:
+def _direct_access(member: ClusterRecord) -> list[Object]:
     """`claims-agent credential` reads its audience from the extension, so one provider file serves every cluster."""
+    endpoint = member.endpoint
+    if endpoint is None or not _VALID_URL.fullmatch(endpoint.server):
+        return []
     cluster: Object = {"server": endpoint.server}
     if endpoint.certificate_authority_data:
         cluster["certificate-authority-data"] = endpoint.certificate_authority_data
-    cluster["extensions"] = [{"name": _EXEC_EXTENSION, "extension": {"audience": name}}]
-    return {"name": MANAGER, "cluster": cluster}
+    cluster["extensions"] = [{"name": _EXEC_EXTENSION, "extension": {"audience": member.name}}]
+    return [{"name": MANAGER, "cluster": cluster}]

@@ -10,7 +10,7 @@ from uuid import UUID, uuid5
 from registry.core import Core
 from registry.fleet.view import Kind, RecordT
 from registry.identity.callers import User
-from registry.schema.multicluster import API_VERSION, Object
+from registry.schema.multicluster import API_VERSION, CATEGORY, Object
 from registry.web.kubernetes.options import Selection
 from registry.web.kubernetes.versions import Phase, version_at
 
@@ -31,10 +31,12 @@ class Column:
 class Source(ABC, Generic[RecordT]):
     """Shows each stored record as objects. They depend on the record alone, so old ones can be shown from the log."""
 
-    api_version: ClassVar[str] = API_VERSION
+    api_version: str = API_VERSION
+    """A route sets the one that was asked for."""
     kind: ClassVar[str]
     plural: ClassVar[str]
     short_names: ClassVar[Sequence[str]] = ()
+    categories: ClassVar[Sequence[str]] = (CATEGORY,)
     namespaced: ClassVar[bool] = True
     columns: ClassVar[Sequence[Column]]
     """Those between Name and Age."""

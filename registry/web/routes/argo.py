@@ -55,7 +55,18 @@ class PlacementReference(Input):
 def _either_form(given: Any) -> GeneratorQuery | PlacementReference:
     # A plain union would report a validation error once for each form. Argo CD sends null for no parameters.
     form = PlacementReference if isinstance(given, dict) and "placement" in given else GeneratorQuery
-    return form.model_validate({} if given is None else given, by_name=False)
+    given = {} if given is None else given
+    # Argo CD's templates make only strings, such as `replicas: "3"`. Only strings are converted: `true` is still not 1.
+    converted = form.model_validate(given, by_name=False, strict=False).model_dump(warnings=False)
+    return form.model_validate(_with_strings_converted(given, converted), by_name=False)
+
+
+def _with_strings_converted(given: Any, converted: Any) -> Any:
+    if isinstance(given, dict) and isinstance(converted, dict):
+        return {name: _with_strings_converted(value, converted.get(name)) for name, value in given.items()}
+    if isinstance(given, list) and isinstance(converted, list | tuple) and len(given) == len(converted):
+        return list(map(_with_strings_converted, given, converted))
+    return converted if isinstance(given, str) and isinstance(converted, int | float) else given
 
 
 class GeneratorInput(Input):

@@ -1,16 +1,18 @@
 """The routes that kubectl and informers call."""
 
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
 
 import orjson
 from fastapi import Query, Response
 
-from registry.schema.base import quote
-from registry.schema.errors import NotFound
-from registry.schema.multicluster import API_VERSION, GROUP, Object
+from registry.schema.base import Model, quote
+from registry.schema.documents import load_json
+from registry.schema.errors import Forbidden, Invalid, NotFound
+from registry.schema.multicluster import API_VERSION, API_VERSIONS, GROUP, Object
 from registry.web.context import Context, RequestContext
 from registry.web.guard import guarded_router
-from registry.web.kubernetes import discovery
+from registry.web.kubernetes import discovery, protobuf, reviews, schemas
 from registry.web.kubernetes.decisions import Decisions
 from registry.web.kubernetes.namespaces import Namespaces, namespace_of_placements
 from registry.web.kubernetes.negotiation import form_for
@@ -18,9 +20,16 @@ from registry.web.kubernetes.options import GetOptions, ListOptions
 from registry.web.kubernetes.profiles import Profiles
 from registry.web.kubernetes.reading import find_object, list_objects, require_version
 from registry.web.kubernetes.source import Address, Source
-from registry.web.kubernetes.status import KubernetesRoute, MethodNotAllowed, read_operation
+from registry.web.kubernetes.status import (
+    MAX_REVIEW_BYTES,
+    KubernetesRoute,
+    MethodNotAllowed,
+    read_operation,
+    review_operation,
+)
 from registry.web.kubernetes.watching import watch_objects
 from registry.web.openapi.operations import operation
+from registry.web.requests import read_body, validate
 from registry.web.responses import reply
 
 router = guarded_router("Kubernetes API", KubernetesRoute)
@@ -28,18 +37,21 @@ router = guarded_router("Kubernetes API", KubernetesRoute)
 Getting = Annotated[GetOptions, Query()]
 Listing = Annotated[ListOptions, Query()]
 
-_ROOT = f"/apis/{API_VERSION}"
-_CORE_RESOURCES = discovery.resource_list(Namespaces)
-_RESOURCES = discovery.resource_list(Profiles, Decisions)
+SpecT = TypeVar("SpecT", bound=Model)
+
+_WHO: Object = {"apiVersion": f"{reviews.AUTHENTICATION}/v1", "kind": "SelfSubjectReview"}
+_ACCESS: Object = {"apiVersion": f"{reviews.AUTHORIZATION}/v1", "kind": "SelfSubjectAccessReview"}
+_RULES: Object = _ACCESS | {"kind": "SelfSubjectRulesReview"}
+_CORE_RESOURCES = discovery.resource_list("v1", Namespaces)
 
 
-def _list_operation(source: type[Source[Any]]) -> dict[str, Any]:
+def _list_operation(api_version: str, source: type[Source[Any]]) -> dict[str, Any]:
     kind, metadata = f"{source.kind}List", {"resourceVersion": "4199999"}
-    return read_operation({"apiVersion": source.api_version, "kind": kind, "items": [], "metadata": metadata}, 410)
+    return read_operation({"apiVersion": api_version, "kind": kind, "items": [], "metadata": metadata}, 410)
 
 
-def _get_operation(source: type[Source[Any]], name: str) -> dict[str, Any]:
-    return read_operation({"apiVersion": source.api_version, "kind": source.kind, "metadata": {"name": name}}, 404, 410)
+def _get_operation(api_version: str, source: type[Source[Any]], name: str) -> dict[str, Any]:
+    return read_operation({"apiVersion": api_version, "kind": source.kind, "metadata": {"name": name}}, 404, 410)
 
 
 @router.get("/version", **read_operation(discovery.SERVER_VERSION))
@@ -72,58 +84,105 @@ async def discover_multicluster_versions(context: Context) -> Object:
     return discovery.API_GROUP
 
 
-@router.get(_ROOT, **read_operation(_RESOURCES))
-async def discover_multicluster_resources(context: Context) -> Object:
-    """Discovery: ClusterProfile and PlacementDecision, both read-only."""
-    return _RESOURCES
-
-
-@router.get("/api/v1/namespaces", **_list_operation(Namespaces))
+@router.get("/api/v1/namespaces", **_list_operation("v1", Namespaces))
 async def list_kubernetes_namespaces(context: Context, options: Listing) -> Response:
     """List or watch the cluster sets, as namespaces."""
-    return await _list(context, Namespaces, None, options)
+    return await _list(context, "v1", Namespaces, None, options)
 
 
-@router.get("/api/v1/namespaces/{name}", **_get_operation(Namespaces, "default"))
+@router.get("/api/v1/namespaces/{name}", **_get_operation("v1", Namespaces, "default"))
 async def get_kubernetes_namespace(context: Context, name: str, options: Getting) -> Response:
     """A cluster set, or a namespace that holds placements."""
-    return await _get(context, Namespaces, ("", name), options)
+    return await _get(context, "v1", Namespaces, ("", name), options)
 
 
-@router.get(f"{_ROOT}/clusterprofiles", **_list_operation(Profiles))
-async def list_cluster_profiles(context: Context, options: Listing) -> Response:
-    """List or watch every member that the caller may see."""
-    return await _list(context, Profiles, None, options)
+def _serve_version(api_version: str) -> None:
+    root, resources = f"/apis/{api_version}", discovery.resource_list(api_version, Profiles, Decisions)
+    # Operation ids are unique, and those of the first version keep their names.
+    suffix = "" if api_version == API_VERSION else "_" + api_version.partition("/")[2]
+
+    def get(path: str, declared: dict[str, Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+        return lambda endpoint: router.get(root + path, name=endpoint.__name__ + suffix, **declared)(endpoint)
+
+    @router.get(f"{root}/", include_in_schema=False, **operation("viewer"))
+    @get("", read_operation(resources))
+    async def discover_multicluster_resources(context: Context) -> Object:
+        """Discovery: ClusterProfile and PlacementDecision, both read-only."""
+        return resources
+
+    @get("/clusterprofiles", _list_operation(api_version, Profiles))
+    async def list_cluster_profiles(context: Context, options: Listing) -> Response:
+        """List or watch every member that the caller may see."""
+        return await _list(context, api_version, Profiles, None, options)
+
+    @get("/namespaces/{namespace}/clusterprofiles", _list_operation(api_version, Profiles))
+    async def list_namespaced_cluster_profiles(context: Context, namespace: str, options: Listing) -> Response:
+        """List or watch the members of one cluster set."""
+        return await _list(context, api_version, Profiles, namespace, options)
+
+    @get("/namespaces/{namespace}/clusterprofiles/{name}", _get_operation(api_version, Profiles, "geneva-1"))
+    async def get_cluster_profile(context: Context, namespace: str, name: str, options: Getting) -> Response:
+        """One member. The namespace is its cluster set."""
+        return await _get(context, api_version, Profiles, (namespace, name), options)
+
+    @get("/placementdecisions", _list_operation(api_version, Decisions))
+    async def list_placement_decisions(context: Context, options: Listing) -> Response:
+        """List or watch the decisions of every standing placement that the caller may see."""
+        return await _list(context, api_version, Decisions, None, options)
+
+    @get("/namespaces/{namespace}/placementdecisions", _list_operation(api_version, Decisions))
+    async def list_namespaced_placement_decisions(context: Context, namespace: str, options: Listing) -> Response:
+        """List or watch the decisions of one namespace's standing placements."""
+        return await _list(context, api_version, Decisions, namespace, options)
+
+    @get("/namespaces/{namespace}/placementdecisions/{name}", _get_operation(api_version, Decisions, "web-0"))
+    async def get_placement_decision(context: Context, namespace: str, name: str, options: Getting) -> Response:
+        """One slice of a decision, named after the placement and the slice's index."""
+        return await _get(context, api_version, Decisions, (namespace, name), options)
 
 
-@router.get(f"{_ROOT}/namespaces/{{namespace}}/clusterprofiles", **_list_operation(Profiles))
-async def list_namespaced_cluster_profiles(context: Context, namespace: str, options: Listing) -> Response:
-    """List or watch the members of one cluster set."""
-    return await _list(context, Profiles, namespace, options)
+for _api_version in sorted(API_VERSIONS):
+    _serve_version(_api_version)
 
 
-@router.get(f"{_ROOT}/namespaces/{{namespace}}/clusterprofiles/{{name}}", **_get_operation(Profiles, "geneva-1"))
-async def get_cluster_profile(context: Context, namespace: str, name: str, options: Getting) -> Response:
-    """One member. The namespace is its cluster set."""
-    return await _get(context, Profiles, (namespace, name), options)
+@router.get("/openapi/v3", **read_operation(schemas.INDEX))
+async def list_kubernetes_schemas(context: Context) -> Object:
+    """Where the OpenAPI document of each group and version is, for `kubectl explain`."""
+    return schemas.INDEX
 
 
-@router.get(f"{_ROOT}/placementdecisions", **_list_operation(Decisions))
-async def list_placement_decisions(context: Context, options: Listing) -> Response:
-    """List or watch the decisions of every standing placement that the caller may see."""
-    return await _list(context, Decisions, None, options)
+@router.get("/openapi/v3/{root:path}", include_in_schema=False, **operation("viewer"))
+async def get_kubernetes_schemas(context: Context, root: str) -> Response:
+    if root not in schemas.SOURCES_AT:
+        raise NotFound(f"{quote(root)} is not served")
+    return reply(orjson.dumps(schemas.document_at(root)))
 
 
-@router.get(f"{_ROOT}/namespaces/{{namespace}}/placementdecisions", **_list_operation(Decisions))
-async def list_namespaced_placement_decisions(context: Context, namespace: str, options: Listing) -> Response:
-    """List or watch the decisions of one namespace's standing placements."""
-    return await _list(context, Decisions, namespace, options)
+@router.post(f"/apis/{_WHO['apiVersion']}/selfsubjectreviews", **review_operation(_WHO, {}))
+async def review_kubernetes_user(context: Context) -> Object:
+    """Who the caller is, for `kubectl auth whoami`."""
+    await _question(context, Model, {})
+    return _WHO | {"status": reviews.user_info(context.user)}
 
 
-@router.get(f"{_ROOT}/namespaces/{{namespace}}/placementdecisions/{{name}}", **_get_operation(Decisions, "web-0"))
-async def get_placement_decision(context: Context, namespace: str, name: str, options: Getting) -> Response:
-    """One slice of a decision, named after the placement and the slice's index."""
-    return await _get(context, Decisions, (namespace, name), options)
+@router.post(
+    f"/apis/{_ACCESS['apiVersion']}/selfsubjectaccessreviews",
+    **review_operation(_ACCESS, {"resourceAttributes": {"verb": "list", "resource": "namespaces"}}),
+)
+async def review_kubernetes_access(context: Context) -> Object:
+    """Whether the caller may make a request of these routes, for `kubectl auth can-i`."""
+    question = await _question(context, reviews.AccessQuestion, protobuf.ACCESS_SPEC)
+    return _ACCESS | {
+        "spec": question.model_dump(exclude_unset=True),
+        "status": reviews.access_of(context.user, question),
+    }
+
+
+@router.post(f"/apis/{_RULES['apiVersion']}/selfsubjectrulesreviews", **review_operation(_RULES, {"namespace": "shop"}))
+async def review_kubernetes_rules(context: Context) -> Object:
+    """What the caller may do with these routes in one namespace, for `kubectl auth can-i --list`."""
+    question = await _question(context, reviews.RulesQuestion, protobuf.RULES_SPEC)
+    return _RULES | {"spec": question.model_dump(), "status": reviews.rules_of(context.user, question)}
 
 
 async def refuse_the_rest(context: Context) -> None:
@@ -140,7 +199,6 @@ for _path, _endpoint in {
     "/api/v1/": discover_core_resources,
     "/apis/": discover_groups,
     f"/apis/{GROUP}/": discover_multicluster_versions,
-    f"{_ROOT}/": discover_multicluster_resources,
 }.items():
     router.add_api_route(_path, _endpoint, include_in_schema=False, **operation("viewer"))
 
@@ -150,9 +208,10 @@ for _path in ("/api/v1/namespaces{rest:path}", "/apis/{rest:path}"):
 
 
 async def _list(
-    context: RequestContext, kind: type[Source[Any]], namespace: str | None, options: ListOptions
+    context: RequestContext, api_version: str, kind: type[Source[Any]], namespace: str | None, options: ListOptions
 ) -> Response:
     source = kind(context.core)
+    source.api_version = api_version
     if namespace:
         source.require_namespace(context.user, namespace)
     return await (watch_objects if options.watch else list_objects)(
@@ -160,8 +219,11 @@ async def _list(
     )
 
 
-async def _get(context: RequestContext, kind: type[Source[Any]], address: Address, options: GetOptions) -> Response:
+async def _get(
+    context: RequestContext, api_version: str, kind: type[Source[Any]], address: Address, options: GetOptions
+) -> Response:
     source, (namespace, name) = kind(context.core), address
+    source.api_version = api_version
     if namespace:
         source.require_namespace(context.user, namespace)
     await require_version(context, options.resource_version)
@@ -171,3 +233,14 @@ async def _get(context: RequestContext, kind: type[Source[Any]], address: Addres
     if found is None:
         raise NotFound(f'{source.plural} "{quote(name)[1:-1]}" not found')
     return reply(orjson.dumps(form_for(context, source, options).single(found)))
+
+
+async def _question(context: RequestContext, spec: type[SpecT], fields: protobuf.Fields) -> SpecT:
+    if context.header(b"impersonate-user"):
+        raise Forbidden("the registry does not impersonate; ask with the other caller's own token")
+    body = await read_body(context.request.receive, int(context.header(b"content-length") or 0), MAX_REVIEW_BYTES)
+    is_protobuf = context.header(b"content-type").startswith(protobuf.MEDIA_TYPE)
+    review = protobuf.read_object(body, fields) if is_protobuf else load_json(body)
+    if not isinstance(review, dict):
+        raise Invalid("the body must be an object")
+    return validate(spec, review.get("spec", {}))

@@ -15,6 +15,10 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [get, list, watch, create, patch, delete]
+  # OpenShift asks for this before a slice may hold an address of its own pod or service network.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices/restricted]
+    verbs: [create]
   - apiGroups: [multicluster.x-k8s.io]
     resources: [serviceimports]
     verbs: [get, list, watch, create, patch, delete]
