@@ -10,9 +10,13 @@ from claims_agent.services.conditions import Condition, merge_conditions
 from claims_agent.services.manifests import DesiredImport
 from claims_agent.services.owned import OwnedObjects
 
+_TRIES_FOR_OLD_IP = 3
+_IP_RELEASE_SECONDS = 0.5
+
 
 class ImportReconciler:
     def __init__(self, context: FeatureContext, on_change: Callable[[], object]) -> None:
+        self._stop = context.stop
         self._imports = OwnedObjects(context, kinds.SERVICE_IMPORTS, on_change)
         self._services = OwnedObjects(context, [kinds.SERVICES], on_change)
         self._slices = OwnedObjects(context, [kinds.ENDPOINT_SLICES], on_change)
@@ -67,16 +71,19 @@ class ImportReconciler:
             self._services.put(wanted)
             return
         self._services.prune(key)  # A Service's first family cannot be changed.
-        # If the Service was deleted, try to get its old IP back.
+        # If the Service was deleted, try to get its old IP back. The API server frees an IP only after it has
+        # announced the deletion, so the first try can come too early.
         choices: list[Object] = [
             {"clusterIP": ip} for ip in old_ips[:1] if ("IPv6" if ":" in ip else "IPv4") in families
         ]
-        for choice in (*choices, *({"ipFamilies": [family]} for family in families)):
+        for choice in (*choices * _TRIES_FOR_OLD_IP, *({"ipFamilies": [family]} for family in families)):
             try:
                 self._services.put(wanted | {"spec": wanted["spec"] | choice})
             except KubeError as error:
                 if error.status != 422 or not any(f"spec.{name}" in error.message for name in choice):
                     raise
+                if choice in choices:
+                    self._stop.sleep(_IP_RELEASE_SECONDS)
             else:
                 return
 

@@ -65,7 +65,7 @@ class GuardedRoute(APIRoute):
         self.body_limit: int = declared.get(BODY_LIMIT, MAX_BODY_BYTES)
         super().__init__(path, endpoint, **options)
         # A colon in the last segment names a verb, as in /v1/placements:query.
-        self.is_read = "GET" in (self.methods or ()) or path.endswith((":query", ":simulate", ".execute"))
+        self.is_read = "GET" in (self.methods or ()) or path.endswith((":query", ":simulate", ".execute", "reviews"))
 
     def refuse(self, refusal: Refusal) -> Response:
         """Render an error. Routes of third-party protocols override this with their own format."""

@@ -1,6 +1,5 @@
 """Errors as Kubernetes `Status` objects, the only format whose message kubectl shows."""
 
-from collections.abc import Callable
 from typing import Any
 
 import orjson
@@ -49,10 +48,6 @@ def status_of(refusal: Refusal) -> Object:
 
 class KubernetesRoute(GuardedRoute):
     strict_query = False
-
-    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
-        super().__init__(path, endpoint, **options)
-        self.is_read = True  # A review is a POST, but stores nothing.
 
     def refuse(self, refusal: Refusal) -> Response:
         status = status_of(refusal)
