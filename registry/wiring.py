@@ -20,6 +20,7 @@ from registry.delivery.job_pools.quotas import PoolQuota
 from registry.delivery.job_pools.reconciler import PoolReconciler
 from registry.delivery.placement_guard import PlacementGuard
 from registry.delivery.quotas import WorkQuota
+from registry.delivery.releases import Releases
 from registry.delivery.restores import CORRECTIONS
 from registry.delivery.revisions import SpecRevisions
 from registry.delivery.serializers import WorkSerializer
@@ -74,7 +75,9 @@ class Registry:
     def _build_delivery(self, core: Core) -> None:
         self.work_indexes = WorkIndexes(core)
         revisions = SpecRevisions(core)
-        self.works = Works(core, self.work_indexes, revisions, WorkQuota(core))
+        quota = WorkQuota(core, self.work_indexes)
+        self.works = Works(core, self.work_indexes, revisions, quota)
+        self.releases = Releases(core, self.work_indexes, self.works, quota)
         self.work_serializer = WorkSerializer(core, self.work_indexes, revisions)
         self.work_controller = WorkController(core, self.work_indexes)
         self.unschedulable_controller = UnschedulableController(core, self.work_indexes)

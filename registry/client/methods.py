@@ -120,6 +120,12 @@ class Methods:
     put_work = Method(works.put_work)
     preview_work = Method(works.preview_work)
     delete_work = Method(works.delete_work)
+    promote_work = Method(works.promote_work)
+    pause_work = Method(works.pause_work)
+    resume_work = Method(works.resume_work)
+    rollback_work = Method(works.rollback_work)
+    list_work_revisions = Method(works.list_work_revisions)
+    get_work_revision = Method(works.get_work_revision)
 
     list_job_pools = Method(job_pools.list_job_pools, every_page=True)
     get_job_pool = Method(job_pools.get_job_pool)

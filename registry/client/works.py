@@ -2,6 +2,7 @@
 
 from registry.client.call import Call, Collection, delete, get, path, write
 from registry.schema.base import Page
+from registry.schema.rollouts import Promotion, RollbackRequest, WorkHistory, WorkRevisionWithSpec
 from registry.schema.works import ClusterWorkStatus, Stray, Work, WorkPreview, WorkSpec
 
 _ONE = "/v1/namespaces/{}/works/{}"
@@ -40,3 +41,32 @@ def preview_work(namespace: str, name: str, spec: WorkSpec) -> Call[WorkPreview]
 
 def delete_work(namespace: str, name: str, *, orphan: bool = False, if_match: str | None = None) -> Call[None]:
     return delete(path(_ONE, namespace, name)).where(orphan=orphan).if_match(if_match)
+
+
+def promote_work(namespace: str, name: str, *, generation: int | None = None) -> Call[Work]:
+    """Start the stage that awaits approval. With `generation`, only if that is still the work's."""
+    return write("POST", path(f"{_ONE}:promote", namespace, name), Work, Promotion(generation=generation))
+
+
+def pause_work(namespace: str, name: str) -> Call[Work]:
+    return write("POST", path(f"{_ONE}:pause", namespace, name), Work)
+
+
+def resume_work(namespace: str, name: str) -> Call[Work]:
+    return write("POST", path(f"{_ONE}:resume", namespace, name), Work)
+
+
+def rollback_work(
+    namespace: str, name: str, *, generation: int | None = None, if_match: str | None = None
+) -> Call[Work]:
+    """By default to the last generation that was rolled out in full before the present one."""
+    target = RollbackRequest(generation=generation)
+    return write("POST", path(f"{_ONE}:rollback", namespace, name), Work, target).if_match(if_match)
+
+
+def list_work_revisions(namespace: str, name: str) -> Call[WorkHistory]:
+    return get(path(f"{_ONE}/revisions", namespace, name), WorkHistory)
+
+
+def get_work_revision(namespace: str, name: str, generation: int) -> Call[WorkRevisionWithSpec]:
+    return get(path(f"{_ONE}/revisions/{{}}", namespace, name, str(generation)), WorkRevisionWithSpec)

@@ -111,7 +111,7 @@ class AssignmentFeed:
                 "action": assignment.action,
                 "privileged": assignment.privileged,
                 "issuedAt": assignment.issued_at,
-                "writtenAt": content.written_at if content else assignment.issued_at,
+                "writtenAt": assignment.written_at or (content.written_at if content else assignment.issued_at),
             }
             | ({"keepData": True} if assignment.action == "Remove" and not assignment.final else {})
         )

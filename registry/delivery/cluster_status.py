@@ -26,8 +26,8 @@ def describe(indexes: WorkIndexes, key: str, assignment: AssignmentRecord, user:
     if failure := work.failures.get(cluster.name):
         return "Failed", f"it {FAILURES[failure]}"
     status = indexes.current_status(assignment_key(key, cluster.name), assignment)
-    if status and (status.degraded or not status.applied):
-        return "Failed", f"it {FAILURES['Degraded' if status.applied else 'NotApplied']}"
+    if status and (status.degraded or status.refused):
+        return "Failed", f"it {FAILURES['NotApplied' if status.refused else 'Degraded']}"
     if jobs := skipped_jobs(indexes, key, assignment):
         return "Updated", f"Job {jobs[0].name} finished on another cluster, and is not run again"
     return "Updated", ""

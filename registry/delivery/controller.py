@@ -74,7 +74,7 @@ class WorkController:
             return
         for change in changes:
             if change.kind is PROGRESS:
-                self._on_status(work_of(change.key))
+                self._on_status(work_of(change.key), self._indexes.assignments.get(change.key))
             elif change.kind is ASSIGNMENT:
                 self._on_assignment(work_of(change.key), change.new)
             elif change.kind is REMOVAL or (change.kind is WORK and _edited(change.old) != _edited(change.new)):
@@ -91,10 +91,11 @@ class WorkController:
         if self._running:
             self._enqueue_all()
 
-    def _on_status(self, key: str) -> None:
+    def _on_status(self, key: str, assignment: AssignmentRecord | None = None) -> None:
         """Reconcile only a work that is waiting for status, since a reconcile visits every one of its clusters."""
         work = self._indexes.works.get(key)
-        if work and (_waits_for_clusters(work) or work.deleted_at or work.stable != work.generation):
+        waits = work and (_waits_for_clusters(work) or work.deleted_at or work.stable != work.generation)
+        if work and waits and not (assignment and _only_waits_its_turn(work, assignment)):
             self._queue.add(key, _NOW)
         else:
             self._stale_summaries.add(key)
@@ -221,8 +222,15 @@ def _waits_for_clusters(work: WorkRecord) -> bool:
     return any(hold.reason != "Limit" for hold in work.holds) if work.holds else work.waiting > 0
 
 
-def _edited(work: WorkRecord | None) -> int | None:
-    return work.edited if work else None
+def _only_waits_its_turn(work: WorkRecord, assignment: AssignmentRecord) -> bool:
+    """Then its status changes nothing. An approval may take days, and most of the fleet reports meanwhile."""
+    held_back = assignment.action == "Apply" and assignment.generation != work.generation and not work.rollback
+    return held_back and [hold.reason for hold in work.holds] == ["Turn"]
+
+
+def _edited(work: WorkRecord | None) -> object:
+    """What users change. Their write reconciles the work once, but only the controller can keep its deadlines."""
+    return work and (work.edited, work.paused_by, [stage.approved_by for stage in work.stages])
 
 
 def _relevant_fields(cluster: ClusterRecord | None) -> object:

@@ -1,13 +1,21 @@
 """Says in words which clusters of a work failed, which are held back, and why."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+import orjson
 
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.records import NAMED_CLUSTERS, Failure, HoldReason, WorkRecord
+from registry.delivery.snapshot import Snapshot
+from registry.delivery.stages import stage_of
+from registry.schema.rollouts import ClusterFailure, RollbackStatus, StageStatus
+
+_MAX_NOTE_LENGTH = 500
 
 FAILURES: dict[Failure, str] = {
     "Degraded": "is degraded",
     "NotApplied": "could not apply it",
+    "Unavailable": "stopped being available during its soak",
     "TimedOut": "was not available in time",
     "NotReady": "became NotReady",
     "Unreachable": "became unreachable",
@@ -30,18 +38,29 @@ class Explainer:
 
     def failures(self) -> str:
         failures = self._work.failures
-        named = [f"{name} {FAILURES[failures[name]]}" for name in self._nameable(sorted(failures))]
+        named = [f"{name} {FAILURES[failures[name]]}" for name in self.nameable(sorted(failures))]
         return f"failed: {_listed(named, self._work.failed)}"
 
     def holds(self) -> str:
         work = self._work
-        awaited = ", ".join(self._nameable(work.awaited)) or "its replacements"
+        awaited = ", ".join(self.nameable(work.awaited)) or "its replacements"
         return "; ".join(
-            _HOLDS[hold.reason].format(clusters=_listed(self._nameable(hold.clusters), hold.count), awaited=awaited)
+            _HOLDS[hold.reason].format(clusters=_listed(self.nameable(hold.clusters), hold.count), awaited=awaited)
             for hold in work.holds
         )
 
-    def _nameable(self, names: Sequence[str]) -> list[str]:
+    def stage(self, stage: StageStatus) -> str:
+        if stage.state == "AwaitingApproval":
+            return f"stage {stage.name} awaits approval"
+        if stage.soak_until:
+            return f"stage {stage.name} soaks until {stage.soak_until:%Y-%m-%dT%H:%M:%SZ}"
+        return f"stage {stage.name} is available on {stage.available} of {stage.clusters} clusters"
+
+    def rollback(self, rollback: RollbackStatus) -> str:
+        how = "failed, and was rolled back" if rollback.automatic else "was rolled back"
+        return f"generation {rollback.from_generation} {how} to {rollback.to_generation}"
+
+    def nameable(self, names: Sequence[str]) -> list[str]:
         """The first few that everyone who sees the work may see. Its conditions are the same for all of them."""
         limits = [sets for sets in (self._work.placed_in, self._work.rights.cluster_sets) if sets is not None]
         return [
@@ -49,6 +68,30 @@ class Explainer:
             for name in names[:NAMED_CLUSTERS]
             if all((cluster := self._clusters.get(name)) and cluster.cluster_set in sets for sets in limits)
         ]
+
+
+def failure_notes(snapshot: Snapshot, failures: Mapping[str, Failure]) -> tuple[ClusterFailure, ...]:
+    """The first few failures in their clusters' words. One that has no status any more keeps its earlier note."""
+    if not failures:
+        return ()
+    earlier, rules, notes = {each.cluster: each for each in snapshot.work.failure_notes}, snapshot.content.stages, []
+    for name in Explainer(snapshot.indexes, snapshot.work).nameable(sorted(failures)):
+        status, cluster = snapshot.status(name), snapshot.indexes.clusters.get(name)
+        if name in earlier and not (status and snapshot.live[name].generation == snapshot.work.generation):
+            notes.append(earlier[name])
+            continue
+        said = {each["type"]: each["message"] for each in orjson.loads(status.conditions)} if status else {}
+        order = ("Applied", "Degraded") if failures[name] == "NotApplied" else ("Degraded", "Available", "Applied")
+        words = next(filter(None, map(said.get, order)), "")[:_MAX_NOTE_LENGTH]
+        notes.append(
+            ClusterFailure(
+                cluster=name,
+                stage=rules[stage_of(rules, cluster)].name if rules and cluster else None,
+                reason=failures[name],
+                message=f"{name} {FAILURES[failures[name]]}" + (f": {words}" if words else ""),
+            )
+        )
+    return tuple(notes)
 
 
 def _listed(named: list[str], count: int) -> str:

@@ -50,7 +50,7 @@ class WorkIndexes:
         self.stray_holders = self.holdings.group_by(lambda each: [*each.strays, *[UNLISTED] * each.unlisted])
         self._restores = fleet.table(RESTORE)
         self.works_by_placement = self.works.group_by(lambda work: [] if work.deleted_at else [work.placement_key])
-        self._core = core
+        self.sealer = core.sealer
         self._facts: dict[str, SpecFacts] = {}
         self._unreachable: set[str] = set()
         self._by_cluster: dict[str, SortedDict[int, str]] = {}
@@ -96,16 +96,22 @@ class WorkIndexes:
         key = content_key(work, generation)
         if key not in self._facts:
             content = self.contents[key]
-            self._facts[key] = read_facts(self._core.sealer, work, content.sealed, privileged=content.privileged)
+            self._facts[key] = read_facts(self.sealer, work, content.sealed, privileged=content.privileged)
         return self._facts[key]
 
     def unused_contents(self, work: str) -> list[str]:
-        """The keys of spec generations that are not the latest, not the stable one, and not assigned to any cluster."""
-        record, status_counts = self.works.get(work), self.status_counts(work)
-        needed = {generation for name, generation in status_counts if name in ("updated", "withheld")}
-        needed |= {record.generation, record.stable} if record else set()
-        keys = {content_key(work, generation) for generation in needed if generation}
+        """The keys of the spec generations that are neither in use nor in the work's history."""
+        record = self.works.get(work)
+        kept = self.generations_in_use(work) | {each.generation for each in (record.history if record else ())}
+        keys = {content_key(work, generation) for generation in kept}
         return [key for key, _ in self.contents.scan(prefix=f"{work}/") if key not in keys]
+
+    def generations_in_use(self, work: str) -> set[int]:
+        """The latest, those that clusters have, and those that a new cluster could be given."""
+        used = {generation for name, generation in self.status_counts(work) if name in ("updated", "withheld")}
+        if record := self.works.get(work):
+            used |= {record.generation, record.stable, *(stage.generation for stage in record.stages)}
+        return set(filter(None, used))
 
     def _on_content(self, key: str, old: ContentRecord | None, new: ContentRecord | None) -> None:
         self._facts.pop(key, None)
@@ -178,4 +184,4 @@ def _contribution(
         yield ("available_when_heard" if stale else "available", generation), progress.available
         yield ("available", None), progress.available and not stale
         yield ("degraded", generation), progress.degraded
-        yield ("refused", generation), not progress.applied
+        yield ("refused", generation), progress.refused

@@ -11,6 +11,7 @@ from functools import cached_property
 
 from registry.delivery import rollout
 from registry.delivery.cluster_values import values_for
+from registry.delivery.explanations import failure_notes
 from registry.delivery.finished_jobs import finished_on
 from registry.delivery.handover import Handover, has_taken_over
 from registry.delivery.records import NAMED_CLUSTERS, AssignmentRecord, Hold, HoldReason, WorkRecord, content_key
@@ -79,7 +80,7 @@ class Planner:
         wanted = generation, replicas, overrides, values
         if live and (live.generation, live.replicas, live.overrides, live.values) == wanted:
             return
-        if generation == work.generation != work.stable and work.rollout.max_clusters:
+        if generation == work.generation and self._step.gated:
             self._step.ended = False
         if not self._fits_transaction():
             self._backlog[name] = replicas
@@ -95,7 +96,17 @@ class Planner:
                 issued_at=present.next_issue(snapshot.now) if present else snapshot.now,
                 taking_over_since=self._taking_over_since(name, replicas),
                 skipped_jobs=live.skipped_jobs if live else self._finished_jobs,
+                written_at=self._written_at(live, generation) if live else None,
             )
+
+    def _written_at(self, live: AssignmentRecord, generation: int) -> float | None:
+        """A cluster that never had the spec that was rolled back must not run its Jobs and hooks again."""
+        snapshot = self._snapshot
+        if generation == live.generation:
+            return live.written_at
+        if generation == snapshot.work.generation and snapshot.is_restored(live.generation):
+            return live.written_at or snapshot.indexes.contents[content_key(snapshot.key, live.generation)].written_at
+        return None
 
     def _taking_over_since(self, name: str, replicas: int | None) -> float | None:
         snapshot, live = self._snapshot, self._snapshot.live.get(name)
@@ -128,8 +139,12 @@ class Planner:
             handover = None
         counted = [replicas for replicas in snapshot.shares.values() if replicas is not None]
         has_cluster = any(each.action == "Apply" for each in (snapshot.present | self._assignments).values())
+        step, ended = self._step, self._step.ended and bool(snapshot.shares)
         return work.replace(
-            stable=work.generation if self._step.ended and snapshot.shares else work.stable,
+            stable=work.generation if ended else work.stable,
+            complete=work.complete or (ended and step.gated),
+            stage=step.stage,
+            stages=tuple(each.replace(generation=work.generation) for each in step.stages) if ended else step.stages,
             placed_at=placement.revision if placement else None,
             placed_in=placement.cluster_sets if placement else work.placed_in,
             wanted_clusters=len(snapshot.shares),
@@ -138,8 +153,9 @@ class Planner:
             holds=tuple(
                 Hold(reason=reason, count=len(names), clusters=_first(names)) for reason, names in held.items()
             ),
-            failed=len(self._step.failures),
-            failures=self._step.failures,
+            failed=len(step.failures),
+            failures=step.failures,
+            failure_notes=failure_notes(snapshot, step.failures),
             handover_since=handover.since if handover else None,
             unordered_since=handover.unassigned_since if handover else None,
             awaited=_first(handover.awaited or handover.starting) if handover and "Replacement" in held else (),

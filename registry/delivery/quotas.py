@@ -1,7 +1,7 @@
 """Limits on the works of one namespace, since every registry process holds them all in memory.
 
 A deleted one counts until its clusters confirm the removal. Otherwise creating and deleting in a loop would pile up
-pending removals without limit.
+pending removals without limit. Earlier specs count too, but they give way: the oldest are dropped when room is needed.
 """
 
 from collections import Counter
@@ -9,10 +9,15 @@ from collections.abc import Callable
 from typing import Any
 
 from registry.core import Core
-from registry.delivery.records import ASSIGNMENT, CONTENT, WORK, ContentRecord, work_of
+from registry.delivery.indexes import WorkIndexes
+from registry.delivery.records import ASSIGNMENT, CONTENT, WORK, ContentRecord, content_key, work_of
+from registry.fleet.transaction import Transaction
 from registry.schema.errors import Conflict
 from registry.schema.limits import MIB
 from registry.schema.works import MAX_BYTES_PER_NAMESPACE, MAX_WORKS_PER_NAMESPACE
+
+_DROPPED_AHEAD = 200
+"""The most earlier specs that are dropped beyond need, so that a full namespace is not searched at every write."""
 
 
 class ObjectCounter:
@@ -43,7 +48,8 @@ class ObjectCounter:
 
 
 class WorkQuota:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, indexes: WorkIndexes) -> None:
+        self._indexes = indexes
         self._works = ObjectCounter()
         self._bytes: Counter[str] = Counter()
         table = core.fleet.table
@@ -51,21 +57,45 @@ class WorkQuota:
         table(ASSIGNMENT).index(self._works.index(lambda key, _: work_of(key)))
         table(CONTENT).index(self._count_bytes)
 
-    def admit(self, key: str, size: int, replaced: int) -> None:
-        """Raise `Conflict` if over quota. `size` is the new spec's in bytes, and `replaced` the previous one's."""
+    def admit(self, tx: Transaction, key: str, size: int, replaced: int, keep: int | None = None) -> None:
+        """Raise `Conflict` if over quota. `size` is the new spec's in bytes, and `replaced` the previous one's.
+
+        The work's generation `keep` is not dropped to make room.
+        """
         namespace = _namespace_of(key)
         works = self._works.of(namespace)
         if key not in works and len(works) >= MAX_WORKS_PER_NAMESPACE:
             raise Conflict(quota_message(namespace, f"{MAX_WORKS_PER_NAMESPACE} works"), code="TooManyWorks")
+        freed = self._drop_history(tx, namespace, size, content_key(key, keep or 0))
         # Old generations count until a rollout ends, so a spec that does not grow gets twice the limit.
         # One that at least halves is always admitted, since that cannot be repeated for ever.
         limit = MAX_BYTES_PER_NAMESPACE * (1 if size > replaced else 2)
-        if 2 * size > replaced and self._bytes[namespace] + size - replaced > limit:
+        if 2 * size > replaced and self._bytes[namespace] - freed + size - replaced > limit:
             raise Conflict(
                 f"the works of namespace {namespace} would take over {MAX_BYTES_PER_NAMESPACE // MIB} MiB, "
                 "which is the limit; delete some, or use another namespace",
                 code="TooManyWorks",
             )
+
+    def _drop_history(self, tx: Transaction, namespace: str, size: int, keep: str) -> int:
+        """Returns the bytes freed. The specs that a rollback would go to by default are the last to be dropped."""
+        needed = self._bytes[namespace] + size - MAX_BYTES_PER_NAMESPACE
+        if needed <= 0:
+            return 0
+        indexes, spare = self._indexes, []
+        for key, work in indexes.works.scan(prefix=f"{namespace}/"):
+            in_use = indexes.generations_in_use(key)
+            good = next((each for each in work.history if each.outcome == "Complete"), None)
+            spare += [(each is good, each.generation, key) for each in work.history if each.generation not in in_use]
+        freed, ahead, plenty = 0, 0, needed + MAX_BYTES_PER_NAMESPACE // 64
+        for is_good, generation, key in sorted(spare):
+            if freed >= needed and (is_good or ahead >= _DROPPED_AHEAD or freed >= plenty):
+                break
+            if (stored := content_key(key, generation)) != keep and (content := indexes.contents.get(stored)):
+                ahead += freed >= needed
+                freed += content.size
+                tx.delete(CONTENT, stored)
+        return freed
 
     def _count_bytes(self, key: str, old: ContentRecord | None, new: ContentRecord | None) -> None:
         namespace = _namespace_of(key)

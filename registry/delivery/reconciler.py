@@ -4,7 +4,8 @@ Each reconcile takes these steps in order:
 
 1. Drop the assignments of clusters that are no longer members.
 2. If the work was deleted, turn its assignments into removals. Its record goes once they are confirmed.
-3. Otherwise write the assignments that `planner.py` plans.
+3. Otherwise write the assignments that `planner.py` plans. If the rollout has failed and is to be rolled back,
+   start that generation, and begin again.
 4. Refresh the work's status, and delete the spec generations that nothing uses any more.
 
 Steps 1 to 3 each write a bounded number of records, and requeue the work at once if more is left. Staged writes are
@@ -19,6 +20,7 @@ from typing import NamedTuple
 from registry.delivery import deletion
 from registry.delivery.dependents import RECHECK_SECONDS
 from registry.delivery.finished_jobs import finished_on
+from registry.delivery.history import roll_back_if_failed
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.planner import ASSIGNMENTS_PER_TRANSACTION, Planner
 from registry.delivery.records import (
@@ -63,7 +65,8 @@ def reconcile(tx: Transaction, indexes: WorkIndexes, key: str) -> Requeue:
                 tx.put(ASSIGNMENT, assignment_key(key, cluster), assignment)
             tx.apply_staged()
             work, requeue_at, backlog = plan.work, plan.requeue_at, plan.backlog
-        tx.put(WORK, key, summarized(indexes, work, tx.now))
+        if roll_back_if_failed(tx, indexes, tx.put(WORK, key, summarized(indexes, work, tx.now))):
+            return reconcile(tx, indexes, key)
     tx.apply_staged()
     if indexes.status_counts(key)["withheld", None]:
         requeue_at = min(requeue_at, tx.now + RECHECK_SECONDS if dependents else tx.now)

@@ -1,6 +1,6 @@
 """How works are stored. Kind and field names are part of the stored format, and cannot change without a migration.
 
-A work's manifests are in one encrypted `ContentRecord` for each generation still in use. Each of its clusters has only
+A work's manifests are in one encrypted `ContentRecord` for each generation that it keeps. Each of its clusters has only
 two small records: an `AssignmentRecord` (desired state, written by the registry) and a `ProgressRecord` (status,
 reported by that cluster).
 """
@@ -9,6 +9,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Annotated, Literal
 
+import orjson
 from pydantic import AfterValidator, Field
 from pydantic.dataclasses import dataclass
 
@@ -19,13 +20,14 @@ from registry.identity.callers import User
 from registry.scheduling.records import placement_key
 from registry.schema.base import Model
 from registry.schema.clusters import Condition
+from registry.schema.rollouts import ClusterFailure, RollbackStatus, RolloutOutcome, StageStatus
 from registry.schema.work_protocol import Action
 from registry.schema.works import KeptObject, RolloutLimits, WorkSummary
 
 NAMED_CLUSTERS = 5
 """How many clusters a condition's message names. It counts the rest."""
 
-Failure = Literal["Degraded", "NotApplied", "TimedOut", "NotReady", "Unreachable"]
+Failure = Literal["Degraded", "NotApplied", "Unavailable", "TimedOut", "NotReady", "Unreachable"]
 HoldReason = Literal["Turn", "Namesake", "Replacement", "LastCopy", "Dependents", "RemovalTurn", "Limit"]
 
 Values = tuple[str | None, ...] | None
@@ -75,6 +77,19 @@ class Hold(Model):
     """The first few."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True, config=_CAMEL_CASE)
+class PastGeneration:
+    """An entry of a work's history. It outlasts its `ContentRecord` if the quota needs the room."""
+
+    generation: int
+    author: str
+    written_at: float
+    outcome: RolloutOutcome
+    complete: bool
+    """Whether it was rolled out in full, whatever became of it afterwards."""
+    restores: int | None = None
+
+
 class WorkRecord(Record):
     namespace: str
     name: str
@@ -94,6 +109,17 @@ class WorkRecord(Record):
 
     stable: int | None = None
     """The last generation whose rollout ended. A new cluster gets it while it waits for a rollout slot."""
+    complete: bool = False
+    """Whether the present generation has been rolled out in full. A rollout with no limits ends before that."""
+    stages: tuple[StageStatus, ...] = ()
+    """One for each `StageRule` of the present generation, with its approval and its soak."""
+    stage: int = 0
+    """The index of the one that the rollout has reached."""
+    paused_by: str | None = None
+    rollback: RollbackStatus | None = None
+    """Set if the present generation is a rollback."""
+    history: tuple[PastGeneration, ...] = ()
+    """The earlier generations, newest first."""
     placed_at: int | None = None
     """The revision of the placement that its assignments follow."""
     placed_in: ClusterSets = None
@@ -115,6 +141,8 @@ class WorkRecord(Record):
     """How many clusters failed or timed out in the rollout."""
     failures: dict[str, Failure] = Field(default_factory=dict)
     """The same by name, also those that no longer have the work."""
+    failure_notes: tuple[ClusterFailure, ...] = ()
+    """The first few, with what their clusters said, since a rollback replaces that status."""
     finished_jobs: tuple[str, ...] = ()
     """The digests of the Jobs that had finished when it lost its clusters, for those that replace them."""
     summary: WorkSummary = WorkSummary()
@@ -138,6 +166,22 @@ class WorkRecord(Record):
         """Whether it lacks clusters because its namespace has too many assignments."""
         return any(hold.reason == "Limit" for hold in self.holds)
 
+    @property
+    def present_stage(self) -> StageStatus | None:
+        """None without stages, and once the rollout has ended."""
+        return self.stages[self.stage] if self.stages and self.stable != self.generation else None
+
+    @property
+    def is_halted(self) -> bool:
+        return self.failed > self.rollout.max_failures or any(stage.state == "Failed" for stage in self.stages)
+
+    @property
+    def outcome(self) -> RolloutOutcome:
+        """Of the present generation."""
+        if self.complete:
+            return "Complete"
+        return "Failed" if self.is_halted or self.summary.degraded > self.rollout.max_failures else "RollingOut"
+
     def visible_to(self, user: User) -> bool:
         return user.sees_namespace(self.namespace) and (
             can_access_sets(user, self.rights.cluster_sets) or can_access_sets(user, self.placed_in)
@@ -153,6 +197,16 @@ class Scope(Model):
     """Those that the override reads."""
 
 
+class StageRule(Model):
+    """A stage of a spec, stored unencrypted so that planning never has to decrypt one."""
+
+    name: str
+    selector: str = ""
+    max_clusters: int | None = None
+    soak_seconds: int = 0
+    approval: bool = False
+
+
 class ContentRecord(Record):
     """One immutable generation of a work's spec."""
 
@@ -166,6 +220,14 @@ class ContentRecord(Record):
     substitute: bool = False
     variables: tuple[str, ...] = ()
     """Those that the manifests read."""
+    stages: tuple[StageRule, ...] = ()
+    rolls_back: bool = False
+    """Whether `rollout.onFailure` is `Rollback`."""
+    author: str = ""
+    restores: int | None = None
+    """For a rollback, the generation whose spec it brings back."""
+    origin: int | None = None
+    """For a rollback, the generation that this spec was put as. It differs if `restores` was a rollback too."""
 
 
 class RemovalRecord(Record):
@@ -196,6 +258,8 @@ class AssignmentRecord(CompactRecord):
     """A removal that is not sent yet, because other works on the cluster need this one for their own."""
     skipped_jobs: tuple[str, ...] = ()
     """The digests of the Jobs that finished on a cluster that this one took over from."""
+    written_at: float | None = None
+    """Set if a rollback found its spec here already. The agent is told this time, so that it sees no new spec."""
 
     @property
     def needs_content(self) -> bool:
@@ -233,6 +297,11 @@ class ProgressRecord(CompactRecord):
     """When that count last rose."""
     finished_jobs: tuple[str, ...] = ()
     """The digests of the Jobs that have finished on the cluster."""
+
+    @property
+    def refused(self) -> bool:
+        """Whether applying has failed. While a hook runs, `Applied` is Unknown, which is no failure."""
+        return not self.applied and orjson.loads(self.conditions)[0]["status"] == "False"
 
     @property
     def has_served(self) -> bool:

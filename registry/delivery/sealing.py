@@ -26,6 +26,10 @@ def unseal_text(sealer: Sealer, text: str, context: str) -> bytes:
     return zlib.decompress(sealer.unseal(base64.b64decode(text), context))
 
 
+def spec_digest(sealer: Sealer, spec: object) -> str:
+    return sealer.digest("work", orjson.dumps(spec, option=orjson.OPT_SORT_KEYS).decode())
+
+
 def seal_template(sealer: Sealer, uid: str, template: Manifest) -> str:
     return seal_text(sealer, orjson.dumps(template), template_context(uid))
 

@@ -1,5 +1,6 @@
 """Serializes works for the API. Cluster status is stored as JSON already, and is spliced in without being parsed."""
 
+import math
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import islice
@@ -10,8 +11,9 @@ from pydantic import TypeAdapter
 from registry.core import Core
 from registry.delivery.cluster_status import describe
 from registry.delivery.indexes import WorkIndexes
-from registry.delivery.records import AssignmentRecord, WorkRecord, assignment_key, content_key
+from registry.delivery.records import AssignmentRecord, PastGeneration, WorkRecord, assignment_key, content_key
 from registry.delivery.revisions import SpecRevisions
+from registry.delivery.stages import stage_of
 from registry.delivery.strays import clusters_with_copies
 from registry.delivery.summary import summarized, to_conditions
 from registry.fleet.records import ClusterRecord
@@ -19,6 +21,7 @@ from registry.identity.callers import User
 from registry.schema.base import timestamp
 from registry.schema.clusters import Condition
 from registry.schema.pages import within_page
+from registry.schema.rollouts import LAST_STAGE, RolloutStatus, StageStatus, WorkRevision
 from registry.schema.work_protocol import Finding
 from registry.schema.works import MAX_KEPT_CLUSTERS, KeptObjects
 
@@ -33,12 +36,26 @@ class WorkSerializer:
 
     def for_user(self, work: WorkRecord, user: User, *, with_clusters: bool = True) -> bytes:
         """A current work. Secrets are redacted unless the user has the permissions to change it."""
-        content = self._indexes.contents[content_key(work.key, work.generation)]
-        spec = (self._revisions.spec if work.rights.held_by(user) else self._revisions.redacted_spec)(work.key, content)
+        spec, now = self._spec(work, work.generation, user), self._clock.now()
         clusters, continue_ = within_page(self.clusters(work, user)) if with_clusters else ([], None)
         kept = list(islice(self._kept(work, user), MAX_KEPT_CLUSTERS)) if with_clusters else []
         strays = list(islice(clusters_with_copies(self._indexes, work, user), MAX_KEPT_CLUSTERS))
-        return _encode(summarized(self._indexes, work, self._clock.now()), spec, clusters, continue_, kept, strays)
+        return _encode(summarized(self._indexes, work, now), spec, clusters, continue_, kept, strays, now)
+
+    def revision(self, work: WorkRecord, past: PastGeneration) -> WorkRevision:
+        return WorkRevision(
+            generation=past.generation,
+            author=past.author,
+            time=timestamp(past.written_at),
+            outcome=past.outcome,
+            rolled_out=past.complete,
+            restores=past.restores,
+            has_spec=content_key(work.key, past.generation) in self._indexes.contents,
+        )
+
+    def revision_with_spec(self, work: WorkRecord, past: PastGeneration, user: User) -> bytes:
+        spec = orjson.Fragment(self._spec(work, past.generation, user))
+        return orjson.dumps(self.revision(work, past).model_dump(mode="json") | {"spec": spec})
 
     def for_watchers(self, work: WorkRecord) -> bytes:
         """Any version of a work, redacted. If its spec is no longer stored, it shows no manifests."""
@@ -49,14 +66,20 @@ class WorkSerializer:
 
     def clusters(self, work: WorkRecord, user: User, after: str | None = None) -> Iterator[tuple[str, bytes]]:
         start = assignment_key(work.key, after) if after else None
+        rules = self._indexes.contents[content_key(work.key, work.generation)].stages
         for _, assignment in self._indexes.assignments.scan(prefix=f"{work.key}/", after=start):
             cluster = self._indexes.clusters.get(assignment.cluster)
             if cluster and user.sees_set(cluster.cluster_set):
-                yield cluster.name, self._encode_cluster(work.key, cluster, assignment, user)
+                stage = rules[stage_of(rules, cluster)].name if rules else None
+                yield cluster.name, self._encode_cluster(work.key, cluster, assignment, stage, user)
 
     def cluster_note(self, work: str, assignment: AssignmentRecord, user: User) -> str:
         """What the work is waiting for on the assignment's cluster."""
         return describe(self._indexes, work, assignment, user)[1]
+
+    def _spec(self, work: WorkRecord, generation: int, user: User) -> bytes:
+        content = self._indexes.contents[content_key(work.key, generation)]
+        return (self._revisions.spec if work.rights.held_by(user) else self._revisions.redacted_spec)(work.key, content)
 
     def _kept(self, work: WorkRecord, user: User) -> Iterator[KeptObjects]:
         for _, kept in self._indexes.kept.scan(prefix=f"{work.key}/"):
@@ -64,7 +87,9 @@ class WorkSerializer:
             if cluster and cluster.id == kept.cluster_id and user.sees_set(cluster.cluster_set):
                 yield KeptObjects(cluster=kept.cluster, since=kept.since, objects=list(kept.objects))
 
-    def _encode_cluster(self, work: str, cluster: ClusterRecord, assignment: AssignmentRecord, user: User) -> bytes:
+    def _encode_cluster(
+        self, work: str, cluster: ClusterRecord, assignment: AssignmentRecord, stage: str | None, user: User
+    ) -> bytes:
         key = assignment_key(work, cluster.name)
         progress, status = self._indexes.progress.get(key), self._indexes.current_status(key, assignment)
         if status:
@@ -87,6 +112,7 @@ class WorkSerializer:
                 "removing": assignment.action != "Apply",
                 "state": state,
                 "message": message,
+                "stage": stage,
                 "staleSince": stale_since,
                 "conditions": orjson.Fragment(conditions),
                 "manifestConditions": orjson.Fragment(status.manifest_conditions) if status else [],
@@ -106,6 +132,23 @@ def _with_availability_unknown(reported: bytes, since: datetime) -> bytes:
     return CONDITIONS.dump_json(conditions)
 
 
+def _rollout(work: WorkRecord, now: float | None) -> RolloutStatus:
+    def with_time_left(stage: StageStatus) -> StageStatus:
+        if now is None or stage.soak_until is None:
+            return stage
+        left = math.floor(stage.soak_until.timestamp() - now)
+        return stage.replace(soak_seconds_left=min(max(left, 0), stage.soak_seconds))
+
+    return RolloutStatus(
+        outcome=work.outcome,
+        paused_by=work.paused_by,
+        stage=work.present_stage.name if work.present_stage else None,
+        stages=[with_time_left(stage) for stage in work.stages if stage.clusters or stage.name != LAST_STAGE],
+        failures=list(work.failure_notes),
+        rollback=work.rollback,
+    )
+
+
 def _encode(
     work: WorkRecord,
     spec: bytes,
@@ -113,10 +156,12 @@ def _encode(
     continue_: str | None,
     kept: Sequence[KeptObjects] = (),
     strays: Sequence[str] = (),
+    now: float | None = None,
 ) -> bytes:
     status = {
         "conditions": orjson.Fragment(CONDITIONS.dump_json(list(work.conditions))),
         "summary": orjson.Fragment(work.summary.encode()),
+        "rollout": orjson.Fragment(_rollout(work, now).encode()),
         "clusters": [orjson.Fragment(cluster) for cluster in clusters],
         "kept": [orjson.Fragment(each.encode()) for each in kept],
         "strayClusters": strays,

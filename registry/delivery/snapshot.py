@@ -3,7 +3,7 @@
 import math
 
 from registry.delivery.indexes import WorkIndexes
-from registry.delivery.records import ProgressRecord, WorkRecord, assignment_key
+from registry.delivery.records import ProgressRecord, WorkRecord, assignment_key, content_key
 from registry.delivery.shares import Shares, amount, desired_shares, wanted_among
 from registry.schema.clusters import Health
 
@@ -14,6 +14,7 @@ class Snapshot:
         self.indexes = indexes
         self.work = work
         self.key = work.key
+        self.content = indexes.contents[content_key(self.key, work.generation)]
         self.now = now
         self.placement = indexes.placements.get(work.placement_key)
         if only is None:
@@ -45,3 +46,9 @@ class Snapshot:
 
     def has_served(self, name: str) -> bool:
         return self.indexes.has_served(assignment_key(self.key, name))
+
+    def is_restored(self, generation: int) -> bool:
+        """Whether the present generation is a rollback to the spec that this one has."""
+        if self.content.origin is None:
+            return False
+        return self.content.origin == (self.indexes.contents[content_key(self.key, generation)].origin or generation)

@@ -55,7 +55,14 @@ def summarized(indexes: WorkIndexes, work: WorkRecord, now: float) -> WorkRecord
         findings["Placed"] = problem
         if not summary.clusters:
             findings |= {"Applied": problem, "Available": problem}
-    return work.replace(summary=summary, conditions=tuple(to_conditions(findings, work.conditions, now)))
+    conditions = tuple(to_conditions(findings, work.conditions, now))
+    return work.replace(summary=summary, conditions=conditions, complete=work.complete or _is_complete(work, summary))
+
+
+def _is_complete(work: WorkRecord, summary: WorkSummary) -> bool:
+    """For a rollout with no limits, by the measure that ends one with limits."""
+    excused = summary.stale + min(summary.degraded, work.rollout.max_failures)
+    return work.stable == work.generation and summary.available >= max(summary.clusters - excused, 1)
 
 
 def _wanted_replicas(indexes: WorkIndexes, work: WorkRecord, counts: StatusCounts) -> int:
@@ -104,18 +111,25 @@ def _findings(explain: Explainer, work: WorkRecord, summary: WorkSummary, counts
 
 
 def _progressing(explain: Explainer, work: WorkRecord, summary: WorkSummary, finished: bool) -> Finding:
-    if work.failed > work.rollout.max_failures:
+    if work.is_halted:
         updated = f"{summary.available} of {summary.clusters} updated and available"
         return no("RolloutHalted", "; ".join(filter(None, (explain.failures(), updated, explain.holds(), _WAY_OUT))))
     if work.is_limited:
         return no("TooManyAssignments", explain.holds())
+    rolling, stage = work.stable != work.generation and not work.deleted_at, work.present_stage
+    rollback = explain.rollback(work.rollback) if work.rollback else ""
+    story = "; ".join(filter(None, (rollback, stage and explain.stage(stage), explain.holds())))
+    if rolling and work.paused_by:
+        return no("Paused", "; ".join(filter(None, (f"paused by {work.paused_by}", story))))
+    if stage and stage.state in ("AwaitingApproval", "Soaking"):
+        return yes(stage.state, story)
+    if rolling and (summary.held_back or (stage and summary.clusters and not finished)):
+        return yes("RollingBack" if work.rollback else "RollingOut", story)
     if work.waiting:
-        return yes(
-            "RollingOut" if work.stable != work.generation and summary.held_back else "HandingOver", explain.holds()
-        )
+        return yes("HandingOver", explain.holds())
     if summary.removing or work.deleted_at:
         return yes("Removing", f"{summary.removing} of the clusters have yet to remove it")
-    return no("Complete") if finished else yes("Applying")
+    return no("Complete", rollback) if finished else yes("Applying", rollback)
 
 
 def _placement_problem(indexes: WorkIndexes, work: WorkRecord) -> Finding | None:

@@ -1,18 +1,17 @@
 """What users do with works: put, get, delete and preview. A write runs its first reconcile in the same transaction."""
 
 import asyncio
-import math
 from dataclasses import dataclass
 
 import orjson
 
 from registry.core import Core
 from registry.delivery.authorization import Permissions
+from registry.delivery.history import start_generation
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.quotas import WorkQuota
 from registry.delivery.reconciler import reconcile
 from registry.delivery.records import (
-    CONTENT,
     REMOVAL,
     WORK,
     ContentRecord,
@@ -26,6 +25,8 @@ from registry.delivery.redaction import refuse_redacted
 from registry.delivery.rendering import Source
 from registry.delivery.renderings import Renderings
 from registry.delivery.revisions import SpecRevisions, scopes_of
+from registry.delivery.sealing import spec_digest
+from registry.delivery.stages import stage_rules
 from registry.delivery.strays import remove_strays
 from registry.delivery.summary import summarized
 from registry.fleet.dry_run import DryRun
@@ -36,8 +37,6 @@ from registry.scheduling.records import placement_key
 from registry.schema.base import quote, timestamp
 from registry.schema.errors import Conflict, Forbidden, NotFound
 from registry.schema.works import WorkPreview, WorkSpec
-
-_KEPT_ACROSS_GENERATIONS = ("stable", "placed_in", "handover_since", "unordered_since", "finished_jobs", "conditions")
 
 
 @dataclass(frozen=True)
@@ -85,39 +84,37 @@ class Works:
             check_if_match(if_match, stored.edited if stored else None)
             if old and (old.digest, old.rights) == (prepared.digest, permissions):
                 return
-            last = self._indexes.contents[content_key(key, old.generation)] if old else None
             replaced = self._indexes.contents[content_key(key, stored.generation)].size if stored else 0
-            self._quota.admit(key, prepared.size, replaced)
+            self._quota.admit(tx, key, prepared.size, replaced)
             if not old:
                 self._check_assignments(namespace, spec.placement, permissions)
             if stored and not old:
                 tx.delete(WORK, key)  # Watchers see one work end and another begin.
-            generation = tx.revision + 1
             work = WorkRecord(
                 namespace=namespace,
                 name=name,
                 placement=spec.placement,
-                rollout=spec.rollout,
+                rollout=spec.rollout.limits,
                 rights=permissions,
                 created_at=old.created_at if old else timestamp(tx.now),
-                generation=generation,
+                generation=tx.revision + 1,
                 digest=prepared.digest,
             )
-            if old:
-                work = work.replace(**{field: getattr(old, field) for field in _KEPT_ACROSS_GENERATIONS})
-            tx.put(WORK, key, summarized(self._indexes, work, tx.now))
-            tx.audit(user.actor, "put", f"{len(spec.manifests)} manifests for placement {spec.placement}")
             content = ContentRecord(
                 sealed=prepared.sealed,
                 size=prepared.size,
                 privileged=permissions.privileged,
-                written_at=_writing_time(last, tx.now),
+                written_at=tx.now,
                 manifests=len(spec.manifests),
                 scopes=prepared.scopes,
                 substitute=spec.substitute,
                 variables=prepared.variables,
+                stages=stage_rules(spec),
+                rolls_back=spec.rollout.on_failure == "Rollback",
+                author=user.actor,
             )
-            tx.put(CONTENT, content_key(key, generation), content)
+            detail = f"{len(spec.manifests)} manifests for placement {spec.placement}"
+            start_generation(tx, self._indexes, old, work, content, detail)
             reconcile(tx, self._indexes, key)
 
         await (dry_run or self._core.fleet).write(decide)
@@ -198,8 +195,8 @@ class Works:
             needs_admin = True
             Source(namespace, name, spec, privileged=True).check()
         sealed = self._revisions.seal(work_key(namespace, name), document)
-        canonical = orjson.dumps(orjson.loads(document), option=orjson.OPT_SORT_KEYS).decode()
-        digest, variables = self._core.sealer.digest("work", canonical), Source(namespace, name, spec, True).variables
+        digest = spec_digest(self._core.sealer, orjson.loads(document))
+        variables = Source(namespace, name, spec, True).variables
         return _PreparedSpec(sealed, len(document), digest, needs_admin, scopes_of(spec), variables)
 
 
@@ -211,10 +208,8 @@ def _marked_deleted(work: WorkRecord, tx: Transaction) -> WorkRecord:
         "holds": (),
         "failed": 0,
         "failures": {},
+        "failure_notes": (),
+        "stages": (),
+        "history": (),
     }
     return work.replace(deleted_at=timestamp(tx.now), deleted=tx.revision + 1, **nothing_wanted)
-
-
-def _writing_time(last: ContentRecord | None, now: float) -> float:
-    """Later than the previous spec's, whatever the clock says: agents prune nothing for a spec that looks older."""
-    return max(now, math.nextafter(last.written_at, math.inf)) if last else now

@@ -9,6 +9,7 @@ from registry.schema.base import Count, Flag, Input, Model, PositiveCount, is_no
 from registry.schema.clusters import Condition
 from registry.schema.limits import MIB
 from registry.schema.names import DnsLabel
+from registry.schema.rollouts import RolloutStatus
 from registry.schema.selectors import LabelSelector
 from registry.schema.work_feedback import MAX_FEEDBACK_RULES, FeedbackRule, FeedbackValue, ReadyWhen
 from registry.schema.work_manifests import Manifest, check_manifest
@@ -156,6 +157,10 @@ class Rollout(RolloutLimits):
             raise ValueError(f"two stages are named {repeated}")
         return self
 
+    @property
+    def limits(self) -> RolloutLimits:
+        return RolloutLimits(**self.model_dump(include=set(RolloutLimits.model_fields), exclude_unset=True))
+
 
 class WorkSpec(Input):
     placement: DnsLabel
@@ -223,6 +228,8 @@ class ClusterWorkStatus(Model):
     """Updated (it was given the latest spec), HeldBack, Failed, Leaving (it waits to be removed) or Removing."""
     message: str = ""
     """Why it is in that state."""
+    stage: str | None = None
+    """The stage that its labels put it in, if the work has stages."""
     stale_since: datetime | None = None
     """Set while the cluster is unreachable: when it was last heard. The rest of this status is no newer."""
     conditions: list[Condition]
@@ -252,6 +259,7 @@ class WorkStatus(Model):
     conditions: list[Condition]
     """Applied, Available, Degraded, Progressing and Placed, for the fleet."""
     summary: WorkSummary
+    rollout: RolloutStatus = RolloutStatus()
     clusters: list[ClusterWorkStatus] = Field(default_factory=list)
     """Empty in watch events, and where `clusters=false` was asked for."""
     clusters_continue: str | None = Field(default=None, exclude_if=is_none)

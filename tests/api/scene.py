@@ -31,6 +31,7 @@ _NAMES = [
     (r".*/(clusters|clusterprofiles)/\{name\}", "geneva-1"),
     (r"GET (/v1/clustersets|/api/v1/namespaces)/\{name\}", "default"),
     (r".*/placementdecisions/", "web-0"),
+    (r".*/works/\{name\}(:promote|:rollback|/revisions)", "staged"),
     (r".*", "web"),
 ]
 # Each of these undoes what an earlier operation needs.
@@ -77,6 +78,7 @@ class Scene:
         checked(api.http.put("/v1/namespaces/shop/placements/batch", json={}))
         for kind in ("placements", "scores", "works", "job-pools"):
             self.send(f"PUT /v1/namespaces/{{namespace}}/{kind}/{{name}}")
+        self._generation = self._put_staged_work()
         self.send("PUT /v1/namespaces/{namespace}/quota")
         self.send("POST /v1/agent/exports")
 
@@ -88,6 +90,7 @@ class Scene:
             "name": next(name for pattern, name in _NAMES if re.match(pattern, operation)),
             "namespace": "default" if "clusterprofiles" in operation else "shop",
             "cluster_set": "default",
+            "generation": getattr(self, "_generation", None),
             "id": self._ids.get(operation.split("/")[-2]),
         }
         return {name: known[name] for name in re.findall(r"\{(.*?)\}", operation)}
@@ -104,6 +107,9 @@ class Scene:
         """Good for one request: nonces and sequence numbers are spent."""
         if operation.startswith("POST /v1/agent/") and (sign := getattr(self, f"_{operation.split('/')[-1]}", None)):
             return sign()
+        if operation.endswith((":promote", ":rollback")):
+            earlier, self._generation = self._generation, self._put_staged_work()
+            return Message({"generation": self._generation if operation.endswith(":promote") else earlier})
         content = self.operations[operation].get("requestBody", {}).get("content", {})
         return Message(content.get("application/json", {}).get("example"))
 
@@ -115,6 +121,12 @@ class Scene:
         if operation == "POST /v1/agent/key":
             self.member.key = self._next_key
             self.member.open(renew=True)
+
+    def _put_staged_work(self):
+        """A new generation that awaits approval."""
+        stages = [{"name": f"s{self.api.core.fleet.revision}", "approval": True}]
+        spec = {"placement": "batch", "manifests": [], "rollout": {"stages": stages}}
+        return checked(self.api.http.put("/v1/namespaces/shop/works/staged", json=spec)).json()["generation"]
 
     def _signed_as(self, field, message_type, document, key=None, **beside):
         key = key or self.member.key

@@ -140,7 +140,7 @@ def test_manifests_are_stored_once_and_a_status_writes_one_record(sqlite_api):
     works_api.put(config_map("one", text="y" * 10_000))
     wait_until(lambda: tables.works["shop/web"].summary.updated == 1000, "every new order")
     assert len(works_api.status()["clusters"]) == 1000
-    wait_until(lambda: len(tables.contents) == 1, "the old spec to go")
+    assert len(tables.contents) == 2, "one for each generation"
     assert max(len(each.encode()) for each in tables.assignments.values()) < 300
     before = api.core.fleet.revision
     a.answer()

@@ -30,7 +30,7 @@ _SPEC = {
 }
 _APPLIED = [{"type": "Applied", "status": "True", "reason": "AppliedWorkComplete", "lastTransitionTime": TIME}]
 _CLUSTER = {"cluster": "geneva-1", "generation": 40, "conditions": _APPLIED, "manifestConditions": []}
-_WORK = {
+EXAMPLE_WORK = {
     "name": "web",
     "namespace": "shop",
     "generation": 40,
@@ -57,7 +57,7 @@ class Deletion(WriteOptions):
     """Leave the objects on the clusters, and wait for none. It also ends a deletion that is under way."""
 
 
-@router.get("/v1/works", response_model=Page[Work], **operation("viewer", example=page_of(_WORK)))
+@router.get("/v1/works", response_model=Page[Work], **operation("viewer", example=page_of(EXAMPLE_WORK)))
 async def list_all_works(context: Context, listing: Annotated[WorkListing, Query()]) -> Response:
     """The works of every namespace that the caller may see, by namespace and name."""
     return await _list(context, "", listing)
@@ -71,7 +71,7 @@ async def list_stray_works(context: Context, paging: Annotated[Paging, Query()])
 
 
 @router.get(
-    "/v1/namespaces/{namespace}/works", response_model=Page[Work], **operation("viewer", example=page_of(_WORK))
+    "/v1/namespaces/{namespace}/works", response_model=Page[Work], **operation("viewer", example=page_of(EXAMPLE_WORK))
 )
 async def list_works(context: Context, namespace: DnsLabel, listing: Annotated[WorkListing, Query()]) -> Response:
     """The works of one namespace."""
@@ -79,7 +79,7 @@ async def list_works(context: Context, namespace: DnsLabel, listing: Annotated[W
     return await _list(context, f"{namespace}/", listing)
 
 
-@router.get(_ONE, response_model=Work, **operation("viewer", example=_WORK, errors=(404,)))
+@router.get(_ONE, response_model=Work, **operation("viewer", example=EXAMPLE_WORK, errors=(404,)))
 async def get_work(context: Context, namespace: str, name: str, view: Annotated[WorkView, Query()]) -> Response:
     """One work. Secrets' values are redacted unless the caller may write it."""
     work = context.registry.works.get(namespace, name, context.user)
@@ -107,7 +107,7 @@ async def list_work_clusters(
 @router.put(
     _ONE,
     response_model=Work,
-    **operation("scheduler", body=_SPEC, example=_WORK, errors=(404, 409, 412), max_body=MAX_WORK_BYTES),
+    **operation("scheduler", body=_SPEC, example=EXAMPLE_WORK, errors=(404, 409, 412), max_body=MAX_WORK_BYTES),
 )
 async def put_work(
     context: Context, namespace: DnsLabel, name: DnsLabel, spec: WorkSpec, options: Options, if_match: IfMatch = None
