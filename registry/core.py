@@ -16,6 +16,7 @@ from registry.fleet.records import CLUSTER
 from registry.identity.agent_tokens import AgentTokens
 from registry.identity.api_tokens import ApiTokens
 from registry.identity.authenticator import Authenticator
+from registry.identity.gateway_tokens import GatewayTokens
 from registry.identity.identity_tokens import Issuer
 from registry.identity.keyring import Keyring
 from registry.identity.oidc import OidcVerifier
@@ -64,9 +65,10 @@ class Core:
         self.trust = TrustPublisher(fleet, self.keyring, options.external_certificates, options.system_roots)
         self.issuer = Issuer(self.keyring, clock, options.public_url)
         self.api_tokens = ApiTokens(fleet, sealer)
+        self.gateway_tokens = GatewayTokens(fleet, sealer, self.api_tokens)
         self.agent_tokens = AgentTokens(fleet, sealer)
         self._oidc = oidc = OidcVerifier(options.oidc, clock) if options.oidc else None
-        self.authenticator = Authenticator(fleet, self.api_tokens, self.agent_tokens, oidc)
+        self.authenticator = Authenticator(fleet, self.api_tokens, self.agent_tokens, self.gateway_tokens, oidc)
 
         labels = list(options.reportable_labels)
         self.cluster_sets = ClusterSets(fleet, self.cluster_index)

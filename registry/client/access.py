@@ -3,7 +3,9 @@
 from registry.client.call import Call, delete, get, path, write
 from registry.schema.access import (
     AuditEntry,
+    GatewayTokenRequest,
     Identity,
+    IssuedGatewayTokens,
     IssuedJoinToken,
     IssuedToken,
     JoinToken,
@@ -36,6 +38,10 @@ def list_tokens() -> Call[Page[Token]]:
 
 def delete_token(token_id: str) -> Call[None]:
     return delete(path("/v1/tokens/{}", token_id))
+
+
+def create_gateway_tokens(request: GatewayTokenRequest) -> Call[IssuedGatewayTokens]:
+    return write("POST", "/v1/gateway-tokens", IssuedGatewayTokens, request)
 
 
 def whoami() -> Call[Identity]:

@@ -81,6 +81,7 @@ class Methods:
     create_token = Method(calls.create_token)
     list_tokens = Method(calls.list_tokens, every_page=True)
     delete_token = Method(calls.delete_token)
+    create_gateway_tokens = Method(calls.create_gateway_tokens)
     whoami = Method(calls.whoami)
     list_audit = Method(calls.list_audit, every_page=True)
 

@@ -51,10 +51,16 @@ class ApiTokens:
         self.tokens = fleet.table(TOKEN)
 
     def authenticate(self, bearer: str) -> User:
+        return self.user_of(self.record_of(bearer))
+
+    def record_of(self, bearer: str) -> TokenRecord:
         token_id, _, secret = bearer.removeprefix(PREFIX).partition(".")
         token = self.tokens.get(token_id)
         if token is None or not secret_matches(secret, token.secret_hash):
             raise Unauthenticated("the token is not known: it is mistyped or was deleted")
+        return token
+
+    def user_of(self, token: TokenRecord) -> User:
         if token.expires_at and token.expires_at.timestamp() <= self._fleet.clock.now():
             raise Unauthenticated(f"the token expired at {token.expires_at.isoformat()}")
         actor = f"token:{token.name}:{token.id}"

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from registry.fleet.fleet import Fleet
 from registry.fleet.rate_limits import TokenBuckets
-from registry.identity import agent_tokens, api_tokens
+from registry.identity import agent_tokens, api_tokens, gateway_tokens
 from registry.identity.callers import Caller
 from registry.identity.oidc import OidcVerifier
 from registry.schema.errors import Unauthenticated
@@ -15,11 +15,17 @@ T = TypeVar("T")
 
 class Authenticator:
     def __init__(
-        self, fleet: Fleet, users: api_tokens.ApiTokens, agents: agent_tokens.AgentTokens, oidc: OidcVerifier | None
+        self,
+        fleet: Fleet,
+        users: api_tokens.ApiTokens,
+        agents: agent_tokens.AgentTokens,
+        gateways: gateway_tokens.GatewayTokens,
+        oidc: OidcVerifier | None,
     ) -> None:
         self._fleet = fleet
         self._users = users
         self._agents = agents
+        self._gateways = gateways
         self._oidc = oidc
         self._failures = TokenBuckets(per_second=5, burst=100)
 
@@ -28,6 +34,8 @@ class Authenticator:
             return self._agents.authenticate(bearer)
         if bearer.startswith(api_tokens.PREFIX):
             return self._users.authenticate(bearer)
+        if bearer.startswith(gateway_tokens.PREFIX):
+            return self._gateways.authenticate(bearer)
         if self._oidc and bearer.count(".") == 2:
             return await self._oidc.authenticate(bearer)
         raise Unauthenticated("the token is not an access token; join tokens and identity tokens are not accepted here")
@@ -38,6 +46,8 @@ class Authenticator:
             self._agents.authenticate(bearer)
         elif bearer.startswith(api_tokens.PREFIX):
             self._users.authenticate(bearer)
+        elif bearer.startswith(gateway_tokens.PREFIX):
+            self._gateways.authenticate(bearer)
 
     async def attempt(self, address: str, check: Callable[[], Awaitable[T]]) -> T:
         """Run a credential check. Only failures are limited, so guesses from a shared address lock nobody out."""

@@ -28,6 +28,8 @@ class User:
     role: Role
     cluster_sets: frozenset[str] | None = None
     namespaces: frozenset[str] | None = None
+    only_gateway_of: str | None = None
+    """Set for a gateway token: the cluster whose gateway is all that it may call."""
 
     @property
     def is_owner(self) -> bool:

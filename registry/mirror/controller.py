@@ -5,10 +5,9 @@ that uses the agent's Kubernetes layer.
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-
-import structlog
 
 from claims_agent.errors import AgentError, KubeError
 from claims_agent.kube.api import KubeApi
@@ -17,15 +16,15 @@ from claims_agent.kube.kubeconfig import configuration_of
 from claims_agent.kube.transport import Transport
 from claims_agent.workers import StopSignal, Workers
 from registry.mirror.manifests import DECISIONS, PROFILES, Copier, mirrored_fields, versions_of
-from registry.mirror.reconciler import ReconcileResult, Snapshot, reconcile
+from registry.mirror.reconciler import ReconcileResult, Snapshot, TakenNames, reconcile
+from registry.mirror.secret_controller import SecretController
+from registry.mirror.secret_manifests import SecretFormat
 from registry.mirror.target import Target
 from registry.schema.errors import Conflict, Unavailable
 from registry.schema.multicluster import Object
 
 _DEBOUNCE_SECONDS = 0.1
 _RESYNC_SECONDS = 30.0
-
-log = structlog.get_logger()
 
 
 class MirrorController:
@@ -37,7 +36,7 @@ class MirrorController:
         self._target = Target(cluster, copier, stop)
         self._changed = threading.Event()
         self._check_crds = True
-        self._warned: set[str] = set()
+        self._taken = TakenNames()
 
     def run_once(self) -> ReconcileResult:
         copier, kinds = self._copier, (PROFILES, DECISIONS)
@@ -52,7 +51,7 @@ class MirrorController:
         )
         return reconcile(self._target, desired, current, self._check_registry)
 
-    def run(self) -> None:
+    def start(self, workers: Workers) -> None:
         """Reconcile on every change, and periodically, until stopped. Failures are retried."""
         copier, notify = self._copier, self._changed.set
         informers = [
@@ -61,11 +60,9 @@ class MirrorController:
             Informer(self._cluster, versions_of(PROFILES), mirrored_fields, notify, label_selector=copier.selector),
             Informer(self._cluster, versions_of(DECISIONS), mirrored_fields, notify, label_selector=copier.selector),
         ]
-        workers = Workers(self._stop)
         for informer in informers:
             informer.start(workers)
         workers.repeat("mirror", lambda: self._step(informers))
-        workers.wait()
 
     def _step(self, informers: list[Informer[Object]]) -> None:
         if self._check_crds:
@@ -80,10 +77,7 @@ class MirrorController:
         self._stop.sleep(_DEBOUNCE_SECONDS)
 
     def _report(self, result: ReconcileResult) -> None:
-        taken = set(map(str, result.taken))
-        for message in sorted(taken - self._warned):
-            log.warning("name taken", detail=message)
-        self._warned = taken
+        self._taken.warn_of_new(result)
         if result.failures:
             self._check_crds = True
             raise result.failures[0]
@@ -101,22 +95,39 @@ class MirrorController:
             raise KubeError(0, f"changing nothing until the registry answers: {error.message}") from None
 
 
+@dataclass(frozen=True)
+class Mirrored:
+    """What a mirror keeps."""
+
+    copier: Copier | None
+    secrets: Sequence[SecretFormat]
+    token_seconds: int
+
+
 def run_mirror(
-    registry: Callable[[], Object], kubeconfig: Path | None, context: str | None, copier: Copier, *, once: bool
+    registry: Callable[[], Object], kubeconfig: Path | None, context: str | None, mirrored: Mirrored, *, once: bool
 ) -> None:
     """Reconcile once, or until a signal. `registry` returns the registry's kubeconfig, and is called again on a 401."""
     stop = StopSignal()
     try:
         cluster = KubeApi.connect(kubeconfig, context)
-        controller = MirrorController(KubeApi(Transport(lambda: configuration_of(registry()))), cluster, copier, stop)
+        source = KubeApi(Transport(lambda: configuration_of(registry())))
+        controllers: list[MirrorController | SecretController] = [
+            SecretController(source, cluster, each, mirrored.token_seconds, stop) for each in mirrored.secrets
+        ]
+        if mirrored.copier:
+            controllers.append(MirrorController(source, cluster, mirrored.copier, stop))
         if not once:
             stop.set_on_signals()
-            controller.run()
+            workers = Workers(stop)
+            for controller in controllers:
+                controller.start(workers)
+            workers.wait()
             return
-        result = controller.run_once()
+        results = [controller.run_once() for controller in controllers]
     except (AgentError, KubeError) as error:
         raise Unavailable(str(error)) from None
     finally:
         stop.set()
-    if problems := [*result.failures, *result.taken]:
+    if problems := [problem for result in results for problem in (*result.failures, *result.taken)]:
         raise Conflict(f"{problems[0]}" + (f" (and {len(problems) - 1} more)" if problems[1:] else ""))

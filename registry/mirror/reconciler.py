@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
+import structlog
+
 from claims_agent.errors import KubeError
 from registry.mirror.manifests import DECISIONS, PROFILES, key_of
 from registry.mirror.target import NameTaken, Target
@@ -15,6 +17,8 @@ from registry.schema.multicluster import CLUSTER_SET_LABELS, DECISION_KEY_LABEL,
 T = TypeVar("T")
 
 _WRITERS = 8
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,19 @@ class ReconcileResult:
 
         with ThreadPoolExecutor(_WRITERS) as writers:
             list(writers.map(run, items))
+
+
+class TakenNames:
+    """Warns once of each name that is someone else's, for as long as it stays so."""
+
+    def __init__(self) -> None:
+        self._warned: set[str] = set()
+
+    def warn_of_new(self, result: ReconcileResult) -> None:
+        taken = set(map(str, result.taken))
+        for message in sorted(taken - self._warned):
+            log.warning("name taken", detail=message)
+        self._warned = taken
 
 
 def reconcile(

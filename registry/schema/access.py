@@ -8,6 +8,9 @@ from pydantic import Field
 from registry.schema.base import Flag, Input, Model, PositiveCount
 from registry.schema.names import DEFAULT_CLUSTER_SET, DnsLabel, Labels
 
+MAX_GATEWAY_TOKENS = 1000
+MIN_GATEWAY_TOKEN_SECONDS, GATEWAY_TOKEN_SECONDS, MAX_GATEWAY_TOKEN_SECONDS = 60, 3600, 86400
+
 Role = Literal["viewer", "scheduler", "admin"]
 Names = Annotated[list[DnsLabel], Field(max_length=1024)]
 Lifetime = Annotated[int, Field(strict=True, ge=1, le=10 * 366 * 86400)]
@@ -75,6 +78,27 @@ class Token(Identity):
 class IssuedToken(Token):
     token: str
     """Shown once: the registry keeps only a hash."""
+
+
+class GatewayTokenRequest(Input):
+    clusters: Annotated[list[DnsLabel], Field(max_length=MAX_GATEWAY_TOKENS)]
+    ttl_seconds: Annotated[int, Field(strict=True, ge=MIN_GATEWAY_TOKEN_SECONDS, le=MAX_GATEWAY_TOKEN_SECONDS)] = (
+        GATEWAY_TOKEN_SECONDS
+    )
+    """Each token has between half of this and all of it left, but never outlives the caller's own."""
+
+
+class GatewayToken(Model):
+    cluster: str
+    token: str
+    expires_at: datetime
+
+
+class IssuedGatewayTokens(Model):
+    role: Role
+    """The caller's, in which the tokens act."""
+    items: list[GatewayToken]
+    """One for each name that is a member which the caller reaches."""
 
 
 class AuditEntry(Model):

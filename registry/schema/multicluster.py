@@ -15,6 +15,7 @@ API_VERSIONS = (f"{GROUP}/v1alpha2", API_VERSION)
 CATEGORY = "multicluster"
 
 MANAGER = "cluster-registry"
+GATEWAY_PROVIDER = f"{MANAGER}-gateway"
 MANAGER_LABEL = "x-k8s.io/cluster-manager"
 MEMBER_ID_LABEL = f"{GROUP}/inventory-member-id"
 # KEP-4322 and its Go package disagree on the key, so both are set.

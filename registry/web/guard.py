@@ -71,6 +71,10 @@ class GuardedRoute(APIRoute):
         """Render an error. Routes of third-party protocols override this with their own format."""
         return problem_response(refusal)
 
+    def gateway_of(self, context: RequestContext) -> str | None:
+        """The cluster whose gateway the request is for. Only that cluster's gateway tokens are let in."""
+        return None
+
     @cached_property
     def body_model(self) -> Any:
         return body_model_of(self)
@@ -159,6 +163,8 @@ class GuardedRoute(APIRoute):
         )
         if on_authenticated := context.request.scope["state"].get(ON_AUTHENTICATED):
             on_authenticated(caller.actor, context.registry.request_budgets.replies)
+        if isinstance(caller, User) and caller.only_gateway_of not in (None, self.gateway_of(context)):
+            raise Forbidden(f"this token is only for the gateway of cluster {caller.only_gateway_of}")
         if not any(map(caller.has, self.access)):
             raise Forbidden("this needs " + " or ".join(_NEEDS.get(each, f"the role {each}") for each in self.access))
         self._spend(context.registry.request_budgets, caller, 1)

@@ -30,6 +30,7 @@ RULES = [
     (r"(POST|PUT|PATCH|DELETE) /v1/(clusters|clustersets)[/:].*", {"admin", "owner"}),
     (r"(POST|PUT|PATCH|DELETE) /v1/namespaces/\{namespace\}/(placements|scores|works|job-pools)/.*", set(ROLES[1:])),
     (r"(PUT|DELETE) /v1/namespaces/\{namespace\}/quota", {"admin", "owner"}),
+    (r"POST /v1/gateway-tokens", set(ROLES)),
     (r"GET /v1/quotas", set(ROLES)),
     (r"POST (/v1/placements:(query|simulate)|/api/v1/getparams.execute)", set(ROLES)),
     (
@@ -48,6 +49,9 @@ def test_every_route_with_every_kind_of_caller(sqlite_api):
         "anonymous": api.client(),
         "join token": api.client(api.join_token()),
         "identity token": api.client(api.http.get("/v1/clusters/member/identity?audience=x").json()["token"]),
+        "gateway token": api.client(
+            api.http.post("/v1/gateway-tokens", json={"clusters": ["member"]}).json()["items"][0]["token"]
+        ),
         "pending": pending.http,
         "member": member.http,
         "viewer": api.user("viewer"),

@@ -1,4 +1,4 @@
-"""`mirror`: keep ClusterProfiles and PlacementDecisions in a cluster."""
+"""`mirror`: keep ClusterProfiles, PlacementDecisions and Secrets for the gateway in a cluster."""
 
 from hashlib import sha256
 from pathlib import Path
@@ -9,7 +9,10 @@ import typer
 from registry.cli.connection import Connection, with_connection_flags
 from registry.cli.files import prefix_errors
 from registry.cli.kubeconfig import kubeconfig_of, with_token_read
+from registry.cli.syntax import parse_duration
 from registry.client.errors import RegistryError
+from registry.schema.access import MAX_GATEWAY_TOKEN_SECONDS, MIN_GATEWAY_TOKEN_SECONDS
+from registry.schema.errors import Invalid
 from registry.schema.names import check_dns_label
 
 
@@ -36,23 +39,50 @@ def mirror(
     profile_namespace: Annotated[
         str | None, _flag("profile-namespace", "NAME", "Put every profile here, not in its cluster set's namespace.")
     ] = None,
+    argocd_secrets: Annotated[
+        str | None, _flag("argocd-secrets", "NAMESPACE", "Keep an Argo CD cluster Secret here for each gateway.")
+    ] = None,
+    token_secrets: Annotated[
+        str | None,
+        _flag("token-secrets", "NAMESPACE", "Keep a Secret for the secretreader plugin here for each gateway."),
+    ] = None,
+    token_ttl: Annotated[
+        str, _flag("token-ttl", "DURATION", "The life of the tokens in those Secrets, from 1m to 24h.")
+    ] = "1h",
+    secrets_only: Annotated[bool, _flag("secrets-only", None, "Copy no profile or decision.")] = False,
     once: Annotated[bool, _flag("once", None, "Make one pass and exit.")] = False,
 ) -> None:
     """Keep the ClusterProfiles and PlacementDecisions that this token sees in a cluster, until stopped."""
     # These load the Kubernetes client, which most commands do without.
-    from registry.mirror.controller import run_mirror
+    from registry.mirror.controller import Mirrored, run_mirror
     from registry.mirror.manifests import Copier
+    from registry.mirror.secret_manifests import ArgoSecrets, TokenSecrets
     from registry.server.logs import configure_logging
 
-    for flag, value in (("--name", name), ("--profile-namespace", profile_namespace)):
+    for flag, value in (
+        ("--name", name),
+        ("--profile-namespace", profile_namespace),
+        ("--argocd-secrets", argocd_secrets),
+        ("--token-secrets", token_secrets),
+    ):
         if value is not None:
             with prefix_errors(flag):
                 check_dns_label(value)
+    with prefix_errors("--token-ttl"):
+        token_seconds = parse_duration(token_ttl)
+        if not MIN_GATEWAY_TOKEN_SECONDS <= token_seconds <= MAX_GATEWAY_TOKEN_SECONDS:
+            raise ValueError("must be from 1m to 24h")
+    if secrets_only and not (argocd_secrets or token_secrets):
+        raise Invalid("--secrets-only needs --argocd-secrets or --token-secrets")
     connection = with_token_read(Connection.resolve(flags))
     _check_token(connection, tolerate_outage=not once)
-    copier = Copier(name or sha256(connection.url.rstrip("/").encode()).hexdigest()[:12], profile_namespace)
+    name = name or sha256(connection.url.rstrip("/").encode()).hexdigest()[:12]
+    secrets = [
+        kind(name, where) for kind, where in ((ArgoSecrets, argocd_secrets), (TokenSecrets, token_secrets)) if where
+    ]
+    mirrored = Mirrored(None if secrets_only else Copier(name, profile_namespace), secrets, token_seconds)
     configure_logging()
-    run_mirror(lambda: kubeconfig_of(connection), kubeconfig, kube_context, copier, once=once)
+    run_mirror(lambda: kubeconfig_of(connection), kubeconfig, kube_context, mirrored, once=once)
 
 
 def _check_token(connection: Connection, *, tolerate_outage: bool) -> None:

@@ -11,7 +11,9 @@ from registry.cli.output import Columns, Format, Output, dump, show_list
 from registry.cli.syntax import split_commas
 from registry.cli.terminal import note, say
 from registry.client.clients import Client
-from registry.schema.access import Role, Token, TokenRequest
+from registry.schema.access import GATEWAY_TOKEN_SECONDS, GatewayTokenRequest, Role, Token, TokenRequest
+from registry.schema.base import quote
+from registry.schema.errors import NotFound
 
 COLUMNS: Columns[Token] = {
     "ID": lambda token: token.id,
@@ -27,6 +29,7 @@ COLUMNS: Columns[Token] = {
 def register(app: typer.Typer) -> None:
     group = typer.Typer(help="Give people and programs access to the API.", no_args_is_help=True)
     group.command()(create)
+    group.command()(for_gateway)
     group.command("list")(list_tokens)
     group.command()(revoke)
     app.add_typer(group, name="tokens")
@@ -65,6 +68,20 @@ def create(
     else:
         note(f"Token {issued.id} is shown only this once:")
         say(issued.token)
+
+
+@connected
+def for_gateway(
+    client: Client,
+    cluster: Annotated[str, typer.Argument(metavar="CLUSTER")],
+    ttl: Annotated[int | None, duration_option("It has between half of this and all of it left. Default: 1h.")] = None,
+) -> None:
+    """Print a short-lived token that acts as yours, but only through one cluster's gateway."""
+    request = GatewayTokenRequest(clusters=[cluster], ttl_seconds=GATEWAY_TOKEN_SECONDS if ttl is None else ttl)
+    issued = client.create_gateway_tokens(request).items
+    if not issued:
+        raise NotFound(f"there is no member named {quote(cluster)}")
+    say(issued[0].token)
 
 
 @connected

@@ -1,6 +1,7 @@
 """Members as ClusterProfiles (KEP-4322), in their cluster set's namespace. Fields that change often are left out."""
 
 import re
+from base64 import b64encode
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -9,6 +10,7 @@ from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.identity.callers import User
 from registry.schema.multicluster import (
     CLUSTER_SET_LABELS,
+    GATEWAY_PROVIDER,
     MANAGER,
     MANAGER_LABEL,
     MAX_PROPERTY_NAME,
@@ -27,7 +29,7 @@ _VALID_URL = re.compile(r"https://(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9.-]+)(:\d*)?(/([
 
 
 def _server(profile: Object) -> str:
-    return "".join(provider["cluster"]["server"] for provider in profile["status"].get("accessProviders", ()))
+    return next((provider["cluster"]["server"] for provider in profile["status"].get("accessProviders", ())), "")
 
 
 class Profiles(Source[ClusterRecord]):
@@ -36,12 +38,13 @@ class Profiles(Source[ClusterRecord]):
         Column("Health", "As the registry judges it.", lambda each: each["status"]["conditions"][0]["reason"]),
         Column("Version", "Of Kubernetes.", lambda each: each["status"].get("version", {}).get("kubernetes", "")),
         Column("Region", f"The label {REGION_LABEL}.", lambda each: each["metadata"]["labels"].get(REGION_LABEL, "")),
-        Column("Server", "The URL of its API server.", _server, wide_only=True),
+        Column("Server", "The URL of its API server, or else of its gateway.", _server, wide_only=True),
     )
 
     def __init__(self, core: Core) -> None:
         self._clusters = core.cluster_index.clusters
         self._index = core.cluster_index.columns
+        self._core = core
 
     def require_namespace(self, user: User, namespace: str) -> None:
         user.require_set(namespace)
@@ -65,7 +68,20 @@ class Profiles(Source[ClusterRecord]):
         if record.annotations:
             metadata["annotations"] = record.annotations
         spec = {"displayName": record.name, "clusterManager": {"name": MANAGER}}
-        return [{"metadata": metadata, "spec": spec, "status": _status(record)}]
+        providers = _direct_access(record) + self._gateway_access(record)
+        return [{"metadata": metadata, "spec": spec, "status": _status(record, providers)}]
+
+    def _gateway_access(self, member: ClusterRecord) -> list[Object]:
+        """Upstream's `secretreader` plugin takes the name of the Secret to read from the extension."""
+        if not member.gateway:
+            return []
+        options = self._core.options
+        cluster: Object = {"server": f"{options.public_url}/v1/clusters/{member.name}/proxy"}
+        # A kubeconfig trusts either the CAs that it holds or the system's.
+        if options.public_url.startswith("https:") and not options.system_roots:
+            cluster["certificate-authority-data"] = b64encode("".join(self._core.trust.certificates).encode()).decode()
+        cluster["extensions"] = [{"name": _EXEC_EXTENSION, "extension": {"clusterName": member.name}}]
+        return [{"name": GATEWAY_PROVIDER, "cluster": cluster}]
 
     def find(self, address: Address) -> ClusterRecord | None:
         return self._clusters.get(address[1])
@@ -104,7 +120,7 @@ def _member_id(cluster: ClusterRecord) -> str:
     return cluster.labels.get(MEMBER_ID_LABEL) or cluster.id
 
 
-def _status(cluster: ClusterRecord) -> Object:
+def _status(cluster: ClusterRecord, providers: list[Object]) -> Object:
     properties = [
         {"name": name, "value": value}
         for name, value in sorted(cluster.claims.items())
@@ -114,7 +130,7 @@ def _status(cluster: ClusterRecord) -> Object:
         "conditions": [_healthy(cluster), _joined(cluster)],
         "version": cluster.kubernetes_version and {"kubernetes": cluster.kubernetes_version},
         "properties": properties,
-        "accessProviders": _direct_access(cluster),
+        "accessProviders": providers,
     }
     return {field: value for field, value in status.items() if value}
 

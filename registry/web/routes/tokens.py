@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from registry.schema.access import Identity, IssuedToken, Token, TokenRequest
+from registry.schema.access import GatewayTokenRequest, Identity, IssuedGatewayTokens, IssuedToken, Token, TokenRequest
 from registry.schema.base import Page
 from registry.web.context import Context
 from registry.web.fastapi_internals import as_route
@@ -17,6 +17,7 @@ router = guarded_router("Access")
 
 _REQUEST = {"name": "shop-ci", "role": "scheduler", "clusterSets": ["default"], "namespaces": ["shop"]}
 _TOKEN = {"id": "2c26b46b68ffc68f", **_REQUEST, "createdAt": TIME, "expiresAt": None}
+_GATEWAY_TOKEN = {"cluster": "geneva-1", "token": "crg1.2c26b46b68ffc68f.geneva-1.1767229200.MAC", "expiresAt": TIME}
 
 
 @router.post(
@@ -44,6 +45,15 @@ async def list_tokens(context: Context, paging: Annotated[Paging, Query()]) -> R
 async def delete_token(context: Context, id: str) -> None:
     """Revoke a token, and end any watch that is open with it."""
     await context.core.api_tokens.delete(id, context.user)
+
+
+@router.post(
+    "/v1/gateway-tokens",
+    **operation("viewer", body={"clusters": ["geneva-1"]}, example={"role": "viewer", "items": [_GATEWAY_TOKEN]}),
+)
+async def create_gateway_tokens(context: Context, request: GatewayTokenRequest) -> IssuedGatewayTokens:
+    """Short-lived tokens that act as the caller's API token, each only through one cluster's gateway."""
+    return context.core.gateway_tokens.issue(request, context.bearer)
 
 
 @router.get("/v1/whoami", **operation("viewer", example=_REQUEST))
