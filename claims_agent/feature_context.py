@@ -53,6 +53,10 @@ class FeatureContext:
         self.stop.check()
         return response
 
+    def async_client(self) -> httpx.AsyncClient:
+        """A client of the registry as this member. Take a new one after a failure: heartbeats renew token and trust."""
+        return self._session.connection.async_client(self._session.granted.access_token)
+
     def sign(self, payload: Model, message_type: str) -> str:
         """Return a compact JWS signed with the member's key. Sign again on each retry, as the key may be rotated."""
         return jose.sign(payload, self._session.key, message_type)

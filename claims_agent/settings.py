@@ -22,7 +22,7 @@ from registry.schema.limits import MIB
 from registry.schema.names import check_dns_label
 from registry.schema.trust import JoinTokenText
 
-FEATURES = ("work", "services")
+FEATURES = ("work", "services", "gateway")
 
 
 class LogLevel(StrEnum):

@@ -45,6 +45,7 @@ class CoreOptions:
     external_certificates: Sequence[str] = ()
     system_roots: bool = False
     oidc: OidcOptions | None = None
+    peer_listen: tuple[str, int] = ("127.0.0.1", 0)
 
 
 class Core:

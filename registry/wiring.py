@@ -29,6 +29,8 @@ from registry.delivery.unschedulable import UnschedulableController
 from registry.delivery.works import Works
 from registry.fleet.rate_limits import RequestBudgets
 from registry.fleet.retention import LogSizeLimit, enforce_retention
+from registry.gateway.proxy import Proxy
+from registry.gateway.tunnels import Tunnels
 from registry.metrics import Metrics
 from registry.previews.answers import Previews
 from registry.previews.drain import DrainPreviews
@@ -58,6 +60,8 @@ class Registry:
         self._build_scheduling(core)
         self._build_delivery(core)
         self._build_services(core)
+        self.tunnels = Tunnels(core)
+        self.proxy = Proxy(core, self.tunnels)
         self._build_api_state(core)
         self._add_controllers(core)
 
@@ -138,4 +142,5 @@ class Registry:
         tasks.every(1, "log size", LogSizeLimit(core.fleet, options.log_bytes).enforce)
         tasks.every(_HOUSEKEEPING_SECONDS, "keys", core.keyring.maintain)
         tasks.every(_HOUSEKEEPING_SECONDS, "join tokens", core.join_tokens.prune)
+        tasks.every(_HOUSEKEEPING_SECONDS, "gateway", self.tunnels.prune)
         tasks.every(_HOUSEKEEPING_SECONDS, "nonces", core.agent_tokens.forget_old_nonces)

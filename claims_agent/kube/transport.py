@@ -24,13 +24,13 @@ class Transport:
     def __init__(self, load: Callable[[], Configuration]) -> None:
         self._load = load
         self._lock = threading.Lock()
-        self._client = _Client(load())
+        self.client = ApiServerClient(load())
 
     def send(
         self, method: str, target: str, body: bytes | None, headers: Mapping[str, str], timeout: float
     ) -> urllib3.BaseHTTPResponse:
         """Return the response, with its body unread."""
-        client = self._client
+        client = self.client
         try:
             response = client.send(method, target, body, headers, timeout)
         except urllib3.exceptions.SSLError:
@@ -41,42 +41,52 @@ class Transport:
             return response
         response.drain_conn()
         self._reload(client)
-        return self._client.send(method, target, body, headers, timeout)
+        return self.client.send(method, target, body, headers, timeout)
 
-    def _reload(self, failed: "_Client") -> None:
+    def _reload(self, failed: "ApiServerClient") -> None:
         with self._lock:
-            if self._client is not failed:  # Another thread has already reloaded.
+            if self.client is not failed:  # Another thread has already reloaded.
                 return
             try:
-                client = _Client(self._load())
+                client = ApiServerClient(self._load())
             except AgentError as error:
                 raise KubeError(401, str(error)) from None
             if client.host != failed.host:
                 raise KubeError(401, "the kubeconfig now names another API server; restart the agent to use it")
-            self._client = client
+            self.client = client
 
 
-class _Client:
+class ApiServerClient:
     """One loaded configuration, and the connections made with it."""
 
     def __init__(self, configuration: Configuration) -> None:
         self.host: str = configuration.host
-        self._configuration = configuration
+        self.configuration = configuration
         configuration.connection_pool_maxsize = _POOL_SIZE
         self._pool = connection_pool(configuration, _tls(configuration) if configuration.verify_ssl else None)
         if not configuration.verify_ssl:
             log.warning("the kubeconfig turns off the check of the API server's certificate", server=self.host)
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # One warning is enough.
 
+    def credentials(self) -> dict[str, str]:
+        """As headers. A client certificate is in `tls`."""
+        return {auth["key"]: auth["value"].strip() for auth in self.configuration.auth_settings().values()}
+
+    def tls(self) -> ssl.SSLContext:
+        """For connections outside the pool."""
+        tls = _tls(self.configuration)
+        if not self.configuration.verify_ssl:
+            tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+        return tls
+
     def send(
         self, method: str, target: str, body: bytes | None, headers: Mapping[str, str], timeout: float
     ) -> urllib3.BaseHTTPResponse:
-        credentials = {auth["key"]: auth["value"].strip() for auth in self._configuration.auth_settings().values()}
         return self._pool.urlopen(
             method,
             self.host + target,
             body=body,
-            headers={"User-Agent": "claims-agent", **credentials, **headers},
+            headers={"User-Agent": "claims-agent", **self.credentials(), **headers},
             timeout=urllib3.Timeout(connect=min(timeout, _CONNECT_SECONDS), read=timeout),
             retries=False,
             redirect=False,

@@ -10,23 +10,28 @@ from registry.cli.files import STDIN, read_certificates
 from registry.client.errors import RegistryUnreachable
 from registry.client.transport import check_url
 from registry.schema.errors import Invalid
+from registry.schema.gateway import proxy_path
 
 CONTEXT = "cluster-registry"
 
 
-def kubeconfig_of(connection: Connection, *, embed_token: bool = True, namespace: str | None = None) -> dict[str, Any]:
+def kubeconfig_of(
+    connection: Connection, *, embed_token: bool = True, namespace: str | None = None, member: str | None = None
+) -> dict[str, Any]:
+    """For the registry's own Kubernetes API, or for a member's through the gateway. Several can be merged."""
     check_url(connection.url)
-    cluster = {"server": connection.url.rstrip("/")}
+    cluster = {"server": connection.url.rstrip("/") + (proxy_path(member) if member else "")}
     if connection.url.startswith("https:") and (ca_file := _ca_file_in_use(connection)):
         cluster["certificate-authority-data"] = b64encode(read_certificates(ca_file).encode()).decode()
-    context = {"cluster": CONTEXT, "user": CONTEXT} | ({"namespace": namespace} if namespace else {})
+    name = f"{CONTEXT}:{member}" if member else CONTEXT
+    context = {"cluster": name, "user": name} | ({"namespace": namespace} if namespace else {})
     return {
         "apiVersion": "v1",
         "kind": "Config",
-        "current-context": CONTEXT,
-        "clusters": [{"name": CONTEXT, "cluster": cluster}],
-        "users": [{"name": CONTEXT, "user": _credential(connection, embed_token)}],
-        "contexts": [{"name": CONTEXT, "context": context}],
+        "current-context": name,
+        "clusters": [{"name": name, "cluster": cluster}],
+        "users": [{"name": name, "user": _credential(connection, embed_token)}],
+        "contexts": [{"name": name, "context": context}],
     }
 
 

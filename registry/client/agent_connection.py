@@ -105,6 +105,17 @@ class AgentConnection:
         raise_for_problem(response)
         return response
 
+    def async_client(self, token: str) -> httpx.AsyncClient:
+        """A client with the same proxy and the trust of this moment, for a connection that the caller keeps."""
+        return httpx.AsyncClient(
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {token}"},
+            verify=self._tls(self.anchor.trust),
+            proxy=self._proxy(),
+            trust_env=False,
+            timeout=TIMEOUT_SECONDS,
+        )
+
     def close(self) -> None:
         self._http.close()
 

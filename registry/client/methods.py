@@ -22,8 +22,9 @@ class _LazyModule:
 
 
 if TYPE_CHECKING:
-    from registry.client import calls, job_pools, placements, previews, quotas, room, scores, services, works
+    from registry.client import calls, gateway, job_pools, placements, previews, quotas, room, scores, services, works
 else:
+    gateway = _LazyModule("gateway")
     calls, job_pools, placements, previews, quotas, room, scores, services, works = map(
         _LazyModule, ("calls", "job_pools", "placements", "previews", "quotas", "room", "scores", "services", "works")
     )
@@ -68,6 +69,7 @@ class Methods:
     import_clusters = Method(calls.import_clusters)
     get_room = Method(room.get_room)
     list_rooms = Method(room.list_rooms, every_page=True)
+    call_member = Method(gateway.call_member)
     query_placement = Method(calls.query_placement)
 
     list_cluster_sets = Method(calls.list_cluster_sets, every_page=True)

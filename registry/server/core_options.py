@@ -24,6 +24,7 @@ def core_options(settings: Settings) -> CoreOptions:
         external_certificates=_certificates(settings.trust_ca_file or settings.tls_cert_file),
         system_roots=settings.trust_system_roots or (external_certificate and not settings.trust_ca_file),
         oidc=_oidc_options(settings),
+        peer_listen=settings.peer_address,
     )
 
 

@@ -3,14 +3,14 @@
 Uvicorn alone lets a client that has not authenticated hold a connection, and fill its buffers, without limit. This
 subclass adds read and write timeouts, and caps the size of headers and the number of pipelined requests. A request that
 arrives in one piece, as nearly all do, starts no timer. It also counts the connections of each address and
-caller (`connections.py`), and writes through `PacedTransport`.
+caller (`connections.py`), writes through `PacedTransport`, and lets a route take a connection out of HTTP.
 
 pyproject.toml has an upper bound on uvicorn. Check this module against its source before raising it.
 """
 
 import asyncio
 import socket
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import cast
 
 from uvicorn._types import ASGI3Application
@@ -20,11 +20,14 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResp
 from uvicorn.supervisors import Multiprocess
 
 from registry.fleet.rate_limits import ByteBudget
+from registry.schema.gateway import Headers
 from registry.schema.limits import KIB
 from registry.server.connections import Connections
 from registry.server.paced_transport import LARGE_PIECE_BYTES, PIECE_BYTES, PacedTransport
+from registry.server.upgraded_connection import Upgraded
 from registry.web.guard import ON_AUTHENTICATED
 from registry.web.responses import PROBLEM_JSON, problem_of
+from registry.web.upgrades import SWITCH_PROTOCOLS
 
 MAX_HEAD_BYTES = 64 * KIB
 MAX_PIPELINED = 64
@@ -48,6 +51,7 @@ class LimitedHttpProtocol(HttpToolsProtocol):
     _write_timer: asyncio.TimerHandle | None = None
     _deferred: tuple[RequestResponseCycle, ASGI3Application] | None = None
     """A request that starts once the client has taken the reply before it."""
+    _upgraded: Upgraded | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -65,6 +69,8 @@ class LimitedHttpProtocol(HttpToolsProtocol):
                 timer.cancel()
         self._counted.closed(self._socket)
         self._paced.discard()
+        if self._upgraded:
+            self._upgraded.incoming.feed_eof()
         super().connection_lost(exc)
         # A timer or a cycle of references would keep the connection's TLS buffers long after it has gone.
         self._unset_keepalive_if_required()
@@ -72,6 +78,7 @@ class LimitedHttpProtocol(HttpToolsProtocol):
         self.pipeline.clear()
         if self.scope:
             self.scope["state"].pop(ON_AUTHENTICATED, None)
+            self.scope["state"].pop(SWITCH_PROTOCOLS, None)
         if self.cycle:
             self.cycle.on_response = lambda: None
 
@@ -90,7 +97,23 @@ class LimitedHttpProtocol(HttpToolsProtocol):
         else:
             super()._start_asgi_task(cycle, app)
 
+    def _switch_protocols(self, scope: object, headers: Headers) -> Upgraded:
+        if self.cycle.scope is not scope or scope is not self.scope or self.transport.is_closing():
+            self.transport.close()
+            raise ConnectionError("the client has gone, or did not wait for the upgrade")
+        self.cycle.response_started = self.cycle.response_complete = True
+        self._upgraded = Upgraded(self._socket, self._paced, self.flow.drain)
+        fields = b"".join(b"%b: %b\r\n" % header for header in headers)
+        self.transport.write(b"HTTP/1.1 101 Switching Protocols\r\nconnection: Upgrade\r\n%b\r\n" % fields)
+        return self._upgraded
+
+    def _unsupported_upgrade_warning(self) -> None:
+        """The route decides: it may switch protocols, or answer as if nothing was offered."""
+
     def data_received(self, data: bytes) -> None:
+        if self._upgraded:
+            self._upgraded.incoming.feed_data(data)
+            return
         self._request_complete = False
         self._unparsed += len(data)
         super().data_received(data)
@@ -116,6 +139,8 @@ class LimitedHttpProtocol(HttpToolsProtocol):
             # The parser would skip the body, and the request would be carried out as if it were empty.
             self._refuse(400, "BadRequest", "a request with a body cannot offer an Upgrade; use HTTP/1.1 alone")
             raise ConnectionAbortedError
+        if self.parser.should_upgrade():
+            self.scope["state"][SWITCH_PROTOCOLS] = partial(self._switch_protocols, self.scope)
         self._unparsed = 0
         super().on_headers_complete()
 

@@ -5,6 +5,7 @@ a row in docs/operations.md, which a test checks. `--help` loads this module, so
 """
 
 import re
+import socket
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
@@ -14,6 +15,8 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, m
 from registry.identity.oidc_options import is_safe_to_fetch
 from registry.schema.base import quote
 from registry.schema.names import REGION_LABEL, RESERVED_PREFIX, ZONE_LABEL, LabelKey
+
+_EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
 def flag_of(field: str) -> str:
@@ -63,6 +66,9 @@ class Settings(Storage):
     public_url: str | None = Field(default=None, description="Where agents reach it. Default: https://<listen>.")
     lease_seconds: float = Field(default=40, ge=1, le=86400, description="Silence that makes a member Unreachable.")
     workers: int = Field(default=1, ge=1, le=256, description="Serving processes.")
+    peer_listen: str | None = Field(
+        default=None, description="HOST:PORT where other processes reach this one's gateway tunnels. Default: any port."
+    )
     plain_http: bool = Field(default=False, description="Serve HTTP, behind a proxy that terminates TLS.")
     trusted_proxies: str = Field(
         default="127.0.0.1", description="With --plain-http, whose X-Forwarded-For to believe."
@@ -100,6 +106,14 @@ class Settings(Storage):
             raise ValueError(f"{quote(listen)} is not HOST:PORT, such as 127.0.0.1:8443")
         return f"{host or '0.0.0.0'}:{port}"
 
+    @field_validator("peer_listen")
+    @classmethod
+    def _check_peer_listen(cls, listen: str | None) -> str | None:
+        host, _, port = (listen or ":0").rpartition(":")
+        if not (port.isascii() and port.isdigit() and int(port) < 65536) or host.strip("[]") in _EVERY_ADDRESS:
+            raise ValueError(f"{quote(listen or '')} is not :PORT or one HOST:PORT, such as 10.0.0.5:8444")
+        return listen
+
     @field_validator("public_url", "oidc_issuer")
     @classmethod
     def _check_url(cls, url: str | None) -> str | None:
@@ -131,6 +145,16 @@ class Settings(Storage):
     @property
     def port(self) -> int:
         return int(self.listen.rpartition(":")[2])
+
+    @property
+    def peer_address(self) -> tuple[str, int]:
+        """With SQLite every process is on this machine. In a pod, the host's name resolves to the pod's address."""
+        host, _, port = (self.peer_listen or ":0").rpartition(":")
+        if not (self.database_url or self.database_url_file):
+            default = "127.0.0.1"
+        else:
+            default = socket.gethostname() if self.host in _EVERY_ADDRESS else self.host
+        return host.strip("[]") or default, int(port)
 
     @property
     def url(self) -> str:

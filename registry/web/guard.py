@@ -56,6 +56,8 @@ class GuardedRoute(APIRoute):
     """Reject unknown query parameters. Off for third-party protocols, whose clients send some that we do not use."""
     needs_current_view: ClassVar[bool] = True
     urgent: ClassVar[bool] = False
+    always_writes: ClassVar[bool] = False
+    """Even a GET stores something, such as an audit entry, and so counts against the caller's budgets for writes."""
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         declared = options.get("openapi_extra") or {}
@@ -65,7 +67,8 @@ class GuardedRoute(APIRoute):
         self.body_limit: int = declared.get(BODY_LIMIT, MAX_BODY_BYTES)
         super().__init__(path, endpoint, **options)
         # A colon in the last segment names a verb, as in /v1/placements:query.
-        self.is_read = "GET" in (self.methods or ()) or path.endswith((":query", ":simulate", ".execute", "reviews"))
+        reads = "GET" in (self.methods or ()) or path.endswith((":query", ":simulate", ".execute", "reviews"))
+        self.is_read = reads and not self.always_writes
 
     def refuse(self, refusal: Refusal) -> Response:
         """Render an error. Routes of third-party protocols override this with their own format."""

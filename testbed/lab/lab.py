@@ -149,7 +149,11 @@ class Lab:
             "registryUrl": self.url,
             "clusterName": cluster.name,
             "joinToken": {"value": token},
-            "features": {"work": {"enabled": True, "adminWorks": True}, "services": {"enabled": True, "dnsZone": True}},
+            "features": {
+                "work": {"enabled": True, "adminWorks": True},
+                "services": {"enabled": True, "dnsZone": True},
+                "gateway": {"enabled": True, "roles": {"admin": "cluster-admin"}},
+            },
         }
         _install_chart(cluster, "claims-agent", AGENT_NAMESPACE, values)
         cluster.wait_for_rollout(AGENT_NAMESPACE, "claims-agent")

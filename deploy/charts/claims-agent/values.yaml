@@ -23,6 +23,13 @@ features:
   services:
     enabled: false
     dnsZone: false  # Keep clusterset.local in the ConfigMap kube-system/clusterset-zone, for CoreDNS before 1.12.2.
+  gateway:
+    enabled: false
+    # A caller may do only what this cluster's RBAC grants. Each entry here binds a ClusterRole.
+    roles: {}  # In the whole cluster, to every token of a role: {viewer: view, admin: cluster-admin}.
+    namespaces: {}  # In one namespace, to every token that is limited to it, whatever its role: {shop: edit}.
+    # The names of the only tokens that may pass. Left empty, the agent's account may impersonate anyone.
+    users: []
 
 # For traffic to the registry. A proxy URL with a password belongs in a Secret: set HTTPS_PROXY in extraEnv.
 proxy:
