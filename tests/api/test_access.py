@@ -5,6 +5,7 @@ import json
 import re
 
 from registry.fleet.rate_limits import TokenBuckets
+from registry.schema.gateway import METHODS
 from registry.web.app import spec_document
 from tests.fixtures.member import SimulatedMember
 
@@ -74,6 +75,25 @@ def test_every_route_with_every_kind_of_caller(sqlite_api):
                 let_in = response.status_code not in (401, 403, 429)
             assert let_in == (operation in OPEN or name in rule), f"{name}: {operation}: {response.status_code}"
             assert response.status_code < 500
+
+
+def test_the_gateways_routes_which_the_spec_leaves_out(sqlite_api):
+    api = sqlite_api
+    api.add_set("hidden")
+    pending, member = api.join("pending", {"gateway": True}, autoApprove=False), api.join("member")
+    callers = {
+        "anonymous": (api.client(), 401, 401),
+        "join token": (api.client(api.join_token()), 401, 401),
+        "pending": (pending.http, 403, 403),
+        "member": (member.http, 403, 422),  # Let in, and then refused for being no WebSocket.
+        "another set's admin": (api.user("admin", clusterSets=["hidden"]), 404, 403),
+        # Let in, and then told that this member has no gateway.
+        **{role: (api.user(role, namespaces=["x"]), 409, 403) for role in ROLES[:3]},
+    }
+    for name, (client, proxy, tunnel) in callers.items():
+        statuses = {client.request(method, "/v1/clusters/member/proxy/api").status_code for method in METHODS}
+        assert (statuses, client.get("/v1/agent/gateway").status_code) == ({proxy}, tunnel), name
+    assert api.http.get("/v1/clusters/pending/proxy/api").status_code == 403
 
 
 def test_a_limit_holds_in_lists_counts_explanations_and_errors(api):

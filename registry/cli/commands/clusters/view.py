@@ -146,6 +146,7 @@ def _print_cluster(cluster: Cluster, room: Reply[ClusterRoom] | None) -> None:
             "Kubernetes": cluster.kubernetes_version,
             "Served APIs": len(cluster.apis) or None,
             "Endpoint": cluster.endpoint and cluster.endpoint.server,
+            "Gateway": cluster.gateway,
             "Key": cluster.key_thumbprint,
             "Labels": {
                 key: f"{value} (reported)" if key in cluster.reported_labels else value
