@@ -7,7 +7,7 @@ from fastapi import Response
 from registry.gateway.proxy import kubernetes_name
 from registry.schema.errors import NotFound
 from registry.schema.gateway import METHODS, TUNNEL_PATH, ProxiedRequest, proxy_path
-from registry.web.context import Context
+from registry.web.context import Context, RequestContext
 from registry.web.fastapi_internals import as_route
 from registry.web.guard import GuardedRoute, guarded_router
 from registry.web.kubernetes.status import KubernetesRoute
@@ -23,6 +23,9 @@ class _TunnelRoute(GuardedRoute):
 
 class _ProxyRoute(KubernetesRoute):
     always_writes = True
+
+    def gateway_of(self, context: RequestContext) -> str:
+        return str(context.request.path_params["name"])
 
 
 router = guarded_router("Gateway", _ProxyRoute)
