@@ -5,47 +5,21 @@ The other side, which runs a plugin named in the agent's own kubeconfig, is `kub
 
 import os
 from pathlib import Path
-from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from claims_agent.errors import AgentError
-from registry.schema.base import Model, describe_invalid
+from registry.schema.base import describe_invalid
+from registry.schema.exec_credentials import EXEC_INFO, ExecRequest
 
 _NESTED = "CLAIMS_AGENT_INSIDE_CREDENTIAL"
 
 
-class _Config(Model):
-    audience: str | None = None
-
-
-class _Cluster(Model):
-    config: _Config | None = None
-
-
-class _Spec(Model):
-    cluster: _Cluster = Field(default_factory=_Cluster)
-
-
-class ExecRequest(Model):
-    api_version: str = "client.authentication.k8s.io/v1"
-    spec: _Spec = Field(default_factory=_Spec)
-
-    def audience(self, given: str | None) -> str:
-        config = self.spec.cluster.config
-        if audience := given or (config and config.audience):
-            return audience
-        raise AgentError("no audience: give --audience, or `audience` in the cluster's exec extension")
-
-    def reply(self, status: dict[str, Any]) -> dict[str, Any]:
-        return {"apiVersion": self.api_version, "kind": "ExecCredential", "status": status}
-
-
 def read_request() -> ExecRequest:
     try:
-        return ExecRequest.model_validate_json(os.environ.get("KUBERNETES_EXEC_INFO") or "{}")
+        return ExecRequest.model_validate_json(os.environ.get(EXEC_INFO) or "{}")
     except ValidationError as error:
-        raise AgentError(f"cannot read KUBERNETES_EXEC_INFO: {describe_invalid(error)}") from None
+        raise AgentError(f"cannot read {EXEC_INFO}: {describe_invalid(error)}") from None
 
 
 def avoid_calling_itself(kubeconfig: Path | None) -> None:

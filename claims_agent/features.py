@@ -18,7 +18,7 @@ import structlog
 from claims_agent.errors import Stopped
 from claims_agent.feature_context import FeatureContext, FeatureFailed
 from claims_agent.kube.api import KubeApi
-from claims_agent.settings import FEATURES
+from claims_agent.settings import FEATURES, WORKLOAD_IDENTITY
 from claims_agent.workers import StopSignal, Workers
 
 _MAX_BACKOFF_SECONDS = 30.0
@@ -43,7 +43,7 @@ class FeatureRunner:
     def __init__(
         self, names: tuple[str, ...], new_context: Callable[[StopSignal], FeatureContext], stop: StopSignal
     ) -> None:
-        self._names = names
+        self._names = [name for name in names if name != WORKLOAD_IDENTITY]
         self._new_context = new_context
         self._stop = stop
         self._epoch: int | None = None

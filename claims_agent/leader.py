@@ -25,7 +25,7 @@ from claims_agent.membership.keys import MemberKeys
 from claims_agent.observe.claims import ClusterClaims, describe_mismatch
 from claims_agent.observe.cluster import ClusterObserver
 from claims_agent.reporter import Reporter
-from claims_agent.settings import RunSettings
+from claims_agent.settings import WORKLOAD_IDENTITY, RunSettings
 from claims_agent.state import StateStore
 from claims_agent.workers import StopSignal, Workers
 from registry.client.agent import AgentSession
@@ -56,7 +56,9 @@ class LeaderSession:
         self._report_due = threading.Event()
         self._reconcile_events: list[threading.Event] = []
         self._claims = ClusterClaims(api, self._on_claims)
-        self._observer = ClusterObserver(api, self._claims, self._member, self._report_due.set)
+        self._observer = ClusterObserver(
+            api, self._claims, self._member, self._report_due.set, with_keys=WORKLOAD_IDENTITY in settings.features
+        )
         self._secret = store.informer(self._on_secret)
         self._heartbeat = Heartbeat(session, self._on_beat)
         self._reporter = Reporter(session)

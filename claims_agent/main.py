@@ -125,7 +125,9 @@ def credential(
 ) -> None:
     """Print this cluster's identity token, as a kubeconfig exec plugin."""
     request = exec_plugin.read_request()
-    audience = request.audience(audience)
+    audience = audience or request.audience
+    if not audience:
+        raise AgentError("no audience: give --audience, or `audience` in the cluster's exec extension")
     exec_plugin.avoid_calling_itself(settings.kubeconfig)
     status = Commands(settings, _connect(settings)).credential(audience)
     print(orjson.dumps(request.reply(status)).decode())

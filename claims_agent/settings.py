@@ -23,6 +23,10 @@ from registry.schema.names import check_dns_label
 from registry.schema.trust import JoinTokenText
 
 FEATURES = ("work", "services", "gateway")
+"""Each is a package that `features.py` runs."""
+WORKLOAD_IDENTITY = "workload-identity"
+"""It only adds to the report, and must be in the first one, or each restart would withdraw the keys for a moment."""
+_CHOICES = (*FEATURES, WORKLOAD_IDENTITY)
 
 
 class LogLevel(StrEnum):
@@ -45,8 +49,8 @@ def parse_url(text: str) -> str:
 def parse_features(text: str) -> tuple[str, ...]:
     names = tuple(dict.fromkeys(text.replace(",", " ").split()))
     for name in names:
-        if name not in FEATURES:
-            raise ValueError(f"{quote(name)} is not a feature: choose from {', '.join(FEATURES)}")
+        if name not in _CHOICES:
+            raise ValueError(f"{quote(name)} is not a feature: choose from {', '.join(_CHOICES)}")
     return names
 
 
@@ -171,7 +175,7 @@ class RunSettings(Settings):
         str | None, Flag("name", "The name to join under. Default: the cluster's id.", "NAME", check_dns_label)
     ] = None
     features: Annotated[
-        tuple[str, ...], Flag("enable", f"Features, from: {', '.join(FEATURES)}.", "LIST", parse_features)
+        tuple[str, ...], Flag("enable", f"Features, from: {', '.join(_CHOICES)}.", "LIST", parse_features)
     ] = ()
     health_listen: Annotated[
         tuple[str, int] | None, Flag("health-listen", "Serve /healthz and /readyz.", "HOST:PORT", parse_address)

@@ -21,7 +21,10 @@ from registry.identity.identity_tokens import Issuer
 from registry.identity.keyring import Keyring
 from registry.identity.oidc import OidcVerifier
 from registry.identity.oidc_options import OidcOptions
+from registry.identity.oidc_provider import OidcProvider
+from registry.identity.oidc_sign_in import OidcSignIn
 from registry.identity.sealing import Sealer
+from registry.identity.token_exchange import TokenExchange
 from registry.identity.trust import TrustPublisher
 from registry.membership.administration import Administration
 from registry.membership.cluster_sets import ClusterSets
@@ -46,6 +49,7 @@ class CoreOptions:
     system_roots: bool = False
     oidc: OidcOptions | None = None
     peer_listen: tuple[str, int] = ("127.0.0.1", 0)
+    workload_audiences: Sequence[str] = ()
 
 
 class Core:
@@ -65,10 +69,13 @@ class Core:
         self.keyring = Keyring(fleet, sealer)
         self.trust = TrustPublisher(fleet, self.keyring, options.external_certificates, options.system_roots)
         self.issuer = Issuer(self.keyring, clock, options.public_url)
+        self.token_exchange = TokenExchange(fleet, self.issuer, options.public_url, options.workload_audiences)
         self.api_tokens = ApiTokens(fleet, sealer)
         self.gateway_tokens = GatewayTokens(fleet, sealer, self.api_tokens)
         self.agent_tokens = AgentTokens(fleet, sealer)
-        self._oidc = oidc = OidcVerifier(options.oidc, clock) if options.oidc else None
+        self._oidc = OidcProvider(options.oidc, clock) if options.oidc else None
+        oidc = OidcVerifier(self._oidc, clock) if self._oidc else None
+        self.sign_in = OidcSignIn(self._oidc, oidc) if self._oidc and oidc else None
         self.authenticator = Authenticator(fleet, self.api_tokens, self.agent_tokens, self.gateway_tokens, oidc)
 
         labels = list(options.reportable_labels)

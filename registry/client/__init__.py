@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from registry.client.errors import VerificationError as VerificationError
     from registry.client.verification import verify_identity as verify_identity
     from registry.client.verification import verify_report as verify_report
+    from registry.client.verification import verify_workload as verify_workload
 
 _EXPORTS = {
     "cache": ("AsyncCache", "Cache"),
@@ -27,7 +28,7 @@ _EXPORTS = {
     "clients": ("AsyncClient", "Client"),
     "errors": ("RegistryError", "RegistryUnreachable", "VerificationError"),
     "cache_store": ("Change", "Snapshot"),
-    "verification": ("verify_identity", "verify_report"),
+    "verification": ("verify_identity", "verify_report", "verify_workload"),
 }
 
 

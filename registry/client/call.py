@@ -51,6 +51,8 @@ class Call(Generic[T]):
     body: BaseModel | None = None
     """Only the fields that were set are sent, so a patch or an import keeps the rest."""
     etag: str | None = None
+    form: Mapping[str, str] | None = field(default=None, repr=False)
+    """In place of `body`, for a route that follows OAuth."""
 
     def where(self, **values: Any) -> Self:
         """With more query parameters, such as `limit` or `min_revision`."""
@@ -61,7 +63,9 @@ class Call(Generic[T]):
         return replace(self, etag=etag)
 
     def then(self, convert: Callable[[T], U]) -> Call[U]:
-        return Call(self.method, self.path, lambda data: convert(self.parse(data)), self.params, self.body, self.etag)
+        return Call(
+            self.method, self.path, lambda data: convert(self.parse(data)), self.params, self.body, self.etag, self.form
+        )
 
     def after(self, page: Page[Any]) -> Self:
         """The next page, from no older a revision, whichever replica answers."""
@@ -73,7 +77,9 @@ class Call(Generic[T]):
         if self.body is not None:
             headers["Content-Type"] = "application/json"
             content = self.body.model_dump_json(exclude_unset=True)
-        return http.build_request(self.method, self.path, params=self.params, content=content, headers=headers)
+        return http.build_request(
+            self.method, self.path, params=self.params, content=content, data=self.form, headers=headers
+        )
 
     def read(self, response: httpx.Response) -> Reply[T]:
         raise_for_problem(response)

@@ -1,5 +1,6 @@
 """What the client raises: `RegistryError` for any call that fails, `VerificationError` for a failed check."""
 
+from contextlib import suppress
 from typing import Self
 
 import httpx
@@ -59,10 +60,20 @@ def raise_for_problem(response: httpx.Response) -> None:
     seconds = response.headers.get("Retry-After", "")
     retry_after = float(seconds) if seconds.isdecimal() else None
     try:
-        problem = Problem.model_validate_json(response.content)
+        code, detail = _code_and_detail(response.content)
     except ValueError:
         raise unexpected_reply(response, retry_after) from None
-    raise RegistryError(response.status_code, problem.code, problem.detail, retry_after)
+    raise RegistryError(response.status_code, code, detail, retry_after)
+
+
+def _code_and_detail(content: bytes) -> tuple[str, str]:
+    with suppress(ValueError):
+        problem = Problem.model_validate_json(content)
+        return problem.code, problem.detail
+    from registry.schema.workload_identity import OAuthError  # Only the token exchange answers with one.
+
+    error = OAuthError.model_validate_json(content)
+    return error.error, error.error_description
 
 
 def unexpected_reply(response: httpx.Response, retry_after: float | None = None) -> RegistryError:

@@ -22,9 +22,22 @@ class _LazyModule:
 
 
 if TYPE_CHECKING:
-    from registry.client import calls, gateway, job_pools, placements, previews, quotas, room, scores, services, works
+    from registry.client import (
+        calls,
+        gateway,
+        job_pools,
+        placements,
+        previews,
+        quotas,
+        room,
+        scores,
+        services,
+        workload_identity,
+        works,
+    )
 else:
     gateway = _LazyModule("gateway")
+    workload_identity = _LazyModule("workload_identity")
     calls, job_pools, placements, previews, quotas, room, scores, services, works = map(
         _LazyModule, ("calls", "job_pools", "placements", "previews", "quotas", "room", "scores", "services", "works")
     )
@@ -93,6 +106,8 @@ class Methods:
     get_jwks = Method(calls.get_jwks)
     verify_identity = Method(calls.verify_identity)
     verify_report = Method(calls.verify_report)
+    exchange_token = Method(workload_identity.exchange_token)
+    verify_workload = Method(workload_identity.verify_workload)
     list_keys = Method(calls.list_keys, every_page=True)
     rotate_key = Method(calls.rotate_key)
 

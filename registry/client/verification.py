@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from registry.client.errors import VerificationError
 from registry.schema import jose
@@ -12,6 +12,9 @@ from registry.schema.base import quote, timestamp
 from registry.schema.clusters import Cluster
 from registry.schema.errors import ApiError
 from registry.schema.identity import IDENTITY_TYPE, IdentityDocument, KeySet, SignedReport
+from registry.schema.workload_identity import WorkloadDocument
+
+DocumentT = TypeVar("DocumentT", IdentityDocument, WorkloadDocument)
 
 
 def verify_identity(
@@ -23,15 +26,42 @@ def verify_identity(
     now: float | None = None,
     leeway_seconds: float = 0,
 ) -> IdentityDocument:
-    """The payload of an identity token that this issuer made for this audience. `keys` is the issuer's JWKS."""
-    token = token.strip()
-    # 1. One of the issuer's keys signed it, with ES256, as an identity token and not as any other message.
+    """The payload of a cluster's token that this issuer made for this audience. `keys` is the issuer's JWKS."""
+    return _verify(IdentityDocument, token.strip(), issuer, audience, keys, now, leeway_seconds)
+
+
+def verify_workload(
+    token: str,
+    issuer: str,
+    audience: str,
+    keys: KeySet | Mapping[str, Any],
+    *,
+    now: float | None = None,
+    leeway_seconds: float = 0,
+) -> WorkloadDocument:
+    """The same for a workload's token. Neither function accepts the other's."""
+    return _verify(WorkloadDocument, token.strip(), issuer, audience, keys, now, leeway_seconds)
+
+
+def _verify(
+    model: type[DocumentT],
+    token: str,
+    issuer: str,
+    audience: str,
+    keys: KeySet | Mapping[str, Any],
+    now: float | None,
+    leeway_seconds: float,
+) -> DocumentT:
+    # 1. One of the issuer's keys signed it, as this kind of identity token and not as any other message.
     with _signature_errors():
-        key_id = jose.unsafe_peek(token)[0].get("kid")
-        jwk = next((jwk for jwk in KeySet.model_validate(keys).keys if jwk.get("kid") == key_id), None)
+        header, unchecked = jose.unsafe_peek(token)
+        jwk = next((jwk for jwk in KeySet.model_validate(keys).keys if jwk.get("kid") == header.get("kid")), None)
         if jwk is None:
             raise VerificationError("UnknownKey", "the token was signed with a key that is not in the key set")
-        document = jose.verify(token, jose.import_public_key(jwk), IDENTITY_TYPE, IdentityDocument)
+        wanted, other = ("workload", "cluster") if model is WorkloadDocument else ("cluster", "workload")
+        if str(unchecked.get("sub")).startswith(f"{other}:"):
+            raise VerificationError("WrongKind", f"the token is a {other}'s, not a {wanted}'s")
+        document = jose.verify(token, jose.import_signing_key(jwk), IDENTITY_TYPE, model)
     # 2. It is from that issuer and for us.
     if document.iss != issuer:
         raise VerificationError("WrongIssuer", f"the token is from {quote(document.iss)}, not {quote(issuer)}")

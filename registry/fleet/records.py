@@ -36,6 +36,7 @@ ConditionType = Literal[
     "LabelsRejected",
     "ClockSkew",
     "CapacityIncomplete",
+    "ServiceAccountKeysUnknown",
 ]
 Quantities = dict[str, str]
 

@@ -6,13 +6,17 @@ check them from memory. Only used nonces are stored, to prevent replay.
 
 import secrets
 
+from pydantic import Field
+
 from registry.fleet.fleet import Fleet
 from registry.fleet.records import CLUSTER
 from registry.fleet.view import Kind, Record
 from registry.identity.callers import Agent
 from registry.identity.sealing import Sealer
+from registry.schema.base import is_none
 from registry.schema.errors import Forbidden, Unauthenticated
 from registry.schema.jose import Jwk
+from registry.schema.workload_identity import ServiceAccountIssuer
 from registry.store.nonces import forget_nonces, spend_nonce
 
 PREFIX = "cra1."
@@ -30,6 +34,8 @@ class CredentialRecord(Record):
     run: str = ""
     opened_at: float = 0
     sequence: int = 0
+    service_accounts: ServiceAccountIssuer | None = Field(default=None, exclude_if=is_none)
+    """From the last report. Here, so that a rejoin or a removal ends these keys along with the member's own."""
 
     def is_current(self, agent: Agent) -> bool:
         """Whether this agent holds the current key and epoch, so that its reports are accepted."""

@@ -1,6 +1,8 @@
-"""Issues identity tokens: JWTs that tell third parties who a member is. The registry itself never accepts one."""
+"""Issues identity tokens: JWTs that tell third parties who a member or a workload is. The registry accepts none."""
 
+import hashlib
 import secrets
+from typing import Any
 
 import orjson
 
@@ -12,6 +14,7 @@ from registry.schema.base import timestamp
 from registry.schema.claims import IDENTITY_CLAIMS
 from registry.schema.errors import Conflict
 from registry.schema.identity import IDENTITY_TYPE, IdentityDocument, IdentityToken, KeySet, OpenIdConfiguration
+from registry.schema.workload_identity import EXCHANGE_GRANT, TOKEN_PATH, Workload, WorkloadDocument
 
 # A token travels in an Authorization header, which proxies commonly cap at 8 KiB.
 MAX_DOCUMENT_CLAIM_BYTES = 2048
@@ -25,25 +28,24 @@ class Issuer:
         self._url = public_url
 
     def configuration(self) -> OpenIdConfiguration:
-        return OpenIdConfiguration(issuer=self._url, jwks_uri=f"{self._url}/v1/jwks")
+        return OpenIdConfiguration(
+            issuer=self._url,
+            jwks_uri=f"{self._url}/v1/jwks",
+            id_token_signing_alg_values_supported=sorted({key.algorithm for key in self._keyring.published("signing")}),
+            token_endpoint=self._url + TOKEN_PATH,
+            grant_types_supported=[EXCHANGE_GRANT],
+        )
 
     def key_set(self) -> KeySet:
         keys = self._keyring.published("signing")
-        return KeySet(keys=[{**key.public_key, "kid": key.id, "alg": jose.ALGORITHM, "use": "sig"} for key in keys])
+        return KeySet(keys=[{**key.public_key, "kid": key.id, "alg": key.algorithm, "use": "sig"} for key in keys])
 
     def issue(self, cluster: ClusterRecord, audience: str, ttl_seconds: int) -> IdentityToken:
         if cluster.membership != "Member":
             raise Conflict(f"cluster {cluster.name} is {cluster.membership}, not a member", code="NotAMember")
-        now = int(self._clock.now())
         claims = _claims_that_fit(cluster.claims)
         document = IdentityDocument(
-            iss=self._url,
-            sub=f"cluster:{cluster.cluster_set}:{cluster.id}",
-            aud=audience,
-            iat=now,
-            nbf=now - _BACKDATE_SECONDS,
-            exp=now + ttl_seconds,
-            jti=secrets.token_urlsafe(16),
+            **self._standard_claims(f"cluster:{cluster.cluster_set}:{cluster.id}", audience, ttl_seconds),
             id=cluster.id,
             name=cluster.name,
             cluster_set=cluster.cluster_set,
@@ -52,8 +54,24 @@ class Issuer:
             claims=claims,
             omitted_claims=len(cluster.claims) - len(claims),
         )
-        key = self._keyring.private_key(self._keyring.active("signing"))
-        return IdentityToken(token=jose.sign(document, key, IDENTITY_TYPE), expires_at=timestamp(document.exp))
+        token = jose.sign(document, self._keyring.signer(), IDENTITY_TYPE)
+        return IdentityToken(token=token, expires_at=timestamp(document.exp))
+
+    def issue_for_workload(self, workload: Workload, audience: str, ttl_seconds: int) -> tuple[str, WorkloadDocument]:
+        subject = (
+            f"workload:{workload.cluster_set}:{workload.cluster_id}:{workload.namespace}:{workload.service_account}"
+        )
+        document = WorkloadDocument(
+            **self._standard_claims(subject, audience, ttl_seconds),
+            sub_digest=hashlib.sha256(subject.encode()).hexdigest(),
+            workload=workload,
+        )
+        return jose.sign(document, self._keyring.signer(), IDENTITY_TYPE), document
+
+    def _standard_claims(self, subject: str, audience: str, ttl_seconds: int) -> dict[str, Any]:
+        now = int(self._clock.now())
+        times = {"iat": now, "nbf": now - _BACKDATE_SECONDS, "exp": now + ttl_seconds}
+        return {"iss": self._url, "sub": subject, "aud": audience, "jti": secrets.token_urlsafe(16), **times}
 
 
 def _claims_that_fit(claims: dict[str, str]) -> dict[str, str]:

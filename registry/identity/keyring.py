@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from joserfc.jwk import ECKey
+from joserfc.jwk import ECKey, RSAKey
 
 from registry.fleet.fleet import Fleet
 from registry.fleet.transaction import Transaction
@@ -23,7 +23,7 @@ from registry.identity.certificates import create_ca
 from registry.identity.sealing import Sealer
 from registry.schema import jose
 from registry.schema.base import timestamp
-from registry.schema.identity import MAX_IDENTITY_SECONDS, AuthorityKey, KeyPurpose
+from registry.schema.identity import MAX_IDENTITY_SECONDS, AuthorityKey, KeyPurpose, SigningAlgorithm
 from registry.schema.trust import SUCCESSION_TYPE, Succession
 
 HOUR = 3600
@@ -62,6 +62,10 @@ class KeyRecord(Record):
     certificate: str | None = None
     succession: str | None = None
 
+    @property
+    def algorithm(self) -> SigningAlgorithm:
+        return "RS256" if self.public_key["kty"] == "RSA" else "ES256"
+
 
 KEY = Kind("AuthorityKey", KeyRecord)
 
@@ -75,6 +79,7 @@ class Keyring:
         self._fleet = fleet
         self._sealer = sealer
         self._keys = fleet.table(KEY)
+        self._signer: tuple[str, ECKey | RSAKey] | None = None
 
     def published(self, purpose: KeyPurpose) -> list[KeyRecord]:
         """Every key of this purpose, oldest first."""
@@ -85,8 +90,18 @@ class Keyring:
         return next((key for key in reversed(keys) if key.activates_at <= now or purpose == "root"), keys[0])
 
     def private_key(self, key: KeyRecord) -> ECKey:
-        sealed = base64.b64decode(key.sealed_private_key or "")
-        return ECKey.import_key(self._sealer.unseal(sealed, key_context(key.id)))
+        """Of a CA or a root."""
+        return ECKey.import_key(self._unseal(key))
+
+    def signer(self) -> ECKey | RSAKey:
+        """The active signing key. It is kept, since loading an RSA key costs as much as many signatures."""
+        key = self.active("signing")
+        if self._signer is None or self._signer[0] != key.id:
+            self._signer = key.id, (RSAKey if key.algorithm == "RS256" else ECKey).import_key(self._unseal(key))
+        return self._signer[1]
+
+    def _unseal(self, key: KeyRecord) -> bytes:
+        return self._sealer.unseal(base64.b64decode(key.sealed_private_key or ""), key_context(key.id))
 
     def describe(self, key: KeyRecord) -> AuthorityKey:
         ahead = key.generation - self.active(key.purpose).generation
@@ -95,18 +110,21 @@ class Keyring:
             id=key.id,
             purpose=key.purpose,
             state=state,
+            algorithm=key.algorithm,
             activates_at=timestamp(key.activates_at),
             expires_at=timestamp(key.expires_at),
         )
 
-    async def rotate(self, purpose: KeyPurpose, *, immediately: bool, actor: str) -> KeyRecord:
+    async def rotate(
+        self, purpose: KeyPurpose, *, immediately: bool, actor: str, algorithm: SigningAlgorithm | None = None
+    ) -> KeyRecord:
         """Prepare the next key. With `immediately` it is active at once, and older keys but roots are deleted."""
 
         def decide(tx: Transaction) -> KeyRecord:
             if immediately and purpose != "root":
                 for withdrawn in self.published(purpose):
                     tx.delete(KEY, withdrawn.id)
-            return self._prepare(tx, purpose, 0 if immediately else SCHEDULES[purpose].lead_time, actor)
+            return self._prepare(tx, purpose, 0 if immediately else SCHEDULES[purpose].lead_time, actor, algorithm)
 
         return await self._fleet.write(decide)
 
@@ -137,8 +155,17 @@ class Keyring:
             key = key.replace(certificate=certificate)
         return tx.put(KEY, key.id, key)
 
-    def _prepare(self, tx: Transaction, purpose: KeyPurpose, lead_time: float, actor: str) -> KeyRecord:
-        private_key, older = jose.generate_key(), self.published(purpose)
+    def _prepare(
+        self,
+        tx: Transaction,
+        purpose: KeyPurpose,
+        lead_time: float,
+        actor: str,
+        algorithm: SigningAlgorithm | None = None,
+    ) -> KeyRecord:
+        older = self.published(purpose)
+        is_rsa = (algorithm or (older and older[-1].algorithm)) == "RS256"
+        private_key = RSAKey.generate_key(jose.RSA_BITS) if is_rsa else jose.generate_key()
         key_id, public_key = private_key.thumbprint(), jose.public_jwk(private_key)
         expires_at = tx.now + SCHEDULES[purpose].lifetime
         if purpose == "root" and older:

@@ -52,7 +52,8 @@ class Reporting:
             old = self._clusters[agent.name]
             if {report.id, *(report.state.claims.get(name, old.id) for name in ID_CLAIMS)} != {old.id}:
                 raise Invalid(f"id: cluster {old.name} has the id {old.id}, which is fixed", code="IdFixed")
-            tx.put(CREDENTIAL, agent.name, credential.replace(sequence=report.sequence))
+            credential = credential.replace(sequence=report.sequence, service_accounts=report.state.service_accounts)
+            tx.put(CREDENTIAL, agent.name, credential)
             tx.put_blob(SIGNED_REPORT, agent.name, SignedReport(report=message, public_key=public_key).encode())
             new = _with_state(old, report.state, self._reportable_labels, tx.now)
             if new != old:
@@ -115,6 +116,7 @@ def _warnings(state: ClusterState, reportable: Collection[str]) -> dict[Conditio
         "ClockSkew": ("ClocksDiffer", skew),
         "IdentityChanged": ("IdClaimChanged", state.identity_problem),
         "CapacityIncomplete": _capacity_warning(state),
+        "ServiceAccountKeysUnknown": ("NotReadable", state.service_accounts.problem if state.service_accounts else ""),
     }
 
 

@@ -16,6 +16,7 @@ from registry.schema.clusters import KubernetesVersion, Membership, NodeRoom, Re
 from registry.schema.jose import Jwk
 from registry.schema.names import ClusterId, DnsLabel, Labels
 from registry.schema.node_pools import ElasticPools, NodePools, QuotaRoom, Usage
+from registry.schema.workload_identity import ServiceAccountIssuer
 
 JOIN_TYPE = "cr-join+jws"
 SESSION_TYPE = "cr-session+jws"
@@ -134,6 +135,8 @@ class ClusterState(Input):
     """By namespace, how much more its ResourceQuotas let its pods request."""
     capacity_problem: Message | None = Field(default=None, exclude_if=is_none)
     """What the agent may not read, or had to leave out, of the cluster's capacity."""
+    service_accounts: ServiceAccountIssuer | None = Field(default=None, exclude_if=is_none)
+    """Given by a member that takes part in workload identity."""
     gateway: Flag | None = Field(default=None, exclude_if=is_none)
     """Whether the agent runs with `--enable gateway`."""
 
@@ -143,7 +146,7 @@ class ClusterState(Input):
         return self.replace(**dict.fromkeys(unknown))
 
 
-_ADDED_STATE_FIELDS = ("node_pools", "elastic", "quota_room", "capacity_problem", "gateway")
+_ADDED_STATE_FIELDS = ("node_pools", "elastic", "quota_room", "capacity_problem", "service_accounts", "gateway")
 ADDED_STATE_FIELDS = [to_camel(name) for name in _ADDED_STATE_FIELDS]
 """The fields of `ClusterState` that 0.1.0 does not have."""
 

@@ -1,9 +1,9 @@
 """Identity tokens, and the keys that sign them."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from registry.schema.base import Flag, Input, Model
 
@@ -15,6 +15,7 @@ DEFAULT_IDENTITY_SECONDS = 600
 MAX_IDENTITY_SECONDS = 3600
 
 KeyPurpose = Literal["signing", "ca", "root"]
+SigningAlgorithm = Literal["ES256", "RS256"]
 
 
 class IdentityToken(Model):
@@ -23,7 +24,7 @@ class IdentityToken(Model):
 
 
 class IdentityDocument(Model):
-    """The payload of an identity token."""
+    """The payload of a cluster's identity token."""
 
     iss: str
     sub: str
@@ -50,6 +51,9 @@ class OpenIdConfiguration(BaseModel):
     response_types_supported: list[str] = Field(default=["id_token"])
     subject_types_supported: list[str] = Field(default=["public"])
     id_token_signing_alg_values_supported: list[str] = Field(default=["ES256"])
+    claims_supported: list[str] = Field(default=["iss", "sub", "aud", "iat", "nbf", "exp", "jti", "name", "workload"])
+    token_endpoint: str | None = None
+    grant_types_supported: list[str] = Field(default=[])
 
 
 class KeySet(Model):
@@ -68,6 +72,7 @@ class AuthorityKey(Model):
     id: str
     purpose: KeyPurpose
     state: Literal["Prepared", "Active", "Retired"]
+    algorithm: SigningAlgorithm = "ES256"
     activates_at: datetime
     expires_at: datetime
 
@@ -76,3 +81,11 @@ class RotationRequest(Input):
     purpose: KeyPurpose
     immediately: Flag = False
     """Use the new key at once and withdraw the old, as after a leak. By default it is published first."""
+    algorithm: SigningAlgorithm | None = None
+    """Of this signing key and those after it. Default: as the last one's."""
+
+    @model_validator(mode="after")
+    def _only_signing_keys_have_a_choice(self) -> Self:
+        if self.algorithm == "RS256" and self.purpose != "signing":
+            raise ValueError("algorithm: only a signing key can be RS256")
+        return self

@@ -1,11 +1,14 @@
-"""Signed messages: compact JWS with ES256, each naming its type so that none can stand in for another."""
+"""Signed messages: compact JWS with ES256, each naming its type so that none can stand in for another.
+
+Only identity tokens may also be RS256, for verifiers that support nothing else.
+"""
 
 from typing import Any, TypeVar
 
 import orjson
 from joserfc import jws
 from joserfc.errors import JoseError
-from joserfc.jwk import ECKey
+from joserfc.jwk import ECKey, RSAKey
 from pydantic import ValidationError
 
 from registry.schema.base import Model, describe_invalid
@@ -14,11 +17,13 @@ from registry.schema.errors import Invalid, Unauthenticated
 from registry.schema.limits import MAX_REPORT_BODY_BYTES
 
 ALGORITHM = "ES256"
+RSA_BITS = 2048
 Jwk = dict[str, Any]
 PayloadT = TypeVar("PayloadT", bound=Model)
 
+# The type of the key decides between the algorithms, and only `import_signing_key` gives an RSA key.
 # RFC 7515, 4: a header parameter that is not understood is ignored, unless `crit` names it.
-_RULES = jws.JWSRegistry(algorithms=[ALGORITHM], strict_check_header=False)
+_RULES = jws.JWSRegistry(algorithms=[ALGORITHM, "RS256"], strict_check_header=False)
 _RULES.max_payload_length = MAX_REPORT_BODY_BYTES
 _PARSE_ERRORS = (JoseError, ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
@@ -31,9 +36,9 @@ def generate_key() -> ECKey:
     return ECKey.generate_key("P-256")
 
 
-def public_jwk(key: ECKey) -> Jwk:
+def public_jwk(key: ECKey | RSAKey) -> Jwk:
     members = key.as_dict(private=False)
-    return {name: members[name] for name in ("kty", "crv", "x", "y")}
+    return {name: members[name] for name in ("kty", "crv", "x", "y", "n", "e") if name in members}
 
 
 def import_public_key(jwk: Jwk) -> ECKey:
@@ -47,8 +52,18 @@ def import_public_key(jwk: Jwk) -> ECKey:
     return ECKey.import_key(key.public_key)
 
 
-def sign(payload: Model, key: ECKey, message_type: str) -> str:
-    header = {"alg": ALGORITHM, "typ": message_type, "kid": key.thumbprint()}
+def import_signing_key(jwk: Jwk) -> ECKey | RSAKey:
+    """One of the registry's keys for identity tokens."""
+    if jwk.get("kty") != "RSA":
+        return import_public_key(jwk)
+    try:
+        return RSAKey.import_key({name: jwk[name] for name in ("kty", "n", "e")})
+    except _PARSE_ERRORS:
+        raise BadSignature("the key is not an RSA JWK") from None
+
+
+def sign(payload: Model, key: ECKey | RSAKey, message_type: str) -> str:
+    header = {"alg": "RS256" if isinstance(key, RSAKey) else ALGORITHM, "typ": message_type, "kid": key.thumbprint()}
     return jws.serialize_compact(header, payload.encode(), key, registry=_RULES)
 
 
@@ -61,7 +76,7 @@ def unsafe_peek(message: str) -> tuple[dict[str, Any], dict[str, Any]]:
         raise BadSignature("the message is not a compact JWS") from None
 
 
-def verify(message: str, key: ECKey, message_type: str, model: type[PayloadT]) -> PayloadT:
+def verify(message: str, key: ECKey | RSAKey, message_type: str, model: type[PayloadT]) -> PayloadT:
     """The payload of a message of this type that this key signed. Raises otherwise."""
     try:
         parsed = jws.deserialize_compact(message, key, registry=_RULES)

@@ -1,10 +1,11 @@
 """Turns `serve`'s settings into the options of the core, reading the files that they name."""
 
+import json
 from pathlib import Path
 
 from registry.core import CoreOptions
 from registry.identity.certificates import split_certificates
-from registry.identity.oidc_options import GroupRole, OidcOptions, RoleMap
+from registry.identity.oidc_options import OidcOptions, RoleBinding, RoleMap
 from registry.schema.documents import load_yaml
 from registry.schema.errors import Invalid
 from registry.schema.limits import MIB
@@ -25,6 +26,7 @@ def core_options(settings: Settings) -> CoreOptions:
         system_roots=settings.trust_system_roots or (external_certificate and not settings.trust_ca_file),
         oidc=_oidc_options(settings),
         peer_listen=settings.peer_address,
+        workload_audiences=settings.workload_audience,
     )
 
 
@@ -44,7 +46,12 @@ class OptionFiles:
 
     def _read(self) -> list[bytes]:
         given = self._settings
-        paths = given.trust_ca_file or given.tls_cert_file, given.oidc_roles_file, given.oidc_ca_file
+        paths = (
+            given.trust_ca_file or given.tls_cert_file,
+            given.oidc_roles_file,
+            given.oidc_ca_file,
+            given.oidc_client_secret_file,
+        )
         return [path.read_bytes() for path in paths if path]
 
 
@@ -58,10 +65,20 @@ def _oidc_options(settings: Settings) -> OidcOptions | None:
         username_claim=settings.oidc_username_claim,
         groups_claim=settings.oidc_groups_claim,
         certificates="".join(_certificates(settings.oidc_ca_file)) or None,
+        client_secret=_secret(settings.oidc_client_secret_file) if settings.oidc_client_secret_file else "",
+        scopes=[scope for given in settings.oidc_scope for scope in given.replace(",", " ").split()],
     )
 
 
-def _roles(path: Path) -> list[GroupRole]:
+def _secret(path: Path) -> str:
+    content = path.read_bytes()
+    secret = content.decode(json.detect_encoding(content), errors="replace").strip()
+    if not (secret and secret.isascii() and secret.isprintable()):
+        raise Invalid(f"{path} must hold the client secret, on one line, and nothing else")
+    return secret
+
+
+def _roles(path: Path) -> list[RoleBinding]:
     try:
         return validate(RoleMap, load_yaml(path.read_bytes())).roles
     except Invalid as refusal:

@@ -92,11 +92,28 @@ class Settings(Storage):
     backup_interval_seconds: float = Field(default=21600, ge=1, le=366 * 86400, description="Between those backups.")
     backup_keep: int = Field(default=28, ge=1, description="How many of those backups to keep.")
     oidc_issuer: str | None = Field(default=None, description="Accept tokens from this OpenID Connect issuer.")
-    oidc_audience: str | None = Field(default=None, description="The audience that they must name.")
-    oidc_roles_file: Path | None = Field(default=None, description="YAML that maps groups to roles.")
+    oidc_audience: str | None = Field(default=None, description="The audience that they must name: the client id.")
+    oidc_roles_file: Path | None = Field(default=None, description="YAML that gives roles to groups and users.")
     oidc_username_claim: str = Field(default="sub", description="The claim that names the user.")
     oidc_groups_claim: str = Field(default="groups", description="The claim that lists the user's groups.")
     oidc_ca_file: Path | None = Field(default=None, description="The issuer's CA. Default: the system's.")
+    oidc_client_secret_file: Path | None = Field(
+        default=None, description="For signing in to the console, if the issuer gave the client a secret."
+    )
+    oidc_scope: list[str] = Field(
+        default=[], description="A scope that the console asks for. Default: profile, email and groups, if offered."
+    )
+    workload_audience: list[str] = Field(
+        default=[], description="An audience that workloads may ask for; a last * stands for any text. Default: all."
+    )
+
+    @field_validator("workload_audience")
+    @classmethod
+    def _check_audiences(cls, audiences: list[str]) -> list[str]:
+        for audience in audiences:
+            if not audience or "*" in audience[:-1] or "," in audience:
+                raise ValueError(f"{quote(audience)} is not one audience, or the start of one followed by *")
+        return audiences
 
     @field_validator("listen")
     @classmethod
@@ -130,6 +147,8 @@ class Settings(Storage):
             raise ValueError("give --plain-http or --tls-cert-file, not both")
         if len({bool(self.oidc_issuer), bool(self.oidc_audience), bool(self.oidc_roles_file)}) > 1:
             raise ValueError("--oidc-issuer, --oidc-audience and --oidc-roles-file go together")
+        if (self.oidc_client_secret_file or self.oidc_scope) and not self.oidc_issuer:
+            raise ValueError("--oidc-client-secret-file and --oidc-scope need --oidc-issuer")
         if self.oidc_issuer and self.oidc_issuer.rstrip("/") == self.url:
             raise ValueError("--oidc-issuer cannot be this registry: its identity tokens are not access tokens")
         if self.oidc_issuer and not is_safe_to_fetch(self.oidc_issuer):

@@ -4,14 +4,18 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
 from joserfc import jws
 
 from registry.schema import agent, jose, service_exchange
 from registry.schema.trust import JoinTokenText
 from testbed.http import checked
+from tests.fixtures.service_accounts import ServiceAccounts, exchange_form
 
+_ACCOUNTS = ServiceAccounts()
 _STATE = {
+    "serviceAccounts": _ACCOUNTS.published,
     "claims": {"region": "geneva"},
     "labels": {"topology.kubernetes.io/region": "geneva"},
     "kubernetesVersion": "v1.34.3",
@@ -57,10 +61,11 @@ class Message:
     document: object = None
     body_of: Callable[[str], str] = str
     """Makes the body from the document's text, which it signs where the protocol asks for that."""
+    form: str | None = None
 
     @property
     def body(self):
-        return None if self.document is None else self.body_of(json.dumps(self.document))
+        return self.form if self.document is None else self.body_of(json.dumps(self.document))
 
 
 class Scene:
@@ -110,6 +115,8 @@ class Scene:
         if operation.endswith((":promote", ":rollback")):
             earlier, self._generation = self._generation, self._put_staged_work()
             return Message({"generation": self._generation if operation.endswith(":promote") else earlier})
+        if operation == "POST /v1/oauth/token":
+            return Message(form=urlencode(exchange_form(_ACCOUNTS.token(self.api, "geneva-1"))))
         content = self.operations[operation].get("requestBody", {}).get("content", {})
         return Message(content.get("application/json", {}).get("example"))
 

@@ -20,6 +20,7 @@ OPEN = {
     "POST /v1/agent/join",
     "GET /v1/agent/challenge",
     "POST /v1/agent/session",
+    "POST /v1/oauth/token",
 }
 # Written apart from the routes' own declarations, so that a new or looser route must be agreed to here. First match.
 RULES = [

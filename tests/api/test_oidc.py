@@ -1,62 +1,33 @@
 """Signing in through an outside issuer."""
 
-import json
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from dataclasses import replace
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
-from joserfc import jwt
 from joserfc.jwk import OctKey, RSAKey
 from structlog.testing import capture_logs
 
 from registry.identity import oidc_options
+from registry.identity.oidc_roles import user_of
 from registry.schema.errors import Invalid
 from registry.server.core_options import core_options
 from registry.server.settings import Settings
+from testbed.oidc import challenge_of, loopback_issuer
 from testbed.processes import wait_until
 
 ROLES = """
 roles:
 - {group: platform, role: admin}
 - {group: shop, role: scheduler, clusterSets: [default], namespaces: [shop]}
+- {user: user-2, role: viewer}
 """
-
-
-class Issuer(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Documents)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.key = RSAKey.generate_key(2048, auto_kid=True)
-        self.requests = 0
-        self.delay = 0
-        self.other_keys = []
-
-    def token(self, now, key=None, algorithm="RS256", header=(), **claims):
-        defaults = {"iss": self.url, "aud": ["registry"], "sub": "user-1", "exp": int(now) + 60, "groups": ["shop"]}
-        present = {name: value for name, value in (defaults | claims).items() if value is not None}
-        key = key or self.key
-        return jwt.encode({"alg": algorithm, "kid": key.kid or self.key.kid, **dict(header)}, present, key)
-
-
-class Documents(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.requests += 1
-        time.sleep(self.server.delay)
-        discovery = {"issuer": self.server.url, "jwks_uri": f"{self.server.url}/keys"}
-        self.send_response(200)
-        self.end_headers()
-        keys = {"keys": [*self.server.other_keys, self.server.key.as_dict(private=False)]}
-        self.wfile.write(json.dumps(keys if self.path == "/keys" else discovery).encode())
 
 
 @pytest.fixture
 def issuer():
-    with Issuer() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
+    with loopback_issuer() as running:
+        yield running
 
 
 @pytest.fixture
@@ -90,6 +61,66 @@ def test_groups_map_to_roles(api, issuer):
     assert who(api, issuer.token(now, groups=["other"])).status_code == 403
     api.client(issuer.token(now, groups=["shop", "platform"])).put("/v1/clustersets/edge")
     assert api.http.get("/v1/audit?name=edge").json()["items"][0]["actor"] == "oidc:user-1"
+
+
+def test_a_role_can_go_by_user_and_whoever_has_none_is_told_why(api, issuer, tmp_path):
+    now, object_id = api.clock.now(), "0f8fad5b-d9cb-469f-a165-70867728950e"
+    assert who(api, issuer.token(now, sub="user-2", groups=None)).json()["role"] == "viewer"
+    for claims, status, cause in [
+        ({"groups": None, "_claim_names": {"groups": "src1"}}, 403, "group overage"),
+        ({"groups": None, "hasgroups": True}, 403, "group overage"),
+        ({"groups": None}, 403, "lists no groups in the claim groups"),
+        ({"groups": [{}, None, 1]}, 403, "lists no groups"),
+        ({"groups": ["/platform"]}, 403, "has the group '/platform', and the roles file has 'platform'"),
+        ({"groups": "Shop"}, 403, "has the group 'Shop', and the roles file has 'shop'"),
+        ({"groups": [object_id]}, 403, "by its object id"),
+        ({"groups": ["user-2", *"abcdef"]}, 403, "no group that has a role ('user-2', 'a', 'b', 'c', 'd' and 2 more)"),
+        ({"sub": "USER-2", "groups": None}, 403, "case matters"),
+        ({"sub": None}, 401, "in its claim sub"),
+        ({"aud": "graph"}, 401, "is for 'graph', not registry"),
+        ({"iss": issuer.url + "/"}, 401, f"/', not from the OIDC issuer {issuer.url}"),
+        ({"exp": int(now) - 60}, 401, "has expired"),
+    ]:
+        refusal = who(api, issuer.token(now, **claims)).json()
+        assert (refusal["status"], cause in refusal["detail"]) == (status, True), refusal
+
+    nested = replace(options_from(tmp_path), groups_claim="realm_access.roles")
+    assert user_of({"sub": "user-1", "realm_access": {"roles": ["platform"]}}, nested).role == "admin"
+
+
+def test_a_code_is_redeemed_once_with_the_clients_secret_and_only_by_who_asked_for_it(serve, issuer, tmp_path):
+    (tmp_path / "roles.yaml").write_text(ROLES)
+    (tmp_path / "secret").write_text("s3:cr+t~\r\n", encoding="utf-16")
+    files = {"oidc_roles_file": tmp_path / "roles.yaml", "oidc_client_secret_file": tmp_path / "secret"}
+    api = serve(oidc_issuer=issuer.url, oidc_audience="registry", oidc_scope=["openid,roles"], **files)
+    issuer.client_secret, issuer.redirect_uris, issuer.now = "s3:cr+t~", [api.url], api.clock.now
+    browser, verifier = api.client(), "v" * 43
+    assert browser.get("/console/sign-in/request").json()["scope"] == "openid roles"
+
+    def new_code(nonce=challenge_of(f"nonce.{verifier}")):  # noqa: B008
+        fixed = {"tenant": "a", "response_type": "code", "client_id": "registry", "code_challenge_method": "S256"}
+        own = {"redirect_uri": api.url, "state": "s", "nonce": nonce, "code_challenge": challenge_of(verifier)}
+        return dict(parse_qsl(urlsplit(issuer.authorize(fixed | own)).query))["code"]
+
+    def redeem(code):
+        return browser.post("/console/sign-in", json={"code": code, "codeVerifier": verifier, "redirectUri": api.url})
+
+    reply = redeem(code := new_code())
+    assert (who(api, reply.json()["token"]).json()["role"], reply.headers["Cache-Control"]) == ("scheduler", "no-store")
+    assert "invalid_grant: The code is unknown or was used" in redeem(code).json()["detail"]
+    assert "its nonce is not this one's" in redeem(new_code("another")).json()["detail"]
+
+    def change_discovery(**fields):
+        issuer.discovery = fields
+        api.clock.advance(601)
+
+    change_discovery(token_endpoint_auth_methods_supported=["client_secret_post"])
+    assert redeem(new_code()).status_code == 200
+    issuer.client_secret = "replaced"
+    assert "invalid_client" in redeem(new_code()).json()["detail"]
+    change_discovery(authorization_endpoint="javascript:alert(1)", token_endpoint=None)
+    assert [browser.get("/console/sign-in/request").status_code, redeem("code").status_code] == [409, 409]
+    assert 429 in (redeem("code").status_code for _ in range(2000))
 
 
 def test_bad_tokens_are_refused_without_flooding_the_issuer(api, issuer):
@@ -169,6 +200,10 @@ def test_an_issuer_is_a_plain_https_url(tmp_path, issuer):
 def test_the_roles_file_as_people_save_it(tmp_path):
     for saved in (ROLES.replace("\n", "\r\n").encode("utf-8-sig"), ROLES.encode("utf-16"), f"---{ROLES}---".encode()):
         assert options_from(tmp_path, saved) == options_from(tmp_path)
-    for text, cause in [(b"", "found 0"), (b"roles: [{group: 1001, role: admin}]", r"roles\[0\].group: .* quotes")]:
+    for text, cause in [
+        (b"", "found 0"),
+        (b"roles: [{role: admin}]", "either group or user"),
+        (b"roles: [{group: 1001, role: admin}]", r"roles\[0\].group: .* quotes"),
+    ]:
         with pytest.raises(Invalid, match=f"roles.yaml: .*{cause}"):
             options_from(tmp_path, text)

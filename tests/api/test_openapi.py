@@ -30,7 +30,7 @@ def test_an_operation_has_a_description_and_examples(name):
     operation = OPERATIONS[name]
     assert operation["description"]
     if "requestBody" in operation:
-        assert "example" in operation["requestBody"]["content"]["application/json"]
+        assert any("example" in content for content in operation["requestBody"]["content"].values())
     for status, response in operation["responses"].items():
         if status in ("200", "201"):
             assert any("example" in content for content in response["content"].values())

@@ -36,13 +36,14 @@ class Tab:
     def __init__(self, window, registry):
         self.registry = registry
         self.faults = []
+        self.allowed_urls = (f"{registry.url}/", "data:")
         self.page = window.new_page()
         self.page.on("pageerror", lambda error: self.faults.append(error.stack or error.message))
         self.page.on("dialog", lambda dialog: (self.faults.append(f"pop-up: {dialog.message}"), dialog.dismiss()))
         self.page.on("request", self._note_request)
 
     def _note_request(self, request):
-        if not request.url.startswith((f"{self.registry.url}/", "data:")):
+        if not request.url.startswith(self.allowed_urls):
             self.faults.append(f"request to {request.url}")
 
     def sign_in(self, path="/", token=None):

@@ -20,6 +20,8 @@ features:
     # An admin's work may hold any object, so true gives the agent every right. False admits only teams' works.
     adminWorks: false
     serviceAccounts: [default]  # Without adminWorks, those that the agent may impersonate.
+  workloadIdentity:
+    enabled: false  # Publish the ServiceAccount keys, so that pods can get identity tokens.
   services:
     enabled: false
     dnsZone: false  # Keep clusterset.local in the ConfigMap kube-system/clusterset-zone, for CoreDNS before 1.12.2.

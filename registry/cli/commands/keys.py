@@ -7,7 +7,7 @@ import typer
 from registry.cli.connection import connected
 from registry.cli.output import Columns, Format, Output, Table, show, show_list
 from registry.client.clients import Client
-from registry.schema.identity import AuthorityKey, KeyPurpose, RotationRequest
+from registry.schema.identity import AuthorityKey, KeyPurpose, RotationRequest, SigningAlgorithm
 
 COLUMNS: Columns[AuthorityKey] = {
     "ID": lambda key: key.id,
@@ -15,6 +15,7 @@ COLUMNS: Columns[AuthorityKey] = {
     "STATE": lambda key: key.state,
     "ACTIVATES": lambda key: key.activates_at,
     "EXPIRES": lambda key: key.expires_at,
+    "ALGORITHM": lambda key: key.algorithm,
 }
 
 
@@ -38,8 +39,10 @@ def rotate(
     immediately: Annotated[
         bool, typer.Option("--immediately", help="Use the new key at once and withdraw the old, as after a leak.")
     ] = False,
+    algorithm: Annotated[SigningAlgorithm | None, typer.Option(help="Of this signing key and those after it.")] = None,
     output: Output = Format.TABLE,
 ) -> None:
     """Make the next key now. It is published first, and used later."""
-    key = client.rotate_key(RotationRequest(purpose=purpose, immediately=immediately))
+    request = RotationRequest(purpose=purpose, immediately=immediately)
+    key = client.rotate_key(request.replace(algorithm=algorithm) if algorithm else request)
     show(key, output, lambda: Table(COLUMNS).print([key]))

@@ -6,12 +6,14 @@ from typing import Annotated, Any
 import typer
 
 from registry.cli.connection import Connection, with_connection_flags
+from registry.cli.federation import warn_of_federation_problems
 from registry.cli.files import prefix_errors, read_mapping, read_token
 from registry.cli.options import complete_cluster
 from registry.cli.output import Format, Output, print_fields, show
 from registry.client.clients import Client
 from registry.schema.base import timestamp
 from registry.schema.identity import IdentityDocument, KeySet
+from registry.schema.workload_identity import WorkloadDocument
 
 
 def register(app: typer.Typer) -> None:
@@ -25,6 +27,7 @@ def verify(
     audience: Annotated[str | None, typer.Option(help="Who the token must be for.")] = None,
     issuer: Annotated[str | None, typer.Option(help="Who it must be from; by default, the registry asked.")] = None,
     jwks: Annotated[Path | None, typer.Option(metavar="FILE", help="Check offline, with these keys.")] = None,
+    workload: Annotated[bool, typer.Option("--workload", help="It must be a workload's, not a cluster's.")] = False,
     report: Annotated[
         str | None,
         typer.Option(metavar="CLUSTER", help="Check this member's last report.", autocompletion=complete_cluster),
@@ -32,9 +35,9 @@ def verify(
     output: Output = Format.TABLE,
 ) -> None:
     """Check an identity token, or a member's last report."""
-    from registry.client.verification import verify_identity  # Loads the cryptography.
+    from registry.client.verification import verify_identity, verify_workload  # Loads the cryptography.
 
-    if report is not None and not (file or audience or issuer or jwks):
+    if report is not None and not (file or audience or issuer or jwks or workload):
         with Connection.resolve(flags).client() as client:
             _verify_report(client, report, output)
         return
@@ -50,18 +53,23 @@ def verify(
         key_set = read_mapping(jwks)
         with prefix_errors(jwks):
             keys = KeySet.model_validate(key_set)
-    document = verify_identity(read_token(file), issuer, audience, keys)
+    token = read_token(file)
+    document = (verify_workload if workload else verify_identity)(token, issuer, audience, keys)
+    warn_of_federation_problems(token)
     show(document, output, lambda: _print_identity(document))
 
 
-def _print_identity(document: IdentityDocument) -> None:
+def _print_identity(document: IdentityDocument | WorkloadDocument) -> None:
+    validity = {"Issuer": document.iss, "Audience": document.aud, "Expires": timestamp(document.exp)}
+    if isinstance(document, WorkloadDocument):
+        workload = document.workload
+        print_fields({"Verified": document.sub, "Cluster": workload.cluster, "Pod": workload.pod, **validity})
+        return
     print_fields(
         {
             "Verified": document.sub,
             "Name": document.name,
-            "Issuer": document.iss,
-            "Audience": document.aud,
-            "Expires": timestamp(document.exp),
+            **validity,
             "Key": document.key_thumbprint,
             "Admin's labels": document.labels,
             "Its own claims": document.claims,

@@ -40,7 +40,7 @@ def build_spec(app: FastAPI) -> dict[str, Any]:
             is_read = method == "get" or path.endswith((":query", ":simulate"))
             if is_read and path.startswith("/v1/") and operation["security"]:
                 operation.setdefault("parameters", []).append(_MIN_REVISION)
-            if content := operation.get("requestBody", {}).get("content"):
+            if JSON in (content := operation.get("requestBody", {}).get("content", {})):
                 content["application/yaml"] = {"schema": content[JSON]["schema"]}
             if any(parameter["name"] == DRY_RUN for parameter in operation.get("parameters", ())):
                 _add_preview(operation["responses"])

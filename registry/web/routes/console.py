@@ -1,4 +1,4 @@
-"""The console's static files. They hold no data: the page asks the public API with the user's own token."""
+"""The console's static files and its sign-in. For data, the page asks the public API with the user's token."""
 
 import hashlib
 from functools import cache
@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from fastapi import Response
 
+from registry.identity.oidc_sign_in import AuthorizationRequest, OidcSignIn, Redemption
 from registry.schema.base import quote
 from registry.schema.errors import NotFound
+from registry.schema.limits import KIB
 from registry.web.context import Context, RequestContext
 from registry.web.guard import GuardedRoute, guarded_router
 from registry.web.openapi.operations import operation
@@ -59,10 +61,36 @@ async def get_console(context: Context) -> Response:
     return _serve(context, "index.html")
 
 
+@router.get("/console/sign-in", include_in_schema=False, **operation("anyone"))
+async def get_issuer(context: Context) -> dict[str, str | None]:
+    """The issuer to offer. It is not called, so the sign-in page never waits for it."""
+    oidc = context.core.options.oidc
+    return {"issuer": oidc.issuer if oidc else None}
+
+
+@router.get("/console/sign-in/request", include_in_schema=False, **operation("anyone"))
+async def get_authorization_request(context: Context) -> AuthorizationRequest:
+    """Where to send the browser, and what to ask for."""
+    return await _sign_in(context).authorization_request()
+
+
+@router.post("/console/sign-in", include_in_schema=False, **operation("anyone", body={}, max_body=16 * KIB))
+async def redeem_code(context: Context, redemption: Redemption, response: Response) -> dict[str, str]:
+    """The ID token for the code that the issuer gave the browser."""
+    response.headers["Cache-Control"] = "no-store"
+    return {"token": await _sign_in(context).redeem(redemption, context.address)}
+
+
 @router.get("/console/{name:path}", include_in_schema=False, response_class=Response, **operation("anyone"))
 async def get_console_file(context: Context, name: str) -> Response:
     """A script, style sheet or picture of the console."""
     return _serve(context, name)
+
+
+def _sign_in(context: RequestContext) -> OidcSignIn:
+    if context.core.sign_in is None:
+        raise NotFound("this registry has no OIDC issuer")
+    return context.core.sign_in
 
 
 @cache

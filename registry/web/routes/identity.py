@@ -36,7 +36,7 @@ class IdentityWanted(Input):
 async def get_identity_document(
     context: Context, name: str, wanted: Annotated[IdentityWanted, Query()], response: Response
 ) -> identity.IdentityToken:
-    """A short-lived ES256 JWT that says who a member is, for admins and for that cluster."""
+    """A short-lived JWT that says who a member is, for admins and for that cluster."""
     if isinstance(context.caller, Agent):
         if context.caller.name != name:
             raise Forbidden("a cluster can fetch only its own identity")
@@ -94,5 +94,7 @@ async def rotate_key(context: Context, request: identity.RotationRequest) -> ide
     """Make the next key ahead of schedule. Agents follow by themselves."""
     keyring = context.core.keyring
     return keyring.describe(
-        await keyring.rotate(request.purpose, immediately=request.immediately, actor=context.user.actor)
+        await keyring.rotate(
+            request.purpose, immediately=request.immediately, actor=context.user.actor, algorithm=request.algorithm
+        )
     )

@@ -8,7 +8,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- define "agent.features" -}}
 {{- $enabled := list }}
 {{- range $name, $feature := .Values.features }}
-{{- if $feature.enabled }}{{ $enabled = append $enabled $name }}{{ end }}
+{{- if $feature.enabled }}{{ $enabled = append $enabled (kebabcase $name) }}{{ end }}
 {{- end }}
 {{- join "," $enabled }}
 {{- end }}

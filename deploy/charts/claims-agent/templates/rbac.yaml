@@ -42,6 +42,10 @@ rules:
       - jwks.attestation.cluster-registry
       - issuer.attestation.cluster-registry
     verbs: [patch, delete]
+  {{- if has "workload-identity" (include "agent.features" . | splitList ",") }}
+  - nonResourceURLs: [/.well-known/openid-configuration, /openid/v1/jwks]
+    verbs: [get]
+  {{- end }}
 ---
 {{ include "agent.binding" (list $ "ClusterRole" "claims-agent") }}
 ---

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from registry.cli.connection import connected
+from registry.cli.federation import warn_of_federation_problems
 from registry.cli.options import ClusterName, ClusterNames, DryRun, Yes, duration_option
 from registry.cli.output import Format, Output, show_done
 from registry.cli.previews import Review
@@ -53,6 +54,7 @@ def identity(
 ) -> None:
     """Print a signed identity token for a member."""
     issued = client.get_identity(name, audience, ttl_seconds=ttl)
+    warn_of_federation_problems(issued.token)
     show_done(issued, output, issued.token)
 
 

@@ -39,7 +39,7 @@ export class Api {
   /** Resolves to a successful response whose body is still to be read. */
   async open(method, path, { query = {}, body, ifMatch, signal }) {
     const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
-    const headers = { Authorization: `Bearer ${this.#token}` };
+    const headers = this.#token ? { Authorization: `Bearer ${this.#token}` } : {};
     if (body) headers["Content-Type"] = "application/json";
     if (ifMatch) headers["If-Match"] = ifMatch;
     const request = { method, headers, signal, body: body && JSON.stringify(body), cache: "no-store" };
