@@ -1,6 +1,7 @@
 import secrets
 
 import pytest
+import yaml
 
 from testbed.charts import CHARTS, helm, install_chart
 from testbed.http import checked, connect
@@ -98,6 +99,9 @@ def test_replicas_share_postgres_and_a_sealing_key_from_secrets(host, postgres, 
         ("replicas=2", "needs PostgreSQL"),
         ("database.secretName=db", "set sealingKey.secretName"),
         ("tls.plainHttp=true,tls.secretName=own", "exclude each other"),
+        ("oidc.issuer=https://login.example.com", "go together"),
+        ("ingress.enabled=true", "takes its host from publicUrl"),
+        ("image.repository=x,serviceMonitor.enabled=true", "set serviceMonitor.secretName"),
     ],
 )
 def test_values_that_cannot_work_are_refused(host, settings, cause):
@@ -111,6 +115,42 @@ def test_the_values_of_0_1_0_can_be_reused():
         common = "image.repository=x,sealingKey.secretName=settings,sealingKey.nextSecretKey=null"
         return run(binary("helm"), "template", CHARTS / CHART, f"--set={common},{values}").stdout
 
-    assert '{key: "next", path: sealing.key.next}' in render("backup=null")
+    assert '{key: "next", path: sealing.key.next}' in render(
+        "backup=null,oidc=null,ingress=null,serviceMonitor=null,serviceAccount=null,podLabels=null"
+    )
     scheduled = render("backup.existingClaim=backups,backup.intervalSeconds=null,backup.keep=null")
     assert [word for word in scheduled.split() if word.startswith("--backup")] == ["--backup-dir=/backups"]
+
+
+def test_an_ingress_a_service_monitor_and_an_account_lead_to_the_registrys_pods(host):
+    values = {
+        "publicUrl": "https://registry.example.com",
+        "ingress": {"enabled": True, "className": "nginx", "tlsSecretName": "public"},
+        "tls": {"plainHttp": True, "trustedProxies": ["10.0.0.0/8", "fd00::/8"]},
+        "serviceAccount": {"create": True, "annotations": {"iam.gke.io/gcp-service-account": "sql"}},
+        "podLabels": {"azure.workload.identity/use": "true", "app.kubernetes.io/name": "other"},
+        "workloadAudiences": ["vault", "cluster:*"],
+    }
+    pod = install_chart(host, CHART, values, "edge")
+    [service] = host.api.items("/api/v1/namespaces/edge/services")
+    [ingress] = host.api.items("/apis/networking.k8s.io/v1/namespaces/edge/ingresses")
+    [rule], [port] = ingress["spec"]["rules"], service["spec"]["ports"]
+    assert ingress["spec"]["tls"] == [{"hosts": [rule["host"]], "secretName": "public"}]
+    assert rule["host"] == "registry.example.com"
+    assert rule["http"]["paths"][0]["backend"]["service"] == {"name": CHART, "port": {"name": port["name"]}}
+    assert (service["spec"]["selector"] | {"azure.workload.identity/use": "true"}) == pod["metadata"]["labels"]
+    account = host.api.get(f"/api/v1/namespaces/edge/serviceaccounts/{pod['spec']['serviceAccountName']}")
+    assert account["metadata"]["annotations"]["iam.gke.io/gcp-service-account"] == "sql"
+    flags = {"--trusted-proxies=10.0.0.0/8,fd00::/8", "--trust-system-roots", "--workload-audience=cluster:*"}
+    assert flags <= set(pod["spec"]["containers"][0]["args"])
+
+    monitored = "--set=image.repository=x,serviceMonitor.enabled=true,serviceMonitor.secretName=scrape"
+    rendered = helm(host, "template", CHART, CHARTS / CHART, "--namespace=edge", monitored).stdout
+    by_kind = {each["kind"]: each for each in yaml.safe_load_all(rendered)}
+    monitor, service = by_kind["ServiceMonitor"]["spec"], by_kind["Service"]
+    [endpoint] = monitor["endpoints"]
+    assert monitor["selector"]["matchLabels"] == service["metadata"]["labels"]
+    assert endpoint["port"] == endpoint["scheme"] == service["spec"]["ports"][0]["name"]
+    assert endpoint["authorization"]["credentials"] == {"name": "scrape", "key": "token"}
+    arguments = by_kind["Deployment"]["spec"]["template"]["spec"]["containers"][0]["args"]
+    assert f"--tls-name={endpoint['tlsConfig']['serverName']}" in arguments

@@ -41,11 +41,49 @@ tls:
   secretName: ""  # A kubernetes.io/tls Secret with your own certificate.
   plainHttp: false  # For use behind a proxy that terminates TLS.
   trustCa: ""  # In PEM, the private CA of that certificate or proxy, which agents are told to trust.
+  trustedProxies: []  # With plainHttp, the addresses or networks whose X-Forwarded-For to believe.
+
+# Sign-in through an OpenID Connect issuer.
+oidc:
+  issuer: ""
+  audience: ""  # The client id.
+  roles: []  # Such as {group: platform, role: admin}, or {user: ..., role: viewer}.
+  usernameClaim: sub
+  groupsClaim: groups
+  scopes: []  # By default profile, email and groups, as far as the issuer offers them.
+  ca: ""  # In PEM, if the issuer's certificate is from a private CA.
+  clientSecret:
+    secretName: ""
+    secretKey: client-secret
+
+# The audiences that workloads may get identity tokens for; a last * stands for any text. By default all.
+workloadAudiences: []
 
 service:
   type: ClusterIP
   port: 443
   annotations: {}
+
+# For the host in publicUrl. Use it with tls.plainHttp, or annotate it for a backend that speaks HTTPS.
+ingress:
+  enabled: false
+  className: ""
+  annotations: {}
+  tlsSecretName: ""
+
+# For the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  secretName: ""  # Holds a viewer's token as `token` and, with the registry's own certificate, its `ca.crt`.
+  interval: ""
+  labels: {}
+
+# The registry never calls Kubernetes. An account is for a sidecar, or for a cloud's identity.
+serviceAccount:
+  create: false
+  name: ""  # By default the release's if it is created, and otherwise the namespace's default.
+  annotations: {}
+  automountToken: false
 
 # The memory fits one worker with 10,000 clusters and the most that one caller can add (docs/limits.md).
 resources:
@@ -66,6 +104,11 @@ podSecurityContext:
 
 extraArgs: []
 extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+sidecars: []
+initContainers: []  # One with `restartPolicy: Always` is a sidecar that starts first, as a SQL proxy should.
+podLabels: {}
 podAnnotations: {}
 priorityClassName: ""
 nodeSelector: {}

@@ -17,7 +17,26 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- .Values.publicUrl | default $url }}
 {{- end }}
 
+{{- define "registry.publicHost" -}}
+{{ (include "registry.publicUrl" . | urlParse).hostname }}
+{{- end }}
+
+{{- define "registry.serviceAccountName" -}}
+{{- $account := .Values.serviceAccount | default dict }}
+{{- if $account.name }}{{ $account.name }}{{ else if $account.create }}{{ include "registry.name" . }}{{ end }}
+{{- end }}
+
 {{- define "registry.checkValues" -}}
+{{- $oidc := .Values.oidc | default dict }}
+{{- if and (or $oidc.issuer $oidc.audience $oidc.roles) (not (and $oidc.issuer $oidc.audience $oidc.roles)) }}
+{{- fail "oidc.issuer, oidc.audience and oidc.roles go together" }}
+{{- end }}
+{{- if and (.Values.ingress).enabled (not (regexMatch "^https://[^/]+/?$" .Values.publicUrl)) }}
+{{- fail "an Ingress takes its host from publicUrl: set it to an https URL with no path" }}
+{{- end }}
+{{- if and .Values.tls.trustedProxies (not .Values.tls.plainHttp) }}
+{{- fail "tls.trustedProxies needs tls.plainHttp" }}
+{{- end }}
 {{- if and (gt (int .Values.replicas) 1) (not .Values.database.secretName) }}
 {{- fail "more than one replica needs PostgreSQL: set database.secretName" }}
 {{- end }}

@@ -2,6 +2,7 @@
 {{- $scheme := include "registry.scheme" . | upper }}
 {{- /* `helm upgrade --reuse-values` from 0.1.0 has no defaults for the values that were added since. */}}
 {{- $backup := .Values.backup | default dict }}
+{{- $oidc := .Values.oidc | default dict }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -15,12 +16,15 @@ spec:
     matchLabels: {{- include "registry.labels" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "registry.labels" . | nindent 8 }}
+      labels: {{- merge (include "registry.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations: {{- merge (dict "checksum/trust-ca" (sha256sum .Values.tls.trustCa)) .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       # The registry never calls Kubernetes, and service links would pass for its CLUSTER_REGISTRY_* settings.
-      automountServiceAccountToken: false
+      automountServiceAccountToken: {{ (.Values.serviceAccount).automountToken | default false }}
       enableServiceLinks: false
+      {{- with include "registry.serviceAccountName" . }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
       securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
       priorityClassName: {{ quote .Values.priorityClassName }}
@@ -33,6 +37,9 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {{- include "registry.labels" . | nindent 14 }}
+      {{- with .Values.initContainers }}
+      initContainers: {{ toJson . }}
+      {{- end }}
       containers:
         - name: registry
           image: {{ required "set image.repository to where you pushed the image" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
@@ -71,6 +78,38 @@ spec:
             {{- if .Values.tls.plainHttp }}
             - --plain-http
             {{- end }}
+            {{- with .Values.tls.trustedProxies }}
+            - {{ printf "--trusted-proxies=%s" (join "," .) | quote }}
+            {{- end }}
+            {{- /* Agents then see the Ingress's certificate, not the registry's. */}}
+            {{- if and (.Values.ingress).enabled (.Values.ingress).tlsSecretName (not .Values.tls.trustCa) }}
+            - --trust-system-roots
+            {{- end }}
+            {{- if $oidc.issuer }}
+            - {{ printf "--oidc-issuer=%s" $oidc.issuer | quote }}
+            {{- /* Some issuers' client ids are all digits, which a values file reads as a rounded number. */}}
+            {{- if kindIs "float64" $oidc.audience }}{{ fail "put oidc.audience in quotes" }}{{ end }}
+            - {{ printf "--oidc-audience=%v" $oidc.audience | quote }}
+            - --oidc-roles-file=/etc/cluster-registry/oidc-roles.yaml
+            {{- with $oidc.usernameClaim }}
+            - {{ printf "--oidc-username-claim=%s" . | quote }}
+            {{- end }}
+            {{- with $oidc.groupsClaim }}
+            - {{ printf "--oidc-groups-claim=%s" . | quote }}
+            {{- end }}
+            {{- range $oidc.scopes }}
+            - {{ printf "--oidc-scope=%s" . | quote }}
+            {{- end }}
+            {{- if $oidc.ca }}
+            - --oidc-ca-file=/etc/cluster-registry/oidc-ca.crt
+            {{- end }}
+            {{- if ($oidc.clientSecret).secretName }}
+            - --oidc-client-secret-file=/etc/cluster-registry/oidc-client-secret
+            {{- end }}
+            {{- end }}
+            {{- range .Values.workloadAudiences }}
+            - {{ printf "--workload-audience=%s" . | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -105,7 +144,16 @@ spec:
             - {name: backups, mountPath: /backups}
             {{- end }}
             - {name: settings, mountPath: /etc/cluster-registry, readOnly: true}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+        {{- range .Values.sidecars }}
+        - {{ toJson . }}
+        {{- end }}
       volumes:
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
         - name: data
           {{- if .Values.database.secretName }}
           emptyDir: {}
@@ -146,4 +194,13 @@ spec:
               {{- if .Values.tls.trustCa }}
               - configMap:
                   name: {{ include "registry.name" . }}
+              {{- end }}
+              {{- if $oidc.issuer }}
+              - configMap:
+                  name: {{ include "registry.name" . }}-oidc
+              {{- with ($oidc.clientSecret).secretName }}
+              - secret:
+                  name: {{ quote . }}
+                  items: [{key: {{ $oidc.clientSecret.secretKey | default "client-secret" | quote }}, path: oidc-client-secret}]
+              {{- end }}
               {{- end }}
