@@ -28,6 +28,7 @@ from registry.schema.identity import (
 )
 
 if TYPE_CHECKING:
+    from registry.client.access import create_gateway_tokens as create_gateway_tokens
     from registry.client.access import create_join_token as create_join_token
     from registry.client.access import create_token as create_token
     from registry.client.access import delete_join_token as delete_join_token

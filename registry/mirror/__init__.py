@@ -1,1 +1,1 @@
-"""Keeps the registry's ClusterProfiles and PlacementDecisions in a cluster, for controllers that read them there."""
+"""Keeps ClusterProfiles, PlacementDecisions and Secrets for the gateway in a cluster, for the controllers there."""

@@ -92,7 +92,8 @@ class SecretController:
 
     def _fetch(self, clusters: Collection[str]) -> dict[str, GatewayToken]:
         """It asks even for no cluster, which checks the mirror's own token."""
-        names, tokens = sorted(clusters), {}
+        names = sorted(clusters)
+        tokens: dict[str, GatewayToken] = {}
         for start in range(0, len(names) or 1, MAX_GATEWAY_TOKENS):
             body = {"clusters": names[start : start + MAX_GATEWAY_TOKENS], "ttlSeconds": self._ttl_seconds}
             issued = IssuedGatewayTokens.model_validate(self._registry.request("POST", "/v1/gateway-tokens", body=body))

@@ -15,9 +15,12 @@ from claims_agent.workers import StopSignal, Workers
 from registry.cli.main import run as run_command
 from registry.mirror.secret_controller import SecretController
 from registry.mirror.secret_manifests import ArgoSecrets, TokenSecrets
+from testbed import charts
+from testbed.agent import AgentProcess
 from testbed.http import checked
-from testbed.processes import wait_until
-from testbed.tools import CHECKOUT
+from testbed.processes import run, wait_until
+from testbed.tools import CHECKOUT, binary
+from tests.integrations.calls import PROFILES
 
 SECRETS = "/api/v1/namespaces/default/secrets"
 
@@ -137,3 +140,58 @@ def test_the_command_refuses_an_admin_token_and_bad_flags(api, kube, kubeconfig,
         assert run_command([*once, *flags]) == 1
         assert words in capsys.readouterr().err
     assert held(kube) == {}
+
+
+def test_a_kubeconfig_from_each_kind_of_secret_reaches_a_real_member(registry, kube, tmp_path):
+    """The mirror has its chart's flags and permissions. The one API server is both its cluster and the member."""
+    token = viewer_token(registry.http)
+    values = {
+        "registryUrl": registry.url,
+        "token": {"secretName": "mine"},
+        "privateCa": registry.ca_file.read_text(),
+        "secrets": {"argocdNamespace": "default", "secretreaderNamespace": "default"},
+    }
+    pod = charts.install_chart(kube, "cluster-registry-mirror", values)["spec"]
+    (tmp_path / "token").write_text(token)
+    (tmp_path / "ca.crt").write_text(values["privateCa"])
+    flags = [each.replace("/etc/mirror", str(tmp_path)) for each in pod["containers"][0]["args"]]
+    flags.append(f"--kubeconfig={kube.service_account_kubeconfig(charts.NAMESPACE, pod['serviceAccountName'])}")
+
+    def whoami(cluster, bearer):
+        kubeconfig = {
+            "current-context": "it",
+            "clusters": [{"name": "it", "cluster": cluster}],
+            "users": [{"name": "it", "user": {"token": bearer}}],
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        }
+        (tmp_path / "config").write_text(json.dumps(kubeconfig))
+        options = f"--kubeconfig={tmp_path / 'config'}", f"--cache-dir={tmp_path}", "-o=jsonpath={..username}"
+        result = run(binary("kubectl"), "auth", "whoami", *options, check=False)
+        return result.stdout or result.stderr
+
+    join_token = registry.join_token(autoApprove=True)
+    with AgentProcess(registry.url, kube.kubeconfig, join_token=join_token, name="a", enable=["gateway"]) as agent:
+        agent.wait_until(lambda: registry.http.get("/v1/clusters/a/proxy/version").is_success, "the gateway")
+        assert run_command(["mirror", "--once", *flags]) == 0
+        secrets = held(kube)
+
+        argo = data(secrets["cluster-registry.a"])
+        config = json.loads(argo["config"])
+        for_argo = {"server": argo["server"], "certificate-authority-data": config["tlsClientConfig"]["caData"]}
+        assert (argo["name"], whoami(for_argo, config["bearerToken"])) == ("a", "cluster-registry:argocd")
+
+        [profile] = kube.api.items(PROFILES)
+        [provider] = profile["status"]["accessProviders"]
+        [extension] = provider["cluster"]["extensions"]
+        assert (provider["name"], extension["name"]) == (
+            "cluster-registry-gateway",
+            "client.authentication.k8s.io/exec",
+        )
+        bearer = data(secrets[extension["extension"]["clusterName"]])["token"]
+        assert whoami(provider["cluster"], bearer) == "cluster-registry:argocd"
+
+        assert token not in (bearer, config["bearerToken"])
+        elsewhere = registry.client(bearer).get("/v1/clusters/b/proxy/version")
+        assert (elsewhere.status_code, "only for the gateway of cluster a" in elsewhere.text) == (403, True)
+        checked(registry.http.delete(f"/v1/tokens/{token.split('.')[1]}"))
+        assert registry.client(bearer).get("/v1/clusters/a/proxy/version").status_code == 401

@@ -8,6 +8,7 @@ from datetime import datetime
 from registry.core import Core
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.identity.callers import User
+from registry.schema.gateway import proxy_path
 from registry.schema.multicluster import (
     CLUSTER_SET_LABELS,
     GATEWAY_PROVIDER,
@@ -76,7 +77,7 @@ class Profiles(Source[ClusterRecord]):
         if not member.gateway:
             return []
         options = self._core.options
-        cluster: Object = {"server": f"{options.public_url}/v1/clusters/{member.name}/proxy"}
+        cluster: Object = {"server": options.public_url + proxy_path(member.name)}
         # A kubeconfig trusts either the CAs that it holds or the system's.
         if options.public_url.startswith("https:") and not options.system_roots:
             cluster["certificate-authority-data"] = b64encode("".join(self._core.trust.certificates).encode()).decode()
