@@ -9,6 +9,7 @@ from functools import partial
 
 import structlog
 
+from claims_agent import metrics
 from claims_agent.errors import AgentError, KubeError
 from claims_agent.kube.api import KubeApi
 from claims_agent.kube.install import ensure_namespace
@@ -57,10 +58,12 @@ class Agent:
             while not leading:
                 self._elector.wait_for_retry(self._stop)
                 leading = self._try_lead(self._stop)
+            metrics.LEADER.set(1)
             leadership = Workers(StopSignal(self._stop))
             leadership.start("lease", partial(self._renew_lease, leadership.stop))
             leadership.start("leader", partial(self._lead, leadership.stop))
             leadership.wait()
+            metrics.LEADER.set(0)
             self._stop.check()
             leading = False
 
@@ -136,4 +139,5 @@ class Agent:
 
     def _set_phase(self, phase: str) -> None:
         self.phase = phase
+        metrics.REGISTRY_REACHABLE.set(0)  # Until the next heartbeat.
         log.info(phase, identity=self._elector.identity)

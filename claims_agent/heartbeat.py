@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 import structlog
 
+from claims_agent import metrics
 from claims_agent.workers import StopSignal
 from registry.client.agent import AgentSession
 from registry.client.agent_connection import TIMEOUT_SECONDS
+from registry.client.errors import RegistryError
 from registry.schema.agent import CLOCK_SKEW_WARNING_SECONDS, HeartbeatReply
 
 _MIN_TIMEOUT_SECONDS = 2.0
@@ -62,7 +64,7 @@ class Heartbeat:
 
     def beat(self) -> HeartbeatResult:
         granted, sent_at = self._session.granted, time.monotonic()
-        reply = self._session.heartbeat(min(max(granted.heartbeat_seconds, _MIN_TIMEOUT_SECONDS), TIMEOUT_SECONDS))
+        reply = self._send(min(max(granted.heartbeat_seconds, _MIN_TIMEOUT_SECONDS), TIMEOUT_SECONDS))
         skew = round(self._wall_clock() - reply.time)
         if reply.protocol_version > granted.protocol_version:
             self._session.renew()
@@ -74,3 +76,14 @@ class Heartbeat:
         self.last = HeartbeatResult(reply, self._session.granted.epoch, sent_at)
         self._on_beat(self.last)
         return self.last
+
+    def _send(self, timeout: float) -> HeartbeatReply:
+        try:
+            with metrics.counting(metrics.HEARTBEATS), metrics.HEARTBEAT_SECONDS.time():
+                reply = self._session.heartbeat(timeout)
+        except RegistryError:
+            metrics.REGISTRY_REACHABLE.set(0)
+            raise
+        metrics.REGISTRY_REACHABLE.set(1)
+        metrics.LAST_HEARTBEAT.set_to_current_time()
+        return reply

@@ -1,10 +1,13 @@
-"""Liveness and readiness probes. A standby counts as ready, or a rolling update would wait for it for ever."""
+"""Serves the probes and the metrics. A standby counts as ready, or a rolling update would wait for it for ever."""
 
 import socket
 import threading
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from claims_agent import metrics
 from claims_agent.errors import AgentError
 
 _READY_PHASES = ("standby", "serving")
@@ -15,11 +18,18 @@ def serve_probes(address: tuple[str, int], phase: Callable[[], str]) -> None:
         timeout = 5
 
         def do_GET(self) -> None:
-            now = phase()
-            self.send_response({"/healthz": 200, "/readyz": 200 if now in _READY_PHASES else 503}.get(self.path, 404))
-            self.send_header("Content-Type", "text/plain")
+            now, path = phase(), self.path.partition("?")[0]
+            if path == "/metrics":
+                self._reply(200, CONTENT_TYPE_PLAIN_0_0_4, generate_latest(metrics.REGISTRY))
+            else:
+                status = {"/healthz": 200, "/readyz": 200 if now in _READY_PHASES else 503}.get(path, 404)
+                self._reply(status, "text/plain", f"{now}\n".encode())
+
+        def _reply(self, status: int, content_type: str, body: bytes) -> None:
+            self.send_response(status)
+            self.send_header("Content-Type", content_type)
             self.end_headers()
-            self.wfile.write(f"{now}\n".encode())
+            self.wfile.write(body)
 
         def log_message(self, format: str, *args: object) -> None:
             pass

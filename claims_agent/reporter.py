@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import structlog
 
+from claims_agent import metrics
 from claims_agent.heartbeat import HeartbeatResult
 from registry.client.agent import AgentSession
 from registry.client.errors import RegistryError
@@ -54,7 +55,8 @@ class Reporter:
         self._sequence, self.accepted = max(self._sequence, beat.reply.sequence) + 1, None
         thumbprint, fields = self._session.key.thumbprint(), self._session.granted.state_fields
         try:
-            self._send(state, fields)
+            with metrics.counting(metrics.REPORTS):
+                self._send(state, fields)
         except RegistryError as error:
             if error.code != "EpochSuperseded":
                 raise

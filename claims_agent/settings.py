@@ -178,7 +178,7 @@ class RunSettings(Settings):
         tuple[str, ...], Flag("enable", f"Features, from: {', '.join(_CHOICES)}.", "LIST", parse_features)
     ] = ()
     health_listen: Annotated[
-        tuple[str, int] | None, Flag("health-listen", "Serve /healthz and /readyz.", "HOST:PORT", parse_address)
+        tuple[str, int] | None, Flag("health-listen", "Serve probes and /metrics.", "HOST:PORT", parse_address)
     ] = None
     key_days: Annotated[float, Flag("key-days", "Rotate the key at this age.", "DAYS", _check_positive, float)] = 90.0
     log_level: Annotated[LogLevel, Flag("log-level", "The least to log.", type=LogLevel)] = LogLevel.INFO

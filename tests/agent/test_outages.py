@@ -5,6 +5,7 @@ import shutil
 from datetime import UTC, datetime, timedelta
 
 import httpx
+from prometheus_client.parser import text_string_to_metric_families
 
 from testbed.ports import free_port
 from tests.agent.harness import (
@@ -33,6 +34,12 @@ def history(registry, since):
                     return
 
 
+def sample(port, name, **labels):
+    families = text_string_to_metric_families(httpx.get(f"http://127.0.0.1:{port}/metrics").text)
+    samples = (each for family in families for each in family.samples)
+    return next(each.value for each in samples if (each.name, each.labels) == (f"claims_agent_{name}", labels))
+
+
 def test_a_rolling_update_and_a_crash_raise_no_alarm(agents, kube):
     token, port = agents.token(), free_port()
     old = agents.process(token)
@@ -41,10 +48,14 @@ def test_a_rolling_update_and_a_crash_raise_no_alarm(agents, kube):
     new = agents.process(token, env={"CLAIMS_AGENT_HEALTH_LISTEN": f"127.0.0.1:{port}"})
     new.wait_until(lambda: '"standby"' in new.output(), "standby")
     assert httpx.get(f"http://127.0.0.1:{port}/readyz").status_code == 200
+    assert (sample(port, "leader"), sample(port, "registry_reachable")) == (0, 0)
     old.stop()
     assert old.wait() == 0
     assert "released the lease" in old.output()
     agents.expect_live()
+    until(lambda: sample(port, "reports_total", result="ok"), "a report")
+    assert (sample(port, "leader"), sample(port, "registry_reachable")) == (1, 1)
+    assert sample(port, "heartbeats_total", result="ok") > 0
 
     new.kill()
     new.start()

@@ -120,10 +120,14 @@ def rendered(result, kind, name):
 
 def test_values_reach_the_command(own_cluster):
     settings = "features.services.enabled=true,extraArgs={--key-days=7},listenAddress=::,proxy.noProxy={a,b}"
-    deployment = rendered(template(own_cluster, settings), "Deployment", CHART)
+    result = template(own_cluster, f"{settings},podMonitor.enabled=true,podMonitor.labels.release=prometheus")
+    deployment, monitor = (rendered(result, kind, CHART) for kind in ("Deployment", "PodMonitor"))
     [container] = deployment["spec"]["template"]["spec"]["containers"]
     assert container["args"][1:] == ["--health-listen=:::8081", "--enable=services,work", "--key-days=7"]
     assert {"name": "NO_PROXY", "value": "a,b"} in container["env"]
+    assert monitor["metadata"]["labels"]["release"] == "prometheus"
+    assert monitor["spec"]["selector"] == deployment["spec"]["selector"]
+    assert monitor["spec"]["podMetricsEndpoints"][0]["port"] == container["ports"][0]["name"]
 
 
 @pytest.mark.parametrize(

@@ -46,8 +46,14 @@ crds:
 
 # One replica leads and the others stand by.
 replicas: 1
-listenAddress: 0.0.0.0  # For the probes. "::" where pods have IPv6 addresses.
+listenAddress: 0.0.0.0  # For the probes and /metrics. "::" where pods have IPv6 addresses.
 healthPort: 8081
+
+# Has the Prometheus Operator scrape /metrics. The cluster must have its CRDs.
+podMonitor:
+  enabled: false
+  labels: {}  # Those that your Prometheus selects PodMonitors by.
+  interval: 30s
 
 resources:
   requests:
