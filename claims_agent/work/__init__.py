@@ -3,7 +3,7 @@
     registry -> WorkClient -> WorkController -> WorkReconciler -> Applier -> cluster -> DriftWatcher -> WorkController
 
 On the wire, a work's desired state is an `Order`, its status an `Outcome`, and a condition a `Finding`. Job pools have
-their own controller in `jobs/`. docs/delivery.md describes the behaviour.
+their own controller in `jobs/`. docs/applying.md and docs/hooks.md describe the behaviour.
 """
 
 from claims_agent.feature_context import FeatureContext

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from claims_agent.errors import KubeError
 from claims_agent.feature_context import FeatureContext
 from claims_agent.kube.api import Object, Resource
+from claims_agent.work.release import Release
 from registry.schema.names import RESERVED_PREFIX
 from registry.schema.work_manifests import dig
 from registry.schema.work_protocol import HeldWork
@@ -26,6 +27,10 @@ _KEPT = RESERVED_PREFIX + "kept"
 _KEPT_OBJECTS = TypeAdapter(list[KeptObject])
 _JOB_RESULTS = RESERVED_PREFIX + "job-results"
 _RESULTS = TypeAdapter(dict[str, str])
+_RELEASE = RESERVED_PREFIX + "release"
+_RELEASE_OR_NONE: TypeAdapter[Release | None] = TypeAdapter(Release | None)
+_WAVES = RESERVED_PREFIX + "waves"
+_WAVES_BY_UID = TypeAdapter(dict[str, int])
 
 ObjectKey = tuple[str, str, str, str]
 """Group, kind, namespace and name. The API version is not part of an object's identity."""
@@ -52,6 +57,9 @@ class AppliedWork:
     """What the removal that is under way has left on the cluster so far."""
     job_results: dict[str, str] = field(default_factory=dict)
     """By UID. See `job_results.py`."""
+    release: Release | None = None
+    waves: dict[str, int] = field(default_factory=dict)
+    """The objects' sync waves by UID, for a removal, which comes without manifests."""
 
     def note_kept(self, kind: str, namespace: str, name: str) -> None:
         kept = KeptObject(kind=kind, namespace=namespace, name=name)
@@ -79,6 +87,8 @@ class AppliedWorkStore:
             stored,
             job_results=results,
             kept=_KEPT_OBJECTS.validate_json(annotations.get(_KEPT, "[]")),
+            release=_RELEASE_OR_NONE.validate_json(annotations.get(_RELEASE, "null")),
+            waves=_WAVES_BY_UID.validate_json(annotations.get(_WAVES, "{}")),
         )
 
     def held(self) -> Iterator[HeldWork]:
@@ -95,7 +105,10 @@ class AppliedWorkStore:
         """Writes only what differs."""
         uids = {entry.uid for entry in applied_work.entries.values()}
         results = {uid: result for uid, result in applied_work.job_results.items() if uid in uids}
+        waves = {uid: wave for uid, wave in applied_work.waves.items() if wave and uid and uid in uids}
         annotations = {
+            _RELEASE: _RELEASE_OR_NONE.dump_json(applied_work.release, exclude_defaults=True).decode(),
+            _WAVES: _WAVES_BY_UID.dump_json(waves).decode(),
             _JOB_RESULTS: _RESULTS.dump_json(results).decode(),
             _ISSUED_AT: repr(applied_work.issued_at),
             _WRITTEN_AT: repr(applied_work.written_at),

@@ -47,6 +47,8 @@ class ApplyCache:
     conflicts: FieldConflicts = field(default_factory=FieldConflicts)
     deleted: dict[ObjectKey, tuple[float, str]] = field(default_factory=dict)
     """When each object was deleted, and the label selector of its pods, if it has any."""
+    hook_causes: dict[ObjectKey, str] = field(default_factory=dict)
+    """What was last wrong with the pods of a hook that is running."""
     health: HealthTracker = field(default_factory=HealthTracker)
 
 
@@ -84,7 +86,7 @@ class Applier:
         live = self.kube.get(resource, entry.name, entry.namespace or None)
         if live is None and not may_create:
             return None
-        if live and not self.owns(live, entry) and not self._may_adopt(live, entry, wanted):
+        if live and not self.owns(live, entry) and not self.may_adopt(live, entry, wanted):
             return live
         body = self._body_for(wanted, entry, live)
         if live and self.cache.applied.get(entry.key) == _digest(body, live):
@@ -130,7 +132,7 @@ class Applier:
         change = {"resourceVersion": metadata["resourceVersion"], "managedFields": managed_fields.claiming(live, paths)}
         return self.kube.patch(resource, metadata["name"], {"metadata": change}, metadata.get("namespace"))
 
-    def _may_adopt(self, live: Object, entry: AppliedResource, wanted: WantedObject) -> bool:
+    def may_adopt(self, live: Object, entry: AppliedResource, wanted: WantedObject) -> bool:
         """For someone else's object: True to adopt it, False to use it as it is. Else raises `Conflict`."""
         other = ownership.owner_of(live)
         owned_by_other = other is not None and self.applied_works.lists_object(other, entry.key)

@@ -1,5 +1,7 @@
 """Builds the conditions of a work and its objects (Applied, Available, Degraded), with the Work API's reasons."""
 
+from typing import Any, Literal
+
 from claims_agent.errors import KubeError
 from claims_agent.kube.api import KubeApi, Object
 from claims_agent.work.applied_work import AppliedResource
@@ -7,11 +9,25 @@ from claims_agent.work.apply import ApplyCache
 from claims_agent.work.feedback import feedback
 from claims_agent.work.health.kinds import Health
 from registry.schema.errors import Refusal
+from registry.schema.work_feedback import FeedbackValue
 from registry.schema.work_manifests import is_secret
-from registry.schema.work_protocol import COMPLETE, Finding, ObjectOutcome, Order, Outcome, WantedObject, no, yes
+from registry.schema.work_protocol import (
+    COMPLETE,
+    PENDING,
+    Finding,
+    Findings,
+    ObjectOutcome,
+    Order,
+    Outcome,
+    WantedObject,
+    as_text,
+    no,
+    yes,
+)
 
 _IMMUTABLE_WORDS = ("immutable", "Forbidden: updates to ", "may not change", "may not be changed", "cannot change")
 _AS_EXPECTED = no("AsExpected")
+_NOT_APPLIED = Finding(status="Unknown", reason="NotApplied")
 _APPLIED = yes("AppliedManifestComplete")
 _LEFT_ALONE = yes(_APPLIED.reason, "this work did not make it, so it is used as it is; the option adopt takes it over")
 
@@ -24,49 +40,85 @@ def of_object(
     cache: ApplyCache,
     agent_kube: KubeApi,
 ) -> ObjectOutcome:
-    identifier = entry.model_dump(exclude={"ordinal", "uid"})
+    identifier = _identifier(entry)
     if problem:
         cache.health.forget(entry)
-        unknown = Finding(status="Unknown", reason="NotApplied")
-        return ObjectOutcome(**identifier, applied=problem, available=unknown, degraded=yes(problem.reason))
-    health = cache.health.assess(agent_kube, entry, live)
+        return ObjectOutcome(**identifier, applied=problem, available=_NOT_APPLIED, degraded=yes(problem.reason))
+    health = cache.health.assess(agent_kube, entry, live, wanted.ready_when)
     reason = COMPLETE if health.finished else "Available"
     return ObjectOutcome(
         **identifier,
         applied=_LEFT_ALONE if entry.key in cache.foreign else _APPLIED,
         available=yes(reason, health.message) if health.available else no("NotAvailable", health.message),
         degraded=yes("Failing", health.failure) if health.failure else _AS_EXPECTED,
-        feedback=[feedback(live, rule) for rule in wanted.feedback if live and not is_secret(live)],
+        feedback=_feedback(wanted, live),
     )
+
+
+def of_pending(entry: AppliedResource, awaited: str) -> ObjectOutcome:
+    """For an object whose turn has not come."""
+    applied = Finding(status="Unknown", reason=PENDING, message=as_text(f"waiting for {awaited}"))
+    return ObjectOutcome(**_identifier(entry), applied=applied, available=_NOT_APPLIED, degraded=_AS_EXPECTED)
+
+
+def is_pending(status: Findings) -> bool:
+    return status.applied.reason == PENDING
+
+
+def of_ended_hook(entry: AppliedResource, wanted: WantedObject, live: Object | None, message: str) -> ObjectOutcome:
+    """For a hook that has succeeded or is not to run. What becomes of its object no longer concerns the work."""
+    return ObjectOutcome(
+        **_identifier(entry),
+        applied=_APPLIED,
+        available=yes(COMPLETE, message),
+        degraded=_AS_EXPECTED,
+        feedback=_feedback(wanted, live),
+    )
+
+
+def _identifier(entry: AppliedResource) -> dict[str, Any]:
+    return entry.model_dump(exclude={"ordinal", "uid"})
+
+
+def _feedback(wanted: WantedObject, live: Object | None) -> list[FeedbackValue]:
+    return [feedback(live, rule) for rule in wanted.feedback if live and not is_secret(live)]
 
 
 def of_work(
     desired: Order, objects: list[ObjectOutcome], problem: Finding | None, scaled: Health | None = None
 ) -> Outcome:
     """Combine the objects' statuses into the work's. `problem` is a failure that concerns none of `objects`."""
-    refused = [(each, each.applied) for each in objects if not each.applied.holds]
-    unavailable = [(each, each.available) for each in objects if not each.available.holds]
+    pending = [(each, each.applied) for each in objects if is_pending(each)]
+    refused = [(each, each.applied) for each in objects if not (each.applied.holds or is_pending(each))]
+    unavailable = [(each, each.available) for each in objects if not (each.available.holds or is_pending(each))]
+    unavailable = unavailable or pending
     degraded = [(each, each.degraded) for each in objects if each.degraded.holds]
     failed = no("AppliedWorkFailed", _first_of(refused)) if refused else problem
     if problem and not objects:
-        available = Finding(status="Unknown", reason="NotApplied")
+        available = _NOT_APPLIED
     else:
         available = no("NotAvailable", _first_of(unavailable)) if unavailable else yes("Available")
     if failed:
         degraded_condition = yes(failed.reason, failed.message)
     else:
         degraded_condition = yes("Failing", _first_of(degraded)) if degraded else _AS_EXPECTED
+    applied = yes("AppliedWorkComplete")
+    if pending:
+        # A registry of 0.1.0, which sends no generation, would take anything but True for a failure.
+        status: Literal["True", "Unknown"] = "Unknown" if desired.generation else "True"
+        applied = Finding(status=status, reason=PENDING, message=as_text(_first_of(pending)))
     return Outcome(
         namespace=desired.namespace,
         name=desired.name,
         version=desired.version,
-        applied=failed or yes("AppliedWorkComplete"),
+        applied=failed or applied,
         available=available,
         degraded=degraded_condition,
         replicas=scaled.wanted if scaled else 0,
         ready_replicas=scaled.ready if scaled else 0,
         unschedulable_replicas=scaled.unschedulable if scaled else 0,
         objects=objects,
+        runs_hooks=True,
     )
 
 

@@ -9,10 +9,13 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
+from claims_agent import metrics
 from claims_agent.feature_context import FeatureContext
 from claims_agent.work.applied_work import AppliedWorkStore
 from claims_agent.work.apply import ApplyCache
+from claims_agent.work.conditions import is_pending
 from claims_agent.work.discovery import Discovery
 from claims_agent.work.drift import DriftWatcher
 from claims_agent.work.reconciler import WorkReconciler
@@ -39,6 +42,16 @@ class _Work:
     reported: Outcome | None = None
     cache: ApplyCache = field(default_factory=ApplyCache)
 
+    @property
+    def state(self) -> str:
+        """One of `metrics.WORK_STATES`."""
+        status = self.reported
+        if status and status.degraded.holds:
+            return "degraded" if status.applied.status != "False" else "failed"
+        if self.desired.action != "Apply":
+            return "removing"
+        return "available" if status and status.available.holds else "progressing"
+
 
 class WorkController:
     def __init__(self, context: FeatureContext, report: Callable[[Outcome], None]) -> None:
@@ -51,6 +64,12 @@ class WorkController:
         self._discovery = Discovery(context.kube)
         self._applied_works = AppliedWorkStore(context)
         self._drift = DriftWatcher(context, self._wake.set)
+        for state in metrics.WORK_STATES:
+            metrics.WORKS.labels(state).set_function(partial(self._count, state))
+
+    def _count(self, state: str) -> int:
+        with self._lock:
+            return 0 if self._context.stop.is_set() else sum(work.state == state for work in self._works.values())
 
     def update(self, changes: Orders) -> None:
         """Take new desired state from the registry. Called on the polling thread."""
@@ -88,7 +107,8 @@ class WorkController:
     def _reconcile(self, work: _Work) -> None:
         key = work.desired.key
         reconciler = WorkReconciler(self._context, self._discovery, self._applied_works, work.desired, work.cache)
-        status = reconciler.reconcile()
+        with metrics.RECONCILE_SECONDS.time():
+            status = reconciler.reconcile()
         self._drift.track(key, reconciler.resources)
         work.reconciled_at = time.monotonic()
         with self._lock:
@@ -97,7 +117,7 @@ class WorkController:
             if reconciler.waiting:
                 work.retry_seconds = min(work.retry_seconds, _WAITING_SECONDS)
                 self._queue.requeue_after(key, work.retry_seconds)
-            elif status.applied.holds and work.desired.action == "Apply":
+            elif (status.applied.holds or is_pending(status)) and work.desired.action == "Apply":
                 work.retry_seconds = _FIRST_RETRY_SECONDS
                 resync_seconds = _RESYNC_SECONDS * random.uniform(0.5, 1)
                 self._queue.requeue_after(key, min(resync_seconds, work.cache.health.recheck_seconds()))

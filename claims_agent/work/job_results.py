@@ -30,6 +30,10 @@ def holding_ttl(wanted: WantedObject) -> WantedObject:
     return wanted.replace(manifest=wanted.manifest | {"spec": spec | {_TTL: max(spec[_TTL], _HELD_SECONDS)}})
 
 
+def own_ttl_patch(wanted: WantedObject) -> Object:
+    return {"spec": {_TTL: wanted.manifest["spec"][_TTL]}}
+
+
 def result_of(live: Object, health: Health) -> str:
     """`COMPLETE`, `UNFINISHED`, or why it failed. `health` has more detail, but is degraded by passing problems too."""
     own = kinds.check(live)

@@ -1,9 +1,10 @@
 """The order in which a work's objects are applied, and the order in which they are removed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 
 from claims_agent.work.applied_work import AppliedResource
+from registry.schema.work_hooks import Hook
 
 _DEFINITIONS = ("Namespace", "CustomResourceDefinition")
 _CONFIGURATION = (
@@ -18,6 +19,15 @@ _CONFIGURATION = (
 )
 _BINDINGS = ("ClusterRoleBinding", "RoleBinding")
 _AUTOSCALERS = ("HorizontalPodAutoscaler", "ScaledObject")
+# Helm's order of installation. Other kinds follow, by name.
+_HOOK_KINDS = (
+    *("PriorityClass", "Namespace", "NetworkPolicy", "ResourceQuota", "LimitRange", "PodDisruptionBudget"),
+    *("ServiceAccount", "Secret", "ConfigMap", "StorageClass", "PersistentVolume", "PersistentVolumeClaim"),
+    *("CustomResourceDefinition", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Service", "DaemonSet"),
+    *("Pod", "ReplicationController", "ReplicaSet", "Deployment", "HorizontalPodAutoscaler", "StatefulSet", "Job"),
+    *("CronJob", "IngressClass", "Ingress", "APIService", "MutatingWebhookConfiguration"),
+    "ValidatingWebhookConfiguration",
+)
 _API_EXTENSION_GROUPS = ("admissionregistration.k8s.io", "apiregistration.k8s.io")
 _BUILT_IN_GROUPS = {
     *("", "apps", "autoscaling", "batch", "policy", *_API_EXTENSION_GROUPS),
@@ -55,10 +65,20 @@ def apply_rank(entry: AppliedResource) -> int:
     return next((rank for rank, kinds in enumerate(stages) if entry.kind in kinds), rest)
 
 
-def removal_steps(entries: Iterable[AppliedResource]) -> list[list[AppliedResource]]:
+def hook_rank(entry: AppliedResource, hook: Hook) -> tuple[int, str, int, str, str]:
+    """Helm goes by weight, then name, then kind. Argo CD goes by wave, then kind, then name."""
+    kind = _HOOK_KINDS.index(entry.kind) if entry.kind in _HOOK_KINDS else len(_HOOK_KINDS)
+    return hook.weight, "" if hook.is_argo else entry.name, kind, entry.kind, entry.name
+
+
+def removal_steps(entries: Iterable[AppliedResource], waves: Mapping[str, int]) -> list[list[AppliedResource]]:
     """Each step must be gone before the next begins, so that a controller outlives what it has to clean up."""
-    ordered = sorted(entries, key=lambda entry: (_removal_rank(entry), -entry.ordinal))
-    return [list(step) for _, step in groupby(ordered, _removal_rank)]
+
+    def step_of(entry: AppliedResource) -> tuple[int, int]:
+        return _removal_rank(entry), -waves.get(entry.uid, 0)
+
+    ordered = sorted(entries, key=lambda entry: (step_of(entry), -entry.ordinal))
+    return [list(step) for _, step in groupby(ordered, step_of)]
 
 
 def _removal_rank(entry: AppliedResource) -> int:

@@ -1,52 +1,43 @@
 """One reconcile of one work: make the cluster match the work's desired state, and return its status.
 
     1. Read the work's AppliedWork, which lists the objects that it has created.
-    2. Record the desired objects there, and then apply them, dependencies first.
-    3. Build the status from the live objects.
-    4. Remove the listed objects that are no longer desired (`removal.py`), unless they are still needed (`pruning.py`).
+    2. Record the desired objects there, apply them, and build their status from what is live (`items.py`).
+    3. Remove the listed objects that are no longer desired (`removal.py`), unless they are still needed (`pruning.py`).
 
-Step 2 runs in phases: Namespaces and CRDs, and then the rest. Removing a work is step 4 for all of its objects. A
-reconcile does not block on a step that takes time: it sets `waiting`, and the controller runs it again soon.
+A new generation's hooks and sync waves divide 2 into steps, of which each waits for the one before (`steps.py`,
+`hooks.py`, `release.py`). Removing a work is 3 for all of its objects. A reconcile does not block on what takes time:
+it sets `waiting`, and the controller runs it again soon.
 
 An object that fails is reported in the status, and the others proceed. Desired state that is older than what the
 AppliedWork records comes from a restored registry, and never deletes anything.
 """
-
-import time
-from dataclasses import dataclass
 
 import structlog
 
 from claims_agent.errors import KubeError
 from claims_agent.feature_context import FeatureContext
 from claims_agent.kube.api import Object, Resource
-from claims_agent.kube.install import ensure_namespace
 from claims_agent.work import conditions, job_results, ordering, pruning, scaling
 from claims_agent.work.applied_work import AppliedResource, AppliedWork, AppliedWorkStore
 from claims_agent.work.apply import Applier, ApplyCache
 from claims_agent.work.conflicts import FIELD_CONFLICT
 from claims_agent.work.discovery import Discovery
+from claims_agent.work.health import kinds
+from claims_agent.work.health.kinds import Health
+from claims_agent.work.hooks import HookRunner
 from claims_agent.work.impersonation import impersonate_team
+from claims_agent.work.items import Item, ItemApplier, problem_of
+from claims_agent.work.release import WAVES, Release, release_for, uninstalled
 from claims_agent.work.removal import Remover
-from registry.schema.errors import NotFound, Refusal
-from registry.schema.work_manifests import check_team_manifest, dig, group_kind, is_secret
-from registry.schema.work_protocol import REMOVING, Finding, ObjectOutcome, Order, Outcome, WantedObject, no, yes
+from claims_agent.work.steps import awaited_by, steps_of
+from registry.schema.errors import Refusal
+from registry.schema.work_manifests import pod_template
+from registry.schema.work_protocol import REMOVING, Finding, Order, Outcome, no, yes
 
 # A webhook may take 30 s to time out. Only the API server's answer names it.
 _REQUEST_SECONDS = 40.0
-_NEW_KIND_SECONDS = 5.0
-_NEW_KIND_POLL_SECONDS = 0.1
 
 log = structlog.get_logger()
-
-
-@dataclass
-class _Item:
-    wanted: WantedObject
-    entry: AppliedResource
-    resource: Resource | None = None
-    live: Object | None = None
-    problem: Finding | None = None
 
 
 class WorkReconciler:
@@ -63,11 +54,10 @@ class WorkReconciler:
         self._applied_works = applied_works
         self._desired = desired
         self._cache = cache
-        self._new_kinds_deadline = 0.0
         self.resources: set[Resource] = set()
         """The kinds of the objects that the work has."""
         self.waiting = False
-        """Whether a step is under way, such as a removal, so that the work should be reconciled again soon."""
+        """Whether a removal or a hook is under way, so that the work should be reconciled again soon."""
 
     def reconcile(self) -> Outcome:
         """Return the work's status. Transient API server errors are raised: they say nothing about the work."""
@@ -78,7 +68,7 @@ class WorkReconciler:
             applied_work = self._applied_works.read(desired.key)
             return self._apply(applied_work) if desired.action == "Apply" else self._remove(applied_work)
         except (KubeError, Refusal) as error:
-            return conditions.of_work(desired, [], self._condition_for(error))
+            return conditions.of_work(desired, [], problem_of(error, desired))
 
     def _applier(self, applied_work: AppliedWork) -> Applier:
         context, desired = self._context, self._desired
@@ -96,6 +86,8 @@ class WorkReconciler:
             if applied_work.entries:
                 entries = list(applied_work.entries.values())
                 problem = self._remove_entries(self._applier(applied_work), applied_work, entries)
+                if len(applied_work.entries) < len(entries):
+                    applied_work.release = uninstalled(applied_work.written_at)
             (self._applied_works.save if problem else self._applied_works.delete)(applied_work)
         status = conditions.of_work(desired, [], problem)
         if self.waiting:
@@ -108,39 +100,82 @@ class WorkReconciler:
         remover = Remover(self._context, self._discovery, applier, self._desired, applied_work)
         problem = remover.remove(entries)
         self.resources |= remover.resources
-        self.waiting = problem is not None and problem.reason == REMOVING
+        self.waiting |= problem is not None and problem.reason == REMOVING
         return problem
 
     def _apply(self, applied_work: AppliedWork) -> Outcome:
         desired, applier = self._desired, self._applier(applied_work)
+        objects = ItemApplier(self._context, self._discovery, applier, desired, applied_work)
+        items = [Item.of(ordinal, wanted, applied_work) for ordinal, wanted in enumerate(desired.objects)]
+        ordinary = [item for item in items if item.hook is None]
+        workload = next((item for item in ordinary if item.wanted.scaled), None)
         seen_before = desired.written_at <= applied_work.written_at
         outdated = desired.written_at < applied_work.written_at
+        release = applied_work.release = release_for(
+            desired,
+            applied_work.release,
+            applied_work.written_at,
+            has_objects=any(entry.uid for entry in applied_work.entries.values()),
+            takes_over=lambda: len(ordinary) < len(items) and _adopts_workload(objects, ordinary),
+        )
         applied_work.issued_at = max(applied_work.issued_at, desired.issued_at)
         applied_work.written_at = max(applied_work.written_at, desired.written_at)
-        items = [_Item(wanted, _entry(ordinal, wanted)) for ordinal, wanted in enumerate(desired.objects)]
-        workload = next((item for item in items if item.wanted.scaled), None)
-        for phase in _phases(items):
-            for item in phase:
-                self._record(applier, item, applied_work)
-            self._applied_works.save(applied_work)
-            for item in phase:
-                if workload and workload.live:
-                    item.wanted = scaling.holding_share(item.wanted, workload.live)
-                self._apply_item(applier, item, applied_work, seen_before)
-        objects = [self._object_status(item) for item in items]
-        # An outdated spec, from a restored registry, lacks objects that were added since. Do not prune those.
-        problem, note = (
-            (None, _left_by_restore(applied_work, items))
-            if outdated
-            else self._prune(applier, applied_work, items, objects)
-        )
-        applied_work.kept.clear()
-        self._record_job_results(applied_work, items)
-        self._applied_works.save(applied_work)
-        scaled = self._cache.health.latest.get(workload.entry.key) if workload else None
-        return _with_notes(conditions.of_work(desired, objects, problem, scaled), note)
+        self._take_steps(objects, release, items, workload, seen_before)
 
-    def _record_job_results(self, applied_work: AppliedWork, items: list[_Item]) -> None:
+        problem, note = None, ""
+        if outdated:  # It comes from a restored registry, and lacks objects that were added since.
+            note = _left_by_restore(applied_work, items)
+        elif release.has_reached((WAVES, max((item.wave for item in ordinary), default=0))):
+            problem, note = self._prune(applier, applied_work, items)
+        applied_work.kept.clear()
+        applied_work.waves |= {item.entry.uid: item.wave for item in ordinary if item.live}
+        self._record_job_results(applied_work, ordinary)
+        scaled = self._health_of(objects, workload) if workload else None
+        objects.save()
+        self.resources |= objects.resources
+        statuses = [item.status for item in items if item.status]
+        return _with_notes(conditions.of_work(desired, statuses, problem, scaled), note)
+
+    def _take_steps(
+        self, objects: ItemApplier, release: Release, items: list[Item], workload: Item | None, seen_before: bool
+    ) -> None:
+        """Go as far as possible now, and give every item its status."""
+        steps, hooks = steps_of(items, release), HookRunner(objects, release)
+        if len(steps) <= 1 and not (release.left_running or any(step.runs for step in steps)):
+            release.finished |= not seen_before  # Nothing has to wait, so no progress needs to be saved.
+        awaited = hooks.end_earlier_run()
+        if not (awaited or release.finished):
+            _create_definitions(objects, items)
+        applied: list[Item] = []
+        for step in steps:
+            is_due = not release.has_reached(step.position)
+            if is_due and not awaited:
+                awaited = awaited_by(step, applied)
+            if not awaited:
+                # An outdated spec has been here before.
+                overdue = is_due and release.written_at == release.newest_seen
+                _apply_together(objects, step.objects, workload, seen_before=seen_before, overdue=overdue)
+                applied += step.objects
+                release.reached = step.position if is_due else release.reached
+                awaited = hooks.run(step.runs)
+                if awaited:
+                    _hold([item for item in step.items if item.status is None], awaited)
+            else:
+                _hold(step.items, awaited)
+        if not (awaited or hooks.clean_up([run for step in steps for run in step.runs])):
+            release.finished = True
+        for item in items:
+            if item.status is None:
+                hooks.describe_idle(item)
+        self.waiting |= hooks.waiting
+
+    def _health_of(self, objects: ItemApplier, workload: Item) -> Health | None:
+        if workload.status and conditions.is_pending(workload.status):  # Its old version goes on serving.
+            live = objects.read(workload.entry) if workload.entry.uid else None
+            return kinds.check(live) if live else None
+        return self._cache.health.latest.get(workload.entry.key)
+
+    def _record_job_results(self, applied_work: AppliedWork, items: list[Item]) -> None:
         for item in items:
             if item.live and job_results.is_recorded(item.wanted) and item.entry.key not in self._cache.foreign:
                 uid, results = item.live["metadata"]["uid"], applied_work.job_results
@@ -148,103 +183,64 @@ class WorkReconciler:
                     results[uid] = job_results.result_of(item.live, self._cache.health.latest[item.entry.key])
                     self.waiting |= results[uid] != job_results.UNFINISHED  # To give it its own time to live.
 
-    def _prune(
-        self, applier: Applier, applied_work: AppliedWork, items: list[_Item], objects: list[ObjectOutcome]
-    ) -> tuple[Finding | None, str]:
+    def _prune(self, applier: Applier, applied_work: AppliedWork, items: list[Item]) -> tuple[Finding | None, str]:
         """Return a failure, if there was one, and a note on what is still there."""
 
         def read(entry: AppliedResource) -> Object | None:
             resource = self._discovery.find_in_any_version(entry.group, entry.version, entry.kind)
             return applier.kube.get(resource, entry.name, entry.namespace or None) if resource and entry.uid else None
 
-        wanted = [(status, item.live) for status, item in zip(objects, items, strict=True)]
+        wanted = [(item.status, item.live) for item in items if item.status and item.hook is None]
         entries, note = pruning.prunable(_unwanted(applied_work, items), wanted, read)
         problem = self._remove_entries(applier, applied_work, entries)
-        return (None, f"removing {problem.message}") if problem and self.waiting else (problem, note)
-
-    def _record(self, applier: Applier, item: _Item, applied_work: AppliedWork) -> None:
-        try:
-            resource = self._find(item.wanted.manifest)
-            if not self._desired.privileged:
-                check_team_manifest(item.wanted.manifest, self._desired.namespace, namespaced=resource.namespaced)
-            namespace = (item.entry.namespace or self._desired.namespace) if resource.namespaced else ""
-            entry = item.entry.replace(resource=resource.plural, namespace=namespace)
-            still_foreign = entry.key in self._cache.foreign and applier.kube.get(resource, entry.name, namespace)
-        except (KubeError, Refusal) as error:
-            item.problem = self._condition_for(error)
-            return
-        known = applied_work.entries.get(entry.key)
-        item.resource, item.entry = resource, entry.replace(uid=known.uid) if known else entry
-        if not still_foreign:
-            applied_work.entries[entry.key] = item.entry
-
-    def _disown(self, entry: AppliedResource, applied_work: AppliedWork) -> None:
-        applied_work.entries.pop(entry.key, None)
-        self._cache.foreign.add(entry.key)
-
-    def _find(self, manifest: Object) -> Resource:
-        while not (resource := self._discovery.find(manifest["apiVersion"], manifest["kind"])):
-            if time.monotonic() >= self._new_kinds_deadline:
-                raise NotFound(
-                    f"the cluster does not serve {manifest['kind']} in {manifest['apiVersion']}", code="KindNotServed"
-                )
-            self._context.stop.sleep(_NEW_KIND_POLL_SECONDS)
-        return resource
-
-    def _apply_item(self, applier: Applier, item: _Item, applied_work: AppliedWork, seen_before: bool) -> None:
-        self._context.stop.check()
-        if item.resource is None:
-            return
-        entry, manifest = item.entry, item.wanted.manifest
-        # Do not recreate a Job that its TTL deleted, or it would run again and again.
-        ran = seen_before and bool(entry.uid) and dig(manifest, "spec", "ttlSecondsAfterFinished") is not None
-        result = applied_work.job_results.get(entry.uid)
-        # Without `ran`, the Job may be created anew, and the result is that of the one before.
-        if job_results.is_recorded(item.wanted) and (not ran or result in (None, job_results.UNFINISHED)):
-            item.wanted = job_results.holding_ttl(item.wanted)
-        try:
-            try:
-                item.live = applier.apply(item.resource, entry, item.wanted, may_create=not ran)
-            except KubeError as error:
-                if not (error.status == 404 and self._desired.privileged and entry.namespace):
-                    raise
-                ensure_namespace(applier.kube, entry.namespace)
-                item.live = applier.apply(item.resource, entry, item.wanted, may_create=not ran)
-        except (KubeError, Refusal) as error:
-            item.problem = self._condition_for(error, secret=is_secret(manifest))
-            if isinstance(error, Refusal):
-                self._disown(entry, applied_work)
-            return
-        self.resources.add(item.resource)
-        if item.live is None and result:
-            self._cache.health.remember_end(entry, job_results.failure_of(result))
-        if item.live and not applier.owns(item.live, entry):
-            self._disown(entry, applied_work)
-            return
-        self._cache.foreign.discard(entry.key)
-        if item.live and item.live["metadata"]["uid"] != entry.uid:
-            applied_work.entries[entry.key] = entry.replace(uid=item.live["metadata"]["uid"])
-            if entry.kind == "CustomResourceDefinition":
-                self._new_kinds_deadline = time.monotonic() + _NEW_KIND_SECONDS
-
-    def _condition_for(self, error: KubeError | Refusal, *, secret: bool = False) -> Finding:
-        if isinstance(error, KubeError) and error.transient:
-            raise error
-        return conditions.of_error(error, privileged=self._desired.privileged, secret=secret)
-
-    def _object_status(self, item: _Item) -> ObjectOutcome:
-        status = conditions.of_object(item.entry, item.wanted, item.live, item.problem, self._cache, self._context.kube)
-        return status.replace(applied=self._cache.conflicts.noted_in(status.applied, item.entry.key, time.monotonic()))
+        return (None, f"removing {problem.message}") if problem and problem.reason == REMOVING else (problem, note)
 
 
-def _phases(items: list[_Item]) -> list[list[_Item]]:
+def _apply_together(
+    objects: ItemApplier, items: list[Item], workload: Item | None, *, seen_before: bool, overdue: bool
+) -> None:
+    for phase in _phases(items):
+        for item in phase:
+            objects.record(item)
+        objects.save()
+        for item in phase:
+            if workload and workload.live:
+                item.wanted = scaling.holding_share(item.wanted, workload.live)
+            objects.apply(item, seen_before=seen_before, overdue=overdue)
+    for item in items:
+        objects.assess(item)
+
+
+def _hold(items: list[Item], awaited: str) -> None:
+    for item in items:
+        # A hook that runs both before and after may be the very thing that is waited for.
+        if item.status is None or (item.hook and item.status.available.holds):
+            item.status = conditions.of_pending(item.entry, awaited)
+
+
+def _phases(items: list[Item]) -> list[list[Item]]:
     """A kind that the work itself defines can be discovered only after its CRD is applied."""
     ordered = sorted(items, key=lambda item: ordering.apply_rank(item.entry))
     definitions = [item for item in ordered if ordering.is_definition(item.entry)]
     return [phase for phase in (definitions, ordered[len(definitions) :]) if phase]
 
 
-def _left_by_restore(applied_work: AppliedWork, items: list[_Item]) -> str:
+def _create_definitions(objects: ItemApplier, items: list[Item]) -> None:
+    """Hooks and early waves may need the work's Namespaces and CRDs. Those that exist change only in their turn."""
+    missing = [
+        item
+        for item in items
+        if item.hook is None and item.wave <= 0 and ordering.is_definition(item.entry) and not item.entry.uid
+        if not objects.read(item.entry)
+    ]
+    _apply_together(objects, missing, None, seen_before=False, overdue=True)
+
+
+def _adopts_workload(objects: ItemApplier, items: list[Item]) -> bool:
+    return any(item.wanted.adopt and pod_template(item.wanted.manifest) and objects.read(item.entry) for item in items)
+
+
+def _left_by_restore(applied_work: AppliedWork, items: list[Item]) -> str:
     names = ", ".join(f"{each.kind} {each.name}" for each in _unwanted(applied_work, items))
     return names and f"kept from a spec that a restore lost, until the spec next changes: {names}"
 
@@ -259,15 +255,7 @@ def _with_notes(status: Outcome, note: str) -> Outcome:
     return status.replace(applied=yes(reason, "; ".join(filter(None, notes))))
 
 
-def _entry(ordinal: int, wanted: WantedObject) -> AppliedResource:
-    (group, kind), metadata = group_kind(wanted.manifest), wanted.manifest["metadata"]
-    version, namespace = wanted.manifest["apiVersion"].rpartition("/")[2], metadata.get("namespace") or ""
-    return AppliedResource(
-        ordinal=ordinal, group=group, version=version, kind=kind, namespace=namespace, name=metadata["name"]
-    )
-
-
-def _unwanted(applied_work: AppliedWork, items: list[_Item]) -> list[AppliedResource]:
+def _unwanted(applied_work: AppliedWork, items: list[Item]) -> list[AppliedResource]:
     """Return the recorded objects to prune. If a desired object's kind was not found, keep it under either scope."""
     wanted = {item.entry.key for item in items}
     wanted |= {item.entry.replace(namespace="").key for item in items if item.resource is None}

@@ -51,7 +51,7 @@ class Remover:
 
     def remove(self, entries: Iterable[AppliedResource]) -> Finding | None:
         """Go as far as possible now. Returns None when all are gone, and else the failure, or what holds them."""
-        for step in removal_steps(entries):
+        for step in removal_steps(entries, self._applied_work.waves):
             if holds := [hold for entry in step if (hold := self._try(entry))]:
                 first = min(holds, key=lambda hold: hold.reason == REMOVING)
                 return no(first.reason, first.message + (f" (and {len(holds) - 1} more)" if holds[1:] else ""))

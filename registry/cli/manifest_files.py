@@ -10,13 +10,13 @@ from pydantic import TypeAdapter
 from registry.cli.files import STDIN, is_list, prefix_errors, read_documents, unlist
 from registry.cli.terminal import note
 from registry.schema.errors import Invalid
+from registry.schema.work_hooks import hook_of
 from registry.schema.work_manifests import Manifest, check_manifest, dig, title
 from registry.schema.works import WorkSpec
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml")
 _SPEC_FIELDS = {each.alias for each in WorkSpec.model_fields.values()}
-_INSTALL_HOOKS = {"pre-install", "post-install", "pre-upgrade", "post-upgrade", "crd-install"}
 _METADATA_PATHS = ("metadata", "spec.template.metadata", "spec.jobTemplate.spec.template.metadata")
 _TEXTS = TypeAdapter(dict[str, str | None])
 
@@ -34,8 +34,8 @@ class WorkFiles:
             self._add_settings(document)
         elif is_list(document):
             self._add_each(unlist(document), "items")
-        elif _is_non_install_hook(check_manifest(document)):
-            note(f"warning: left out {title(document)}, a Helm hook that is not for installing")
+        elif (hook := hook_of(check_manifest(document))) and not hook.is_for_delivery:
+            note(f"warning: left out {title(document)}, a hook that is not for installing or upgrading")
         else:
             _check_labels(document)
             self.manifests.append(document)
@@ -95,8 +95,3 @@ def _check_labels(manifest: Manifest) -> None:
         if isinstance(values := dig(manifest, *path.split(".")), dict):
             with prefix_errors(path):
                 _TEXTS.validate_python(values)
-
-
-def _is_non_install_hook(manifest: Manifest) -> bool:
-    hooks = dig(manifest, "metadata", "annotations", "helm.sh/hook")
-    return isinstance(hooks, str) and _INSTALL_HOOKS.isdisjoint(hook.strip() for hook in hooks.split(","))

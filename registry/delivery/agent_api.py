@@ -10,7 +10,7 @@ in it. `seen` shows whether this replica is behind, or the database was restored
 On the wire, desired state is called an `Order`, status an `Outcome`, and a condition a `Finding`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import count, islice
 from typing import Any
@@ -18,6 +18,7 @@ from typing import Any
 import orjson
 
 from registry.core import Core
+from registry.delivery import old_agents
 from registry.delivery.finished_jobs import skipped_jobs, with_failed_jobs, with_finished_jobs
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.reconciler import delete_assignment, reconcile
@@ -113,6 +114,8 @@ class AssignmentFeed:
                 "issuedAt": assignment.issued_at,
                 "writtenAt": assignment.written_at or (content.written_at if content else assignment.issued_at),
             }
+            | ({"generation": assignment.generation} if assignment.action == "Apply" else {})
+            | ({"restores": content.origin} if content and content.origin else {})
             | ({"keepData": True} if assignment.action == "Remove" and not assignment.final else {})
         )
         if assignment.action != "Apply":
@@ -171,6 +174,9 @@ class StatusReceiver:
             ):
                 reconcile(tx, indexes, work)  # The last confirmation ends the work.
             return True
+        if applying and not outcome.runs_hooks:
+            ordinals = list(islice(_ordinals(skipped), len(outcome.objects)))
+            outcome = old_agents.corrected(outcome, indexes.facts(work, assignment.generation), ordinals)
         old = indexes.progress.get(key)
         new = _progress(with_failed_jobs(outcome, assignment, old), assignment, skipped, old, now)
         tx.put(PROGRESS, key, with_finished_jobs(indexes, work, assignment, new, old))
@@ -183,6 +189,10 @@ def _skipped_ordinals(indexes: WorkIndexes, work: str, assignment: AssignmentRec
     return frozenset(job.ordinal for job in skipped_jobs(indexes, work, assignment))
 
 
+def _ordinals(skipped: frozenset[int]) -> Iterator[int]:
+    return (ordinal for ordinal in count() if ordinal not in skipped)
+
+
 def _progress(
     outcome: Outcome, assignment: AssignmentRecord, skipped: frozenset[int], old: ProgressRecord | None, now: datetime
 ) -> ProgressRecord:
@@ -191,7 +201,7 @@ def _progress(
         if old
         else {}
     )
-    ordinals = (ordinal for ordinal in count() if ordinal not in skipped)
+    ordinals = _ordinals(skipped)
     manifests = [_manifest(next(ordinals), each, earlier, now) for each in outcome.objects]
     same = old if old and old.version == outcome.version else None
     available = outcome.applied.holds and outcome.available.holds

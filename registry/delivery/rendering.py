@@ -180,6 +180,7 @@ class Source:
             adopt=any(option.adopt for option in options),
             orphan=any(option.orphan for option in options),
             feedback=list(feedback.values()),
+            ready_when=next((option.ready_when for option in reversed(options) if option.ready_when), None),
         )
 
 

@@ -9,6 +9,7 @@ import orjson
 from registry.delivery.sealing import unseal_text, work_context
 from registry.delivery.workloads import is_scalable
 from registry.identity.sealing import Sealer
+from registry.schema.work_hooks import hook_of, wave_of
 from registry.schema.work_manifests import Manifest, dig, group_kind
 from registry.schema.works import Target
 
@@ -36,7 +37,11 @@ class SpecFacts:
     pinning_overrides: frozenset[int]
     """The overrides that replace the share with a count of their own."""
     jobs: tuple[Job, ...]
-    """The Jobs that run once, wherever the work is. A Helm hook sets up its own cluster, so it is not among them."""
+    """The Jobs that run once, wherever the work is. A hook sets up its own cluster, so it is not among them."""
+    is_ordered: bool
+    """Whether it has hooks, or more than one sync wave."""
+    ready_when: frozenset[int]
+    """The ordinals of the manifests that have such a rule."""
     provides: frozenset[str]
     """The permissions and custom kinds that it gives to other works."""
     uses: frozenset[str]
@@ -56,6 +61,8 @@ def read_facts(sealer: Sealer, work: str, sealed: str, *, privileged: bool) -> S
         max_replicas=max(_autoscaler_limits(manifests, scaled), default=None) if scaled else None,
         pinning_overrides=frozenset(_pinning_overrides(spec, scaled, namespace) if scaled else ()),
         jobs=tuple(_jobs(sealer, manifests, namespace)),
+        is_ordered=any(map(hook_of, manifests)) or len(set(map(wave_of, manifests))) > 1,
+        ready_when=frozenset(_with_ready_when(spec, namespace)),
         provides=frozenset(filter(None, (_provided(each, namespace) for each in manifests)) if privileged else ()),
         uses=frozenset(uses if privileged else uses | team_permissions(namespace)),
     )
@@ -91,9 +98,16 @@ def _pinning_overrides(spec: dict[str, Any], scaled: Manifest, namespace: str) -
             yield number
 
 
+def _with_ready_when(spec: dict[str, Any], namespace: str) -> Iterator[int]:
+    for option in spec.get("options", ()):
+        if option.get("readyWhen"):
+            target = Target(**option.get("target", {}))
+            yield from (ordinal for ordinal, each in enumerate(spec["manifests"]) if target.matches(each, namespace))
+
+
 def _jobs(sealer: Sealer, manifests: list[Manifest], namespace: str) -> Iterator[Job]:
     for ordinal, each in enumerate(manifests):
-        if group_kind(each) == ("batch", "Job") and not dig(each, "metadata", "annotations", "helm.sh/hook"):
+        if group_kind(each) == ("batch", "Job") and not hook_of(each):
             digest = sealer.digest("job", orjson.dumps(each, option=orjson.OPT_SORT_KEYS).decode())
             yield Job(ordinal, each["metadata"].get("namespace") or namespace, each["metadata"]["name"], digest)
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from registry.schema.base import Count, Model, is_none, printable
 from registry.schema.limits import MIB
 from registry.schema.names import DnsLabel
-from registry.schema.work_feedback import MAX_FEEDBACK_RULES, FeedbackRule, FeedbackValue
+from registry.schema.work_feedback import MAX_FEEDBACK_RULES, FeedbackRule, FeedbackValue, ReadyWhen
 from registry.schema.work_manifests import Manifest
 from registry.schema.works import MAX_KEPT_OBJECTS, MAX_MANIFESTS, KeptObject
 
@@ -25,8 +25,10 @@ MAX_MESSAGE_LENGTH = 512
 
 REMOVING = "Removing"
 """The reason of `applied=False` while a removal is under way. The message names what it waits for."""
+PENDING = "Pending"
+"""The reason of `applied=Unknown` while objects wait for a hook or an earlier sync wave. It is no failure."""
 COMPLETE = "Complete"
-"""The reason of `available=True` for a Job that has finished."""
+"""The reason of `available=True` for a Job that has finished, and for a hook that has nothing left to do."""
 
 Action = Literal["Apply", "Remove", "Orphan"]
 _Text = Annotated[str, Field(max_length=253)]
@@ -45,6 +47,7 @@ class WantedObject(Model):
     adopt: bool = False
     orphan: bool = False
     feedback: list[FeedbackRule] = Field(default_factory=list)
+    ready_when: ReadyWhen | None = Field(default=None, exclude_if=is_none)
 
 
 class Order(Model):
@@ -60,6 +63,10 @@ class Order(Model):
     issued_at: float
     written_at: float
     """When the spec was put. With `issuedAt`, it reveals stale desired state from a restored registry."""
+    generation: int | None = None
+    """Of the spec that is to be applied."""
+    restores: int | None = None
+    """If that generation is a rollback, the one as which its spec was first put."""
     problem: str | None = None
     """Why the manifests could not be rendered for this cluster. Its existing objects must then be left alone."""
     keep_data: bool = False
@@ -142,6 +149,8 @@ class Outcome(Findings):
     """In the same order as the desired objects."""
     kept: list[KeptObject] = Field(default_factory=list, max_length=MAX_KEPT_OBJECTS)
     """What a finished `Remove` left on the cluster on purpose."""
+    runs_hooks: bool = False
+    """The agent runs hooks, and honours sync waves and `readyWhen`. One of 0.1.0 does not."""
 
 
 class HeldWork(Model):

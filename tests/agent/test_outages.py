@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
+from claims_agent import metrics
 from testbed.ports import free_port
 from tests.agent.harness import (
     LEASE,
@@ -117,6 +118,8 @@ def test_agents_ride_out_a_restart_and_a_restore_of_the_registry(agents, kube, b
     backed_up_key = registry.cluster("a")["keyThumbprint"]
     registry.kill()
     shutil.copytree(registry.data_dir, backup)
+    until(lambda: metrics.REGISTRY.get_sample_value("claims_agent_registry_reachable") == 0, "a failed heartbeat")
+    assert metrics.REGISTRY.get_sample_value("claims_agent_heartbeats_total", {"result": "error"})
     put_claim(kube, PROPERTIES, "meanwhile", "yes")
     registry.start()
     agents.expect(lambda it: "meanwhile" in it["claims"])

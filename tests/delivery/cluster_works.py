@@ -30,13 +30,30 @@ class ClusterWork:
         )
         self._discovery = Discovery(client)
 
-    def put(self, *manifests, share=None, placement="web", **fields):
+    def put(self, *manifests, share=None, placement="web", restores=None, **fields):
         spec = WorkSpec.model_validate({"placement": placement, "manifests": list(manifests), **fields})
-        return self.order("Apply", objects=Source(self.namespace, "web", spec, self.privileged).render(share, ()))
+        self._source = Source(self.namespace, "web", spec, self.privileged)
+        return self.order("Apply", objects=self._source.render(share, ()), restores=restores)
+
+    def reshare(self, share):
+        """The same generation, with another share."""
+        now = next(_times)
+        self._order = self._order.replace(version=now, issued_at=now, objects=self._source.render(share, ()))
+        return self.restart()
+
+    @property
+    def generation(self):
+        return self._order.generation
 
     def order(self, action, **fields):
         now = next(_times)
-        fields |= {"version": now, "issued_at": now, "written_at": now, "privileged": self.privileged}
+        fields |= {
+            "version": now,
+            "issued_at": now,
+            "written_at": now,
+            "generation": now,
+            "privileged": self.privileged,
+        }
         self._order = Order(namespace=self.namespace, name="web", action=action, **fields)
         return self.restart()
 
@@ -63,6 +80,9 @@ class ClusterWork:
 
     def create(self, manifest):
         return self.api.create(manifest | {"metadata": {"namespace": self.namespace} | manifest["metadata"]})
+
+    def delete(self, manifest):
+        checked(self.api.http.delete(self.path(manifest), params={"propagationPolicy": "Background"}))
 
     def edit(self, manifest, patch, manager="kubectl-edit", subresource=""):
         """A JSON Patch if `patch` is a list, and else a merge patch."""

@@ -2,6 +2,7 @@
 
 status.py     reads the counts, conditions and times of an object of any kind
 kinds.py      what an object's own status says about it
+ready_when.py a work's own rule, in place of the kind's
 problems.py   what is wrong with a pod, and how long that may last before it is a failure
 pods.py       lists the pods of a workload's present version
 inspector.py  combines those with the cluster's events, to name the cause

@@ -12,11 +12,12 @@ from itertools import islice
 
 from claims_agent.errors import KubeError
 from claims_agent.kube.api import PAGE_SIZE, KubeApi, Object, Resource
-from claims_agent.work.health import kinds, problems
+from claims_agent.work.health import kinds, problems, ready_when
 from claims_agent.work.health.kinds import Health
 from claims_agent.work.health.pods import PresentPods
 from claims_agent.work.health.problems import Problem
 from claims_agent.work.health.status import condition, count, created_at, explain, seconds
+from registry.schema.work_feedback import ReadyWhen
 from registry.schema.work_manifests import dig, group_kind
 
 _EVENTS = Resource("v1", "events", "Event")
@@ -54,12 +55,16 @@ class Inspector:
     now: float
     """In seconds since the epoch."""
 
-    def inspect(self, live: Object, *, was_available: bool = False) -> Health:
+    def inspect(self, live: Object, *, was_available: bool = False, rule: ReadyWhen | None = None) -> Health:
         """The pods of an object that was available and still is are not read, so a healthy work costs no lists."""
         health = kinds.check(live)
-        if dig(live, "metadata", "deletionTimestamp") or not kinds.is_observed(live) or health.finished:
+        if dig(live, "metadata", "deletionTimestamp") or not kinds.is_observed(live):
             return health
-        if group_kind(live) == ("", "PersistentVolumeClaim"):
+        if rule and (health := ready_when.judged(health, live, rule)).available:
+            return health
+        if health.finished:
+            return health
+        if group_kind(live) == ("", "PersistentVolumeClaim") and not rule:
             return health if health.available or health.failure else self._unbound_claim(live, health)
         if health.available and self._awaits_first_status(live):
             return Health(False, "its controller has not reported on it yet")
@@ -134,7 +139,7 @@ class Inspector:
         retried = live["kind"] == "Job" and problem.reason == "CrashLoopBackOff"
         failing_at = problem.failing_at if certain and not retried else math.inf
         failure = f"{health.failure}; {cause}" if health.failure else cause if self.now >= failing_at else None
-        return replace(health, message=f"{health.message}; {cause}", failure=failure)
+        return replace(health, message=f"{health.message}; {cause}", failure=failure, cause=cause)
 
     def _unbound_claim(self, live: Object, health: Health) -> Health:
         if self._waits_for_consumer(live):

@@ -25,6 +25,8 @@ class Health:
     ready: int = 0
     unschedulable: int = 0
     """Replicas that no node can take, or that the cluster refuses to admit."""
+    cause: str = ""
+    """The worst problem of its pods, which the message also names."""
 
 
 def check(live: Object) -> Health:
@@ -53,13 +55,16 @@ def is_observed(live: Object) -> bool:
     return not any(type(each) is int and each < count(live, "metadata", "generation") for each in numbers)
 
 
+def counts_ready_replicas(live: Object) -> bool:
+    return group_kind(live) in _CHECKS or _ready_replicas(live) is not None
+
+
 def has_uncounted_replicas(live: Object) -> bool:
     """Whether this is a custom kind with replicas, whose status says neither how many are ready nor that all are."""
     return (
-        group_kind(live) not in _CHECKS
+        not counts_ready_replicas(live)
         and count(live, "spec", "replicas") > 0
         and not _is_idle(live)
-        and _ready_replicas(live) is None
         and _summary_condition(live) is None
     )
 

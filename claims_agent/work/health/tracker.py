@@ -9,6 +9,7 @@ from claims_agent.kube.api import KubeApi, Object
 from claims_agent.work.applied_work import AppliedResource, ObjectKey
 from claims_agent.work.health.inspector import Inspector
 from claims_agent.work.health.kinds import Health
+from registry.schema.work_feedback import ReadyWhen
 
 DEGRADED_AFTER_SECONDS = 600
 """An object that has been unavailable for this long is degraded, whatever its controller says."""
@@ -24,7 +25,9 @@ class HealthTracker:
         self._clock = clock
         self._unavailable_since: dict[ObjectKey, float] = {}
 
-    def assess(self, kube: KubeApi, entry: AppliedResource, live: Object | None) -> Health:
+    def assess(
+        self, kube: KubeApi, entry: AppliedResource, live: Object | None, rule: ReadyWhen | None = None
+    ) -> Health:
         """`live` is None for a Job that its time to live has deleted."""
         key, now = entry.key, self._clock()
         before = self.latest.get(key)
@@ -32,7 +35,8 @@ class HealthTracker:
             failure = before.failure if before else None
             health = Health(False, "it is gone", failure) if failure else _CLEANED_UP
         else:
-            health = Inspector(kube, time.time()).inspect(live, was_available=bool(before and before.available))
+            was_available = bool(before and before.available)
+            health = Inspector(kube, time.time()).inspect(live, was_available=was_available, rule=rule)
         self.latest[key] = health
         if health.available:
             self._unavailable_since.pop(key, None)
