@@ -1,9 +1,11 @@
 """Works: one to many clusters, and many to a few. The agents are simulated, and answer each order at once."""
 
 import asyncio
+import math
 import secrets
 import statistics
 import time
+from bisect import bisect
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -21,6 +23,9 @@ _ROOT = "/v1/namespaces/bench"
 _PATIENCE_SECONDS = 120
 _ANSWERS_TIMED = 200
 _FEW = 10
+_ROUNDS = 3
+_STAGE_ENDS = (0.01, 0.1, 0.4)
+"""How much of the fleet has the change after each of the first three stages."""
 _WELL = {
     "applied": {"status": "True", "reason": "AppliedWorkComplete"},
     "available": {"status": "True", "reason": "Available"},
@@ -30,7 +35,7 @@ _WELL = {
 
 def run(scale: float) -> list[Figure]:
     many = max(_FEW, round(1000 * scale))
-    return uvloop.run(_one_work(many)) + uvloop.run(_many_works(many, clusters=40))
+    return uvloop.run(_one_work(many)) + uvloop.run(_many_works(many, clusters=40)) + uvloop.run(_stages(many))
 
 
 async def _one_work(clusters: int) -> list[Figure]:
@@ -69,6 +74,33 @@ async def _many_works(works: int, clusters: int) -> list[Figure]:
     return [
         Figure(f"{works:,} works put and acknowledged by {clusters} clusters each", seconds, "s"),
         Figure("Then a change to one of them, acknowledged by all", one_more * 1000, "ms"),
+    ]
+
+
+async def _stages(clusters: int) -> list[Figure]:
+    async with _fleet(clusters) as (link, members):
+        ends = [math.ceil(clusters * end) + number for number, end in enumerate(_STAGE_ENDS)]
+
+        async def label(number: int) -> None:
+            labels = {"ring": str(bisect(ends, number))}
+            await link.as_admin("PATCH", f"/v1/clusters/{members[number].name}", {"labels": labels})
+
+        async def release(rollout: dict[str, Any]) -> float:
+            started, path = time.monotonic(), f"{_ROOT}/works/web"
+            work = await link.as_admin("PUT", path, work_of("all", secrets.token_hex(5000)) | {"rollout": rollout})
+            while work["status"]["summary"]["available"] < clusters:
+                await asyncio.sleep(0.02)
+                work = await link.as_admin("GET", f"{path}?clusters=false")
+            return time.monotonic() - started
+
+        await for_each(range(clusters), label)
+        await release({})
+        stages = [{"name": f"ring-{ring}", "labelSelector": f"ring={ring}"} for ring in range(len(ends) + 1)]
+        rounds = [(await release({}), await release({"stages": stages})) for _ in range(_ROUNDS)]
+    plain, staged = map(statistics.median, zip(*rounds, strict=True))
+    return [
+        Figure(f"A rollout in four stages over {clusters:,} clusters", staged, "s"),
+        Figure("The same, over a plain one", staged / plain, "x", "at most 2 for 1,000"),
     ]
 
 

@@ -27,6 +27,11 @@ class WorkFiles:
     settings: dict[str, Any] | None = None
     """The other fields of a work, if a document gave them."""
 
+    def fields(self, name: str, kept: dict[str, Any]) -> dict[str, Any]:
+        """The spec for the work of this name. `kept` is its present one, whose settings stay unless some were given."""
+        settings = kept if self.settings is None else self.settings
+        return {"placement": kept.get("placement", name)} | settings | {"manifests": self.manifests}
+
     def add(self, document: Any) -> None:
         if not isinstance(document, dict):
             raise Invalid("expected a Kubernetes object, or the fields of a work")

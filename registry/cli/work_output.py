@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from registry.cli.output import Columns, Table, age, print_fields
 from registry.cli.terminal import note, say
 from registry.schema.clusters import Condition
+from registry.schema.rollouts import StageStatus
 from registry.schema.works import ClusterWorkStatus, KeptObject, Stray, Work
 
 _CAUSES_SHOWN = 3
@@ -32,6 +33,8 @@ def _state(work: Work) -> str:
         return placed.reason
     if progressing.reason != "Complete":
         return progressing.reason
+    if work.status.rollout.rollback and work.status.rollout.rollback.automatic and degraded.status != "True":
+        return "RolledBack"
     return "Degraded" if degraded.status == "True" else "Stale" if work.status.summary.stale else "Complete"
 
 
@@ -89,6 +92,44 @@ _CLUSTER_COLUMNS: Columns[ClusterWorkStatus] = {
 }
 
 
+def stage_detail(work: Work, stage: StageStatus) -> str:
+    if stage.state == "AwaitingApproval":
+        return f"run `cluster-registry works promote {work.name} -n {work.namespace} --generation {work.generation}`"
+    if stage.soak_seconds_left is not None:
+        return f"{stage.soak_seconds_left} s of soak left"
+    if failures := [each.message for each in work.status.rollout.failures if each.stage == stage.name]:
+        return failures[0]
+    if stage.approved_by:
+        return f"approved by {stage.approved_by}"
+    return "needs approval" if stage.approval else ""
+
+
+def _rollout_fields(work: Work) -> dict[str, object]:
+    rollout, fields = work.status.rollout, dict[str, object]()
+    if rollout.paused_by:
+        fields["Paused"] = f"by {rollout.paused_by}"
+    if rollback := rollout.rollback:
+        how = "automatic" if rollback.automatic else "asked for"
+        fields["Rollback"] = [
+            f"from generation {rollback.from_generation} to {rollback.to_generation} ({how})",
+            *(each.message for each in rollback.failures),
+        ]
+    return fields
+
+
+def _print_stages(work: Work) -> None:
+    columns: Columns[StageStatus] = {
+        "STAGE": lambda stage: stage.name,
+        "STATE": lambda stage: stage.state,
+        "UPDATED": lambda stage: f"{stage.updated}/{stage.clusters}",
+        "AVAILABLE": lambda stage: f"{stage.available}/{stage.clusters}",
+        "FAILED": lambda stage: stage.failed,
+        "DETAIL": lambda stage: stage_detail(work, stage),
+    }
+    say()
+    Table(columns).print(work.status.rollout.stages)
+
+
 def print_work(work: Work) -> None:
     summary = work.status.summary
     print_fields(
@@ -99,14 +140,19 @@ def print_work(work: Work) -> None:
             "Placement": work.spec["placement"],
             "Permissions": work.rights,
             "Generation": work.generation,
+            **_rollout_fields(work),
             "Manifests": [f"{each['kind']} {each['metadata']['name']}" for each in work.spec["manifests"]],
             "Replicas": f"{summary.ready_replicas} of {summary.replicas} ready",
             "Conditions": [f"{c.type}={c.status} ({c.reason}) {c.message}".strip() for c in work.status.conditions],
         }
     )
+    columns = dict(_CLUSTER_COLUMNS)
+    if work.status.rollout.stages:
+        _print_stages(work)
+        columns = {"CLUSTER": columns["CLUSTER"], "STAGE": lambda each: each.stage} | columns
     if work.status.clusters:
         say()
-        Table(_CLUSTER_COLUMNS).print(work.status.clusters)
+        Table(columns).print(work.status.clusters)
     if details := list(_details(work)):
         say()
         Table[tuple[str, str, str]](

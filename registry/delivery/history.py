@@ -10,7 +10,9 @@ import orjson
 
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.records import CONTENT, WORK, ContentRecord, PastGeneration, WorkRecord, content_key
+from registry.delivery.rollout import next_step
 from registry.delivery.sealing import spec_digest, unseal_text, work_context
+from registry.delivery.snapshot import Snapshot
 from registry.delivery.stages import initial_stages
 from registry.delivery.summary import summarized
 from registry.fleet.transaction import Transaction
@@ -30,7 +32,7 @@ def start_generation(
     passed: dict[str, int] = {}
     written_at = tx.now
     if old:
-        old = summarized(indexes, old, tx.now)
+        old = _concluded(indexes, old, tx.now)
         outcome: RolloutOutcome = "RolledBack" if work.rollback else old.outcome
         last = _as_past(indexes, old, old.generation, "Superseded" if outcome == "RollingOut" else outcome)
         work = work.replace(
@@ -102,6 +104,13 @@ def roll_back_if_failed(tx: Transaction, indexes: WorkIndexes, work: WorkRecord)
         return False
     roll_back(tx, indexes, work, target, REGISTRY)
     return True
+
+
+def _concluded(indexes: WorkIndexes, work: WorkRecord, now: float) -> WorkRecord:
+    """The controller may have yet to see the status that ended the rollout."""
+    if work.stable != work.generation and (step := next_step(Snapshot(indexes, work, now))).gated and step.ended:
+        work = work.replace(stable=work.generation, complete=True)
+    return summarized(indexes, work, now)
 
 
 def _as_past(indexes: WorkIndexes, work: WorkRecord, generation: int, outcome: RolloutOutcome) -> PastGeneration:

@@ -144,6 +144,7 @@ class Planner:
             stable=work.generation if ended else work.stable,
             complete=work.complete or (ended and step.gated),
             stage=step.stage,
+            unserved=step.unserved,
             stages=tuple(each.replace(generation=work.generation) for each in step.stages) if ended else step.stages,
             placed_at=placement.revision if placement else None,
             placed_in=placement.cluster_sets if placement else work.placed_in,

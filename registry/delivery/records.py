@@ -115,6 +115,8 @@ class WorkRecord(Record):
     """One for each `StageRule` of the present generation, with its approval and its soak."""
     stage: int = 0
     """The index of the one that the rollout has reached."""
+    unserved: tuple[str, ...] = ()
+    """The chosen clusters that a first rollout has yet to reach, if they are few. It tells them from newer ones."""
     paused_by: str | None = None
     rollback: RollbackStatus | None = None
     """Set if the present generation is a rollback."""

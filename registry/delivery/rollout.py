@@ -19,6 +19,7 @@ from registry.delivery.records import AssignmentRecord, Failure, assignment_key
 from registry.delivery.shares import is_draining
 from registry.delivery.snapshot import Snapshot
 from registry.delivery.stages import REST, initial_stages, stage_of
+from registry.scheduling.difference import LARGE
 from registry.schema.base import timestamp
 from registry.schema.rollouts import StageState, StageStatus
 
@@ -36,6 +37,7 @@ class RolloutStep:
     gated: bool = False
     """Whether a rollout is under way that depends on what the clusters report."""
     ended: bool = True
+    unserved: tuple[str, ...] = ()
     stage: int = 0
     stages: tuple[StageStatus, ...] = ()
 
@@ -105,6 +107,8 @@ class _Rollout:
         self._step.ended = self._pass_stages()
         self._give_turns()
         if self._snapshot.content.stages:
+            if len(self._eligible) < LARGE:  # A large placement says itself which of its decisions are new.
+                self._step.unserved = tuple(name for name in self._eligible if name not in self._step.generations)
             self._step.stage = self._current
             self._step.stages = tuple(map(self._status, range(len(self._stages))))
 
@@ -259,8 +263,8 @@ class _Rollout:
         ]
         later = [name for name in self._eligible if not self._has_started(self._stage_of[name])]
         bare = [name for name in later if name not in self._step.generations and snapshot.health(name) == "Ready"]
-        newly_chosen = placement.difference.inserted if placement and placement.difference else {}
-        bare.sort(key=lambda name: (name not in newly_chosen, self._stage_of[name]))
+        inserted = placement.difference.inserted if placement and placement.difference else {}
+        bare.sort(key=lambda name: (name not in inserted, name in self._work.unserved, self._stage_of[name]))
         replaced = sum(name in self._step.generations for name in later)
         return dict(zip(bare, lost[replaced:], strict=False))
 

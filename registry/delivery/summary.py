@@ -61,8 +61,9 @@ def summarized(indexes: WorkIndexes, work: WorkRecord, now: float) -> WorkRecord
 
 def _is_complete(work: WorkRecord, summary: WorkSummary) -> bool:
     """For a rollout with no limits, by the measure that ends one with limits."""
-    excused = summary.stale + min(summary.degraded, work.rollout.max_failures)
-    return work.stable == work.generation and summary.available >= max(summary.clusters - excused, 1)
+    if work.stable != work.generation or summary.degraded > work.rollout.max_failures:
+        return False
+    return summary.available >= max(summary.clusters - summary.stale - summary.degraded, 1)
 
 
 def _wanted_replicas(indexes: WorkIndexes, work: WorkRecord, counts: StatusCounts) -> int:

@@ -86,3 +86,55 @@ def test_a_work_is_previewed_followed_and_removed(cli, sqlite_api):
     assert cli("works", "list").rows[1][:7] == ["shop", "web", "web", "2/2", "2/2", "3/3", "Complete"]
     cli("works", "remove", "web", "-n", "shop", "--orphan")
     assert a.order()["action"] == "Orphan"
+
+
+def test_a_release_is_followed_promoted_compared_and_rolled_back(cli, sqlite_api):
+    works_api, a, b = WorksApi(sqlite_api.http), *(Worker(sqlite_api.join(name)) for name in "ab")
+    sqlite_api.patch("b", labels={"ring": "canary"})
+    works_api.place()
+    web, stages = (
+        ("web", "-n", "shop"),
+        [{"name": "canary", "labelSelector": "ring"}, {"name": "all", "approval": True}],
+    )
+
+    def files(version):
+        secret = {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": "s"},
+            "stringData": {"k": f"hush{version}"},
+        }
+        return yaml.safe_dump_all([config_map("one", v=f"v{version}"), secret])
+
+    cli(
+        *APPLY, "-", stdin=files(1) + "---\n" + yaml.safe_dump({"rollout": {"stages": stages, "onFailure": "Rollback"}})
+    )
+    good = works_api.get()["generation"]
+    b.answer()
+    waited = cli("works", "wait", *web, "--for", "approval")
+    assert waited.out == "work shop/web awaits approval of stage all\n"
+    assert "stage canary: Complete, available on 1 of 1" in waited.err and f"--generation {good}`" in waited.err
+    assert "stage all awaits approval" in cli("works", "wait", *web, "--timeout", "0", code=1).err
+    assert cli("works", "pause", *web).out == "work shop/web paused\n"
+    assert "promoted to stage all" in cli("works", "promote", *web, "--generation", str(good)).out
+    assert ["all", "Paused", "0/1", "0/1", "0"] in [row[:5] for row in cli("works", "describe", *web).rows]
+    cli("works", "resume", *web)
+    a.answer()
+    works_api.until(lambda status: status["rollout"]["outcome"] == "Complete")
+
+    assert cli("works", "diff", *web, "-f", "-", stdin=files(1)).out == ""
+    proposed = cli("works", "diff", *web, "-f", "-", stdin=files(2), code=3).out
+    assert "-  v: v1\n+  v: v2\n" in proposed and "+  k: <redacted, changed>" in proposed and "hush" not in proposed
+    cli(*APPLY, "-", stdin=files(2))
+    bad = works_api.get()["generation"]
+    assert cli("works", "diff", *web, code=3).out == proposed.replace("(files)", f"(generation {bad})")
+    b.answer(degraded="ImagePullBackOff", available=False)
+    works_api.until(lambda status: status["rollout"]["rollback"])
+    assert f"rolled back to {good}; b is degraded: ImagePullBackOff" in cli.error("works", "wait", *web)
+    a.answer(), b.answer()
+    assert "unchanged and available" in cli(*APPLY, "-", "--wait", stdin=files(1)).out
+    assert [row[3] for row in cli("works", "history", *web).rows[2:]] == ["RolledBack", "Complete"]
+
+    assert "nothing was changed" in cli("works", "rollback", *web, "--to", str(bad), "--dry-run").err
+    assert cli("works", "rollback", *web, "--to", str(bad)).out == f"work shop/web rolled back to generation {bad}\n"
+    assert cli("works", "diff", "web", str(bad), "-n", "shop").out == ""

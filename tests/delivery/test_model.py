@@ -87,6 +87,8 @@ class World:
         api.declare("paper")
         self.images, self.rollouts, self.rollout, self.exists = {}, {}, {}, False
         self.given, self.failed, self.excused = defaultdict(set), defaultdict(set), defaultdict(set)
+        self.canaries, self.promoted, self.rollbacks, self.paused = set(), set(), set(), False
+        self.generations = {}
         self.serving, self.floor = dict.fromkeys(CLUSTERS, 0), 0
 
     # What may happen. Each returns a note for the history.
@@ -97,10 +99,44 @@ class World:
         rollout = {"timeoutSeconds": 60, "maxFailures": rng.choice([0, 0, 1])}
         rollout |= {"maxClusters": rng.choice([1, 1, 2])} if rng.random() < 0.85 else {}
         rollout |= {"handoverSeconds": 20} if rng.random() < 0.15 else {}
+        if rng.random() < 0.5:
+            canary = {"name": "canary", "labelSelector": "ring=canary", "soakSeconds": rng.choice([0, 10])}
+            rollout["stages"] = [canary, {"name": "production", "approval": True}]
+        rollout |= {"onFailure": "Rollback"} if rng.random() < 0.4 else {}
         self.images[self.works_api.put(deployment("web", image), rollout=rollout)["generation"]] = image
         self.rollouts[image] = self.rollout = rollout
         self.exists = True
         return image, rollout
+
+    def relabel(self):
+        name = self.rng.choice(CLUSTERS)
+        self.canaries ^= {name}
+        for image, rollout in self.rollouts.items():
+            self.excused[image] |= {name} if "stages" in rollout else set()  # It gives up its stage's slot.
+        self.api.patch(name, labels={"ring": "canary" if name in self.canaries else None})
+        return sorted(self.canaries)
+
+    def promote(self):
+        reply = self._ask("promote")
+        if reply.is_success:
+            self.promoted.add(reply.json()["generation"])
+        return reply.status_code
+
+    def pause(self):
+        if self._ask("resume" if self.paused else "pause").is_success:
+            self.paused = not self.paused
+        return self.paused
+
+    def rollback(self):
+        reply = self._ask("rollback")
+        if reply.is_success:
+            self.paused = False
+        return reply.status_code
+
+    def _ask(self, verb):
+        reply = self.works_api.http.post(f"{self.works_api.root}/works/web:{verb}")
+        assert reply.status_code in (200, 409), reply.text
+        return reply
 
     def move(self, replicas=REPLICAS):
         names = self.rng.sample(CLUSTERS, self.rng.randint(1, 4))
@@ -155,7 +191,7 @@ class World:
     def delete(self):
         if self.exists:
             self.works_api.delete()
-        self.exists = False
+        self.exists = self.paused = False
 
     def sync(self, names=None):
         names = names or self.rng.sample(CLUSTERS, self.rng.randint(2, 5))
@@ -184,13 +220,43 @@ class World:
         self.scenario.settle()
 
         async def read():
-            return {
-                each.cluster: each for _, each in self.indexes.assignments_of("shop/web") if each.cluster != "paper"
-            }
+            orders = {each.cluster: each for _, each in self.indexes.assignments_of("shop/web")}
+            return self.indexes.works.get("shop/web"), {name: orders[name] for name in CLUSTERS if name in orders}
 
-        orders = self.api.on_loop(read)
+        work, orders = self.api.on_loop(read)
+        if work and work.generation not in self.images:
+            self._check_rollback(work)
+        self._check_stages(work, orders)
         self._check_failure_bound(orders)
         self._check_ready_replicas(orders)
+
+    def _check_rollback(self, work):
+        """Only a rollback makes a generation that nobody put, and it goes to a spec that runs."""
+        image = self.images[work.generation] = self.images[work.rollback.to_generation]
+        assert image.startswith("good"), f"rolled back to {image}"
+        if work.rollback.automatic:
+            assert self.rollouts[self.images[work.rollback.from_generation]].get("onFailure") == "Rollback"
+        self.rollout = self.rollouts[image]
+        self.rollbacks.add(work.generation)
+
+    def _check_stages(self, work, orders):
+        """No copy is changed while paused, or in production unapproved. No chosen cluster waits with nothing."""
+        before = self.generations
+        self.generations = {name: each.generation for name, each in orders.items() if each.action == "Apply"}
+        if not self.exists:
+            return
+        gated = "stages" in self.rollout and work.generation not in self.promoted | self.rollbacks
+        for name, generation in self.generations.items():
+            if generation == work.generation != before.get(name):
+                assert name in self.canaries or not gated or work.stable is None, f"{name} got it unapproved"
+                assert name not in before or not self.paused or self.rollbacks & {generation}, (
+                    f"{name} got it in a pause"
+                )
+            if generation == work.generation and gated and work.stable and name in self.shares():
+                assert name in self.canaries, f"{name} is in production, and has the canaries' version"
+        if work.stable:
+            behind_namesake = {name for name, each in orders.items() if each.final}
+            assert self.shares().keys() & set(CLUSTERS) <= self.generations.keys() | behind_namesake
 
     def _check_failure_bound(self, orders):
         """A spec that never becomes available reaches no more clusters than its slots and its allowance of failures."""
@@ -210,7 +276,8 @@ class World:
                     self.excused[image].add(name)
             if "maxClusters" in rollout and not image.startswith("good"):
                 counted = clusters - self.excused[image]
-                assert len(counted) <= rollout["maxClusters"] + rollout["maxFailures"], f"{image} reached {counted}"
+                slots = rollout["maxClusters"] * len(rollout.get("stages", [None]))
+                assert len(counted) <= slots + rollout["maxFailures"], f"{image} reached {counted}"
 
     def _fell_ill_after(self, order):
         return self.indexes.clusters[order.cluster].health_changed_at.timestamp() >= order.issued_at
@@ -248,7 +315,9 @@ class World:
 
         for _ in range(40):
             self.do(self.sync, CLUSTERS)
-            if held() == expected:
+            if self.exists and (stage := self.indexes.works["shop/web"].present_stage):
+                self.do(self.wait, 11) if stage.state == "Soaking" else self.do(self.promote)
+            elif held() == expected:
                 break
         assert held() == expected
 
@@ -259,15 +328,21 @@ def test_delivery_keeps_its_rules(sqlite_api, seed):
     chances = {
         world.sync: 40, world.move: 16, world.release: 9, world.drain: 7, world.wait: 5, world.mistake: 4,
         world.recover: 3, world.silence: 2, world.scale: 2, world.restart: 2, world.delete: 1,
+        world.promote: 6, world.relabel: 4, world.rollback: 3, world.pause: 2,
     }  # fmt: skip
     try:
         world.do(world.move)
+        world.do(world.relabel)
         world.do(world.release, "good")
+        if seed % 2:  # With a generation to go back to from the start.
+            world.converge({name: ("good:0", share) for name, share in world.shares().items()})
         for action in world.rng.choices(list(chances), list(chances.values()), k=STEPS):
             world.do(action if world.exists or action == world.sync else world.release)
 
-        world.do(world.release, "good")
         world.do(world.recover)
+        world.do(world.release, "good")
+        if world.paused:
+            world.do(world.pause)
         if any(agent.drained for agent in world.agents.values()):
             world.do(world.drain)
         if not world.shares().keys() & set(CLUSTERS):

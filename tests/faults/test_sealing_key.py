@@ -45,6 +45,7 @@ def test_replicas_go_on_under_a_new_key_and_the_old_one_opens_only_old_backups(d
     )
     works_api = WorksApi(api.user("admin"))
     works_api.place()
+    earlier = works_api.put(config_map("earlier"))
     generation, pool = works_api.put(config_map("web"))["generation"], scenario.put(1)
     scenario.place()
     runner, failure = JobRunner(scenario, worker.member), {"index": 0, "attempt": 1, "reason": "Failed", "message": ""}
@@ -63,6 +64,8 @@ def test_replicas_go_on_under_a_new_key_and_the_old_one_opens_only_old_backups(d
             http = as_new_admin(each)
             assert each.client(api.admin_token).get("/v1/clusters").status_code == 401
             assert WorksApi(http).put(config_map("web"))["generation"] == generation
+            revision = checked(http.get(f"{works_api.root}/works/web/revisions/{earlier['generation']}"))
+            assert revision.json()["spec"] == earlier["spec"]
             assert checked(http.get(POOL)).json()["spec"] == pool["spec"]
             checked(http.get("/v1/clusters/a/identity?audience=x"))
         [jobs], new = api.registry.pool_indexes.cluster_jobs.values(), Sealer(path, [SealingKey.read(path)])

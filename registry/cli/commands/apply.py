@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-from registry.cli.commands.works import DEFAULT_WAIT_SECONDS, Goal, wait_for
 from registry.cli.connection import connected
 from registry.cli.editing import find
 from registry.cli.manifest_files import read_work_files
@@ -13,6 +12,7 @@ from registry.cli.options import Name, Timeout, Yes, namespace_option
 from registry.cli.output import Format, Output, dump, show, show_done
 from registry.cli.previews import Review
 from registry.cli.terminal import note, say
+from registry.cli.work_waiting import DEFAULT_WAIT_SECONDS, Goal, wait_for
 from registry.cli.workload_needs import warn_of_disagreement
 from registry.client import works
 from registry.client.clients import Client
@@ -65,8 +65,7 @@ def apply(
     if old and old.value.deleted_at:
         old = None  # The new work takes only its name.
     kept: dict[str, Any] = old.value.spec if old else {}
-    fields = {"placement": kept.get("placement", name)} | (kept if given.settings is None else given.settings)
-    fields |= {"manifests": given.manifests} | ({"placement": placement} if placement else {})
+    fields = given.fields(name, kept) | ({"placement": placement} if placement else {})
     flags = {"substitute": substitute, "dependsOn": depends_on and list(filter(None, depends_on)), "protect": protect}
     fields |= {field: value for field, value in flags.items() if value is not None}
     spec = WorkSpec.model_validate(fields, by_name=False)
@@ -84,7 +83,7 @@ def apply(
         if condition.type == "Placed" and condition.status != "True":
             note(f"warning: {condition.message}")
     if wait:
-        work = wait_for(client, namespace, name, Goal.AVAILABLE, timeout)
+        work = wait_for(client, namespace, name, Goal.AVAILABLE, timeout, work.generation)
     show_done(work, output, f"work {namespace}/{name} {verb}{' and available' if wait else ''}")
 
 

@@ -2,7 +2,6 @@
 
 import sys
 from contextlib import suppress
-from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -13,27 +12,21 @@ from registry.cli.listing import Watch, follow, show_all
 from registry.cli.options import AllNamespaces, DryRun, Name, Namespace, NamespaceFilter, Timeout, Yes
 from registry.cli.output import Format, Output, show
 from registry.cli.previews import Review
-from registry.cli.terminal import note, progress, say
+from registry.cli.releases import diff, history, pause, promote, resume, rollback
+from registry.cli.terminal import note, say
 from registry.cli.waiting import poll
-from registry.cli.work_output import COLUMNS, STRAY_COLUMNS, causes, condition, note_kept, print_work
+from registry.cli.work_output import COLUMNS, STRAY_COLUMNS, note_kept, print_work
+from registry.cli.work_waiting import DEFAULT_WAIT_SECONDS, Goal, awaits_approval, failure, wait_for
 from registry.client import works
 from registry.client.clients import Client
 from registry.client.errors import RegistryError
 from registry.schema.errors import Conflict
-from registry.schema.works import ClusterWorkStatus, Work
-
-DEFAULT_WAIT_SECONDS = 600
-
-
-class Goal(StrEnum):
-    APPLIED = "Applied"
-    AVAILABLE = "Available"
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Follow and remove the works that `apply` creates.", no_args_is_help=True)
+    group = typer.Typer(help="Follow, steer and remove the works that `apply` creates.", no_args_is_help=True)
     group.command("list")(list_works)
-    for command in (describe, wait, remove, strays):
+    for command in (describe, wait, promote, pause, resume, history, diff, rollback, remove, strays):
         group.command()(command)
     app.add_typer(group, name="works")
 
@@ -73,9 +66,15 @@ def wait(
     goal: Annotated[Goal, typer.Option("--for", case_sensitive=False)] = Goal.AVAILABLE,
     timeout: Timeout = DEFAULT_WAIT_SECONDS,
 ) -> None:
-    """Wait until a work is applied or available on all its clusters. It fails at once if the rollout halts."""
-    wait_for(client, namespace, name, goal, timeout)
-    say(f"work {namespace}/{name} is {goal.lower()}")
+    """Wait until a work is applied or available on all its clusters, showing each stage's progress.
+
+    It fails at once if the rollout halts or is rolled back. `--for approval` also ends when a stage awaits approval.
+    """
+    work = wait_for(client, namespace, name, goal, timeout)
+    if goal is Goal.APPROVAL and awaits_approval(work):
+        say(f"work {namespace}/{name} awaits approval of stage {work.status.rollout.stage}")
+    else:
+        say(f"work {namespace}/{name} is {'applied' if goal is Goal.APPLIED else 'available'}")
 
 
 @connected
@@ -117,25 +116,6 @@ def strays(client: Client, output: Output = Format.TABLE) -> None:
     show_all(client, works.list_stray_works(), output, STRAY_COLUMNS, "strays")
 
 
-def wait_for(client: Client, namespace: str, name: str, goal: Goal, seconds: int | None) -> Work:
-    call = works.get_work(namespace, name, clusters=False)
-    with progress(f"Clusters where {name} is {goal.lower()}") as advance:
-        shown = 0
-        for work in poll(lambda: client.send(call), seconds):
-            reached, progressing = (condition(work.status.conditions, each) for each in (goal, "Progressing"))
-            if reached.status == "True":
-                return work
-            if work.deleted_at:
-                raise Conflict(f"work {namespace}/{name} is being deleted")
-            if progressing.reason == "RolloutHalted":
-                raise _failure(client, work, f"the rollout halted: {progressing.message}")
-            done = getattr(work.status.summary, goal.lower())
-            advance(done - shown)
-            shown = done
-    messages = "; ".join(dict.fromkeys(filter(None, (reached.message, progressing.message))))
-    raise _failure(client, work, f"work {namespace}/{name} is not {goal.lower()} after {seconds} s: {messages}")
-
-
 def _wait_until_gone(client: Client, namespace: str, name: str, seconds: int | None) -> None:
     call = works.get_work(namespace, name, clusters=False)
     for found in poll(lambda: find(client, call), seconds):
@@ -145,12 +125,4 @@ def _wait_until_gone(client: Client, namespace: str, name: str, seconds: int | N
         if not work.deleted_at:
             raise Conflict(f"work {namespace}/{name} was created again before its removal had finished")
     advice = "`--orphan` gives up, and leaves what remains"
-    raise _failure(client, work, f"work {namespace}/{name} is not removed after {seconds} s ({advice})")
-
-
-def _failure(client: Client, work: Work, what: str) -> Conflict:
-    """With what the clusters say, if the registry can still be asked."""
-    clusters: list[ClusterWorkStatus] = []
-    with suppress(RegistryError):
-        clusters = client.get_work(work.namespace, work.name).status.clusters
-    return Conflict(f"{what}; {causes(clusters)}see `cluster-registry works describe {work.name} -n {work.namespace}`")
+    raise failure(client, work, f"work {namespace}/{name} is not removed after {seconds} s ({advice})")

@@ -23,10 +23,9 @@ _REVISION = {"generation": 40, "author": "token:ci", "time": TIME, "outcome": "C
 
 
 @router.post(f"{_ONE}:promote", response_model=Work, **operation("scheduler", body={"generation": 40}, **_CHANGES))
-async def promote_work(context: Context, namespace: str, name: str, promotion: Promotion | None = None) -> Response:
+async def promote_work(context: Context, namespace: str, name: str, promotion: Promotion) -> Response:
     """Start the stage that awaits approval."""
-    generation = promotion.generation if promotion else None
-    await context.registry.releases.promote(namespace, name, generation, context.user)
+    await context.registry.releases.promote(namespace, name, promotion.generation, context.user)
     return await get_work(context, namespace, name, WorkView())
 
 
@@ -54,12 +53,11 @@ async def rollback_work(
     namespace: str,
     name: str,
     options: Options,
-    target: RollbackRequest | None = None,
+    target: RollbackRequest,
     if_match: IfMatch = None,
 ) -> Response:
     """Bring back an earlier spec, as a new generation that needs no approval or soak."""
-    generation = target.generation if target else None
-    write = partial(context.registry.releases.roll_back, namespace, name, generation, context.user, if_match)
+    write = partial(context.registry.releases.roll_back, namespace, name, target.generation, context.user, if_match)
     if options.dry_run:
         return reply(await context.registry.previews.of_write(context.user, write))
     await write()
