@@ -170,7 +170,7 @@ class WorkSpec(Input):
     options: list[Option] = Field(default=[], max_length=MAX_OVERRIDES)
     replica_target: Target | None = None
     """Which manifest gets the cluster's share. Default: the scalable one named as the work is, else the first."""
-    rollout: Rollout = Rollout()
+    rollout: Rollout = Field(default=Rollout(), json_schema_extra={"default": RolloutLimits().model_dump()})
     substitute: Flag = False
     """Replace `${cluster.name}`, `${cluster.id}`, `${cluster.labels.KEY}` and `${cluster.claims.NAME}` in strings."""
     depends_on: list[WorkReference] = Field(default=[], max_length=MAX_DEPENDENCIES)

@@ -2,6 +2,8 @@
 
 import re
 
+import yaml
+
 from testbed.http import checked
 from testbed.tools import CHECKOUT
 from tests.delivery.harness import Worker, WorksApi, first
@@ -28,3 +30,11 @@ def test_the_documented_values_are_filled_in(sqlite_api):
     pod = first(tokyo.order())["spec"]["template"]["spec"]
     assert (pod["nodeSelector"], pod["containers"][0]["image"]) == ({"pool": "spot"}, "nginx:1.28")
     assert pod["containers"][0]["env"][0]["value"] == "tokyo-1.test.example.com"
+
+
+def test_the_documented_stages_start_with_the_canary(sqlite_api):
+    settings = re.findall(r"```yaml\n(.*?)```", (CHECKOUT / "docs/releases.md").read_text(), re.DOTALL)[0]
+    works_api = WorksApi(sqlite_api.http)
+    sqlite_api.join("a", labels={"env": "prod"}), sqlite_api.join("b", labels={"ring": "canary"})
+    works_api.place()
+    assert [each["cluster"] for each in works_api.put(**yaml.safe_load(settings))["status"]["clusters"]] == ["b"]

@@ -88,7 +88,7 @@ class World:
         self.images, self.rollouts, self.rollout, self.exists = {}, {}, {}, False
         self.given, self.failed, self.excused = defaultdict(set), defaultdict(set), defaultdict(set)
         self.canaries, self.promoted, self.rollbacks, self.paused = set(), set(), set(), False
-        self.generations = {}
+        self.generations, self.stable = {}, None
         self.serving, self.floor = dict.fromkeys(CLUSTERS, 0), 0
 
     # What may happen. Each returns a note for the history.
@@ -241,7 +241,7 @@ class World:
 
     def _check_stages(self, work, orders):
         """No copy is changed while paused, or in production unapproved. No chosen cluster waits with nothing."""
-        before = self.generations
+        before, stable_before, self.stable = self.generations, self.stable, work and work.stable
         self.generations = {name: each.generation for name, each in orders.items() if each.action == "Apply"}
         if not self.exists:
             return
@@ -249,9 +249,8 @@ class World:
         for name, generation in self.generations.items():
             if generation == work.generation != before.get(name):
                 assert name in self.canaries or not gated or work.stable is None, f"{name} got it unapproved"
-                assert name not in before or not self.paused or self.rollbacks & {generation}, (
-                    f"{name} got it in a pause"
-                )
+                is_free = name not in before or generation in self.rollbacks or generation == stable_before
+                assert is_free or not self.paused, f"{name} got it in a pause"
             if generation == work.generation and gated and work.stable and name in self.shares():
                 assert name in self.canaries, f"{name} is in production, and has the canaries' version"
         if work.stable:
