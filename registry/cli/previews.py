@@ -100,7 +100,11 @@ _PLACEMENT_COLUMNS: Columns[PlacementChange] = {
 def print_preview(preview: Preview, *, deletes_volumes: bool = False) -> None:
     if preview.placements:
         Table(_PLACEMENT_COLUMNS).print(preview.placements)
-    for heading, entries in (("REMOVED FROM", preview.removals), ("LEFT UNMANAGED ON", preview.orphaned)):
+    for heading, entries in (
+        ("REMOVED FROM", preview.removals),
+        ("PROTECTED, SO KEPT ON", preview.protected),
+        ("LEFT UNMANAGED ON", preview.orphaned),
+    ):
         if entries:
             say()
             _print_works(heading, entries, preview.volumes)
@@ -112,9 +116,10 @@ def print_preview(preview: Preview, *, deletes_volumes: bool = False) -> None:
     if unlisted := preview.unlisted:
         note(
             f"Not listed: {unlisted.placements} placements, of which {unlisted.unsatisfied} would not be met; "
-            f"{unlisted.removals} removals; {unlisted.orphaned} left unmanaged."
+            f"{unlisted.removals} removals; {unlisted.orphaned} left unmanaged"
+            + (f"; {unlisted.protected} protected." if unlisted.protected else ".")
         )
-    elif not (preview.placements or preview.removals or preview.orphaned):
+    elif not (preview.placements or preview.removals or preview.protected or preview.orphaned):
         note("Nothing would move, and nothing would be deleted.")
 
 

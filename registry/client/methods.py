@@ -137,6 +137,7 @@ class Methods:
     list_stray_works = Method(works.list_stray_works, every_page=True)
     put_work = Method(works.put_work)
     preview_work = Method(works.preview_work)
+    confirm_work_removals = Method(works.confirm_work_removals)
     delete_work = Method(works.delete_work)
     promote_work = Method(works.promote_work)
     pause_work = Method(works.pause_work)

@@ -3,7 +3,7 @@
 from registry.client.call import Call, Collection, delete, get, path, write
 from registry.schema.base import Page
 from registry.schema.rollouts import Promotion, RollbackRequest, WorkHistory, WorkRevisionWithSpec
-from registry.schema.works import ClusterWorkStatus, Stray, Work, WorkPreview, WorkSpec
+from registry.schema.works import ClusterWorkStatus, RemovalConfirmation, Stray, Work, WorkPreview, WorkSpec
 
 _ONE = "/v1/namespaces/{}/works/{}"
 
@@ -37,6 +37,14 @@ def put_work(namespace: str, name: str, spec: WorkSpec, *, if_match: str | None 
 
 def preview_work(namespace: str, name: str, spec: WorkSpec) -> Call[WorkPreview]:
     return write("POST", path(f"{_ONE}:preview", namespace, name), WorkPreview, spec)
+
+
+def confirm_work_removals(
+    namespace: str, name: str, *, clusters: list[str] | None = None, if_match: str | None = None
+) -> Call[Work]:
+    """Let a protected work leave the clusters that it is to leave now, or only the named ones."""
+    confirmation = RemovalConfirmation(clusters=clusters)
+    return write("POST", path(f"{_ONE}:confirm-removals", namespace, name), Work, confirmation).if_match(if_match)
 
 
 def delete_work(namespace: str, name: str, *, orphan: bool = False, if_match: str | None = None) -> Call[None]:

@@ -92,7 +92,7 @@ class AssignmentFeed:
         for work, assignment, content, skipped in pending:
             last = assignment.revision
             # A new cluster with the name of one that just left must not get the old one's assignments.
-            if member and member.id == assignment.cluster_id and not assignment.withheld:
+            if member and member.id == assignment.cluster_id and assignment.is_sent:
                 encoded.append(await self._encode(work, assignment, content, skipped))
                 if (size := size + len(encoded[-1])) > _PAGE_BYTES:
                     break
@@ -158,7 +158,7 @@ class StatusReceiver:
             return False
         applying, skipped = assignment.action == "Apply", _skipped_ordinals(indexes, work, assignment)
         sent = indexes.contents[content_key(work, assignment.generation)].manifests - len(skipped) if applying else 0
-        if assignment.withheld or len(outcome.objects) > sent:
+        if not assignment.is_sent or len(outcome.objects) > sent:
             return False
         now = timestamp(tx.now)
         if not applying and outcome.applied.holds:

@@ -2,14 +2,18 @@
 
 import orjson
 
-from registry.delivery.dependents import leaving_dependent
+from registry.delivery.dependencies import describe_dependency, unmet_dependency
+from registry.delivery.dependents import holding_dependent
 from registry.delivery.explanations import FAILURES
 from registry.delivery.finished_jobs import skipped_jobs
 from registry.delivery.indexes import WorkIndexes
-from registry.delivery.records import AssignmentRecord, assignment_key
+from registry.delivery.protection import needs_confirmation
+from registry.delivery.records import ADD_ONS, AssignmentRecord, assignment_key
 from registry.delivery.shares import is_wanted_on
 from registry.identity.callers import User
 from registry.schema.works import ClusterState
+
+UNCONFIRMED = "it is protected, and stays until its removal is confirmed"
 
 
 def describe(indexes: WorkIndexes, key: str, assignment: AssignmentRecord, user: User) -> tuple[ClusterState, str]:
@@ -17,11 +21,20 @@ def describe(indexes: WorkIndexes, key: str, assignment: AssignmentRecord, user:
     if work is None or assignment.action != "Apply":
         return "Removing", _removal_note(indexes, key, assignment, user)
     if not is_wanted_on(work, indexes.placements.get(work.placement_key), cluster):
+        if needs_confirmation(indexes, key, assignment):
+            return "Leaving", UNCONFIRMED
         reasons = {hold.reason for hold in work.holds}
         if indexes.has_served(assignment_key(key, cluster.name)) and reasons & {"Replacement", "LastCopy"}:
             return "Leaving", "it stays until the work is available on the clusters that replace it"
         return "Leaving", _dependent_note(indexes, key, assignment, user) or "it waits for a turn to be removed"
+    if assignment.waits_for == ADD_ONS:
+        return "HeldBack", "it waits for the cluster's add-ons"
+    if assignment.waits_for:
+        return "HeldBack", f"it waits for {describe_dependency(indexes, key, assignment.waits_for)}"
     if assignment.generation != work.generation and cluster.name not in work.failures:
+        content = indexes.latest_content(key) if work.unmet_dependencies else None
+        if content and (dependency := unmet_dependency(indexes, content, cluster.name)):
+            return "HeldBack", f"it has an earlier spec, and waits for {describe_dependency(indexes, key, dependency)}"
         return "HeldBack", "it has an earlier spec"
     if failure := work.failures.get(cluster.name):
         return "Failed", f"it {FAILURES[failure]}"
@@ -34,6 +47,8 @@ def describe(indexes: WorkIndexes, key: str, assignment: AssignmentRecord, user:
 
 
 def _removal_note(indexes: WorkIndexes, key: str, assignment: AssignmentRecord, user: User) -> str:
+    if needs_confirmation(indexes, key, assignment):
+        return UNCONFIRMED
     if indexes.clusters[assignment.cluster].health == "Unreachable":
         return "the cluster is unreachable, and removes it when it returns"
     if assignment.withheld and (note := _dependent_note(indexes, key, assignment, user)):
@@ -49,7 +64,7 @@ def _removal_note(indexes: WorkIndexes, key: str, assignment: AssignmentRecord, 
 
 
 def _dependent_note(indexes: WorkIndexes, key: str, assignment: AssignmentRecord, user: User) -> str | None:
-    dependent = leaving_dependent(indexes, key, assignment)
+    dependent = holding_dependent(indexes, key, assignment)
     if dependent is None:
         return None
     work = indexes.works.get(dependent)

@@ -12,7 +12,7 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import structlog
@@ -21,6 +21,7 @@ from registry.core import Core
 from registry.delivery.cluster_values import values_for
 from registry.delivery.incremental import Pending, reconcile_some
 from registry.delivery.indexes import WorkIndexes
+from registry.delivery.prerequisites import Prerequisites
 from registry.delivery.reconciler import reconcile, refresh_summary
 from registry.delivery.records import (
     ASSIGNMENT,
@@ -52,13 +53,16 @@ class WorkController:
         self._fleet = core.fleet
         self._indexes = indexes
         self._waiting = self._indexes.works.group_by(lambda work: ["waiting"] if _waits_for_clusters(work) else [])
-        self._limited = self._indexes.works.group_by(lambda work: [work.namespace] if work.is_limited else [])
+        self._limited = self._indexes.works.group_by(lambda work: [_quota_of(work)] if work.is_limited else [])
+        self._held_by = self._indexes.works.group_by(lambda work: work.unmet_dependencies)
         self._waiting_for = self._indexes.works.group_by(lambda work: work.dependents)
         self._running = self._sleeping = False
         self._queue = DelayQueue()
         """When to reconcile each work, by the registry's clock."""
         self._pending: dict[str, Pending] = {}
         """The works that have only some clusters to reconcile."""
+        self._rechecks = DelayQueue()
+        """When to look again at the assignments that each cluster has not been sent yet."""
         self._stale_summaries: set[str] = set()
         self._wake = asyncio.Event()
         core.fleet.feed.subscribe(self._on_changes)
@@ -66,17 +70,20 @@ class WorkController:
 
     @property
     def idle(self) -> bool:
-        queued = self._pending or self._stale_summaries or self._queue.has_due(self._fleet.clock.now())
+        now = self._fleet.clock.now()
+        queued = self._pending or self._stale_summaries or self._queue.has_due(now) or self._rechecks.has_due(now)
         return self._sleeping and not queued
 
     def _on_changes(self, changes: Sequence[Change[Any]]) -> None:
         if not self._running:
             return
         for change in changes:
+            if change.kind is PROGRESS or change.kind is ASSIGNMENT:
+                self._on_prerequisite(change.key)
             if change.kind is PROGRESS:
                 self._on_status(work_of(change.key), self._indexes.assignments.get(change.key))
             elif change.kind is ASSIGNMENT:
-                self._on_assignment(work_of(change.key), change.new)
+                self._on_assignment(work_of(change.key), change.old, change.new)
             elif change.kind is REMOVAL or (change.kind is WORK and _edited(change.old) != _edited(change.new)):
                 self._enqueue(change.key)
             elif change.kind is PLACEMENT:
@@ -100,10 +107,21 @@ class WorkController:
         else:
             self._stale_summaries.add(key)
 
-    def _on_assignment(self, work: str, new: AssignmentRecord | None) -> None:
+    def _on_prerequisite(self, key: str) -> None:
+        """An assignment or its status changed, which others on its cluster may have been waiting for."""
+        work, _, cluster = key.rpartition("/")
+        if cluster in self._indexes.waiting_on:
+            self._rechecks.add(cluster, _NOW)
+            self._wake.set()
+        self._enqueue(*self._held_by.get(work, ()))
+
+    def _on_assignment(self, work: str, old: AssignmentRecord | None, new: AssignmentRecord | None) -> None:
+        if old and not (new and new.generation == old.generation):
+            self._enqueue(*self._waiting_for.get(work, ()))
         if new is None:
             self._on_status(work)
-            self._enqueue(*self._waiting_for.get(work, ()))
+        elif new.withheld and old is None:
+            self._enqueue(work)
         elif (
             new.action != "Apply"
             and (cluster := self._indexes.clusters.get(new.cluster))
@@ -139,7 +157,25 @@ class WorkController:
 
     def _enqueue_limited(self) -> None:
         """In each namespace that has assignments to spare again, queue one of the works that lack some."""
-        self._enqueue(*(min(keys) for each, keys in self._limited.items() if self._indexes.assignments_left(each) > 0))
+        for work in [self._indexes.works[min(keys)] for keys in self._limited.values()]:
+            if self._indexes.assignments_left(work.namespace, work.rights.privileged) > 0:
+                self._enqueue(work.key)
+
+    def _enqueue_unblocked(self) -> None:
+        """Queue each unsent assignment whose wait has ended or changed, for its own cluster alone."""
+        indexes, now = self._indexes, self._fleet.clock.now()
+        prerequisites = cache(lambda work: Prerequisites(indexes, indexes.works[work], now))
+        for cluster in self._rechecks.take_due(now):
+            for key in indexes.waiting_on.get(cluster, ()):
+                work, assignment = work_of(key), indexes.assignments[key]
+                if work not in indexes.works or cluster not in indexes.clusters:
+                    continue
+                content = indexes.contents[content_key(work, assignment.generation)]
+                wait = prerequisites(work).wait(content, cluster, assignment.issued_at)
+                if wait.waits_for != assignment.waits_for:
+                    self._pending_for(work).clusters.add(cluster)
+                if wait.until < math.inf:
+                    self._rechecks.add(cluster, wait.until)
 
     def _enqueue(self, *works: str) -> None:
         for key in works:
@@ -152,6 +188,8 @@ class WorkController:
             work_of(key) for table in (indexes.assignments, indexes.contents, indexes.kept) for key, _ in table.items()
         }
         self._enqueue(*known, *(key for key, _ in indexes.removals.items()))
+        for cluster in indexes.waiting_on:
+            self._rechecks.add(cluster, _NOW)
 
     async def run(self) -> None:
         self._queue, self._pending = DelayQueue(), {}
@@ -161,6 +199,7 @@ class WorkController:
             while True:
                 self._sleeping = False
                 self._wake.clear()
+                self._enqueue_unblocked()
                 await self._reconcile_due()
                 if time.monotonic() - summarized_at >= _SUMMARY_SECONDS:
                     await self._refresh_summaries()
@@ -218,6 +257,10 @@ class WorkController:
             await asyncio.gather(*map(self._fleet.write, steps))
 
 
+def _quota_of(work: WorkRecord) -> str:
+    return f"{work.namespace} {work.rights.privileged}"
+
+
 def _waits_for_clusters(work: WorkRecord) -> bool:
     return any(hold.reason != "Limit" for hold in work.holds) if work.holds else work.waiting > 0
 
@@ -230,7 +273,7 @@ def _only_waits_its_turn(work: WorkRecord, assignment: AssignmentRecord) -> bool
 
 def _edited(work: WorkRecord | None) -> object:
     """What users change. Their write reconciles the work once, but only the controller can keep its deadlines."""
-    return work and (work.edited, work.paused_by, [stage.approved_by for stage in work.stages])
+    return work and (work.edited, work.paused_by, work.confirmed_removals, [stage.approved_by for stage in work.stages])
 
 
 def _relevant_fields(cluster: ClusterRecord | None) -> object:

@@ -1,8 +1,9 @@
 """Carries out the deletion of a work: each of its assignments becomes a removal, which its cluster must confirm."""
 
-from registry.delivery.dependents import leaving_dependent
+from registry.delivery.dependents import holding_dependent
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.planner import ASSIGNMENTS_PER_TRANSACTION
+from registry.delivery.protection import needs_confirmation
 from registry.delivery.records import ASSIGNMENT, REMOVAL
 from registry.fleet.transaction import Transaction
 
@@ -24,10 +25,14 @@ def mark_removals(tx: Transaction, indexes: WorkIndexes, work: str) -> bool:
         )
     ]
     for key, assignment in older[:ASSIGNMENTS_PER_TRANSACTION]:
-        withheld = (removal.action, assignment.action) == ("Remove", "Apply") and bool(
-            leaving_dependent(indexes, work, assignment)
+        withheld = (
+            removal.action == "Remove"
+            and assignment.needs_content
+            and bool(needs_confirmation(indexes, work, assignment) or holding_dependent(indexes, work, assignment))
         )
-        marked = assignment.replace(action=removal.action, final=True, withheld=withheld)
+        marked = assignment.replace(
+            action=removal.action, final=True, withheld=withheld and not assignment.waits_for, waits_for=None
+        )
         tx.put(ASSIGNMENT, key, marked.replace(issued_at=assignment.next_issue(tx.now)))
     if finished := len(older) <= ASSIGNMENTS_PER_TRANSACTION:
         tx.delete(REMOVAL, work)
@@ -35,17 +40,20 @@ def mark_removals(tx: Transaction, indexes: WorkIndexes, work: str) -> bool:
     return finished
 
 
-def release_removals(tx: Transaction, indexes: WorkIndexes, work: str) -> set[str]:
-    """Let each withheld removal go to its cluster if its dependents have left. Returns those that have not."""
+def release_removals(tx: Transaction, indexes: WorkIndexes, work: str) -> tuple[set[str], bool]:
+    """Send the withheld removals that may go. Returns the dependents that hold others, and whether it is done."""
     if not indexes.status_counts(work)["withheld", None]:
-        return set()
+        return set(), True
     blocked = {
-        key: leaving_dependent(indexes, work, each) for key, each in indexes.assignments_of(work) if each.withheld
+        key: holding_dependent(indexes, work, each)
+        for key, each in indexes.assignments_of(work)
+        if each.withheld and not needs_confirmation(indexes, work, each)
     }
-    for key in [key for key, dependent in blocked.items() if not dependent][:ASSIGNMENTS_PER_TRANSACTION]:
+    free = [key for key, dependent in blocked.items() if not dependent]
+    for key in free[:ASSIGNMENTS_PER_TRANSACTION]:
         tx.put(ASSIGNMENT, key, indexes.assignments[key].replace(withheld=False))
     tx.apply_staged()
-    return set(filter(None, blocked.values()))
+    return set(filter(None, blocked.values())), len(free) <= ASSIGNMENTS_PER_TRANSACTION
 
 
 def is_gone(indexes: WorkIndexes, work: str) -> bool:

@@ -1,11 +1,14 @@
 """The order in which works leave one cluster.
 
+A work stays until those that name it in `dependsOn` are gone, whether or not they are leaving.
+
 A team's objects are deleted with the team's permissions, and a custom resource needs its operator to finish. So an
 admin's work that provides permissions or custom kinds is removed after the works that use them, if those leave too.
 """
 
 from collections.abc import Iterator
 
+from registry.delivery.dependencies import dependents_on, needs
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.records import AssignmentRecord, assignment_key, work_of
 from registry.delivery.shares import is_draining, is_wanted_on
@@ -16,16 +19,22 @@ RECHECK_SECONDS = 5.0
 """A dependent's removal is an event, but its move being called off is not."""
 
 
-def leaving_dependent(indexes: WorkIndexes, work: str, assignment: AssignmentRecord) -> str | None:
+def holding_dependent(indexes: WorkIndexes, work: str, assignment: AssignmentRecord) -> str | None:
     """The key of a work that must be gone from the assignment's cluster before this one is removed."""
-    for other in _dependents(indexes, work, assignment):
+    for other in dependents(indexes, work, assignment):
         # Where works need each other only the older waits for the newer, so that none waits for ever.
         if _age(indexes, work) < _age(indexes, other) or not _is_needed_by(indexes, other, work, assignment.cluster):
             return other
     return None
 
 
-def _dependents(indexes: WorkIndexes, work: str, assignment: AssignmentRecord) -> Iterator[str]:
+def dependents(indexes: WorkIndexes, work: str, assignment: AssignmentRecord) -> Iterator[str]:
+    """The works on the assignment's cluster that need this one. `dependsOn` outranks what their manifests suggest."""
+    yield from dependents_on(indexes, work, assignment.cluster)
+    yield from (other for other in _leaving_users(indexes, work, assignment) if not needs(indexes, work, other))
+
+
+def _leaving_users(indexes: WorkIndexes, work: str, assignment: AssignmentRecord) -> Iterator[str]:
     """The works that are leaving the assignment's cluster, and use what this one provides."""
     facts = _facts(indexes, work, assignment) if assignment.privileged else None
     if not facts or not facts.provides:
@@ -43,11 +52,11 @@ def _dependents(indexes: WorkIndexes, work: str, assignment: AssignmentRecord) -
 
 
 def _is_needed_by(indexes: WorkIndexes, provider: str, user: str, cluster: str) -> bool:
-    """Directly, or through other works that are leaving the cluster."""
+    """Directly, or through other works on the cluster."""
     seen, unvisited = {provider}, [provider]
     while unvisited:
         work = unvisited.pop()
-        for other in _dependents(indexes, work, indexes.assignments[assignment_key(work, cluster)]):
+        for other in dependents(indexes, work, indexes.assignments[assignment_key(work, cluster)]):
             if other == user:
                 return True
             if other not in seen:

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import orjson
 
-from registry.delivery.indexes import WorkIndexes
-from registry.delivery.records import NAMED_CLUSTERS, Failure, HoldReason, WorkRecord
+from registry.delivery.dependencies import describe_dependency
+from registry.delivery.indexes import WAITS_FOR, WorkIndexes
+from registry.delivery.records import ADD_ONS, NAMED_CLUSTERS, Failure, HoldReason, WorkRecord
 from registry.delivery.snapshot import Snapshot
 from registry.delivery.stages import stage_of
 from registry.schema.rollouts import ClusterFailure, RollbackStatus, StageStatus
@@ -26,6 +27,9 @@ _HOLDS: dict[HoldReason, str] = {
     "Replacement": "it stays on {clusters} until the whole share is available on {awaited}",
     "LastCopy": "it stays on {clusters}, since it runs on no chosen cluster",
     "Dependents": "it stays on {clusters} until the works that need it have left",
+    "Dependency": "an earlier spec stays on {clusters}",
+    "Removal": "it returns to {clusters} once it has finished leaving",
+    "Protected": "it stays on {clusters}",
     "RemovalTurn": "waiting for a turn to be removed from {clusters}",
     "Limit": "not given to {clusters}, since the namespace has reached its limit of assignments",
 }
@@ -33,6 +37,7 @@ _HOLDS: dict[HoldReason, str] = {
 
 class Explainer:
     def __init__(self, indexes: WorkIndexes, work: WorkRecord) -> None:
+        self._indexes = indexes
         self._clusters = indexes.clusters
         self._work = work
 
@@ -48,6 +53,16 @@ class Explainer:
             _HOLDS[hold.reason].format(clusters=_listed(self.nameable(hold.clusters), hold.count), awaited=awaited)
             for hold in work.holds
         )
+
+    def prerequisites(self) -> str:
+        """What clusters need before they are sent the latest spec."""
+        work, counters = self._work, self._indexes.status_counts(self._work.key)
+        awaited = {name.removeprefix(WAITS_FOR) for name, _ in counters if name.startswith(WAITS_FOR)}
+        named = [
+            "their add-ons" if each == ADD_ONS else describe_dependency(self._indexes, work.key, each)
+            for each in sorted(awaited.union(work.unmet_dependencies))[:NAMED_CLUSTERS]
+        ]
+        return f"clusters wait for {'; for '.join(named)}" if named else ""
 
     def stage(self, stage: StageStatus) -> str:
         if stage.state == "AwaitingApproval":

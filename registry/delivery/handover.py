@@ -2,12 +2,13 @@
 
 The clusters that grow are assigned first. One that is to shrink then waits for each of these in turn:
 
-1. Its replacements, until they are available with their whole shares.
-2. Another running copy, if it is about to stop the last one.
-3. The works that need this one for their own removal (`dependents.py`).
-4. A turn, so that at most `maxClusters` remove the work at a time.
+1. A confirmation, if it is to lose a protected work (`protection.py`).
+2. Its replacements, until they are available with their whole shares.
+3. Another running copy, if it is about to stop the last one.
+4. The works that need this one (`dependents.py`).
+5. A turn, so that at most `maxClusters` remove the work at a time.
 
-The first two apply only to a cluster that has served. They have a time limit only if the user asked for one, by stating
+2 and 3 apply only to a cluster that has served. They have a time limit only if the user asked for one, by stating
 `handoverSeconds`, by draining the cluster, or by making the placement preemptible.
 """
 
@@ -15,7 +16,8 @@ import math
 from collections.abc import Mapping
 from functools import cached_property
 
-from registry.delivery.dependents import RECHECK_SECONDS, leaving_dependent
+from registry.delivery.dependents import RECHECK_SECONDS, holding_dependent
+from registry.delivery.protection import needs_confirmation
 from registry.delivery.records import AssignmentRecord, HoldReason, ProgressRecord
 from registry.delivery.shares import is_draining, is_scaled_to_zero
 from registry.delivery.snapshot import Snapshot
@@ -66,11 +68,13 @@ class Handover:
     def hold(self, name: str) -> HoldReason | None:
         """Why this shrinking cluster must wait. If it need not, it is counted as having taken its turn."""
         snapshot = self._snapshot
+        if name not in snapshot.shares and needs_confirmation(snapshot.indexes, snapshot.key, snapshot.live[name]):
+            return "Protected"
         if snapshot.has_served(name) and (reason := self._risk(name)) and not self._may_break(name):
             return reason
         if name in snapshot.shares or snapshot.health(name) == "Unmonitored":
             return None
-        if dependent := leaving_dependent(snapshot.indexes, snapshot.key, snapshot.live[name]):
+        if dependent := holding_dependent(snapshot.indexes, snapshot.key, snapshot.live[name]):
             self.dependents.add(dependent)
             snapshot.requeue(snapshot.now + RECHECK_SECONDS)
             return "Dependents"

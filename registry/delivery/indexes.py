@@ -10,6 +10,7 @@ from sortedcontainers import SortedDict
 
 from registry.core import Core
 from registry.delivery.records import (
+    ADD_ONS,
     ASSIGNMENT,
     CONTENT,
     HOLDINGS,
@@ -29,10 +30,12 @@ from registry.delivery.spec_facts import SpecFacts, read_facts
 from registry.fleet.records import ClusterRecord
 from registry.fleet.restores import LAST, RESTORE, RestoreRecord
 from registry.scheduling.records import PLACEMENT
-from registry.schema.works import MAX_ASSIGNMENTS_PER_NAMESPACE
+from registry.schema.works import MAX_ADMIN_ASSIGNMENTS_PER_NAMESPACE, MAX_ASSIGNMENTS_PER_NAMESPACE
 
 StatusCounts = Counter[tuple[str, int | None]]
 """Totals over a work's clusters, keyed by counter name and generation (None if it spans generations)."""
+WAITS_FOR = "waits for "
+"""Starts the name of the counter for each `waits_for`."""
 
 
 class WorkIndexes:
@@ -51,11 +54,15 @@ class WorkIndexes:
         self._restores = fleet.table(RESTORE)
         self.works_by_placement = self.works.group_by(lambda work: [] if work.deleted_at else [work.placement_key])
         self.sealer = core.sealer
+        self.add_on_placements = self.placements.group_by(lambda each: [ADD_ONS] if each.spec.root.get("addon") else [])
+        self.dependent_contents = self.contents.group_by(lambda content: [each.work for each in content.depends_on])
+        self.waiting_on: dict[str, set[str]] = {}
+        """By cluster, the keys of the assignments that have `waits_for`."""
         self._facts: dict[str, SpecFacts] = {}
         self._unreachable: set[str] = set()
         self._by_cluster: dict[str, SortedDict[int, str]] = {}
         self._status_counts: dict[str, StatusCounts] = {}
-        self._assignment_counts: Counter[str] = Counter()
+        self._assignment_counts: Counter[tuple[str, bool]] = Counter()
         self.contents.index(self._on_content)
         self.clusters.index(self._on_cluster)
         self.assignments.index(self._on_assignment)
@@ -73,9 +80,14 @@ class WorkIndexes:
     def assignments_on(self, work: str, clusters: Iterable[str]) -> Iterator[AssignmentRecord]:
         return filter(None, (self.assignments.get(assignment_key(work, name)) for name in clusters))
 
-    def assignments_left(self, namespace: str) -> int:
-        """How many more the namespace may have."""
-        return MAX_ASSIGNMENTS_PER_NAMESPACE - self._assignment_counts[namespace]
+    def assignments_left(self, namespace: str, privileged: bool) -> int:
+        """How many more the admins' works of the namespace may have, or the teams'."""
+        limit = MAX_ADMIN_ASSIGNMENTS_PER_NAMESPACE if privileged else MAX_ASSIGNMENTS_PER_NAMESPACE
+        return limit - self._assignment_counts[namespace, privileged]
+
+    def latest_content(self, work: str) -> ContentRecord | None:
+        record = self.works.get(work)
+        return self.contents.get(content_key(work, record.generation)) if record else None
 
     def assignment_keys(self, cluster: str, after: int = 0) -> Iterator[str]:
         """The keys of a cluster's assignments that are newer than this revision, oldest first."""
@@ -129,13 +141,20 @@ class WorkIndexes:
 
     def _on_assignment(self, key: str, old: AssignmentRecord | None, new: AssignmentRecord | None) -> None:
         progress, namespace = self.progress.get(key), key.partition("/")[0]
-        self._assignment_counts[namespace] += (new is not None) - (old is not None)
-        if not self._assignment_counts[namespace]:
-            del self._assignment_counts[namespace]
         if old:
+            self._assignment_counts[namespace, old.privileged] -= 1
+            if not self._assignment_counts[namespace, old.privileged]:
+                del self._assignment_counts[namespace, old.privileged]
+            if old.waits_for:
+                self.waiting_on[old.cluster].remove(key)
+                if not self.waiting_on[old.cluster]:
+                    del self.waiting_on[old.cluster]
             self._count(key, old, progress, -1)
             del self._by_cluster[old.cluster][old.revision]
         if new:
+            self._assignment_counts[namespace, new.privileged] += 1
+            if new.waits_for:
+                self.waiting_on.setdefault(new.cluster, set()).add(key)
             self._count(key, new, progress, 1)
             if new.cluster not in self._by_cluster:
                 self._by_cluster[new.cluster] = SortedDict()
@@ -172,6 +191,9 @@ def _contribution(
     generation = assignment.generation
     yield ("updated", generation), 1
     yield ("stale", None), stale
+    if assignment.waits_for:
+        yield ("unsent", generation), 1
+        yield (WAITS_FOR + assignment.waits_for, None), 1
     if progress is None:
         return
     yield ("replicas", None), progress.replicas

@@ -1,7 +1,8 @@
 """Plans the next assignments of one work. It only reads; the reconciler stores the plan.
 
 Every cluster that the placement chose should have the latest spec and its share of replicas. `rollout.py` says which
-generation it may have for now, and `handover.py` whether it may give up replicas yet.
+generation it may have for now, and `handover.py` whether it may give up replicas yet. `prerequisites.py`
+says whether a cluster that is new to the work may be sent it.
 """
 
 from collections import defaultdict
@@ -14,7 +15,17 @@ from registry.delivery.cluster_values import values_for
 from registry.delivery.explanations import failure_notes
 from registry.delivery.finished_jobs import finished_on
 from registry.delivery.handover import Handover, has_taken_over
-from registry.delivery.records import NAMED_CLUSTERS, AssignmentRecord, Hold, HoldReason, WorkRecord, content_key
+from registry.delivery.prerequisites import Prerequisites
+from registry.delivery.records import (
+    HELD_BACK,
+    NAMED_CLUSTERS,
+    AssignmentRecord,
+    ContentRecord,
+    Hold,
+    HoldReason,
+    WorkRecord,
+    content_key,
+)
 from registry.delivery.revisions import overrides_for
 from registry.delivery.shares import Shares, amount
 from registry.delivery.snapshot import Snapshot
@@ -44,6 +55,11 @@ class Planner:
         self._held: dict[HoldReason, list[str]] = defaultdict(list)
         self._held["Turn"], self._held["Namesake"] = self._step.without_turn, self._step.behind_namesake
         self._held["Limit"] = self._step.over_limit
+        self._prerequisites = Prerequisites(snapshot.indexes, snapshot.work, snapshot.now)
+        if unmet := snapshot.unmet_dependencies:
+            self._held["Dependency"] = list(unmet)
+            self._held["Turn"] = [name for name in self._held["Turn"] if name not in unmet]
+            self._step.generations |= {name: snapshot.live[name].generation for name in unmet}
 
     def plan(self) -> Plan:
         snapshot = self._snapshot
@@ -68,7 +84,9 @@ class Planner:
             self._assign(name, self._step.generations[name], live.replicas if hold else snapshot.shares[name])
         elif not hold and self._fits_transaction():
             issued_at = live.next_issue(snapshot.now)
-            self._assignments[name] = live.replace(action="Remove", issued_at=issued_at, taking_over_since=None)
+            self._assignments[name] = live.replace(
+                action="Remove", issued_at=issued_at, taking_over_since=None, waits_for=None
+            )
 
     def _assign(self, name: str, generation: int, replicas: int | None) -> None:
         """Add an assignment to the plan, unless the cluster has it already or the plan is full."""
@@ -77,14 +95,20 @@ class Planner:
         content = snapshot.indexes.contents[content_key(snapshot.key, generation)]
         overrides = overrides_for(content.scopes, cluster)
         values = values_for(content, overrides, cluster)
-        wanted = generation, replicas, overrides, values
-        if live and (live.generation, live.replicas, live.overrides, live.values) == wanted:
+        waits_for = self._waits_for(name, content)
+        if waits_for and present and not live:
+            # An unsent assignment must not replace a removal, which would leave the objects half deleted.
+            self._held["Removal"].append(name)
+            return
+        wanted = generation, replicas, overrides, values, waits_for
+        if live and (live.generation, live.replicas, live.overrides, live.values, live.waits_for) == wanted:
             return
         if generation == work.generation and self._step.gated:
             self._step.ended = False
         if not self._fits_transaction():
             self._backlog[name] = replicas
         else:
+            issued_at = present.next_issue(snapshot.now) if present else snapshot.now
             self._assignments[name] = AssignmentRecord(
                 cluster=name,
                 cluster_id=cluster.id,
@@ -93,11 +117,19 @@ class Planner:
                 replicas=replicas,
                 overrides=overrides,
                 values=values,
-                issued_at=present.next_issue(snapshot.now) if present else snapshot.now,
+                waits_for=waits_for,
+                issued_at=live.issued_at if live and waits_for else issued_at,
                 taking_over_since=self._taking_over_since(name, replicas),
                 skipped_jobs=live.skipped_jobs if live else self._finished_jobs,
                 written_at=self._written_at(live, generation) if live else None,
             )
+
+    def _waits_for(self, name: str, content: ContentRecord) -> str | None:
+        """A cluster that has the work's objects never waits: its share and its values must keep up."""
+        live, present = self._snapshot.live.get(name), self._snapshot.present.get(name)
+        if (live and live.is_sent) or (present and present.withheld):
+            return None
+        return self._prerequisites.wait(content, name, live.issued_at if live else self._snapshot.now).waits_for
 
     def _written_at(self, live: AssignmentRecord, generation: int) -> float | None:
         """A cluster that never had the spec that was rolled back must not run its Jobs and hooks again."""
@@ -135,7 +167,7 @@ class Planner:
         snapshot, work, placement = self._snapshot, self._snapshot.work, self._snapshot.placement
         held = {reason: names for reason, names in self._held.items() if names}
         waiting = set[str]().union(*held.values())
-        if not (self._truncated or held.keys() - {"Turn", "Namesake", "Limit"}):
+        if not (self._truncated or held.keys() - set(HELD_BACK)):
             handover = None
         counted = [replicas for replicas in snapshot.shares.values() if replicas is not None]
         has_cluster = any(each.action == "Apply" for each in (snapshot.present | self._assignments).values())
@@ -161,6 +193,7 @@ class Planner:
             unordered_since=handover.unassigned_since if handover else None,
             awaited=_first(handover.awaited or handover.starting) if handover and "Replacement" in held else (),
             dependents=_first(handover.dependents) if handover else (),
+            unmet_dependencies=tuple(sorted(set(snapshot.unmet_dependencies.values()))),
             finished_jobs=() if has_cluster else self._finished_jobs,
         )
 

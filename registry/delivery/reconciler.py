@@ -23,6 +23,7 @@ from registry.delivery.finished_jobs import finished_on
 from registry.delivery.history import roll_back_if_failed
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.planner import ASSIGNMENTS_PER_TRANSACTION, Planner
+from registry.delivery.protection import with_confirmations
 from registry.delivery.records import (
     ASSIGNMENT,
     CONTENT,
@@ -51,7 +52,7 @@ def reconcile(tx: Transaction, indexes: WorkIndexes, key: str) -> Requeue:
     backlog: Shares = {}
     assignments = (each for _, each in indexes.assignments_of(key))
     finished = drop_departed_clusters(tx, indexes, key, assignments) and deletion.mark_removals(tx, indexes, key)
-    dependents = deletion.release_removals(tx, indexes, key)
+    dependents, released = deletion.release_removals(tx, indexes, key)
     requeue_at = math.inf if finished else tx.now
     work = indexes.works.get(key)
     if work and work.deleted_at and deletion.is_gone(indexes, key):
@@ -65,11 +66,13 @@ def reconcile(tx: Transaction, indexes: WorkIndexes, key: str) -> Requeue:
                 tx.put(ASSIGNMENT, assignment_key(key, cluster), assignment)
             tx.apply_staged()
             work, requeue_at, backlog = plan.work, plan.requeue_at, plan.backlog
+        work = with_confirmations(indexes, work)
         if roll_back_if_failed(tx, indexes, tx.put(WORK, key, summarized(indexes, work, tx.now))):
             return reconcile(tx, indexes, key)
     tx.apply_staged()
     if indexes.status_counts(key)["withheld", None]:
-        requeue_at = min(requeue_at, tx.now + RECHECK_SECONDS if dependents else tx.now)
+        if dependents or not released:
+            requeue_at = min(requeue_at, tx.now + RECHECK_SECONDS if released else tx.now)
         backlog = {}
     for unused in indexes.unused_contents(key):
         tx.delete(CONTENT, unused)

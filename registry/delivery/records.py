@@ -28,7 +28,22 @@ NAMED_CLUSTERS = 5
 """How many clusters a condition's message names. It counts the rest."""
 
 Failure = Literal["Degraded", "NotApplied", "Unavailable", "TimedOut", "NotReady", "Unreachable"]
-HoldReason = Literal["Turn", "Namesake", "Replacement", "LastCopy", "Dependents", "RemovalTurn", "Limit"]
+HoldReason = Literal[
+    "Turn",
+    "Namesake",
+    "Replacement",
+    "LastCopy",
+    "Dependents",
+    "RemovalTurn",
+    "Limit",
+    "Dependency",
+    "Protected",
+    "Removal",
+]
+HELD_BACK: tuple[HoldReason, ...] = ("Turn", "Namesake", "Limit", "Dependency", "Removal")
+"""These keep a chosen cluster from the latest spec. The others keep one from giving up replicas."""
+ADD_ONS = "add-ons"
+"""In place of a work's key, for all the add-ons of a cluster."""
 
 Values = tuple[str | None, ...] | None
 """One for each variable that a cluster's rendering reads, None if it lacks it. None for all if they are too large."""
@@ -135,6 +150,12 @@ class WorkRecord(Record):
     """The first few replacements that a handover waits for."""
     dependents: tuple[str, ...] = ()
     """The first few works that must leave a cluster before this one."""
+    unmet_dependencies: tuple[str, ...] = ()
+    """Those that keep clusters on an earlier generation."""
+    confirmed_removals: frozenset[str] = frozenset()
+    """The clusters that may lose it although it is protected."""
+    unconfirmed: int = 0
+    """How many others are to lose it."""
     handover_since: float | None = None
     """When the present handover began."""
     unordered_since: float | None = None
@@ -209,6 +230,15 @@ class StageRule(Model):
     approval: bool = False
 
 
+class Dependency(Model):
+    work: str
+    admins_only: bool = False
+    """It is in a namespace that the dependent's writer cannot see, so it counts only if it is an admin's work."""
+
+    def allows(self, privileged: bool) -> bool:
+        return privileged or not self.admins_only
+
+
 class ContentRecord(Record):
     """One immutable generation of a work's spec."""
 
@@ -222,6 +252,8 @@ class ContentRecord(Record):
     substitute: bool = False
     variables: tuple[str, ...] = ()
     """Those that the manifests read."""
+    depends_on: tuple[Dependency, ...] = ()
+    protect: bool = False
     stages: tuple[StageRule, ...] = ()
     rolls_back: bool = False
     """Whether `rollout.onFailure` is `Rollback`."""
@@ -257,7 +289,9 @@ class AssignmentRecord(CompactRecord):
     final: bool = False
     """Its work was deleted: a new work of that name must wait until the cluster confirms."""
     withheld: bool = False
-    """A removal that is not sent yet, because other works on the cluster need this one for their own."""
+    """A removal that is not sent yet, because it is not confirmed or other works on the cluster need this one."""
+    waits_for: str | None = None
+    """Set while a first `Apply` is not sent yet: the key of a work that must be available first, or `ADD_ONS`."""
     skipped_jobs: tuple[str, ...] = ()
     """The digests of the Jobs that finished on a cluster that this one took over from."""
     written_at: float | None = None
@@ -266,6 +300,10 @@ class AssignmentRecord(CompactRecord):
     @property
     def needs_content(self) -> bool:
         return self.action == "Apply" or self.withheld
+
+    @property
+    def is_sent(self) -> bool:
+        return not (self.withheld or self.waits_for)
 
     def next_issue(self, now: float) -> float:
         """The next version's `issued_at`. It never goes back with the clock, which agents would take for a restore."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from registry.core import Core
 from registry.delivery import history
+from registry.delivery.dependencies import refuse_cycle
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.quotas import WorkQuota
 from registry.delivery.reconciler import reconcile
@@ -70,6 +71,7 @@ class Releases:
             present = self._indexes.contents[content_key(work.key, work.generation)]
             content = self._indexes.contents[content_key(work.key, target.generation)]
             if present.origin != (content.origin or target.generation):  # Or else it is there already.
+                refuse_cycle(self._indexes, work.key, content, user)
                 self._quota.admit(tx, work.key, content.size, present.size, keep=target.generation)
                 history.roll_back(tx, self._indexes, work, target, user.actor)
 

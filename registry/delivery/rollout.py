@@ -74,13 +74,15 @@ def next_step(snapshot: Snapshot) -> RolloutStep:
 
 def _eligible(snapshot: Snapshot, step: RolloutStep) -> list[str]:
     """The chosen clusters that can be given an assignment at all."""
-    eligible = []
+    eligible, privileged = [], snapshot.work.rights.privileged
     # A move may borrow the assignments that it is about to give back, or it could never begin.
-    left = snapshot.indexes.assignments_left(snapshot.work.namespace) + len(snapshot.shrinking - snapshot.shares.keys())
+    left = snapshot.indexes.assignments_left(snapshot.work.namespace, privileged)
+    left += len(snapshot.shrinking - snapshot.shares.keys())
     for name in snapshot.shares:
         present = snapshot.present.get(name)
         left -= present is None
-        if present and present.final:
+        # A removal that was never sent is called off, since what holds it back may need this very work.
+        if present and present.final and not (present.withheld and privileged >= present.privileged):
             step.behind_namesake.append(name)
         elif present is None and left < 0:
             step.over_limit.append(name)
@@ -148,6 +150,8 @@ class _Rollout:
             elif number is not None and self._stages[number].soak_until:
                 failures[name] = "Unavailable"
             tally.succeeded += name not in failures
+        elif assignment.waits_for:
+            tally.busy += 1  # Its time starts when it is sent.
         elif number is not None and name not in failures:
             deadline = assignment.issued_at + self._work.rollout.timeout_seconds
             if snapshot.now >= deadline:
@@ -207,7 +211,7 @@ class _Rollout:
             number, health = self._stage_of[name], snapshot.health(name)
             if self._needs_no_turn(name):
                 step.generations[name] = work.generation
-            elif slots[number] > 0 and health != "Unreachable":
+            elif slots[number] > 0 and health != "Unreachable" and name not in snapshot.unmet_dependencies:
                 slots[number] -= 1
                 snapshot.requeue(snapshot.now + work.rollout.timeout_seconds)
                 step.generations[name] = work.generation

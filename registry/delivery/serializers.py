@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from registry.core import Core
 from registry.delivery.cluster_status import describe
 from registry.delivery.indexes import WorkIndexes
+from registry.delivery.protection import needs_confirmation
 from registry.delivery.records import AssignmentRecord, PastGeneration, WorkRecord, assignment_key, content_key
 from registry.delivery.revisions import SpecRevisions
 from registry.delivery.stages import stage_of
@@ -110,6 +111,7 @@ class WorkSerializer:
                 "replicas": assignment.replicas,
                 "readyReplicas": progress.ready_replicas if progress else 0,
                 "removing": assignment.action != "Apply",
+                "unconfirmed": state in ("Leaving", "Removing") and needs_confirmation(self._indexes, work, assignment),
                 "state": state,
                 "message": message,
                 "stage": stage,

@@ -1,7 +1,9 @@
 """One work's clusters as a reconcile finds them. The rules in `rollout.py` and `handover.py` read only this."""
 
 import math
+from functools import cached_property
 
+from registry.delivery.dependencies import unmet_dependency
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.records import ProgressRecord, WorkRecord, assignment_key, content_key
 from registry.delivery.shares import Shares, amount, desired_shares, wanted_among
@@ -31,6 +33,18 @@ class Snapshot:
         }
         """The clusters that are to lose replicas, or the whole work."""
         self.requeue_at = math.inf
+
+    @cached_property
+    def unmet_dependencies(self) -> dict[str, str]:
+        """By cluster, the work that keeps it on an earlier generation. A rollback waits for none."""
+        if not self.content.depends_on or self.work.rollback:
+            return {}
+        behind = (
+            name
+            for name, each in self.live.items()
+            if name in self.shares and each.generation != self.work.generation and each.is_sent
+        )
+        return {name: work for name in behind if (work := unmet_dependency(self.indexes, self.content, name))}
 
     def requeue(self, at: float) -> None:
         """Note a time at which a rule's answer may change without any event."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from registry.delivery.explanations import Explainer
 from registry.delivery.indexes import StatusCounts, WorkIndexes
-from registry.delivery.records import WorkRecord
+from registry.delivery.records import HELD_BACK, WorkRecord
 from registry.delivery.shares import is_scaled_to_zero
 from registry.schema.base import timestamp
 from registry.schema.clusters import Condition
@@ -32,14 +32,16 @@ def to_conditions(findings: Mapping[str, Finding], earlier: Iterable[Condition],
 def summarized(indexes: WorkIndexes, work: WorkRecord, now: float) -> WorkRecord:
     """The work, with its summary and conditions brought up to date."""
     counts, generation = indexes.status_counts(work.key), work.generation
+    unsent = counts["unsent", generation]
     summary = WorkSummary(
         clusters=work.wanted_clusters,
-        updated=counts["updated", generation],
+        updated=counts["updated", generation] - unsent,
         applied=counts["applied", generation],
         available=counts["available", generation],
         degraded=counts["degraded", generation],
         removing=counts["removing", None],
-        held_back=sum(hold.count for hold in work.holds if hold.reason in ("Turn", "Namesake", "Limit")),
+        unconfirmed=work.unconfirmed,
+        held_back=unsent + sum(hold.count for hold in work.holds if hold.reason in HELD_BACK),
         failed=work.failed,
         stale=counts["stale", None],
         replicas=_wanted_replicas(indexes, work, counts),
@@ -124,12 +126,18 @@ def _progressing(explain: Explainer, work: WorkRecord, summary: WorkSummary, fin
         return no("Paused", "; ".join(filter(None, (f"paused by {work.paused_by}", story))))
     if stage and stage.state in ("AwaitingApproval", "Soaking"):
         return yes(stage.state, story)
+    if prerequisites := explain.prerequisites():
+        return yes("AwaitingDependencies", "; ".join(filter(None, (prerequisites, story))))
+    if work.unconfirmed:
+        protected = f"it is protected, and its removal from {work.unconfirmed} of the clusters is not confirmed"
+        return yes("AwaitingConfirmation", "; ".join(filter(None, (protected, story))))
     if rolling and (summary.held_back or (stage and summary.clusters and not finished)):
         return yes("RollingBack" if work.rollback else "RollingOut", story)
     if work.waiting:
         return yes("HandingOver", explain.holds())
     if summary.removing or work.deleted_at:
-        return yes("Removing", f"{summary.removing} of the clusters have yet to remove it")
+        needed = "; other works still need it" if work.dependents else ""
+        return yes("Removing", f"{summary.removing} of the clusters have yet to remove it{needed}")
     return no("Complete", rollback) if finished else yes("Applying", rollback)
 
 

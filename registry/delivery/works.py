@@ -7,11 +7,14 @@ import orjson
 
 from registry.core import Core
 from registry.delivery.authorization import Permissions
+from registry.delivery.dependencies import dependencies_of, refuse_cycle
 from registry.delivery.history import start_generation
 from registry.delivery.indexes import WorkIndexes
+from registry.delivery.protection import pending_removals
 from registry.delivery.quotas import WorkQuota
 from registry.delivery.reconciler import reconcile
 from registry.delivery.records import (
+    NAMED_CLUSTERS,
     REMOVAL,
     WORK,
     ContentRecord,
@@ -109,10 +112,13 @@ class Works:
                 scopes=prepared.scopes,
                 substitute=spec.substitute,
                 variables=prepared.variables,
+                depends_on=dependencies_of(namespace, spec, user),
+                protect=spec.protect,
                 stages=stage_rules(spec),
                 rolls_back=spec.rollout.on_failure == "Rollback",
                 author=user.actor,
             )
+            refuse_cycle(self._indexes, key, content, user)
             detail = f"{len(spec.manifests)} manifests for placement {spec.placement}"
             start_generation(tx, self._indexes, old, work, content, detail)
             reconcile(tx, self._indexes, key)
@@ -163,6 +169,28 @@ class Works:
 
         await (dry_run or self._core.fleet).write(decide)
 
+    async def confirm_removals(
+        self, namespace: str, name: str, clusters: list[str] | None, user: User, if_match: str | None
+    ) -> None:
+        """Let a protected work leave the clusters that it is to leave now, or those of them that are named."""
+
+        def decide(tx: Transaction) -> None:
+            work = self.get(namespace, name, user)
+            work.rights.require_of(user, f"work {name}")
+            check_if_match(if_match, work.edited)
+            # Some may be left from a deleted work of this name, which an admin wrote.
+            privileged = Permissions.of(user).privileged
+            pending = {each.cluster for each in pending_removals(self._indexes, work) if privileged >= each.privileged}
+            if others := sorted(set(clusters or ()) - pending):
+                raise Conflict(f"no removal of work {name} from {others[0]} awaits confirmation", code="NotPending")
+            if confirmed := sorted(set(clusters or pending) - work.confirmed_removals):
+                tx.put(WORK, work.key, work.replace(confirmed_removals=work.confirmed_removals.union(confirmed)))
+                more = f" and {len(confirmed) - NAMED_CLUSTERS} more" if len(confirmed) > NAMED_CLUSTERS else ""
+                tx.audit(user.actor, "confirm-removals", f"from {', '.join(confirmed[:NAMED_CLUSTERS])}{more}")
+                reconcile(tx, self._indexes, work.key)
+
+        await self._core.fleet.write(decide)
+
     async def preview(self, namespace: str, name: str, spec: WorkSpec, user: User) -> WorkPreview:
         user.require_namespace(namespace)
         placement = self._indexes.placements.get(placement_key(namespace, spec.placement))
@@ -176,7 +204,7 @@ class Works:
     def _check_assignments(self, namespace: str, placement_name: str, permissions: Permissions) -> None:
         placement = self._indexes.placements.get(placement_key(namespace, placement_name))
         wanted = sum(map(permissions.include_set, placement.set_of.values())) if placement else 0
-        if wanted > (left := max(self._indexes.assignments_left(namespace), 0)):
+        if wanted > (left := max(self._indexes.assignments_left(namespace, permissions.privileged), 0)):
             raise Conflict(
                 f"the work would be on {wanted} clusters, and namespace {namespace} has only {left} assignments left "
                 "(one for each work on each cluster); narrow the placement, delete works, or use another namespace",
@@ -208,6 +236,7 @@ def _marked_deleted(work: WorkRecord, tx: Transaction) -> WorkRecord:
         "holds": (),
         "failed": 0,
         "failures": {},
+        "confirmed_removals": frozenset(),  # They were for a move, which keeps volumes.
         "failure_notes": (),
         "stages": (),
         "history": (),

@@ -2,13 +2,15 @@
 
 from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import orjson
 
 from registry.core import Core
 from registry.delivery.indexes import WorkIndexes
-from registry.delivery.records import REMOVAL, WORK, WorkRecord, work_of
+from registry.delivery.protection import is_protected
+from registry.delivery.records import CONTENT, REMOVAL, WORK, WorkRecord, assignment_key, work_of
 from registry.fleet.dry_run import DryRun
 from registry.fleet.records import CLUSTER
 from registry.fleet.view import Change
@@ -115,6 +117,8 @@ class _Answer:
         self._indexes = indexes
         self._volumes = volumes
         self._placements, self._removals, self._orphaned = _BoundedList(), _BoundedList(), _BoundedList()
+        self._protected = _BoundedList()
+        self._newly_protected: set[str] = set()
         self._unlisted_unsatisfied = 0
         self._listed_volumes: dict[str, list[str]] = {}
         self._volume_bytes = 0
@@ -144,12 +148,15 @@ class _Answer:
     def add_written_works(self, changes: Sequence[Change[Any]]) -> Steps:
         deletions = {change.key: change.new for change in changes if change.kind is REMOVAL and change.new}
         written = {change.key: change.new for change in changes if change.kind is WORK}
+        self._newly_protected = {
+            work_of(each.key) for each in changes if each.kind is CONTENT and each.new and each.new.protect
+        }
         for key in sorted({*deletions, *written}):
             if (old := self._indexes.works.get(key)) is None:
                 continue
             if key in deletions:
-                listed = self._removals if deletions[key].action == "Remove" else self._orphaned
-                yield from self._add(listed, old, clusters_of(self._indexes, key))
+                add = self._add_leaving if deletions[key].action == "Remove" else partial(self._add, self._orphaned)
+                yield from add(old, clusters_of(self._indexes, key))
             elif new := written[key]:
                 yield from self._add_removals(old, new, "handover_seconds" in new.rollout.model_fields_set)
 
@@ -159,8 +166,10 @@ class _Answer:
             unsatisfied=self._unlisted_unsatisfied,
             removals=self._removals.unlisted,
             orphaned=self._orphaned.unlisted,
+            protected=self._protected.unlisted,
         )
         optional = {
+            "protected": self._protected.entries,
             "orphaned": self._orphaned.entries,
             "volumes": self._listed_volumes,
             "unlisted": unlisted != Unlisted() and unlisted.model_dump(),
@@ -187,7 +196,16 @@ class _Answer:
         anyway = removals_after(indexes, old, indexes.placements.get(old.placement_key), {})
         placement = simulation.placement(new.placement_key)
         after = removals_after(indexes, new, placement, simulation.clusters, handover_stated=handover_stated)
-        return self._add(self._removals, old, after - anyway)
+        return self._add_leaving(old, after - anyway)
+
+    def _add_leaving(self, work: WorkRecord, clusters: set[str]) -> Steps:
+        protected = {name for name in clusters if self._is_protected(work.key, name)}
+        yield from self._add(self._removals, work, clusters - protected)
+        yield from self._add(self._protected, work, protected)
+
+    def _is_protected(self, work: str, cluster: str) -> bool:
+        assignment = self._indexes.assignments.get(assignment_key(work, cluster))
+        return work in self._newly_protected or bool(assignment and is_protected(self._indexes, work, assignment))
 
     def _add(self, listed: _BoundedList, work: WorkRecord, clusters: Iterable[str]) -> Steps:
         for name in sorted(clusters):

@@ -1,12 +1,15 @@
 """What a drain would do to the placements and works on a cluster. During a drain, that is what is left to wait for."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Generator
 from functools import partial
 
 from registry.core import Core
+from registry.delivery.cluster_status import UNCONFIRMED
+from registry.delivery.dependents import dependents
 from registry.delivery.indexes import WorkIndexes
-from registry.delivery.records import AssignmentRecord
+from registry.delivery.protection import needs_confirmation
+from registry.delivery.records import AssignmentRecord, assignment_key
 from registry.delivery.serializers import WorkSerializer
 from registry.fleet.cluster_index import cluster_info_of
 from registry.identity.callers import User
@@ -85,8 +88,10 @@ class DrainPreviews:
         self, cluster: str, user: User, simulation: Simulation
     ) -> Generator[None, None, tuple[list[DrainedWork], dict[DrainOutcome, int]]]:
         listed, unlisted = list[DrainedWork](), Counter[DrainOutcome]()
-        for key, assignment in sorted(works_on(self._indexes, cluster).items()):
-            outcome, message = self._outcome(key, assignment, simulation)
+        assignments = works_on(self._indexes, cluster)
+        outcomes = yield from self._outcomes(assignments, user, simulation)
+        for key, assignment in sorted(assignments.items()):
+            outcome, message = outcomes[key]
             namespace, name = key.split("/")
             work = self._indexes.works.get(key)
             if (work.visible_to(user) if work else user.is_owner) and len(listed) < MAX_PREVIEWED:
@@ -103,6 +108,32 @@ class DrainPreviews:
                 unlisted[outcome] += 1
             yield
         return listed, dict(unlisted)
+
+    def _outcomes(
+        self, assignments: dict[str, AssignmentRecord], user: User, simulation: Simulation
+    ) -> Generator[None, None, dict[str, tuple[DrainOutcome, str | None]]]:
+        """A work that stays keeps those that it needs, so a drain must not wait for these either."""
+        indexes, outcomes, needs = self._indexes, {}, defaultdict[str, list[str]](list)
+        for key, assignment in assignments.items():
+            outcomes[key] = self._outcome(key, assignment, simulation)
+            # It may have changed since this preview's last turn.
+            present = indexes.assignments.get(assignment_key(key, assignment.cluster))
+            if outcomes[key][0] == "Leaves" and present and present.needs_content:
+                if needs_confirmation(indexes, key, present):
+                    outcomes[key] = "Protected", UNCONFIRMED
+                elif indexes.clusters[present.cluster].source == "Agent":
+                    for dependent in dependents(indexes, key, present):
+                        needs[dependent].append(key)
+            yield
+        staying = [key for key, (outcome, _) in outcomes.items() if outcome != "Leaves"]
+        for dependent in staying:
+            work = indexes.works.get(dependent)
+            name = f"work {dependent}" if work and work.visible_to(user) else "another work"
+            for key in needs[dependent]:
+                if outcomes[key][0] == "Leaves":
+                    outcomes[key] = "Needed", f"{name} needs it, and stays"
+                    staying.append(key)
+        return outcomes
 
     def _outcome(
         self, key: str, assignment: AssignmentRecord, simulation: Simulation

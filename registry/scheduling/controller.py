@@ -52,6 +52,7 @@ _TICK_SECONDS = 0.1
 _RESYNC_SECONDS = 5
 _RESYNC_BATCH = 100
 _ACTOR = "scheduler"
+_BEFORE_ANY_PRIORITY = -(2**31)
 _DISPLACED, _WAITING, _GROWING, _ROUTINE = range(4)
 """Urgency, highest first: a cluster in use changed; it waits for room; another cluster changed; a resync."""
 
@@ -320,6 +321,9 @@ def _batch_seconds(priority: Priority) -> float:
 
 def _priority(record: PlacementRecord, urgency: int) -> Priority:
     """Higher `priority` comes first. Within one, displaced placements do, and then those that have waited longest."""
+    if urgency == _GROWING and record.spec.root.get("addon"):
+        # Works wait for a new cluster's add-ons only once those have chosen it. One that takes no room harms nobody.
+        return (-record.priority if record.rules.reserves else _BEFORE_ANY_PRIORITY), _DISPLACED, 0
     if record.waiting_since is None:
         return -record.priority, urgency, record.edited
     return -record.priority, min(urgency, _WAITING), record.waiting_since

@@ -51,6 +51,7 @@ class Unlisted(Model):
     """How many of those placements would not be met."""
     removals: int = 0
     orphaned: int = 0
+    protected: int = Field(default=0, exclude_if=_is_empty)
 
 
 class Preview(Model):
@@ -60,6 +61,8 @@ class Preview(Model):
     """The one that is written, and each whose decisions or verdict would change. Those not met come first."""
     removals: list[WorkOnCluster]
     """The clusters that would delete a work's objects, once its handover is over."""
+    protected: list[WorkOnCluster] = Field(default_factory=list, exclude_if=_is_empty)
+    """Further removals, which would wait for `:confirm-removals`."""
     orphaned: list[WorkOnCluster] = Field(default_factory=list, exclude_if=_is_empty)
     """Where a work's objects would be left as they are, with nobody to manage them."""
     volumes: dict[str, list[str]] = Field(default_factory=dict, exclude_if=_is_empty)

@@ -121,14 +121,15 @@ class Eviction(Move):
     """When it leaves the cluster, by its `tolerationSeconds`. Null if it tolerates the drain for ever."""
 
 
-DrainOutcome = Literal["Leaves", "Tolerates", "Stranded"]
+DrainOutcome = Literal["Leaves", "Tolerates", "Stranded", "Protected", "Needed"]
 
 
 class DrainedWork(Model):
     namespace: str
     name: str
     outcome: DrainOutcome
-    """A work that `Tolerates` the drain stays on purpose. A `Stranded` one stays since nothing says where to go."""
+    """A work that `Tolerates` the drain stays on purpose. A `Stranded` one stays since nothing says where to go, a
+    `Protected` one until its removal is confirmed, and a `Needed` one since a work that stays needs it."""
     volumes: list[str]
     """Those in its manifests. They stay on the cluster."""
     message: str | None = None

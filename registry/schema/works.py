@@ -17,6 +17,8 @@ from registry.schema.work_manifests import Manifest, check_manifest
 MAX_WORK_BYTES = 4 * MIB
 MAX_WORKS_PER_NAMESPACE = 5000
 MAX_ASSIGNMENTS_PER_NAMESPACE = 250_000
+MAX_ADMIN_ASSIGNMENTS_PER_NAMESPACE = 1_000_000
+"""Counted apart from the teams'. It allows 100 add-ons on 10,000 clusters."""
 MAX_BYTES_PER_NAMESPACE = 256 * MIB
 MAX_MANIFESTS = 500
 MAX_OVERRIDES = 128
@@ -26,6 +28,8 @@ MAX_STRAYS = 1000
 MAX_KEPT_CLUSTERS = 100
 MAX_STAGES = 16
 MAX_DEPENDENCIES = 16
+MAX_CONFIRMED_CLUSTERS = 20_000
+ADD_ON_WAIT_SECONDS = 120
 
 REDACTED = "<redacted>"
 """Replaces a Secret's value for callers who may not see it."""
@@ -179,6 +183,11 @@ class WorkSpec(Input):
     """No removal from a cluster happens until it is confirmed."""
 
 
+class RemovalConfirmation(Input):
+    clusters: Annotated[list[DnsLabel], Field(min_length=1, max_length=MAX_CONFIRMED_CLUSTERS)] | None = None
+    """Confirm only these. Default: every removal that is pending."""
+
+
 class Identifier(Model):
     ordinal: int
     """The manifest's index in the work."""
@@ -224,6 +233,8 @@ class ClusterWorkStatus(Model):
     """The share that it was given."""
     ready_replicas: int = 0
     removing: bool = False
+    unconfirmed: bool = False
+    """The work is protected, and would leave this cluster if that were confirmed."""
     state: str = ""
     """Updated (it was given the latest spec), HeldBack, Failed, Leaving (it waits to be removed) or Removing."""
     message: str = ""
@@ -245,6 +256,8 @@ class WorkSummary(Model):
     available: int = 0
     degraded: int = 0
     removing: int = 0
+    unconfirmed: int = 0
+    """How many keep a protected work until its removal is confirmed."""
     held_back: int = 0
     """How many are waiting to be given the present spec."""
     failed: int = 0

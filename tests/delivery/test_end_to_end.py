@@ -63,6 +63,36 @@ def copy_database(source, target):
         old.backup(new)
 
 
+def test_a_protected_work_with_values_follows_the_work_that_defines_its_kind(fleet):
+    east, works_api, http = fleet.east, fleet.works_api("ordered"), fleet.registry.http
+    gauge = named("example.com/v1", "Gauge", "of-${cluster.name}", spec={"rack": "${cluster.labels.rack}: ${HOME}"})
+    path = "/apis/example.com/v1/namespaces/ordered/gauges/of-east"
+
+    def label(rack):
+        checked(http.patch("/v1/clusters/east", json={"labels": {"rack": rack}}))
+
+    label("7")
+    works_api.put(gauge, substitute=True, dependsOn=["kinds"], protect=True)
+    works_api.put(definition("Gauge"), name="kinds")
+    works_api.until_true("Available")
+    made = east.kube.api.get(path)
+    assert made["spec"] == {"rack": "7: ${HOME}"}
+
+    label(None)
+    [status] = works_api.until_reason("Applied", "AppliedWorkFailed")["clusters"]
+    assert "cluster east has no label rack" in condition(status, "Applied")["message"]
+    assert east.kube.api.get(path) == made
+    label("8")
+    east.until(lambda: east.kube.api.get(path)["spec"]["rack"] == "8: ${HOME}", "the new value")
+
+    works_api.delete("kinds"), works_api.delete()
+    works_api.until_reason("Progressing", "AwaitingConfirmation")
+    assert east.kube.api.get(path)["metadata"]["uid"] == made["metadata"]["uid"]
+    checked(http.post(f"{works_api.root}/works/web:confirm-removals"))
+    east.until(lambda: http.get(f"{works_api.root}/works/kinds").status_code == 404, "both works to go")
+    assert east.find(definition("Gauge"), "") is None
+
+
 def test_shares_and_overrides_arrive_and_a_move_is_made_before_it_is_broken(fleet):
     east, west, works_api, web = fleet.east, fleet.west, fleet.works_api("shop"), deployment("web")
     works_api.divide(east=2, west=1)

@@ -253,9 +253,12 @@ def test_no_patch_is_written_while_a_replica_of_the_first_release_serves(sqlite_
     assert placements_of(api) == stored
 
 
-def test_a_namespace_has_a_limit_of_assignments(sqlite_api, monkeypatch):
-    monkeypatch.setattr("registry.delivery.indexes.MAX_ASSIGNMENTS_PER_NAMESPACE", 12)
-    api, works_api, other = sqlite_api, WorksApi(sqlite_api.http), WorksApi(sqlite_api.http, "other")
+@pytest.mark.parametrize("limit", ["MAX_ASSIGNMENTS_PER_NAMESPACE", "MAX_ADMIN_ASSIGNMENTS_PER_NAMESPACE"])
+def test_a_namespace_has_a_limit_of_assignments_for_teams_and_one_for_admins(sqlite_api, monkeypatch, limit):
+    monkeypatch.setattr(f"registry.delivery.indexes.{limit}", 12)
+    api, team = sqlite_api, sqlite_api.user("scheduler")
+    limited, unlimited = (api.http, team) if "ADMIN" in limit else (team, api.http)
+    works_api, other = WorksApi(limited), WorksApi(limited, "other")
     declare(api, *(declared(f"c{number}") for number in range(8)))
     for each in (works_api, other):
         each.place()
@@ -263,6 +266,9 @@ def test_a_namespace_has_a_limit_of_assignments(sqlite_api, monkeypatch):
         each.until(lambda status: status["summary"]["updated"] == 8)
     refused = works_api.try_put(config_map("more"), name="more")
     assert (refused.status_code, refused.json()["code"]) == (409, "TooManyAssignments")
+    WorksApi(unlimited).place("apart")
+    WorksApi(unlimited).put(name="apart", placement="apart")
+    works_api.until(lambda status: status["summary"]["updated"] == 8, "apart")
 
     works_api.place("few", clusters=["c0"])
     works_api.put(config_map("more"), name="more", placement="few")

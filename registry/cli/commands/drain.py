@@ -23,6 +23,11 @@ from registry.schema.standing import DRAIN_TAINT, DrainedWork, DrainOutcome, Dra
 from registry.schema.taints import Taint
 
 _NAMED_WORKS = 10
+_UNDRAINED: dict[DrainOutcome, str] = {
+    "Stranded": "works that have nowhere to go",
+    "Protected": "protected works, which leave after `works confirm-removals`",
+    "Needed": "works that others on it need",
+}
 
 _COLUMNS: Columns[Eviction] = {
     "PLACEMENT": lambda eviction: _key(eviction),
@@ -61,7 +66,7 @@ def drain(
     """Move the placements and works off a cluster.
 
     It shows what would move, taints the cluster drain:NoExecute, and follows the move.
-    Exits with 3 when a placement is left unsatisfied, or a work has nowhere to go.
+    Exits with 3 when a placement is left unsatisfied, or a work that should leave cannot.
     """
     if name is not None and selector is None:
         succeeded = _drain(client, name, output, dry_run=dry_run, yes=yes, wait=wait, timeout=timeout)
@@ -109,7 +114,7 @@ def _drain(
         note(f"cluster {name} tainted {DRAIN_TAINT}")
         if wait:
             return _follow(client, cluster, preview, timeout)
-    return all(eviction.satisfied for eviction in preview.evictions) and not _count_works(preview, "Stranded")
+    return all(eviction.satisfied for eviction in preview.evictions) and not _undrained(preview)
 
 
 def _follow(client: Client, cluster: Cluster, first: DrainPreview, seconds: int | None) -> bool:
@@ -154,8 +159,9 @@ def _conclude(preview: DrainPreview) -> bool:
     if "works" not in preview.model_fields_set:
         note(f"the placements have left {preview.cluster}; this registry is too old to say whether their works have")
         return True
-    if _count_works(preview, "Stranded"):
-        note(f"cluster {preview.cluster} still runs works that have nowhere to go: {_name_works(preview, 'Stranded')}")
+    if outcomes := _undrained(preview):
+        for outcome in outcomes:
+            note(f"cluster {preview.cluster} still runs {_UNDRAINED[outcome]}: {_name_works(preview, outcome)}")
         return False
     line = f"cluster {preview.cluster} drained"
     if staying := len(preview.evictions) + preview.unlisted:
@@ -164,6 +170,10 @@ def _conclude(preview: DrainPreview) -> bool:
         line += f"; works that tolerate the drain and stay: {_name_works(preview, 'Tolerates')}"
     note(line)
     return True
+
+
+def _undrained(preview: DrainPreview) -> list[DrainOutcome]:
+    return [outcome for outcome in _UNDRAINED if _count_works(preview, outcome)]
 
 
 def _count_works(preview: DrainPreview, outcome: DrainOutcome) -> int:

@@ -10,8 +10,8 @@ from registry.cli.connection import connected
 from registry.cli.editing import find
 from registry.cli.listing import Watch, follow, show_all
 from registry.cli.options import AllNamespaces, DryRun, Name, Namespace, NamespaceFilter, Timeout, Yes
-from registry.cli.output import Format, Output, show
-from registry.cli.previews import Review
+from registry.cli.output import Format, Output, show, show_done
+from registry.cli.previews import Review, confirm, should_ask
 from registry.cli.releases import diff, history, pause, promote, resume, rollback
 from registry.cli.terminal import note, say
 from registry.cli.waiting import poll
@@ -21,12 +21,15 @@ from registry.client import works
 from registry.client.clients import Client
 from registry.client.errors import RegistryError
 from registry.schema.errors import Conflict
+from registry.schema.works import WorkSummary
+
+_NAMED_CLUSTERS = 20
 
 
 def register(app: typer.Typer) -> None:
     group = typer.Typer(help="Follow, steer and remove the works that `apply` creates.", no_args_is_help=True)
     group.command("list")(list_works)
-    for command in (describe, wait, promote, pause, resume, history, diff, rollback, remove, strays):
+    for command in (describe, wait, promote, pause, resume, history, diff, rollback, remove, confirm_removals, strays):
         group.command()(command)
     app.add_typer(group, name="works")
 
@@ -97,17 +100,56 @@ def remove(
     client.send(call)
     if wait:
         _wait_until_gone(client, namespace, name, timeout)
-    elif not orphan and (removing := _clusters_removing(client, namespace, name)):
+    elif not orphan and (summary := _summary(client, namespace, name)).removing:
+        if summary.unconfirmed:
+            note(_stays_protected(namespace, name))
+            return
+        removing = summary.removing
         note(f"work {namespace}/{name} is still being removed from {removing} of its clusters; --wait waits for that")
         if sys.stdout.isatty():
             return  # Scripts rely on the line below.
     say(f"work {namespace}/{name} removed{'; its objects stay' if orphan else ''}")
 
 
-def _clusters_removing(client: Client, namespace: str, name: str) -> int:
+def _summary(client: Client, namespace: str, name: str) -> WorkSummary:
     with suppress(RegistryError):  # The deletion succeeded, whatever becomes of this request.
-        return client.send(works.get_work(namespace, name, clusters=False)).status.summary.removing
-    return 0
+        return client.send(works.get_work(namespace, name, clusters=False)).status.summary
+    return WorkSummary()
+
+
+def _stays_protected(namespace: str, name: str) -> str:
+    command = f"cluster-registry works confirm-removals {name} -n {namespace}"
+    return f"work {namespace}/{name} is protected, and stays on its clusters until `{command}`"
+
+
+@connected
+def confirm_removals(
+    client: Client,
+    name: Name,
+    namespace: Namespace = "default",
+    clusters: Annotated[list[str] | None, typer.Option("--cluster", help="Only this one. Repeatable.")] = None,
+    yes: Yes = False,
+    output: Output = Format.TABLE,
+) -> None:
+    """Let a protected work leave the clusters that it is to leave now."""
+    found = client.exchange(works.get_work(namespace, name, clusters=False))
+    work, pending = found.value, found.value.status.summary.unconfirmed
+    if not (clusters or pending):
+        note(f"work {namespace}/{name} has nothing to confirm")
+        return
+    if not clusters:
+        # Naming them confirms only what is shown. That cannot be done for clusters that the token does not reach.
+        listed = [each.cluster for each in client.list_work_clusters(namespace, name).items if each.unconfirmed]
+        clusters = listed if len(listed) == pending else None
+    where = (
+        ", ".join(clusters)
+        if clusters and len(clusters) <= _NAMED_CLUSTERS
+        else f"{len(clusters or ()) or pending} clusters"
+    )
+    if should_ask(yes):
+        confirm(f"This {'deletes it, with its volumes, on' if work.deleted_at else 'removes it from'} {where}. Go on?")
+    work = client.confirm_work_removals(namespace, name, clusters=clusters, if_match=found.etag)
+    show_done(work, output, f"work {namespace}/{name} may leave {where}")
 
 
 @connected
@@ -124,5 +166,7 @@ def _wait_until_gone(client: Client, namespace: str, name: str, seconds: int | N
         work = found.value
         if not work.deleted_at:
             raise Conflict(f"work {namespace}/{name} was created again before its removal had finished")
+        if work.status.summary.unconfirmed:
+            raise Conflict(_stays_protected(namespace, name))
     advice = "`--orphan` gives up, and leaves what remains"
     raise failure(client, work, f"work {namespace}/{name} is not removed after {seconds} s ({advice})")

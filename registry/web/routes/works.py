@@ -9,7 +9,15 @@ from fastapi import Query, Response
 from registry.delivery.strays import list_strays
 from registry.schema.base import Input, Page
 from registry.schema.names import DnsLabel
-from registry.schema.works import MAX_WORK_BYTES, ClusterWorkStatus, Stray, Work, WorkPreview, WorkSpec
+from registry.schema.works import (
+    MAX_WORK_BYTES,
+    ClusterWorkStatus,
+    RemovalConfirmation,
+    Stray,
+    Work,
+    WorkPreview,
+    WorkSpec,
+)
 from registry.web.context import Context, IfMatch, RequestContext
 from registry.web.dry_run import Options, WriteOptions
 from registry.web.guard import guarded_router
@@ -134,6 +142,23 @@ async def put_work(
 async def preview_work(context: Context, namespace: DnsLabel, name: DnsLabel, spec: WorkSpec) -> Response:
     """What each of the placement's clusters would get if this were put. It stores nothing."""
     return reply(await context.registry.works.preview(namespace, name, spec, context.user))
+
+
+@router.post(
+    f"{_ONE}:confirm-removals",
+    response_model=Work,
+    **operation("scheduler", body={}, example=EXAMPLE_WORK, errors=(404, 409, 412), max_body=MAX_WORK_BYTES),
+)
+async def confirm_work_removals(
+    context: Context,
+    namespace: str,
+    name: str,
+    confirmation: RemovalConfirmation,
+    if_match: IfMatch = None,
+) -> Response:
+    """Let a protected work leave the clusters that it is to leave now. Later removals need their own confirmation."""
+    await context.registry.works.confirm_removals(namespace, name, confirmation.clusters, context.user, if_match)
+    return await get_work(context, namespace, name, WorkView())
 
 
 @router.delete(_ONE, **operation("scheduler", status=204, errors=(404, 412)))
