@@ -15,7 +15,7 @@ from claims_agent.errors import KubeError
 from claims_agent.kube.api import Object
 from claims_agent.work import conditions, job_results, ordering, ownership
 from claims_agent.work.health import kinds
-from claims_agent.work.health.status import created_at
+from claims_agent.work.health.status import created_at, entries
 from claims_agent.work.items import Item, ItemApplier
 from claims_agent.work.release import Release
 from claims_agent.work.steps import HookRun
@@ -27,6 +27,7 @@ from registry.schema.work_protocol import as_text, no
 
 # How long Helm waits for a hook by default. Until then it lets no other upgrade begin.
 _PATIENCE_SECONDS = 300
+_NOT_REPLACED = "the hook did not run, as the agent was 0.1.0 then; it runs with the next change of spec"
 _RUN_TO_AN_END = (("batch", "Job"), ("", "Pod"))
 
 
@@ -86,6 +87,8 @@ class HookRunner:
         inherited = self._release.inherited and item.hook.is_for_delivery and item.entry.uid
         if inherited and (live := self._items.read(item.entry)):
             item.live = live
+            if item.is_job and item.hook.is_for_upgrades and _images(live) != _images(item.wanted.manifest):
+                item.problem = no("HookFailed", _NOT_REPLACED)
             self._items.assess(item)
         else:
             self._describe(item, f"a hook for {', '.join(sorted(item.hook.phases))}, which is not run now")
@@ -211,6 +214,10 @@ def _id_of(run: HookRun) -> str:
 
 def _mark_of(live: Object) -> object:
     return dig(live, "metadata", "annotations", ownership.HOOK_RUN_ANNOTATION)
+
+
+def _images(job: Object) -> list[object]:
+    return [each.get("image") for each in entries(job, "spec", "template", "spec", "containers")]
 
 
 def _runs_to_an_end(item: Item) -> bool:

@@ -4,6 +4,7 @@ A failure becomes that item's `problem`, and the others proceed. Transient API s
 """
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,7 +13,7 @@ from claims_agent.errors import KubeError
 from claims_agent.feature_context import FeatureContext
 from claims_agent.kube.api import Object, Resource
 from claims_agent.kube.install import ensure_namespace
-from claims_agent.work import conditions, job_results
+from claims_agent.work import conditions, job_results, scaling
 from claims_agent.work.applied_work import AppliedResource, AppliedWork
 from claims_agent.work.apply import Applier
 from claims_agent.work.discovery import Discovery
@@ -87,7 +88,7 @@ class ItemApplier:
     def read(self, entry: AppliedResource) -> Object | None:
         """For an object that is only looked at. One that the work may not read counts as missing."""
         try:
-            resource = self._discovery.find_in_any_version(entry.group, entry.version, entry.kind)
+            resource = self._resource_of(entry)
             if resource is None:
                 return None
             self.resources.add(resource)
@@ -98,8 +99,18 @@ class ItemApplier:
             return None
 
     def delete(self, entry: AppliedResource, live: Object) -> None:
-        if resource := self._discovery.find_in_any_version(entry.group, entry.version, entry.kind):
+        if resource := self._resource_of(entry):
             self.applier.kube.delete(resource, entry.name, entry.namespace or None, uid=live["metadata"]["uid"])
+
+    def grow(self, item: Item) -> Object | None:
+        """Give a workload that waits for its step a share that has grown, and return it as it is."""
+        entry = item.entry
+        live = self.read(entry) if entry.uid else None
+        patch = scaling.growth_patch(live, item.wanted.share) if live and self.applier.owns(live, entry) else None
+        if patch and not item.wanted.create_only and (resource := self._resource_of(entry)):
+            with suppress(KubeError):  # The next reconcile tries again.
+                return self.applier.kube.patch(resource, entry.name, patch, entry.namespace or None)
+        return live
 
     def record(self, item: Item) -> None:
         """List the object in the AppliedWork, which must be saved before the object is applied."""
@@ -174,6 +185,9 @@ class ItemApplier:
     def _disown(self, entry: AppliedResource) -> None:
         self.applied_work.entries.pop(entry.key, None)
         self._cache.foreign.add(entry.key)
+
+    def _resource_of(self, entry: AppliedResource) -> Resource | None:
+        return self._discovery.find_in_any_version(entry.group, entry.version, entry.kind)
 
     def _find(self, manifest: Object) -> Resource:
         while not (resource := self._discovery.find(manifest["apiVersion"], manifest["kind"])):

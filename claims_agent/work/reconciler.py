@@ -171,7 +171,7 @@ class WorkReconciler:
 
     def _health_of(self, objects: ItemApplier, workload: Item) -> Health | None:
         if workload.status and conditions.is_pending(workload.status):  # Its old version goes on serving.
-            live = objects.read(workload.entry) if workload.entry.uid else None
+            live = objects.grow(workload)
             return kinds.check(live) if live else None
         return self._cache.health.latest.get(workload.entry.key)
 

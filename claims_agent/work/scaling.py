@@ -46,6 +46,15 @@ def settle_replicas(kube: KubeApi, body: Object, live: Object | None, wanted: Wa
         del body["spec"]["replicas"]
 
 
+def growth_patch(live: Object, share: int | None) -> Object | None:
+    """For a workload that must stay on its old version: a grown share is still taken. Shrinking can wait."""
+    count, before = dig(live, "spec", "replicas"), _annotation(live, SHARE_ANNOTATION)
+    if share is None or type(count) is not int or share <= max(count, int(before) if before.isdecimal() else 0):
+        return None
+    metadata = {"resourceVersion": live["metadata"]["resourceVersion"], "annotations": {SHARE_ANNOTATION: str(share)}}
+    return {"metadata": metadata, "spec": {"replicas": share}}
+
+
 def holding_share(autoscaler: WantedObject, workload: Object) -> WantedObject:
     """Raise the minimum of the workload's autoscaler to a grown share, until that share is ready.
 

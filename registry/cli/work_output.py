@@ -6,6 +6,7 @@ from registry.cli.output import Columns, Table, age, print_fields
 from registry.cli.terminal import note, say
 from registry.schema.clusters import Condition
 from registry.schema.rollouts import StageStatus
+from registry.schema.work_protocol import PENDING
 from registry.schema.works import ClusterWorkStatus, KeptObject, Stray, Work
 
 _CAUSES_SHOWN = 3
@@ -168,6 +169,8 @@ def _details(work: Work) -> Iterator[tuple[str, str, str]]:
             applied, available, degraded = (
                 condition(manifest.conditions, each) for each in ("Applied", "Available", "Degraded")
             )
+            if applied.reason == PENDING:  # The cluster's own message says what they all wait for.
+                continue
             if applied.status != "True" or applied.message:
                 yield cluster.cluster, subject, f"{applied.reason}: {applied.message}"
             if applied.status == "True" and (degraded.status == "True" or available.status == "False"):

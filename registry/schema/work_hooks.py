@@ -11,7 +11,8 @@ BEFORE_CREATION, SUCCEEDED, FAILED = "beforehookcreation", "hooksucceeded", "hoo
 _HELM_HOOK = "helm.sh/hook"
 _ARGO_HOOK = "argocd.argoproj.io/hook"
 _WAVE = "argocd.argoproj.io/sync-wave"
-_DELIVERY_PHASES = {"pre-install", "post-install", "pre-upgrade", "post-upgrade", PRE_SYNC, SYNC, POST_SYNC}
+_UPGRADE_PHASES = {"pre-upgrade", "post-upgrade", PRE_SYNC, SYNC, POST_SYNC}
+_DELIVERY_PHASES = {"pre-install", "post-install", *_UPGRADE_PHASES}
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class Hook:
     weight: int
     delete_policies: frozenset[str]
     is_argo: bool
+
+    @property
+    def is_for_upgrades(self) -> bool:
+        return not self.phases.isdisjoint(_UPGRADE_PHASES)
 
     @property
     def is_for_delivery(self) -> bool:

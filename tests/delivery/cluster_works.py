@@ -42,18 +42,17 @@ class ClusterWork:
         return self.restart()
 
     @property
+    def next_time(self):
+        return self._order.version + 1
+
+    @property
     def generation(self):
         return self._order.generation
 
     def order(self, action, **fields):
         now = next(_times)
-        fields |= {
-            "version": now,
-            "issued_at": now,
-            "written_at": now,
-            "generation": now,
-            "privileged": self.privileged,
-        }
+        fields = {"generation": now} | fields
+        fields |= {"version": now, "issued_at": now, "written_at": now, "privileged": self.privileged}
         self._order = Order(namespace=self.namespace, name="web", action=action, **fields)
         return self.restart()
 

@@ -41,3 +41,19 @@ def definition(kind, scope="Namespaced"):
 
 def replace(path, value):
     return [{"op": "replace", "path": path, "value": value}]
+
+
+def annotated(manifest, annotations):
+    given = {key: str(value) for key, value in annotations.items() if value is not None}
+    metadata = manifest["metadata"]
+    return manifest | {"metadata": metadata | {"annotations": metadata.get("annotations", {}) | given}}
+
+
+def helm(manifest, phases, weight=None, policy=None):
+    keys = "helm.sh/hook", "helm.sh/hook-weight", "helm.sh/hook-delete-policy"
+    return annotated(manifest, dict(zip(keys, (phases, weight, policy), strict=True)))
+
+
+def argo(manifest, phase=None, wave=None, policy=None):
+    keys = (f"argocd.argoproj.io/{key}" for key in ("hook", "sync-wave", "hook-delete-policy"))
+    return annotated(manifest, dict(zip(keys, (phase, wave, policy), strict=True)))

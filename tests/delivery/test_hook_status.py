@@ -1,8 +1,7 @@
 """What the registry makes of hooks, waves and readyWhen, with scripted members of 0.1.0 and of today."""
 
 from tests.delivery.harness import WorkScenario, condition, outcome
-from tests.delivery.manifests import config_map
-from tests.delivery.test_hooks import argo, helm
+from tests.delivery.manifests import argo, config_map, helm
 
 
 def test_the_status_says_what_an_agent_of_0_1_0_did_not_do(sqlite_api):

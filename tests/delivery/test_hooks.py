@@ -5,8 +5,9 @@ import pytest
 from claims_agent import metrics
 from claims_agent.work import hooks
 from claims_agent.work.applied_work import AppliedWorkStore
+from registry.schema.work_protocol import WantedObject
 from tests.delivery.cluster_works import ClusterWork
-from tests.delivery.manifests import config_map, definition, deployment, job, named, pod_spec, secret
+from tests.delivery.manifests import argo, config_map, definition, deployment, helm, job, named, pod_spec, secret
 from tests.delivery.real_clusters import THEN, Site
 
 APPLIED_WORKS = "/apis/multicluster.x-k8s.io/v1alpha1/appliedworks"
@@ -22,22 +23,6 @@ def work(cluster, request):
     namespace = request.node.name.removeprefix("test_").replace("_", "-")[:40].strip("-")
     cluster.api.add_namespace(namespace)
     return ClusterWork(cluster, namespace)
-
-
-def annotated(manifest, annotations):
-    given = {key: str(value) for key, value in annotations.items() if value is not None}
-    metadata = manifest["metadata"]
-    return manifest | {"metadata": metadata | {"annotations": metadata.get("annotations", {}) | given}}
-
-
-def helm(manifest, phases, weight=None, policy=None):
-    keys = "helm.sh/hook", "helm.sh/hook-weight", "helm.sh/hook-delete-policy"
-    return annotated(manifest, dict(zip(keys, (phases, weight, policy), strict=True)))
-
-
-def argo(manifest, phase=None, wave=None, policy=None):
-    keys = (f"argocd.argoproj.io/{key}" for key in ("hook", "sync-wave", "hook-delete-policy"))
-    return annotated(manifest, dict(zip(keys, (phase, wave, policy), strict=True)))
 
 
 def end(work, manifest, *, failed=False):
@@ -106,8 +91,12 @@ def test_a_chart_is_installed_and_upgraded_in_helms_order(work):
     status = work.put(account, password, test, *chart(2), share=2)
     assert (status.replicas, status.ready_replicas) == (2, 2)
     assert present(work, *everything, chart(2)[3]) == ["setup", "password", "migrate", "web", "page-1"]
+    for share, replicas in ((3, 3), (1, 3), (2, 3)):
+        work.reshare(share)
+        assert work.replicas(web) == replicas
     assert work.find(web)["spec"]["template"]["spec"]["containers"][0]["image"] == "nginx:1"
     assert not any(each.applied.message for each in end(work, migrate).objects)  # It is not taken for drift.
+    assert work.replicas(web) == 2
     work.set_ready(web, 2)
     done(end(work, check))
     assert (uid(work, password), work.find(page)) == (kept, None)
@@ -242,8 +231,36 @@ def test_what_an_agent_of_0_1_0_applied_runs_no_hook_until_the_next_generation(w
         assert status.applied.holds
         assert "Job migrate: BackoffLimitExceeded" in status.degraded.message
 
+    # It also records a generation whose hook it could not replace.
+    newer = helm(job("migrate", "busybox:2"), "pre-upgrade")
+    store = {"cluster-registry/written-at": str(work.next_time)}
+    work.api.patch(f"{APPLIED_WORKS}/{work.namespace}.web", {"metadata": {"annotations": store}})
+    assert "the hook did not run" in work.put(newer).degraded.message
+    assert uid(work, migrate) == ran
+
     work.put(*manifests)
     assert uid(work, migrate) != ran
+
+
+def test_a_teams_hook_runs_with_the_teams_permissions_once_it_has_them(work):
+    work.privileged, migrate = False, helm(job("migrate"), "pre-install")
+    status = work.put(config_map("page"), migrate)
+    assert [each.applied.reason for each in status.objects] == ["Pending", "Forbidden"]
+
+    rules = [{"apiGroups": ["", "batch"], "resources": ["*"], "verbs": ["*"]}]
+    work.create(named("rbac.authorization.k8s.io/v1", "Role", "all", rules=rules))
+    subjects = [{"kind": "ServiceAccount", "name": "default", "namespace": work.namespace}]
+    binding = {"roleRef": {"kind": "Role", "name": "all"}, "subjects": subjects}
+    work.create(named("rbac.authorization.k8s.io/v1", "RoleBinding", "all", **binding))
+    work.until(lambda status: not status.degraded.holds)
+    done(end(work, migrate))
+
+
+def test_a_registry_of_0_1_0_is_not_told_of_a_failure_while_a_hook_runs(work):
+    manifests = config_map("page"), helm(job("migrate"), "pre-install")
+    status = work.order("Apply", objects=[WantedObject(manifest=each) for each in manifests], generation=None)
+    assert (status.applied.status, status.applied.reason, status.available.status) == ("True", "Pending", "False")
+    done(end(work, manifests[1]))
 
 
 def test_taking_over_from_helm_is_an_upgrade_and_loses_no_data(work):

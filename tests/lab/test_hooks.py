@@ -1,8 +1,7 @@
 """A chart's migration, as a real Job."""
 
 from testbed.lab import workloads
-from tests.delivery.manifests import config_map
-from tests.delivery.test_hooks import helm
+from tests.delivery.manifests import config_map, helm
 from tests.lab.test_health import place, put_work, until_said
 
 
