@@ -45,6 +45,8 @@ class CoreOptions:
     log_seconds: float
     log_bytes: int
     audit_seconds: float
+    event_seconds: float
+    metrics_max_objects: int
     external_certificates: Sequence[str] = ()
     system_roots: bool = False
     oidc: OidcOptions | None = None

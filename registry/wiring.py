@@ -18,8 +18,10 @@ from registry.delivery.job_pools.pools import JobPools
 from registry.delivery.job_pools.priority import PoolPriorities
 from registry.delivery.job_pools.quotas import PoolQuota
 from registry.delivery.job_pools.reconciler import PoolReconciler
+from registry.delivery.job_pools.records import POOL
 from registry.delivery.placement_guard import PlacementGuard
 from registry.delivery.quotas import WorkQuota
+from registry.delivery.records import WORK
 from registry.delivery.releases import Releases
 from registry.delivery.restores import CORRECTIONS
 from registry.delivery.revisions import SpecRevisions
@@ -27,11 +29,18 @@ from registry.delivery.serializers import WorkSerializer
 from registry.delivery.strays import StrayController
 from registry.delivery.unschedulable import UnschedulableController
 from registry.delivery.works import Works
+from registry.events.clusters import cluster_events
+from registry.events.pools import pool_events
+from registry.events.reading import Events
+from registry.events.retention import EventRetention
+from registry.events.works import work_events
 from registry.fleet.rate_limits import RequestBudgets
+from registry.fleet.records import CLUSTER
 from registry.fleet.retention import LogSizeLimit, enforce_retention
 from registry.gateway.proxy import Proxy
 from registry.gateway.tunnels import Tunnels
-from registry.metrics import Metrics
+from registry.metrics.objects import ObjectMetrics
+from registry.metrics.totals import Metrics
 from registry.previews.answers import Previews
 from registry.previews.drain import DrainPreviews
 from registry.previews.simulator import Simulator
@@ -62,6 +71,7 @@ class Registry:
         self._build_services(core)
         self.tunnels = Tunnels(core)
         self.proxy = Proxy(core, self.tunnels)
+        self._build_events(core)
         self._build_api_state(core)
         self._add_controllers(core)
 
@@ -114,8 +124,17 @@ class Registry:
         self.service_distribution = Distribution(core, self.service_indexes)
         self.export_controller = ExportController(core, self.service_indexes, reconciler)
 
+    def _build_events(self, core: Core) -> None:
+        recorder = core.fleet.writer.events
+        recorder.derive(CLUSTER, cluster_events)
+        recorder.derive(WORK, work_events)
+        recorder.derive(POOL, pool_events)
+        self.events = Events(core)
+        self.event_retention = EventRetention(core.fleet, core.options.event_seconds)
+
     def _build_api_state(self, core: Core) -> None:
         self.metrics = Metrics(core)
+        self.object_metrics = ObjectMetrics(core, self.reservations)
         self.request_budgets = RequestBudgets(core.options.audit_seconds)
         self.watchables = watchable_kinds(core.cluster_index, self.work_serializer)
         self.open_watches: Counter[str] = Counter()
@@ -139,6 +158,7 @@ class Registry:
             enforce_retention, core.fleet, log_seconds=options.log_seconds, audit_seconds=options.audit_seconds
         )
         tasks.every(min(_HOUSEKEEPING_SECONDS, options.log_seconds / 2), "retention", retention)
+        tasks.every(_HOUSEKEEPING_SECONDS, "events", self.event_retention.enforce)
         tasks.every(1, "log size", LogSizeLimit(core.fleet, options.log_bytes).enforce)
         tasks.every(_HOUSEKEEPING_SECONDS, "keys", core.keyring.maintain)
         tasks.every(_HOUSEKEEPING_SECONDS, "join tokens", core.join_tokens.prune)

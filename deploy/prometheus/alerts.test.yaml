@@ -1,5 +1,5 @@
 # promtool test rules alerts.test.yaml
-rule_files: [alerts.yaml]
+rule_files: [alerts.yaml, agent-alerts.yaml]
 evaluation_interval: 1m
 
 tests:
@@ -179,3 +179,225 @@ tests:
           - *never
           - exp_labels: {job: stops, severity: warning}
             exp_annotations: *overdue
+
+  - name: an unhealthy member is named once, by any number of replicas
+    interval: 1m
+    input_series:
+      - series: 'cluster_registry_cluster_health{job="cluster-registry", instance="a", cluster="geneva-1", membership="Member", health="Unreachable"}'
+        values: 1x12
+      - series: 'cluster_registry_cluster_health{job="cluster-registry", instance="b", cluster="geneva-1", membership="Member", health="Unreachable"}'
+        values: 1x12
+      - series: 'cluster_registry_cluster_health{job="cluster-registry", instance="a", cluster="paris-2", membership="Member", health="Ready"}'
+        values: 1x12
+    alert_rule_test:
+      - {alertname: ClusterRegistryClusterUnhealthy, eval_time: 9m, exp_alerts: []}
+      - alertname: ClusterRegistryClusterUnhealthy
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: cluster-registry, cluster: geneva-1, health: Unreachable, severity: warning}
+            exp_annotations:
+              summary: "Cluster geneva-1 is Unreachable."
+
+  - name: a clone is named, and a lesser condition is not
+    interval: 1m
+    input_series:
+      - series: 'cluster_registry_cluster_condition{job="cluster-registry", instance="a", cluster="geneva-1", condition="IdentityConflict"}'
+        values: 1x7
+      - series: 'cluster_registry_cluster_condition{job="cluster-registry", instance="b", cluster="geneva-1", condition="IdentityConflict"}'
+        values: 1x7
+      - series: 'cluster_registry_cluster_condition{job="cluster-registry", instance="a", cluster="paris-2", condition="ClockSkew"}'
+        values: 1x7
+    alert_rule_test:
+      - {alertname: ClusterRegistryClusterIdentityConflict, eval_time: 4m, exp_alerts: []}
+      - alertname: ClusterRegistryClusterIdentityConflict
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: cluster-registry, cluster: geneva-1, condition: IdentityConflict, severity: critical}
+            exp_annotations:
+              summary: "Cluster geneva-1 may have been cloned or replaced (IdentityConflict)."
+
+  - name: an unmet placement is named with its reason
+    interval: 1m
+    input_series:
+      - series: 'cluster_registry_placement_problem{job="cluster-registry", instance="a", namespace="shop", placement="web", reason="QuotaExceeded"}'
+        values: 1x17
+      - series: 'cluster_registry_placement_problem{job="cluster-registry", instance="b", namespace="shop", placement="web", reason="QuotaExceeded"}'
+        values: 1x17
+    alert_rule_test:
+      - {alertname: ClusterRegistryPlacementUnsatisfied, eval_time: 14m, exp_alerts: []}
+      - alertname: ClusterRegistryPlacementUnsatisfied
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {job: cluster-registry, namespace: shop, placement: web, reason: QuotaExceeded, severity: warning}
+            exp_annotations:
+              summary: "Placement shop/web is not met or cannot move (QuotaExceeded)."
+
+  - name: a degraded work is named
+    interval: 1m
+    input_series:
+      - series: 'cluster_registry_work_clusters{job="cluster-registry", instance="a", namespace="shop", work="web", state="degraded"}'
+        values: 2x12
+      - series: 'cluster_registry_work_clusters{job="cluster-registry", instance="b", namespace="shop", work="web", state="degraded"}'
+        values: 2x12
+      - series: 'cluster_registry_work_clusters{job="cluster-registry", instance="a", namespace="shop", work="db", state="available"}'
+        values: 3x12
+    alert_rule_test:
+      - {alertname: ClusterRegistryWorkDegraded, eval_time: 9m, exp_alerts: []}
+      - alertname: ClusterRegistryWorkDegraded
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: cluster-registry, namespace: shop, work: web, severity: warning}
+            exp_annotations:
+              summary: "Work shop/web is degraded on 2 of its clusters."
+
+  - name: a halted rollout is named, and one that goes on is not
+    interval: 1m
+    input_series:
+      - series: 'cluster_registry_work_rollout{job="cluster-registry", instance="a", namespace="shop", work="web", state="Halted"}'
+        values: 1x4
+      - series: 'cluster_registry_work_rollout{job="cluster-registry", instance="b", namespace="shop", work="web", state="Halted"}'
+        values: 1x4
+      - series: 'cluster_registry_work_rollout{job="cluster-registry", instance="a", namespace="shop", work="db", state="RollingOut"}'
+        values: 1x4
+    alert_rule_test:
+      - {alertname: ClusterRegistryRolloutHalted, eval_time: 1m, exp_alerts: []}
+      - alertname: ClusterRegistryRolloutHalted
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {job: cluster-registry, namespace: shop, work: web, severity: critical}
+            exp_annotations:
+              summary: "The rollout of shop/web has halted."
+
+  - name: an automatic rollback is named
+    interval: 1m
+    input_series:
+      - series: 'cluster_registry_work_rolled_back{job="cluster-registry", instance="a", namespace="shop", work="web"}'
+        values: 1x4
+      - series: 'cluster_registry_work_rolled_back{job="cluster-registry", instance="b", namespace="shop", work="web"}'
+        values: 1x4
+      - series: 'cluster_registry_work_rolled_back{job="cluster-registry", instance="a", namespace="shop", work="db"}'
+        values: 0x4
+    alert_rule_test:
+      - {alertname: ClusterRegistryRolloutRolledBack, eval_time: 1m, exp_alerts: []}
+      - alertname: ClusterRegistryRolloutRolledBack
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {job: cluster-registry, namespace: shop, work: web, severity: warning}
+            exp_annotations:
+              summary: "The last change to shop/web failed, and was rolled back."
+
+  - name: a stage has waited for an hour
+    interval: 1m
+    input_series:
+      - series: 'cluster_registry_work_rollout{job="cluster-registry", instance="a", namespace="shop", work="web", state="AwaitingApproval", stage="prod"}'
+        values: 1x62
+      - series: 'cluster_registry_work_rollout{job="cluster-registry", instance="b", namespace="shop", work="web", state="AwaitingApproval", stage="prod"}'
+        values: 1x62
+      - series: 'cluster_registry_work_rollout{job="cluster-registry", instance="a", namespace="shop", work="db", state="Soaking", stage="canary"}'
+        values: 1x62
+    alert_rule_test:
+      - {alertname: ClusterRegistryRolloutAwaitingApproval, eval_time: 59m, exp_alerts: []}
+      - alertname: ClusterRegistryRolloutAwaitingApproval
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {job: cluster-registry, namespace: shop, work: web, stage: prod, severity: info}
+            exp_annotations:
+              summary: "Stage prod of shop/web waits to be promoted."
+
+  - name: a pool whose jobs do not start is named
+    interval: 1m
+    input_series:
+      - series: 'cluster_registry_job_pool_problem{job="cluster-registry", instance="a", namespace="lab", job_pool="sweep", reason="JobsNotStarting"}'
+        values: 1x32
+      - series: 'cluster_registry_job_pool_problem{job="cluster-registry", instance="b", namespace="lab", job_pool="sweep", reason="JobsNotStarting"}'
+        values: 1x32
+    alert_rule_test:
+      - {alertname: ClusterRegistryJobPoolStuck, eval_time: 29m, exp_alerts: []}
+      - alertname: ClusterRegistryJobPoolStuck
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {job: cluster-registry, namespace: lab, job_pool: sweep, reason: JobsNotStarting, severity: warning}
+            exp_annotations:
+              summary: "Job pool lab/sweep has jobs that do not start (JobsNotStarting)."
+
+  - name: only troubled objects that are left out are a problem
+    interval: 1m
+    input_series:
+      - series: 'cluster_registry_metrics_omitted{job="cluster-registry", instance="a", kind="Cluster", state="troubled"}'
+        values: 7x12
+      - series: 'cluster_registry_metrics_omitted{job="cluster-registry", instance="b", kind="Cluster", state="troubled"}'
+        values: 7x12
+      - series: 'cluster_registry_metrics_omitted{job="cluster-registry", instance="a", kind="Work", state="sound"}'
+        values: 900x12
+    alert_rule_test:
+      - {alertname: ClusterRegistryMetricsOmitted, eval_time: 9m, exp_alerts: []}
+      - alertname: ClusterRegistryMetricsOmitted
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: cluster-registry, kind: Cluster, severity: warning}
+            exp_annotations:
+              summary: "No alert can name 7 troubled objects of kind Cluster: raise --metrics-max-objects."
+
+  - name: only the cluster that is nearly full is named
+    interval: 1m
+    input_series:
+      - series: 'cluster_registry_cluster_available{job="cluster-registry", instance="a", cluster="geneva-1", resource="cpu"}'
+        values: 2x32
+      - series: 'cluster_registry_cluster_allocatable{job="cluster-registry", instance="a", cluster="geneva-1", resource="cpu"}'
+        values: 64x32
+      - series: 'cluster_registry_cluster_available{job="cluster-registry", instance="a", cluster="paris-2", resource="cpu"}'
+        values: 2x32
+      - series: 'cluster_registry_cluster_allocatable{job="cluster-registry", instance="a", cluster="paris-2", resource="cpu"}'
+        values: 8x32
+    alert_rule_test:
+      - {alertname: ClusterRegistryClusterNearlyFull, eval_time: 29m, exp_alerts: []}
+      - alertname: ClusterRegistryClusterNearlyFull
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {job: cluster-registry, cluster: geneva-1, resource: cpu, severity: info}
+            exp_annotations:
+              summary: "Cluster geneva-1 has under 5% of its cpu free."
+
+  - name: a quota is nearly used, and one of zero is no news
+    interval: 1m
+    input_series:
+      - series: 'cluster_registry_quota_used{job="cluster-registry", instance="a", namespace="shop", resource="cpu"}'
+        values: 19x17
+      - series: 'cluster_registry_quota_hard{job="cluster-registry", instance="a", namespace="shop", resource="cpu"}'
+        values: 20x17
+      - series: 'cluster_registry_quota_used{job="cluster-registry", instance="a", namespace="lab", resource="cpu"}'
+        values: 1x17
+      - series: 'cluster_registry_quota_hard{job="cluster-registry", instance="a", namespace="lab", resource="cpu"}'
+        values: 0x17
+    alert_rule_test:
+      - {alertname: ClusterRegistryQuotaNearlyUsed, eval_time: 14m, exp_alerts: []}
+      - alertname: ClusterRegistryQuotaNearlyUsed
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {job: cluster-registry, namespace: shop, resource: cpu, severity: info}
+            exp_annotations:
+              summary: "Namespace shop uses over 90% of its quota of cpu."
+
+  - name: an agent that leads has lost the registry and fails a work, and its standby is not named
+    interval: 1m
+    input_series:
+      - {series: 'claims_agent_leader{instance="a"}', values: 1x20}
+      - {series: 'claims_agent_registry_reachable{instance="a"}', values: 0x20}
+      - {series: 'claims_agent_works{instance="a", state="failed"}', values: 2x20}
+      - {series: 'claims_agent_works{instance="a", state="available"}', values: 5x20}
+      - {series: 'claims_agent_leader{instance="b"}', values: 0x20}
+      - {series: 'claims_agent_registry_reachable{instance="b"}', values: 0x20}
+    alert_rule_test:
+      - alertname: ClaimsAgentCannotReachRegistry
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: "a cannot reach the registry. Workloads keep running, but get no changes."
+      - {alertname: ClaimsAgentApplyFailing, eval_time: 14m, exp_alerts: []}
+      - alertname: ClaimsAgentApplyFailing
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {instance: a, state: failed, severity: warning}
+            exp_annotations:
+              summary: "Works that a cannot apply: 2."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain, islice
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -14,6 +15,7 @@ from registry.client.call import Call, Collection, ResourceT
 from registry.client.clients import Client
 from registry.client.errors import RegistryError
 from registry.schema.base import Page
+from registry.schema.limits import DEFAULT_PAGE_SIZE
 
 T = TypeVar("T")
 
@@ -31,6 +33,14 @@ def show_all(client: Client, listing: Call[Page[T]], output: Format, columns: Co
                 items += page.items
                 advance(len(page.items))
     show_list(first.replace(items=items, continue_=None), output, columns, plural)
+
+
+def newest(client: Client, listing: Call[Page[T]], limit: int) -> Page[T]:
+    """The first items of a list that is in order of time, fetching no more pages than those take."""
+    pages = client.pages(listing.where(limit=min(limit, DEFAULT_PAGE_SIZE)))
+    first = next(pages)
+    items = islice(chain(first.items, (item for page in pages for item in page.items)), limit)
+    return first.replace(items=list(items), continue_=None)
 
 
 def follow(client: Client, collection: Collection[ResourceT], output: Format, columns: Columns[ResourceT]) -> None:

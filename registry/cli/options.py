@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 from contextlib import suppress
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from registry.cli.connection import Connection
-from registry.cli.syntax import parse_duration
+from registry.cli.syntax import parse_duration, parse_since
 from registry.client import calls
 from registry.client.errors import RegistryError
 from registry.schema.errors import ApiError
@@ -47,6 +48,13 @@ def duration_option(meaning: str) -> Any:
     return typer.Option(parser=seconds, metavar="DURATION", help=meaning)
 
 
+def _since(given: str) -> datetime:
+    try:
+        return parse_since(given)
+    except ApiError as error:
+        raise typer.BadParameter(error.detail) from None
+
+
 def namespace_option(meaning: str | None = None) -> Any:
     return typer.Option("--namespace", "-n", metavar="NAME", envvar=_NAMESPACE_VARIABLE, help=meaning)
 
@@ -58,6 +66,10 @@ AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="All
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would move, and what would be deleted.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="At a terminal, do not ask before removing running work.")]
 Timeout = Annotated[int | None, duration_option("How long to wait, such as 90s or 1h.")]
+Since = Annotated[
+    datetime | None,
+    typer.Option(parser=_since, metavar="WHEN", help="Only from then on: 12h, or 2026-03-01T22:00:00Z."),
+]
 ClusterName = Annotated[str, typer.Argument(metavar="CLUSTER", autocompletion=complete_cluster)]
 ClusterNames = Annotated[list[str], typer.Argument(metavar="CLUSTER", autocompletion=complete_cluster)]
 Selector = Annotated[str | None, typer.Option("--selector", "-l", help="Labels, such as 'env=prod,tier in (a,b)'.")]

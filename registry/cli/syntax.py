@@ -1,8 +1,11 @@
 """kubectl's spellings of labels, taints, tolerations and durations on a command line."""
 
 import re
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, get_args
 
 from registry.cli.files import prefix_errors
@@ -38,6 +41,17 @@ def parse_duration(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,10}|([0-9]{1,10}[dhms])+", text):
         raise Invalid(f"{quote(text)} is not a duration, such as 90s, 1h30m or 7d")
     return sum(int(amount) * _UNITS[unit or "s"] for amount, unit in re.findall(r"([0-9]+)([dhms]?)", text))
+
+
+def parse_since(text: str) -> datetime:
+    """A duration before now, or a date or time in ISO 8601, which is in UTC unless it says otherwise."""
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    try:
+        return datetime.fromtimestamp(max(int(time.time()) - parse_duration(text), 0), UTC)
+    except Invalid:
+        raise Invalid(f"{quote(text)} is neither a duration nor a time, such as 12h or 2026-03-01T22:00:00Z") from None
 
 
 def parse_toleration(word: str) -> dict[str, str]:

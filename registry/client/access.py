@@ -1,5 +1,7 @@
 """Tokens, join tokens and the audit trail."""
 
+from datetime import datetime
+
 from registry.client.call import Call, delete, get, path, write
 from registry.schema.access import (
     AuditEntry,
@@ -48,6 +50,8 @@ def whoami() -> Call[Identity]:
     return get("/v1/whoami", Identity)
 
 
-def list_audit(*, kind: str | None = None, name: str | None = None, actor: str | None = None) -> Call[Page[AuditEntry]]:
+def list_audit(
+    *, kind: str | None = None, name: str | None = None, actor: str | None = None, since: datetime | None = None
+) -> Call[Page[AuditEntry]]:
     """Newest first."""
-    return get("/v1/audit", Page[AuditEntry], kind=kind, name=name, actor=actor)
+    return get("/v1/audit", Page[AuditEntry], kind=kind, name=name, actor=actor, since=since and since.isoformat())

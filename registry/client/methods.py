@@ -24,6 +24,7 @@ class _LazyModule:
 if TYPE_CHECKING:
     from registry.client import (
         calls,
+        events,
         gateway,
         job_pools,
         placements,
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
         works,
     )
 else:
+    events = _LazyModule("events")
     gateway = _LazyModule("gateway")
     workload_identity = _LazyModule("workload_identity")
     calls, job_pools, placements, previews, quotas, room, scores, services, works = map(
@@ -99,6 +101,7 @@ class Methods:
     create_gateway_tokens = Method(calls.create_gateway_tokens)
     whoami = Method(calls.whoami)
     list_audit = Method(calls.list_audit, every_page=True)
+    list_events = Method(events.list_events, every_page=True)
 
     get_identity = Method(calls.get_identity)
     get_report = Method(calls.get_report)

@@ -1,9 +1,11 @@
 """The transaction that `Fleet.write` passes to its callback."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from registry.fleet.view import Change, Kind, RecordT, View
 from registry.store.audit import AuditNote
+from registry.store.events import EventNote
 from registry.store.log import Address
 
 _MAX_AUDIT_DETAIL = 2000
@@ -20,6 +22,8 @@ class Transaction:
         self.changes: list[Change[Any]] = []
         self.blobs: dict[Address, bytes | None] = {}
         self.notes: list[AuditNote] = []
+        self.events: list[tuple[int, EventNote]] = []
+        """Each with the revision of its change."""
         self._staged: dict[Address, Any] = {}
         self._applied = 0
 
@@ -54,6 +58,10 @@ class Transaction:
                     self.revision, self.now, actor, action, change.kind.name, change.key, detail[:_MAX_AUDIT_DETAIL]
                 )
             )
+
+    def note_events(self, events: Iterable[EventNote]) -> None:
+        """Add events to the last change staged, which the caller has just made."""
+        self.events += [(self.revision, event) for event in events]
 
     def apply_staged(self) -> None:
         """Make the staged changes visible in tables and indexes, for later reads in this transaction.

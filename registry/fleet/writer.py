@@ -23,6 +23,7 @@ import structlog
 from sqlalchemy import Connection
 
 from registry.fleet.clock import Clock
+from registry.fleet.events import EventRecorder
 from registry.fleet.follower import LogFollower, Update
 from registry.fleet.patches import Encoded, encode_change
 from registry.fleet.transaction import Transaction
@@ -104,6 +105,7 @@ class Writer:
         self._follower = follower
         self._database = database
         self._log = ChangeLog(database)
+        self.events = EventRecorder(database)
         self._clock = clock
         self._waiting: WriteQueue[_Write] = WriteQueue()
         self._patching = False
@@ -221,6 +223,7 @@ class Writer:
         blobs = {address: data for transaction in transactions for address, data in transaction.blobs.items()}
         self._log.append(connection, group.all_entries(changes), blobs, now)
         append_notes(connection, [note for transaction in transactions for note in transaction.notes])
+        self.events.store(connection, transactions)
         return changes
 
 

@@ -35,6 +35,7 @@ from registry.scheduling import event_filter
 from registry.scheduling.affinities import FollowersLastQueue
 from registry.scheduling.expressions import are_evaluated, evaluate_one_turn, victims_expressions
 from registry.scheduling.failover import FailoverPolicy
+from registry.scheduling.history import note_change
 from registry.scheduling.incremental import MAX_CHANGED_CLUSTERS, reconcile_clusters
 from registry.scheduling.placements import Placements
 from registry.scheduling.preemption import may_preempt, preempt_in
@@ -232,6 +233,7 @@ class PlacementController:
             self._track(record.key, record)
         else:
             new = tx.put(PLACEMENT, record.key, new)
+            note_change(tx, self._reservations, record, new)
             if move := describe_move(record, new):
                 tx.audit(_ACTOR, "reschedule", move)
                 tx.apply_staged()

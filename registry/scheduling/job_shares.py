@@ -5,6 +5,7 @@ from typing import Protocol
 from pydantic import Field
 
 from registry.fleet.transaction import Transaction
+from registry.scheduling.causes import Preemptor
 from registry.scheduling.records import PlacementRecord
 
 
@@ -36,5 +37,5 @@ class JobPoolHooks(Protocol):
 
     def preemptible_below(self, priority: int) -> list[JobShares]: ...
 
-    def evict(self, tx: Transaction, lowered: JobShares, actor: str, detail: str) -> None:
-        """Take back the jobs by which it falls short of `lowered.before`, with an entry in the audit trail."""
+    def evict(self, tx: Transaction, lowered: JobShares, actor: str, winner: Preemptor) -> None:
+        """Take back the jobs by which it falls short of `lowered.before`, with an audit entry and events."""

@@ -9,6 +9,7 @@ from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
 from registry.scheduling.affinities import Affinities
 from registry.scheduling.expressions import ExpressionQuota, evaluate_in_turns, victims_expressions
+from registry.scheduling.history import REBALANCED, edit_of, note_change, note_deletion
 from registry.scheduling.preemption import preempt_in
 from registry.scheduling.reconciler import PlacementReconciler
 from registry.scheduling.records import (
@@ -89,6 +90,7 @@ class Placements:
                 new = tx.put(
                     PLACEMENT, old.key, self._reconciler.reconcile(old, tx.now, tx.revision, refresh_message=True)
                 )
+                note_change(tx, self._reconciler.state, old, new)
                 return preempt_in(tx, self._reconciler, new, user.actor)
             self._run_guards(tx, namespace, name, user)
             self.affinities.check(placement_key(namespace, name), spec)
@@ -112,6 +114,7 @@ class Placements:
                 new = old.replace(spec=stored_spec, cluster_sets=allowed_sets, team_sets=team_sets, edited=edited)
             new = tx.put(PLACEMENT, new.key, self._reconciler.reconcile(new, tx.now, tx.revision, edited=True))
             tx.audit(user.actor, "update" if old else "create", describe_move(old, new))
+            note_change(tx, self._reconciler.state, old, new, edit_of(old, new) if old else None)
             return preempt_in(tx, self._reconciler, new, user.actor)
 
         return await (dry_run or self._fleet).write(decide)
@@ -125,6 +128,7 @@ class Placements:
             self._run_guards(tx, namespace, name, user)
             tx.delete(PLACEMENT, record.key)
             tx.audit(user.actor, "delete")
+            note_deletion(tx, record)
 
         await (dry_run or self._fleet).write(decide)
 
@@ -145,7 +149,7 @@ class Placements:
 
         def decide(tx: Transaction) -> Move:
             old, new, move = plan(tx.now, tx.revision)
-            tx.put(PLACEMENT, new.key, new)
+            note_change(tx, self._reconciler.state, old, tx.put(PLACEMENT, new.key, new), REBALANCED)
             tx.audit(user.actor, "rebalance", describe_move(old, new))
             return move
 

@@ -17,9 +17,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from registry.fleet.transaction import Transaction
+from registry.scheduling.causes import Preemptor
 from registry.scheduling.engine_call import placed
 from registry.scheduling.eviction import Evictions, without
 from registry.scheduling.failover import NOWHERE_TO_GO
+from registry.scheduling.history import PREEMPTING, note_change
 from registry.scheduling.job_shares import JobShares, holder_id
 from registry.scheduling.reconciler import PlacementReconciler
 from registry.scheduling.records import PLACEMENT, PlacementRecord, Preemption, describe_move
@@ -67,23 +69,25 @@ def preempt_in(
         return record
     tx.apply_staged()
     if changed := preempt(reconciler, record, tx.now, tx.revision):
-        tx.put(PLACEMENT, record.key, changed[0])
+        note_change(tx, reconciler.state, record, tx.put(PLACEMENT, record.key, changed[0]), PREEMPTING)
         tx.audit(actor, "reschedule", describe_move(record, changed[0]))
-        store_victims(tx, reconciler.state, changed[1:], actor, record.key)
+        store_victims(
+            tx, reconciler.state, changed[1:], actor, Preemptor(record.key, record.namespace, record.priority)
+        )
     return tx.get(PLACEMENT, record.key) or record
 
 
 def store_victims(
-    tx: Transaction, state: FleetState, victims: Sequence[PlacementRecord], actor: str, winner: str
+    tx: Transaction, state: FleetState, victims: Sequence[PlacementRecord], actor: str, winner: Preemptor
 ) -> None:
     for new in victims:
         if isinstance(new, JobShares):
             assert state.preemptible.job_pools
-            state.preemptible.job_pools.evict(tx, new, actor, f"{describe_move(new.before, new)}, for {winner}")
+            state.preemptible.job_pools.evict(tx, new, actor, winner)
         else:
-            move = describe_move(tx.get(PLACEMENT, new.key), new)
-            tx.put(PLACEMENT, new.key, new)
-            tx.audit(actor, "preempt", f"{move}, for {winner}")
+            old = tx.get(PLACEMENT, new.key)
+            note_change(tx, state, old, tx.put(PLACEMENT, new.key, new), winner.cause)
+            tx.audit(actor, "preempt", f"{describe_move(old, new)}, for {winner.name}")
     tx.apply_staged()
 
 

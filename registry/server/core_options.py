@@ -22,6 +22,8 @@ def core_options(settings: Settings) -> CoreOptions:
         log_seconds=settings.log_retention_seconds,
         log_bytes=int(settings.log_retention_mib * MIB),
         audit_seconds=settings.audit_retention_days * 86400,
+        event_seconds=settings.event_retention_days * 86400,
+        metrics_max_objects=settings.metrics_max_objects,
         external_certificates=_certificates(settings.trust_ca_file or settings.tls_cert_file),
         system_roots=settings.trust_system_roots or (external_certificate and not settings.trust_ca_file),
         oidc=_oidc_options(settings),

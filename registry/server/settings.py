@@ -88,6 +88,8 @@ class Settings(Storage):
     log_retention_seconds: float = Field(default=3600, ge=1, description="How far back a watch can resume.")
     log_retention_mib: float = Field(default=1024, gt=0, lt=2**30, description="The most that the change log holds.")
     audit_retention_days: float = Field(default=365, gt=0, description="How long the audit trail is kept.")
+    event_retention_days: float = Field(default=30, gt=0, description="How long events are kept.")
+    metrics_max_objects: int = Field(default=1000, ge=0, description="How many of each kind /metrics names.")
     backup_dir: Path | None = Field(default=None, description="Write backups here on a schedule. Default: none.")
     backup_interval_seconds: float = Field(default=21600, ge=1, le=366 * 86400, description="Between those backups.")
     backup_keep: int = Field(default=28, ge=1, description="How many of those backups to keep.")

@@ -43,11 +43,15 @@ def _storable(text: str) -> str:
     return text.replace("\0", "\\x00").encode(errors="backslashreplace").decode()
 
 
-def read_trail(connection: Connection, equal: Mapping[str, str], *, before: int | None, limit: int) -> list[AuditEntry]:
+def read_trail(
+    connection: Connection, equal: Mapping[str, str], *, before: int | None, limit: int, since: float | None = None
+) -> list[AuditEntry]:
     """Entries whose columns have the values in `equal`, newest first."""
     query = select(AUDIT).where(*(AUDIT.c[column] == value for column, value in equal.items()))
     if before is not None:
         query = query.where(AUDIT.c.revision < before)
+    if since is not None:
+        query = query.where(AUDIT.c.at >= since)
     rows = connection.execute(query.order_by(AUDIT.c.revision.desc()).limit(limit)).mappings()
     return [AuditEntry.model_validate({**row, "time": timestamp(row["at"])}) for row in rows]
 

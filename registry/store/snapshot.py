@@ -1,4 +1,4 @@
-"""Reads and replaces everything that a backup holds: objects, blobs and the audit trail.
+"""Reads and replaces everything that a backup holds: objects, blobs, the audit trail and events.
 
 The change log is left out, since watchers relist after a restore. So are heartbeats, which members send again.
 """
@@ -6,15 +6,19 @@ The change log is left out, since watchers relist after a restore. So are heartb
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
 from operator import itemgetter
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+import orjson
+from sqlalchemy import Connection, Table, bindparam, inspect, select
 
 from registry.store.backup_file import Row
 from registry.store.schema_upgrade import read_schema
-from registry.store.tables import AUDIT, BLOBS, CHANGES, OBJECTS
+from registry.store.tables import AUDIT, BLOBS, CHANGES, EVENTS, OBJECTS
 
 _TABLES = {table.name: table for table in (OBJECTS, BLOBS, AUDIT)}
-_ROWS_AT_ONCE = {OBJECTS: 500, BLOBS: 50, AUDIT: 2000}
+_ROWS_AT_ONCE = {OBJECTS: 500, BLOBS: 50, AUDIT: 2000, EVENTS: 2000}
+_EVENT_BLOB = "Event"
+"""A backup has events as blobs of this kind, since 0.1.0 cannot restore one with a table that it does not know."""
 
 
 def holds_data(connection: Connection) -> bool:
@@ -25,16 +29,27 @@ def read_snapshot(connection: Connection) -> Iterator[Row]:
     for name, table in _TABLES.items():
         for row in connection.execute(select(table).execution_options(yield_per=_ROWS_AT_ONCE[table])).mappings():
             yield name, {str(column): value for column, value in row.items()}
+    if inspect(connection).has_table(EVENTS.name):  # A backup never migrates the database.
+        for row in connection.execute(select(EVENTS).execution_options(yield_per=_ROWS_AT_ONCE[EVENTS])).mappings():
+            data = orjson.dumps({str(column): value for column, value in row.items()})
+            yield BLOBS.name, {"kind": _EVENT_BLOB, "key": str(row["id"]), "data": data}
 
 
 def replace_with_snapshot(connection: Connection, rows: Iterable[Row]) -> None:
     """The caller holds the counter's lock. Until it commits, readers see what was there before."""
-    for table in (*_TABLES.values(), CHANGES):
+    for table in (*_TABLES.values(), EVENTS, CHANGES):
         connection.execute(table.delete())
-    for name, its_rows in groupby(rows, itemgetter(0)):
-        table, remaining = _TABLES[name], map(itemgetter(1), its_rows)
+    for table, its_rows in groupby(map(_with_table, rows), itemgetter(0)):
+        remaining = map(itemgetter(1), its_rows)
         while batch := list(islice(remaining, _ROWS_AT_ONCE[table])):
             connection.execute(table.insert(), batch)
+
+
+def _with_table(row: Row) -> tuple[Table, dict[str, Any]]:
+    name, values = row
+    if name == BLOBS.name and values["kind"] == _EVENT_BLOB:
+        return EVENTS, orjson.loads(values["data"])
+    return _TABLES[name], values
 
 
 def read_object(connection: Connection, kind: str, key: str) -> bytes | None:

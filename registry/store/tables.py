@@ -4,7 +4,9 @@ Objects of every kind are JSON documents in one table. Writers lock the counter 
 that is current at that revision, so rules such as uniqueness need no per-kind columns, and a feature needs no table.
 """
 
-from sqlalchemy import BigInteger, Double, Index, Integer, LargeBinary
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Double, Index, Integer, LargeBinary
 from sqlmodel import Field, SQLModel
 
 
@@ -69,6 +71,37 @@ class AuditRow(SQLModel, table=True):
     detail: str
 
 
+class EventRow(SQLModel, table=True):
+    """See `events.py`. An absent namespace, cluster or cluster set is the empty string."""
+
+    __tablename__ = "events"
+    __table_args__ = (
+        Index("events_by_object", "name", "namespace", "kind", "id"),
+        Index("events_by_namespace", "namespace", "id"),
+        Index("events_by_cluster", "cluster", "id"),
+    )
+
+    id: int = Field(
+        primary_key=True,
+        sa_type=BigInteger().with_variant(Integer(), "sqlite"),
+        sa_column_kwargs={"autoincrement": False},
+    )
+    at: float = Field(sa_type=Double, index=True)
+    first_at: float = Field(sa_type=Double)
+    repeats: int = Field(sa_type=BigInteger)
+    fingerprint: str | None = Field(unique=True)
+    """Null once no repeat is to be folded into it."""
+    kind: str
+    namespace: str
+    name: str
+    reason: str
+    message: str
+    cluster: str
+    cluster_set: str
+    cluster_sets: list[str] | None = Field(sa_type=JSON)
+    detail: list[Any] | None = Field(sa_type=JSON)
+
+
 class ReplicaRow(SQLModel, table=True):
     """A serving process. It is live while it keeps flushing."""
 
@@ -105,6 +138,7 @@ OBJECTS = SQLModel.metadata.tables["objects"]
 BLOBS = SQLModel.metadata.tables["blobs"]
 CHANGES = SQLModel.metadata.tables["changes"]
 AUDIT = SQLModel.metadata.tables["audit"]
+EVENTS = SQLModel.metadata.tables["events"]
 REPLICAS = SQLModel.metadata.tables["replicas"]
 HEARTBEAT_BATCHES = SQLModel.metadata.tables["heartbeat_batches"]
 SPENT_NONCES = SQLModel.metadata.tables["spent_nonces"]

@@ -33,7 +33,7 @@ RULES = [
     (r"(POST|PUT|PATCH|DELETE) /v1/namespaces/\{namespace\}/(placements|scores|works|job-pools)/.*", set(ROLES[1:])),
     (r"(PUT|DELETE) /v1/namespaces/\{namespace\}/quota", {"admin", "owner"}),
     (r"POST /v1/gateway-tokens", set(ROLES)),
-    (r"GET /v1/quotas", set(ROLES)),
+    (r"GET /v1/(quotas|events)", set(ROLES)),
     (r"POST (/v1/placements:(query|simulate)|/api/v1/getparams.execute)", set(ROLES)),
     (
         r"GET /v1/(clusters|rooms|clustersets|placements|scores|works|job-pools|services|namespaces|prometheus)(/.*)?",

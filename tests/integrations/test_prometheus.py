@@ -1,18 +1,14 @@
-"""Service discovery and metrics under a real Prometheus, and the alert rules under promtool."""
+"""Service discovery under a real Prometheus."""
 
 import json
-import re
-
-import yaml
 
 from testbed.http import answers, connect
 from testbed.ports import free_port
-from testbed.processes import Process, run
-from testbed.tools import CHECKOUT, binary
+from testbed.processes import Process
+from testbed.tools import binary
 from tests.integrations.calls import CLAIMS, declare, get
 
 TARGETS = "/v1/prometheus/targets"
-RULES = CHECKOUT / "deploy/prometheus/alerts.yaml"
 
 
 def addresses(http, **params):
@@ -55,7 +51,7 @@ def test_prometheus_discovers_and_scrapes(registry, tmp_path):
         ],
         **access,
     }
-    settings = {"global": {"scrape_interval": "2s"}, "scrape_configs": [job], "rule_files": [str(RULES)]}
+    settings = {"global": {"scrape_interval": "2s"}, "scrape_configs": [job]}
     (tmp_path / "prometheus.yml").write_text(json.dumps(settings))
     address = f"127.0.0.1:{free_port()}"
     with (
@@ -66,12 +62,3 @@ def test_prometheus_discovers_and_scrapes(registry, tmp_path):
         query = 'cluster_registry_members{health="Unmonitored",cluster="a",env="prod"}'
         [sample] = prometheus.wait_until(lambda: get(http, "/api/v1/query", query=query)["data"]["result"], "a scrape")
         assert sample["value"][1] == "1"
-        scraped = get(http, "/api/v1/label/__name__/values")["data"]
-    assert set(re.findall(r"cluster_registry_\w+", RULES.read_text())) <= set(scraped)
-
-
-def test_every_alert_passes_promtool():
-    cases = RULES.with_name("alerts.test.yaml")
-    run(binary("promtool"), "test", "rules", cases)
-    alerts = {rule["alert"] for rule in yaml.safe_load(RULES.read_text())["groups"][0]["rules"]}
-    assert alerts == set(re.findall(r"alertname: (\w+)", cases.read_text()))

@@ -34,7 +34,7 @@ def test_a_placements_life(scene, cli, tmp_path):
     assert "NoEligibleClusters" in cli("placements", "put", "web", "-f", spec, code=3).err
     scene.clusters("a", cpu="8")
     assert scene.get()["spec"] == {"replicas": 4, "requests": {"cpu": 1}}
-    assert rows(cli("placements", "describe", "web")) == [["a", "4"]]
+    assert rows(cli("placements", "describe", "web"))[:2] == [["a", "4"], ["Events:"]]
     assert rows(cli("placements", "list", "-A"))[0][:4] == ["shop", "web", "yes", "a=4"]
     assert rows(cli("placements", "list"))[0][:2] == ["shop", "web"]
     assert json.loads(cli("placements", "list", "-n", "other", "-o", "json").out)["items"] == []

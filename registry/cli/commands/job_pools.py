@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from registry.cli.connection import connected
+from registry.cli.event_output import print_recent_events
 from registry.cli.files import prefix_errors, read_spec
 from registry.cli.listing import Watch, follow, show_all
 from registry.cli.options import AllNamespaces, Name, Namespace, NamespaceFilter, Timeout, duration_option
@@ -109,6 +110,8 @@ def describe(client: Client, name: Name, namespace: Namespace = "default", outpu
     """Show a job pool, and its jobs on each cluster."""
     pool = client.get_job_pool(namespace, name)
     show(pool, output, lambda: _print(pool))
+    if output is Format.TABLE:
+        print_recent_events(client, "JobPool", name, namespace)
 
 
 @connected

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from registry.cli.connection import connected
+from registry.cli.event_output import print_recent_events
 from registry.cli.files import prefix_errors, read_spec
 from registry.cli.listing import Watch, follow, show_all
 from registry.cli.options import AllNamespaces, DryRun, Name, Namespace, NamespaceFilter, Yes
@@ -89,6 +90,8 @@ def describe(client: Client, name: Name, namespace: Namespace = "default", outpu
     """Show where a placement is now."""
     placement = client.get_placement(namespace, name)
     show(placement, output, lambda: _print_status(placement))
+    if output is Format.TABLE:
+        print_recent_events(client, "Placement", name, namespace)
 
 
 @connected

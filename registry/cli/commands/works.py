@@ -8,6 +8,7 @@ import typer
 
 from registry.cli.connection import connected
 from registry.cli.editing import find
+from registry.cli.event_output import print_recent_events
 from registry.cli.listing import Watch, follow, show_all
 from registry.cli.options import AllNamespaces, DryRun, Name, Namespace, NamespaceFilter, Timeout, Yes
 from registry.cli.output import Format, Output, show, show_done
@@ -59,6 +60,8 @@ def describe(client: Client, name: Name, namespace: Namespace = "default", outpu
         clusters = client.list_work_clusters(namespace, name).items
         work = work.replace(status=work.status.replace(clusters=clusters, clusters_continue=None))
     show(work, output, lambda: print_work(work))
+    if output is Format.TABLE:
+        print_recent_events(client, "Work", name, namespace)
 
 
 @connected

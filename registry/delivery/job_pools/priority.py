@@ -13,12 +13,13 @@ from registry.delivery.job_pools.records import PoolRecord
 from registry.delivery.job_pools.transitions import PoolTransitions
 from registry.fleet.transaction import Transaction
 from registry.placement.capacity.nodes import ONE_POD, PODS
+from registry.scheduling.causes import Preemptor
 from registry.scheduling.expressions import are_evaluated, victims_expressions
 from registry.scheduling.job_shares import JobShares
 from registry.scheduling.placements import Placements
 from registry.scheduling.preemption import clusters_awaited, preempt
 from registry.scheduling.reconciler import PREEMPTED_SECONDS, PlacementReconciler
-from registry.scheduling.records import PlacementRecord, StoredSpec
+from registry.scheduling.records import PlacementRecord, StoredSpec, describe_move
 from registry.scheduling.reservations import Reservations
 from registry.schema.placement import MAX_NAMES, Decision
 from registry.schema.quantities import format_resources
@@ -53,17 +54,23 @@ class PoolPriorities:
     def preemptible_below(self, priority: int) -> list[JobShares]:
         return list(map(self._shares_of, self._preemptible_pools(priority)))
 
-    def evict(self, tx: Transaction, lowered: JobShares, actor: str, detail: str) -> None:
+    def evict(self, tx: Transaction, lowered: JobShares, actor: str, winner: Preemptor) -> None:
         assert lowered.before and lowered.preemption
         tx.apply_staged()
         pool, left = self._indexes.pools[self._indexes.key_by_uid[lowered.uid]], lowered.shares
         transitions = PoolTransitions(self._indexes, pool, tx.now)
+        evicted = {}
         for cluster, share in lowered.before.shares.items():
             if count := (share or 0) - (left.get(cluster) or 0):
                 transitions.preempt(cluster, count)
+                evicted[cluster] = count
         transitions.pool = transitions.pool.replace(preemption=lowered.preemption.replace(shares_left={}))
         transitions.store(tx)
-        tx.audit(actor, "preempt", detail)
+        tx.audit(actor, "preempt", f"{describe_move(lowered.before, lowered)}, for {winner.name}")
+        for cluster, count in evicted.items():
+            message, detail = winner.cause.after(f"{count} of its jobs on {cluster} must run again")
+            event = pool.event("Preempted", message)._replace(detail=detail, topic=winner.name)
+            tx.note_events([event._replace(cluster=cluster, cluster_set=transitions.cluster_jobs(cluster).cluster_set)])
 
     def waiting_above(self, priority: int) -> list[PoolRecord]:
         """The first few pools of a higher priority that would take more room."""

@@ -12,6 +12,7 @@ from registry.delivery.job_pools.records import ClusterJobsRecord, PoolRecord
 from registry.delivery.job_pools.transitions import PoolTransitions
 from registry.fleet.records import ClusterRecord
 from registry.fleet.transaction import Transaction
+from registry.scheduling.causes import Preemptor
 from registry.scheduling.expressions import are_evaluated
 from registry.scheduling.failover import FailoverPolicy
 from registry.scheduling.preemption import store_victims
@@ -54,7 +55,8 @@ class PoolReconciler:
         if transitions.pool.offered > pool.offered and self.offer_above(tx, self._indexes.priority(pool)):
             transitions, victims = self._next_changes(pool, tx.now)
         transitions.store(tx)
-        store_victims(tx, self._priorities.state, victims, _ACTOR, f"job pool {key}")
+        winner = Preemptor(f"job pool {key}", pool.origin.namespace, self._indexes.priority(pool), pool.placed_in)
+        store_victims(tx, self._priorities.state, victims, _ACTOR, winner)
 
     def offer_above(self, tx: Transaction, priority: int) -> bool:
         """Let waiting pools of a higher priority take what is free. Returns whether any did."""

@@ -18,6 +18,7 @@ from registry.schema.base import Model, is_none
 from registry.schema.job_pools import MAX_PARALLELISM, PARALLELISM_WITHOUT_REQUESTS, JobFailure, Phase
 from registry.schema.job_sets import NO_JOBS, JobSet
 from registry.schema.node_rules import NO_POD_RULES, PodRules
+from registry.store.events import EventNote
 
 State = Literal["Active", "Paused", "Cancelled"]
 
@@ -119,6 +120,11 @@ class PoolRecord(Record):
         return self.unstarted - self.offered if self.state == "Active" else 0
 
     @property
+    def stalled_by(self) -> tuple[str, str] | None:
+        """`waiting`, while no job is in flight. A pool with more jobs than room waits all the time."""
+        return self.waiting if self.unsent and not (self.running or self.offered) else None
+
+    @property
     def phase(self) -> Phase:
         if self.succeeded + self.failed == self.count:
             return "Failed" if self.failed else "Succeeded"
@@ -128,6 +134,10 @@ class PoolRecord(Record):
 
     def visible_to(self, user: User) -> bool:
         return user.sees_namespace(self.origin.namespace) and can_access_sets(user, self.placed_in)
+
+    def event(self, reason: str, message: str) -> EventNote:
+        origin = self.origin
+        return EventNote("JobPool", origin.namespace, origin.name, reason, message, cluster_sets=self.placed_in)
 
 
 class TemplateRecord(Record):

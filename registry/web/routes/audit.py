@@ -13,7 +13,8 @@ from registry.web.guard import guarded_router
 from registry.web.openapi.examples import TIME, page_of
 from registry.web.openapi.operations import operation
 from registry.web.requests import parse_revision
-from registry.web.responses import Paging, page
+from registry.web.responses import page
+from registry.web.since import Recent
 
 router = guarded_router("Access")
 
@@ -29,7 +30,7 @@ _ENTRY = {
 }
 
 
-class AuditFilter(Paging):
+class AuditFilter(Recent):
     kind: _Text | None = None
     name: _Text | None = None
     """Of the object; `namespace/name` for one in a namespace."""
@@ -44,6 +45,8 @@ async def read_audit_trail(context: Context, wanted: Annotated[AuditFilter, Quer
     equal = wanted.model_dump(include={"kind", "name", "actor"}, exclude_none=True)
     before = parse_revision("continue", wanted.continue_) if wanted.continue_ else revision + 1
     entries = await fleet.database.read(
-        lambda connection: read_trail(connection, equal, before=before, limit=wanted.limit + 1)
+        lambda connection: read_trail(
+            connection, equal, before=before, limit=wanted.limit + 1, since=wanted.since_seconds
+        )
     )
     return page(((str(entry.revision), entry) for entry in entries), wanted, revision)

@@ -7,6 +7,7 @@ from registry.schema.errors import Forbidden, Unavailable
 from registry.web.context import Context
 from registry.web.guard import GuardedRoute, guarded_router
 from registry.web.openapi.operations import operation
+from registry.web.pagination import in_time_slices
 
 
 class _StatusRoute(GuardedRoute):
@@ -40,7 +41,17 @@ async def check_readiness(context: Context) -> dict[str, str]:
     **operation("viewer", example='cluster_registry_members{health="Ready"} 3.0\n', media_type="text/plain"),
 )
 async def get_metrics(context: Context) -> Response:
-    """Prometheus metrics. They count the whole fleet, so the token must reach every cluster set."""
+    """Prometheus metrics. They count the whole fleet, so the token must reach every cluster set.
+
+    The series that name placements, works, job pools and quotas are those of the token's namespaces.
+    """
     if context.user.cluster_sets is not None:
         raise Forbidden("metrics count the whole fleet, so they need a token that reaches every cluster set")
-    return Response(generate_latest(context.core.metrics), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    async def scrape() -> Response:
+        text = [generate_latest(context.core.metrics)]
+        async for pieces in in_time_slices(context, context.registry.object_metrics.exposition(context.user)):
+            text += pieces
+        return Response(b"".join(text), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return await context.core.fair_queue.run_serially(context.user.actor, scrape)

@@ -8,6 +8,7 @@ import typer
 from registry.cli.commands.clusters.room import POOL_COLUMNS, PoolRow, brief, pool_rows, print_room, rounded
 from registry.cli.connection import connected
 from registry.cli.editing import find
+from registry.cli.event_output import print_recent_events
 from registry.cli.listing import Watch, follow, show_all
 from registry.cli.options import ClaimSelector, ClusterName, Selector
 from registry.cli.output import Columns, Format, Output, Table, age, print_fields, print_section, show
@@ -130,6 +131,8 @@ def describe(client: Client, name: ClusterName, output: Output = Format.TABLE) -
     """Show all that is known of one cluster."""
     cluster = client.get_cluster(name)
     show(cluster, output, lambda: _print_cluster(cluster, find(client, get_room(name))))
+    if output is Format.TABLE:
+        print_recent_events(client, "Cluster", name)
 
 
 def _print_cluster(cluster: Cluster, room: Reply[ClusterRoom] | None) -> None:

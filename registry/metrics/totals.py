@@ -9,9 +9,9 @@ from prometheus_client.registry import Collector
 
 from registry.core import Core
 from registry.identity.keyring import DAY, SCHEDULES
+from registry.metrics import PREFIX
 from registry.schema.clusters import Health, Membership
 
-PREFIX = "cluster_registry"
 _QUERY_BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1)
 
 
