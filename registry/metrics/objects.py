@@ -97,6 +97,6 @@ class ObjectMetrics:
 
 
 def _line(sample: series.Sample) -> bytes:
-    """prometheus_client writes a whole metric at a stretch. The values are validated names, which it quotes as JSON does."""
+    """prometheus_client would write a whole metric at a stretch. Labels hold validated names, quoted as in JSON."""
     labels = b",".join(b"%b=%b" % (name.encode(), orjson.dumps(value)) for name, value in sample.labels.items())
     return b"%b_%b{%b} %r\n" % (PREFIX.encode(), sample.metric.encode(), labels, float(sample.value))
