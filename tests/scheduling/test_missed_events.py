@@ -14,7 +14,7 @@ from registry.server.backups import back_up, restore
 from registry.server.settings import Storage
 from registry.store.log import Mark
 from testbed.processes import wait_until
-from tests.delivery.harness import Desk
+from tests.delivery.harness import WorksApi
 from tests.delivery.manifests import config_map
 from tests.scheduling.test_large_placements import declare, declared, settle
 
@@ -24,18 +24,18 @@ def chosen(api, name="web"):
 
 
 def test_a_restore_finishes_what_the_controllers_had_yet_to_do(sqlite_api, monkeypatch, tmp_path):
-    api, desk, backup = sqlite_api, Desk(sqlite_api.http), io.BytesIO()
+    api, works, backup = sqlite_api, WorksApi(sqlite_api.http), io.BytesIO()
     storage, works = Storage(data_dir=tmp_path / "data"), api.registry.work_controller
     declare(api, declared("a"))
     for name in ("web", "db"):
-        desk.place(name)
-        desk.put(config_map(name), name=name, placement=name)
+        works.place(name)
+        works.put(config_map(name), name=name, placement=name)
     settle(api)
     with monkeypatch.context() as behind:
         behind.setattr(PlacementController, "on_changes", lambda *_: None)
         behind.setattr(works, "_running", False)
         declare(api, declared("b"))
-        desk.place("db")
+        works.place("db")
         assert (chosen(api), chosen(api, "db")) == ({"a"}, {"a", "b"})
         asyncio.run(back_up(storage, backup))
 
@@ -43,13 +43,13 @@ def test_a_restore_finishes_what_the_controllers_had_yet_to_do(sqlite_api, monke
     api.on_loop(api.core.fleet.follower.catch_up)
     settle(api)
     assert chosen(api) == {"a", "b"}
-    assert [desk.status(name)["summary"]["updated"] for name in ("web", "db")] == [2, 2]
+    assert [works.status(name)["summary"]["updated"] for name in ("web", "db")] == [2, 2]
 
 
 def test_a_cluster_that_changes_back_before_it_is_checked_is_chosen_again(sqlite_api, monkeypatch):
     api, check, gate = sqlite_api, PlacementController._enqueue_affected, []
     declare(api, declared("a"), declared("b"))
-    Desk(api.http).place(labelSelector="env=prod")
+    WorksApi(api.http).place(labelSelector="env=prod")
     settle(api)
 
     async def slow_check(*arguments):
@@ -75,7 +75,7 @@ def test_a_cluster_that_changes_back_before_it_is_checked_is_chosen_again(sqlite
 def test_a_batch_that_the_writer_decides_again_loses_no_placement(sqlite_api, monkeypatch):
     api, fleet = sqlite_api, sqlite_api.core.fleet
     declare(api, declared("a"))
-    Desk(api.http).place()
+    WorksApi(api.http).place()
     settle(api)
 
     async def write(decide):
@@ -92,7 +92,7 @@ def test_a_batch_that_the_writer_decides_again_loses_no_placement(sqlite_api, mo
 def test_a_reload_does_not_trust_a_difference_from_another_history(sqlite_api):
     api, fleet = sqlite_api, sqlite_api.core.fleet
     declare(api, declared("a"), declared("b"))
-    Desk(api.http).place()
+    WorksApi(api.http).place()
     settle(api)
 
     async def reload():
