@@ -51,15 +51,17 @@ class ImportReconciler:
         else:
             attempt(self._ensure_derived_service, key, desired, live["spec"].get("ips", []) if live else [])
         derived = self._services.get(service.namespace, desired.derived_name)
-        attempt(self._imports.put, _replacing_metadata(manifests.service_import(desired, derived), live))
-        live = self._imports.get(service.namespace, service.name)
+        wanted = _replacing_metadata(manifests.service_import(desired, derived), live)
+        if live is None:  # The slices name it as their owner. Otherwise it changes last, once they can serve it.
+            attempt(self._imports.put, wanted)
+            live = self._imports.get(service.namespace, service.name)
         owner = live and self._imports.reference_to(live)
         slices = [manifests.endpoint_slice(desired, source, derived is not None, owner) for source in desired.sources]
         for each in slices:
             attempt(self._slices.put, each)
         self._slices.prune(key, keep={each["metadata"]["name"] for each in slices})
         if live:
-            self._write_status(live, desired, _readiness(desired, derived, errors))
+            self._write_status(self._imports.put(wanted), desired, _readiness(desired, derived, errors))
         if errors:
             raise errors[0]
 

@@ -38,6 +38,7 @@ from tests.integrations.calls import (
     place,
 )
 from tests.integrations.conformance import check_decisions, check_discovery, check_profiles
+from tests.services.clusterset import UPSTREAM
 
 
 @pytest.fixture(scope="module")
@@ -230,8 +231,9 @@ def installed_crds(cluster):
 
 
 def someone_elses(plural, version):
-    """One version alone. In v1alpha2, upstream's definition also checks each server's URL."""
-    crd = definition_of(plural)
+    """One version alone, upstream's where that is at hand. In v1alpha2, upstream also checks each server's URL."""
+    upstream = UPSTREAM / f"multicluster.x-k8s.io_{plural}.yaml"
+    crd = yaml.safe_load(upstream.read_text()) if upstream.exists() else definition_of(plural)
     [only] = crd["spec"]["versions"] = [crd["spec"]["versions"][0] | {"name": version}]
     if (plural, version) == ("clusterprofiles", "v1alpha2"):
         providers = only["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"]["accessProviders"]

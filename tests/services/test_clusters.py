@@ -350,13 +350,13 @@ def test_what_is_written_passes_strict_validation_under_the_upstream_crds(sites)
     assert c.version.endswith("v1alpha1")
     assert c.wait_for_import()["spec"].keys() == a.wait_for_import()["spec"].keys()
     written = {"serviceimports": a.imported(), "serviceexports": a.api.get(a.path("serviceexports", "web"))}
+    del written["serviceimports"]["status"]["endpointSliceObjects"]  # These CRDs are older than the field.
     for crd in upstream_crds():
         b.api.add_crd(crd)
     strict = "?fieldValidation=Strict"
     for site, (plural, item) in itertools.product((b, c), written.items()):
         renamed = item | {"apiVersion": site.version, "metadata": {"name": "copy"}}
         checked(site.api.http.post(site.path(plural) + strict, json=renamed))
-        item["status"].pop("endpointSliceObjects", None)  # These CRDs are older than the field.
         status = {"json": {"status": item["status"]}, "headers": {"Content-Type": "application/merge-patch+json"}}
         checked(site.api.http.patch(site.path(plural, "copy/status") + strict, **status))
     a.export(name="later")
