@@ -83,7 +83,7 @@ class Core:
         labels = list(options.reportable_labels)
         self.cluster_sets = ClusterSets(fleet, self.cluster_index)
         self.administration = Administration(fleet)
-        self.importer = Importer(fleet, self.cluster_index)
+        self.importer = Importer(fleet, self.cluster_index, self.administration)
         self.join_tokens = JoinTokens(fleet, self.administration, self.trust, options.public_url)
         self.joining = Joining(fleet, self.cluster_index, self.join_tokens, self.agent_tokens)
         self.sessions = Sessions(fleet, self.heartbeats, self.agent_tokens, self.trust, self.administration, labels)

@@ -58,6 +58,9 @@ from registry.services.agent_api.publishing import Publishing
 from registry.services.controller import ExportController
 from registry.services.indexes import ServiceIndexes
 from registry.services.reconciler import ServiceReconciler
+from registry.sync.exporting import Exporter
+from registry.sync.planning import Features
+from registry.sync.syncer import Syncer
 from registry.watchable import watchable_kinds
 
 _HOUSEKEEPING_SECONDS = 60
@@ -116,6 +119,10 @@ class Registry:
         self.job_sync = JobSyncHandler(core, self.pool_indexes)
 
         self.placements.guards.append(PlacementGuard(self.work_indexes, self.pool_indexes).check)
+
+        self.exporter = Exporter(core, self.quotas, revisions, self.job_pools)
+        features = Features(core, self.exporter, self.quotas, self.placements, self.works, self.job_pools)
+        self.syncer = Syncer(features, self.previews)
 
     def _build_services(self, core: Core) -> None:
         self.service_indexes = ServiceIndexes(core)

@@ -33,6 +33,7 @@ from registry.delivery.stages import stage_rules
 from registry.delivery.strays import remove_strays
 from registry.delivery.summary import summarized
 from registry.fleet.dry_run import DryRun
+from registry.fleet.origins import forget_origin
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
@@ -164,6 +165,7 @@ class Works:
                 elif not work.deleted_at:
                     tx.put(WORK, key, summarized(self._indexes, _marked_deleted(work, tx), tx.now))
                 tx.audit(user.actor, "delete", "its objects stay on the clusters" if orphan else "")
+                forget_origin(tx, "Work", key)
                 tx.put(REMOVAL, key, removal)
             reconcile(tx, self._indexes, key)
 

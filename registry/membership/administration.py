@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from registry.fleet.dry_run import DryRun
 from registry.fleet.fleet import Fleet
+from registry.fleet.origins import ORIGIN, forget_origin
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.fleet.transaction import Transaction
@@ -32,6 +33,7 @@ class Administration:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._clusters = fleet.table(CLUSTER)
+        fleet.table(ORIGIN)  # Every deletion reads it.
         self._rejoin_tokens = fleet.table(JOIN_TOKEN).group_by(lambda token: [token.rejoin] if token.rejoin else [])
 
     def get(self, name: str, user: User) -> ClusterRecord:
@@ -46,12 +48,12 @@ class Administration:
     ) -> ClusterRecord:
         def change(tx: Transaction, cluster: ClusterRecord) -> ClusterRecord:
             if "cluster_set" in patch.model_fields_set:
-                cluster = self._move(tx, cluster, patch.cluster_set or DEFAULT_CLUSTER_SET, user)
+                cluster = self.move(tx, cluster, patch.cluster_set or DEFAULT_CLUSTER_SET, user)
             return apply_patch(cluster, patch, tx.now)
 
         return await self._edit(name, user, if_match, "patch", change, dry_run)
 
-    def _move(self, tx: Transaction, cluster: ClusterRecord, cluster_set: str, user: User) -> ClusterRecord:
+    def move(self, tx: Transaction, cluster: ClusterRecord, cluster_set: str, user: User) -> ClusterRecord:
         if cluster_set == cluster.cluster_set:
             return cluster
         require_usable_set(tx, user, cluster_set, "clusterSet")
@@ -94,6 +96,7 @@ class Administration:
         self._end_rejoin_tokens(tx, name)
         tx.put_blob(SIGNED_REPORT, name, None)
         tx.delete(CREDENTIAL, name)
+        forget_origin(tx, "Cluster", name)
         tx.delete(CLUSTER, name)
 
     def _end_rejoin_tokens(self, tx: Transaction, name: str) -> None:

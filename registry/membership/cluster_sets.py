@@ -1,7 +1,9 @@
 """Creates, updates and deletes cluster sets, the groups of clusters on which permissions are granted."""
 
 from registry.fleet.cluster_index import ClusterIndex
+from registry.fleet.dry_run import DryRun
 from registry.fleet.fleet import Fleet
+from registry.fleet.origins import forget_origin
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.records import CLUSTER_SET, ClusterSetRecord
 from registry.fleet.transaction import Transaction
@@ -41,7 +43,7 @@ class ClusterSets:
 
         await self._fleet.write(decide)
 
-    async def put(self, name: str, spec: ClusterSetSpec, user: User, if_match: str | None) -> ClusterSetRecord:
+    async def put(self, name: str, spec: ClusterSetSpec, user: User, if_match: str | None, dry_run: DryRun | None = None) -> ClusterSetRecord:
         def decide(tx: Transaction) -> ClusterSetRecord:
             user.require_set(name)
             old = self.sets.get(name)
@@ -50,9 +52,9 @@ class ClusterSets:
             tx.audit(user.actor, "update" if old else "create")
             return stored
 
-        return await self._fleet.write(decide)
+        return await (dry_run or self._fleet).write(decide)
 
-    async def delete(self, name: str, user: User, if_match: str | None) -> None:
+    async def delete(self, name: str, user: User, if_match: str | None, dry_run: DryRun | None = None) -> None:
         def decide(tx: Transaction) -> None:
             check_if_match(if_match, self.get(name, user).revision)
             if name == DEFAULT_CLUSTER_SET:
@@ -64,5 +66,6 @@ class ClusterSets:
                     tx.delete(JOIN_TOKEN, token.id)
             tx.delete(CLUSTER_SET, name)
             tx.audit(user.actor, "delete")
+            forget_origin(tx, "ClusterSet", name)
 
-        await self._fleet.write(decide)
+        await (dry_run or self._fleet).write(decide)

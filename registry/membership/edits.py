@@ -13,6 +13,11 @@ from registry.schema.names import RESERVED_PREFIX
 from registry.schema.taints import REGISTRY_TAINTS, Taint
 
 
+def awaits_agent(cluster: ClusterRecord) -> bool:
+    """Whether an admin has described it ahead of its agent's joining. No other declared cluster is Pending."""
+    return cluster.source == "Declared" and cluster.membership == "Pending"
+
+
 def refuse_reserved(field: str, keys: Iterable[str]) -> None:
     for key in keys:
         if key.startswith(RESERVED_PREFIX):

@@ -1,4 +1,4 @@
-"""Declared clusters: those that an admin describes, with no agent. An import is all or nothing."""
+"""Imports what an admin says of clusters, above all of those with no agent. An import is all or nothing."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,9 +9,9 @@ from registry.fleet.fleet import Fleet
 from registry.fleet.records import CLUSTER, ClusterRecord, StoredNodePool, stored_node_pools, stored_node_room
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
-from registry.membership.administration import store_edit
+from registry.membership.administration import Administration, store_edit
 from registry.membership.cluster_sets import require_usable_set
-from registry.membership.edits import admin_taints, refuse_reserved
+from registry.membership.edits import admin_taints, awaits_agent, refuse_reserved
 from registry.schema.base import timestamp
 from registry.schema.clusters import ClusterImport, DeclaredCluster, ImportResult, Resources
 from registry.schema.errors import Conflict, Invalid
@@ -21,11 +21,12 @@ from registry.schema.node_groups import FrozenAmounts, group_pools
 from registry.schema.pod_requests import Amounts, add
 from registry.schema.quantities import format_resources, parse_resources
 
-_VERSION_CLAIM = "kubeversion.open-cluster-management.io"
+VERSION_CLAIM = "kubeversion.open-cluster-management.io"
 
 
 class Importer:
-    def __init__(self, fleet: Fleet, cluster_index: ClusterIndex) -> None:
+    def __init__(self, fleet: Fleet, cluster_index: ClusterIndex, administration: Administration) -> None:
+        self._administration = administration
         self._fleet = fleet
         self._clusters = cluster_index.clusters
         self._name_by_id = cluster_index.name_by_id
@@ -35,9 +36,9 @@ class Importer:
 
         def decide(tx: Transaction) -> ImportResult:
             outcomes = Counter(
-                self._import(tx, f"items[{number}]", item, user) for number, item in enumerate(request.items)
+                self.stage(tx, f"items[{number}]", item, user, "import") for number, item in enumerate(request.items)
             )
-            _refuse_repeats("id", [change.new.id for change in tx.changes if change.new])
+            _refuse_repeats("id", [change.new.id for change in tx.changes if change.kind is CLUSTER and change.new])
             return ImportResult(
                 created=outcomes["created"],
                 updated=outcomes["updated"],
@@ -47,38 +48,56 @@ class Importer:
 
         return await self._fleet.write(decide)
 
-    def _import(self, tx: Transaction, where: str, item: DeclaredCluster, user: User) -> str:
+    def stage(self, tx: Transaction, where: str, item: DeclaredCluster, user: User, action: str) -> str:
+        """Returns `created`, `updated` or `unchanged`. `action` is for the audit trail."""
         old = self._clusters.get(item.name)
         self._refuse_clashes(where, item, old, user)
         cluster_set = item.cluster_set or (old.cluster_set if old else DEFAULT_CLUSTER_SET)
         require_usable_set(tx, user, cluster_set, f"{where}.clusterSet")
-        fields = _given_fields(where, item, old, tx.now) | {"cluster_set": cluster_set}
         if old:
-            return "unchanged" if store_edit(tx, old, old.replace(**fields), user.actor, "import") is old else "updated"
+            moved = self._administration.move(tx, old, cluster_set, user) if old.source == "Agent" else old
+            new = edited_by(moved, where, item, tx.now)
+            return "unchanged" if store_edit(tx, old, new, user.actor, action) is old else "updated"
         cluster = ClusterRecord(
             name=item.name,
             id=item.id or item.name,
+            cluster_set=cluster_set,
             source="Declared",
-            membership="Member",
+            membership="Pending" if item.source == "Agent" else "Member",
             created_at=timestamp(tx.now),
             edited=tx.revision + 1,
-            **fields,
+            **_given_fields(where, item, None, tx.now),
         )
         tx.put(CLUSTER, item.name, cluster)
-        tx.audit(user.actor, "import", "created")
+        tx.audit(user.actor, action, "created")
         return "created"
 
     def _refuse_clashes(self, where: str, item: DeclaredCluster, old: ClusterRecord | None, user: User) -> None:
-        if old is None:
-            if holder := self._name_by_id.get(item.id or item.name):
-                by = f" by cluster {holder}" if user.sees_set(self._clusters[holder].cluster_set) else ""
-                raise Conflict(f"{where}.id: {item.id or item.name} is taken{by}", code="IdTaken")
-        elif not user.sees_set(old.cluster_set):
+        if old and not user.sees_set(old.cluster_set):
             raise Conflict(f"{where}.name: {item.name} is taken", code="NameTaken")
-        elif old.source == "Agent":
+        if old and old.source == "Agent" and item.source != "Agent":
             raise Conflict(f"{where}.name: cluster {item.name} has an agent, which reports for it", code="HasAgent")
-        elif item.id not in (None, old.id):
-            raise Conflict(f"{where}.id: cluster {item.name} has id {old.id}; remove it to change that", code="IdFixed")
+        cluster_id = _id_after(where, item, old)
+        if (holder := self._name_by_id.get(cluster_id, item.name)) != item.name:
+            by = f" by cluster {holder}" if user.sees_set(self._clusters[holder].cluster_set) else ""
+            raise Conflict(f"{where}.id: {cluster_id} is taken{by}", code="IdTaken")
+
+
+def edited_by(old: ClusterRecord, where: str, item: DeclaredCluster, now: float) -> ClusterRecord:
+    return old.replace(
+        id=_id_after(where, item, old),
+        cluster_set=item.cluster_set or old.cluster_set,
+        membership="Member" if awaits_agent(old) and item.source != "Agent" else old.membership,
+        **_given_fields(where, item, old, now),
+    )
+
+
+def _id_after(where: str, item: DeclaredCluster, old: ClusterRecord | None) -> str:
+    if old is None or (awaits_agent(old) and "id" in item.model_fields_set):
+        return item.id or item.name
+    if item.id not in (None, old.id):
+        raise Conflict(f"{where}.id: cluster {item.name} has id {old.id}; remove it to change that", code="IdFixed")
+    return old.id
 
 
 def _given_fields(where: str, item: DeclaredCluster, old: ClusterRecord | None, now: float) -> dict[str, Any]:
@@ -105,8 +124,8 @@ def _given_fields(where: str, item: DeclaredCluster, old: ClusterRecord | None, 
         fields["endpoint"] = item.endpoint
     if "kubernetes_version" in given:
         fields["kubernetes_version"] = item.kubernetes_version
-    elif "claims" in given and (old is None or old.kubernetes_version == old.claims.get(_VERSION_CLAIM)):
-        fields["kubernetes_version"] = fields["claims"].get(_VERSION_CLAIM, old and old.kubernetes_version)
+    elif "claims" in given and (old is None or old.kubernetes_version == old.claims.get(VERSION_CLAIM)):
+        fields["kubernetes_version"] = fields["claims"].get(VERSION_CLAIM, old and old.kubernetes_version)
     return fields
 
 

@@ -5,6 +5,7 @@ from registry.fleet.fleet import Fleet
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.fleet.transaction import Transaction
 from registry.identity.agent_tokens import CREDENTIAL, AgentTokens, CredentialRecord, revoked
+from registry.membership.edits import awaits_agent
 from registry.membership.join_tokens import JoinTokens
 from registry.membership.records import JOIN_TOKEN, SIGNED_REPORT, JoinTokenRecord
 from registry.membership.reporting import awaiting_first_report
@@ -81,6 +82,10 @@ class Joining:
         return admission_of(cluster)
 
     def _new(self, tx: Transaction, token: JoinTokenRecord, statement: JoinStatement) -> ClusterRecord:
+        if awaited := self._awaited(token, statement):
+            # Its labels were meant for one cluster, and any holder of this token could give that name or id. So an
+            # admin has to approve it, whatever the token says.
+            return self._taken_over(awaited, statement, token, token.labels | awaited.labels)
         name = statement.name or statement.id
         if not is_dns_label(name):
             raise Invalid(f"name: the id {name} is not a DNS label, so it cannot be the name too; pass --name")
@@ -101,6 +106,11 @@ class Joining:
             labels=token.labels,
         )
 
+    def _awaited(self, token: JoinTokenRecord, statement: JoinStatement) -> ClusterRecord | None:
+        cluster = self._clusters.get(statement.name or self._name_by_id.get(statement.id, statement.id))
+        fits = cluster and cluster.cluster_set == token.cluster_set and cluster.id in (cluster.name, statement.id)
+        return cluster if cluster and fits and awaits_agent(cluster) else None
+
     def _rejoined(self, token: JoinTokenRecord, statement: JoinStatement) -> ClusterRecord:
         cluster = self._clusters[token.rejoin or ""]
         # A declared cluster whose id was never given has its name as a placeholder.
@@ -115,14 +125,18 @@ class Joining:
                 f"not for {statement.name or cluster.name} with id {statement.id}",
                 code="RejoinMismatch",
             )
+        still_pending = cluster.membership == "Pending" and not (token.auto_approve or awaits_agent(cluster))
+        cluster = self._taken_over(cluster, statement, token, cluster.labels | token.labels)
+        return cluster.replace(membership="Pending" if still_pending else "Member")
+
+    def _taken_over(
+        self, cluster: ClusterRecord, statement: JoinStatement, token: JoinTokenRecord, labels: dict[str, str]
+    ) -> ClusterRecord:
         if statement.id != cluster.id:
             self._refuse_taken_id(statement.id, token)
-        if len(labels := cluster.labels | token.labels) > MAX_LABELS:
+        if len(labels) > MAX_LABELS:
             raise Invalid(f"labels: with the token's, cluster {cluster.name} would have more than {MAX_LABELS}")
-        still_pending = cluster.membership == "Pending" and not token.auto_approve
-        return cluster.replace(
-            id=statement.id, source="Agent", membership="Pending" if still_pending else "Member", labels=labels
-        )
+        return cluster.replace(id=statement.id, source="Agent", labels=labels)
 
     def _refuse_taken_id(self, cluster_id: str, token: JoinTokenRecord) -> None:
         if holder := self._name_by_id.get(cluster_id):

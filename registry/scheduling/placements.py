@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from registry.core import Core
 from registry.fleet.dry_run import DryRun
+from registry.fleet.origins import forget_origin
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
@@ -129,6 +130,7 @@ class Placements:
             tx.delete(PLACEMENT, record.key)
             tx.audit(user.actor, "delete")
             note_deletion(tx, record)
+            forget_origin(tx, "Placement", record.key)
 
         await (dry_run or self._fleet).write(decide)
 
@@ -160,6 +162,15 @@ class Placements:
                 user.actor, lambda: plan(self._fleet.clock.now(), self._fleet.revision)[2]
             )
         return await self._fleet.write(decide)
+
+    def may_write(self, key: str, user: User) -> bool:
+        record = self.table[key]
+        try:
+            for guard in self.guards:
+                guard(record.namespace, record.name, user)
+        except Forbidden:
+            return False
+        return record.visible_to(user)
 
     def _run_guards(self, tx: Transaction, namespace: str, name: str, user: User) -> None:
         tx.apply_staged()

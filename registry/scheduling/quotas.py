@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from registry.core import Core
+from registry.fleet.dry_run import DryRun
+from registry.fleet.origins import forget_origin
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
@@ -40,7 +42,14 @@ class NamespaceQuotas:
         )
         return Quota(namespace=record.namespace, spec=spec, status=status, revision=record.revision)
 
-    async def put(self, namespace: str, spec: QuotaSpec, user: User, if_match: str | None) -> QuotaRecord:
+    def may_write(self, namespace: str, user: User) -> bool:
+        try:
+            _check_may_write(self.get(namespace, user), user)
+        except Forbidden:
+            return False
+        return user.has("admin")
+
+    async def put(self, namespace: str, spec: QuotaSpec, user: User, if_match: str | None, dry_run: DryRun | None = None) -> QuotaRecord:
         sets = None if spec.cluster_sets is None else tuple(spec.cluster_sets)
         new = QuotaRecord(namespace=namespace, hard=spec.hard, cluster_sets=sets)
 
@@ -56,9 +65,9 @@ class NamespaceQuotas:
             tx.audit(user.actor, "update" if old else "create", ", ".join(map("=".join, spec.hard.items())))
             return stored
 
-        return await self._fleet.write(decide)
+        return await (dry_run or self._fleet).write(decide)
 
-    async def delete(self, namespace: str, user: User, if_match: str | None) -> None:
+    async def delete(self, namespace: str, user: User, if_match: str | None, dry_run: DryRun | None = None) -> None:
         def decide(tx: Transaction) -> None:
             tx.apply_staged()
             record = self.get(namespace, user)
@@ -66,8 +75,9 @@ class NamespaceQuotas:
             check_if_match(if_match, record.revision)
             tx.delete(QUOTA, namespace)
             tx.audit(user.actor, "delete")
+            forget_origin(tx, "Quota", namespace)
 
-        await self._fleet.write(decide)
+        await (dry_run or self._fleet).write(decide)
 
 
 def _check_may_write(record: QuotaRecord, user: User) -> None:

@@ -1,9 +1,10 @@
 """Clusters and cluster sets."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
+from pydantic.alias_generators import to_camel
 
 from registry.schema import limits
 from registry.schema.base import Input, Model, is_none
@@ -136,6 +137,12 @@ class ClusterSpec(Input):
     quota_room: QuotaRoom | None = None
     """By namespace, how much more its pods may request."""
     endpoint: Endpoint | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.source == "Agent" and (reported := self.model_fields_set & REPORTED_FIELDS):
+            raise ValueError(f"{to_camel(min(reported))}: with source Agent, the agent reports this")
+        return self
 
 
 class DeclaredCluster(ClusterSpec):

@@ -19,6 +19,8 @@ from registry.schema.works import WorkSpec
 API_VERSION = "cluster-registry/v1"
 MAX_DOCUMENTS = 50_000
 MAX_SYNC_BYTES = limits.MAX_IMPORT_BODY_BYTES
+MAX_SHOWN_BYTES = 8 * limits.MIB
+MAX_WARNINGS = 100
 
 DocumentKind = Literal["ClusterSet", "Cluster", "Quota", "Placement", "Work", "JobPool"]
 SPEC_MODELS: dict[DocumentKind, type[Input]] = {
@@ -96,10 +98,12 @@ class SyncRequest(Input):
     """Delete this source's objects that no document names."""
     adopt: Flag = False
     """Record all that the documents name as this source's, whoever created it."""
+    dry_run: Flag = False
+    """Store nothing, and answer with each difference and a preview."""
 
 
 class ObjectChange(Model):
-    kind: str
+    kind: DocumentKind
     key: str
     """`namespace/name`, or whichever of the two the kind has."""
     action: Literal["Create", "Update", "Adopt", "Delete"]

@@ -9,6 +9,8 @@ from registry.delivery.job_pools.quotas import PoolQuota
 from registry.delivery.job_pools.reconciler import PoolReconciler
 from registry.delivery.job_pools.records import POOL, TEMPLATE, PoolRecord, PoolRef, State, TemplateRecord, pool_key
 from registry.delivery.sealing import seal_template, unseal_failure, unseal_template
+from registry.fleet.dry_run import DryRun
+from registry.fleet.origins import forget_origin
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
@@ -42,7 +44,7 @@ class JobPools:
     def unsealed(self, origin: PoolRef, failure: JobFailure) -> JobFailure:
         return unseal_failure(self._sealer, origin.uid, failure)
 
-    async def put(self, namespace: str, name: str, spec: JobPoolSpec, user: User, if_match: str | None) -> None:
+    async def put(self, namespace: str, name: str, spec: JobPoolSpec, user: User, if_match: str | None, dry_run: DryRun | None = None) -> None:
         """A pool keeps its creator's permissions, so an admin's edit does not make a team's pool privileged."""
         user.require_namespace(namespace)
         origin = PoolRef(
@@ -86,7 +88,7 @@ class JobPools:
                 tx.put(TEMPLATE, origin.uid, template)
             self._reconciler.reconcile(tx, pool.key)
 
-        await self._fleet.write(decide)
+        await (dry_run or self._fleet).write(decide)
 
     async def set_state(self, namespace: str, name: str, state: State, user: User, if_match: str | None) -> None:
         def decide(tx: Transaction) -> None:
@@ -99,7 +101,7 @@ class JobPools:
 
         await self._fleet.write(decide)
 
-    async def delete(self, namespace: str, name: str, user: User, if_match: str | None) -> None:
+    async def delete(self, namespace: str, name: str, user: User, if_match: str | None, dry_run: DryRun | None = None) -> None:
         """The per-cluster records stay until each cluster has deleted its Jobs."""
 
         def decide(tx: Transaction) -> None:
@@ -107,8 +109,9 @@ class JobPools:
             tx.delete(POOL, pool.key)
             tx.audit(user.actor, "delete", f"{pool.running} jobs were running")
             tx.delete(TEMPLATE, pool.origin.uid)
+            forget_origin(tx, "JobPool", pool.key)
 
-        await self._fleet.write(decide)
+        await (dry_run or self._fleet).write(decide)
 
     def _get_to_change(self, namespace: str, name: str, user: User, if_match: str | None) -> PoolRecord:
         pool = self.get(namespace, name, user)

@@ -1,0 +1,112 @@
+"""Runs a sync: checks the documents, plans the steps, rehearses them all, and only then writes."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from registry.fleet.dry_run import DryRun
+from registry.fleet.origins import ORIGIN
+from registry.identity.callers import User
+from registry.previews.answers import Previews
+from registry.schema.errors import Invalid, TooLarge
+from registry.schema.fleet_documents import MAX_SHOWN_BYTES, MAX_WARNINGS, SPEC_MODELS, Document, SyncRequest
+from registry.schema.job_pools import MAX_POOL_BYTES
+from registry.schema.limits import MAX_BODY_BYTES, MAX_IMPORT_BODY_BYTES
+from registry.schema.works import MAX_WORK_BYTES
+from registry.sync.planning import Features, Planner
+from registry.sync.pruning import Pruner
+from registry.sync.steps import Step, Turns, in_order, naming
+
+_PLANNING_SLICE_SECONDS = 0.004
+_OWNER_TURN_SECONDS = 1
+_TURN_SECONDS = 0.1
+_MAX_SPEC_BYTES = {"Cluster": MAX_IMPORT_BODY_BYTES, "Work": MAX_WORK_BYTES, "JobPool": MAX_POOL_BYTES}
+
+
+class Syncer:
+    def __init__(self, features: Features, previews: Previews) -> None:
+        self._features = features
+        self._core = features.core
+        self._previews = previews
+        origins = self._core.fleet.table(ORIGIN)
+        self._by_source = origins.group_by(lambda origin: [origin.source] if origin.source else [])
+
+    async def sync(self, request: SyncRequest, user: User) -> bytes:
+        """Returns a `SyncResult` as JSON. Each caller has one sync at a time."""
+        return await self._core.fair_queue.run_serially(f"syncs of {user.actor}", lambda: self._sync(request, user))
+
+    async def _sync(self, request: SyncRequest, user: User) -> bytes:
+        parsed = await asyncio.to_thread(_parse, request.documents)
+        planner, pruner = Planner(self._features, request, user), Pruner(self._features, request, user)
+        await self._in_slices(user, planner.compare(parsed))
+        await self._in_slices(user, pruner.search(set(self._by_source.get(request.source, ()))))
+        steps = [step for kind in SPEC_MODELS for step in in_order([s for s in planner.steps if s.change.kind == kind])]
+        warnings = planner.warnings
+        if request.prune:
+            steps += pruner.steps
+            warnings += pruner.warnings
+        else:
+            warnings += [f"{step.title} is no longer named; --prune deletes it" for step in pruner.steps]
+        for step in steps:
+            await step.prepare()
+            await asyncio.sleep(0)
+
+        turns = Turns(self._core.fleet, steps, _OWNER_TURN_SECONDS if user.is_owner else _TURN_SECONDS)
+        result: dict[str, Any] = {"unchanged": len(parsed) - len(planner.steps)}
+        if request.dry_run:
+
+            async def rehearse(dry_run: DryRun) -> None:
+                await turns.rehearse(dry_run.changes)
+
+            result["preview"] = orjson.Fragment(await self._previews.of_write(user, rehearse))
+        else:
+            await turns.rehearse()
+            await turns.write()
+            warnings = [*self._unmet(planner.steps), *warnings]
+        if len(warnings) > MAX_WARNINGS:
+            warnings[MAX_WARNINGS:] = [f"and {len(warnings) - MAX_WARNINGS} more"]
+        changes = await asyncio.to_thread(_encode_changes, steps, MAX_SHOWN_BYTES if request.dry_run else 0)
+        return orjson.dumps({"changes": changes, "warnings": warnings, **result})
+
+    async def _in_slices(self, user: User, pieces: Iterator[None]) -> None:
+        def take_slice() -> bool:
+            deadline = time.thread_time() + _PLANNING_SLICE_SECONDS
+            return any(time.thread_time() > deadline for _ in pieces)
+
+        while await self._core.fair_queue.run(user.actor, take_slice):
+            pass
+
+    def _unmet(self, steps: list[Step]) -> Iterator[str]:
+        for step in steps:
+            record = self._features.placements.table.get(step.change.key) if step.change.kind == "Placement" else None
+            if record and not record.status.satisfied:
+                yield f"{step.title} is stored, but cannot be met yet; `placements describe` says why"
+
+
+def _parse(documents: list[Document]) -> list[tuple[Document, Any]]:
+    """Each spec is held to the limit of its own route."""
+    parsed = []
+    for document in documents:
+        with naming(document.title):
+            if len(orjson.dumps(document.spec)) > (limit := _MAX_SPEC_BYTES.get(document.kind, MAX_BODY_BYTES)):
+                raise TooLarge(f"the spec is larger than the limit of {limit} bytes")
+            parsed.append((document, document.parse_spec()))
+    ids = [f"the cluster id {spec.id}" for document, spec in parsed if document.kind == "Cluster" and spec.id]
+    [(what, count)] = Counter([document.title for document in documents] + ids).most_common(1)
+    if count > 1:
+        raise Invalid(f"documents: {what} is given {count} times")
+    return parsed
+
+
+def _encode_changes(steps: list[Step], room: int) -> list[orjson.Fragment]:
+    """With their specs while there is room for those."""
+    changes = []
+    for step in steps:
+        if room <= 0 or (room := room - len(encoded := step.change.encode())) < 0:
+            encoded = step.change.replace(before=None, after=None).encode()
+        changes.append(orjson.Fragment(encoded))
+    return changes
