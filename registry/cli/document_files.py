@@ -60,7 +60,7 @@ def read_document_files(paths: Sequence[Path], namespace: str | None = None) -> 
 def with_files_read(kind: str, spec: dict[str, Any], path: Path) -> dict[str, Any]:
     """A work's manifests and a pool's template may be paths, relative to the file that the spec is in."""
     if kind == "Work" and isinstance(entries := _manifest_entries(spec), list):
-        manifests = (_read_manifests(path.parent / each) if _is_path(each) else [each] for each in entries)
+        manifests = (_read_manifests(path.parent / each, path) if _is_path(each) else [each] for each in entries)
         return spec | {"manifests": [manifest for several in manifests for manifest in several]}
     if kind == "JobPool" and _is_path(spec.get("template")):
         return spec | {"template": read_mapping(path.parent / spec["template"])}
@@ -104,8 +104,11 @@ def _is_path(entry: Any) -> bool:
     return isinstance(entry, str) and entry not in ("", "-") and "\0" not in entry
 
 
-def _read_manifests(path: Path) -> list[Manifest]:
-    found = read_work_files([path])
+def _read_manifests(path: Path, document_file: Path) -> list[Manifest]:
+    """A directory may also hold the file that names it."""
+    own = document_file.resolve()
+    beside = path.resolve() in own.parents
+    found = read_work_files([each for each in find_files([path]) if each.resolve() != own] if beside else [path])
     if found.settings is not None:
         raise Invalid(f"{path}: holds the fields of a work, which belong in the Work's spec")
     return found.manifests

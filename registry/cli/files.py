@@ -87,12 +87,6 @@ def read_mapping(path: Path, *, may_be_empty: bool = False) -> dict[str, Any]:
     return documents[0]
 
 
-def read_spec(path: Path) -> dict[str, Any]:
-    """One document of named fields, or the spec within what `describe -o yaml` printed."""
-    document = read_mapping(path)
-    return document["spec"] if "revision" in document and isinstance(document.get("spec"), dict) else document
-
-
 def is_list(document: Any) -> bool:
     return isinstance(document, dict) and str(document.get("kind")).endswith("List") and "items" in document
 

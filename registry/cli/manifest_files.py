@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from registry.cli.files import STDIN, is_list, prefix_errors, read_documents, unlist
+from registry.cli.printed import choose, is_wrapped, unpage
 from registry.cli.terminal import note
 from registry.schema.errors import Invalid
 from registry.schema.work_hooks import hook_of
@@ -26,6 +27,8 @@ class WorkFiles:
     manifests: list[Manifest] = field(default_factory=list)
     settings: dict[str, Any] | None = None
     """The other fields of a work, if a document gave them."""
+    namespace: str | None = None
+    """The work's own, if it came from `export`, `list` or `describe`."""
 
     def fields(self, name: str, kept: dict[str, Any]) -> dict[str, Any]:
         """The spec for the work of this name. `kept` is its present one, whose settings stay unless some were given."""
@@ -60,7 +63,8 @@ class WorkFiles:
                 self.add(document)
 
 
-def read_work_files(paths: Sequence[Path]) -> WorkFiles:
+def read_work_files(paths: Sequence[Path], name: str | None = None, namespace: str | None = None) -> WorkFiles:
+    """`name` and `namespace` pick the work from a printed list."""
     found = WorkFiles()
     for path in find_files(paths):
         documents = read_documents(path)
@@ -68,6 +72,9 @@ def read_work_files(paths: Sequence[Path]) -> WorkFiles:
             # A program that failed upstream in a pipe prints nothing, which must not delete its objects.
             if not documents and path in paths:
                 raise Invalid("it holds no document")
+            if documents and all(map(is_wrapped, documents)):
+                work = choose([item for each in documents for item in unpage(each)], "Work", name, namespace)
+                documents, found.namespace = [work["spec"]], dig(work, "metadata", "namespace")
             for number, document in enumerate(documents, 1):
                 with prefix_errors(f"document {number}"):
                     found.add(document)

@@ -72,7 +72,7 @@ class Review:
         if self.dry_run:
             self._show(require_preview(self.client, call))
         elif should_ask(self.yes) and (preview := fetch_preview(self.client, call)):
-            self._ask(preview)
+            confirm_removals(preview, deletes_volumes=self.deletes_volumes)
 
     def _show(self, preview: Preview) -> None:
         show(preview, self.output, lambda: print_preview(preview, deletes_volumes=self.deletes_volumes))
@@ -80,13 +80,14 @@ class Review:
         unmet = any((each.namespace, each.name) == self.placement and not each.satisfied for each in preview.placements)
         raise typer.Exit(UNSATISFIED if unmet else 0)
 
-    def _ask(self, preview: Preview) -> None:
-        unlisted = preview.unlisted or Unlisted()
-        removes = preview.removals or unlisted.removals
-        if removes or preview.orphaned or unlisted.orphaned:
-            with redirect_stdout(sys.stderr):
-                print_preview(preview, deletes_volumes=self.deletes_volumes)
-            confirm(f"This {'removes running work' if removes else 'leaves running work unmanaged'}. Go on?")
+
+def confirm_removals(preview: Preview, *, deletes_volumes: bool = False) -> None:
+    unlisted = preview.unlisted or Unlisted()
+    removes = preview.removals or unlisted.removals
+    if removes or preview.orphaned or unlisted.orphaned:
+        with redirect_stdout(sys.stderr):
+            print_preview(preview, deletes_volumes=deletes_volumes)
+        confirm(f"This {'removes running work' if removes else 'leaves running work unmanaged'}. Go on?")
 
 
 _PLACEMENT_COLUMNS: Columns[PlacementChange] = {

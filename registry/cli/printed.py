@@ -1,10 +1,13 @@
 """Turns what `list` and `describe` print as YAML or JSON back into what can be sent."""
 
+from pathlib import Path
 from typing import Any
 
+from registry.cli.files import prefix_errors, read_documents, unlist
 from registry.schema.clusters import ADMIN_FIELDS, Cluster, ClusterSpec
 from registry.schema.errors import Invalid
 from registry.schema.taints import REGISTRY_TAINTS
+from registry.schema.work_manifests import dig
 
 _DOCUMENT_GROUP = "cluster-registry/"
 
@@ -42,14 +45,16 @@ def to_document(printed: dict[str, Any]) -> dict[str, Any]:
                 "ClusterSet",
                 {field: printed[field] for field in ("description", "labels") if field in printed},
             )
+        case {"values": values}:
+            kind, spec = "Score", {"values": values, "ttlSeconds": printed.get("ttlSeconds")}
         case {"uid": _, "spec": _}:
             kind = "JobPool"
         case {"generation": _, "spec": _}:
             kind = "Work"
-        case {"name": _, "spec": _}:
-            kind = "Placement"
-        case {"namespace": namespace, "spec": _}:
+        case {"namespace": namespace, "spec": {"hard": _}}:
             kind, metadata = "Quota", {"name": namespace, "namespace": namespace}
+        case {"spec": _}:
+            kind = "Placement"
         case _:
             raise Invalid("this is no cluster set, cluster, quota, placement, work or job pool")
     if printed.get("rights") == "Team":
@@ -68,31 +73,35 @@ def cluster_spec(cluster: Cluster) -> dict[str, Any]:
     return said.model_dump(mode="json", include=fields)
 
 
-def choose(items: list[Any], name: str, namespace: str | None) -> Any:
-    """The only item, or of several printed objects or documents the one with this name."""
-    if len(items) == 1:
-        return items[0]
-    if not (items and all(is_printed(each) or is_document(each) for each in items)):
-        raise Invalid(f"expected one document, found {len(items)}")
-    named = [each for each in items if _metadata(each).get("name") == name]
-    if len(named) > 1:
-        named = [each for each in named if _metadata(each).get("namespace") == namespace]
-    if len(named) != 1:
-        raise Invalid(f"of its {len(items)} objects, {len(named)} are named {name}; `sync` writes them all")
-    return named[0]
+def read_spec(path: Path, kind: str, name: str, namespace: str) -> dict[str, Any]:
+    """A file's only mapping of fields, or the spec of this object in what `export`, `list` or `describe` printed."""
+    documents = read_documents(path)
+    with prefix_errors(path):
+        items = [item for document in documents for listed in unlist(document) for item in unpage(listed)]
+        if items and all(map(is_wrapped, items)):
+            return dict(choose(items, kind, name, namespace)["spec"])
+        if len(items) != 1:
+            raise Invalid(f"expected one document, found {len(items)}")
+        if not isinstance(items[0], dict):
+            raise Invalid("expected a mapping of fields")
+    return items[0]
 
 
-def spec_of(item: dict[str, Any], kind: str) -> dict[str, Any]:
-    """The spec within a printed object or a document. Anything else is taken to be a spec itself."""
-    document = to_document(item) if is_printed(item) else item
-    if not is_document(document):
-        return item
-    if document.get("kind") != kind:
-        raise Invalid(f"expected a {kind}, found a {document.get('kind')}")
-    if not isinstance(spec := document.get("spec"), dict):
+def is_wrapped(item: Any) -> bool:
+    return is_printed(item) or is_document(item)
+
+
+def choose(items: list[Any], kind: str, name: str | None, namespace: str | None) -> dict[str, Any]:
+    """As a document, the only object of this kind, or else the one of this name."""
+    found = [each for each in (to_document(i) if is_printed(i) else i for i in items) if each.get("kind") == kind]
+    if not found:
+        raise Invalid(f"it holds no {kind}")
+    total = len(found)
+    for field, value in (("name", name), ("namespace", namespace)):
+        if len(found) > 1:
+            found = [each for each in found if dig(each, "metadata", field) == value]
+    if len(found) != 1:
+        raise Invalid(f"it holds {total} of the kind {kind}, and the name and namespace pick none of them")
+    if not isinstance(found[0].get("spec"), dict):
         raise Invalid("spec: expected a mapping of fields")
-    return spec
-
-
-def _metadata(item: dict[str, Any]) -> dict[str, Any]:
-    return item["metadata"] if isinstance(item.get("metadata"), dict) else item
+    return found[0]

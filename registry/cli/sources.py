@@ -1,7 +1,6 @@
 """Names the source of a sync, so that every checkout of the same files is the same source."""
 
 import hashlib
-import os
 import re
 import socket
 import subprocess
@@ -20,7 +19,7 @@ _REMOTE = re.compile(r"(?:\w+://(?:[^/]*@)?([^/:]+)(?::\d*)?/|(?:[^/]*@)?([^/:]+
 
 def source_of(paths: Sequence[Path], namespace: str | None) -> str:
     """The same files synced into another namespace are another source, or each would prune the other."""
-    if STDIN in paths:
+    if any(path == STDIN or path.is_fifo() for path in paths):
         return STDIN_SOURCE
     source = printable(", ".join(sorted({_location(path.expanduser().resolve()) for path in paths})))
     if len(source) > _MAX_LENGTH:
@@ -30,14 +29,23 @@ def source_of(paths: Sequence[Path], namespace: str | None) -> str:
 
 def _location(path: Path) -> str:
     """The repository and the path within it. Outside of one, the host and the absolute path."""
-    root = next((each for each in (path, *path.parents) if os.path.exists(each / ".git")), None)
+    root = next((each for each in (path, *path.parents) if (each / ".git").exists()), None)
     if root and (remote := _REMOTE.fullmatch(_origin_url(root))):
         return f"{(remote[1] or remote[2]).lower()}/{remote[3]}//{path.relative_to(root).as_posix()}"
     return f"{socket.gethostname()}:{path}"
 
 
 def _origin_url(root: Path) -> str:
-    command = ["git", "-C", str(root), "config", "--get", "remote.origin.url"]
+    # In a CI container the checkout often belongs to another user, and git then reads its settings only by name.
+    config = root / ".git/config"
+    command = [
+        "git",
+        "-C",
+        str(root),
+        "config",
+        *([f"--file={config}"] if config.exists() else []),
+        "remote.origin.url",
+    ]
     try:
         return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
     except FileNotFoundError:

@@ -54,6 +54,8 @@ def read_request(
         request = SyncRequest(documents=found, source=source, prune=prune, adopt=adopt)
     if len(request.encode()) > MAX_SYNC_BYTES:
         raise too_large
+    if prune or adopt:
+        note(f"Source: {source}")
     return request
 
 

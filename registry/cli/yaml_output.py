@@ -30,9 +30,9 @@ def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
 _Dumper.add_representer(str, _represent_text)
 
 
-def to_yaml(data: object, *, in_stream: bool) -> str:
+def to_yaml(data: object, *, in_stream: bool, sort_keys: bool = False) -> str:
     text = yaml.dump(
-        data, Dumper=_Dumper, sort_keys=False, explicit_start=in_stream, allow_unicode=True, width=_NEVER_FOLD
+        data, Dumper=_Dumper, sort_keys=sort_keys, explicit_start=in_stream, allow_unicode=True, width=_NEVER_FOLD
     )
     # LibYAML escapes all beyond U+FFFF, which has emoji and many Chinese characters.
     text = _LONG_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else escape[0], text)

@@ -24,6 +24,7 @@ class _LazyModule:
 if TYPE_CHECKING:
     from registry.client import (
         calls,
+        documents,
         events,
         gateway,
         job_pools,
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     )
 else:
     events = _LazyModule("events")
+    documents = _LazyModule("documents")
     gateway = _LazyModule("gateway")
     workload_identity = _LazyModule("workload_identity")
     calls, job_pools, placements, previews, quotas, room, scores, services, works = map(
@@ -156,6 +158,9 @@ class Methods:
     resume_job_pool = Method(job_pools.resume_job_pool)
     cancel_job_pool = Method(job_pools.cancel_job_pool)
     delete_job_pool = Method(job_pools.delete_job_pool)
+
+    export_documents = Method(documents.export_documents, every_page=True)
+    sync_documents = Method(documents.sync_documents)
 
     list_services = Method(services.list_services, every_page=True)
     get_service = Method(services.get_service)

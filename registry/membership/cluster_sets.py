@@ -43,7 +43,9 @@ class ClusterSets:
 
         await self._fleet.write(decide)
 
-    async def put(self, name: str, spec: ClusterSetSpec, user: User, if_match: str | None, dry_run: DryRun | None = None) -> ClusterSetRecord:
+    async def put(
+        self, name: str, spec: ClusterSetSpec, user: User, if_match: str | None, dry_run: DryRun | None = None
+    ) -> ClusterSetRecord:
         def decide(tx: Transaction) -> ClusterSetRecord:
             user.require_set(name)
             old = self.sets.get(name)

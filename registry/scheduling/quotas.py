@@ -49,7 +49,9 @@ class NamespaceQuotas:
             return False
         return user.has("admin")
 
-    async def put(self, namespace: str, spec: QuotaSpec, user: User, if_match: str | None, dry_run: DryRun | None = None) -> QuotaRecord:
+    async def put(
+        self, namespace: str, spec: QuotaSpec, user: User, if_match: str | None, dry_run: DryRun | None = None
+    ) -> QuotaRecord:
         sets = None if spec.cluster_sets is None else tuple(spec.cluster_sets)
         new = QuotaRecord(namespace=namespace, hard=spec.hard, cluster_sets=sets)
 

@@ -71,7 +71,9 @@ class Exporter:
             case PlacementRecord():
                 return record.spec.root
             case WorkRecord():
-                read = self._revisions.spec if secrets and record.rights.held_by(user) else self._revisions.redacted_spec
+                read = (
+                    self._revisions.spec if secrets and record.rights.held_by(user) else self._revisions.redacted_spec
+                )
                 return dict(orjson.loads(read(record.key, self._contents[content_key(record.key, record.generation)])))
             case PoolRecord():
                 return record.settings | {"template": self._pools.template(record)}

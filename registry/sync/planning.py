@@ -83,7 +83,11 @@ class Planner:
         if difference and kind in ADMINS_KINDS and not user.has("admin"):
             raise Forbidden("changing this needs the role admin")
 
-        new_origin = origin.replace(stated=statements_in(spec)) if kind == "Cluster" and difference else origin
+        new_origin = origin
+        if kind == "Cluster" and user.has("admin"):
+            # A statement that changed nothing is not worth a write, but one that is withdrawn must be forgotten.
+            stated = tuple(each for each in statements_in(spec) if difference or each in origin.stated)
+            new_origin = origin.replace(stated=stated)
         if old is None or (self._request.adopt and self._may_adopt(kind, key, old)):
             new_origin = new_origin.replace(source=source)
         elif origin.source not in (None, source):
@@ -93,7 +97,7 @@ class Planner:
             )
         if difference is None and new_origin == origin:
             return
-        change = ObjectChange(kind=kind, key=key, action="Adopt")
+        change = ObjectChange(kind=kind, key=key, action="Update" if new_origin.source == origin.source else "Adopt")
         if difference:
             action = "Update" if old else "Create"
             change = change.replace(action=action, before=difference.before, after=difference.after)

@@ -3,15 +3,18 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import orjson
 
 from registry.fleet.dry_run import DryRun
 from registry.fleet.origins import ORIGIN
+from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.identity.callers import User
+from registry.membership.edits import awaits_agent
 from registry.previews.answers import Previews
+from registry.scheduling.records import PlacementRecord
 from registry.schema.errors import Invalid, TooLarge
 from registry.schema.fleet_documents import MAX_SHOWN_BYTES, MAX_WARNINGS, SPEC_MODELS, Document, SyncRequest
 from registry.schema.job_pools import MAX_POOL_BYTES
@@ -45,6 +48,7 @@ class Syncer:
         await self._in_slices(user, planner.compare(parsed))
         await self._in_slices(user, pruner.search(set(self._by_source.get(request.source, ()))))
         steps = [step for kind in SPEC_MODELS for step in in_order([s for s in planner.steps if s.change.kind == kind])]
+        _refuse_repeats(_cluster_ids(steps))
         warnings = planner.warnings
         if request.prune:
             steps += pruner.steps
@@ -61,12 +65,14 @@ class Syncer:
 
             async def rehearse(dry_run: DryRun) -> None:
                 await turns.rehearse(dry_run.changes)
+                # A simulation can change and remove clusters, but cannot add one.
+                dry_run.changes = [each for each in dry_run.changes if each.kind is not CLUSTER or each.old]
 
             result["preview"] = orjson.Fragment(await self._previews.of_write(user, rehearse))
         else:
             await turns.rehearse()
             await turns.write()
-            warnings = [*self._unmet(planner.steps), *warnings]
+            warnings = [*self._waiting(planner.steps, user), *warnings]
         if len(warnings) > MAX_WARNINGS:
             warnings[MAX_WARNINGS:] = [f"and {len(warnings) - MAX_WARNINGS} more"]
         changes = await asyncio.to_thread(_encode_changes, steps, MAX_SHOWN_BYTES if request.dry_run else 0)
@@ -80,11 +86,13 @@ class Syncer:
         while await self._core.fair_queue.run(user.actor, take_slice):
             pass
 
-    def _unmet(self, steps: list[Step]) -> Iterator[str]:
+    def _waiting(self, steps: list[Step], user: User) -> Iterator[str]:
         for step in steps:
-            record = self._features.placements.table.get(step.change.key) if step.change.kind == "Placement" else None
-            if record and not record.status.satisfied:
-                yield f"{step.title} is stored, but cannot be met yet; `placements describe` says why"
+            match self._features.exporter.find(step.change.kind, step.change.key, user):
+                case PlacementRecord(status=status) if not status.satisfied:
+                    yield f"{step.title} is stored, but cannot be met yet; `placements describe` says why"
+                case ClusterRecord() as cluster if awaits_agent(cluster):
+                    yield f"{step.title} is Pending until its agent joins; if it is to have none, give source: Declared"
 
 
 def _parse(documents: list[Document]) -> list[tuple[Document, Any]]:
@@ -95,11 +103,21 @@ def _parse(documents: list[Document]) -> list[tuple[Document, Any]]:
             if len(orjson.dumps(document.spec)) > (limit := _MAX_SPEC_BYTES.get(document.kind, MAX_BODY_BYTES)):
                 raise TooLarge(f"the spec is larger than the limit of {limit} bytes")
             parsed.append((document, document.parse_spec()))
-    ids = [f"the cluster id {spec.id}" for document, spec in parsed if document.kind == "Cluster" and spec.id]
-    [(what, count)] = Counter([document.title for document in documents] + ids).most_common(1)
-    if count > 1:
-        raise Invalid(f"documents: {what} is given {count} times")
+    _refuse_repeats(document.title for document in documents)
     return parsed
+
+
+def _cluster_ids(steps: list[Step]) -> Iterator[str]:
+    """A rehearsal would miss a clash between two turns."""
+    for step in steps:
+        if step.change.kind == "Cluster" and step.change.after:
+            yield f"the cluster id {step.change.after.get('id') or step.change.key}"
+
+
+def _refuse_repeats(names: Iterable[str]) -> None:
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise Invalid(f"documents: {name} is given {count} times")
 
 
 def _encode_changes(steps: list[Step], room: int) -> list[orjson.Fragment]:

@@ -1,8 +1,9 @@
-"""`python -m registry.web.write_spec` writes the OpenAPI document to openapi/openapi.json."""
+"""`python -m registry.web.write_spec` writes openapi/openapi.json and schemas/documents.json."""
 
 import json
 from pathlib import Path
 
+from registry.schema.json_schema import render_schema
 from registry.web.app import spec_document
 
 
@@ -12,3 +13,4 @@ def render_spec() -> str:
 
 if __name__ == "__main__":
     Path("openapi/openapi.json").write_text(render_spec())
+    Path("schemas/documents.json").write_text(render_schema())

@@ -33,7 +33,8 @@ RULES = [
     (r"(POST|PUT|PATCH|DELETE) /v1/namespaces/\{namespace\}/(placements|scores|works|job-pools)/.*", set(ROLES[1:])),
     (r"(PUT|DELETE) /v1/namespaces/\{namespace\}/quota", {"admin", "owner"}),
     (r"POST /v1/gateway-tokens", set(ROLES)),
-    (r"GET /v1/(quotas|events)", set(ROLES)),
+    (r"GET /v1/(quotas|events|documents)", set(ROLES)),
+    (r"POST /v1/documents:sync", set(ROLES[1:])),
     (r"POST (/v1/placements:(query|simulate)|/api/v1/getparams.execute)", set(ROLES)),
     (
         r"GET /v1/(clusters|rooms|clustersets|placements|scores|works|job-pools|services|namespaces|prometheus)(/.*)?",

@@ -59,8 +59,8 @@ def apply(
     It reads what kubectl, Helm and Kustomize print. A document with the other fields of a work (overrides, options,
     rollout) replaces those; without one they are kept. A flag outranks both.
     """
-    given = read_work_files(files)
-    namespace = namespace or _namespace_of(given.manifests)
+    given = read_work_files(files, name, namespace)
+    namespace = namespace or given.namespace or _namespace_of(given.manifests)
     old = find(client, works.get_work(namespace, name, clusters=False))
     if old and old.value.deleted_at:
         old = None  # The new work takes only its name.

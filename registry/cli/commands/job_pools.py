@@ -8,10 +8,11 @@ import typer
 
 from registry.cli.connection import connected
 from registry.cli.event_output import print_recent_events
-from registry.cli.files import prefix_errors, read_spec
+from registry.cli.files import prefix_errors
 from registry.cli.listing import Watch, follow, show_all
 from registry.cli.options import AllNamespaces, Name, Namespace, NamespaceFilter, Timeout, duration_option
 from registry.cli.output import Columns, Format, Output, Table, age, print_fields, show, show_done
+from registry.cli.printed import read_spec
 from registry.cli.terminal import note, progress, say
 from registry.cli.waiting import poll
 from registry.client import job_pools as calls
@@ -64,7 +65,7 @@ def run(
     output: Output = Format.TABLE,
 ) -> None:
     """Start a job pool, or change a running one. Options override the file."""
-    document = read_spec(file)
+    document = read_spec(file, "JobPool", name, namespace)
     failover = None if failover_after is None else {"afterSeconds": failover_after}
     options = {
         "placement": placement,

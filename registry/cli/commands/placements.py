@@ -7,12 +7,13 @@ import typer
 
 from registry.cli.connection import connected
 from registry.cli.event_output import print_recent_events
-from registry.cli.files import prefix_errors, read_spec
+from registry.cli.files import prefix_errors
 from registry.cli.listing import Watch, follow, show_all
 from registry.cli.options import AllNamespaces, DryRun, Name, Namespace, NamespaceFilter, Yes
 from registry.cli.output import Columns, Format, Output, Table, age, show
 from registry.cli.placement_output import UNSATISFIED, print_answer, summarize
 from registry.cli.previews import Review, confirm, should_ask
+from registry.cli.printed import read_spec
 from registry.cli.terminal import note, say
 from registry.cli.workload_needs import ForFiles, read_needs
 from registry.client import placements as calls
@@ -72,7 +73,7 @@ def put(
     """
     if not (file or manifests):
         raise typer.BadParameter("give a spec with --filename, or manifests with --for")
-    spec = read_spec(file) if file else {}
+    spec = read_spec(file, "Placement", name, namespace) if file else {}
     if manifests:
         spec |= read_needs(manifests, name, with_replicas=file is None)
     with prefix_errors(file or "--for"):

@@ -9,6 +9,6 @@ def register(app: typer.Typer) -> None:
 
 def schema() -> None:
     """Print the JSON Schema of the documents that `sync` reads, for an editor."""
-    from registry.cli.json_schema import render_schema
+    from registry.schema.json_schema import render_schema
 
     typer.echo(render_schema(), nl=False)

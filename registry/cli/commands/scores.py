@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from registry.cli.connection import connected
-from registry.cli.files import prefix_errors, read_mapping
+from registry.cli.files import prefix_errors
 from registry.cli.listing import show_all
 from registry.cli.options import AllNamespaces, Name, Namespace, NamespaceFilter, duration_option
 from registry.cli.output import Columns, Format, Output, Table, age, show
+from registry.cli.printed import read_spec
 from registry.cli.syntax import parse_pairs
 from registry.cli.terminal import note, say
 from registry.client import scores as calls
@@ -56,7 +57,7 @@ def put(
     """Create a score, or replace all its values."""
     if bool(values) == bool(file):
         raise typer.BadParameter("give either CLUSTER=NUMBER or --filename")
-    spec = _read_spec(file) if file else ScoreSpec(values=_numbers(values or []))
+    spec = _read_spec(file, name, namespace) if file else ScoreSpec(values=_numbers(values or []))
     score = client.put_score(namespace, name, spec.values, ttl_seconds=spec.ttl_seconds if ttl is None else ttl)
     if left_out := len(spec.values) - len(score.values):
         note(f"warning: {left_out} of the values were left out, as this token reaches no cluster of that name")
@@ -77,10 +78,8 @@ def remove(client: Client, name: Name, namespace: Namespace = "default") -> None
     say(f"score {namespace}/{name} removed")
 
 
-def _read_spec(file: Path) -> ScoreSpec:
-    document = read_mapping(file)
-    if "revision" in document:  # As `describe -o yaml` printed it.
-        document = {field: document.get(field) for field in ("values", "ttlSeconds")}
+def _read_spec(file: Path, name: str, namespace: str) -> ScoreSpec:
+    document = read_spec(file, "Score", name, namespace)
     with prefix_errors(file):
         return ScoreSpec.model_validate(document, by_name=False)
 

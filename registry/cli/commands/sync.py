@@ -34,9 +34,9 @@ def sync(
     """
     with Connection.resolve(flags).client(syncing.TIMEOUT_SECONDS) as client:
         request = syncing.read_request(client, files, namespace, source, prune=prune, adopt=adopt)
-        if not dry_run and should_ask(yes):
-            if preview := client.sync_documents(request.replace(dry_run=True)).preview:
-                confirm_removals(preview)
+        asks = not dry_run and should_ask(yes)
+        if asks and (preview := client.sync_documents(request.replace(dry_run=True)).preview):
+            confirm_removals(preview)
         result = client.sync_documents(request.replace(dry_run=dry_run))
     syncing.print_warnings(result)
     show(result, output, lambda: (syncing.print_differences if dry_run else syncing.print_changes)(result))

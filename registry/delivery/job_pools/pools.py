@@ -44,7 +44,15 @@ class JobPools:
     def unsealed(self, origin: PoolRef, failure: JobFailure) -> JobFailure:
         return unseal_failure(self._sealer, origin.uid, failure)
 
-    async def put(self, namespace: str, name: str, spec: JobPoolSpec, user: User, if_match: str | None, dry_run: DryRun | None = None) -> None:
+    async def put(
+        self,
+        namespace: str,
+        name: str,
+        spec: JobPoolSpec,
+        user: User,
+        if_match: str | None,
+        dry_run: DryRun | None = None,
+    ) -> None:
         """A pool keeps its creator's permissions, so an admin's edit does not make a team's pool privileged."""
         user.require_namespace(namespace)
         origin = PoolRef(
@@ -101,7 +109,9 @@ class JobPools:
 
         await self._fleet.write(decide)
 
-    async def delete(self, namespace: str, name: str, user: User, if_match: str | None, dry_run: DryRun | None = None) -> None:
+    async def delete(
+        self, namespace: str, name: str, user: User, if_match: str | None, dry_run: DryRun | None = None
+    ) -> None:
         """The per-cluster records stay until each cluster has deleted its Jobs."""
 
         def decide(tx: Transaction) -> None:

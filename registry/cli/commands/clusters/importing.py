@@ -52,7 +52,7 @@ def import_clusters(
             check_dns_label(cluster_set)
         clusters = [c if c.cluster_set else c.replace(cluster_set=cluster_set) for c in clusters]
     if dry_run:
-        items = [cluster.model_dump(mode="json", exclude_unset=True) for cluster in clusters]
+        items = [{"name": cluster.name} | cluster.model_dump(mode="json", exclude_unset=True) for cluster in clusters]
         dump({"items": items}, Format.YAML if output is Format.TABLE else output)
         return
     batches = _batches(clusters, batch_size or len(clusters))

@@ -1,7 +1,6 @@
-"""The JSON Schema of the documents, for editors. `python -m registry.cli.json_schema` writes it to schemas/."""
+"""The JSON Schema of the documents, for editors."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 from pydantic.json_schema import models_json_schema
@@ -34,7 +33,3 @@ def _spec_of_kind(kind: str, model: str) -> dict[str, Any]:
         "if": {"properties": {"kind": {"const": kind}}, "required": ["kind"]},
         "then": {"properties": {"spec": {"$ref": f"#/definitions/{model}"}}},
     }
-
-
-if __name__ == "__main__":
-    Path("schemas/documents.json").write_text(render_schema())
