@@ -1,6 +1,6 @@
 """The preview of a write or of a loss of clusters, as far as the caller may see it."""
 
-from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Container, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -53,7 +53,7 @@ class Previews:
                 simulation.set_placement(placement, simulation.placement(placement))
             yield from _follow(simulation, dry_run.changes)
             answer = _Answer(simulation, user, self._indexes, self._volumes)
-            yield from answer.add_consequences(placement)
+            yield from answer.add_consequences(placement, {each.key for each in dry_run.changes if each.kind is WORK})
             yield from answer.add_written_works(dry_run.changes)
             return answer.encode()
 
@@ -123,8 +123,8 @@ class _Answer:
         self._listed_volumes: dict[str, list[str]] = {}
         self._volume_bytes = 0
 
-    def add_consequences(self, written: str | None) -> Steps:
-        """What the simulation did to placements, and so to their works."""
+    def add_consequences(self, written: str | None, written_works: Container[str] = ()) -> Steps:
+        """What the simulation did to placements, and so to their works. `add_written_works` has the written ones."""
         simulation, indexes = self._simulation, self._indexes
         keys, works = sorted(simulation.placements), set[str]()
         for satisfied in (False, True):
@@ -140,7 +140,8 @@ class _Answer:
             yield
         for key in sorted(works):
             if work := indexes.works.get(key):
-                yield from self._add_removals(work, work, None)
+                if key not in written_works:
+                    yield from self._add_removals(work, work, None)
                 held = clusters_of(indexes, key)
                 yield from self._add(self._orphaned, work, [name for name in held if not simulation.cluster(name)])
             yield
