@@ -1,6 +1,6 @@
 """Admits callers' requests for members' API servers: checks the cluster, counts the stream, and audits the use."""
 
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from urllib.parse import parse_qs
@@ -17,9 +17,9 @@ from registry.schema.errors import Conflict, Forbidden, TooManyRequests
 from registry.schema.gateway import MAX_STREAMS_PER_CLUSTER, ProxiedRequest
 
 MAX_STREAMS_PER_CALLER = 1024
-REPEAT_SECONDS = 60
-"""A read that its caller repeats within this time gets no further audit entry."""
-_MAX_REMEMBERED_READS = 10_000
+REPEAT_SECONDS = 3600
+"""A read that is repeated within this time gets no further entry, or a controller would use up its budget of audit."""
+_MAX_REMEMBERED_READS = 50_000
 _MAX_AUDITED_CHARACTERS = 512
 
 
@@ -33,7 +33,7 @@ class Proxy:
         self._core = core
         self._tunnels = tunnels
         self._open: Counter[tuple[str, ...]] = Counter()
-        self._audited_at: dict[int, float] = {}
+        self._audited_at: OrderedDict[int, float] = OrderedDict()
         """By the hash of a read, oldest first."""
 
     def reachable_cluster(self, name: str, user: User) -> ClusterRecord:
@@ -87,10 +87,10 @@ class Proxy:
 
         await self._core.fleet.write(decide)
         if is_read:
-            self._audited_at.pop(key, None)
             self._audited_at[key] = now
+            self._audited_at.move_to_end(key)
             if len(self._audited_at) > _MAX_REMEMBERED_READS:
-                del self._audited_at[next(iter(self._audited_at))]
+                self._audited_at.popitem(last=False)
 
 
 def _describe(request: ProxiedRequest) -> tuple[str, str]:

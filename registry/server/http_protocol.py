@@ -27,7 +27,7 @@ from registry.server.paced_transport import LARGE_PIECE_BYTES, PIECE_BYTES, Pace
 from registry.server.upgraded_connection import Upgraded
 from registry.web.guard import ON_AUTHENTICATED
 from registry.web.responses import PROBLEM_JSON, problem_of
-from registry.web.upgrades import SWITCH_PROTOCOLS
+from registry.web.upgrades import HANG_UP, SWITCH_PROTOCOLS
 
 MAX_HEAD_BYTES = 64 * KIB
 MAX_PIPELINED = 64
@@ -58,7 +58,7 @@ class LimitedHttpProtocol(HttpToolsProtocol):
         self._socket = transport
         self._paced = PacedTransport(transport, self.loop, self._on_drained)
         self.transport = cast(asyncio.Transport, self._paced)
-        self.app_state = self.app_state | {ON_AUTHENTICATED: self._on_authenticated}
+        self.app_state = self.app_state | {ON_AUTHENTICATED: self._on_authenticated, HANG_UP: self._hang_up}
         self._start_read_timer()
         self._counted = _connections_of(self.config)
         self._counted.opened(transport, self.client[0] if self.client else "")
@@ -77,8 +77,8 @@ class LimitedHttpProtocol(HttpToolsProtocol):
         self.app_state, self._deferred = {}, None
         self.pipeline.clear()
         if self.scope:
-            self.scope["state"].pop(ON_AUTHENTICATED, None)
-            self.scope["state"].pop(SWITCH_PROTOCOLS, None)
+            for key in (ON_AUTHENTICATED, HANG_UP, SWITCH_PROTOCOLS):
+                self.scope["state"].pop(key, None)
         if self.cycle:
             self.cycle.on_response = lambda: None
 
@@ -106,6 +106,10 @@ class LimitedHttpProtocol(HttpToolsProtocol):
         fields = b"".join(b"%b: %b\r\n" % header for header in headers)
         self.transport.write(b"HTTP/1.1 101 Switching Protocols\r\nconnection: Upgrade\r\n%b\r\n" % fields)
         return self._upgraded
+
+    def _hang_up(self) -> None:
+        self.cycle.disconnected = True
+        self.transport.close()
 
     def _unsupported_upgrade_warning(self) -> None:
         """The route decides: it may switch protocols, or answer as if nothing was offered."""

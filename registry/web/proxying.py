@@ -1,10 +1,10 @@
 """The gateway's two responses. Each lasts as long as its connection, and so runs outside the guard's count."""
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 
-import orjson
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
 from websockets.protocol import Side
@@ -15,17 +15,24 @@ from registry.client.tunnel.multiplexer import Stream
 from registry.fleet.records import ClusterRecord
 from registry.gateway.replies import ReplyHead
 from registry.gateway.tunnels import unreachable
-from registry.schema.errors import Refusal, Unavailable
+from registry.schema.errors import Conflict, Refusal, Unavailable
 from registry.schema.gateway import BadGateway, Headers, ProxiedRequest
 from registry.web.context import RequestContext
 from registry.web.kubernetes.status import status_of
 from registry.web.responses import JSON, problem_response, refusal_headers
 from registry.web.streams import SLOW_READER_SECONDS
-from registry.web.upgrades import switch_of
+from registry.web.upgrades import HANG_UP, switch_of
 
 RECHECK_SECONDS = 1
 
 _NO_IMPERSONATION = b"warning", b'299 - "--as is ignored: through the gateway you always act as your own token"'
+
+
+def refusal_for_kubectl(refusal: Refusal) -> Response:
+    status, headers = status_of(refusal), refusal_headers(refusal.status)
+    if isinstance(refusal, BadGateway | Conflict):  # When discovery fails, kubectl shows warnings but not the body.
+        headers["Warning"] = f"299 - {json.dumps(refusal.detail)}"
+    return Response(json.dumps(status), status["code"], headers, JSON)
 
 
 class TunnelResponse(Response):
@@ -64,11 +71,10 @@ class ProxyResponse(Response):
             await self._carry(receive, send)
         except Refusal as refusal:
             self._context.registry.metrics.refusals.labels(refusal.code).inc()
-            # A response that is left unfinished closes its connection, so no caller takes a part for the whole.
             if not self._started:
-                status = status_of(refusal)
-                response = Response(orjson.dumps(status), status["code"], refusal_headers(refusal.status), JSON)
-                await response(scope, receive, send)
+                await refusal_for_kubectl(refusal)(scope, receive, send)
+            elif hang_up := scope["state"].get(HANG_UP):
+                hang_up()  # With the body unfinished, so that no caller takes a part for the whole.
 
     async def _carry(self, receive: Receive, send: Send) -> None:
         name, is_whole = self._cluster.name, not (self._has_body or self._request.upgrade)

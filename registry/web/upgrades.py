@@ -11,6 +11,8 @@ from registry.schema.gateway import Headers
 
 SWITCH_PROTOCOLS = "switch_protocols"
 """The key of a `Switch` in the ASGI state of a request that offers an upgrade."""
+HANG_UP = "hang_up"
+"""The key, in any request's state, of a function that closes the connection. Only returning would log an error."""
 
 
 class UpgradedConnection(ByteStream, Protocol):

@@ -158,7 +158,7 @@ def test_the_agent_does_not_rely_on_the_registrys_checks(replicas, join, api_ser
 
     for path in ("http://127.0.0.1:1/", "//127.0.0.1:1/", "@127.0.0.1:1/", "/../other", "/a HTTP/1.1\r\nx: y", ""):
         assert status_for(**{":path": path}) == 400, path
-    assert status_for(**{":method": "CONNECT"}) == 400
+    assert status_for(**{":method": "CONNECT"}) == status_for(**{":method": "HEAD", ":path": ""}) == 400
     for header, value in [
         ("gateway-user", ""),
         ("gateway-user", "admin "),
@@ -280,7 +280,7 @@ def test_streams_are_cut_when_the_cluster_is_no_longer_the_callers_to_reach(api,
     assert (member.name in api.core.fleet.table(USAGE)) == (change != "remove")
 
 
-def test_each_use_is_audited_and_a_repeated_read_once_a_minute(api, join):
+def test_each_use_is_audited_and_a_repeated_read_once_an_hour(api, join):
     member = join(answering())
     for method in ("GET", "GET", "DELETE", "DELETE"):
         api.http.request(method, f"{member.url}/api/v1/secrets/a?secret=1")
@@ -291,6 +291,34 @@ def test_each_use_is_audited_and_a_repeated_read_once_a_minute(api, join):
     entries = api.http.get("/v1/audit", params={"kind": "Gateway", "name": member.name}).json()["items"]
     assert [each["action"] for each in entries] == ["get", "get", "delete", "delete", "get"]
     assert [each["detail"] for each in entries] == ["/" + "x" * 511, *["/api/v1/secrets/a"] * 4]
+
+
+def test_a_gateway_token_passes_only_its_own_clusters_gateway(api, join):
+    ours, other = join(answering()), join(answering())
+    [issued] = api.http.post("/v1/gateway-tokens", json={"clusters": [ours.name]}).json()["items"]
+    client = api.client(issued["token"])
+    assert [client.get(f"{member.url}/api").status_code for member in (ours, other)] == [200, 403]
+
+
+def test_a_member_that_floods_its_tunnel_and_reads_nothing_is_cut_off():
+    flooder = multiplexer.Multiplexer(1, answering())
+    flooder.h2.receive_data(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
+    for _ in range(1000):
+        flooder.h2.ping(bytes(8))
+    pings, reads = flooder.h2.data_to_send(), itertools.count()
+
+    class Flooding:
+        async def read(self):
+            assert next(reads) < 100
+            return pings
+
+        async def write(self, _):
+            await asyncio.Future()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(multiplexer, "_MAX_UNSENT_BYTES", 64 * KIB)
+        asyncio.run(multiplexer.Multiplexer(1).run(Flooding()))
+    assert next(reads) > 3  # It ended for what had piled up, and not at once for a fault in the frames.
 
 
 def test_one_caller_cannot_take_all_of_a_clusters_streams(api, join, monkeypatch):
@@ -327,6 +355,7 @@ def test_a_cluster_that_cannot_be_reached_says_why(api, replicas, join, monkeypa
             with pytest.raises(RegistryError, match=cause) as failure:
                 client.call_member(cluster, path)
             assert failure.value.code == code
+    assert "--enable gateway" in api.http.get("/v1/clusters/off/proxy/api").headers["Warning"]
     assert "WebSocket" in member.http.get(TUNNEL_PATH).json()["detail"]
 
 

@@ -102,7 +102,8 @@ class Stream:
     async def refuse(self, refusal: Refusal) -> None:
         head, body = failure_reply(refusal.status, refusal.code, refusal.detail)
         await self.write_head(head)
-        await self.write(body)
+        if (b":method", b"HEAD") not in self.head:  # The other end would close the whole connection over such a body.
+            await self.write(body)
         await self.write_end()
 
     def close(self) -> None:

@@ -5,14 +5,14 @@ import re
 from fastapi import Response
 
 from registry.gateway.proxy import kubernetes_name
-from registry.schema.errors import NotFound
+from registry.schema.errors import NotFound, Refusal
 from registry.schema.gateway import METHODS, TUNNEL_PATH, ProxiedRequest, proxy_path
 from registry.web.context import Context, RequestContext
 from registry.web.fastapi_internals import as_route
 from registry.web.guard import GuardedRoute, guarded_router
 from registry.web.kubernetes.status import KubernetesRoute
 from registry.web.openapi.operations import operation
-from registry.web.proxying import ProxyResponse, TunnelResponse
+from registry.web.proxying import ProxyResponse, TunnelResponse, refusal_for_kubectl
 
 _MEMBERS_PATH = re.compile(proxy_path("[^/]+").encode() + b"(/.*)")
 
@@ -23,6 +23,9 @@ class _TunnelRoute(GuardedRoute):
 
 class _ProxyRoute(KubernetesRoute):
     always_writes = True
+
+    def refuse(self, refusal: Refusal) -> Response:
+        return refusal_for_kubectl(refusal)
 
     def gateway_of(self, context: RequestContext) -> str:
         return str(context.request.path_params["name"])
