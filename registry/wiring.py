@@ -147,6 +147,8 @@ class Registry:
         self.open_watches: Counter[str] = Counter()
         """How many each caller has."""
         self.metrics.watchers.set_function(self.open_watches.total)
+        self.metrics.gateway_tunnels.set_function(self.tunnels.count)
+        self.metrics.gateway_requests.set_function(self.proxy.count)
 
     def _add_controllers(self, core: Core) -> None:
         """They run only in the process that is the leader."""

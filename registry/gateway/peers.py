@@ -29,6 +29,7 @@ from registry.schema.errors import Unavailable
 MAX_STREAMS_PER_PROCESS = 4096
 _PORTS_TO_TRY = 256  # As many as there can be workers.
 _DIAL_SECONDS = 2
+_REDIAL_SECONDS = 0.5
 _CERTIFICATE_SECONDS = 10 * 366 * 86400
 _SEALING_CONTEXT = "gateway peer"
 
@@ -93,7 +94,9 @@ class Peers:
             link.set_result(multiplexer := Multiplexer(MAX_STREAMS_PER_PROCESS))
             await connection.carry(multiplexer)
         except OSError:
-            pass  # Each caller is told which address did not answer.
+            if not link.done():
+                link.set_result(None)
+            await asyncio.sleep(_REDIAL_SECONDS)  # Or each of a dead process's callers would keep dialling it.
         finally:
             del self._links[peer.sealed_identity]
             if not link.done():

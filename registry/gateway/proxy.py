@@ -36,6 +36,9 @@ class Proxy:
         self._audited_at: OrderedDict[int, float] = OrderedDict()
         """By the hash of a read, oldest first."""
 
+    def count(self) -> int:
+        return self._open[()]
+
     def reachable_cluster(self, name: str, user: User) -> ClusterRecord:
         cluster = self._core.administration.get(name, user)
         if cluster.membership != "Member":

@@ -56,6 +56,9 @@ class Tunnels:
         fleet.feed.subscribe(self._on_changes)
         fleet.feed.on_reload(self._notifier.notify_all)
 
+    def count(self) -> int:
+        return len(self._held)
+
     @asynccontextmanager
     async def registered(self, agent: Agent) -> AsyncIterator[Tunnel]:
         """Make a new tunnel the cluster's own while the block runs. Requests queue in it until it is served."""

@@ -22,6 +22,10 @@ class Metrics(Collector):
         """When the serving certificate expires. The process sets this, since it owns the certificate."""
         self.refusals = Counter("refusals", "Requests refused.", ["code"], PREFIX, registry=core.metrics)
         self.watchers = Gauge("watchers", "Open watches.", namespace=PREFIX, registry=core.metrics)
+        self.gateway_tunnels = Gauge("gateway_tunnels", "Open tunnels.", namespace=PREFIX, registry=core.metrics)
+        self.gateway_requests = Gauge(
+            "gateway_requests", "Open requests through the gateway.", namespace=PREFIX, registry=core.metrics
+        )
         self.query_seconds = Histogram(
             "query_seconds", "Time to decide a query.", namespace=PREFIX, buckets=_QUERY_BUCKETS, registry=core.metrics
         )

@@ -330,6 +330,7 @@ def test_one_caller_cannot_take_all_of_a_clusters_streams(api, join, monkeypatch
             for caller in (api.http, api.http, api.http, other)
         ]
         assert statuses == [200, 200, 429, 200]
+        wait_until(lambda: "cluster_registry_gateway_requests 3.0" in api.http.get("/metrics").text, "the gauge")
     wait_until(lambda: not member.tunnel.multiplexer.streams, "the streams to end with their callers")
     with api.http.stream("GET", f"{member.url}/watch") as reply:
         assert reply.status_code == 200
