@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from testbed.http import answers, connect
-from testbed.kube import GO_ENV
+from testbed.kube import GO_ENV, write_signing_key
 from testbed.kube_api import NODES, KubeApi, Object
 from testbed.lab import debian, images
 from testbed.lab.namespaces import INIT, UNSHARE, Shell
@@ -94,6 +94,12 @@ class LabCluster:
         }
         self.api.apply({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec})
 
+    def trust_issuers(self, issuers: Sequence[Object]) -> None:
+        """Accept these issuers' JWTs, with `sub` as the user. The API server notices within a minute."""
+        rules = [{"issuer": each, "claimMappings": {"username": {"claim": "sub", "prefix": ""}}} for each in issuers]
+        config = {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AuthenticationConfiguration", "jwt": rules}
+        (self.directory / "authentication.json").write_text(json.dumps(config))
+
     def load_image(self, archive: Path) -> None:
         self.shell.run("ctr", "--namespace=k8s.io", "images", "import", archive, timeout=WAIT_SECONDS)
 
@@ -154,7 +160,7 @@ class LabCluster:
         """)
 
     def _start_api_server(self) -> None:
-        key = self._lab_directory / "service-accounts.key"
+        key = self.directory / "service-accounts.key"
         self._spawn(
             "kube-apiserver",
             f"--etcd-servers={ETCD}",
@@ -167,6 +173,7 @@ class LabCluster:
             f"--service-account-key-file={key}",
             f"--service-account-signing-key-file={key}",
             f"--token-auth-file={self._lab_directory / 'tokens.csv'}",
+            f"--authentication-config={self.directory / 'authentication.json'}",
             "--authorization-mode=RBAC",
             "--kubelet-preferred-address-types=InternalIP",
             "--enable-priority-and-fairness=false",
@@ -207,6 +214,8 @@ class LabCluster:
 
     def _configure(self) -> None:
         (self.directory / "cni").mkdir(parents=True)
+        write_signing_key(self.directory / "service-accounts.key")
+        self.trust_issuers([])
         addresses = {"type": "host-local", "subnet": self.pod_cidr, "routes": [{"dst": "0.0.0.0/0"}]}
         network = {"cniVersion": "0.4.0", "name": "lab", "plugins": [{"type": "ptp", "ipam": addresses}]}
         kubelet = {

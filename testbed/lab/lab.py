@@ -15,7 +15,7 @@ import httpx
 
 from testbed.charts import CHARTS, RESTRICTED
 from testbed.http import answers, checked, connect
-from testbed.kube import GO_ENV, write_signing_key
+from testbed.kube import GO_ENV
 from testbed.kube_api import Object
 from testbed.lab import debian, images
 from testbed.lab.cluster import ETCD, GATEWAY, WAIT_SECONDS, LabCluster
@@ -152,6 +152,7 @@ class Lab:
             "features": {
                 "work": {"enabled": True, "adminWorks": True},
                 "services": {"enabled": True, "dnsZone": True},
+                "workloadIdentity": {"enabled": True},
                 "gateway": {"enabled": True, "roles": {"admin": "cluster-admin"}},
             },
         }
@@ -204,7 +205,6 @@ def _start_network(directory: Path, shell: Shell, clusters: int) -> None:
     urls = (f"--listen-client-urls={ETCD}", f"--advertise-client-urls={ETCD}")
     data = (f"--data-dir={directory / 'etcd'}", "--unsafe-no-fsync")
     shell.spawn("etcd", *urls, *data, log=directory / "etcd.log", env=GO_ENV)
-    write_signing_key(directory / "service-accounts.key")
     (directory / "tokens.csv").write_text(f"{secrets.token_hex(16)},admin,admin,system:masters\n")
     (directory / "lab.json").write_text(json.dumps({"enter": shell.enter, "clusters": clusters}))
 
