@@ -11,6 +11,7 @@ from registry.scheduling.records import PlacementRecord
 from registry.scheduling.references import references_of
 from registry.scheduling.reservations import FleetState
 from registry.schema.standing import PlacementSpec
+from registry.store.events import Detail
 
 
 def why_it_shrank(
@@ -53,7 +54,9 @@ def _broken_affinity(state: FleetState, record: PlacementRecord, info: ClusterIn
     for rule in affinity_rules(state.fleet, record.rules, references):
         place = info.name if rule.term.by is None else info.labels.get(rule.term.by)
         if (place in rule.places) != rule.together:
-            return Cause(f"its {'affinity' if rule.together else 'antiAffinity'} to {rule.term.placement} rules it out")
+            field, other = "affinity" if rule.together else "antiAffinity", rule.term.placement
+            named = Detail(f"its {field} to {other} rules it out", record.cluster_sets, other.partition("/")[0])
+            return Cause(f"its {field} rules it out", named)
     return None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Column, ColumnElement, Connection, func, select
 
 from registry.schema.access import AuditEntry
 from registry.schema.base import timestamp
@@ -51,9 +51,17 @@ def read_trail(
     if before is not None:
         query = query.where(AUDIT.c.revision < before)
     if since is not None:
-        query = query.where(AUDIT.c.at >= since)
+        query = query.where(*written_since(AUDIT.c.revision, since))
     rows = connection.execute(query.order_by(AUDIT.c.revision.desc()).limit(limit)).mappings()
     return [AuditEntry.model_validate({**row, "time": timestamp(row["at"])}) for row in rows]
+
+
+def written_since(order: Column[int], since: float) -> tuple[ColumnElement[bool], ...]:
+    """For a table that is read in this order and has an index on `at`. The second condition ends the scan early."""
+    same = order.table.alias()
+    # Adding 0 makes the database find the first such row through the index on `at`.
+    first = select(func.min(same.c[order.name] + 0)).where(same.c.at >= since).scalar_subquery()
+    return order.table.c.at >= since, order >= first
 
 
 def forget_notes(connection: Connection, *, before: float) -> bool:

@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from registry.schema.base import printable
 from registry.schema.history import MAX_MESSAGE
+from registry.store.audit import written_since
 from registry.store.database import Database
 from registry.store.log import read_position
 from registry.store.tables import EVENTS
@@ -114,22 +115,29 @@ def read_events(
     limit: int,
 ) -> list[Row[Any]]:
     """Newest first. An event with no namespace, or no cluster, passes the limit on those."""
-    query = select(EVENTS).where(*_in(group), EVENTS.c.id >= ids.start, EVENTS.c.id < ids.stop)
+    query = select(EVENTS).where(*_in(group), _among(ids))
     if since is not None:
-        query = query.where(EVENTS.c.at >= since)
+        query = query.where(*written_since(EVENTS.c.id, since))
     for column, allowed in ((EVENTS.c.namespace, namespaces), (EVENTS.c.cluster_set, cluster_sets)):
         if allowed is not None:
             query = query.where(column.in_(["", *allowed]))
     return list(connection.execute(query.order_by(EVENTS.c.id.desc()).limit(limit)))
 
 
-def newest_id(connection: Connection) -> int:
-    return connection.scalar(select(func.max(EVENTS.c.id))) or 0
+def next_ids(connection: Connection, *, start: int) -> range:
+    """The ids of one batch of events, from `start` on. It is empty if there are none."""
+    batch = select(EVENTS.c.id).where(EVENTS.c.id >= start).order_by(EVENTS.c.id).limit(_STEP).subquery()
+    last = connection.scalar(select(func.max(batch.c.id)))
+    return range(start, start if last is None else last + 1)
 
 
-def groups_over(connection: Connection, columns: Collection[str], most: int, *, after: int) -> list[Group]:
-    """The groups, by these columns, that have more than `most` events, some of them with an id after this one."""
-    recent = select(*(EVENTS.c[name] for name in columns)).where(EVENTS.c.id > after).distinct().subquery()
+def _among(ids: range) -> ColumnElement[bool]:
+    return EVENTS.c.id.between(ids.start, ids.stop - 1)
+
+
+def groups_over(connection: Connection, columns: Collection[str], most: int, *, ids: range) -> list[Group]:
+    """The groups, by these columns, that have more than `most` events, some of them among these ids."""
+    recent = select(*(EVENTS.c[name] for name in columns)).where(_among(ids)).distinct().subquery()
     size = select(func.count()).select_from(EVENTS).where(*(EVENTS.c[name] == recent.c[name] for name in columns))
     rows = connection.execute(select(recent).where(size.scalar_subquery() > most))
     return [dict(zip(columns, row, strict=True)) for row in rows]

@@ -56,7 +56,7 @@ def test_a_toleration_that_runs_out_and_a_placement_that_follows(history):
     left = {each["name"]: each["message"] for each in history.events(kind="Placement", cluster="a")}
     assert left == {
         "db": "a was left: tolerationSeconds ran out for taint drain:NoExecute; moved to b",
-        "web": "a was left: its affinity to shop/db rules it out; moved to b",
+        "web": "a was left: its affinity to shop/db rules it out",
     }
 
 

@@ -64,9 +64,8 @@ def events(
         "namespace": None if everywhere or kind is Kind.CLUSTER else namespace,
         "name": name,
         "cluster": cluster,
-        "since": since,
     }
-    page = newest(client, list_events(**filters), limit)
+    page = newest(client, list_events(**filters, since=since), limit)
     if not follow:
         show_list(page, output, COLUMNS, "events")
         return
