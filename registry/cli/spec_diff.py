@@ -27,8 +27,8 @@ def differences(
     )
     for key in old | new:
         shown = _with_changes_marked(new_shown.get(key), new.get(key), old.get(key))
-        names = (f"{key[1]} ({title})" for title in titles)
-        yield from difflib.unified_diff(_lines(old_shown.get(key)), _lines(shown), *names, lineterm="")
+        old_name, new_name = (f"{key[1]} ({title})" for title in titles)
+        yield from difflib.unified_diff(_lines(old_shown.get(key)), _lines(shown), old_name, new_name, lineterm="")
 
 
 def _parts(spec: dict[str, Any], namespace: str) -> _Parts:

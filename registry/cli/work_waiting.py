@@ -31,9 +31,13 @@ class _StageLog:
     def __init__(self) -> None:
         self._shown: dict[tuple[int, str], tuple[str, int]] = {}
         self._shown_at = 0.0
+        self._paused_by: str | None = None
 
     def update(self, work: Work) -> None:
         rollout = work.status.rollout
+        if rollout.paused_by and rollout.paused_by != self._paused_by and rollout.outcome != "Complete":
+            note(f"paused by {rollout.paused_by}; `works resume` lets it go on")
+        self._paused_by = rollout.paused_by
         if rollout.stage is None and not self._shown:
             return
         for stage in rollout.stages:
@@ -63,8 +67,8 @@ def wait_for(
             _refuse_rollback(work, generation)
             generation = generation or work.generation
             log.update(work)
-            # The last stage may still fail in its soak.
-            on_trial = wanted is Goal.AVAILABLE and any(each.soak_until for each in work.status.rollout.stages)
+            # Available everywhere is not the end, since the last stage may still fail in its soak.
+            on_trial = wanted is Goal.AVAILABLE and work.status.rollout.stage and not awaits_approval(work)
             if reached.status == "True" and not on_trial:
                 return work
             if goal is Goal.APPROVAL and awaits_approval(work):

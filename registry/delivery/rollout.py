@@ -23,6 +23,9 @@ from registry.scheduling.difference import LARGE
 from registry.schema.base import timestamp
 from registry.schema.rollouts import StageState, StageStatus
 
+_SECONDS_TO_RECONNECT = 60
+"""A cluster whose time ran out while the registry was down has had no way to report. A rollback waits this long."""
+
 
 @dataclass
 class RolloutStep:
@@ -154,6 +157,8 @@ class _Rollout:
             tally.busy += 1  # Its time starts when it is sent.
         elif number is not None and name not in failures:
             deadline = assignment.issued_at + self._work.rollout.timeout_seconds
+            if snapshot.content.rolls_back and deadline < snapshot.indexes.started_at:
+                deadline = snapshot.indexes.started_at + _SECONDS_TO_RECONNECT
             if snapshot.now >= deadline:
                 failures[name] = "TimedOut"
             else:

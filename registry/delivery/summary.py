@@ -121,7 +121,7 @@ def _progressing(explain: Explainer, work: WorkRecord, summary: WorkSummary, fin
         return no("TooManyAssignments", explain.holds())
     rolling, stage = work.stable != work.generation and not work.deleted_at, work.present_stage
     rollback = explain.rollback(work.rollback) if work.rollback else ""
-    story = "; ".join(filter(None, (rollback, stage and explain.stage(stage), explain.holds())))
+    story = "; ".join(filter(None, (rollback, explain.stage(stage) if stage else "", explain.holds())))
     if rolling and work.paused_by:
         return no("Paused", "; ".join(filter(None, (f"paused by {work.paused_by}", story))))
     if stage and stage.state in ("AwaitingApproval", "Soaking"):

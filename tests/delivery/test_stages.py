@@ -221,6 +221,16 @@ def test_a_failed_canary_is_rolled_back_and_the_others_see_no_new_spec(sqlite_ap
     assert len(release.history()) == 3, "it has that spec already"
 
 
+def test_an_outage_of_the_registry_rolls_nothing_back(sqlite_api):
+    release = Release(sqlite_api, "c")
+    release.release(2, onFailure="Rollback", timeoutSeconds=30)
+    sqlite_api.restart(down_for=400)
+    release.workers["a"].member.open(renew=True)
+    assert release.versions() == "2"
+    release.wait(61)
+    assert release.versions() == "1"
+
+
 def test_a_rollback_repairs_at_once_and_takes_turns_where_the_work_runs_well(sqlite_api):
     release = Release(sqlite_api, "pppc")
     rollout = {"stages": [CANARY | {"soakSeconds": 5}, PROD], "maxClusters": 3, "onFailure": "Rollback"}
