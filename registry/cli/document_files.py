@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from registry.cli.files import STDIN, prefix_errors, read_documents, read_mapping, unlist
 from registry.cli.manifest_files import find_files, read_work_files
@@ -32,11 +32,11 @@ def read_document_files(paths: Sequence[Path], namespace: str | None = None) -> 
     }
     files, origins = DocumentFiles(), dict[str, Path]()
     for path, found in items.items():
+        if not found:
+            files.empty_files.append(path)
         holds_manifests = not named.isdisjoint((path.resolve(), *path.resolve().parents))
         if holds_manifests and not any(map(is_document, found)):
             continue
-        if not found:
-            files.empty_files.append(path)
         for number, item in enumerate(found, 1):
             if is_printed(item) and item.get("deletedAt"):
                 continue  # Sending it back would create it again.
@@ -100,15 +100,16 @@ def _manifest_entries(spec: dict[str, Any]) -> Any:
     return [spec["manifests"]] if _is_path(spec.get("manifests")) else spec.get("manifests")
 
 
-def _is_path(entry: Any) -> bool:
+def _is_path(entry: Any) -> TypeGuard[str]:
     return isinstance(entry, str) and entry not in ("", "-") and "\0" not in entry
 
 
 def _read_manifests(path: Path, document_file: Path) -> list[Manifest]:
-    """A directory may also hold the file that names it."""
-    own = document_file.resolve()
-    beside = path.resolve() in own.parents
-    found = read_work_files([each for each in find_files([path]) if each.resolve() != own] if beside else [path])
+    """A directory may also hold the file that names it, and other documents beside that."""
+    paths = [path]
+    if path.resolve() in document_file.resolve().parents:
+        paths = [each for each in find_files([path]) if not all(map(is_document, _read_items(each)))]
+    found = read_work_files(paths)
     if found.settings is not None:
         raise Invalid(f"{path}: holds the fields of a work, which belong in the Work's spec")
     return found.manifests

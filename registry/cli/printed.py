@@ -35,7 +35,7 @@ def unpage(item: Any) -> list[Any]:
 
 def to_document(printed: dict[str, Any]) -> dict[str, Any]:
     """A printed object does not say its kind, so that is told by the fields that only it has."""
-    metadata = {field: printed[field] for field in ("name", "namespace") if field in printed}
+    metadata: dict[str, Any] = {field: printed[field] for field in ("name", "namespace") if field in printed}
     spec = printed.get("spec")
     match printed:
         case {"membership": _}:

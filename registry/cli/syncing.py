@@ -12,12 +12,20 @@ from registry.cli.files import prefix_errors
 from registry.cli.options import namespace_option
 from registry.cli.previews import print_preview
 from registry.cli.sources import STDIN_SOURCE, source_of
+from registry.cli.spec_diff import differences
 from registry.cli.terminal import note, say
 from registry.cli.yaml_output import to_yaml
 from registry.client import documents
 from registry.client.clients import Client
 from registry.schema.errors import Invalid, TooLarge
-from registry.schema.fleet_documents import MAX_DOCUMENTS, MAX_SYNC_BYTES, Document, SyncRequest, SyncResult
+from registry.schema.fleet_documents import (
+    MAX_DOCUMENTS,
+    MAX_SYNC_BYTES,
+    Document,
+    ObjectChange,
+    SyncRequest,
+    SyncResult,
+)
 from registry.schema.limits import MIB
 
 TIMEOUT_SECONDS = 600
@@ -75,8 +83,7 @@ def print_differences(result: SyncResult) -> None:
     for change in result.changes:
         say(f"{change.kind} {change.key} would be {_PAST_TENSE[change.action]}")
         if change.after is not None:
-            lines = list(difflib.unified_diff(_lines(change.before), _lines(change.after), lineterm=""))[2:]
-            for line in lines or ["(only the values of Secrets differ)"]:
+            for line in _difference(change, change.after):
                 say(f"  {line}")
     if result.changes and result.preview:
         say()
@@ -99,6 +106,15 @@ def _print_totals(result: SyncResult, tense: str) -> None:
     counts = Counter(change.action for change in result.changes)
     parts = [f"{count} {tense}{_PAST_TENSE[action]}" for action, count in counts.items()]
     note(", ".join([*parts, f"{result.unchanged} unchanged"]))
+
+
+def _difference(change: ObjectChange, after: dict[str, Any]) -> list[str]:
+    if change.before == after and change.kind == "Work":
+        return ["(only the values of Secrets differ)"]
+    if change.before and change.kind == "Work":
+        lines = differences(change.before, after, change.key.partition("/")[0], ("stored", "document"))
+        return list(lines) or ["(the manifests are in another order)"]
+    return list(difflib.unified_diff(_lines(change.before), _lines(after), lineterm=""))[2:]
 
 
 def _lines(spec: dict[str, Any] | None) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
+from registry.schema.base import Input
 from registry.schema.fleet_documents import SPEC_MODELS, Document
 
 _PATH = {"type": "string", "description": "A path, relative to this file."}
@@ -12,7 +13,7 @@ _PATH = {"type": "string", "description": "A path, relative to this file."}
 
 def render_schema() -> str:
     """Draft 7, which more editors know than any later one."""
-    models = [Document, *SPEC_MODELS.values()]
+    models: list[type[Input]] = [Document, *SPEC_MODELS.values()]
     _, schema = models_json_schema([(each, "validation") for each in models], ref_template="#/definitions/{model}")
     definitions = schema["$defs"]
     work, pool = (definitions[SPEC_MODELS[kind].__name__]["properties"] for kind in ("Work", "JobPool"))

@@ -81,7 +81,9 @@ class Exporter:
     def _document(self, kind: DocumentKind, key: str, record: Stored, user: User, secrets: bool) -> Document:
         namespace = None if kind in FLEET_WIDE_KINDS else key.partition("/")[0]
         permissions = permissions_of(record)
-        sets = record.team_sets if isinstance(record, PlacementRecord) else permissions and permissions.cluster_sets
+        sets = permissions.cluster_sets if permissions else None
+        if isinstance(record, PlacementRecord):
+            sets = record.team_sets
         return Document.of(
             kind,
             key.rpartition("/")[2],

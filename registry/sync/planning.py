@@ -62,6 +62,7 @@ class Planner:
         self._user = user
         self.steps: list[Step] = []
         self.warnings: list[str] = []
+        self._of_other_sources: dict[str, list[str]] = {}
 
     def compare(self, parsed: list[tuple[Document, Any]]) -> Iterator[None]:
         """Yields after each document."""
@@ -69,6 +70,11 @@ class Planner:
             with naming(document.title):
                 self._compare(document, spec)
             yield
+        for source, (first, *others) in self._of_other_sources.items():
+            which = f"{first} and {len(others)} more belong" if others else f"{first} belongs"
+            self.warnings.append(
+                f"{which} to the source {quote(source, 512)}, which prunes what it no longer names; --adopt takes over"
+            )
 
     def _compare(self, document: Document, spec: Any) -> None:
         kind, key, user, source = document.kind, document.key, self._user, self._request.source
@@ -90,11 +96,8 @@ class Planner:
             new_origin = origin.replace(stated=stated)
         if old is None or (self._request.adopt and self._may_adopt(kind, key, old)):
             new_origin = new_origin.replace(source=source)
-        elif origin.source not in (None, source):
-            self.warnings.append(
-                f"{document.title} belongs to the source {quote(origin.source or '', 512)}, which prunes it once it is "
-                "not named there; --adopt takes it over"
-            )
+        elif origin.source and origin.source != source:
+            self._of_other_sources.setdefault(origin.source, []).append(document.title)
         if difference is None and new_origin == origin:
             return
         change = ObjectChange(kind=kind, key=key, action="Update" if new_origin.source == origin.source else "Adopt")

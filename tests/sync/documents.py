@@ -6,6 +6,7 @@ CONFIG = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "web"}, 
 SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}, "stringData": {"password": "hunter2"}}
 _POD = {"restartPolicy": "Never", "containers": [{"name": "main", "image": "busybox"}]}
 JOB = {"apiVersion": "batch/v1", "kind": "Job", "spec": {"template": {"spec": _POD}}}
+_ROLLOUT = {"maxClusters": 1, "stages": [{"name": "canary", "labelSelector": {"matchLabels": {"env": "test"}}}]}
 POOL = {"labels": {"arch": "arm64"}, "allocatable": {"cpu": "8"}, "nodeRoom": [{"count": 2, "free": {"cpu": "4"}}]}
 
 
@@ -19,7 +20,7 @@ def whole_fleet():
     """One of every kind, each before those that it needs."""
     return [
         document("JobPool", "shop/batch", placement="anywhere", count=0, template=JOB),
-        document("Work", "shop/web", placement="web", manifests=[CONFIG, SECRET], rollout={"maxClusters": 1}),
+        document("Work", "shop/web", placement="web", manifests=[CONFIG, SECRET], rollout=_ROLLOUT),
         document("Placement", "shop/anywhere", affinity=[{"placement": "shop/web"}]),
         document("Placement", "shop/web", labelSelector="env=prod"),
         document("Quota", "shop", hard={"cpu": 200}, clusterSets=["edge"]),

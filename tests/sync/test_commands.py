@@ -30,7 +30,7 @@ def test_a_repository_is_synced_and_then_pruned_from_another_checkout(cli, sqlit
     write(
         first / "clusters.yaml", *(document("Cluster", name, source="Declared", labels={"at": name}) for name in "ab")
     )
-    write(first / "web/placement.yaml", document("Placement", "web", labelSelector="at=a"))
+    write(first / "web/app/placement.yaml", document("Placement", "web", labelSelector="at=a"))
     write(first / "web/app/work.yaml", document("Work", "web", placement="web", manifests=[".", "../key.yaml"]))
     write(first / "web/app/config.yaml", CONFIG)
     write(first / "web/key.yaml", SECRET)
@@ -52,9 +52,12 @@ def test_a_repository_is_synced_and_then_pruned_from_another_checkout(cli, sqlit
     write(second / "web/key.yaml", SECRET | {"stringData": {"password": "other"}})
     assert "(only the values of Secrets differ)" in cli("diff", *arguments, code=3).out
 
+    write(second / "web/app/config.yaml", CONFIG | {"data": {"city": "Bern"}})
+    assert "+++ ConfigMap web (document)" in cli("diff", *arguments, code=3).out
+
     # Neither change would move the work alone.
     write(second / "clusters.yaml", *(document("Cluster", a, labels={"site": b}) for a, b in ("ab", "ba")))
-    write(second / "web/placement.yaml", document("Placement", "web", labelSelector="site=a"))
+    write(second / "web/app/placement.yaml", document("Placement", "web", labelSelector="site=a"))
     result = cli("diff", *arguments, code=3)
     assert "Source: git.example.com/platform/fleet//fleet in shop" in result.err
     assert ["shop/web", "a", "b", "yes"] in result.rows
