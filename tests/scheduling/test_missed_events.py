@@ -24,18 +24,18 @@ def chosen(api, name="web"):
 
 
 def test_a_restore_finishes_what_the_controllers_had_yet_to_do(sqlite_api, monkeypatch, tmp_path):
-    api, works, backup = sqlite_api, WorksApi(sqlite_api.http), io.BytesIO()
+    api, works_api, backup = sqlite_api, WorksApi(sqlite_api.http), io.BytesIO()
     storage, works = Storage(data_dir=tmp_path / "data"), api.registry.work_controller
     declare(api, declared("a"))
     for name in ("web", "db"):
-        works.place(name)
-        works.put(config_map(name), name=name, placement=name)
+        works_api.place(name)
+        works_api.put(config_map(name), name=name, placement=name)
     settle(api)
     with monkeypatch.context() as behind:
         behind.setattr(PlacementController, "on_changes", lambda *_: None)
         behind.setattr(works, "_running", False)
         declare(api, declared("b"))
-        works.place("db")
+        works_api.place("db")
         assert (chosen(api), chosen(api, "db")) == ({"a"}, {"a", "b"})
         asyncio.run(back_up(storage, backup))
 
@@ -43,7 +43,7 @@ def test_a_restore_finishes_what_the_controllers_had_yet_to_do(sqlite_api, monke
     api.on_loop(api.core.fleet.follower.catch_up)
     settle(api)
     assert chosen(api) == {"a", "b"}
-    assert [works.status(name)["summary"]["updated"] for name in ("web", "db")] == [2, 2]
+    assert [works_api.status(name)["summary"]["updated"] for name in ("web", "db")] == [2, 2]
 
 
 def test_a_cluster_that_changes_back_before_it_is_checked_is_chosen_again(sqlite_api, monkeypatch):
