@@ -4,7 +4,7 @@ A dependency tells its dependent when it is available, and stays for as long as 
 that the dependent's writer cannot see, only an admin's work can be one. Any other is treated as if it did not exist.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.records import ContentRecord, Dependency, assignment_key, content_key, work_key, work_of
@@ -18,11 +18,12 @@ def dependencies_of(namespace: str, spec: WorkSpec, writer: User) -> tuple[Depen
     return tuple(Dependency(work=key, admins_only=not writer.sees_namespace(key.partition("/")[0])) for key in keys)
 
 
-def refuse_cycle(indexes: WorkIndexes, work: str, content: ContentRecord, user: User) -> None:
-    for dependency in content.depends_on:
-        if dependency.work == work:
-            raise Invalid(f"dependsOn: work {work} cannot depend on itself", code="DependencyCycle")
-    needed_by = _walk(indexes, work, content)
+def refuse_cycle(
+    indexes: WorkIndexes, work: str, depends_on: Sequence[Dependency], privileged: bool, user: User
+) -> None:
+    if any(each.work == work for each in depends_on):
+        raise Invalid(f"dependsOn: work {work} cannot depend on itself", code="DependencyCycle")
+    needed_by = _walk(indexes, work, depends_on, privileged)
     if work in needed_by:
         path = [needed_by[work]]
         while path[-1] != work:
@@ -35,7 +36,7 @@ def refuse_cycle(indexes: WorkIndexes, work: str, content: ContentRecord, user: 
 def needs(indexes: WorkIndexes, work: str, other: str) -> bool:
     """Whether the work's latest spec depends on the other, directly or through further works."""
     content = other in indexes.dependent_contents and indexes.latest_content(work)
-    return other in _walk(indexes, work, content) if content else False
+    return other in _walk(indexes, work, content.depends_on, content.privileged) if content else False
 
 
 def unmet_dependency(indexes: WorkIndexes, content: ContentRecord, cluster: str) -> str | None:
@@ -74,14 +75,18 @@ def describe_dependency(indexes: WorkIndexes, dependent: str, work: str) -> str:
     return f"work {work}, which is being deleted" if record.deleted_at else f"work {work} to be available"
 
 
-def _walk(indexes: WorkIndexes, work: str, content: ContentRecord) -> dict[str, str]:
-    """All that the work would need with this spec, each with a work that names it."""
-    needed_by, unvisited = dict[str, str](), [(work, content)]
+def _walk(indexes: WorkIndexes, work: str, depends_on: Sequence[Dependency], privileged: bool) -> dict[str, str]:
+    """All that the work would need with these dependencies, each with a work that names it."""
+    needed_by, unvisited = dict[str, str](), [(work, depends_on)]
     while unvisited:
-        dependent, spec = unvisited.pop()
-        for each in spec.depends_on:
-            theirs = content if each.work == work else indexes.latest_content(each.work)
-            if theirs and each.work not in needed_by and each.allows(theirs.privileged):
-                needed_by[each.work] = dependent
-                unvisited.append((each.work, theirs))
+        dependent, dependencies = unvisited.pop()
+        for each in dependencies:
+            if each.work == work:
+                if each.allows(privileged):
+                    needed_by[work] = dependent
+            elif each.work not in needed_by:
+                theirs = indexes.latest_content(each.work)
+                if theirs and each.allows(theirs.privileged):
+                    needed_by[each.work] = dependent
+                    unvisited.append((each.work, theirs.depends_on))
     return needed_by

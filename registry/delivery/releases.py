@@ -71,7 +71,7 @@ class Releases:
             present = self._indexes.contents[content_key(work.key, work.generation)]
             content = self._indexes.contents[content_key(work.key, target.generation)]
             if present.origin != (content.origin or target.generation):  # Or else it is there already.
-                refuse_cycle(self._indexes, work.key, content, user)
+                refuse_cycle(self._indexes, work.key, content.depends_on, work.rights.privileged, user)
                 self._quota.admit(tx, work.key, content.size, present.size, keep=target.generation)
                 history.roll_back(tx, self._indexes, work, target, user.actor)
 

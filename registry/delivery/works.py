@@ -119,7 +119,7 @@ class Works:
                 rolls_back=spec.rollout.on_failure == "Rollback",
                 author=user.actor,
             )
-            refuse_cycle(self._indexes, key, content, user)
+            refuse_cycle(self._indexes, key, content.depends_on, content.privileged, user)
             detail = f"{len(spec.manifests)} manifests for placement {spec.placement}"
             start_generation(tx, self._indexes, old, work, content, detail)
             reconcile(tx, self._indexes, key)
@@ -201,6 +201,9 @@ class Works:
         shares, clusters = sorted(placement.within(user.cluster_sets).shares.items()), self._indexes.clusters
         chosen = [(clusters[cluster], replicas) for cluster, replicas in shares if cluster in clusters]
         source = Source(namespace, name, spec, Permissions.of(user).privileged)
+        refuse_cycle(
+            self._indexes, work_key(namespace, name), dependencies_of(namespace, spec, user), source.privileged, user
+        )
         return await asyncio.to_thread(lambda: Renderings(source).preview(chosen))
 
     def _check_assignments(self, namespace: str, placement_name: str, permissions: Permissions) -> None:

@@ -127,6 +127,9 @@ def test_a_cycle_is_refused(sqlite_api):
     ):
         refused = works_api.try_put(name="three", dependsOn=[dependency]).json()
         assert refused["code"] == "DependencyCycle" and detail in refused["detail"]
+    works_api.place()
+    spec = {"placement": "web", "manifests": [], "dependsOn": ["one"]}
+    assert works_api.http.post(f"{works_api.root}/works/three:preview", json=spec).json()["code"] == "DependencyCycle"
 
 
 def test_a_team_learns_nothing_of_another_teams_work_and_cannot_keep_it(sqlite_api):

@@ -105,7 +105,8 @@ def test_the_commands_say_what_is_protected(cli, sqlite_api):
     works_api, a = scenario.works_api, scenario.workers["a"]
     works_api.place()
     put(works_api, "db")
-    cli(*APPLY, "-", "--protect", "--depends-on", "db", stdin=yaml.safe_dump(config_map("web")))
+    applied = cli(*APPLY, "-", "--protect", "--depends-on", "db", stdin=yaml.safe_dump(config_map("web")))
+    assert "clusters wait for work shop/db to be available" in applied.err
     assert (works_api.get()["spec"]["protect"], works_api.get()["spec"]["dependsOn"]) == (True, ["db"])
     a.answer("db"), a.answer()
     dropping = yaml.safe_dump_all([config_map("web"), {"rollout": {}}])

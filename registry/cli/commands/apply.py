@@ -82,6 +82,8 @@ def apply(
     for condition in work.status.conditions:
         if condition.type == "Placed" and condition.status != "True":
             note(f"warning: {condition.message}")
+        elif condition.reason in ("AwaitingDependencies", "AwaitingConfirmation") and not wait:
+            note(condition.message)
     if wait:
         work = wait_for(client, namespace, name, Goal.AVAILABLE, timeout, work.generation)
     show_done(work, output, f"work {namespace}/{name} {verb}{' and available' if wait else ''}")
