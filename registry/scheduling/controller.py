@@ -37,6 +37,7 @@ from registry.scheduling.expressions import are_evaluated, evaluate_one_turn, vi
 from registry.scheduling.failover import FailoverPolicy
 from registry.scheduling.history import note_change
 from registry.scheduling.incremental import MAX_CHANGED_CLUSTERS, reconcile_clusters
+from registry.scheduling.move_diagnosis import LatestChanges
 from registry.scheduling.placements import Placements
 from registry.scheduling.preemption import may_preempt, preempt_in
 from registry.scheduling.quota_usage import QUOTA
@@ -95,6 +96,7 @@ class PlacementController:
         self._expiry_timers = DelayQueue()
         self._changed: list[tuple[str, ClusterRecord | None]] = []
         """Earlier versions of clusters, not yet checked against `_watching_others`. A reconcile may have seen any."""
+        self._latest_changes = LatestChanges()
         self._victims_changed = False
         self._wake = asyncio.Event()
         self._busy = 0
@@ -118,6 +120,7 @@ class PlacementController:
                 self._reservations.quota_usage.released.add(change.key)
             elif change.kind is CLUSTER:
                 self._changed.append((change.key, change.old))
+                self._latest_changes.note(change.key, change.old, change.new)
                 on_cluster = self._placements.by_cluster.get(change.key)
                 if on_cluster and (changed := event_filter.changed_dependencies(change.old, change.new)):
                     for record in map(self._table.__getitem__, on_cluster):
@@ -233,7 +236,7 @@ class PlacementController:
             self._track(record.key, record)
         else:
             new = tx.put(PLACEMENT, record.key, new)
-            note_change(tx, self._reservations, record, new)
+            note_change(tx, self._reservations, record, new, latest=self._latest_changes)
             if move := describe_move(record, new):
                 tx.audit(_ACTOR, "reschedule", move)
                 tx.apply_staged()

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from registry.fleet.transaction import Transaction
 from registry.scheduling.causes import Cause
 from registry.scheduling.conditions import abbreviate
-from registry.scheduling.move_diagnosis import why_it_grew, why_it_shrank
+from registry.scheduling.move_diagnosis import LatestChanges, why_it_grew, why_it_shrank
 from registry.scheduling.records import PlacementRecord, changed_parts
 from registry.scheduling.reservations import FleetState
 from registry.schema.standing import DEGRADED, UNSCHEDULABLE
@@ -29,13 +29,18 @@ def edit_of(old: PlacementRecord, new: PlacementRecord) -> Cause:
 
 
 def note_change(
-    tx: Transaction, state: FleetState, old: PlacementRecord | None, new: PlacementRecord, cause: Cause | None = None
+    tx: Transaction,
+    state: FleetState,
+    old: PlacementRecord | None,
+    new: PlacementRecord,
+    cause: Cause | None = None,
+    latest: LatestChanges | None = None,
 ) -> None:
     """Call it right after `tx.put` returned `new`. Without a `cause`, that of each move is found in the fleet."""
     if old is None:
         tx.note_events([_creation(new)])
     elif new is not old:
-        tx.note_events(_Move(tx, state, old, new).events(cause) if old.decided != new.decided else ())
+        tx.note_events(_Move(tx, state, old, new).events(cause, latest) if old.decided != new.decided else ())
     tx.note_events(_status_events(old, new))
 
 
@@ -75,7 +80,7 @@ class _Move:
         self._shrunk = [name for name in before if _size(after, name) < _size(before, name)]
         self._grown = [name for name in after if _size(after, name) > _size(before, name)]
 
-    def events(self, given: Cause | None) -> Iterator[EventNote]:
+    def events(self, given: Cause | None, latest: LatestChanges | None) -> Iterator[EventNote]:
         tx, old, new = self._tx, self._old, self._new
         found = {name: given or why_it_shrank(self._state, old, new, name, tx.now) for name in self._shrunk[:MAX_NAMED]}
         # The first cluster with a cause of its own is also why the others changed.
@@ -85,7 +90,7 @@ class _Move:
             cause = cause or knock_on or Cause("its rules now lead to other clusters")
             yield self._event("Preempted" if name in preempted else "MovedFrom", name, cause, self._grown)
         for name in self._grown[:MAX_NAMED]:
-            yield self._event("MovedTo", name, knock_on or why_it_grew(tx, old, name), ())
+            yield self._event("MovedTo", name, knock_on or why_it_grew(tx, old, name, latest), ())
         for reason, names, verb in (("MovedFrom", self._shrunk, "shrank"), ("MovedTo", self._grown, "grew")):
             if len(names) > MAX_NAMED:
                 message = f"its share also {verb} on {len(names) - MAX_NAMED} more clusters"

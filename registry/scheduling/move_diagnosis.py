@@ -1,11 +1,14 @@
 """Why a placement moved. The engine gives only the outcome, so this checks the clusters concerned again."""
 
-from registry.fleet.records import CLUSTER
+from collections.abc import Iterator
+
+from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.fleet.transaction import Transaction
 from registry.placement.affinity import affinity_rules
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.filters import filters_of
 from registry.scheduling.causes import Cause
+from registry.scheduling.conditions import abbreviate
 from registry.scheduling.reconciler import is_drained
 from registry.scheduling.records import PlacementRecord
 from registry.scheduling.references import references_of
@@ -60,11 +63,47 @@ def _broken_affinity(state: FleetState, record: PlacementRecord, info: ClusterIn
     return None
 
 
-def why_it_grew(tx: Transaction, old: PlacementRecord, cluster: str) -> Cause:
+class LatestChanges:
+    """What last changed on each cluster that could make it eligible. A new leader starts with none."""
+
+    def __init__(self) -> None:
+        self._by_cluster: dict[str, tuple[int, str]] = {}
+
+    def note(self, name: str, old: ClusterRecord | None, new: ClusterRecord | None) -> None:
+        if not (old and new):
+            self._by_cluster.pop(name, None)
+        elif old.described != new.described and (changes := list(_openings(old, new))):
+            self._by_cluster[name] = new.revision, abbreviate(changes)
+
+    def after(self, revision: int, cluster: str) -> str | None:
+        changed_at, text = self._by_cluster.get(cluster, (0, None))
+        return text if changed_at > revision else None
+
+
+def _openings(old: ClusterRecord, new: ClusterRecord) -> Iterator[str]:
+    before, after = old.all_labels, new.all_labels
+    if old.membership != new.membership == "Member":
+        yield "approved"
+    if old.health != new.health == "Ready":
+        yield "became Ready"
+    if old.cluster_set != new.cluster_set:
+        yield f"moved to cluster set {new.cluster_set}"
+    yield from (f"taint {taint} removed" for taint in old.taints if taint not in new.taints)
+    yield from (f"label {key}={value}" for key, value in after.items() if before.get(key) != value)
+    yield from (f"label {key} removed" for key in before if key not in after)
+    if old.claims != new.claims:
+        yield "its claims"
+    if (old.kubernetes_version, old.apis) != (new.kubernetes_version, new.apis):
+        yield "its version or APIs"
+
+
+def why_it_grew(tx: Transaction, old: PlacementRecord, cluster: str, latest: LatestChanges | None) -> Cause:
     """For a move that nothing forced off another cluster."""
     record = tx.get(CLUSTER, cluster)
     if record and record.created > old.revision:
         return Cause("the cluster is new")
+    text = "the cluster is now eligible"
     if not old.status.satisfied:
-        return Cause(f"it was waiting ({old.status.reason}), and the cluster can now take it")
-    return Cause("the cluster is now eligible")
+        text = f"it was waiting ({old.status.reason}), and the cluster can now take it"
+    change = latest.after(old.revision, cluster) if latest else None
+    return Cause(f"{text}; its last change: {change}" if change else text)

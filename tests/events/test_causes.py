@@ -34,7 +34,8 @@ def test_edits_taints_labels_and_membership(history):
     assert history.moves() == ["replicas on a went from 3 to 0: the cluster's membership was revoked"]
     api.patch("b", labels={"env": "prod"})
     assert history.moves() == [
-        "replicas on b went from 0 to 3: it was waiting (NoEligibleClusters), and the cluster can now take it"
+        "replicas on b went from 0 to 3: it was waiting (NoEligibleClusters), and the cluster can now take it; "
+        "its last change: label env=prod"
     ]
     checked(api.http.delete("/v1/clusters/b"))
     assert history.moves() == ["replicas on b went from 3 to 0: the cluster was removed from the registry"]
@@ -99,6 +100,12 @@ def test_a_large_move_has_few_events_and_one_more_cluster_has_one(history):
     history.put(labelSelector="env=prod")
     history.clusters("new", labels={"env": "prod"})
     assert history.moves() == ["new was chosen: the cluster is new"]
+    history.drain("new")
+    assert history.moves() == ["new was left: taint drain:NoExecute is not tolerated"]
+    history.api.patch("new", taints=[])
+    assert history.moves() == [
+        "new was chosen: the cluster is now eligible; its last change: taint drain:NoExecute removed"
+    ]
     history.put(clusters=["new"])
     assert len(history.moves()) == 20
     last = history.events(name="web")[-1]["message"]
