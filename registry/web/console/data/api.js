@@ -32,8 +32,13 @@ export class Api {
   async call(method, path, { signal, ...options } = {}) {
     const limited = AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS), signal].filter(Boolean));
     const response = await this.open(method, path, { ...options, signal: limited });
-    const document = await response.json().catch(() => Promise.reject(unreachable()));
+    const document = response.status === 204 ? null : await response.json().catch(() => Promise.reject(unreachable()));
     return { document, etag: response.headers.get("ETag") };
+  }
+
+  /** Resolves to the preview of a write, which is not made. */
+  async dryRun(method, path, { query, ...options } = {}) {
+    return (await this.call(method, path, { ...options, query: { ...query, dryRun: true } })).document;
   }
 
   /** Resolves to a successful response whose body is still to be read. */

@@ -1,7 +1,7 @@
 // Approving and revoking. Each applies only to the cluster as the dialog showed it.
 
+import { openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
-import { openDialog } from "../ui/forms.js";
 import { announce, facts } from "../ui/parts.js";
 
 /** Calls `use` with the cluster and its ETag as they are now. */

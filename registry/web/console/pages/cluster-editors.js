@@ -1,8 +1,9 @@
 // Editing the admin's labels and taints. A save never overwrites a change that the user has not seen.
 
 import { isRegistryTaint } from "../data/clusters.js";
+import { openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
-import { input, openDialog, select } from "../ui/forms.js";
+import { input, select } from "../ui/forms.js";
 import { announce } from "../ui/parts.js";
 import { withCurrent } from "./cluster-actions.js";
 

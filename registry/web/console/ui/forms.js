@@ -1,7 +1,6 @@
-// Labelled fields, and dialogs that ask before they act.
+// Labelled fields and forms.
 
-import { h, morph } from "./dom.js";
-import { notice } from "./parts.js";
+import { h } from "./dom.js";
 
 export const input = (attributes) =>
   h("input", { autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes });
@@ -30,38 +29,4 @@ export function submitting(handle) {
       busy = false;
     }
   };
-}
-
-/** Closes when `submit` succeeds or `signal` ends. If `submit` throws, it shows why and keeps what was typed. */
-export function openDialog({ title, verb, dangerous, view, submit, signal }) {
-  if (document.querySelector("dialog[open]")) return;
-  const dialog = h("dialog", { "aria-label": title });
-  const close = () => dialog.close();
-  let problem;
-
-  const onsubmit = submitting(async () => {
-    try {
-      await submit();
-      close();
-    } catch (error) {
-      problem = error.message;
-      redraw();
-    }
-  });
-
-  function redraw() {
-    morph(dialog, h("form.stack", { onsubmit },
-      h("h2", title),
-      h("div.stack", view(redraw)),
-      problem && notice("bad", problem),
-      h("div.actions",
-        h("button", { type: "button", onclick: close }, "Cancel"),
-        h(dangerous ? "button.danger" : "button.primary", verb))));
-  }
-
-  redraw();
-  dialog.addEventListener("close", () => dialog.remove());
-  signal.addEventListener("abort", close);
-  document.body.append(dialog);
-  dialog.showModal();
 }
