@@ -1,6 +1,7 @@
 // Which page an address shows. Addresses are fragments, so the server needs to know only `/`.
 
 import { clusterPage } from "./pages/cluster.js";
+import { eventsPage } from "./pages/events.js";
 import { fleetPage } from "./pages/fleet.js";
 import { jobPoolPage, jobPoolsPage } from "./pages/job-pools.js";
 import { placementPage, placementsPage } from "./pages/placements.js";
@@ -37,6 +38,10 @@ export const SECTIONS = [
   {
     title: "Services", path: "/services", page: servicesPage, item: named("/services", 3), itemPage: servicePage,
     icon: "M4 8h15l-4-4M20 16H5l4 4",
+  },
+  {
+    title: "Events", path: "/events", page: eventsPage,
+    icon: "M12 3a9 9 0 100 18 9 9 0 000-18zM12 7v5l3 2",
   },
 ];
 
