@@ -120,7 +120,7 @@ def _as_past(indexes: WorkIndexes, work: WorkRecord, generation: int, outcome: R
         author=content.author,
         written_at=content.written_at,
         outcome=outcome,
-        complete=work.complete or outcome == "Complete",
+        complete=work.rolled_out or outcome == "Complete",
         restores=content.restores,
     )
 

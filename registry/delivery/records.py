@@ -125,7 +125,7 @@ class WorkRecord(Record):
     stable: int | None = None
     """The last generation whose rollout ended. A new cluster gets it while it waits for a rollout slot."""
     complete: bool = False
-    """Whether the present generation has been rolled out in full. A rollout with no limits ends before that."""
+    """Remembers that the present generation was `rolled_out`. A rollout with no limits ends before that."""
     stages: tuple[StageStatus, ...] = ()
     """One for each `StageRule` of the present generation, with its approval and its soak."""
     stage: int = 0
@@ -199,9 +199,17 @@ class WorkRecord(Record):
         return self.failed > self.rollout.max_failures or any(stage.state == "Failed" for stage in self.stages)
 
     @property
+    def rolled_out(self) -> bool:
+        """Whether the present generation is, or once was, available on all the clusters that a rollout waits for."""
+        summary = self.summary
+        ended = self.stable == self.generation and summary.degraded <= self.rollout.max_failures
+        needed = max(summary.clusters - summary.stale - summary.degraded, 1)
+        return self.complete or (ended and summary.available >= needed)
+
+    @property
     def outcome(self) -> RolloutOutcome:
         """Of the present generation."""
-        if self.complete:
+        if self.rolled_out:
             return "Complete"
         return "Failed" if self.is_halted or self.summary.degraded > self.rollout.max_failures else "RollingOut"
 

@@ -58,14 +58,9 @@ def summarized(indexes: WorkIndexes, work: WorkRecord, now: float) -> WorkRecord
         if not summary.clusters:
             findings |= {"Applied": problem, "Available": problem}
     conditions = tuple(to_conditions(findings, work.conditions, now))
-    return work.replace(summary=summary, conditions=conditions, complete=work.complete or _is_complete(work, summary))
-
-
-def _is_complete(work: WorkRecord, summary: WorkSummary) -> bool:
-    """For a rollout with no limits, by the measure that ends one with limits."""
-    if work.stable != work.generation or summary.degraded > work.rollout.max_failures:
-        return False
-    return summary.available >= max(summary.clusters - summary.stale - summary.degraded, 1)
+    new = work.replace(summary=summary, conditions=conditions)
+    # Only along with another change, so that an upgrade does not rewrite every work that 0.1.0 stored.
+    return new.replace(complete=True) if summary != work.summary and (work.rolled_out or new.rolled_out) else new
 
 
 def _wanted_replicas(indexes: WorkIndexes, work: WorkRecord, counts: StatusCounts) -> int:

@@ -119,6 +119,16 @@ def test_everything_is_read_back(file, way, tmp_path, postgres):
         assert run(["clusters", "list", f"--data-dir={tmp_path}"]) == 0
 
 
+def test_a_work_can_be_rolled_back_to_what_0_1_0_stored(tmp_path):
+    path = "/v1/namespaces/shop/works/web"
+    with upgraded(read_dump(DUMPS / "0.1.0-sqlite.json.gz"), tmp_path) as api:
+        before = api.http.get(path).json()
+        checked(api.http.put(path, json={"placement": "web", "manifests": []}))
+        assert checked(api.http.post(f"{path}:rollback")).json()["spec"] == before["spec"]
+        oldest = api.http.get(f"{path}/revisions").json()["items"][-1]
+        assert (oldest["generation"], oldest["author"], oldest["outcome"]) == (before["generation"], "", "Complete")
+
+
 def revisions_in_the_log(api):
     fleet, revisions, since = api.core.fleet, [], 0
     while since < fleet.revision:
