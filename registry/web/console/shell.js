@@ -17,7 +17,9 @@ const FRESHNESS = { loading: "Connecting", live: "Live", stale: "Out of date", f
 
 export function runShell(root, session) {
   const kept = new Map();
-  let visit, route, page, timer;
+  // By path, how each page was left, so that coming back from an item finds the same search at the same place.
+  const left = new Map();
+  let visit, route, page, timer, place, awaitedScroll;
   let restMs = LEAST_REST_MS;
 
   function redraw() {
@@ -26,6 +28,10 @@ export function runShell(root, session) {
     if (session.signal.aborted) return;
     const started = performance.now();
     morph(root, frame(session, route, page));
+    if (awaitedScroll && page.source?.value !== undefined) {
+      scrollTo(0, awaitedScroll);
+      awaitedScroll = 0;
+    }
     restMs = Math.max(LEAST_REST_MS, Math.min(REST_PER_DRAW_TIME * (performance.now() - started), MOST_REST_MS));
   }
 
@@ -34,6 +40,9 @@ export function runShell(root, session) {
     visit = new AbortController();
     const [path, query] = splitHash();
     const params = new URLSearchParams(query);
+    if (place && !route.args.length) left.set(place.path, { href: hrefOf(place), scroll: scrollY });
+    place = { path, params };
+    const isReturn = route?.args.length && left.get(path)?.href === hrefOf(place);
     route = findRoute(path);
     page = route.page({
       ...session,
@@ -42,22 +51,27 @@ export function runShell(root, session) {
       kept,
       signal: AbortSignal.any([session.signal, visit.signal]),
       redraw,
+      hrefBackTo: (parent) => left.get(parent)?.href ?? `#${parent}`,
       redrawSoon: () => (timer ??= setTimeout(redraw, restMs)),
       setParams(changes) {
         for (const [name, value] of Object.entries(changes)) value ? params.set(name, value) : params.delete(name);
-        history.replaceState(null, "", `#${path}${params.size ? `?${params}` : ""}`);
+        history.replaceState(null, "", hrefOf({ path, params }));
       },
     });
     document.title = `${page.title} · cluster-registry`;
     root.replaceChildren();
-    redraw();
-    root.querySelector("h1").focus();
     scrollTo(0, 0);
+    awaitedScroll = isReturn && left.get(path).scroll;
+    redraw();
+    root.querySelector("h1").focus({ preventScroll: true });
   }
 
+  history.scrollRestoration = "manual";
   addEventListener("hashchange", open, { signal: session.signal });
   open();
 }
+
+const hrefOf = ({ path, params }) => `#${path}${params.size ? `?${params}` : ""}`;
 
 function splitHash() {
   const [path, ...query] = location.hash.slice(1).split("?");

@@ -11,8 +11,13 @@ const REST_PER_LOAD_TIME = 4;
 export class LiveAnswer extends Source {
   #api;
   #options;
+  /** Loads again. It does nothing while there is no connection, since a new one loads anyway. */
+  refresh = () => {};
 
-  /** `load(signal)` gives the value. However much changes, two loads are at least `restMs` apart. */
+  /**
+   * `load(signal, minRevision)` gives the value. It should pass `minRevision` on, or a replica that lags may answer
+   * with what the watch has just outdated. However much changes, two loads are at least `restMs` apart.
+   */
   constructor(api, { load, watched, concerns = () => true, restMs = 250 }) {
     super();
     this.#api = api;
@@ -22,9 +27,14 @@ export class LiveAnswer extends Source {
   async attempt(signal) {
     const { watched, concerns } = this.#options;
     const over = new AbortController();
-    const refresh = this.#loader(AbortSignal.any([signal, over.signal]));
+    const seen = {};
+    const refresh = (this.refresh = this.#loader(AbortSignal.any([signal, over.signal]), seen));
     const poll = setInterval(refresh, POLL_MS);
-    const onEvent = ({ object }) => concerns(object) && refresh();
+    const onEvent = ({ object, revision }) => {
+      if (!concerns(object)) return;
+      seen.revision = revision;
+      refresh();
+    };
     try {
       // Loading only once the watch is open leaves no gap for a change to fall into.
       await watch(this.#api, watched, { signal, onOpen: refresh, onEvent });
@@ -34,7 +44,7 @@ export class LiveAnswer extends Source {
     }
   }
 
-  #loader(signal) {
+  #loader(signal, seen) {
     const { load, restMs } = this.#options;
     let wanted = false;
     let running = false;
@@ -46,7 +56,7 @@ export class LiveAnswer extends Source {
         wanted = false;
         const started = performance.now();
         try {
-          this.value = await load(signal);
+          this.value = await load(signal, seen.revision);
           this.markLive();
         } catch (error) {
           if (!signal.aborted) this.markFailed(error);

@@ -67,6 +67,22 @@ export function chips(items, limit = 3) {
 
 export const codeBlock = (text) => h("pre", { tabindex: 0 }, text);
 
+/** Text to be pasted elsewhere. It is also selected, since a page on plain HTTP is given no clipboard. */
+export function copyable(title, text) {
+  async function onclick({ target }) {
+    getSelection().selectAllChildren(target.closest("section").querySelector("pre"));
+    try {
+      await navigator.clipboard.writeText(text);
+      target.textContent = "Copied";
+    } catch {
+      target.textContent = "Selected: copy it now";
+    }
+  }
+  return h("section.copyable", { "aria-label": title },
+    h("header", h("h3", title), h("button", { type: "button", "aria-label": `Copy: ${title}`, onclick }, "Copy")),
+    codeBlock(text));
+}
+
 export const folded = (summary, text) => h("details", h("summary", summary), codeBlock(text));
 
 /** Text that may be of any length. */

@@ -4,51 +4,69 @@ import { h } from "./dom.js";
 import { ago, number } from "./format.js";
 import { badge, longText, nothing } from "./parts.js";
 
-export class Pager {
-  #page = 0;
+/** Where a table keeps its order and page: in the address, given a page's context, and otherwise to itself. */
+function memoryOf(context) {
+  if (!context) return new Map();
+  return { get: (name) => context.params.get(name), set: (name, value) => context.setParams({ [name]: value }) };
+}
 
-  constructor(title, size, redraw) {
+export class Pager {
+  #memory;
+
+  constructor(title, size, redraw, memory = memoryOf()) {
     Object.assign(this, { title, size, redraw });
+    this.#memory = memory;
   }
 
   rewind() {
-    this.#page = 0;
+    this.#memory.set("page", "");
   }
 
   /** The items of the present page, and the controls that turn it. */
   cut(items) {
     const last = Math.max(Math.ceil(items.length / this.size) - 1, 0);
-    this.#page = Math.min(this.#page, last);
-    const start = this.#page * this.size;
+    const present = Math.min(Math.max(parseInt(this.#memory.get("page")) - 1 || 0, 0), last);
+    const start = present * this.size;
     const shown = items.slice(start, start + this.size);
     // A button that is really disabled would drop the keyboard's focus on the last page.
     const turn = (text, page) => h("button", {
       type: "button",
       "aria-disabled": (page < 0 || page > last) && "true",
       onclick: () => {
-        this.#page = Math.max(page, 0);
+        this.#memory.set("page", page > 0 ? Math.min(page, last) + 1 : "");
         this.redraw();
       },
     }, text);
     const controls = last > 0 && h("nav.pager", { "aria-label": `Pages of ${this.title}` },
       h("span.muted", `${number(start + 1)}–${number(start + shown.length)} of ${number(items.length)}`),
-      turn("Previous", this.#page - 1),
-      turn("Next", this.#page + 1));
+      turn("Previous", present - 1),
+      turn("Next", present + 1));
     return [shown, controls];
   }
 }
 
-/** A column is `{title, cell(row), sortBy?(row), numeric?}`. The first one names its row. */
+/** A column is `{title, cell(row), sortBy?(row), numeric?, sortsFirst?}`. The first one names its row. */
 export class Table {
   #options;
   #pager;
-  #sort;
+  #memory;
 
-  /** Rows start out sorted by the first column if it can be, and otherwise stay as given. */
-  constructor(redraw, { title, columns, keyOf, empty, pageSize = 25 }) {
+  /**
+   * Rows start out sorted by the column with `sortsFirst`, or else by the first if it can be, or else as given.
+   * `address` is the page's context, for the one table of a page whose order and page the address keeps.
+   */
+  constructor(redraw, { title, columns, keyOf, empty, address, pageSize = 25 }) {
     this.#options = { redraw, title, columns: columns.filter(Boolean), keyOf, empty };
-    this.#pager = new Pager(title, pageSize, redraw);
-    this.#sort = { column: columns[0], descending: false };
+    this.#memory = memoryOf(address);
+    this.#pager = new Pager(title, pageSize, redraw, this.#memory);
+  }
+
+  get #sort() {
+    const { columns } = this.#options;
+    const order = this.#memory.get("sort") ?? "";
+    const chosen = columns.find(({ title, sortBy }) => sortBy && title === order.replace(/^-/, ""));
+    if (chosen) return { column: chosen, descending: order.startsWith("-") };
+    return { column: columns.find((column) => column.sortsFirst) ?? columns[0], descending: false };
   }
 
   rewind() {
@@ -80,7 +98,7 @@ export class Table {
   #heading(column) {
     const chosen = column.sortBy && column === this.#sort.column;
     const onclick = () => {
-      this.#sort = { column, descending: chosen && !this.#sort.descending };
+      this.#memory.set("sort", chosen && !this.#sort.descending ? `-${column.title}` : column.title);
       this.rewind();
       this.#options.redraw();
     };
