@@ -113,7 +113,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: cluster-registry, severity: info}
             exp_annotations:
-              summary: "Clusters that wait for approval: 1."
+              summary: "Clusters that wait for approval, or for their agent to join: 1."
 
   - name: a certificate runs out
     interval: 1m

@@ -116,7 +116,8 @@ def test_the_values_of_0_1_0_can_be_reused():
         return run(binary("helm"), "template", CHARTS / CHART, f"--set={common},{values}").stdout
 
     assert '{key: "next", path: sealing.key.next}' in render(
-        "backup=null,oidc=null,ingress=null,serviceMonitor=null,serviceAccount=null,podLabels=null"
+        "backup=null,oidc=null,ingress=null,serviceMonitor=null,serviceAccount=null,podLabels=null,"
+        "prometheusRule=null,dashboard=null,metricsMaxObjects=null,eventRetentionDays=null"
     )
     scheduled = render("backup.existingClaim=backups,backup.intervalSeconds=null,backup.keep=null")
     assert [word for word in scheduled.split() if word.startswith("--backup")] == ["--backup-dir=/backups"]
@@ -154,3 +155,19 @@ def test_an_ingress_a_service_monitor_and_an_account_lead_to_the_registrys_pods(
     assert endpoint["authorization"]["credentials"] == {"name": "scrape", "key": "token"}
     arguments = by_kind["Deployment"]["spec"]["template"]["spec"]["containers"][0]["args"]
     assert f"--tls-name={endpoint['tlsConfig']['serverName']}" in arguments
+
+
+def test_the_alerts_and_the_dashboard_are_installed_as_they_are_tested():
+    def render(chart, values):
+        common = "image.repository=x,prometheusRule.enabled=true,prometheusRule.labels.release=main"
+        text = run(binary("helm"), "template", CHARTS / chart, f"--set={common},{values}").stdout
+        return {each["kind"]: each for each in yaml.load_all(text, yaml.CSafeLoader) if each}
+
+    registry = render(CHART, "dashboard.enabled=true,metricsMaxObjects=0,eventRetentionDays=0.5")
+    for by_kind, name in ((registry, "alerts.yaml"), (render("claims-agent", "registryUrl=x"), "agent-alerts.yaml")):
+        assert by_kind["PrometheusRule"]["spec"] == yaml.safe_load((CHARTS.parent / "prometheus" / name).read_text())
+        assert by_kind["PrometheusRule"]["metadata"]["labels"]["release"] == "main"
+    assert list(registry["ConfigMap"]["data"].values()) == [(CHARTS.parent / "grafana/dashboard.json").read_text()]
+    assert registry["ConfigMap"]["metadata"]["labels"]["grafana_dashboard"] == "1"
+    arguments = registry["Deployment"]["spec"]["template"]["spec"]["containers"][0]["args"]
+    assert {"--metrics-max-objects=0", "--event-retention-days=0.5"} <= set(arguments)

@@ -54,6 +54,9 @@ podMonitor:
   enabled: false
   labels: {}  # Those that your Prometheus selects PodMonitors by.
   interval: 30s
+prometheusRule:
+  enabled: false  # The alerts of files/alerts.yaml.
+  labels: {}
 
 resources:
   requests:

@@ -77,6 +77,17 @@ serviceMonitor:
   secretName: ""  # Holds a viewer's token as `token` and, with the registry's own certificate, its `ca.crt`.
   interval: ""
   labels: {}
+prometheusRule:
+  enabled: false  # The alerts of files/alerts.yaml.
+  labels: {}
+
+# A ConfigMap with files/dashboard.json, for the sidecar that loads Grafana's dashboards.
+dashboard:
+  enabled: false
+  labels: {}  # Those that the sidecar looks for. By default grafana_dashboard: "1".
+
+metricsMaxObjects: 1000  # How many of each kind /metrics names. With 0 there are only totals.
+eventRetentionDays: 30
 
 # The registry never calls Kubernetes. An account is for a sidecar, or for a cloud's identity.
 serviceAccount:

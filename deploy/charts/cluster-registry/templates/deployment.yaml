@@ -110,6 +110,12 @@ spec:
             {{- range .Values.workloadAudiences }}
             - {{ printf "--workload-audience=%s" . | quote }}
             {{- end }}
+            {{- if hasKey .Values "metricsMaxObjects" }}
+            - --metrics-max-objects={{ int .Values.metricsMaxObjects }}
+            {{- end }}
+            {{- if hasKey .Values "eventRetentionDays" }}
+            - --event-retention-days={{ .Values.eventRetentionDays }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
