@@ -39,7 +39,7 @@ def read_needs(paths: Sequence[Path], name: str | None, *, with_replicas: bool) 
     main = _main_workload(files.manifests, name, Target.model_validate(target) if target else None, "default")
     if main is None:
         raise Invalid("--for: the files hold no workload with a pod template, such as a Deployment")
-    fields = _needs(main, files.manifests)
+    fields = needs_of(main, files.manifests)
     others = [each for each in files.manifests if each is not main and pod_template(each)]
     if others:
         note(f"Replicas are those of {title(main)}; overhead is {', '.join(map(title, others))}.")
@@ -66,7 +66,7 @@ def warn_of_disagreement(client: Client, namespace: str, name: str, spec: WorkSp
         placement = main and find(client, placements.get_placement(namespace, spec.placement))
         if not (main and placement):
             return
-        needs = PlacementRules.model_validate(_needs(main, spec.manifests))
+        needs = PlacementRules.model_validate(needs_of(main, spec.manifests))
         fields = {each.alias for each in PlacementRules.model_fields.values()}
         rules = PlacementRules.model_validate(
             {key: value for key, value in placement.value.spec.items() if key in fields}
@@ -134,7 +134,7 @@ def _main_workload(
     return main
 
 
-def _needs(main: Manifest, manifests: Sequence[Manifest]) -> dict[str, Any]:
+def needs_of(main: Manifest, manifests: Sequence[Manifest]) -> dict[str, Any]:
     overhead: Amounts = {}
     for each in manifests:
         if each is not main and pod_template(each):
