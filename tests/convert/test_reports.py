@@ -8,7 +8,7 @@ from registry.cli.conversion.converter import convert as convert_inputs
 from registry.cli.conversion.inputs import read_inputs
 from registry.schema.errors import Invalid
 from tests.convert.policies import DEPLOYMENTS, convert, labelled, policy, whole_namespace
-from tests.delivery.manifests import deployment, named
+from tests.delivery.manifests import deployment, job, named
 
 WEB = deployment("web", replicas=2)
 IDENTIFIER = {"group": "apps", "resource": "deployments", "name": "w*"}
@@ -163,6 +163,15 @@ def test_a_manifest_that_some_clusters_must_not_get_is_left_out(offline):
     assert (work["manifests"], work["options"], work["rollout"]) == ([WEB], [{"adopt": True}], {"maxClusters": 4})
     assert converted.names("Secret key")
     assert converted.names("overrideRules[0]")
+
+
+def test_annotations_that_change_their_meaning_are_named(offline):
+    annotations = {"helm.sh/hook": "pre-install", "work.karmada.io/conflict-resolution": "overwrite"}
+    migration = job("migrate")
+    migration["metadata"]["annotations"] = annotations
+    propagation = policy("PropagationPolicy", resourceSelectors=[{"apiVersion": "batch/v1", "kind": "Job"}])
+    notes = convert(offline, propagation, migration).notes
+    assert all(any(key in note for note in notes) for key in annotations)
 
 
 def test_names_are_made_valid_and_a_note_stays_one_comment(offline):

@@ -12,8 +12,10 @@ from registry.cli.conversion.ocm.policies import convert_ocm
 from registry.cli.files import prefix_errors
 from registry.delivery.rendering import Source
 from registry.schema.fleet_documents import Document
+from registry.schema.work_manifests import dig, title
 
 _SERVER_METADATA = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "finalizers")
+_HOOK_ANNOTATIONS = ("helm.sh/hook", "argocd.argoproj.io/hook", "argocd.argoproj.io/sync-wave")
 _BOOKKEEPING = ("last-applied-configuration", "/permanent-id")
 
 
@@ -32,6 +34,8 @@ def convert(inputs: Inputs, *, adopt: bool = False) -> Conversion:
     convert_kubefleet(inputs, drafts)
     convert_clusters(inputs, drafts)
 
+    for draft in drafts.items:
+        _report_hooks(draft)
     used = {original for draft in drafts.items for original in draft.originals}
     for policy in inputs.policies:
         _report_unread(policy, is_used=policy in used)
@@ -61,6 +65,16 @@ def _report_unread(policy: Original, *, is_used: bool) -> None:
         part.skip(*(key for key in part.values if key.endswith(_BOOKKEEPING)))
     for path in root.unread():
         policy.notes[path, "left out: it has no equivalent"] = None
+
+
+def _report_hooks(draft: Draft) -> None:
+    """The other tools apply these manifests like any other."""
+    for manifest in draft.spec.get("manifests", ()):
+        for key in _HOOK_ANNOTATIONS:
+            if dig(manifest, "metadata", "annotations", key):
+                draft.originals[0].root.note(
+                    None, f"{title(manifest)} has the annotation {key}, which takes effect here"
+                )
 
 
 def _checked(draft: Draft) -> Document:

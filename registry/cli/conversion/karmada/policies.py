@@ -15,6 +15,10 @@ from registry.cli.workload_needs import needs_of
 from registry.delivery.workloads import is_scalable
 from registry.schema.work_manifests import dig, group_kind, pod_template
 
+_MANIFEST_SETTINGS = (
+    ("annotations", "work.karmada.io/conflict-resolution", "see the option adopt"),
+    ("labels", "resourcetemplate.karmada.io/retain-replicas", "an autoscaler's count stands anyway"),
+)
 _BUILT_IN_GROUPS = {
     f"{name}.k8s.io"
     for name in ("admissionregistration", "apiextensions", "networking", "rbac.authorization", "scheduling", "storage")
@@ -79,6 +83,9 @@ def _claims(inputs: Inputs) -> dict[Original, list[Original]]:
             continue
         winner = min(matches, key=lambda each: (not is_namespaced(each), -priorities[each], -matches[each], each.name))
         claims[winner].append(manifest)
+        for part, key, remedy in _MANIFEST_SETTINGS:
+            if dig(manifest.body, "metadata", part, key):
+                manifest.root.child("metadata").child(part).note(key, f"it does nothing here; {remedy}")
         for loser in matches.keys() - {winner}:
             loser.spec.note(
                 "resourceSelectors", f"{manifest.title} goes with {winner.title}, even if this had it first"
@@ -141,12 +148,9 @@ def _split(policy: Original, rules: Rules, namespace: str, manifests: list[Origi
 
 
 def _divided(rules: Rules, workload: Original) -> Spec:
-    spec = rules.clusters | {"replicas": workload.spec.number("replicas", 1)} | rules.division
-    if (
-        0
-        < spec["replicas"]
-        < max([spec.get("minClusters", 1), *(each["minGroups"] for each in spec.get("spread", ()))])
-    ):
+    spec: Spec = rules.clusters | {"replicas": workload.spec.number("replicas", 1)} | rules.division
+    minimums = [spec.get("minClusters", 1), *(each["minGroups"] for each in spec.get("spread", []))]
+    if 0 < spec["replicas"] < max(minimums):
         spec["allowPartial"] = True
         workload.spec.note("replicas", "they are fewer than the policy's minGroups, so the placement shows as unmet")
     if "weights" in spec or not pod_template(workload.body):

@@ -39,16 +39,17 @@ class ResourceSelector:
         self._is_understood = not fields.unread()
 
     def match(self, manifest: Original) -> Match:
+        if self._type != (manifest.body["apiVersion"], manifest.kind) or (self._name and self._name != manifest.name):
+            return Match.NONE
         policy, namespace = self.fields.original, namespace_of(manifest)
         if (
             not self._is_understood
-            or self._type != (manifest.body["apiVersion"], manifest.kind)
             or self._namespace not in ("", namespace)
             or (is_namespaced(policy) and namespace != policy.namespace)
         ):
             return Match.NONE
         if self._name:
-            return Match.NAME if self._name == manifest.name else Match.NONE
+            return Match.NAME
         if self._labels is None:
             return Match.KIND
         return Match.LABELS if selects(self._labels, labels_of(manifest)) else Match.NONE

@@ -9,7 +9,6 @@ from registry.cli.conversion.selection import (
     add_toleration,
     any_of,
     close_if_unread,
-    note_other_choice,
     read_selector,
     read_toleration,
     up_to,

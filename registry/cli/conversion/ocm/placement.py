@@ -11,7 +11,6 @@ from registry.cli.conversion.selection import (
     any_of,
     both,
     close_if_unread,
-    note_other_choice,
     read_selector,
     read_toleration,
     up_to,
