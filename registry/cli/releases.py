@@ -47,12 +47,13 @@ def promote(
     name: Name,
     namespace: Namespace = "default",
     generation: Annotated[int | None, typer.Option(min=1, help="Only if the work is still at this one.")] = None,
+    only_stage: Annotated[str | None, typer.Option("--stage", help="Only if this is the stage that waits.")] = None,
     wait: _Wait = False,
     timeout: Timeout = DEFAULT_WAIT_SECONDS,
     output: Output = Format.TABLE,
 ) -> None:
     """Approve the stage that a rollout is waiting at."""
-    work = client.promote_work(namespace, name, generation=generation)
+    work = client.promote_work(namespace, name, generation=generation, stage=only_stage)
     stage = next((each.name for each in reversed(work.status.rollout.stages) if each.approved_by), None)
     line = f"work {namespace}/{name} promoted to stage {stage} at generation {work.generation}"
     if work.status.rollout.paused_by:

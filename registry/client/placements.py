@@ -27,11 +27,17 @@ def get_placement(namespace: str, name: str, *, min_revision: int | None = None)
 
 
 def put_placement(
-    namespace: str, name: str, spec: PlacementSpec | dict[str, Any], *, if_match: str | None = None
+    namespace: str,
+    name: str,
+    spec: PlacementSpec | dict[str, Any],
+    *,
+    if_match: str | None = None,
+    create_only: bool = False,
 ) -> Call[Placement]:
     """A dict, such as another placement's `spec`, is sent as it is."""
     body = spec if isinstance(spec, PlacementSpec) else RootModel[dict[str, Any]](spec)
-    return write("PUT", path(_ONE, namespace, name), Placement, body).if_match(if_match)
+    call = write("PUT", path(_ONE, namespace, name), Placement, body).if_match(if_match)
+    return call.where(create_only=create_only or None)
 
 
 def delete_placement(namespace: str, name: str, *, if_match: str | None = None) -> Call[None]:

@@ -23,8 +23,17 @@ def get_work(namespace: str, name: str, *, clusters: bool = True) -> Call[Work]:
     return get(path(_ONE, namespace, name), Work, clusters=clusters)
 
 
-def list_work_clusters(namespace: str, name: str) -> Call[Page[ClusterWorkStatus]]:
-    return get(path(f"{_ONE}/clusters", namespace, name), Page[ClusterWorkStatus])
+def list_work_clusters(
+    namespace: str,
+    name: str,
+    *,
+    only: str | None = None,
+    stage: str | None = None,
+    name_contains: str | None = None,
+    worst_first: bool | None = None,
+) -> Call[Page[ClusterWorkStatus]]:
+    listing = get(path(f"{_ONE}/clusters", namespace, name), Page[ClusterWorkStatus])
+    return listing.where(only=only, stage=stage, name_contains=name_contains, worst_first=worst_first)
 
 
 def list_stray_works() -> Call[Page[Stray]]:
@@ -51,17 +60,18 @@ def delete_work(namespace: str, name: str, *, orphan: bool = False, if_match: st
     return delete(path(_ONE, namespace, name)).where(orphan=orphan).if_match(if_match)
 
 
-def promote_work(namespace: str, name: str, *, generation: int | None = None) -> Call[Work]:
-    """Start the stage that awaits approval. With `generation`, only if that is still the work's."""
-    return write("POST", path(f"{_ONE}:promote", namespace, name), Work, Promotion(generation=generation))
+def promote_work(namespace: str, name: str, *, generation: int | None = None, stage: str | None = None) -> Call[Work]:
+    """Start the stage that awaits approval. With `generation` or `stage`, only if the rollout is still at those."""
+    promotion = Promotion(generation=generation, stage=stage)
+    return write("POST", path(f"{_ONE}:promote", namespace, name), Work, promotion)
 
 
-def pause_work(namespace: str, name: str) -> Call[Work]:
-    return write("POST", path(f"{_ONE}:pause", namespace, name), Work)
+def pause_work(namespace: str, name: str, *, if_match: str | None = None) -> Call[Work]:
+    return write("POST", path(f"{_ONE}:pause", namespace, name), Work).if_match(if_match)
 
 
-def resume_work(namespace: str, name: str) -> Call[Work]:
-    return write("POST", path(f"{_ONE}:resume", namespace, name), Work)
+def resume_work(namespace: str, name: str, *, if_match: str | None = None) -> Call[Work]:
+    return write("POST", path(f"{_ONE}:resume", namespace, name), Work).if_match(if_match)
 
 
 def rollback_work(
@@ -76,5 +86,7 @@ def list_work_revisions(namespace: str, name: str) -> Call[WorkHistory]:
     return get(path(f"{_ONE}/revisions", namespace, name), WorkHistory)
 
 
-def get_work_revision(namespace: str, name: str, generation: int) -> Call[WorkRevisionWithSpec]:
-    return get(path(f"{_ONE}/revisions/{{}}", namespace, name, str(generation)), WorkRevisionWithSpec)
+def get_work_revision(
+    namespace: str, name: str, generation: int, *, redact: bool = False
+) -> Call[WorkRevisionWithSpec]:
+    return get(path(f"{_ONE}/revisions/{{}}", namespace, name, str(generation)), WorkRevisionWithSpec, redact=redact)

@@ -15,7 +15,9 @@ from registry.fleet.dry_run import DryRun
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
+from registry.schema.base import quote
 from registry.schema.errors import Conflict, NotFound
+from registry.schema.rollouts import Promotion
 
 
 class Releases:
@@ -25,11 +27,11 @@ class Releases:
         self._works = works
         self._quota = quota
 
-    async def promote(self, namespace: str, name: str, generation: int | None, user: User) -> None:
+    async def promote(self, namespace: str, name: str, promotion: Promotion, user: User) -> None:
         """Only a stage that is waiting can be promoted, so a repeated request never approves the next one unseen."""
 
         def change(tx: Transaction, work: WorkRecord) -> None:
-            looked_at = generation or work.generation
+            looked_at = promotion.generation or work.generation
             reconcile(tx, self._indexes, work.key)  # The controller may have yet to see the last status.
             work = tx.get(WORK, work.key) or work
             if looked_at != work.generation:
@@ -40,14 +42,20 @@ class Releases:
             if not (stage := work.present_stage) or stage.state != "AwaitingApproval":
                 state = f"its rollout is {work.outcome}" if stage is None else f"stage {stage.name} is {stage.state}"
                 raise Conflict(f"no stage of work {name} awaits approval: {state}", code="NothingToPromote")
+            if promotion.stage and promotion.stage != stage.name:
+                raise Conflict(
+                    f"the stage of work {name} that awaits approval is {stage.name}, not {quote(promotion.stage)}",
+                    code="NothingToPromote",
+                )
             approved = stage.replace(approved_by=user.actor, state="RollingOut")
             tx.put(WORK, work.key, work.replace(stages=tuple(approved if s is stage else s for s in work.stages)))
             tx.audit(user.actor, "promote", f"generation {work.generation} to stage {stage.name}")
 
         await self._write(namespace, name, user, change)
 
-    async def set_paused(self, namespace: str, name: str, user: User, *, paused: bool) -> None:
+    async def set_paused(self, namespace: str, name: str, user: User, if_match: str | None, *, paused: bool) -> None:
         def change(tx: Transaction, work: WorkRecord) -> None:
+            check_if_match(if_match, work.edited)
             if paused != (work.paused_by is not None):
                 tx.put(WORK, work.key, work.replace(paused_by=user.actor if paused else None))
                 tx.audit(user.actor, "pause" if paused else "resume", f"generation {work.generation}")

@@ -9,24 +9,23 @@ import orjson
 from pydantic import TypeAdapter
 
 from registry.core import Core
+from registry.delivery.cluster_listing import ListedCluster, list_clusters
 from registry.delivery.cluster_status import describe
 from registry.delivery.indexes import WorkIndexes
-from registry.delivery.protection import needs_confirmation
 from registry.delivery.records import AssignmentRecord, PastGeneration, WorkRecord, assignment_key, content_key
 from registry.delivery.revisions import SpecRevisions
-from registry.delivery.stages import stage_of
 from registry.delivery.strays import clusters_with_copies
 from registry.delivery.summary import summarized, to_conditions
-from registry.fleet.records import ClusterRecord
 from registry.identity.callers import User
 from registry.schema.base import timestamp
 from registry.schema.clusters import Condition
 from registry.schema.pages import within_page
 from registry.schema.rollouts import LAST_STAGE, RolloutStatus, StageStatus, WorkRevision
 from registry.schema.work_protocol import Finding
-from registry.schema.works import MAX_KEPT_CLUSTERS, KeptObjects
+from registry.schema.works import MAX_KEPT_CLUSTERS, KeptObjects, WorkClusterFilter
 
 CONDITIONS = TypeAdapter(list[Condition])
+_EVERY_CLUSTER = WorkClusterFilter()
 
 
 class WorkSerializer:
@@ -37,11 +36,12 @@ class WorkSerializer:
 
     def for_user(self, work: WorkRecord, user: User, *, with_clusters: bool = True) -> bytes:
         """A current work. Secrets are redacted unless the user has the permissions to change it."""
-        spec, now = self._spec(work, work.generation, user), self._clock.now()
+        writable = work.rights.held_by(user)
+        spec, now = self._spec(work, work.generation, redacted=not writable), self._clock.now()
         clusters, continue_ = within_page(self.clusters(work, user)) if with_clusters else ([], None)
         kept = list(islice(self._kept(work, user), MAX_KEPT_CLUSTERS)) if with_clusters else []
         strays = list(islice(clusters_with_copies(self._indexes, work, user), MAX_KEPT_CLUSTERS))
-        return _encode(summarized(self._indexes, work, now), spec, clusters, continue_, kept, strays, now)
+        return _encode(summarized(self._indexes, work, now), spec, clusters, continue_, kept, strays, now, writable)
 
     def revision(self, work: WorkRecord, past: PastGeneration) -> WorkRevision:
         return WorkRevision(
@@ -54,8 +54,8 @@ class WorkSerializer:
             has_spec=content_key(work.key, past.generation) in self._indexes.contents,
         )
 
-    def revision_with_spec(self, work: WorkRecord, past: PastGeneration, user: User) -> bytes:
-        spec = orjson.Fragment(self._spec(work, past.generation, user))
+    def revision_with_spec(self, work: WorkRecord, past: PastGeneration, *, redacted: bool) -> bytes:
+        spec = orjson.Fragment(self._spec(work, past.generation, redacted=redacted))
         return orjson.dumps(self.revision(work, past).model_dump(mode="json") | {"spec": spec})
 
     def for_watchers(self, work: WorkRecord) -> bytes:
@@ -65,22 +65,19 @@ class WorkSerializer:
             return _encode(work, orjson.dumps({"placement": work.placement, "manifests": []}), [], None)
         return _encode(work, self._revisions.redacted_spec(work.key, content), [], None)
 
-    def clusters(self, work: WorkRecord, user: User, after: str | None = None) -> Iterator[tuple[str, bytes]]:
-        start = assignment_key(work.key, after) if after else None
-        rules = self._indexes.contents[content_key(work.key, work.generation)].stages
-        for _, assignment in self._indexes.assignments.scan(prefix=f"{work.key}/", after=start):
-            cluster = self._indexes.clusters.get(assignment.cluster)
-            if cluster and user.sees_set(cluster.cluster_set):
-                stage = rules[stage_of(rules, cluster)].name if rules else None
-                yield cluster.name, self._encode_cluster(work.key, cluster, assignment, stage, user)
+    def clusters(
+        self, work: WorkRecord, user: User, wanted: WorkClusterFilter = _EVERY_CLUSTER, after: str | None = None
+    ) -> Iterator[tuple[str, bytes]]:
+        for key, listed in list_clusters(self._indexes, work, user, wanted, after):
+            yield key, self._encode_cluster(work.key, listed)
 
     def cluster_note(self, work: str, assignment: AssignmentRecord, user: User) -> str:
         """What the work is waiting for on the assignment's cluster."""
         return describe(self._indexes, work, assignment, user)[1]
 
-    def _spec(self, work: WorkRecord, generation: int, user: User) -> bytes:
+    def _spec(self, work: WorkRecord, generation: int, *, redacted: bool) -> bytes:
         content = self._indexes.contents[content_key(work.key, generation)]
-        return (self._revisions.spec if work.rights.held_by(user) else self._revisions.redacted_spec)(work.key, content)
+        return (self._revisions.redacted_spec if redacted else self._revisions.spec)(work.key, content)
 
     def _kept(self, work: WorkRecord, user: User) -> Iterator[KeptObjects]:
         for _, kept in self._indexes.kept.scan(prefix=f"{work.key}/"):
@@ -88,9 +85,8 @@ class WorkSerializer:
             if cluster and cluster.id == kept.cluster_id and user.sees_set(cluster.cluster_set):
                 yield KeptObjects(cluster=kept.cluster, since=kept.since, objects=list(kept.objects))
 
-    def _encode_cluster(
-        self, work: str, cluster: ClusterRecord, assignment: AssignmentRecord, stage: str | None, user: User
-    ) -> bytes:
+    def _encode_cluster(self, work: str, listed: ListedCluster) -> bytes:
+        cluster, assignment = listed.cluster, listed.assignment
         key = assignment_key(work, cluster.name)
         progress, status = self._indexes.progress.get(key), self._indexes.current_status(key, assignment)
         if status:
@@ -103,7 +99,6 @@ class WorkSerializer:
         if silence := cluster.condition("Unreachable"):
             stale_since = timestamp(cluster.heard_at) if cluster.heard_at else silence.last_transition_time
             conditions = _with_availability_unknown(conditions, stale_since)
-        state, message = describe(self._indexes, work, assignment, user)
         return orjson.dumps(
             {
                 "cluster": assignment.cluster,
@@ -111,10 +106,10 @@ class WorkSerializer:
                 "replicas": assignment.replicas,
                 "readyReplicas": progress.ready_replicas if progress else 0,
                 "removing": assignment.action != "Apply",
-                "unconfirmed": state in ("Leaving", "Removing") and needs_confirmation(self._indexes, work, assignment),
-                "state": state,
-                "message": message,
-                "stage": stage,
+                "unconfirmed": listed.unconfirmed,
+                "state": listed.state,
+                "message": listed.message,
+                "stage": listed.stage,
                 "staleSince": stale_since,
                 "conditions": orjson.Fragment(conditions),
                 "manifestConditions": orjson.Fragment(status.manifest_conditions) if status else [],
@@ -159,6 +154,7 @@ def _encode(
     kept: Sequence[KeptObjects] = (),
     strays: Sequence[str] = (),
     now: float | None = None,
+    writable: bool | None = None,
 ) -> bytes:
     status = {
         "conditions": orjson.Fragment(CONDITIONS.dump_json(list(work.conditions))),
@@ -179,6 +175,7 @@ def _encode(
             "revision": work.revision,
             "spec": orjson.Fragment(spec),
             "status": status | {"clustersContinue": continue_} if continue_ else status,
-        },
+        }
+        | ({} if writable is None else {"writable": writable}),
         option=orjson.OPT_UTC_Z,
     )

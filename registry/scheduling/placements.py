@@ -74,6 +74,8 @@ class Placements:
         user: User,
         if_match: str | None,
         dry_run: DryRun | None = None,
+        *,
+        create_only: bool = False,
     ) -> PlacementRecord:
         stored_spec = StoredSpec(spec.as_given)
         user.require_namespace(namespace)
@@ -85,6 +87,8 @@ class Placements:
         def decide(tx: Transaction) -> PlacementRecord:
             old = self._find(namespace, name, user)
             check_if_match(if_match, old.edited if old else None)
+            if old and create_only:
+                raise Conflict(f"placement {old.key} exists already", code="AlreadyExists")
             team_sets = _team_sets(old, spec, user)
             allowed_sets = _narrowed(team_sets, spec)
             if old is not None and (old.spec, old.cluster_sets) == (stored_spec, allowed_sets):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from registry.schema.base import Count, Input, Model
+from registry.schema.base import Count, Input, Model, is_none
 from registry.schema.job_templates import check_template
 from registry.schema.limits import KIB
 from registry.schema.names import DnsLabel
@@ -79,6 +79,8 @@ class ClusterJobs(JobCounts):
     problem: str | None = None
     """Why it is sent no jobs for now, or why those that it has do not start."""
     last_failure: JobFailure | None = None
+    unreachable: bool = False
+    """The cluster is not heard from, so its counts may be old."""
 
 
 class JobPoolStatus(JobCounts):
@@ -113,3 +115,5 @@ class JobPool(Model):
     status: JobPoolStatus
     created_at: datetime
     revision: int
+    writable: bool | None = Field(default=None, exclude_if=is_none)
+    """Whether the caller may change it. Left out of watch events and `brief` reads."""

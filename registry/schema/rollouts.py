@@ -74,6 +74,8 @@ class RolloutStatus(Model):
 class Promotion(Input):
     generation: Generation | None = None
     """The one that was looked at. It is refused if the work has another by now. Default: the present one."""
+    stage: str | None = Field(default=None, max_length=63)
+    """The one that was seen waiting. It is refused if another waits by now. Default: whichever waits."""
 
 
 class RollbackRequest(Input):

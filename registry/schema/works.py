@@ -225,6 +225,15 @@ class KeptObjects(Model):
 ClusterState = Literal["Updated", "HeldBack", "Failed", "Leaving", "Removing"]
 
 
+class WorkClusterFilter(Input):
+    only: Literal[ClusterState, "Stale", "Unconfirmed"] | None = None
+    """Only the clusters in this `state`, those that are unreachable, or those whose removal awaits confirmation."""
+    stage: str | None = Field(default=None, max_length=63)
+    name_contains: str = Field(default="", max_length=63)
+    worst_first: bool = False
+    """Failed, then stale or unconfirmed, then changing, then held back, then available. Default: by name."""
+
+
 class ClusterWorkStatus(Model):
     cluster: str
     generation: int
@@ -309,6 +318,8 @@ class Work(Model):
     spec: dict[str, Any]
     """The `WorkSpec` as it was put; Secrets' values are redacted for those who may not write the work."""
     status: WorkStatus
+    writable: bool | None = Field(default=None, exclude_if=is_none)
+    """Whether the caller may change it. Left out of watch events."""
 
 
 class Rendering(Model):

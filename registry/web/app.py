@@ -50,7 +50,8 @@ def create_app(lifespan: Callable[[FastAPI], AbstractAsyncContextManager[None]] 
         lifespan=lifespan,
         redoc_url=None,
         static_url="/docs/assets",
-        swagger_ui_parameters={"validatorUrl": None},
+        # Highlighting a long reply, such as an explanation for every cluster, freezes the page.
+        swagger_ui_parameters={"validatorUrl": None, "syntaxHighlight": False},
         redirect_slashes=False,
         exception_handlers={HTTPException: _no_route, Exception: internal_error},
     )

@@ -79,8 +79,8 @@ def test_ten_thousand_clusters_make_a_small_document(api, tab):
     expect(row(page, "Clusters", "cluster-009999")).to_contain_text("flooded")
 
     page.goto(f"{api.url}/#/playground?maxClusters=3")
-    expect(rows(page, "Chosen clusters")).to_have_count(3)
-    expect(page.get_by_text("9,997 clusters")).to_be_visible()
+    expect(rows(page, "Division").locator(".badge")).to_have_count(3)
+    expect(page.get_by_text("1\u201310 of 10,000")).to_be_visible()
     assert page.locator("*").count() < MOST_ELEMENTS
 
 
@@ -104,7 +104,7 @@ def test_it_follows_the_systems_theme_or_the_users_and_fits_a_phone(api, tab):
     for path, table in (
         ("/", "Clusters"),
         (f"/clusters/{name}", "Claims"),
-        ("/playground?replicas=1", "Chosen clusters"),
+        ("/playground?replicas=1", "Division"),
     ):
         page.goto(f"{api.url}/#{path}")
         expect(rows(page, table).first).to_be_visible()

@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
-from tests.console.browser import row, tile
+from tests.console.browser import button, row, tile
+from tests.console.test_keyboard import press
 from tests.delivery.job_pools.harness import PoolScenario, jobs
 
 
@@ -17,13 +18,42 @@ def test_a_pool_shows_its_progress_in_all_and_by_cluster(api, tab):
     failure = {"index": 1, "attempt": 1, "reason": "BackoffLimitExceeded", "message": "<b>exit 3</b>"}
     failure |= {"exitCode": 137, "exitReason": "OOMKilled", "terminationMessage": "<i>frame 1</i>"}
     paris.sync(succeeded=jobs(0), failed=jobs(1), unfinished=jobs(2, 3), failure=failure)
-    expect(cells).to_have_text(["Running", "2 of 4 ended", "2", "1", "batch"])
+    expect(cells).to_have_text(["Some failed", "2 of 4 ended", "2", "1", "batch"])
 
     page.get_by_role("link", name="lab/sweep").click()
     expect(row(page, "Jobs by cluster", "paris").locator("td.numeric")).to_have_text(["0", "2", "1", "1"])
-    expect(row(page, "Jobs by cluster", "paris")).to_contain_text("Last failure: job 1, <b>exit 3</b>")
+    expect(row(page, "Jobs by cluster", "paris")).to_contain_text("Last failure: job #1, <b>exit 3</b>")
     expect(row(page, "Jobs by cluster", "paris")).to_contain_text("Exit code 137 (OOMKilled) <i>frame 1</i>")
 
     paris.sync(succeeded=jobs(2, 3))
     expect(tile(page, "Succeeded")).to_have_text("3")
     expect(page.locator(".page-heading")).to_contain_text("Failed")
+    expect(page.get_by_role("region", name="Pool")).to_contain_text("Jobs that failed#1")
+    expect(button(page, "Cancel pool")).to_have_count(0)
+
+
+def test_a_pool_that_is_stuck_says_so_and_can_be_paused_resumed_and_cancelled(api, tab):
+    scenario = PoolScenario(api)
+    paris = scenario.join("paris", cpu=4)
+    scenario.put(10)
+    page = tab.sign_in("/job-pools")
+    expect(row(page, "Job pools", "lab/sweep")).to_contain_text("Placement missing")
+    press(page.get_by_role("link", name="lab/sweep"))
+    expect(page.get_by_role("alert")).to_contain_text("there is no placement batch")
+
+    scenario.place()
+    paris.start()
+    badge = page.locator(".page-heading .badge")
+    for verb, phase in (("Pause", "Paused"), ("Resume", "Running")):
+        press(button(page, verb))
+        expect(badge).to_have_text(phase)
+        assert scenario.status()["phase"] == phase
+
+    api.pass_time(45)
+    expect(row(page, "Jobs by cluster", "paris")).to_contain_text("The cluster is unreachable.")
+    press(button(page, "Cancel pool"))
+    expect(page.get_by_role("dialog")).to_contain_text("4 started jobs would be deleted, and 6 others would never run")
+    expect(row(page, "Jobs that would be deleted", "paris")).to_contain_text("4")
+    assert scenario.status()["phase"] == "Running"
+    press(button(page, "Delete its jobs"))
+    expect(badge).to_have_text("Cancelling")

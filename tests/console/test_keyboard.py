@@ -55,7 +55,7 @@ def test_sign_in_approve_search_edit_and_place(api, tab):
     expect(page.get_by_role("link", name="Playground")).to_have_attribute("aria-current", "page")
     press(page.get_by_label("Label selector"), "e")
     keys.type("nv=prod\n")
-    expect(names(page, "Chosen clusters")).to_have_text(["paris"])
+    expect(names(page, "Division")).to_have_text(["paris"])
 
 
 def test_every_control_and_table_has_a_name_for_a_screen_reader(api, tab):
@@ -63,7 +63,7 @@ def test_every_control_and_table_has_a_name_for_a_screen_reader(api, tab):
     page = tab.sign_in()
     accessibility = page.context.new_cdp_session(page)
     named_roles = {"button", "link", "textbox", "spinbutton", "combobox", "table", "navigation", "columnheader"}
-    for path, table in (("/", "Clusters"), ("/clusters/paris", "Claims"), ("/playground?cpu=1", "Clusters not chosen")):
+    for path, table in (("/", "Clusters"), ("/clusters/paris", "Claims"), ("/playground?cpu=1", "Division")):
         page.goto(f"{api.url}/#{path}")
         expect(names(page, table).first).to_be_visible()
         nodes = accessibility.send("Accessibility.getFullAXTree")["nodes"]

@@ -22,3 +22,7 @@ def test_services_show_who_exports_them_and_conflicts(api, tab):
     expect(row(page, "Exporters", "rome")).to_contain_text("Left outhttp:8080/TCP")
     expect(page.get_by_role("alert")).to_contain_text("in favour of http:80/TCP")
     expect(row(page, "Exporters", "paris")).to_contain_text("In use")
+
+    paris.export("shop/idle")
+    page.goto(f"{api.url}/#/services/default/shop/idle")
+    expect(page.locator(".page-heading .badge")).to_have_text("No ready endpoint")

@@ -1,5 +1,7 @@
 """What the server hands to a browser, and what the browser then refuses to do."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -29,17 +31,27 @@ def test_the_policy_stops_markup_from_strings_and_inline_style(tab):
     tab.faults.clear()
 
 
-def test_the_api_reference_needs_no_internet_and_makes_a_real_call(api, tab):
+def test_the_api_reference_needs_no_internet_and_its_examples_work(api, tab):
     page = tab.page
     page.goto(f"{api.url}/docs")
     button(page, "Authorize").click()
     page.locator(".modal-ux input").fill(api.admin_token)
     page.locator(".modal-ux button.authorize").click()
     page.locator(".modal-ux .btn-done").click()
-    whoami = page.locator(".opblock").filter(has=page.locator('[data-path="/v1/whoami"]'))
-    whoami.locator(".opblock-summary-control").click()
-    button(whoami, "Try it out").click()
-    button(whoami, "Execute").click()
-    answer = whoami.locator(".live-responses-table .response")
-    expect(answer.locator(".response-col_status")).to_have_text("200")
-    expect(answer).to_contain_text('"role": "admin"')
+
+    def execute(path, media_type=None):
+        block = page.locator(".opblock").filter(has=page.locator(f'[data-path="{path}"]'))
+        block.locator(".opblock-summary-control").click()
+        button(block, "Try it out").click()
+        if media_type:
+            block.get_by_label("Request content type").select_option(media_type)
+            expect(block.locator("textarea")).to_have_value(re.compile("^labelSelector: env=prod"))
+        button(block, "Execute").click()
+        answer = block.locator(".live-responses-table .response")
+        expect(answer.locator(".response-col_status")).to_have_text("200")
+        return answer
+
+    api.http.post("/v1/clusters:import", json={"items": [{"name": f"c{number:02}"} for number in range(20)]})
+    expect(execute("/v1/placements:query", "application/yaml")).to_contain_text('"LabelMismatch": 20')
+    expect(execute("/v1/clusters")).to_contain_text('"continue": "c09"')
+    expect(execute("/v1/watch")).to_contain_text("keep-alive")

@@ -305,3 +305,18 @@ def test_old_specs_give_way_to_the_quota(sqlite_api, monkeypatch):
     release.works_api.put(config_map("two", text="x" * 2000), name="two")
     checked(release.do("rollback"))
     assert first(release.workers["a"].order())["data"] == {"v": "1"}
+
+
+def test_an_action_applies_only_to_the_stage_and_spec_that_were_seen(sqlite_api):
+    release = Release(sqlite_api, "pc")
+    release.release(2, stages=[CANARY, PROD])
+    release.settle()
+    release.answer("b")
+    assert code(release.do("promote", stage="canary")) == (409, "NothingToPromote")
+    assert sqlite_api.http.post(f"{WORK}:resume", headers={"If-Match": f'"{release.first}"'}).status_code == 412
+    assert release.versions() == "12"
+    listed = sqlite_api.http.get(f"{WORK}/clusters", params={"stage": "prod", "only": "HeldBack"}).json()["items"]
+    assert [each["cluster"] for each in listed] == ["a"]
+    assert checked(release.do("promote", stage="prod")).json()["writable"]
+    assert release.versions() == "22"
+    assert not sqlite_api.user("scheduler").get(WORK).json()["writable"]

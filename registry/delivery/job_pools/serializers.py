@@ -45,16 +45,17 @@ def in_full(pools: JobPools, indexes: PoolIndexes, pool: PoolRecord, user: User)
     """A current pool, with its template and its status on each cluster that the user may see."""
     brief, records = in_brief(pool), indexes.cluster_jobs_of(pool.origin.uid)
     may_write = pool.origin.rights.held_by(user)
+    visible = [each for each in records if user.sees_set(each.cluster_set)]
     return brief.replace(
         spec=pool.settings | {"template": pools.template(pool)},
-        status=brief.status.replace(
-            clusters=[_on_cluster(pools, each, may_write) for each in records if user.sees_set(each.cluster_set)]
-        ),
+        status=brief.status.replace(clusters=[_on_cluster(pools, indexes, each, may_write) for each in visible]),
+        writable=may_write,
     )
 
 
-def _on_cluster(pools: JobPools, cluster_jobs: ClusterJobsRecord, may_write: bool) -> ClusterJobs:
+def _on_cluster(pools: JobPools, indexes: PoolIndexes, cluster_jobs: ClusterJobsRecord, may_write: bool) -> ClusterJobs:
     failure, starting = cluster_jobs.last_failure, len(cluster_jobs.starting)
+    cluster = indexes.cluster_of(cluster_jobs)
     if failure:
         failure = pools.unsealed(cluster_jobs.origin, failure) if may_write else _for_viewers(failure)
     return ClusterJobs(
@@ -66,6 +67,7 @@ def _on_cluster(pools: JobPools, cluster_jobs: ClusterJobsRecord, may_write: boo
         failed=cluster_jobs.failed,
         problem=cluster_jobs.problem or cluster_jobs.start_problem,
         last_failure=failure,
+        unreachable=cluster is not None and cluster.health == "Unreachable",
     )
 
 

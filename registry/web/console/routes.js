@@ -6,6 +6,7 @@ import { fleetPage } from "./pages/fleet.js";
 import { jobPoolPage, jobPoolsPage } from "./pages/job-pools.js";
 import { placementPage, placementsPage } from "./pages/placements.js";
 import { playgroundPage } from "./pages/playground.js";
+import { quotasPage } from "./pages/quotas.js";
 import { servicePage, servicesPage } from "./pages/services.js";
 import { workPage, worksPage } from "./pages/works.js";
 import { h } from "./ui/dom.js";
@@ -38,6 +39,10 @@ export const SECTIONS = [
   {
     title: "Services", path: "/services", page: servicesPage, item: named("/services", 3), itemPage: servicePage,
     icon: "M4 8h15l-4-4M20 16H5l4 4",
+  },
+  {
+    title: "Quotas", path: "/quotas", page: quotasPage,
+    icon: "M12 3a9 9 0 109 9h-9zM16 3.5V8h4.5",
   },
   {
     title: "Events", path: "/events", page: eventsPage,

@@ -28,6 +28,9 @@ _MIN_REVISION = {
     "schema": {"type": "integer", "minimum": 0},
 }
 
+# `/docs` sends these unless they are changed. It shows a reply only once it has ended, and is slow to draw a long one.
+_QUERY_EXAMPLES = {"limit": 10, "timeoutSeconds": 2}
+
 
 def build_spec(app: FastAPI) -> dict[str, Any]:
     spec = get_openapi(title=app.title, version=app.version, description=app.description, routes=app.routes)
@@ -41,14 +44,23 @@ def build_spec(app: FastAPI) -> dict[str, Any]:
             if is_read and path.startswith("/v1/") and operation["security"]:
                 operation.setdefault("parameters", []).append(_MIN_REVISION)
             if JSON in (content := operation.get("requestBody", {}).get("content", {})):
-                content["application/yaml"] = {"schema": content[JSON]["schema"]}
+                content["application/yaml"] = content[JSON]
             if any(parameter["name"] == DRY_RUN for parameter in operation.get("parameters", ())):
                 _add_preview(operation["responses"])
     for route in app.routes:
         if isinstance(route, APIRoute) and route.include_in_schema:
             for method in route.methods or ():
                 _describe_query(route, spec["paths"][openapi_path_of(route)][method.lower()])
+    _add_query_examples(spec)
     return spec
+
+
+def _add_query_examples(spec: dict[str, Any]) -> None:
+    for operations in spec["paths"].values():
+        for operation in operations.values():
+            for parameter in operation.get("parameters", ()):
+                if parameter["in"] == "query" and parameter["name"] in _QUERY_EXAMPLES:
+                    parameter["example"] = _QUERY_EXAMPLES[parameter["name"]]
 
 
 def _add_preview(responses: dict[str, Any]) -> None:

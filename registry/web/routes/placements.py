@@ -12,7 +12,7 @@ from registry.schema.names import DnsLabel
 from registry.schema.previews import Preview, SimulationRequest
 from registry.schema.standing import DrainPreview, Move, Placement, PlacementSpec, RebalanceRequest
 from registry.web.context import Context, IfMatch, RequestContext
-from registry.web.dry_run import Options
+from registry.web.dry_run import Options, WriteOptions
 from registry.web.guard import guarded_router
 from registry.web.openapi.examples import TIME, page_of
 from registry.web.openapi.operations import operation
@@ -31,6 +31,11 @@ _STATUS = {"revision": 41, "satisfied": True, "decisions": _DECISIONS, "rejected
 _PLACEMENT = {**_NAMED, "spec": _SPEC, "status": _STATUS, "createdAt": TIME, "revision": 42}
 _MOVE = {**_NAMED, "before": [{"cluster": "paris-1", "replicas": 100}], "after": _DECISIONS, "satisfied": True}
 _PREVIEW = {"cluster": "paris-1", "revision": 42, "evictions": [{**_MOVE, "leavesAt": TIME}], "unlisted": 0}
+
+
+class PutOptions(WriteOptions):
+    create_only: bool = False
+    """Answer 409 if the placement exists, and leave it as it is."""
 
 
 @router.get("/v1/placements", response_model=Page[Placement], **operation("viewer", example=page_of(_PLACEMENT)))
@@ -58,11 +63,12 @@ async def put_placement(
     namespace: DnsLabel,
     name: DnsLabel,
     spec: PlacementSpec,
-    options: Options,
+    options: Annotated[PutOptions, Query()],
     if_match: IfMatch = None,
 ) -> Response:
     """Create or replace a placement, decide it and reserve its capacity, all at once. One that cannot be met waits."""
-    write = partial(context.registry.placements.put, namespace, name, spec, context.user, if_match)
+    put = partial(context.registry.placements.put, create_only=options.create_only)
+    write = partial(put, namespace, name, spec, context.user, if_match)
     if options.dry_run:
         previews = context.registry.previews
         return reply(await previews.of_write(context.user, write, placement=placement_key(namespace, name)))

@@ -3,8 +3,9 @@
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import Path, Response
+from fastapi import Path, Query, Response
 
+from registry.schema.base import Input
 from registry.schema.rollouts import Promotion, RollbackRequest, WorkHistory, WorkRevisionWithSpec
 from registry.schema.works import Work
 from registry.web.context import Context, IfMatch
@@ -19,34 +20,40 @@ router = guarded_router("Works")
 
 _ONE = "/v1/namespaces/{namespace}/works/{name}"
 _CHANGES: dict[str, Any] = {"example": EXAMPLE_WORK, "errors": (404, 409)}
+_CONDITIONAL = _CHANGES | {"errors": (404, 409, 412)}
 _REVISION = {"generation": 40, "author": "token:ci", "time": TIME, "outcome": "Complete", "rolledOut": True}
+
+
+class RevisionView(Input):
+    redact: bool = False
+    """Redact Secrets' values even if the caller may write the work."""
 
 
 @router.post(f"{_ONE}:promote", response_model=Work, **operation("scheduler", body={"generation": 40}, **_CHANGES))
 async def promote_work(context: Context, namespace: str, name: str, promotion: Promotion) -> Response:
     """Start the stage that awaits approval."""
-    await context.registry.releases.promote(namespace, name, promotion.generation, context.user)
+    await context.registry.releases.promote(namespace, name, promotion, context.user)
     return await get_work(context, namespace, name, WorkView())
 
 
-@router.post(f"{_ONE}:pause", response_model=Work, **operation("scheduler", **_CHANGES))
-async def pause_work(context: Context, namespace: str, name: str) -> Response:
+@router.post(f"{_ONE}:pause", response_model=Work, **operation("scheduler", **_CONDITIONAL))
+async def pause_work(context: Context, namespace: str, name: str, if_match: IfMatch = None) -> Response:
     """Give no more clusters a turn, also with later generations. Moves and changes of share go on."""
-    await context.registry.releases.set_paused(namespace, name, context.user, paused=True)
+    await context.registry.releases.set_paused(namespace, name, context.user, if_match, paused=True)
     return await get_work(context, namespace, name, WorkView())
 
 
-@router.post(f"{_ONE}:resume", response_model=Work, **operation("scheduler", **_CHANGES))
-async def resume_work(context: Context, namespace: str, name: str) -> Response:
+@router.post(f"{_ONE}:resume", response_model=Work, **operation("scheduler", **_CONDITIONAL))
+async def resume_work(context: Context, namespace: str, name: str, if_match: IfMatch = None) -> Response:
     """Resume a paused rollout."""
-    await context.registry.releases.set_paused(namespace, name, context.user, paused=False)
+    await context.registry.releases.set_paused(namespace, name, context.user, if_match, paused=False)
     return await get_work(context, namespace, name, WorkView())
 
 
 @router.post(
     f"{_ONE}:rollback",
     response_model=Work,
-    **operation("scheduler", body={"generation": 32}, example=EXAMPLE_WORK, errors=(404, 409, 412)),
+    **operation("scheduler", body={"generation": 32}, **_CONDITIONAL),
 )
 async def rollback_work(
     context: Context,
@@ -83,10 +90,15 @@ async def list_work_revisions(context: Context, namespace: str, name: str) -> Re
     **operation("viewer", example=_REVISION | {"spec": EXAMPLE_WORK["spec"]}, errors=(404,)),
 )
 async def get_work_revision(
-    context: Context, namespace: str, name: str, generation: Annotated[int, Path(ge=1, lt=2**63)]
+    context: Context,
+    namespace: str,
+    name: str,
+    generation: Annotated[int, Path(ge=1, lt=2**63)],
+    view: Annotated[RevisionView, Query()],
 ) -> Response:
     """One generation, with its spec. Secrets' values are redacted unless the caller may write the work."""
     registry = context.registry
     work = registry.works.get(namespace, name, context.user)
     past = registry.releases.find(work, generation)
-    return reply(registry.work_serializer.revision_with_spec(work, past, context.user))
+    redacted = view.redact or not work.rights.held_by(context.user)
+    return reply(registry.work_serializer.revision_with_spec(work, past, redacted=redacted))

@@ -1,5 +1,7 @@
 """The change log as server-sent events."""
 
+import math
+import time
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -38,6 +40,8 @@ class WatchFilter(Input):
     label_selector: LabelSelectorText | None = None
     claim_selector: ClaimSelectorText | None = None
     namespace: DnsLabel | None = None
+    timeout_seconds: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    """End the stream after about this long, for a client that shows only whole replies. Default: never."""
 
     def shows(self, watchable: Watchable[Any], record: object, user: User) -> bool:
         return (
@@ -80,6 +84,7 @@ async def _events(
     context: RequestContext, wanted: WatchFilter, since: int, watchables: dict[str, Watchable[Any]]
 ) -> AsyncGenerator[bytes]:
     user, keep_alive = context.user, KeepAlive()
+    deadline = time.monotonic() + (wanted.timeout_seconds or math.inf)
 
     def frames_for(changes: list[Change[Any]]) -> list[bytes]:
         frames = []
@@ -103,6 +108,8 @@ async def _events(
             if frames:
                 yield b"".join(frames)
                 frames.clear()
+            if time.monotonic() >= deadline:
+                return
 
 
 def _frame(watchable: Watchable[Any], change: Change[Any], type_: EventType, sets: frozenset[str] | None) -> bytes:

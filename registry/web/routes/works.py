@@ -15,6 +15,7 @@ from registry.schema.works import (
     RemovalConfirmation,
     Stray,
     Work,
+    WorkClusterFilter,
     WorkPreview,
     WorkSpec,
 )
@@ -60,6 +61,10 @@ class WorkListing(Paging, WorkView):
     pass
 
 
+class ClusterListing(Paging, WorkClusterFilter):
+    pass
+
+
 class Deletion(WriteOptions):
     orphan: bool = False
     """Leave the objects on the clusters, and wait for none. It also ends a deletion that is under way."""
@@ -101,15 +106,15 @@ async def get_work(context: Context, namespace: str, name: str, view: Annotated[
     **operation("viewer", example=page_of(_CLUSTER), errors=(404,)),
 )
 async def list_work_clusters(
-    context: Context, namespace: str, name: str, paging: Annotated[Paging, Query()]
+    context: Context, namespace: str, name: str, listing: Annotated[ClusterListing, Query()]
 ) -> Response:
     """A work's `status.clusters`, a page at a time."""
 
     def documents() -> Iterator[tuple[str, bytes]]:
         work = context.registry.works.get(namespace, name, context.user)
-        return context.registry.work_serializer.clusters(work, context.user, paging.continue_)
+        return context.registry.work_serializer.clusters(work, context.user, listing, listing.continue_)
 
-    return await fair_page(context, paging, documents)
+    return await fair_page(context, listing, documents)
 
 
 @router.put(

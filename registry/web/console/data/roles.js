@@ -3,3 +3,5 @@
 export const isAdmin = (user) => user.role === "admin";
 
 export const isOwner = (user) => isAdmin(user) && !user.clusterSets && !user.namespaces;
+
+export const mayWrite = (user) => isAdmin(user) || user.role === "scheduler";

@@ -1,42 +1,93 @@
 // A placement's answer, for the playground and for standing placements alike.
 
+import { REGION_LABEL } from "../data/clusters.js";
 import { h } from "../ui/dom.js";
 import { counted, number, words } from "../ui/format.js";
-import { card, clusterLink, dash, meter, notice } from "../ui/parts.js";
+import { choice, field } from "../ui/forms.js";
+import { badge, card, chips, clusterLink, dash, longText, meter, notice } from "../ui/parts.js";
 import { Table } from "../ui/table.js";
+
+const CHOSEN = "Chosen";
+const MOST_REGIONS = 12;
+const PERCENT = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 2 });
 
 export const placedReplicas = (decisions) => decisions.reduce((sum, { replicas = 0 }) => sum + replicas, 0);
 
-export function outcome({ satisfied, reason, message, decisions }) {
-  if (!satisfied) return notice("warn", h("strong", `Not satisfied (${words(reason).toLowerCase()}): `), message);
+/** Resolves to the region of each member, or of each in `clusters`. A query is far less to read than the cluster list. */
+export async function loadRegions(api, clusters, signal) {
+  const body = { clusters, tolerations: [{ operator: "Exists" }], include: ["labels"] };
+  const { decisions } = (await api.call("POST", "v1/placements:query", { body, signal })).document;
+  return new Map(decisions.map(({ cluster, labels }) => [cluster, labels[REGION_LABEL]]));
+}
+
+/** `tone` is that of an answer that is satisfied. */
+export function outcome({ satisfied, reason, message, decisions, warnings = [] }, tone = "good") {
   const replicas = placedReplicas(decisions);
   const clusters = counted(decisions.length, "cluster");
   const summary = replicas ? `${counted(replicas, "replica")} on ${clusters}` : `${clusters} chosen`;
-  return h("div.notice.good", { role: "status" }, h("strong", summary), message && `: ${message}`);
+  return h("div.stack",
+    satisfied
+      ? h(`div.notice.${tone}`, { role: "status" }, h("strong", summary), message && `: ${message}`)
+      : notice("warn", h("strong", `Not satisfied${reason ? ` (${words(reason).toLowerCase()})` : ""}: `), message),
+    warnings.map((warning) => notice("warn", longText(warning))));
 }
 
-export function divisionCard(redraw) {
-  const percent = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 2 });
+/** One table of the chosen clusters, best-ranked first, and then of the others if the answer is explained. */
+export function divisionCard(redraw, { explained } = {}) {
+  const wanted = { text: "", result: "" };
   let largest, placed;
+  const share = (replicas) => meter([{ tone: "info", value: replicas }], largest, PERCENT.format(replicas / placed));
   const table = new Table(redraw, {
-    title: "Chosen clusters",
-    keyOf: (decision) => decision.cluster,
+    title: "Division",
+    empty: "No cluster matches.",
+    keyOf: (row) => row.cluster,
     pageSize: 10,
     columns: [
-      { title: "Cluster", cell: (decision) => clusterLink(decision.cluster) },
+      { title: "Cluster", cell: (row) => clusterLink(row.cluster) },
+      { title: "Region", cell: ({ region }) => (region ? h("span.text", region) : dash()) },
       { title: "Replicas", cell: ({ replicas }) => (replicas ? number(replicas) : dash()), numeric: true },
       {
-        title: "Share",
-        cell: ({ replicas }) =>
-          replicas ? meter([{ tone: "info", value: replicas }], largest, percent.format(replicas / placed)) : dash(),
+        title: explained ? "Share, or why not" : "Share",
+        cell({ result, replicas, message }) {
+          if (result !== CHOSEN) return [h("span.chip", result), h("div.muted", longText(message))];
+          return replicas ? share(replicas) : badge("info", CHOSEN);
+        },
       },
     ],
   });
 
-  return ({ decisions }) => {
+  function oninput({ target }) {
+    wanted[target.name] = target.value.trim();
+    table.rewind();
+    redraw();
+  }
+
+  return ({ decisions, explanation = [] }, regions) => {
     placed = placedReplicas(decisions);
     largest = decisions.reduce((most, { replicas = 0 }) => Math.max(most, replicas), 0);
-    return decisions.length > 0 &&
-      card("Division", h("div.division", table.view(decisions)), h("span.muted", "Best-ranked first"));
+    const row = (each, result) => ({ ...each, result, region: regions.get(each.cluster) ?? "" });
+    const chosen = decisions.map((each) => row(each, CHOSEN));
+    const rows = [...chosen, ...explanation.filter((each) => !each.selected).map((each) => row(each, words(each.reason)))];
+    const text = wanted.text.toLowerCase();
+    const found = rows.filter(({ cluster, region }) => cluster.includes(text) || region.toLowerCase().includes(text));
+    const groups = Map.groupBy(found, (each) => each.result);
+    if (wanted.result && !groups.has(wanted.result)) groups.set(wanted.result, []);
+    const results = [...groups].map(([result, { length }]) => [result, `${result} (${number(length)})`]);
+    return rows.length > 0 && card("Division", h("div.division",
+      regionShares(chosen),
+      h("div.filters", { role: "search", oninput },
+        field("Cluster or region contains", { name: "text", value: wanted.text }),
+        explained && choice("Result", [["", "Any"], ...results], { name: "result", value: wanted.result })),
+      table.view(groups.get(wanted.result) ?? found)),
+    h("span.muted", "Best-ranked first"));
   };
+}
+
+function regionShares(chosen) {
+  const shares = [...Map.groupBy(chosen, (row) => row.region)]
+    .map(([region, rows]) => ({ region, replicas: placedReplicas(rows), clusters: rows.length }))
+    .sort((a, b) => b.replicas - a.replicas || b.clusters - a.clusters);
+  const text = ({ region, replicas, clusters }) =>
+    `${region || "No region"}: ${replicas ? counted(replicas, "replica") : counted(clusters, "cluster")}`;
+  return shares.some(({ region }) => region) && chips(shares.map(text), MOST_REGIONS);
 }

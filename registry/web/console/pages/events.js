@@ -21,13 +21,14 @@ export function eventsPage(context) {
   const typed = (name) => params.get(name) ?? "";
   let pages, asking, timer;
 
-  async function load(signal) {
+  async function load(signal, minRevision) {
     const hours = chosen("hours", PERIODS);
     const query = {
       ...Object.fromEntries(["namespace", "name", "cluster"].map((name) => [name, typed(name).toLowerCase()])),
       kind: chosen("kind", KINDS),
       since: hours && new Date(Date.now() - hours * HOUR_MS).toISOString(),
       limit: PAGE_SIZE,
+      minRevision,
     };
     const events = [];
     for (let read = 0; read < pages; read++) {

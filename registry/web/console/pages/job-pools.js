@@ -1,17 +1,32 @@
 // Job pools: how many jobs are done, and where they run.
 
 import { h } from "../ui/dom.js";
-import { ago, number, words } from "../ui/format.js";
-import { badge, card, clusterLink, dash, facts, longText, meter, notice, tiles } from "../ui/parts.js";
+import { ago, counted, number, words } from "../ui/format.js";
+import { card, clusterLink, dash, facts, longText, meter, notice, tiles } from "../ui/parts.js";
 import { Table } from "../ui/table.js";
+import { eventsCard } from "./event-list.js";
 import { listPage, objectPage, placementLink } from "./namespaced.js";
+import { poolActions } from "./pool-actions.js";
 
-const JOB_POOLS = { title: "Job pools", plural: "job-pools", kind: "JobPool" };
-const PHASE_TONES = { Running: "info", Succeeded: "good", Failed: "bad", Paused: "warn" };
+const JOB_POOLS = { title: "Job pools", plural: "job-pools", kind: "JobPool", stateOf, hasEvents: true };
+const PHASE_TONES = { Succeeded: "good", Failed: "bad", Paused: "warn" };
 const COUNT_TONES = { succeeded: "good", failed: "bad", cancelled: "off", running: "info" };
 const COUNTS = { pending: "Pending", running: "Running", succeeded: "Succeeded", failed: "Failed" };
+// For these, more jobs go out as the pool's own end. Any other reason needs something else to change.
+const ORDINARY_WAITS = ["ClustersFull", "ParallelismReached"];
 
-const phaseBadge = ({ status: { phase } }) => badge(PHASE_TONES[phase] ?? "plain", phase);
+const isBlocked = ({ reason }) => Boolean(reason) && !ORDINARY_WAITS.includes(reason);
+
+const silentClusters = ({ clusters }) => clusters.filter((each) => each.unreachable && each.running + each.pending > 0);
+
+function stateOf({ status }) {
+  const { phase, running, failed } = status;
+  if (phase !== "Running") return [PHASE_TONES[phase] ?? "plain", phase];
+  if (isBlocked(status)) return [running ? "warn" : "bad", words(status.reason)];
+  if (silentClusters(status).length) return ["warn", "Stale"];
+  if (failed) return ["warn", "Some failed"];
+  return ["info", running ? "Running" : "Starting"];
+}
 
 const ended = ({ succeeded, failed, cancelled }) => succeeded + failed + cancelled;
 
@@ -31,7 +46,6 @@ export function jobPoolsPage(context) {
     none: "There are no job pools.",
     listQuery: { brief: true },
     columns: [
-      { title: "Status", cell: phaseBadge, sortBy: (pool) => pool.status.phase },
       { title: "Progress", cell: progress },
       ...["running", "failed"].map((count) => countColumn(count, (pool) => pool.status)),
       { title: "Placement", cell: (pool) => placementLink(pool.namespace, pool.spec.placement) },
@@ -47,41 +61,50 @@ export function jobPoolPage(context) {
     columns: [
       { title: "Cluster", cell: (each) => clusterLink(each.cluster), sortBy: (each) => each.cluster },
       ...Object.keys(COUNTS).map((count) => countColumn(count, (each) => each)),
-      { title: "Details", cell: clusterNotes },
+      { title: "Details", cell: clusterNotes, sortBy: (each) => !(each.unreachable || each.problem || each.failed), sortsFirst: true },
     ],
   });
 
   function details(pool) {
     const { spec, status } = pool;
+    const silent = silentClusters(status).length;
     return [
-      status.reason && notice(status.reason === "JobsNotStarting" ? "warn" : "info",
+      status.reason && notice(isBlocked(status) ? "warn" : "info",
         h("strong", `${words(status.reason)}: `), longText(status.message ?? "")),
+      silent > 0 && notice("warn", h("strong", "Stale: "),
+        `${counted(silent, "cluster")} with its jobs cannot be reached, so the counts may be old.`),
       tiles(Object.entries(COUNTS).map(([count, title]) =>
         ({ title, value: number(status[count]), tone: count === "failed" && status.failed ? "bad" : "plain" }))),
       h("div.card.progress", progress(pool)),
       h("div.columns",
-        card("Jobs by cluster", clusters.view(status.clusters)),
+        h("div.stack", card("Jobs by cluster", clusters.view(status.clusters)), eventsCard(pool.events, pool.eventFilter)),
         card("Pool", facts({
           "Placement": placementLink(pool.namespace, spec.placement),
           "Parallelism": spec.parallelism,
           "Retries allowed": spec.retries ?? 0,
           "Retried": number(status.retried),
           "Cancelled": status.cancelled > 0 && number(status.cancelled),
-          "Failed indexes": status.failedIndexes && longText(status.failedIndexes),
+          "Jobs that failed": status.failedIndexes && longText(jobNumbers(status.failedIndexes)),
           "Created": ago(pool.createdAt),
         }))),
     ];
   }
 
-  return objectPage(context, JOB_POOLS, { badges: phaseBadge, details });
+  const actions = (pool) => poolActions(context, pool, () => page.source.value);
+  const page = objectPage(context, JOB_POOLS, { actions, details });
+  return page;
 }
 
-function clusterNotes({ problem, lastFailure: failure }) {
+/** "0,7-9" becomes "#0, #7 to #9", since a bare index reads as a count. */
+const jobNumbers = (ranges) => ranges.replace(/\d+/g, "#$&").replaceAll(",", ", ").replaceAll("-", " to ");
+
+function clusterNotes({ unreachable, problem, lastFailure: failure }) {
   const notes = [
+    unreachable && "The cluster is unreachable.",
     problem,
-    failure && `Last failure: job ${failure.index}, ${failure.message || failure.reason}`,
+    failure && `Last failure: job #${failure.index}, ${failure.message || failure.reason}`,
     failure?.exitCode && `Exit code ${failure.exitCode} (${failure.exitReason ?? "Error"})`,
     failure?.terminationMessage,
-  ];
-  return problem || failure ? longText(notes.filter(Boolean).join("\n")) : dash();
+  ].filter(Boolean);
+  return notes.length ? longText(notes.join("\n")) : dash();
 }

@@ -3,59 +3,125 @@
 import { LiveAnswer } from "../data/live-answer.js";
 import { LiveList } from "../data/live-list.js";
 import { h } from "../ui/dom.js";
-import { field } from "../ui/forms.js";
-import { nothing, pageHeading, whenLoaded } from "../ui/parts.js";
+import { number } from "../ui/format.js";
+import { choice, field } from "../ui/forms.js";
+import { announce, badge, nothing, pageHeading, whenLoaded } from "../ui/parts.js";
 import { Table } from "../ui/table.js";
+import { recentEvents } from "./event-list.js";
+
+const WORST_FIRST = ["bad", "warn", "info", "plain", "good"];
+const ATTENTION = "Needs attention";
 
 const namespacedKey = ({ namespace, name }) => `${namespace}/${name}`;
 
-/** `resource` is `{title, plural, kind, keyOf?}`, where `plural` is its name in the API's paths and in ours. */
+/** A state is a pair of a tone and a title. */
+export const stateBadge = ([tone, title]) => badge(tone, title);
+
+/**
+ * `resource` is `{title, plural, kind, stateOf(item), keyOf?}`, where `plural` is its name in the API's paths and in
+ * ours.
+ */
 export function listPage(context, resource, { subtitle, none, columns, listQuery, slim }) {
-  const { title, plural, kind, keyOf = namespacedKey } = resource;
+  const { title, plural, kind, stateOf, keyOf = namespacedKey } = resource;
   const source = new LiveList(context.api, { path: `v1/${plural}`, kind, keyOf, listQuery, slim })
     .follow(context.signal, context.redrawSoon);
-  const link = (item) => h("a", { href: `#/${plural}/${keyOf(item)}` }, namespacedKey(item));
+  const link = (item) => h("a.text", { href: `#/${plural}/${keyOf(item)}` }, namespacedKey(item));
+  const severity = (item) => WORST_FIRST.indexOf(stateOf(item)[0]);
   const table = new Table(context.redraw, {
     title,
     keyOf,
+    address: context,
     empty: "Nothing matches.",
-    columns: [{ title: "Name", cell: link, sortBy: namespacedKey }, ...columns],
+    columns: [
+      { title: "Name", cell: link, sortBy: namespacedKey },
+      { title: "Status", cell: (item) => stateBadge(stateOf(item)), sortBy: severity, sortsFirst: true },
+      ...columns,
+    ],
   });
 
   function oninput({ target }) {
-    context.setParams({ name: target.value.trim() });
+    context.setParams({ [target.name]: target.value.trim() });
     table.rewind();
     context.redraw();
   }
 
   function list(items) {
     if (!items.size) return h("div.card", nothing(none));
-    const value = context.params.get("name") ?? "";
+    const [name, status] = ["name", "status"].map((each) => context.params.get(each) ?? "");
+    const named = [...items.values()].filter((item) => namespacedKey(item).includes(name.toLowerCase()));
+    const groups = new Map([
+      [ATTENTION, named.filter((item) => ["bad", "warn"].includes(stateOf(item)[0]))],
+      ...Map.groupBy(named, (item) => stateOf(item)[1]),
+    ]);
+    if (status && !groups.has(status)) groups.set(status, []);
+    const options = [...groups].map(([each, { length }]) => [each, `${each} (${number(length)})`]);
     return h("div.card",
-      h("div.filters", { role: "search" }, field("Namespace or name contains", { value, oninput })),
-      table.view([...items.values()].filter((item) => namespacedKey(item).includes(value.toLowerCase()))));
+      h("div.filters", { role: "search", oninput },
+        field("Namespace or name contains", { name: "name", value: name }),
+        choice("Status", [["", "Any"], ...options], { name: "status", value: status })),
+      table.view(groups.get(status) ?? named));
   }
 
   const view = () => [pageHeading(title, { subtitle }), whenLoaded(source, title.toLowerCase(), list)];
   return { title, source, view };
 }
 
-export function objectPage(context, resource, { path, load, badges, details }) {
+/**
+ * The value is the API's object with its `path` and `etag`, its `events` and `eventFilter` if the resource `hasEvents`,
+ * and whatever `loadMore(object, {signal, minRevision})` resolves to.
+ */
+export function objectPage(context, resource, { path, query, loadMore, actions, details }) {
+  const { api } = context;
   const [namespace, name] = context.args.slice(-2);
   const title = namespacedKey({ namespace, name });
+  const eventFilter = { kind: resource.kind, namespace, name };
   path ??= `v1/namespaces/${namespace}/${resource.plural}/${name}`;
-  const source = new LiveAnswer(context.api, {
+
+  async function load(signal, minRevision) {
+    const { document, etag } = await api.call("GET", path, { query: { ...query, minRevision }, signal });
+    const object = { ...document, path, etag, eventFilter };
+    const [events, more] = await Promise.all([
+      resource.hasEvents && recentEvents(api, { ...eventFilter, minRevision }, signal),
+      loadMore?.(object, { signal, minRevision }),
+    ]);
+    return { ...object, ...more, events };
+  }
+
+  const source = new LiveAnswer(api, {
     watched: { kind: resource.kind, namespace },
     concerns: (object) => object.name === name,
-    load: (signal) => (load ? load(path, signal) : context.api.get(path, { signal })),
+    load,
   }).follow(context.signal, context.redrawSoon);
 
-  const parent = { title: resource.title, href: `#/${resource.plural}` };
-  const view = () => [
-    pageHeading(title, { parent, badges: source.value && badges(source.value) }),
-    whenLoaded(source, title, details),
-  ];
+  function view() {
+    const { value } = source;
+    return [
+      pageHeading(title, {
+        parent: { title: resource.title, href: context.hrefBackTo(`/${resource.plural}`) },
+        badges: value && stateBadge(resource.stateOf(value)),
+        actions: value?.writable && actions(value),
+      }),
+      whenLoaded(source, title, details),
+    ];
+  }
+
   return { title, source, view };
 }
 
-export const placementLink = (namespace, name) => h("a", { href: `#/placements/${namespace}/${name}` }, name);
+/** Calls a verb of the object, unless that has been edited since the page read it. */
+export async function callVerb({ api }, object, verb, { body, query } = {}) {
+  try {
+    return (await api.call("POST", `${object.path}:${verb}`, { body, query, ifMatch: object.etag })).document;
+  } catch (error) {
+    if (error.status !== 412) throw error;
+    throw new Error(`${object.name} has changed since you looked, so nothing was done. Look at it again.`);
+  }
+}
+
+/** A button whose action is not inside a dialog, which would show its failure. */
+export function actionButton(selector, title, action) {
+  const onclick = () => Promise.resolve().then(action).catch((error) => announce(`${title} failed: ${error.message}`));
+  return h(selector, { type: "button", onclick }, title);
+}
+
+export const placementLink = (namespace, name) => h("a.text", { href: `#/placements/${namespace}/${name}` }, name);

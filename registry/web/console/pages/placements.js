@@ -1,18 +1,24 @@
 // Standing placements: whether each is met, and where its replicas are.
 
+import { toYaml } from "../data/yaml.js";
 import { h } from "../ui/dom.js";
 import { ago, number, words } from "../ui/format.js";
-import { badge, card, chips, codeBlock, dash, facts, progress } from "../ui/parts.js";
-import { conditionTable } from "../ui/table.js";
-import { divisionCard, outcome, placedReplicas } from "./division.js";
+import { card, chips, codeBlock, dash, facts, longText, notice, progress } from "../ui/parts.js";
+import { divisionCard, loadRegions, outcome, placedReplicas } from "./division.js";
+import { eventsCard } from "./event-list.js";
 import { listPage, objectPage } from "./namespaced.js";
 
-const PLACEMENTS = { title: "Placements", plural: "placements", kind: "Placement" };
+const PLACEMENTS = { title: "Placements", plural: "placements", kind: "Placement", stateOf, hasEvents: true };
 
-function stateBadge({ status }) {
-  if (!status.satisfied) return badge("warn", "Not satisfied");
-  const degraded = status.conditions.some((each) => each.type === "Degraded" && each.status === "True");
-  return degraded ? badge("warn", "Degraded") : badge("good", "Satisfied");
+const holding = ({ conditions }) => conditions.filter((each) => each.status === "True");
+
+/** `Restricted` says only that the caller sees a part of the placement. */
+const isTrouble = ({ type }) => type !== "Restricted";
+
+function stateOf({ status }) {
+  if (!status.satisfied) return ["bad", status.reason === "QuotaExceeded" ? "Over quota" : "Not satisfied"];
+  const trouble = holding(status).find(isTrouble);
+  return trouble ? ["warn", words(trouble.type)] : ["good", "Satisfied"];
 }
 
 function replicas({ spec, status: { decisions } }) {
@@ -26,7 +32,6 @@ export function placementsPage(context) {
     subtitle: "Queries that the registry keeps true as the fleet changes.",
     none: "There are no standing placements.",
     columns: [
-      { title: "Status", cell: stateBadge, sortBy: ({ status }) => status.satisfied },
       { title: "Replicas placed", cell: replicas },
       { title: "Clusters", cell: ({ status }) => chips(status.decisions.map((decision) => decision.cluster)) },
       { title: "Created", cell: (placement) => ago(placement.createdAt), sortBy: (placement) => placement.createdAt },
@@ -36,20 +41,24 @@ export function placementsPage(context) {
 
 export function placementPage(context) {
   const division = divisionCard(context.redraw);
-  const conditions = conditionTable(context.redraw);
 
-  function details({ spec, status }) {
+  async function loadMore({ status }, { signal }) {
+    return { regions: await loadRegions(context.api, status.decisions.map((each) => each.cluster), signal) };
+  }
+
+  function details({ spec, status, regions, events, eventFilter }) {
     const rejected = Object.entries(status.rejected).map(([reason, count]) => [words(reason), number(count)]);
     return [
-      outcome(status),
+      h("div.stack", holding(status).map((condition) => notice(isTrouble(condition) ? "warn" : "info",
+        h("strong", words(condition.type)), " (", ago(condition.lastTransitionTime), "): ", longText(condition.message)))),
+      outcome(status, holding(status).some(isTrouble) ? "plain" : "good"),
       h("div.columns",
+        h("div.stack", division(status, regions), eventsCard(events, eventFilter)),
         h("div.stack",
-          division(status),
-          status.conditions.length > 0 && card("Conditions", conditions.view(status.conditions)),
-          rejected.length > 0 && card("Clusters not eligible", facts(Object.fromEntries(rejected)))),
-        card("Rules", codeBlock(JSON.stringify(spec, null, 2)))),
+          card("Rules", codeBlock(toYaml(spec))),
+          rejected.length > 0 && card("Clusters not eligible", facts(Object.fromEntries(rejected))))),
     ];
   }
 
-  return objectPage(context, PLACEMENTS, { badges: stateBadge, details });
+  return objectPage(context, PLACEMENTS, { loadMore, details });
 }

@@ -10,19 +10,27 @@ const SERVICES = {
   title: "Services",
   plural: "services",
   kind: "MultiClusterService",
+  stateOf,
   keyOf: ({ clusterSet, namespace, name }) => `${clusterSet}/${namespace}/${name}`,
 };
 const ADDRESSING = { Pods: "Pods", NodeInternalIP: "Nodes, internal", NodeExternalIP: "Nodes, external" };
 
-const stateBadge = ({ conflicts }) => (conflicts.length ? badge("warn", "Conflict") : badge("good", "No conflict"));
+/** Watch events have no counts of endpoints, so a list can miss that none is ready, and no state is green. */
+function stateOf({ conflicts, exports }) {
+  if (exports.every((each) => each.expired)) return ["bad", "Exporters silent"];
+  if (exports.every((each) => each.expired || each.readyEndpoints === 0)) return ["bad", "No ready endpoint"];
+  if (conflicts.length) return ["warn", "Conflict"];
+  return exports.some((each) => each.expired) ? ["warn", "Exporter silent"] : ["plain", "No conflict"];
+}
 
 const portText = ({ name, port, protocol }) => `${name ? `${name}:` : ""}${port}/${protocol}`;
 
 const ports = (service, limit) => chips(service.ports.map(portText), limit);
 
-function exporterBadge({ expired, leftOutPorts, allPortsLeftOut }) {
+function exporterBadge({ expired, leftOutPorts, allPortsLeftOut, readyEndpoints }) {
   if (expired) return badge("bad", "Silent, left out");
   if (allPortsLeftOut) return badge("bad", "Left out");
+  if (readyEndpoints === 0) return badge("warn", "No ready endpoint");
   return leftOutPorts ? badge("warn", "Partly left out") : badge("good", "In use");
 }
 
@@ -33,7 +41,6 @@ export function servicesPage(context) {
     subtitle: "Services that members export to the rest of their cluster set.",
     none: "No member exports a service.",
     columns: [
-      { title: "Status", cell: stateBadge, sortBy: (service) => -service.conflicts.length },
       { title: "Set", cell: (service) => service.clusterSet, sortBy: (service) => service.clusterSet },
       { title: "Type", cell: (service) => service.type },
       { title: "Ports", cell: ports },
@@ -75,5 +82,5 @@ export function servicePage(context) {
   ];
 
   const path = `v1/clustersets/${clusterSet}/namespaces/${namespace}/services/${name}`;
-  return objectPage(context, SERVICES, { path, badges: stateBadge, details });
+  return objectPage(context, SERVICES, { path, details });
 }

@@ -1,0 +1,67 @@
+"""Which of a work's clusters a list shows, and in what order."""
+
+from collections.abc import Iterator
+from operator import itemgetter
+from typing import NamedTuple
+
+from registry.delivery.cluster_status import describe
+from registry.delivery.indexes import WorkIndexes
+from registry.delivery.protection import needs_confirmation
+from registry.delivery.records import AssignmentRecord, WorkRecord, assignment_key, content_key
+from registry.delivery.stages import stage_of
+from registry.fleet.records import ClusterRecord
+from registry.identity.callers import User
+from registry.schema.works import ClusterState, WorkClusterFilter
+
+
+class ListedCluster(NamedTuple):
+    cluster: ClusterRecord
+    assignment: AssignmentRecord
+    stage: str | None
+    state: ClusterState
+    message: str
+    unconfirmed: bool
+
+
+def list_clusters(
+    indexes: WorkIndexes, work: WorkRecord, user: User, wanted: WorkClusterFilter, after: str | None
+) -> Iterator[tuple[str, ListedCluster]]:
+    """Each with the key to continue after."""
+    if not wanted.worst_first:
+        return ((each.cluster.name, each) for each in _matching(indexes, work, user, wanted, after))
+    found = _matching(indexes, work, user, wanted, None)
+    ranked = ((f"{_rank(indexes, work, each)}/{each.cluster.name}", each) for each in found)
+    return iter(sorted((pair for pair in ranked if pair[0] > (after or "")), key=itemgetter(0)))
+
+
+def _matching(
+    indexes: WorkIndexes, work: WorkRecord, user: User, wanted: WorkClusterFilter, after: str | None
+) -> Iterator[ListedCluster]:
+    key = work.key
+    rules = indexes.contents[content_key(key, work.generation)].stages
+    for _, assignment in indexes.assignments.scan(prefix=f"{key}/", after=after and assignment_key(key, after)):
+        cluster = indexes.clusters.get(assignment.cluster)
+        if not cluster or not user.sees_set(cluster.cluster_set) or wanted.name_contains not in cluster.name:
+            continue
+        stage = rules[stage_of(rules, cluster)].name if rules else None
+        if wanted.stage not in (None, stage):
+            continue
+        state, message = describe(indexes, key, assignment, user)
+        unconfirmed = state in ("Leaving", "Removing") and needs_confirmation(indexes, key, assignment)
+        if (
+            wanted.only in (None, state)
+            or (wanted.only == "Stale" and cluster.health == "Unreachable")
+            or (wanted.only == "Unconfirmed" and unconfirmed)
+        ):
+            yield ListedCluster(cluster, assignment, stage, state, message, unconfirmed)
+
+
+def _rank(indexes: WorkIndexes, work: WorkRecord, listed: ListedCluster) -> int:
+    status = indexes.current_status(assignment_key(work.key, listed.cluster.name), listed.assignment)
+    if listed.state == "Failed" or (status and status.degraded):
+        return 0
+    if listed.cluster.health == "Unreachable" or listed.unconfirmed:
+        return 1
+    if listed.state == "HeldBack":
+        return 3
+    return 4 if listed.state == "Updated" and status and status.available else 2

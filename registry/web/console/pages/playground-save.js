@@ -1,0 +1,128 @@
+// Keeping a query: as a standing placement, or as a document for `cluster-registry sync`.
+
+import { toYaml } from "../data/yaml.js";
+import { openDialog, STAY_OPEN } from "../ui/dialog.js";
+import { h } from "../ui/dom.js";
+import { field } from "../ui/forms.js";
+import { announce, copyable, notice } from "../ui/parts.js";
+import { disturbs, harmOf, previewView } from "../ui/preview.js";
+import { filled, joined, wholeNumber } from "./playground-query.js";
+import { changesView, partChange } from "./spec-changes.js";
+
+const DNS_LABEL = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
+const QUERY_ONLY = ["current", "key", "explain"];
+
+export function saveAsYaml(context, query) {
+  let text, name;
+  const form = placementForm(context, query, () => (text = null));
+
+  function download() {
+    const href = URL.createObjectURL(new Blob([text], { type: "application/yaml" }));
+    h("a", { href, download: `${name}.yaml` }).click();
+    URL.revokeObjectURL(href);
+  }
+
+  openDialog({
+    title: "Save as YAML",
+    verb: () => (text ? "Download" : "Show YAML"),
+    signal: context.signal,
+    view: (redraw) => [
+      form.view(redraw),
+      text && h("div.stack", { tabindex: -1, "data-attention": true },
+        copyable(`${name}.yaml`, text),
+        h("p.muted", "Apply it with ", h("code", `cluster-registry sync -f ${name}.yaml`), ".")),
+    ],
+    submit(values) {
+      if (text) return download();
+      const { spec, ...metadata } = form.read(values);
+      name = metadata.name;
+      text = `${toYaml({ apiVersion: "cluster-registry/v1", kind: "Placement", metadata, spec })}\n`;
+      return STAY_OPEN;
+    },
+  });
+}
+
+export function saveAsPlacement(context, query) {
+  const { api, signal } = context;
+  const show = previewView(() => dialog.redraw());
+  const form = placementForm(context, query, () => (plan = null));
+  // What the user has been shown of the write. It is made only if it would still do the same.
+  let plan;
+
+  async function planFor(path, spec) {
+    const existing = await api.call("GET", path, { signal })
+      .catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+    const write = { body: spec, ifMatch: existing?.etag, query: { createOnly: !existing } };
+    return { existing, write, preview: await api.dryRun("PUT", path, { ...write, signal }) };
+  }
+
+  async function submit(values) {
+    const { namespace, name, spec } = form.read(values);
+    const path = `v1/namespaces/${namespace}/placements/${name}`;
+    const seen = plan;
+    plan = await planFor(path, spec);
+    plan.changed = Boolean(seen) && (seen.write.ifMatch !== plan.write.ifMatch || harmOf(seen.preview) !== harmOf(plan.preview));
+    if (!seen || plan.changed) return STAY_OPEN;
+    await api.call("PUT", path, plan.write);
+    announce(`Saved ${namespace}/${name}`);
+    location.hash = `/placements/${namespace}/${name}`;
+  }
+
+  function planView({ existing, write, preview, changed }) {
+    const side = (spec) => ({ real: spec, shown: spec });
+    const change = existing && partChange("Its rules", side(existing.document.spec), side(write.body));
+    return h("div.stack", { tabindex: -1, "data-attention": true },
+      changed && notice("warn", "The placement or the fleet has changed meanwhile. Nothing was saved: look again."),
+      existing && notice("warn", "A placement of this name exists. Saving replaces all of its rules."),
+      existing && changesView(change.fields.length ? [change] : []),
+      show(preview));
+  }
+
+  const dialog = openDialog({
+    title: "Save as a standing placement",
+    verb: () => (plan ? (plan.existing ? "Replace" : "Create") : "Preview"),
+    dangerous: () => plan && (plan.existing || disturbs(plan.preview)),
+    signal,
+    view: (redraw) => [form.view(redraw), plan && planView(plan)],
+    submit,
+  });
+}
+
+/** The name, and the fields that only a standing placement has. `onEdit` is called when one changes. */
+function placementForm({ user }, query, onEdit) {
+  const namespace = query.namespace ?? user.namespaces?.[0] ?? "default";
+  const count = (title, name, placeholder) => field(title, { name, placeholder, inputmode: "numeric" });
+  const flag = (title, name) => h("label.flag", h("input", { type: "checkbox", name }), title);
+
+  const view = (redraw) => h("div.fields", { oninput: () => (onEdit(), redraw()) },
+    h("div.row",
+      field("Namespace", { name: "namespace", value: namespace, required: true }),
+      field("Name", { name: "name", required: true, autofocus: true })),
+    h("details",
+      h("summary", "Failover and priority"),
+      h("div.fields",
+        h("div.row",
+          count("Fail over after an outage of (s)", "afterSeconds", "Never"),
+          count("Move unschedulable replicas after (s)", "unschedulableSeconds", "Never")),
+        count("Priority", "priority", "0"),
+        flag("A higher priority may take its room", "preemptible"),
+        flag("It is an add-on, which a drain leaves in place", "addon"))));
+
+  function read(values) {
+    const number = (name) => wholeNumber(name, values[name].trim());
+    const [namespace, name] = [values.namespace.trim(), values.name.trim()];
+    const wrong = [namespace, name].find((each) => !DNS_LABEL.test(each));
+    if (wrong !== undefined) throw new Error(`"${wrong}" is not a name: use up to 63 lower-case letters, digits and hyphens.`);
+    const unsaved = QUERY_ONLY.find((rule) => rule in query);
+    if (unsaved) throw new Error(`A standing placement has no "${unsaved}". Take it out of More rules.`);
+    const spec = joined(query, {
+      failover: filled({ afterSeconds: number("afterSeconds"), unschedulableSeconds: number("unschedulableSeconds") }),
+      priority: number("priority"),
+      preemptible: values.preemptible && true,
+      addon: values.addon && true,
+    });
+    return { name, namespace, spec: spec ?? {} };
+  }
+
+  return { view, read };
+}
