@@ -85,6 +85,7 @@ def test_replicas_share_postgres_and_a_sealing_key_from_secrets(host, postgres, 
         assert key.with_name("sealing.key.next").read_text() == "n" * 40
 
     assert database_url not in str(first)
+    assert "--peer-listen=:8444" in first["spec"]["containers"][0]["args"]
     assert len(host.api.items("/api/v1/namespaces/large/persistentvolumeclaims")) == 1
     [service] = host.api.items("/api/v1/namespaces/large/services")
     assert service["spec"]["selector"].items() <= second["metadata"]["labels"].items()

@@ -12,6 +12,8 @@ replicas: 1
 workers: 1
 listenAddress: 0.0.0.0  # "::" where pods have IPv6 addresses.
 port: 8443
+# Where pods reach each other for the gateway: one port for each worker, from this one on. A NetworkPolicy must allow them.
+peerPort: 8444
 
 # A Secret that holds a postgresql:// URL. Without one, the registry keeps SQLite on a volume.
 database:

@@ -53,6 +53,9 @@ spec:
             - --workers={{ .Values.workers }}
             {{- if .Values.database.secretName }}
             - --database-url-file=/etc/cluster-registry/database-url
+            {{- with .Values.peerPort }}
+            - --peer-listen=:{{ . }}
+            {{- end }}
             {{- end }}
             {{- if .Values.sealingKey.secretName }}
             - --sealing-key-file=/etc/cluster-registry/sealing.key
