@@ -11,7 +11,7 @@ GROUP = "multicluster.x-k8s.io"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
 API_VERSIONS = (f"{GROUP}/v1alpha2", API_VERSION)
-"""The preferred one first. The fields that the registry sets are the same in both."""
+"""The newest first. The fields that the registry sets are the same in both."""
 CATEGORY = "multicluster"
 
 MANAGER = "cluster-registry"

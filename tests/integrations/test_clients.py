@@ -65,12 +65,21 @@ def test_kubectl_reads(kubectl):
     assert [row[0] for row in rows(kubectl("get", "ns"))[1:]] == ["default", "eu"]
 
 
+def test_kubectl_gets_the_first_releases_version_unless_it_names_another(kubectl):
+    for kind, version in (
+        ("clusterprofile", "v1alpha1"),
+        ("clusterprofile.v1alpha2.multicluster.x-k8s.io", "v1alpha2"),
+    ):
+        shown = kubectl("get", kind, "geneva", "-n=eu", "-o=jsonpath={.apiVersion} {..cluster.server}").stdout
+        assert shown == f"multicluster.x-k8s.io/{version} https://g.test"
+
+
 def test_kubectl_explains_and_knows_the_category(kubectl):
     explained = kubectl("explain", "clusterprofiles").stdout
-    assert "v1alpha2" in explained and "What was last learned about the cluster." in explained
+    assert "v1alpha1" in explained and "What was last learned about the cluster." in explained
     assert "The URL to call." in kubectl("explain", "clusterprofile.status.accessProviders.cluster.server").stdout
-    old = kubectl("explain", "placementdecisions", "--recursive", "--api-version=multicluster.x-k8s.io/v1alpha1").stdout
-    assert "v1alpha1" in old and "clusterProfileRef" in old
+    new = kubectl("explain", "placementdecisions", "--recursive", "--api-version=multicluster.x-k8s.io/v1alpha2").stdout
+    assert "v1alpha2" in new and "clusterProfileRef" in new
     assert "Always Active." in kubectl("explain", "namespaces.status.phase").stdout
     everything = json.loads(kubectl("get", "multicluster", "-A", "-o=json").stdout)
     assert names(everything) == [*numbered(5), "geneva", "web-0"]
@@ -144,8 +153,9 @@ def test_the_python_client(registry, kubeconfig, tmp_path):
         assert refused.value.status == 410
 
         resources = dynamic.DynamicClient(connection, cache_file=str(tmp_path / "discovery")).resources
-        decision = resources.get(kind="PlacementDecision", preferred=True).get("web-0", "shop")
-        assert decision.decisions[0].clusterProfileRef.name == "geneva"
+        for version in ("multicluster.x-k8s.io/v1alpha1", "multicluster.x-k8s.io/v1alpha2"):
+            decision = resources.get(api_version=version, kind="PlacementDecision").get("web-0", "shop")
+            assert (decision.apiVersion, decision.decisions[0].clusterProfileRef.name) == (version, "geneva")
 
 
 def test_the_python_clients_own_discovery(kubeconfig):

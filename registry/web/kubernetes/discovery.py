@@ -7,7 +7,8 @@ from registry.web.kubernetes.source import Source
 
 VERBS = ["get", "list", "watch"]
 
-_VERSIONS = [{"groupVersion": each, "version": each.partition("/")[2]} for each in API_VERSIONS]
+# The oldest is preferred, so a program that names no version goes on getting the one that it was written for.
+_VERSIONS = [{"groupVersion": each, "version": each.partition("/")[2]} for each in reversed(API_VERSIONS)]
 _GROUP = {"name": GROUP, "versions": _VERSIONS, "preferredVersion": _VERSIONS[0]}
 
 CORE_VERSIONS = {"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []}
