@@ -19,6 +19,8 @@ from registry.schema.gateway import MAX_STREAMS_PER_CLUSTER, ProxiedRequest
 MAX_STREAMS_PER_CALLER = 1024
 REPEAT_SECONDS = 3600
 """A read that is repeated within this time gets no further entry, or a controller would use up its budget of audit."""
+_ALWAYS_AUDITED = {"secrets", "log", "logs", "proxy", "exec", "attach", "portforward"}
+"""Except with one of these in its path: such a read shows credentials or a program's output, or can have effects."""
 _MAX_REMEMBERED_READS = 50_000
 _MAX_AUDITED_CHARACTERS = 512
 
@@ -79,8 +81,8 @@ class Proxy:
     async def _audit(self, cluster: str, actor: str, request: ProxiedRequest) -> None:
         action, detail = _describe(request)
         key, now = hash((cluster, actor, action, detail)), self._core.fleet.clock.now()
-        is_read = action in ("get", "head", "options")
-        if is_read and 0 <= now - self._audited_at.get(key, float("-inf")) < REPEAT_SECONDS:
+        once_an_hour = action in ("get", "head", "options") and _ALWAYS_AUDITED.isdisjoint(request.path.split("/"))
+        if once_an_hour and 0 <= now - self._audited_at.get(key, float("-inf")) < REPEAT_SECONDS:
             return
 
         def decide(tx: Transaction) -> None:
@@ -89,7 +91,7 @@ class Proxy:
             tx.audit(actor, action, detail)
 
         await self._core.fleet.write(decide)
-        if is_read:
+        if once_an_hour:
             self._audited_at[key] = now
             self._audited_at.move_to_end(key)
             if len(self._audited_at) > _MAX_REMEMBERED_READS:
@@ -98,7 +100,8 @@ class Proxy:
 
 def _describe(request: ProxiedRequest) -> tuple[str, str]:
     """The action and detail of an audit entry. A query or a command's arguments may hold a secret, and are left out."""
-    path, _, query = request.target.decode().partition("?")
-    program = parse_qs(query).get("command", [])[:1] if request.upgrade else []
-    action = "connect" if request.upgrade else request.method.lower()
-    return action, " ".join([path, *program])[:_MAX_AUDITED_CHARACTERS]
+    # An API server carries out a DELETE whether or not it offers an upgrade.
+    connects = request.upgrade and request.method in ("GET", "POST")
+    program = parse_qs(request.target.decode().partition("?")[2]).get("command", [])[:1] if connects else []
+    action = "connect" if connects else request.method.lower()
+    return action, " ".join([request.path, *program])[:_MAX_AUDITED_CHARACTERS]

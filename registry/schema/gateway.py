@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self, get_args
-from urllib.parse import unquote_to_bytes
+from urllib.parse import unquote
 
 import orjson
 
@@ -71,8 +71,7 @@ class ProxiedRequest:
 
     def __post_init__(self) -> None:
         # An API server behind a path prefix, as Rancher's are, must not be left through `..`.
-        segments = unquote_to_bytes(self.target.partition(b"?")[0]).split(b"/")
-        if self.method not in METHODS or not _TARGET.fullmatch(self.target) or {b".", b".."} & set(segments):
+        if self.method not in METHODS or not _TARGET.fullmatch(self.target) or {".", ".."} & set(self.path.split("/")):
             raise Invalid(f"{quote(self.method)} {quote(self.target.decode('latin-1'))} is no Kubernetes request")
         # Spaces at the end of a header are dropped, which would turn one name into another.
         if not self.user.isprintable() or not self.user or self.user.endswith(" "):
@@ -81,6 +80,11 @@ class ProxiedRequest:
             raise Forbidden("the role or a namespace is not one that a token can have")
         object.__setattr__(self, "headers", _without_credentials(self.headers))
         object.__setattr__(self, "upgrade", self.upgrade if self.upgrade.lower() in _UPGRADES else b"")
+
+    @property
+    def path(self) -> str:
+        """As the API server reads it, with no escapes."""
+        return unquote(self.target.partition(b"?")[0])
 
     @property
     def impersonation(self) -> Headers:
