@@ -23,31 +23,28 @@ class Authenticator:
         oidc: OidcVerifier | None,
     ) -> None:
         self._fleet = fleet
-        self._users = users
-        self._agents = agents
-        self._gateways = gateways
+        self._by_prefix: dict[str, Callable[[str], Caller]] = {
+            agent_tokens.PREFIX: agents.authenticate,
+            api_tokens.PREFIX: users.authenticate,
+            gateway_tokens.PREFIX: gateways.authenticate,
+        }
         self._oidc = oidc
         self._failures = TokenBuckets(per_second=5, burst=100)
 
     async def identify(self, bearer: str) -> Caller:
-        if bearer.startswith(agent_tokens.PREFIX):
-            return self._agents.authenticate(bearer)
-        if bearer.startswith(api_tokens.PREFIX):
-            return self._users.authenticate(bearer)
-        if bearer.startswith(gateway_tokens.PREFIX):
-            return self._gateways.authenticate(bearer)
+        if caller := self._identify_own(bearer):
+            return caller
         if self._oidc and bearer.count(".") == 2:
             return await self._oidc.authenticate(bearer)
         raise Unauthenticated("the token is not an access token; join tokens and identity tokens are not accepted here")
 
     def require_unrevoked(self, bearer: str) -> None:
         """Check again a credential that passed before. An OIDC token cannot be revoked here."""
-        if bearer.startswith(agent_tokens.PREFIX):
-            self._agents.authenticate(bearer)
-        elif bearer.startswith(api_tokens.PREFIX):
-            self._users.authenticate(bearer)
-        elif bearer.startswith(gateway_tokens.PREFIX):
-            self._gateways.authenticate(bearer)
+        self._identify_own(bearer)
+
+    def _identify_own(self, bearer: str) -> Caller | None:
+        """None for a token of a kind that the registry does not issue."""
+        return next((check(bearer) for prefix, check in self._by_prefix.items() if bearer.startswith(prefix)), None)
 
     async def attempt(self, address: str, check: Callable[[], Awaitable[T]]) -> T:
         """Run a credential check. Only failures are limited, so guesses from a shared address lock nobody out."""
