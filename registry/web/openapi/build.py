@@ -19,6 +19,10 @@ The source of truth for a fleet of Kubernetes clusters: membership, identity and
 Press **Authorize** and paste a token; the first is in `admin.token` in the data directory. Each operation's
 `x-access` says who may call it. Bodies are JSON or, with `Content-Type: application/yaml`, YAML. Errors are RFC 9457
 problem documents with a permanent `code`.
+
+Two routes are left out, since OpenAPI can describe neither a parameter of several path segments nor a WebSocket.
+`/v1/clusters/{name}/proxy/` is that member's Kubernetes API, for any user's token that reaches the cluster; its
+own spec is under it, at `openapi/v3`. `/v1/agent/gateway` is the tunnel that the member's agent dials for it.
 """
 
 _MIN_REVISION = {
