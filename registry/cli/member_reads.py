@@ -10,11 +10,14 @@ from pydantic import Field, ValidationError
 from registry.client.call import path
 from registry.client.clients import AsyncClient
 from registry.client.errors import RegistryError
+from registry.client.gateway import call_member
 from registry.schema.base import Model, quote
 from registry.schema.clusters import Cluster
+from registry.schema.limits import MIB
 
 AT_ONCE = 32
 _PAGE_SIZE = 500
+_MAX_REPLY_BYTES = 256 * MIB
 _TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
 _DISCOVERY = ",".join(
     f"application/json;g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList" for version in ("v2", "v2beta1")
@@ -94,7 +97,7 @@ class _Groups(Model):
 @dataclass(frozen=True)
 class Query:
     resource: str
-    """As kubectl takes it: `pods`, `deploy` or `certificates.cert-manager.io`."""
+    """As kubectl takes it: `pods`, `deploy.v1.apps` or `certificates.cert-manager.io`."""
     namespace: str | None
     params: dict[str, str | None]
     as_table: bool
@@ -148,13 +151,16 @@ async def _list(client: AsyncClient, cluster: str, query: Query) -> Answer:
         params["includeObject"] = "Object" if query.keeps else "Metadata"
     headers = {"Accept": _TABLE if query.as_table else "application/json"}
     while True:
-        reply = await client.call_member(cluster, collection, params=params, headers=headers)
-        page = _Page.model_validate_json(reply.content)
+        page = _Page.model_validate_json(await _read(client, cluster, collection, params=params, headers=headers))
         answer.columns = page.column_definitions or answer.columns
         answer.rows += (row for row in _rows(answer, page) if not query.keeps or query.keeps(row.object))
         if not page.metadata.continue_:
             return answer
         params["continue"] = page.metadata.continue_
+
+
+async def _read(client: AsyncClient, cluster: str, api_path: str, **options: Any) -> bytes:
+    return (await client.send_bounded(call_member(cluster, api_path, **options), _MAX_REPLY_BYTES)).content
 
 
 def _rows(answer: Answer, page: _Page) -> Iterator[Row]:
@@ -177,12 +183,13 @@ async def _find_collection(client: AsyncClient, cluster: str, query: Query) -> s
         return None
 
     if not group:
-        core = _Version.model_validate_json((await client.call_member(cluster, "/api/v1")).content)
+        core = _Version.model_validate_json(await _read(client, cluster, "/api/v1"))
         if found := collection_in("/api/v1", core):
             return found
-    reply = await client.call_member(cluster, "/apis", headers={"Accept": _DISCOVERY})
-    for each in _Groups.model_validate_json(reply.content).items:
-        for version in (each.versions or ()) if group in ("", each.metadata.name) else ():
-            if found := collection_in(path("/apis/{}/{}", each.metadata.name, version.version), version):
+    reply = await _read(client, cluster, "/apis", headers={"Accept": _DISCOVERY})
+    for each in _Groups.model_validate_json(reply).items:
+        for version in each.versions or ():
+            is_meant = group in ("", each.metadata.name, f"{version.version}.{each.metadata.name}")
+            if is_meant and (found := collection_in(path("/apis/{}/{}", each.metadata.name, version.version), version)):
                 return found
     raise RegistryError(404, "NotFound", f"there is no resource type {quote(query.resource)}")

@@ -10,7 +10,7 @@ import httpx
 from httpx_sse import EventSource, aconnect_sse, connect_sse
 
 from registry.client.call import Call, Reply
-from registry.client.errors import raise_for_problem, unexpected_reply
+from registry.client.errors import RegistryError, raise_for_problem, unexpected_reply
 from registry.client.methods import Methods
 from registry.client.transport import (
     STALL_SECONDS,
@@ -124,6 +124,19 @@ class AsyncClient(_Base):
 
     async def send(self, call: Call[T]) -> T:
         return (await self.exchange(call)).value
+
+    async def send_bounded(self, call: Call[T], max_bytes: int) -> T:
+        """For a reply from a member, which may never end. What counts is its size after decompression."""
+        body = bytearray()
+        with registry_errors():
+            async with aclosing(await self._http.send(call.request(self._http), stream=True)) as response:
+                async for data in response.aiter_bytes():
+                    body += data
+                    if len(body) > max_bytes:
+                        raise RegistryError(502, "ReplyTooLarge", f"the reply has more than {max_bytes:,} bytes")
+            whole = httpx.Response(response.status_code, content=bytes(body), request=response.request)
+            whole.headers = response.headers  # Set afterwards, or the body would be decompressed again.
+            return call.read(whole).value
 
     async def pages(self, listing: Call[Page[T]]) -> AsyncIterator[Page[T]]:
         yield (page := await self.send(listing))

@@ -4,6 +4,7 @@ Agents dial one replica and callers use the other, so every request also crosses
 """
 
 import asyncio
+import gzip
 import itertools
 import socket
 import ssl
@@ -16,6 +17,7 @@ import pytest
 
 from claims_agent.gateway.api_server import ApiServerProxy
 from claims_agent.kube.api import KubeApi
+from registry.cli import member_reads
 from registry.client import Client, RegistryError
 from registry.client.tunnel import multiplexer
 from registry.gateway import proxy, tunnels
@@ -280,24 +282,66 @@ def test_streams_are_cut_when_the_cluster_is_no_longer_the_callers_to_reach(api,
     assert (member.name in api.core.fleet.table(USAGE)) == (change != "remove")
 
 
-def test_each_use_is_audited_and_a_repeated_read_once_an_hour(api, join):
-    member = join(answering())
-    for method in ("GET", "GET", "DELETE", "DELETE"):
-        api.http.request(method, f"{member.url}/api/v1/secrets/a?secret=1")
+def test_each_use_is_audited_and_a_repeated_read_of_nothing_sensitive_once_an_hour(api, join):
+    member, pod = join(answering()), "/api/v1/namespaces/shop/pods/a"
+
+    def entries():
+        items = api.http.get("/v1/audit", params={"kind": "Gateway", "name": member.name}).json()["items"]
+        return [f"{each['action']} {each['detail']}" for each in reversed(items)]
+
+    def added_by(method, path, **options):
+        before = len(entries())
+        for _ in range(2):
+            assert api.http.request(method, member.url + path, **options).status_code == 200
+        return entries()[before:]
+
+    assert added_by("GET", f"{pod}?secret=1") == [f"get {pod}"]
+    assert added_by("GET", pod) == []
     api.clock.advance(proxy.REPEAT_SECONDS)
-    api.http.get(f"{member.url}/api/v1/secrets/a")
-    api.http.get(f"{member.url}/{'x' * 5000}")
+    assert added_by("GET", pod) == [f"get {pod}"]
+    for path in ("/api/v1/namespaces/shop/secrets/a", "/api/v1/secrets", f"{pod}/log", f"{pod}/proxy/shut-down"):
+        assert added_by("GET", path) == [f"get {path}"] * 2
+    assert added_by("GET", "/api/v1/%73ecrets") == ["get /api/v1/secrets"] * 2
+    for headers in ({}, {"Connection": "Upgrade", "Upgrade": "websocket"}):
+        assert added_by("DELETE", pod, headers=headers) == [f"delete {pod}"] * 2
+    assert added_by("GET", "/" + "x" * 5000) == ["get /" + "x" * 511]
 
-    entries = api.http.get("/v1/audit", params={"kind": "Gateway", "name": member.name}).json()["items"]
-    assert [each["action"] for each in entries] == ["get", "get", "delete", "delete", "get"]
-    assert [each["detail"] for each in entries] == ["/" + "x" * 511, *["/api/v1/secrets/a"] * 4]
 
-
-def test_a_gateway_token_passes_only_its_own_clusters_gateway(api, join):
-    ours, other = join(answering()), join(answering())
-    [issued] = api.http.post("/v1/gateway-tokens", json={"clusters": [ours.name]}).json()["items"]
+def test_a_gateway_token_passes_only_its_own_clusters_gateway_and_ends_with_its_parent(api, join):
+    ours, other = join(watching), join(answering())
+    parent = api.http.post("/v1/tokens", json={"name": "parent", "role": "admin"}).json()
+    [issued] = api.client(parent["token"]).post("/v1/gateway-tokens", json={"clusters": [ours.name]}).json()["items"]
     client = api.client(issued["token"])
-    assert [client.get(f"{member.url}/api").status_code for member in (ours, other)] == [200, 403]
+    for path in (f"{other.url}/api", f"/v1/clusters/{ours.name}", "/v1/whoami", "/apis", "/metrics", TUNNEL_PATH):
+        assert client.get(path).status_code == 403, path
+    with client.stream("GET", f"{ours.url}/watch") as reply:
+        lines = reply.iter_lines()
+        assert next(lines) == "first"
+        api.http.delete(f"/v1/tokens/{parent['id']}")
+        with pytest.raises(httpx.RemoteProtocolError):
+            next(lines)
+    assert client.get(f"{ours.url}/api").status_code == 401
+
+
+def test_a_member_whose_reply_has_no_end_fails_alone_when_many_are_asked(api, join, monkeypatch):
+    async def endless(stream):
+        await stream.write_head(OK)
+        while True:
+            await stream.write(bytes(64 * KIB))
+
+    def compressed(body):
+        return answering([*OK, (b"content-encoding", b"gzip")], gzip.compress(body))
+
+    monkeypatch.setattr(member_reads, "_MAX_REPLY_BYTES", MIB)
+    honest = compressed(b'{"resources": [{"name": "pods"}], "items": [{}]}')
+    members = [join(handler) for handler in (endless, compressed(bytes(2 * MIB)), honest)]
+    with Client(api.url, api.admin_token) as client:
+        clusters = [client.get_cluster(member.name) for member in members]
+        answers = member_reads.ask_all(
+            client.to_async(), clusters, member_reads.Query("pods", None, {}, False, None), 60
+        )
+    too_large = ("the reply has more than 1,048,576 bytes", 0)
+    assert [(each.failure, len(each.rows)) for each in answers] == [too_large, too_large, (None, 1)]
 
 
 def test_a_member_that_floods_its_tunnel_and_reads_nothing_is_cut_off():

@@ -146,6 +146,7 @@ def test_get_puts_members_in_one_table_and_names_those_that_did_not_answer(fleet
     assert [row[2] for row in rows("po", "-A", "--failing")] == ["NAME", "crashing"]
     assert [(row[2], row[-1]) for row in rows("pods", "-A", "--image", "web:1.4")[1:]] == [("web", "shop/web:1.4")]
     assert [row[:2] for row in rows("deploy", "-n", "shop", "--image", "web:1.3")[1:]] == [["geneva", "web"]]
+    assert rows("deployments.v1.apps", "-n", "shop")[1][:2] == ["geneva", "web"]
     assert "NODE" in rows("pod/web", "-n", "shop", "-o", "wide")[0]
     assert rows("namespaces", "shop")[1][:3] == ["geneva", "shop", "Active"]
 
@@ -155,6 +156,9 @@ def test_get_puts_members_in_one_table_and_names_those_that_did_not_answer(fleet
     assert [(each["cluster"], each["object"]["kind"]) for each in printed["items"]] == [("geneva", "Deployment")]
     assert list(printed["unanswered"]) == ["lyon"]
     assert "no resource type 'pdos'" in cli("get", "pdos", "--cluster", "geneva", code=1).stderr
+    for types in ("pods,deploy", "all", "", ".apps"):
+        assert "give one type" in cli("get", types, code=1).stderr
+    assert "--image is empty" in cli("get", "pods", "--image=", code=1).stderr
     assert "no member is called rome" in cli("get", "pods", "--cluster", "rome", code=1).stderr
     assert "--enable gateway" in cli("kubeconfig", "--cluster", "lyon", code=1).stderr
 

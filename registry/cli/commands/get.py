@@ -68,6 +68,10 @@ def get(
 
     if "/" in resource and not name:
         resource, _, name = resource.partition("/")
+    if not resource.partition(".")[0] or "," in resource or resource == "all":
+        raise Invalid("give one type, such as pods or jobs.batch")
+    if image == "":  # As from a variable that is not set. Every pod would be said to run it.
+        raise Invalid("--image is empty")
     if failing and resource.lower() not in ("pods", "pod", "po"):
         raise Invalid("--failing is only for pods")
     if not (all_namespaces or is_dns_label(namespace)):
