@@ -9,11 +9,13 @@ import itertools
 import socket
 import ssl
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
 import httpx
 import pytest
+from websockets.client import ClientProtocol
+from websockets.uri import parse_uri
 
 from claims_agent.gateway.api_server import ApiServerProxy
 from claims_agent.kube.api import KubeApi
@@ -449,3 +451,19 @@ def test_where_processes_listen_for_each_other():
     for wrong in ("0.0.0.0:8444", "10.0.0.5", ":70000"):
         with pytest.raises(ValueError, match="HOST:PORT"):
             address(peer_listen=wrong)
+
+
+def test_no_port_is_opened_before_the_first_tunnel_and_a_failure_to_open_it_stops_nothing_else(tmp_path, monkeypatch):
+    attempts = []
+
+    def refuse(address, **_):
+        attempts.append(address)
+        raise PermissionError("not allowed")
+
+    with closing(UpgradingRegistry(tmp_path, ManualClock())) as registry:
+        monkeypatch.setattr(socket, "create_server", refuse)
+        member = registry.join("a", {"gateway": True})
+        assert attempts == []
+        offer = dict(ClientProtocol(parse_uri("ws://registry/")).connect().headers.raw_items())
+        assert "(not allowed); set --peer-listen" in member.http.get(TUNNEL_PATH, headers=offer).json()["detail"]
+        assert (attempts, member.heartbeat()["standing"]) == ([("127.0.0.1", 0)], "Current")
