@@ -4,8 +4,12 @@ The time of the last one is stored in the database, so that every replica report
 """
 
 import asyncio
+import errno
 import math
 import re
+import shutil
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import structlog
@@ -17,13 +21,15 @@ from registry.fleet.view import Kind, Record
 from registry.metrics import PREFIX
 from registry.schema.base import timestamp
 from registry.schema.errors import Refusal
-from registry.server.backups import registry_of, write_snapshot
+from registry.server.backups import registry_in, registry_of, write_snapshot
 from registry.server.settings import Settings
 from registry.store.backup_file import Header
 from registry.store.files import replacing
 
 _NAME = re.compile(r"registry-\d{8}T\d{6}Z-(\d+)\.backup")
 _CHECK_SECONDS = 60
+_ABANDONED_SECONDS = 600
+_KEPT_ON_A_FULL_VOLUME = 2
 _LAST = "last"
 
 log = structlog.get_logger()
@@ -73,21 +79,48 @@ class BackupSchedule:
 
         def write(connection: Connection) -> Header:
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _remove_unfinished(directory)
             with replacing(path) as output:
                 return write_snapshot(fleet.database, key, output, connection)
 
-        header = await fleet.database.read(write, seconds=None)
+        try:
+            header = await fleet.database.read(write, seconds=None)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                await asyncio.to_thread(_make_room, directory, await fleet.database.read(registry_in))
+            raise
         await fleet.write(lambda tx: tx.put(BACKUP, _LAST, BackupRecord(taken_at=began)))
         log.info("took a scheduled backup", file=str(path))
         await asyncio.to_thread(_prune, path, header.registry, self._settings.backup_keep)
 
 
-def _prune(newest: Path, registry: str | None, keep: int) -> None:
-    """Only this registry's scheduled backups count, so an empty one that took its place cannot push them out."""
+def _backups_of(registry: str | None, directory: Path) -> list[Path]:
+    """Newest first. Only this registry's count, so an empty one that took its place cannot push them out."""
     revisions = {
         path: int(match[1])
-        for path in newest.parent.iterdir()
-        if (match := _NAME.fullmatch(path.name)) and path != newest and registry_of(path) == registry
+        for path in directory.iterdir()
+        if (match := _NAME.fullmatch(path.name)) and registry_of(path) == registry
     }
-    for path in sorted(revisions, key=revisions.__getitem__, reverse=True)[keep - 1 :]:
+    return sorted(revisions, key=revisions.__getitem__, reverse=True)
+
+
+def _prune(newest: Path, registry: str | None, keep: int) -> None:
+    earlier = [path for path in _backups_of(registry, newest.parent) if path != newest]
+    for path in earlier[keep - 1 :]:
         path.unlink(missing_ok=True)
+
+
+def _make_room(directory: Path, registry: str | None) -> None:
+    """One goes for each attempt, so that no more go than the next backup needs."""
+    if spare := _backups_of(registry, directory)[_KEPT_ON_A_FULL_VOLUME:]:
+        spare[-1].unlink(missing_ok=True)
+        log.warning("deleted the oldest backup early, since the volume is full", file=str(spare[-1]))
+
+
+def _remove_unfinished(directory: Path) -> None:
+    """What `replacing` leaves when its process is killed. A recent one may be another process's, and in use."""
+    for scratch in directory.glob(".registry-*.backup.*"):
+        with suppress(OSError):  # It has just been finished, or is not ours to delete.
+            written_at = max(each.stat().st_mtime for each in (scratch, *scratch.iterdir()))
+            if time.time() - written_at > _ABANDONED_SECONDS:
+                shutil.rmtree(scratch)

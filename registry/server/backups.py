@@ -53,7 +53,7 @@ def write_snapshot(database: Database, key: SealingKey, output: IO[bytes], conne
         taken_at=timestamp(database.time(connection)),
         revision=position.revision,
         sealing_check=key.check,
-        registry=_identity([document for _, document in read_objects(connection, KEY.name)]),
+        registry=registry_in(connection),
     )
     write_backup(output, header, read_snapshot(connection), partial(key.tag, _PURPOSE))
     return header
@@ -122,6 +122,10 @@ async def back_up_to_file(storage: Storage, path: Path) -> Header:
         if earlier not in (None, header.registry):
             raise Conflict(f"{path} is a backup of another registry than {database_name(storage)}; give another name")
     return header
+
+
+def registry_in(connection: Connection) -> str | None:
+    return _identity([document for _, document in read_objects(connection, KEY.name)])
 
 
 def registry_of(path: Path) -> str | None:
