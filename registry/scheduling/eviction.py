@@ -35,7 +35,7 @@ class Leaving(NamedTuple):
 
 
 class Evictions:
-    """A what-if whose evictions can be set again and again, each time at the cost of one cluster."""
+    """A what-if whose evictions can be set again and again."""
 
     def __init__(self, state: FleetState, preemptor: PlacementRecord, victims: Sequence[PlacementRecord]) -> None:
         self._state = state
@@ -50,12 +50,17 @@ class Evictions:
             for cluster in victim.preempted_from:
                 self._victims_on[cluster][holder_id(victim)] = victim
 
-    def set(self, victim: PlacementRecord, cluster: str, count: int) -> None:
+    def set(self, victim: PlacementRecord, evicted: Mapping[str, int]) -> None:
+        """Each call visits all of the victim's decisions, so give it many clusters at once."""
         counts = self.counts[holder_id(victim)]
         before = without(victim, counts)
-        counts[cluster] = count
+        counts.update(evicted)
         self.what_if.replace(before, without(victim, counts))
-        self._victims_on[cluster][holder_id(victim)] = victim
+        for cluster in evicted:
+            self._victims_on[cluster][holder_id(victim)] = victim
+            self._vacate(cluster)
+
+    def _vacate(self, cluster: str) -> None:
         info = vacated(self._state.fleet[cluster], list(self._leaving(cluster)), self._preemptor)
         self.what_if.fleet.edit(cluster, lambda _: info)
 

@@ -12,6 +12,7 @@ A job pool takes part, on either side, in the form of a placement (`job_shares.p
 
 import time
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -134,8 +135,7 @@ def clusters_awaited(
     None if it would get no further.
     """
     search = _Search(reconciler, record, pools, now, record.revision)
-    for share in search.shares:
-        search.evictions.set(*share)
+    search.evict(search.shares)
     outcome, before = search.outcome(), record.shares
     if _progress(outcome) <= _progress(record):
         return None
@@ -186,26 +186,35 @@ class _Search:
     def outcome(self) -> PlacementRecord:
         return self._reconciler.reconcile(self._record, self._now, self._revision)
 
+    def evict(self, shares: Sequence[_Share]) -> None:
+        by_victim: defaultdict[str, list[_Share]] = defaultdict(list)
+        for share in shares:
+            by_victim[holder_id(share.victim)].append(share)
+        for own in by_victim.values():
+            self.evictions.set(own[0].victim, {share.cluster: share.replicas for share in own})
+
     def run(self) -> bool:
         """Leave the evictions at the least that does the most good. False if none does any."""
         taken, deadline = 0, time.thread_time() + MAX_SEARCH_SECONDS
         best = without_evicting = _progress(self._record)
         while taken < len(self.shares) and not best[0]:
-            for share in self.shares[taken : 2 * taken + 1]:
-                self.evictions.set(*share)
-                taken += 1
+            more = self.shares[taken : 2 * taken + 1]
+            self.evict(more)
+            taken += len(more)
             best = _progress(self.outcome())
         if best <= without_evicting:
             return False
         for share in reversed(self.shares[:taken]):
             if time.thread_time() > deadline:
                 break
-            self._reprieve(share, best)
+            self._reprieve(share, best, deadline)
         return True
 
-    def _reprieve(self, share: _Share, goal: _Progress) -> None:
+    def _reprieve(self, share: _Share, goal: _Progress, deadline: float) -> None:
         def suffices(count: int) -> bool:
-            self.evictions.set(share.victim, share.cluster, count)
+            if time.thread_time() > deadline:
+                return False  # Which leaves the least count that is known to suffice.
+            self.evictions.set(share.victim, {share.cluster: count})
             return _progress(self.outcome()) >= goal
 
         if suffices(0):
@@ -216,7 +225,7 @@ class _Search:
         most, count = share.replicas - least_left, share.replicas
         if most > 0 and suffices(most):
             count = 1 + bisect_left(range(1, most), True, key=suffices)
-        self.evictions.set(share.victim, share.cluster, count)
+        self.evictions.set(share.victim, {share.cluster: count})
 
 
 def _candidates(victims: Sequence[PlacementRecord], is_rival: Callable[[PlacementRecord, str], bool]) -> list[_Share]:
