@@ -1,5 +1,6 @@
 """The distinct renderings that a placement's clusters would get of a spec, for `:preview`."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -13,9 +14,10 @@ from registry.delivery.revisions import overrides_for, scopes_of
 from registry.fleet.records import ClusterRecord
 from registry.schema.errors import Refusal, TooLarge
 from registry.schema.limits import MAX_PAGE_BYTES
-from registry.schema.works import Rendering, WorkPreview
+from registry.schema.works import Rendering
 
 MAX_PREVIEW_RENDERINGS = 1000
+MAX_PREVIEW_SECONDS = 10
 
 
 class _Inputs(NamedTuple):
@@ -36,7 +38,8 @@ class Renderings:
         self.variables = source.variables
         self.scopes = scopes_of(source.spec)
 
-    def preview(self, shares: Iterable[tuple[ClusterRecord, int | None]]) -> WorkPreview:
+    def preview(self, shares: Iterable[tuple[ClusterRecord, int | None]]) -> bytes:
+        """A `WorkPreview` as JSON."""
         self._source.check()
         groups = self._group(shares)
         most = min(MAX_PREVIEW_RENDERINGS, MAX_PAGE_BYTES // len(self._source.spec.encode()))
@@ -44,18 +47,23 @@ class Renderings:
             raise TooLarge(f"the clusters would get {variants} different renderings, which is too much for one preview")
         # With values, every cluster of a large fleet may differ. Those that are likely to fail must not be cut off.
         order = sorted(groups, key=lambda each: not each.lack_values) if self._source.spec.substitute else list(groups)
-        items, size = dict[bytes, Rendering](), 0
+        # They are kept as text, and measured as they are made, since patches can make a short spec large and slow.
+        clusters_of, size = defaultdict[bytes, list[str]](list), 0
+        deadline = time.thread_time() + MAX_PREVIEW_SECONDS
         for inputs in order[:most]:
+            if size > MAX_PAGE_BYTES or time.thread_time() > deadline:
+                if self._source.spec.substitute:
+                    break
+                raise TooLarge(f"the clusters' {variants} renderings are too large or too slow for one preview")
             clusters = groups.pop(inputs)
-            rendering = self._render(inputs, clusters[0])
-            text = orjson.dumps([rendering.replicas, rendering.manifests, rendering.problem])
-            items.setdefault(text, rendering).clusters.extend(clusters)
-            if self._source.spec.substitute and (size := size + len(text)) > MAX_PAGE_BYTES:
-                break
-        listed = [each.replace(clusters=sorted(each.clusters)) for each in items.values()]
-        return WorkPreview(
-            items=sorted(listed, key=lambda each: each.clusters), unlisted=sum(map(len, groups.values()))
-        )
+            text = self._render(inputs, clusters[0]).model_dump_json(exclude={"clusters"}).encode()
+            clusters_of[text] += clusters
+            size += len(text)
+        items = [
+            orjson.Fragment(b'{"clusters":%b,%b' % (orjson.dumps(clusters), text.removeprefix(b"{")))
+            for clusters, text in sorted((sorted(clusters), text) for text, clusters in clusters_of.items())
+        ]
+        return orjson.dumps({"items": items, "unlisted": sum(map(len, groups.values()))})
 
     def _group(self, shares: Iterable[tuple[ClusterRecord, int | None]]) -> dict[_Inputs, list[str]]:
         groups = defaultdict[_Inputs, list[str]](list)

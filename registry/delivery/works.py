@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 
 import orjson
 
@@ -40,7 +41,7 @@ from registry.identity.callers import User
 from registry.scheduling.records import placement_key
 from registry.schema.base import quote, timestamp
 from registry.schema.errors import Conflict, Forbidden, NotFound
-from registry.schema.works import WorkPreview, WorkSpec
+from registry.schema.works import WorkSpec
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ class Works:
     ) -> None:
         user.require_namespace(namespace)
         key, own = work_key(namespace, name), Permissions.of(user)
-        prepared = await asyncio.to_thread(self._prepare, namespace, name, spec, own.privileged)
+        prepare = partial(self._prepare, namespace, name, spec, own.privileged)
+        prepared = await self._core.fair_queue.in_thread(user.actor, prepare)
 
         def decide(tx: Transaction) -> None:
             stored, permissions = tx.get(WORK, key), own
@@ -193,8 +195,13 @@ class Works:
 
         await self._core.fleet.write(decide)
 
-    async def preview(self, namespace: str, name: str, spec: WorkSpec, user: User) -> WorkPreview:
+    async def preview(self, namespace: str, name: str, spec: WorkSpec, user: User) -> bytes:
+        """A `WorkPreview` as JSON."""
         user.require_namespace(namespace)
+        preview = partial(self._preview, namespace, name, spec, user)
+        return await self._core.fair_queue.run_serially(f"previews of {user.actor}", preview)
+
+    async def _preview(self, namespace: str, name: str, spec: WorkSpec, user: User) -> bytes:
         placement = self._indexes.placements.get(placement_key(namespace, spec.placement))
         if placement is None or not placement.concerns(user):
             raise NotFound(f"placement: there is no placement {spec.placement} in namespace {namespace}")

@@ -54,7 +54,7 @@ class Events:
             cluster_sets=user.cluster_sets,
             limit=to_read,
         )
-        rows = await self._fair_queue.run_serially(user.actor, lambda: self._fleet.database.read(read))
+        rows = await self._fair_queue.run_serially(f"SQL of {user.actor}", lambda: self._fleet.database.read(read))
         visible = [row for row in rows if self._is_visible(row, user)]
         last = visible[limit - 1] if len(visible) > limit else rows[-1] if len(rows) == to_read else None
         items = [_to_wire(row, user) for row in visible[:limit]]

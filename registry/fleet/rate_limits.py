@@ -205,6 +205,11 @@ class FairQueue:
             async with self._locks.setdefault(actor, asyncio.Lock()):
                 return await work()
 
+    async def in_thread(self, actor: str, work: Callable[[], T]) -> T:
+        """Each caller gets one thread at a time, since the pool has few. Never refuses."""
+        async with self._locks.setdefault(f"thread of {actor}", asyncio.Lock()):
+            return await asyncio.to_thread(work)
+
     def _count(self, actor: str, seconds: float) -> None:
         self._counted_seconds += seconds
         if not self._spent_this_iteration:

@@ -83,14 +83,13 @@ class Turns:
         self._turn_seconds = turn_seconds
         self._numbers = {step.title: number for number, step in enumerate(steps)}
 
-    async def rehearse(self, changes: list[Change[Any]] | None = None) -> None:
-        """Take every step and store nothing. Adds what would be stored to `changes`."""
+    async def rehearse(self, note: Callable[[list[Change[Any]]], None] = lambda changes: None) -> None:
+        """Take every step and store nothing. `note` is given what each turn would store."""
         done = 0
         while done < len(self._steps):
             dry_run = DryRun(self._fleet)
             done = await dry_run.write(partial(self._turn, done, repeat_needs=True))
-            if changes is not None:
-                changes += dry_run.changes
+            note(dry_run.changes)
 
     async def write(self) -> None:
         done = 0

@@ -4,17 +4,20 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import orjson
 
+from registry.delivery.records import ASSIGNMENT
 from registry.fleet.dry_run import DryRun
 from registry.fleet.origins import ORIGIN
 from registry.fleet.records import CLUSTER, ClusterRecord
+from registry.fleet.view import Change
 from registry.identity.callers import User
 from registry.membership.edits import awaits_agent
 from registry.previews.answers import Previews
-from registry.scheduling.records import PlacementRecord
+from registry.scheduling.records import PLACEMENT, PlacementRecord
 from registry.schema.errors import Invalid, TooLarge
 from registry.schema.fleet_documents import MAX_SHOWN_BYTES, MAX_WARNINGS, SPEC_MODELS, Document, SyncRequest
 from registry.schema.job_pools import MAX_POOL_BYTES
@@ -23,6 +26,8 @@ from registry.schema.works import MAX_WORK_BYTES
 from registry.sync.planning import Features, Planner
 from registry.sync.pruning import Pruner
 from registry.sync.steps import Step, Turns, in_order, naming
+
+MAX_PREVIEWED_DECISIONS = 1_000_000
 
 _PLANNING_SLICE_SECONDS = 0.004
 _OWNER_TURN_SECONDS = 1
@@ -62,13 +67,7 @@ class Syncer:
         turns = Turns(self._core.fleet, steps, _OWNER_TURN_SECONDS if user.is_owner else _TURN_SECONDS)
         result: dict[str, Any] = {"unchanged": len(parsed) - len(planner.steps)}
         if request.dry_run:
-
-            async def rehearse(dry_run: DryRun) -> None:
-                await turns.rehearse(dry_run.changes)
-                # A simulation can change and remove clusters, but cannot add one.
-                dry_run.changes = [each for each in dry_run.changes if each.kind is not CLUSTER or each.old]
-
-            result["preview"] = orjson.Fragment(await self._previews.of_write(user, rehearse))
+            result["preview"] = orjson.Fragment(await self._previews.of_write(user, partial(_rehearse, turns)))
         else:
             await turns.rehearse()
             await turns.write()
@@ -93,6 +92,26 @@ class Syncer:
                     yield f"{step.title} is stored, but cannot be met yet; `placements describe` says why"
                 case ClusterRecord() as cluster if awaits_agent(cluster):
                     yield f"{step.title} is Pending until its agent joins; if it is to have none, give source: Declared"
+
+
+async def _rehearse(turns: Turns, dry_run: DryRun) -> None:
+    """Keeps the changes that a preview reads. A short document can make a large placement, so those are limited."""
+    decisions = 0
+
+    def keep(changes: list[Change[Any]]) -> None:
+        nonlocal decisions
+        decisions += sum(len(each.new.status.decisions) for each in changes if each.kind is PLACEMENT and each.new)
+        if decisions > MAX_PREVIEWED_DECISIONS:
+            raise TooLarge(
+                f"the placements that would change have over {MAX_PREVIEWED_DECISIONS} decisions, which is too many "
+                "for one dry run; change fewer at a time, or sync without one (--yes)"
+            )
+        # A simulation can change and remove clusters, but cannot add one.
+        dry_run.changes += [
+            each for each in changes if (each.old if each.kind is CLUSTER else each.kind is not ASSIGNMENT)
+        ]
+
+    await turns.rehearse(keep)
 
 
 def _parse(documents: list[Document]) -> list[tuple[Document, Any]]:

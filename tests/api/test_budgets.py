@@ -8,17 +8,19 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from uvicorn.config import HTTP_PROTOCOLS
 
+from registry.delivery.rendering import Source
 from registry.fleet import feed, follower, rate_limits, write_queue
 from registry.fleet.rate_limits import TokenBuckets
 from registry.fleet.write_queue import Flow, WriteQueue
 from registry.server import connections, http_protocol
 from registry.store import log
-from registry.web import pagination, requests
+from registry.web import guard, pagination, requests
 from testbed.http import checked
 from testbed.processes import wait_until
 from tests.api.wire import connect, head, rest_of
 
 PLACEMENTS = "/v1/namespaces/shop/placements"
+WORKS = "/v1/namespaces/shop/works"
 
 
 @pytest.fixture
@@ -209,6 +211,37 @@ def test_a_large_reply_to_a_write_is_dropped_once_far_too_much_is_unread(limited
     budget.add("others", budget.in_all)
     assert limited.http.patch("/v1/clusters/a", json={"labels": {"n": "2"}}).json()["code"] == "ReplyDropped"
     assert limited.core.cluster_index.clusters["a"].labels == {"n": "2"}
+
+
+def test_a_scrape_that_finds_no_room_for_its_reply_is_answered_later(sqlite_api, monkeypatch):
+    budget, answers = sqlite_api.registry.request_budgets.replies, iter([False])
+    monkeypatch.setattr(guard, "LARGE_REPLY_BYTES", 100)
+    # Only the guard gives `times`, when it has the reply.
+    budget.has_room = lambda actor, times=None: next(answers, True) if times else True
+    assert "cluster_registry_revision" in checked(sqlite_api.http.get("/metrics", timeout=20)).text
+    assert list(answers) == []
+
+
+@pytest.mark.parametrize(("method", "verb"), [("PUT", ""), ("POST", ":preview")])
+def test_works_that_are_slow_to_check_take_one_thread_of_the_pool(sqlite_api, monkeypatch, method, verb):
+    api, noisy, release, checking, check = sqlite_api, sqlite_api.user("scheduler"), threading.Event(), [], Source.check
+
+    def slow_check(source):
+        if source.name == "slow":
+            checking.append(source)
+            release.wait(60)
+        check(source)
+
+    monkeypatch.setattr(Source, "check", slow_check)
+    checked(noisy.put(f"{PLACEMENTS}/all", json={}))
+    spec = {"placement": "all", "manifests": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "m"}}]}
+    with ThreadPoolExecutor(3) as threads, ExitStack() as stack:
+        stack.callback(release.set)
+        flood = [threads.submit(noisy.request, method, f"{WORKS}/slow{verb}", json=spec) for _ in range(3)]
+        wait_until(lambda: checking and sum(api.registry.request_budgets._open.values()) == 3, "all to arrive")
+        checked(api.http.put(f"{WORKS}/other", json=spec))
+        assert len(checking) == 1
+    assert [each.result().status_code for each in flood] == [200] * 3
 
 
 def test_a_body_counts_until_it_is_answered_and_open_requests_are_limited(sqlite_api, monkeypatch):

@@ -168,3 +168,20 @@ def test_a_dry_run_shows_each_distinct_rendering(cli, sqlite_api, monkeypatch):
     preview = checked(sqlite_api.http.post(f"{works_api.root}/works/web:preview", json=body)).json()
     assert ([each["clusters"] for each in preview["items"]], preview["unlisted"]) == ([["a", "c"], ["d"]], 1)
     assert preview["items"][1]["problem"].startswith("cluster d has no label env")
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_PAGE_BYTES", 20_000), ("MAX_PREVIEW_SECONDS", -1)])
+def test_a_preview_is_limited_by_what_patches_make_of_a_short_spec(sqlite_api, monkeypatch, limit, value):
+    for name in "ab":
+        sqlite_api.declare(name)
+    works_api = WorksApi(sqlite_api.http)
+    works_api.place()
+    doublings = [{"op": "copy", "from": "/spec", "path": f"/spec/{number}"} for number in range(8)]
+    target = {"kind": "ConfigMap"}
+    overrides = [{"target": target, "patch": doublings}, {"target": target, "clusters": ["b"], "merge": {"b": 1}}]
+    body = {"placement": "web", "manifests": [config_map("one") | {"spec": {"k": "x" * 100}}], "overrides": overrides}
+    path = f"{works_api.root}/works/web:preview"
+    assert len(checked(sqlite_api.http.post(path, json=body)).json()["items"]) == 2
+    monkeypatch.setattr(f"registry.delivery.renderings.{limit}", value)
+    assert "too large or too slow" in sqlite_api.http.post(path, json=body).json()["detail"]
+    assert sqlite_api.http.post(path, json=body | {"substitute": True}).json()["unlisted"]

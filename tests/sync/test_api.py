@@ -211,3 +211,13 @@ def test_a_team_syncs_its_own_namespace_and_learns_no_secret(sqlite_api):
     assert team.get("/v1/namespaces/shop/works/mine").json()["spec"]["manifests"] == [SECRET, CONFIG]
     redacted["spec"]["manifests"][0]["stringData"]["user"] = "admin"
     assert try_sync(team, redacted).json()["code"] == "Redacted"
+
+
+def test_a_dry_run_holds_only_so_many_decisions(sqlite_api, monkeypatch):
+    monkeypatch.setattr(syncer, "MAX_PREVIEWED_DECISIONS", 2)
+    monkeypatch.setattr(syncer, "_OWNER_TURN_SECONDS", -1)
+    sqlite_api.declare("a")
+    placements = [document("Placement", f"shop/{name}") for name in "xyz"]
+    assert len(sync(sqlite_api.http, *placements[:2], dryRun=True)) == 2
+    assert "too many for one dry run" in try_sync(sqlite_api.http, *placements, dryRun=True).json()["detail"]
+    assert len(sync(sqlite_api.http, *placements)) == 3

@@ -1,5 +1,6 @@
 """The audit trail."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import Query, Response
@@ -44,9 +45,8 @@ async def read_audit_trail(context: Context, wanted: Annotated[AuditFilter, Quer
     revision = fleet.revision
     equal = wanted.model_dump(include={"kind", "name", "actor"}, exclude_none=True)
     before = parse_revision("continue", wanted.continue_) if wanted.continue_ else revision + 1
-    entries = await fleet.database.read(
-        lambda connection: read_trail(
-            connection, equal, before=before, limit=wanted.limit + 1, since=wanted.since_seconds
-        )
+    read = partial(read_trail, equal=equal, before=before, limit=wanted.limit + 1, since=wanted.since_seconds)
+    entries = await context.core.fair_queue.run_serially(
+        f"SQL of {context.user.actor}", lambda: fleet.database.read(read)
     )
     return page(((str(entry.revision), entry) for entry in entries), wanted, revision)

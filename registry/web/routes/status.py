@@ -50,7 +50,9 @@ async def get_metrics(context: Context) -> Response:
 
     async def scrape() -> Response:
         text = [generate_latest(context.core.metrics)]
-        async for pieces in in_time_slices(context, context.registry.object_metrics.exposition(context.user)):
+        exposition = context.registry.object_metrics.exposition(context.user)
+        # The guard finds room for the whole reply. It may be holding the caller's turn, so no slice may wait for one.
+        async for pieces in in_time_slices(context, exposition, has_room=True):
             text += pieces
         return Response(b"".join(text), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
