@@ -1,7 +1,7 @@
 """One caller at a time does the dearest things that the limits allow, while another keeps writing.
 
 The registry runs under a cap on its memory. Delays are in its CPU seconds, so a busy machine does not lengthen them.
-Each use lasts a few seconds at most, and ends with the revocation of its token.
+Each use lasts a few seconds, and ends with the revocation of its token.
 """
 
 import asyncio
@@ -13,16 +13,18 @@ import psutil
 import uvloop
 
 from benchmarks.figures import Figure
-from benchmarks.noisy_uses import USES, NoisyCaller, Use, waiting_pools
+from benchmarks.noisy_uses import members, works  # noqa: F401 - importing them lists their uses
+from benchmarks.noisy_uses.caller import USES, NoisyCaller, Use
+from benchmarks.noisy_uses.fleet import waiting_pools
 from benchmarks.simulator import Link, link_to
 from benchmarks.workload import resident_mib, scratch_directory
 from testbed.fleet import make_fleet
 from testbed.registry import RegistryProcess
 
 MEMORY_CAP_BYTES = 3 << 30
-_USE_SECONDS = 5
 _PAUSE_SECONDS = 0.02
 _POOL_TRIALS = 10
+_MANIFEST = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "probe"}}
 
 
 def run(scale: float) -> list[Figure]:
@@ -59,14 +61,17 @@ async def _try(registry: RegistryProcess, link: Link, use: Use, clusters: list[s
             peak = max(peak, resident_mib(registry))
             await asyncio.sleep(_PAUSE_SECONDS)
 
-    issued = await link.as_admin("POST", "/v1/tokens", {"name": "noisy", "role": use.role, "clusterSets": ["default"]})
+    token = {"name": "noisy", "role": use.role, "clusterSets": use.cluster_sets}
+    issued = await link.as_admin("POST", "/v1/tokens", token)
     async with link_to(registry, connections=2000) as own:
         caller = NoisyCaller(registry, own, issued["token"], clusters)
         load = await use.prepare(caller)
         sampling, noise = asyncio.create_task(watch_memory()), asyncio.ensure_future(load)
-        deadline = time.monotonic() + _USE_SECONDS
+        deadline = time.monotonic() + use.seconds
         while not noise.done() and (time.monotonic() < deadline or not caller.statuses):
             await timed("PUT", "/v1/namespaces/quiet/scores/probe", {"values": {clusters[0]: len(delays)}})
+            # Unlike a score, a work is checked on a thread, and threads too could all be taken.
+            await timed("PUT", "/v1/namespaces/quiet/works/probe", {"placement": "none", "manifests": [_MANIFEST]})
             await asyncio.sleep(_PAUSE_SECONDS)
         await timed("DELETE", f"/v1/tokens/{issued['id']}")
         noise.cancel()
@@ -74,7 +79,8 @@ async def _try(registry: RegistryProcess, link: Link, use: Use, clusters: list[s
         with suppress(asyncio.CancelledError):
             await noise
         await caller.clean_up()
-    if not caller.statuses[use.status]:  # A use that is refused for a mistake would look harmless.
+    # A use that is refused for a mistake would look harmless.
+    if not caller.statuses[use.status] or caller.statuses.keys() - {use.status, 401, 429, 503}:
         raise RuntimeError(f"{use.name}: expected {use.status}, got {dict(caller.statuses)}: {caller.last_refusal!r}")
     return [
         Figure(f"{use.name}: peak memory", peak, "MiB"),
