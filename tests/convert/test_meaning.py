@@ -181,6 +181,7 @@ def test_karmadas_overrides_and_dependencies(cli, fleet):
         ("mirror.example:5000/nginx:1.27", ["-v", "-x"]),
         ("mirror.example:5000/nginx:1.27-debug", ["-v"]),
     ]
+    assert "nginx:1.27-debug" in cli("apply", "web", "-n", "shop", "-f", "-", "--dry-run", stdin=converted.text).out
     metadata = clusters["c"]["Deployment"]["metadata"]
     assert (metadata["labels"], metadata["annotations"]) == ({"a/b": "c"}, {"note": "test"})
 
