@@ -49,7 +49,7 @@ def cluster(new_clusters):
 @pytest.fixture(scope="module")
 def kubeconfig(cluster):
     """With only the permissions that the manual lists."""
-    [role] = re.findall(r"```yaml\n([^`]*kind: ClusterRole\n[^`]*)```", (CHECKOUT / "docs/integrations.md").read_text())
+    [role] = re.findall(r"```yaml\n([^`]*kind: ClusterRole\n[^`]*)```", (CHECKOUT / "docs/mirror.md").read_text())
     name = cluster.api.create(yaml.safe_load(role))["metadata"]["name"]
     cluster.kubectl("create", "serviceaccount", "mirror")
     cluster.kubectl("create", "clusterrolebinding", name, f"--clusterrole={name}", "--serviceaccount=default:mirror")

@@ -28,7 +28,7 @@ SECRETS = "/api/v1/namespaces/default/secrets"
 @pytest.fixture
 def kubeconfig(kube):
     """With only the permissions that the manual lists."""
-    [role] = re.findall(r"```yaml\n([^`]*kind: Role\n[^`]*)```", (CHECKOUT / "docs/integrations.md").read_text())
+    [role] = re.findall(r"```yaml\n([^`]*kind: Role\n[^`]*)```", (CHECKOUT / "docs/mirror.md").read_text())
     role = yaml.safe_load(role)
     metadata = {"name": "secrets-mirror", "namespace": "default"}
     binding = {
