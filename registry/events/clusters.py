@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from registry.fleet.records import ClusterRecord, ConditionType
+from registry.membership.edits import awaits_agent
 from registry.store.events import EventNote
 
 _Said = tuple[str, str, str | None]
@@ -30,6 +31,8 @@ def _changes(old: ClusterRecord | None, new: ClusterRecord | None) -> Iterator[_
 
 
 def _arrival(cluster: ClusterRecord) -> _Said:
+    if awaits_agent(cluster):
+        return "Described", f"it was described in cluster set {cluster.cluster_set}, and waits for its agent", None
     if cluster.source == "Declared":
         return "Imported", f"it was imported into cluster set {cluster.cluster_set}", None
     waits = ", and waits for approval" if cluster.membership == "Pending" else ""

@@ -1,20 +1,21 @@
-"""The events of a work and its rollouts. They are of the whole work, so their number does not grow with the fleet."""
+"""The events of a work and its rollouts. They name few clusters, so their number does not grow with the fleet."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from registry.delivery.authorization import ClusterSets
 from registry.delivery.records import WorkRecord
 from registry.schema.rollouts import ClusterFailure, StageStatus
 from registry.store.events import EventNote
 
-_Said = tuple[str, str]
-"""A reason and a message."""
+_Said = tuple[str, str] | tuple[str, str, str]
+"""A reason, a message, and the cluster if it is about one."""
 
 
 def work_events(old: WorkRecord | None, new: WorkRecord | None) -> Iterator[EventNote]:
     if work := new or old:
-        for reason, message in _changes(old, new):
-            yield EventNote("Work", work.namespace, work.name, reason, message, cluster_sets=_sets_of(work))
+        for reason, message, *about in _changes(old, new):
+            cluster = about[0] if about else ""
+            yield EventNote("Work", work.namespace, work.name, reason, message, cluster, cluster_sets=_sets_of(work))
 
 
 def _sets_of(work: WorkRecord) -> ClusterSets:
@@ -51,11 +52,12 @@ def _generation(work: WorkRecord) -> str:
 
 def _start(old: WorkRecord | None, new: WorkRecord) -> Iterator[_Said]:
     if (rollback := new.rollback) is None:
-        yield "RolloutStarted", f"{_generation(new)} was put, for placement {new.placement}"
+        moved = f", in place of {old.placement}" if old and old.placement != new.placement else ""
+        yield "RolloutStarted", f"{_generation(new)} was put, for placement {new.placement}{moved}"
         return
     given_up = f"generation {rollback.from_generation}"
     if rollback.automatic and not (old and old.is_halted):  # It halted in this same write.
-        yield "RolloutHalted", f"{given_up} halted{_failures(rollback.failures)}"
+        yield from _halt(given_up, rollback.failures)
     how = "automatically" if rollback.automatic else "on request"
     message = f"{given_up} was rolled back {how} to the spec of generation {rollback.to_generation}"
     yield "RolledBack", f"{message}, as {_generation(new)}{_failures(rollback.failures)}"
@@ -76,14 +78,20 @@ def _stage_changes(old: StageStatus, new: StageStatus, generation: str) -> Itera
 def _outcome(old: WorkRecord | None, new: WorkRecord) -> Iterator[_Said]:
     was_halted = bool(old and old.is_halted)
     if new.is_halted and not was_halted:
-        yield "RolloutHalted", f"{_generation(new)} halted{_failures(new.failure_notes)}"
+        yield from _halt(_generation(new), new.failure_notes)
     elif was_halted and not new.is_halted:
         yield "RolloutResumed", f"the rollout of {_generation(new)} goes on, as its failed clusters recovered"
     # 0.1.0 did not store `complete`, so the first write of an idle work after an upgrade sets it.
-    was_complete = old and (old.complete or (old.stable == old.generation and old.summary == new.summary))
-    if new.complete and not was_complete:
+    if new.complete and not (old and old.rolled_out):
         clusters = f"{new.summary.available} of {new.summary.clusters} clusters"
         yield "RolloutFinished", f"{_generation(new)} is available on {clusters}"
+
+
+def _halt(generation: str, failures: Sequence[ClusterFailure]) -> Iterator[_Said]:
+    for failure in failures:
+        yield "RolloutHalted", f"{generation} halted{_failures([failure])}", failure.cluster
+    if not failures:
+        yield "RolloutHalted", f"{generation} halted"
 
 
 def _failures(failures: Iterable[ClusterFailure]) -> str:

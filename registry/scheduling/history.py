@@ -38,14 +38,14 @@ def note_change(
 ) -> None:
     """Call it right after `tx.put` returned `new`. Without a `cause`, that of each move is found in the fleet."""
     if old is None:
-        tx.note_events([_creation(new)])
+        tx.note_events(_on_each_cluster(new, "Created"))
     elif new is not old:
         tx.note_events(_Move(tx, state, old, new).events(cause, latest) if old.decided != new.decided else ())
     tx.note_events(_status_events(old, new))
 
 
 def note_deletion(tx: Transaction, record: PlacementRecord) -> None:
-    tx.note_events([_of_whole(record, "Deleted", "it was deleted")])
+    tx.note_events(_on_each_cluster(record, "Deleted"))
 
 
 def _of_whole(record: PlacementRecord, reason: str, message: str, topic: str | None = None) -> EventNote:
@@ -54,11 +54,17 @@ def _of_whole(record: PlacementRecord, reason: str, message: str, topic: str | N
     )
 
 
-def _creation(record: PlacementRecord) -> EventNote:
-    decisions = record.status.decisions
-    shares = [f"{each.cluster}={each.replicas}" if each.replicas else each.cluster for each in decisions[:MAX_NAMED]]
-    placed = ", ".join(shares) + (f" and {len(decisions) - MAX_NAMED} more" if len(decisions) > MAX_NAMED else "")
-    return _of_whole(record, "Created", f"it was created, and placed on {placed or 'no cluster'}")
+def _on_each_cluster(record: PlacementRecord, reason: str) -> Iterator[EventNote]:
+    """Its creation or deletion, told like a move."""
+    decisions, said = record.status.decisions, f"it was {reason.lower()}"
+    for each in decisions[:MAX_NAMED]:
+        share = f"{each.replicas} of its replicas on" if each.replicas else "its decision for"
+        message, in_set = f"{said}, with {share} {each.cluster}", record.set_of[each.cluster]
+        yield EventNote("Placement", record.namespace, record.name, reason, message, each.cluster, in_set)
+    if len(decisions) > MAX_NAMED:
+        yield _of_whole(record, reason, f"{said}, on {len(decisions)} clusters in all")
+    elif not decisions:
+        yield _of_whole(record, reason, f"{said}, on no cluster")
 
 
 def _status_events(old: PlacementRecord | None, new: PlacementRecord) -> Iterator[EventNote]:
@@ -87,7 +93,7 @@ class _Move:
         knock_on = given or next((self._because_of(name, cause) for name, cause in found.items() if cause), None)
         preempted = new.preempted_from if new.preemption and not _same_losses(old, new) else ()
         for name, cause in found.items():
-            cause = cause or knock_on or Cause("its rules now lead to other clusters")
+            cause = cause or knock_on or self._why_it_made_way(name, latest)
             yield self._event("Preempted" if name in preempted else "MovedFrom", name, cause, self._grown)
         for name in self._grown[:MAX_NAMED]:
             yield self._event("MovedTo", name, knock_on or why_it_grew(tx, old, name, latest), ())
@@ -96,6 +102,18 @@ class _Move:
                 message = f"its share also {verb} on {len(names) - MAX_NAMED} more clusters"
                 event = _of_whole(new, reason, f"{message}: {given.text}" if given else message)
                 yield event._replace(cluster_sets={self._set_of(name) for name in names})
+
+    def _why_it_made_way(self, cluster: str, latest: LatestChanges | None) -> Cause:
+        """The cluster could still take its share, so the cause is in how the shares are divided."""
+        keys = [rule.key for rule in self._new.rules.spread if rule.is_hard]
+        text = f"its spread by {', '.join(keys)} needs other shares" if keys else "its rules now lead to other clusters"
+        if latest and (change := latest.after(self._old.revision, cluster)):
+            text += f"; the cluster's last change: {change}"
+        if not self._grown:
+            return Cause(text)
+        sets = {self._set_of(name) for name in self._grown}
+        pull = why_it_grew(self._tx, self._old, self._grown[0], latest).text
+        return Cause(text, Detail(f"{text}; moved to {abbreviate(self._grown)}: {pull}", sets))
 
     def _because_of(self, cluster: str, cause: Cause) -> Cause:
         text = f"it had to leave {cluster}: {cause.text}"

@@ -1,5 +1,6 @@
 """Why a placement moved. The engine gives only the outcome, so this checks the clusters concerned again."""
 
+import math
 from collections.abc import Iterator
 
 from registry.fleet.records import CLUSTER, ClusterRecord
@@ -10,7 +11,7 @@ from registry.placement.filters import filters_of
 from registry.scheduling.causes import Cause
 from registry.scheduling.conditions import abbreviate
 from registry.scheduling.reconciler import is_drained
-from registry.scheduling.records import PlacementRecord
+from registry.scheduling.records import PLACEMENT, PlacementRecord
 from registry.scheduling.references import references_of
 from registry.scheduling.reservations import FleetState
 from registry.schema.standing import PlacementSpec
@@ -102,7 +103,11 @@ def why_it_grew(tx: Transaction, old: PlacementRecord, cluster: str, latest: Lat
     record = tx.get(CLUSTER, cluster)
     if record and record.created > old.revision:
         return Cause("the cluster is new")
-    text = "the cluster is now eligible"
+    if any((other := tx.get(PLACEMENT, key)) and other.decided > old.revision for key in old.rules.placements_named):
+        return Cause("a placement that its affinity or antiAffinity names has moved")
+    if old.avoided.get(cluster, math.inf) <= tx.now:
+        return Cause("the cluster is tried again, after its replicas were unschedulable there")
+    text = "the cluster is now eligible" if cluster not in old.set_of else "the cluster can now take more"
     if not old.status.satisfied:
         text = f"it was waiting ({old.status.reason}), and the cluster can now take it"
     change = latest.after(old.revision, cluster) if latest else None

@@ -17,7 +17,7 @@ class History(Scene):
         """The messages of the moves since the last call."""
         events = self.events(http, kind="Placement", name=name, afterRevision=getattr(self, "_seen", 0))
         self._seen = self.api.core.fleet.revision
-        return [event["message"] for event in events if event["cluster"]]
+        return [event["message"] for event in events if event["cluster"] and event["reason"] != "Created"]
 
     def tidy(self):
         self.api.on_loop(self.api.registry.event_retention.enforce)

@@ -12,7 +12,7 @@ def test_edits_taints_labels_and_membership(history):
     api, spec = history.api, {"labelSelector": "env=prod", "replicas": 2}
     history.clusters("a", "b", labels={"env": "prod"})
     history.put(**spec)
-    assert history.events(name="web")[0]["message"] == "it was created, and placed on a=1, b=1"
+    assert history.events(name="web", cluster="b")[0]["message"] == "it was created, with 1 of its replicas on b"
 
     history.drain("a")
     assert history.moves() == [
@@ -61,6 +61,23 @@ def test_a_toleration_that_runs_out_and_a_placement_that_follows(history):
     }
 
 
+def test_a_move_that_a_spread_or_a_followed_placement_asks_for(history):
+    history.clusters("a", "c", labels={"zone": "1"})
+    history.put("db")
+    history.put(affinity=[{"placement": "shop/db"}])
+    history.put("even", maxClusters=2, spread=[{"by": "zone", "maxSkew": 1}])
+    history.clusters("b", labels={"zone": "2"})
+    assert history.moves("even")[0].endswith(
+        " was left: its spread by zone needs other shares; moved to b: the cluster is new"
+    )
+    history.put("db", clusters=["a", "c"])
+    history.moves()
+    history.put("db")
+    assert history.moves() == ["b was chosen: a placement that its affinity or antiAffinity names has moved"]
+    history.delete()
+    assert history.events(cluster="b")[-1]["message"] == "it was deleted, with its decision for b"
+
+
 def test_an_outage_leaves_a_trace_once_it_is_over(history):
     api = history.api
     a, *others = (api.join(name) for name in "abc")
@@ -70,8 +87,8 @@ def test_an_outage_leaves_a_trace_once_it_is_over(history):
     api.pass_time(8, alive=others)
     assert "a went from 1 to 0: failover, as the cluster has been Unreachable for over 4 s" in history.moves()[0]
     api.pass_time(4, alive=[a, *others])
-    assert history.reasons(cluster="a") == ["Joined", "Ready", "Unreachable", "MovedFrom", "Ready"]
-    assert history.reasons(name="web") == ["Created", "FailoverPending", "MovedFrom", "MovedTo"]
+    assert history.reasons(cluster="a") == ["Joined", "Ready", "Created", "Unreachable", "MovedFrom", "Ready"]
+    assert history.reasons(name="web") == [*["Created"] * 3, "FailoverPending", "MovedFrom", "MovedTo"]
 
 
 def test_unschedulable_replicas(history):
@@ -88,7 +105,7 @@ def test_a_preemptor_is_named_to_those_who_may_read_it(history):
     checked(history.http.put("/v1/namespaces/ml/placements/train", json={"replicas": 3, "priority": 9, **ONE_CPU}))
     team = history.api.user("viewer", namespaces=["shop"])
     for http, preemptor in ((history.http, "ml/train,"), (team, "a workload")):
-        [event] = history.events(http, name="web", cluster="a")
+        _, event = history.events(http, name="web", cluster="a")
         assert event["reason"] == "Preempted"
         assert event["message"] == f"replicas on a went from 4 to 1: preempted by {preemptor} of priority 9"
     assert history.moves("train") == ["replicas on a went from 0 to 3: it took room from lower priorities"]

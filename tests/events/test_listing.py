@@ -90,8 +90,11 @@ def test_pages_filters_and_dry_runs(stored_history):
 
     first = api.http.get("/v1/events?limit=3").json()
     rest = api.http.get("/v1/events", params={"continue": first["continue"]}).json()
-    assert ([each["name"] for each in first["items"] + rest["items"]], rest["continue"]) == (["web", *"cba"], None)
-    assert history.reasons(since=since) == ["Created"]
+    assert ([each["name"] for each in first["items"] + rest["items"]], rest["continue"]) == (
+        [*["web"] * 3, *"cba"],
+        None,
+    )
+    assert history.reasons(since=since) == ["Created"] * 3
     assert [each["name"] for each in api.http.get("/v1/audit", params={"since": since}).json()["items"]] == ["shop/web"]
     for query in ("kind=Pod", "since=yesterday", "continue=x", "name=A%00", "reason=Ready"):
         assert api.http.get(f"/v1/events?{query}").status_code == 422, query
@@ -184,7 +187,8 @@ def test_the_commands(history, capsys, monkeypatch):
     assert "(x2 since " in lines("clusters describe b")[-1]
     assert "taint drain:NoExecute is not tolerated" in lines("placements describe web -n shop")[-1]
     assert [line.split()[1:4] for line in lines("events --cluster a --since 1h")] == [
-        *[["KIND", "NAME", "REASON"], ["Placement", "shop/web", "MovedFrom"], ["Cluster", "a", "Tainted"]]
+        *[["KIND", "NAME", "REASON"], ["Placement", "shop/web", "MovedFrom"], ["Cluster", "a", "Tainted"]],
+        ["Placement", "shop/web", "Created"],
     ]
     assert len(lines("events --kind cluster --name a --since 2020-01-01")) == 3
     assert len(lines("events -n shop --limit 2")) == 3

@@ -48,6 +48,8 @@ def test_a_release_that_is_promoted_and_one_that_is_rolled_back(history, capsys,
     scenario.settle()
     scenario.answer("a", available=False, degraded="ImagePullBackOff")
     assert "ImagePullBackOff" in news()["RolloutHalted"]
+    assert history.reasons(kind="Work", cluster="a") == ["RolloutHalted"] * 2
+    assert history.reasons(kind="Work", cluster="b") == []
     assert 'work="web",state="Halted",stage=""} 1.0' in api.http.get("/metrics").text
     assert history.events(api.user("viewer", clusterSets=["default"]), kind="Work") == []
 

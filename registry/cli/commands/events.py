@@ -46,7 +46,8 @@ def events(
     kind: Annotated[Kind | None, typer.Option(case_sensitive=False, help="Only those of this kind of object.")] = None,
     name: Annotated[str | None, typer.Option(help="Only those of the object of this name.")] = None,
     cluster: Annotated[
-        str | None, typer.Option(autocompletion=complete_cluster, help="Only this cluster's, and moves to or from it.")
+        str | None,
+        typer.Option(autocompletion=complete_cluster, help="Only this cluster's, and others' that concern it."),
     ] = None,
     namespace: NamespaceFilter = None,
     everywhere: AllNamespaces = False,

@@ -37,7 +37,7 @@ class EventFilter(Recent):
     namespace: DnsLabel | None = None
     name: DnsLabel | None = None
     cluster: DnsLabel | None = None
-    """The cluster's own events, and moves to it and from it."""
+    """The cluster's own events, the placements that came to it or left it, and the rollouts that halted on it."""
     after_revision: int = Field(default=0, ge=0, lt=2**53)
     """Only those that came after this revision. To follow events, pass that of the last list's first page."""
 
