@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from registry.cli.files import STDIN, prefix_errors, read_documents, read_mapping, unlist
+from registry.cli.files import STDIN, prefix_errors, read_documents, read_mapping, read_text, unlist
 from registry.cli.manifest_files import find_files, read_work_files
 from registry.cli.printed import is_document, is_printed, to_document, unpage
 from registry.schema.errors import Invalid
@@ -32,11 +32,11 @@ def read_document_files(paths: Sequence[Path], namespace: str | None = None) -> 
     }
     files, origins = DocumentFiles(), dict[str, Path]()
     for path, found in items.items():
-        if not found:
-            files.empty_files.append(path)
         holds_manifests = not named.isdisjoint((path.resolve(), *path.resolve().parents))
         if holds_manifests and not any(map(is_document, found)):
             continue
+        if not found:
+            files.empty_files.append(path)
         for number, item in enumerate(found, 1):
             if is_printed(item) and item.get("deletedAt"):
                 continue  # Sending it back would create it again.
@@ -106,9 +106,13 @@ def _is_path(entry: Any) -> TypeGuard[str]:
 
 def _read_manifests(path: Path, document_file: Path) -> list[Manifest]:
     """A directory may also hold the file that names it, and other documents beside that."""
+    files = list(find_files([path]))
+    # A program that fails leaves an empty file. One with only comments is a chart's template that is switched off.
+    if blank := next((each for each in files if not read_text(each).strip()), None):
+        raise Invalid(f"{blank}: it is empty; delete the file to remove what it held")
     paths = [path]
     if path.resolve() in document_file.resolve().parents:
-        paths = [each for each in find_files([path]) if not all(map(is_document, _read_items(each)))]
+        paths = [each for each in files if not all(map(is_document, _read_items(each)))]
     found = read_work_files(paths)
     if found.settings is not None:
         raise Invalid(f"{path}: holds the fields of a work, which belong in the Work's spec")

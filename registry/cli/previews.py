@@ -98,7 +98,7 @@ _PLACEMENT_COLUMNS: Columns[PlacementChange] = {
 }
 
 
-def print_preview(preview: Preview, *, deletes_volumes: bool = False) -> None:
+def print_preview(preview: Preview, *, deletes_volumes: bool = False, say_if_nothing: bool = True) -> None:
     if preview.placements:
         Table(_PLACEMENT_COLUMNS).print(preview.placements)
     for heading, entries in (
@@ -120,7 +120,7 @@ def print_preview(preview: Preview, *, deletes_volumes: bool = False) -> None:
             f"{unlisted.removals} removals; {unlisted.orphaned} left unmanaged"
             + (f"; {unlisted.protected} protected." if unlisted.protected else ".")
         )
-    elif not (preview.placements or preview.removals or preview.protected or preview.orphaned):
+    elif say_if_nothing and not (preview.placements or preview.removals or preview.protected or preview.orphaned):
         note("Nothing would move, and nothing would be deleted.")
 
 

@@ -31,6 +31,12 @@ def differences(
         yield from difflib.unified_diff(_lines(old_shown.get(key)), _lines(shown), old_name, new_name, lineterm="")
 
 
+def dropped(before: dict[str, Any], after: dict[str, Any], namespace: str) -> list[str]:
+    """The objects that only the earlier spec has."""
+    kept = _parts(after, namespace)
+    return [key[1] for key in _parts(before, namespace) if key not in kept]
+
+
 def _parts(spec: dict[str, Any], namespace: str) -> _Parts:
     parts: _Parts = {_SETTINGS: {field: value for field, value in spec.items() if field != "manifests"}}
     for manifest in spec["manifests"]:

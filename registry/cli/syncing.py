@@ -10,9 +10,10 @@ import typer
 from registry.cli.document_files import DocumentFiles, read_document_files
 from registry.cli.files import prefix_errors
 from registry.cli.options import namespace_option
+from registry.cli.output import Table
 from registry.cli.previews import print_preview
 from registry.cli.sources import STDIN_SOURCE, source_of
-from registry.cli.spec_diff import differences
+from registry.cli.spec_diff import differences, dropped
 from registry.cli.terminal import note, say
 from registry.cli.yaml_output import to_yaml
 from registry.client import documents
@@ -87,7 +88,10 @@ def print_differences(result: SyncResult) -> None:
                 say(f"  {line}")
     if result.changes and result.preview:
         say()
-        print_preview(result.preview)
+        losses = {change.key: names for change in result.changes if (names := _dropped(change))}
+        if losses:
+            Table[str]({"WORK": str, "OBJECTS THAT IT NO LONGER HOLDS": losses.get}).print(losses)
+        print_preview(result.preview, say_if_nothing=not losses)
     _print_totals(result, "to be ")
 
 
@@ -106,6 +110,12 @@ def _print_totals(result: SyncResult, tense: str) -> None:
     counts = Counter(change.action for change in result.changes)
     parts = [f"{count} {tense}{_PAST_TENSE[action]}" for action, count in counts.items()]
     note(", ".join([*parts, f"{result.unchanged} unchanged"]))
+
+
+def _dropped(change: ObjectChange) -> list[str]:
+    if change.kind == "Work" and change.before and change.after:
+        return dropped(change.before, change.after, change.key.partition("/")[0])
+    return []
 
 
 def _difference(change: ObjectChange, after: dict[str, Any]) -> list[str]:

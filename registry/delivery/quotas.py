@@ -5,7 +5,7 @@ pending removals without limit. Earlier specs count too, but they give way: the 
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from registry.core import Core
@@ -63,32 +63,46 @@ class WorkQuota:
         The work's generation `keep` is not dropped to make room.
         """
         namespace = _namespace_of(key)
-        works = self._works.of(namespace)
-        if key not in works and len(works) >= MAX_WORKS_PER_NAMESPACE:
-            raise Conflict(quota_message(namespace, f"{MAX_WORKS_PER_NAMESPACE} works"), code="TooManyWorks")
+        self._check_count(namespace, [key])
         freed = self._drop_history(tx, namespace, size, content_key(key, keep or 0))
         # Old generations count until a rollout ends, so a spec that does not grow gets twice the limit.
         # One that at least halves is always admitted, since that cannot be repeated for ever.
         limit = MAX_BYTES_PER_NAMESPACE * (1 if size > replaced else 2)
         if 2 * size > replaced and self._bytes[namespace] - freed + size - replaced > limit:
-            raise Conflict(
-                f"the works of namespace {namespace} would take over {MAX_BYTES_PER_NAMESPACE // MIB} MiB, "
-                "which is the limit; delete some, or use another namespace",
-                code="TooManyWorks",
+            raise _too_large(namespace)
+
+    def check_totals(self, namespace: str, sizes: Mapping[str, int]) -> None:
+        """For several new specs together, given by work. Earlier specs that `admit` could drop do not count."""
+        self._check_count(namespace, sizes)
+        indexes = self._indexes
+        growth = sum(size - (old.size if (old := indexes.latest_content(key)) else 0) for key, size in sizes.items())
+        if growth > 0 and self._bytes[namespace] + growth > MAX_BYTES_PER_NAMESPACE:
+            spare = (
+                indexes.contents.get(content_key(key, generation)) for _, generation, key in self._spare(namespace)
             )
+            if self._bytes[namespace] + growth - sum(each.size for each in spare if each) > MAX_BYTES_PER_NAMESPACE:
+                raise _too_large(namespace)
+
+    def _check_count(self, namespace: str, keys: Iterable[str]) -> None:
+        works = self._works.of(namespace)
+        if (added := sum(key not in works for key in keys)) and len(works) + added > MAX_WORKS_PER_NAMESPACE:
+            raise Conflict(quota_message(namespace, f"{MAX_WORKS_PER_NAMESPACE} works"), code="TooManyWorks")
+
+    def _spare(self, namespace: str) -> Iterator[tuple[bool, int, str]]:
+        """Each generation that no cluster uses: whether it is its work's last good one, its number, and that work."""
+        for key, work in self._indexes.works.scan(prefix=f"{namespace}/"):
+            in_use = self._indexes.generations_in_use(key)
+            good = next((each for each in work.history if each.outcome == "Complete"), None)
+            yield from ((each is good, each.generation, key) for each in work.history if each.generation not in in_use)
 
     def _drop_history(self, tx: Transaction, namespace: str, size: int, keep: str) -> int:
         """Returns the bytes freed. The specs that a rollback would go to by default are the last to be dropped."""
         needed = self._bytes[namespace] + size - MAX_BYTES_PER_NAMESPACE
         if needed <= 0:
             return 0
-        indexes, spare = self._indexes, []
-        for key, work in indexes.works.scan(prefix=f"{namespace}/"):
-            in_use = indexes.generations_in_use(key)
-            good = next((each for each in work.history if each.outcome == "Complete"), None)
-            spare += [(each is good, each.generation, key) for each in work.history if each.generation not in in_use]
+        indexes = self._indexes
         freed, ahead, plenty = 0, 0, needed + MAX_BYTES_PER_NAMESPACE // 64
-        for is_good, generation, key in sorted(spare):
+        for is_good, generation, key in sorted(self._spare(namespace)):
             if freed >= needed and (is_good or ahead >= _DROPPED_AHEAD or freed >= plenty):
                 break
             if (stored := content_key(key, generation)) != keep and (content := indexes.contents.get(stored)):
@@ -108,8 +122,16 @@ def _namespace_of(key: str) -> str:
     return key.partition("/")[0]
 
 
+def _too_large(namespace: str) -> Conflict:
+    return Conflict(
+        f"the works of namespace {namespace} would take over {MAX_BYTES_PER_NAMESPACE // MIB} MiB, "
+        "which is the limit; delete some, or use another namespace",
+        code="TooManyWorks",
+    )
+
+
 def quota_message(namespace: str, amount: str) -> str:
     return (
-        f"namespace {namespace} holds {amount}, which is the limit; delete some, or use another namespace. "
+        f"namespace {namespace} would hold over {amount}, which is the limit; delete some, or use another namespace. "
         "A deleted one counts until each of its clusters has removed it or has left the fleet"
     )

@@ -1,6 +1,7 @@
 """What users do with works: put, get, delete and preview. A write runs its first reconcile in the same transaction."""
 
 import asyncio
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -213,12 +214,23 @@ class Works:
         )
         return await asyncio.to_thread(lambda: Renderings(source).preview(chosen))
 
+    def check_totals(self, namespace: str, works: Iterable[WorkRecord], sizes: Mapping[str, int]) -> None:
+        """Refuse these works if together they would pass a limit of the namespace. `sizes` are of their new specs."""
+        self._quota.check_totals(namespace, sizes)
+        new = [work for work in works if work.key not in self._indexes.works]
+        for privileged in (False, True):
+            wanted = sum(work.wanted_clusters for work in new if work.rights.privileged == privileged)
+            self._require_assignments(namespace, privileged, wanted, f"the new works need {wanted} assignments")
+
     def _check_assignments(self, namespace: str, placement_name: str, permissions: Permissions) -> None:
         placement = self._indexes.placements.get(placement_key(namespace, placement_name))
         wanted = sum(map(permissions.include_set, placement.set_of.values())) if placement else 0
-        if wanted > (left := max(self._indexes.assignments_left(namespace, permissions.privileged), 0)):
+        self._require_assignments(namespace, permissions.privileged, wanted, f"the work would be on {wanted} clusters")
+
+    def _require_assignments(self, namespace: str, privileged: bool, wanted: int, need: str) -> None:
+        if wanted > (left := max(self._indexes.assignments_left(namespace, privileged), 0)):
             raise Conflict(
-                f"the work would be on {wanted} clusters, and namespace {namespace} has only {left} assignments left "
+                f"{need}, and namespace {namespace} has only {left} assignments left "
                 "(one for each work on each cluster); narrow the placement, delete works, or use another namespace",
                 code="TooManyAssignments",
             )

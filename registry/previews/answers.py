@@ -19,6 +19,7 @@ from registry.previews.simulation import Simulation, Steps, Versions
 from registry.previews.simulator import Simulator
 from registry.previews.volumes import Volumes
 from registry.previews.works import clusters_of, removals_after
+from registry.scheduling.quota_usage import QUOTA
 from registry.scheduling.records import PLACEMENT
 from registry.schema.base import Model
 from registry.schema.previews import (
@@ -44,17 +45,20 @@ class Previews:
     async def of_write(
         self, user: User, write: Callable[[DryRun], Awaitable[object]], *, placement: str | None = None
     ) -> bytes:
-        """`placement` is the key of the one that is written, which is listed even if nothing about it changes."""
         dry_run = DryRun(self._core.fleet)
         await write(dry_run)
+        return await self.of_changes(user, dry_run.changes, placement)
+
+    async def of_changes(self, user: User, changes: Sequence[Change[Any]], placement: str | None = None) -> bytes:
+        """`placement` is the key of the one that is written, which is listed even if nothing about it changes."""
 
         def script(simulation: Simulation) -> Generator[None, None, bytes]:
             if placement:
                 simulation.set_placement(placement, simulation.placement(placement))
-            yield from _follow(simulation, dry_run.changes)
+            yield from _follow(simulation, changes)
             answer = _Answer(simulation, user, self._indexes, self._volumes)
-            yield from answer.add_consequences(placement, {each.key for each in dry_run.changes if each.kind is WORK})
-            yield from answer.add_written_works(dry_run.changes)
+            yield from answer.add_consequences(placement, {each.key for each in changes if each.kind is WORK})
+            yield from answer.add_written_works(changes)
             return answer.encode()
 
         return await self._simulator.run(user, script)
@@ -81,6 +85,9 @@ def _follow(simulation: Simulation, changes: Sequence[Change[Any]]) -> Steps:
             simulation.set_cluster(change.key, change.new)
         elif change.kind is PLACEMENT:
             simulation.set_placement(change.key, change.new)
+        elif change.kind is QUOTA:
+            simulation.set_quota(change.key, change.new)
+        yield
     yield from simulation.settle()
     # A placement that tolerates a new taint only for a while leaves too, after the others.
     for change in changes:

@@ -20,6 +20,7 @@ from registry.scheduling.expressions import evaluate_in_steps, victims_expressio
 from registry.scheduling.job_shares import JobShares
 from registry.scheduling.placements import Placements
 from registry.scheduling.preemption import may_preempt, preempt
+from registry.scheduling.quota_usage import QuotaRecord
 from registry.scheduling.reconciler import PlacementReconciler
 from registry.scheduling.records import PlacementRecord, released_by
 from registry.scheduling.reservations import Reservations, WhatIf
@@ -58,6 +59,7 @@ class Simulation:
         self._changed: dict[str, ClusterRecord | None] = {}
         """The clusters changed since the last round, each as it was before."""
         self._released: set[str] = set()
+        self._quota_changed = False
 
     def cluster(self, name: str) -> ClusterRecord | None:
         return self.clusters.get(name, self._live_clusters.get(name))
@@ -72,8 +74,11 @@ class Simulation:
         if new is None:
             self._what_if.fleet.remove(name)
         else:
-            info = cluster_info_of(new)
-            self._what_if.fleet.edit(name, lambda _: info)
+            self._what_if.fleet.put(cluster_info_of(new))
+
+    def set_quota(self, namespace: str, new: QuotaRecord | None) -> None:
+        self._what_if.quota_usage.replace_quota(namespace, new)
+        self._quota_changed = True
 
     def set_placement(self, key: str, new: PlacementRecord | None) -> None:
         old = self.placement(key)
@@ -107,7 +112,7 @@ class Simulation:
 
     def settle(self) -> Steps:
         for _ in range(_MAX_ROUNDS):
-            if not (self._changed or self._released or self._queue):
+            if not (self._changed or self._released or self._quota_changed or self._queue):
                 return
             changed, self._changed = self._changed, {}
             released, self._released = self._released, set()
@@ -161,7 +166,10 @@ class Simulation:
         versions = [(old, self.cluster(name)) for name, old in changed.items()]
         changes = event_filter.ClusterChanges(self._what_if.fleet, versions, released)
         namespaces = self._what_if.quota_usage.released
-        for key in [key for key, _ in self._live.table.items()] if changes else ():
+        quota_changed, self._quota_changed = self._quota_changed, False
+        if not (changes or quota_changed):
+            return
+        for key in dict(self._live.table.items()) | self.placements:
             record = self.placement(key)
             if (
                 record

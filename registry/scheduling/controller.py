@@ -38,7 +38,7 @@ from registry.scheduling.failover import FailoverPolicy
 from registry.scheduling.history import note_change
 from registry.scheduling.incremental import MAX_CHANGED_CLUSTERS, reconcile_clusters
 from registry.scheduling.move_diagnosis import LatestChanges
-from registry.scheduling.placements import Placements
+from registry.scheduling.placements import SCHEDULER, Placements
 from registry.scheduling.preemption import may_preempt, preempt_in
 from registry.scheduling.quota_usage import QUOTA
 from registry.scheduling.reconciler import PlacementReconciler, next_expiry
@@ -53,7 +53,6 @@ _DISPLACED_BATCH_SECONDS = 0.04
 _TICK_SECONDS = 0.1
 _RESYNC_SECONDS = 5
 _RESYNC_BATCH = 100
-_ACTOR = "scheduler"
 _BEFORE_ANY_PRIORITY = -(2**31)
 _DISPLACED, _WAITING, _GROWING, _ROUTINE = range(4)
 """Urgency, highest first: a cluster in use changed; it waits for room; another cluster changed; a resync."""
@@ -238,12 +237,12 @@ class PlacementController:
             new = tx.put(PLACEMENT, record.key, new)
             note_change(tx, self._reservations, record, new, latest=self._latest_changes)
             if move := describe_move(record, new):
-                tx.audit(_ACTOR, "reschedule", move)
+                tx.audit(SCHEDULER, "reschedule", move)
                 tx.apply_staged()
                 self._enqueue_higher_priorities(released_by(record, new))
         if may_preempt(self._reservations, new):
             if are_evaluated(self._columns, victims_expressions(self._reservations, new.priority)):
-                preempt_in(tx, self._reconciler, new, _ACTOR)
+                preempt_in(tx, self._reconciler, new, SCHEDULER)
             else:
                 self._enqueue(new, _ROUTINE)
 

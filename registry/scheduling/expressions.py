@@ -60,14 +60,18 @@ class ExpressionQuota:
         self._in_use: defaultdict[str, Counter[str]] = defaultdict(Counter)
         table.index(self._count)
 
-    def check(self, namespace: str, old: PlacementRecord | None, expression: str) -> None:
-        others = self._in_use.get(namespace, Counter()) - _expression_of(old)
-        if expression not in others and len(others) >= MAX_EXPRESSIONS_PER_NAMESPACE:
-            raise Conflict(
-                f"the placements of namespace {namespace} have {len(others)} different expressions, which is the "
-                "limit; share one, or use selectors",
-                code="TooManyExpressions",
-            )
+    def check(self, namespace: str, edits: Iterable[tuple[PlacementRecord | None, str | None]]) -> None:
+        """Each edit is a placement as it is stored, and its new expression."""
+        in_use = self._in_use.get(namespace, _NONE).copy()
+        for old, expression in edits:
+            in_use -= _expression_of(old)
+            if expression and expression not in in_use and len(in_use) >= MAX_EXPRESSIONS_PER_NAMESPACE:
+                raise Conflict(
+                    f"the placements of namespace {namespace} would have over {len(in_use)} different expressions, "
+                    "which is the limit; share one, or use selectors",
+                    code="TooManyExpressions",
+                )
+            in_use.update([expression] if expression else ())
 
     def _count(self, key: str, old: PlacementRecord | None, new: PlacementRecord | None) -> None:
         before, after = _expression_of(old), _expression_of(new)

@@ -68,7 +68,7 @@ def _takes_every_eligible_cluster(state: FleetState, record: PlacementRecord) ->
     rules, status = record.rules, record.status
     whole_copies = rules.division == "Duplicate" or (rules.division == "Capacity" and rules.replicas is None)
     compares_clusters = rules.max_clusters or rules.spread or rules.fallbacks or rules.affinity or rules.anti_affinity
-    has_quota = rules.reserves and record.namespace in state.quota_usage.quotas
+    has_quota = rules.reserves and state.quota_usage.quota_of(record.namespace) is not None
     has_history = rules.failover or record.preemption or record.avoided or record.unschedulable or status.conditions
     return (
         len(status.decisions) >= difference.LARGE

@@ -1,6 +1,6 @@
 """The operations of the placements API: put, read, list, rebalance and delete, with their permission checks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from registry.core import Core
 from registry.fleet.dry_run import DryRun
@@ -25,6 +25,9 @@ from registry.scheduling.references import check_may_refer
 from registry.schema.base import quote, timestamp
 from registry.schema.errors import Conflict, Forbidden, NotFound
 from registry.schema.standing import MAX_PER_NAMESPACE, Move, PlacementSpec, PlacementStatus
+
+SCHEDULER = "scheduler"
+"""The actor of a move that no caller asked for."""
 
 
 class Placements:
@@ -100,7 +103,7 @@ class Placements:
             self._run_guards(tx, namespace, name, user)
             self.affinities.check(placement_key(namespace, name), spec)
             if spec.expression:
-                self._expression_quota.check(namespace, old, spec.expression)
+                self._expression_quota.check(namespace, [(old, spec.expression)])
             edited = tx.revision + 1
             if old is None:
                 self._check_namespace_limit(namespace)
@@ -167,6 +170,30 @@ class Placements:
             )
         return await self._fleet.write(decide)
 
+    async def catch_up(self, key: str, user: User, dry_run: DryRun) -> None:
+        """Reconcile it ahead of the controller, for a transaction that changes clusters and goes on to read it."""
+
+        def in_order() -> Iterator[PlacementRecord]:
+            return filter(None, map(self.table.get, [*self.affinities.followed_by(key), key]))
+
+        def decide(tx: Transaction) -> None:
+            for old in in_order():
+                new = tx.put(PLACEMENT, old.key, self._reconciler.reconcile(old, tx.now, tx.revision))
+                note_change(tx, self._reconciler.state, old, new)
+                if move := describe_move(old, new):
+                    tx.audit(SCHEDULER, "reschedule", move)
+                tx.apply_staged()
+
+        for record in in_order():
+            if expression := record.rules.expression:
+                await evaluate_in_turns(self._core, expression, user.actor)
+        await dry_run.write(decide)
+
+    def check_totals(self, namespace: str, expressions: Mapping[str, str | None]) -> None:
+        """Refuse the placements of these keys and expressions if, written in this order, they would pass a limit."""
+        self._check_namespace_limit(namespace, sum(key not in self.table for key in expressions))
+        self._expression_quota.check(namespace, ((self.table.get(key), each) for key, each in expressions.items()))
+
     def may_write(self, key: str, user: User) -> bool:
         record = self.table[key]
         try:
@@ -181,10 +208,10 @@ class Placements:
         for guard in self.guards:
             guard(namespace, name, user)
 
-    def _check_namespace_limit(self, namespace: str) -> None:
-        if len(self._by_namespace.get(namespace, ())) >= MAX_PER_NAMESPACE:
+    def _check_namespace_limit(self, namespace: str, added: int = 1) -> None:
+        if added and len(self._by_namespace.get(namespace, ())) + added > MAX_PER_NAMESPACE:
             raise Conflict(
-                f"namespace {namespace} holds {MAX_PER_NAMESPACE} placements, which is the limit; "
+                f"namespace {namespace} would hold over {MAX_PER_NAMESPACE} placements, which is the limit; "
                 "delete some, or use another namespace",
                 code="TooManyPlacements",
             )

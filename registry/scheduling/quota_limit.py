@@ -20,7 +20,7 @@ from registry.schema.quotas import QUOTA_EXCEEDED
 
 
 def within_quota(call: EngineCall, state: FleetState, record: PlacementRecord) -> EngineCall:
-    quota = state.quota_usage.quotas.get(record.namespace)
+    quota = state.quota_usage.quota_of(record.namespace)
     return _LimitedCall(call, state, record, quota) if quota and record.rules.reserves else call
 
 

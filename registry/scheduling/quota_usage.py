@@ -32,6 +32,17 @@ class QuotaUsage:
         """By namespace, cluster set and resource."""
         self.released: set[str] = set()
         """Namespaces whose quota may leave more than before. The controller empties it."""
+        self._replaced: dict[str, QuotaRecord | None] = {}
+
+    def quota_of(self, namespace: str) -> QuotaRecord | None:
+        if namespace in self._replaced:
+            return self._replaced[namespace]
+        return self._base.quota_of(namespace) if self._base else self.quotas.get(namespace)
+
+    def replace_quota(self, namespace: str, quota: QuotaRecord | None) -> None:
+        """For a what-if."""
+        self._replaced[namespace] = quota
+        self.released.add(namespace)
 
     def add(self, namespace: str, cluster_set: str, amounts: Mapping[str, int], times: int) -> None:
         totals = self._totals[namespace][cluster_set]
@@ -41,7 +52,7 @@ class QuotaUsage:
             del self._totals[namespace][cluster_set]
             if not self._totals[namespace]:
                 del self._totals[namespace]
-        if times < 0 and namespace in self.quotas:
+        if times < 0 and self.quota_of(namespace):
             self.released.add(namespace)
 
     def replace(self, old: PlacementRecord | None, new: PlacementRecord | None) -> None:

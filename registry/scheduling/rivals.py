@@ -26,7 +26,7 @@ def rivals_of(state: FleetState, record: PlacementRecord, now: float) -> Callabl
         fleet.names_of(filter_clusters(fleet, query, datetime.fromtimestamp(now, UTC), references, filtered).rows)
     )
     demand = demand_of_query(rules, record.namespace)
-    has_quota = record.namespace in state.quota_usage.quotas
+    has_quota = state.quota_usage.quota_of(record.namespace) is not None
 
     def is_rival(holder: PlacementRecord, cluster: str) -> bool:
         if cluster not in eligible:

@@ -8,7 +8,6 @@ from registry.fleet.records import ClusterRecord, Quantities, StoredNodePool
 from registry.membership.edits import awaits_agent
 from registry.membership.importing import VERSION_CLAIM
 from registry.schema.clusters import ADMIN_FIELDS, REPORTED_FIELDS, ClusterSpec, DeclaredCluster, Resources
-from registry.schema.names import DEFAULT_CLUSTER_SET
 from registry.schema.node_pools import NodeGroup, NodePool
 from registry.schema.standing import is_drain
 from registry.schema.taints import Taint
@@ -19,7 +18,7 @@ def spec_of_cluster(cluster: ClusterRecord, *, with_drain: bool = False) -> dict
     declared = cluster.source == "Declared" and not awaits_agent(cluster)
     said = {
         "id": cluster.id != cluster.name and cluster.id,
-        "cluster_set": cluster.cluster_set != DEFAULT_CLUSTER_SET and cluster.cluster_set,
+        "cluster_set": cluster.cluster_set,
         "labels": cluster.labels,
         "annotations": cluster.annotations,
         "taints": [each.replace(time_added=None) for each in cluster.taints if with_drain or not is_drain(each)],

@@ -1,6 +1,6 @@
 """Compares documents with what is stored, and makes a step of each difference."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from registry.delivery.records import WorkRecord
 from registry.delivery.redaction import redact
 from registry.delivery.works import Works
 from registry.fleet.dry_run import DryRun
-from registry.fleet.origins import ORIGIN, OriginRecord, Statement, origin_key
+from registry.fleet.origins import ORIGIN, OriginRecord, origin_key
 from registry.fleet.preconditions import entity_tag
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.fleet.transaction import Transaction
@@ -29,11 +29,9 @@ from registry.schema.names import DEFAULT_CLUSTER_SET
 from registry.sync.clusters import spec_of_cluster, statements_in, whole_item
 from registry.sync.exporting import Exporter, Stored, permissions_of
 from registry.sync.redacted import canonical, with_stored_secrets
-from registry.sync.steps import Step, naming
+from registry.sync.steps import Step, Write, naming
 
 ADMINS_KINDS = (*FLEET_WIDE_KINDS, "Quota")
-
-Write = Callable[[DryRun], Awaitable[object]]
 
 
 @dataclass(frozen=True)
@@ -72,8 +70,9 @@ class Planner:
             yield
         for source, (first, *others) in self._of_other_sources.items():
             which = f"{first} and {len(others)} more belong" if others else f"{first} belongs"
+            remedy = "this token may not adopt that" if self._request.adopt else "--adopt takes over"
             self.warnings.append(
-                f"{which} to the source {quote(source, 512)}, which prunes what it no longer names; --adopt takes over"
+                f"{which} to the source {quote(source, 512)}, which prunes what it no longer names; {remedy}"
             )
 
     def _compare(self, document: Document, spec: Any) -> None:
@@ -83,7 +82,7 @@ class Planner:
         old = self._exporter.find(kind, key, user)
         origin = (old and self._origins.get(origin_key(kind, key))) or OriginRecord()
         if kind == "Cluster":
-            difference = self._cluster_difference(key, spec, old, origin.stated)
+            difference = self._cluster_difference(key, spec, old, origin)
         else:
             difference = self._difference(document, spec, old)
         if difference and kind in ADMINS_KINDS and not user.has("admin"):
@@ -105,6 +104,8 @@ class Planner:
             action = "Update" if old else "Create"
             change = change.replace(action=action, before=difference.before, after=difference.after)
         step = Step(change, difference.write if difference else None, needs=_needs(document, spec))
+        if difference:
+            step.placement = placement_of(document, spec)
         if new_origin != origin:
             step.callbacks.append(partial(self._note_origin, change, new_origin))
         self.steps.append(step)
@@ -153,9 +154,9 @@ class Planner:
         return _Difference(write, before, wanted)
 
     def _cluster_difference(
-        self, name: str, spec: ClusterSpec, old: Stored | None, stated: tuple[Statement, ...]
+        self, name: str, spec: ClusterSpec, old: Stored | None, origin: OriginRecord
     ) -> _Difference | None:
-        core, user = self._features.core, self._user
+        core, user, stated = self._features.core, self._user, origin.stated
 
         def decide(tx: Transaction) -> None:
             # From the record as it is now, since a drain may have begun meanwhile.
@@ -173,6 +174,10 @@ class Planner:
         new = edited_by(old, "spec", whole_item(name, spec, old, stated), core.fleet.clock.now())
         if new == old:
             return None
+        if old.source == "Agent" and spec.id is None and origin.source is None:
+            self.warnings.append(
+                f"Cluster {name} joined by itself, as id {quote(old.id, 253)}; if it is the one meant, give that id"
+            )
         before, after = (spec_of_cluster(each, with_drain=True) for each in (old, new))
         if user.namespaces is not None:  # These two tell of other namespaces.
             before = {field: value for field, value in before.items() if field not in ("nodePools", "quotaRoom")}
@@ -198,6 +203,10 @@ def _creator(document: Document, user: User) -> User:
     return user
 
 
+def placement_of(document: Document, spec: Any) -> str | None:
+    return f"{document.namespace}/{spec.placement}" if document.kind in ("Work", "JobPool") else None
+
+
 def _needs(document: Document, spec: Any) -> list[str]:
     namespace = document.namespace
     match document.kind:
@@ -209,7 +218,7 @@ def _needs(document: Document, spec: Any) -> list[str]:
             return [f"Placement {term.placement}" for term in (*spec.affinity, *spec.anti_affinity)]
         case "Work":
             works = (name if "/" in name else f"{namespace}/{name}" for name in spec.depends_on)
-            return [f"Placement {namespace}/{spec.placement}", *(f"Work {key}" for key in works)]
+            return [f"Placement {placement_of(document, spec)}", *(f"Work {key}" for key in works)]
         case "JobPool":
-            return [f"Placement {namespace}/{spec.placement}"]
+            return [f"Placement {placement_of(document, spec)}"]
     return []

@@ -9,8 +9,8 @@ from registry.fleet.transaction import Transaction
 from registry.identity.callers import User
 from registry.schema.errors import Conflict
 from registry.schema.fleet_documents import SPEC_MODELS, DocumentKind, ObjectChange, SyncRequest
-from registry.sync.planning import ADMINS_KINDS, Features, Write
-from registry.sync.steps import Step
+from registry.sync.planning import ADMINS_KINDS, Features
+from registry.sync.steps import Step, Write
 
 
 class Pruner:

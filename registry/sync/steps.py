@@ -1,5 +1,6 @@
 """The steps of a sync, and the transactions that take them."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,11 +13,15 @@ from registry.fleet.dry_run import DryRun
 from registry.fleet.fleet import Fleet
 from registry.fleet.transaction import Transaction
 from registry.fleet.view import Change
-from registry.schema.errors import Invalid, Refusal
+from registry.schema.errors import Invalid, Refusal, TooManyRequests
 from registry.schema.fleet_documents import ObjectChange
 
 T = TypeVar("T")
 Decide = Callable[[Transaction], object]
+Write = Callable[[DryRun], Awaitable[object]]
+
+_BUDGET_WAIT_SECONDS = 0.5
+_MAX_BUDGET_WAITS = 600
 
 
 class Collector(DryRun):
@@ -33,21 +38,22 @@ class Collector(DryRun):
 @dataclass
 class Step:
     change: ObjectChange
-    write: Callable[[DryRun], Awaitable[object]] | None
+    write: Write | None
     """The kind's ordinary write."""
     callbacks: list[Decide] = field(default_factory=list)
     needs: Sequence[str] = ()
     """The titles of the objects that it refers to. Their steps, if they have any, come first."""
+    placement: str | None = None
+    """The key of the one that it follows, if it writes a work or a job pool."""
 
     @property
     def title(self) -> str:
         return f"{self.change.kind} {self.change.key}"
 
-    async def prepare(self) -> None:
-        if self.write:
-            with naming(self.title):
-                await self.write(collector := Collector())
-            self.callbacks += collector.callbacks
+    async def prepare(self, write: Write) -> None:
+        with naming(self.title):
+            await write(collector := Collector())
+        self.callbacks += collector.callbacks
 
     def take(self, tx: Transaction) -> None:
         with naming(self.title):
@@ -92,10 +98,15 @@ class Turns:
             note(dry_run.changes)
 
     async def write(self) -> None:
-        done = 0
+        done = waits = 0
         while done < len(self._steps):
             with naming(f"{done} of {len(self._steps)} changes were made, and repeating is safe" if done else "sync"):
-                done = await self._fleet.write(partial(self._turn, done, repeat_needs=False))
+                try:
+                    done = await self._fleet.write(partial(self._turn, done, repeat_needs=False))
+                except TooManyRequests:
+                    if not done or (waits := waits + 1) > _MAX_BUDGET_WAITS:
+                        raise
+                    await asyncio.sleep(_BUDGET_WAIT_SECONDS)  # The earlier turns have used up the caller's budget.
 
     def _turn(self, start: int, tx: Transaction, *, repeat_needs: bool) -> int:
         """Returns where the next turn starts. In a rehearsal, what earlier turns did has been rolled back."""

@@ -10,9 +10,8 @@ from typing import Any
 import orjson
 
 from registry.delivery.records import ASSIGNMENT
-from registry.fleet.dry_run import DryRun
 from registry.fleet.origins import ORIGIN
-from registry.fleet.records import CLUSTER, ClusterRecord
+from registry.fleet.records import ClusterRecord
 from registry.fleet.view import Change
 from registry.identity.callers import User
 from registry.membership.edits import awaits_agent
@@ -23,7 +22,8 @@ from registry.schema.fleet_documents import MAX_SHOWN_BYTES, MAX_WARNINGS, SPEC_
 from registry.schema.job_pools import MAX_POOL_BYTES
 from registry.schema.limits import MAX_BODY_BYTES, MAX_IMPORT_BODY_BYTES
 from registry.schema.works import MAX_WORK_BYTES
-from registry.sync.planning import Features, Planner
+from registry.sync.limits import Totals
+from registry.sync.planning import Features, Planner, placement_of
 from registry.sync.pruning import Pruner
 from registry.sync.steps import Step, Turns, in_order, naming
 
@@ -60,22 +60,50 @@ class Syncer:
             warnings += pruner.warnings
         else:
             warnings += [f"{step.title} is no longer named; --prune deletes it" for step in pruner.steps]
+        warnings = [*self._without_placement(parsed, steps, user), *warnings]
+        may_move = any(step.change.kind in ("Cluster", "Quota", "Placement") for step in steps)
         for step in steps:
-            await step.prepare()
+            if may_move and step.placement:
+                # The controller moves it only after the commit, when the work would be on its old clusters already.
+                await step.prepare(partial(self._features.placements.catch_up, step.placement, user))
+            if step.write:
+                await step.prepare(step.write)
             await asyncio.sleep(0)
 
         turns = Turns(self._core.fleet, steps, _OWNER_TURN_SECONDS if user.is_owner else _TURN_SECONDS)
         result: dict[str, Any] = {"unchanged": len(parsed) - len(planner.steps)}
+        rehearsed = await self._rehearse(turns, for_preview=request.dry_run)
         if request.dry_run:
-            result["preview"] = orjson.Fragment(await self._previews.of_write(user, partial(_rehearse, turns)))
+            result["preview"] = orjson.Fragment(await self._previews.of_changes(user, rehearsed))
         else:
-            await turns.rehearse()
             await turns.write()
             warnings = [*self._waiting(planner.steps, user), *warnings]
         if len(warnings) > MAX_WARNINGS:
             warnings[MAX_WARNINGS:] = [f"and {len(warnings) - MAX_WARNINGS} more"]
         changes = await asyncio.to_thread(_encode_changes, steps, MAX_SHOWN_BYTES if request.dry_run else 0)
         return orjson.dumps({"changes": changes, "warnings": warnings, **result})
+
+    async def _rehearse(self, turns: Turns, *, for_preview: bool) -> list[Change[Any]]:
+        """Returns the changes that a preview needs, which are held in memory until it is done."""
+        totals, decisions = Totals(), 0
+        kept: list[Change[Any]] = []
+
+        def note(changes: list[Change[Any]]) -> None:
+            nonlocal decisions
+            totals.add(changes)
+            if not for_preview:
+                return
+            kept.extend(each for each in changes if each.kind is not ASSIGNMENT)
+            decisions += sum(len(each.new.status.decisions) for each in changes if each.kind is PLACEMENT and each.new)
+            if decisions > MAX_PREVIEWED_DECISIONS:
+                raise TooLarge(
+                    f"the placements that would change have over {MAX_PREVIEWED_DECISIONS} decisions, which is too "
+                    "many for one dry run; change fewer at a time, or sync without one (--yes)"
+                )
+
+        await turns.rehearse(note)
+        totals.check(self._features)
+        return kept
 
     async def _in_slices(self, user: User, pieces: Iterator[None]) -> None:
         def take_slice() -> bool:
@@ -85,6 +113,15 @@ class Syncer:
         while await self._core.fair_queue.run(user.actor, take_slice):
             pass
 
+    def _without_placement(self, parsed: list[tuple[Document, Any]], steps: list[Step], user: User) -> Iterator[str]:
+        """That is no error, since the placement may come later, but more often it is a slip."""
+        actions = {step.change.key: step.change.action for step in steps if step.change.kind == "Placement"}
+        for document, spec in parsed:
+            if key := placement_of(document, spec):
+                stored = self._features.placements.table.get(key)
+                if actions.get(key) == "Delete" or not (key in actions or (stored and stored.concerns(user))):
+                    yield f"{document.title} names the placement {spec.placement}, which will not exist"
+
     def _waiting(self, steps: list[Step], user: User) -> Iterator[str]:
         for step in steps:
             match self._features.exporter.find(step.change.kind, step.change.key, user):
@@ -92,26 +129,6 @@ class Syncer:
                     yield f"{step.title} is stored, but cannot be met yet; `placements describe` says why"
                 case ClusterRecord() as cluster if awaits_agent(cluster):
                     yield f"{step.title} is Pending until its agent joins; if it is to have none, give source: Declared"
-
-
-async def _rehearse(turns: Turns, dry_run: DryRun) -> None:
-    """Keeps the changes that a preview reads. A short document can make a large placement, so those are limited."""
-    decisions = 0
-
-    def keep(changes: list[Change[Any]]) -> None:
-        nonlocal decisions
-        decisions += sum(len(each.new.status.decisions) for each in changes if each.kind is PLACEMENT and each.new)
-        if decisions > MAX_PREVIEWED_DECISIONS:
-            raise TooLarge(
-                f"the placements that would change have over {MAX_PREVIEWED_DECISIONS} decisions, which is too many "
-                "for one dry run; change fewer at a time, or sync without one (--yes)"
-            )
-        # A simulation can change and remove clusters, but cannot add one.
-        dry_run.changes += [
-            each for each in changes if (each.old if each.kind is CLUSTER else each.kind is not ASSIGNMENT)
-        ]
-
-    await turns.rehearse(keep)
 
 
 def _parse(documents: list[Document]) -> list[tuple[Document, Any]]:

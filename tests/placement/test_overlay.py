@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from registry.placement.capacity.totals import Reservation
-from registry.placement.index.columns import FleetColumns
+from registry.placement.index.columns import ClusterInfo, FleetColumns
 from registry.placement.index.overlay import FleetOverlay
 from tests.placement.fleets import NOW, ask, cluster, fleet_of
 
@@ -37,13 +37,15 @@ def random_cluster(rng, name, zones):
 
 def really_changed(live, changes):
     fleet = fleet_of(map(live.get, live.row_of))
-    for name in live.row_of:
+    for name in {*live.row_of, *(name for name, _ in changes)}:
         fleet.set_reserved(name, live.reservation_of(name).total)
     for name, change in changes:
         if change is None:
             fleet.remove(name)
         elif isinstance(change, Reservation):
             fleet.set_reserved(name, change.total)
+        elif isinstance(change, ClusterInfo):
+            fleet.put(change)
         elif name in fleet:
             fleet.put(change(fleet[name]))
     return fleet
@@ -56,17 +58,22 @@ def test_stacked_overlays_answer_as_the_changed_fleet_would_while_the_live_one_m
     live = fleet_of(random_cluster(rng, name, 4) for name in names[: size * 3 // 4])
     lower = FleetOverlay(live)
     upper = FleetOverlay(lower)
-    changes = {lower: [], upper: []}
+    changes, put = {lower: [], upper: []}, set()
     for _ in range(12):
         for name in rng.sample(names, size // 8):
             live.remove(name) if rng.random() < 0.3 else live.put(random_cluster(rng, name, 4))
-            live.set_reserved(rng.choice(names), {"cpu": 1000 * rng.randrange(9)})
+            # Nothing is reserved in the live fleet on a cluster that only an overlay has.
+            if (reserved := rng.choice(names)) in live or reserved not in put:
+                live.set_reserved(reserved, {"cpu": 1000 * rng.randrange(9)})
         before = pickle.dumps((live.room, live))
         for name in rng.sample(names, size // 8):
             overlay, other = rng.choice([lower, upper]), random_cluster(rng, name, 10)
             if rng.random() < 0.15:
                 overlay.remove(name)
                 change = None
+            elif rng.random() < 0.3:
+                overlay.put(change := other)
+                put.add(name)
             elif rng.random() < 0.5:
                 change = Reservation({"cpu": 1000 * rng.randrange(9)}, {})
                 overlay.override_reservation(name, lambda reservation=change: reservation)

@@ -2,7 +2,9 @@
 
 import pytest
 
-from registry.sync import syncer
+from registry.delivery.records import ASSIGNMENT
+from registry.fleet.rate_limits import TokenBuckets
+from registry.sync import steps, syncer
 from testbed.http import checked
 from tests.fixtures.member import SimulatedMember
 from tests.sync.documents import CONFIG, JOB, SECRET, document, exported, sync, try_sync, whole_fleet
@@ -178,6 +180,7 @@ def test_a_cluster_gets_its_labels_when_it_joins_but_no_joiner_can_just_take_the
     for name in ("open", "invited"):
         assert (api.cluster(name)["labels"], taints(api, name)[0]) == ({"env": "prod"}, "gpu")
     assert sync(api.http, *awaited, pinned) == []
+    assert api.http.get("/v1/events?name=invited").json()["items"][-1]["reason"] == "Described"
 
 
 def test_a_team_syncs_its_own_namespace_and_learns_no_secret(sqlite_api):
@@ -221,3 +224,91 @@ def test_a_dry_run_holds_only_so_many_decisions(sqlite_api, monkeypatch):
     assert len(sync(sqlite_api.http, *placements[:2], dryRun=True)) == 2
     assert "too many for one dry run" in try_sync(sqlite_api.http, *placements, dryRun=True).json()["detail"]
     assert len(sync(sqlite_api.http, *placements)) == 3
+
+
+@pytest.mark.parametrize(
+    ("limit", "most", "code"),
+    [
+        ("scheduling.placements.MAX_PER_NAMESPACE", 2, "TooManyPlacements"),
+        ("scheduling.expressions.MAX_EXPRESSIONS_PER_NAMESPACE", 2, "TooManyExpressions"),
+        ("delivery.quotas.MAX_WORKS_PER_NAMESPACE", 2, "TooManyWorks"),
+        ("delivery.quotas.MAX_BYTES_PER_NAMESPACE", 300, "TooManyWorks"),
+        ("delivery.indexes.MAX_ADMIN_ASSIGNMENTS_PER_NAMESPACE", 2, "TooManyAssignments"),
+        ("delivery.job_pools.quotas.MAX_POOLS_PER_NAMESPACE", 2, "TooManyJobPools"),
+    ],
+)
+def test_a_long_sync_meets_a_limit_before_it_writes(sqlite_api, monkeypatch, limit, most, code):
+    monkeypatch.setattr(syncer, "_OWNER_TURN_SECONDS", -1)
+    monkeypatch.setattr(f"registry.{limit}", most)
+    sqlite_api.declare("paris")
+    before, documents = exported(sqlite_api.http), []
+    for name in "abc":
+        documents += [
+            document("Placement", f"shop/{name}", expression=f"cluster.name != '{name}'"),
+            document("Work", f"shop/{name}", placement=name, manifests=[CONFIG]),
+            document("JobPool", f"shop/{name}", placement=name, count=0, template=JOB),
+        ]
+    for dry_run in (True, False):
+        assert try_sync(sqlite_api.http, *documents, dryRun=dry_run).json()["code"] == code
+    assert exported(sqlite_api.http) == before
+    assert len(sync(sqlite_api.http, *documents[:6])) == 6
+
+
+def test_a_teams_long_sync_waits_for_its_budget(sqlite_api, monkeypatch):
+    monkeypatch.setattr(syncer, "_TURN_SECONDS", -1)
+    monkeypatch.setattr(steps, "_BUDGET_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(sqlite_api.registry.request_budgets, "team_log", TokenBuckets(per_second=10_000, burst=1))
+    team = sqlite_api.user("scheduler", namespaces=["shop"])
+    assert len(sync(team, *(document("Placement", f"shop/{name}") for name in "abc"))) == 3
+
+
+def test_a_new_work_goes_only_where_the_same_sync_moves_its_placement(sqlite_api):
+    api = sqlite_api
+    web = document("Placement", "shop/web", affinity=[{"placement": "shop/db"}])
+    placements = web, document("Placement", "shop/db", labelSelector="env=prod")
+
+    def labelled(*envs):
+        return [document("Cluster", name, labels={"env": env}) for name, env in zip("ab", envs, strict=True)]
+
+    for name in "ab":
+        api.join(name)
+    warnings = try_sync(api.http, *labelled("prod", "dev"), *placements).json()["warnings"]
+    assert [each.partition(",")[0] for each in warnings] == [f"Cluster {name} joined by itself" for name in "ab"]
+    changed = []
+    api.core.fleet.feed.subscribe(changed.extend)
+    sync(api.http, *labelled("dev", "prod"), document("Work", "shop/web", placement="web", manifests=[CONFIG]))
+    assert {each.key for each in changed if each.kind is ASSIGNMENT} == {"shop/web/b"}
+    [left] = [
+        each for each in api.http.get("/v1/events?name=db&cluster=a").json()["items"] if "left" in each["message"]
+    ]
+    assert "label env is 'dev'" in left["message"]
+
+
+@pytest.mark.parametrize("turn_seconds", [60, -1], ids=["one transaction", "one for each step"])
+def test_a_preview_uses_new_clusters_and_changed_quotas(sqlite_api, monkeypatch, turn_seconds):
+    monkeypatch.setattr(syncer, "_OWNER_TURN_SECONDS", turn_seconds)
+    room = {"resources": {"available": {"cpu": "8"}}}
+    sized = document("Placement", "shop/sized", replicas=2, requests={"cpu": "1"})
+    sync(sqlite_api.http, document("Cluster", "a", **room), document("Quota", "shop", hard={"cpu": 1}), KEEPER, sized)
+
+    def moves(*documents, **options):
+        preview = try_sync(sqlite_api.http, *documents, dryRun=True, **options).json()["preview"]
+        return {each["name"]: sorted(one["cluster"] for one in each["after"]) for each in preview["placements"]}
+
+    assert moves(document("Quota", "shop", hard={"cpu": 2})) == {"sized": ["a"]}
+    assert moves(document("Cluster", "a", **room), KEEPER, sized, prune=True) == {"sized": ["a"]}
+    new = document("Cluster", "b", **room), document("Placement", "shop/new", clusters=["b"])
+    assert moves(*new) == {"keeper": ["a", "b"], "new": ["b"]}
+
+
+def test_a_missing_placement_and_a_cluster_that_was_moved_by_hand_are_noticed(sqlite_api):
+    api, work = sqlite_api, document("Work", "shop/web", placement="keeper", manifests=[CONFIG])
+    missing = ["Work shop/web names the placement keeper, which will not exist"]
+    assert try_sync(api.http, work, dryRun=True).json()["warnings"] == missing
+    assert try_sync(api.http, work, KEEPER, document("Cluster", "a", source="Declared")).json()["warnings"] == []
+    assert try_sync(api.http, work, prune=True, dryRun=True).json()["warnings"] == missing
+
+    api.add_set("edge")
+    documents = exported(api.http)
+    api.patch("a", clusterSet="edge")
+    assert sync(api.http, *documents) == ["Update Cluster a"]

@@ -55,6 +55,15 @@ def test_a_repository_is_synced_and_then_pruned_from_another_checkout(cli, sqlit
     write(second / "web/app/config.yaml", CONFIG | {"data": {"city": "Bern"}})
     assert "+++ ConfigMap web (document)" in cli("diff", *arguments, code=3).out
 
+    # An object is taken out by deleting its file or switching it off, but not by a program that printed nothing.
+    write(second / "web/app/other.yaml", CONFIG | {"metadata": {"name": "other"}})
+    (second / "web/app/config.yaml").write_text("")
+    assert "config.yaml: it is empty" in cli.error("sync", "-f", second, "-n", "shop")
+    (second / "web/app/config.yaml").write_text("# Source: chart/templates/config.yaml\n")
+    result = cli("diff", *arguments, code=3)
+    assert ["shop/web", "ConfigMap", "web"] in result.rows
+    assert "nothing would be deleted" not in result.err
+
     # Neither change would move the work alone.
     write(second / "clusters.yaml", *(document("Cluster", a, labels={"site": b}) for a, b in ("ab", "ba")))
     write(second / "web/app/placement.yaml", document("Placement", "web", labelSelector="site=a"))

@@ -123,6 +123,9 @@ class JobPools:
 
         await (dry_run or self._fleet).write(decide)
 
+    def check_totals(self, namespace: str, added: int) -> None:
+        self._quota.admit(namespace, added)
+
     def _get_to_change(self, namespace: str, name: str, user: User, if_match: str | None) -> PoolRecord:
         pool = self.get(namespace, name, user)
         pool.origin.rights.require_of(user, f"job pool {name}")

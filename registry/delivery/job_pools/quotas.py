@@ -14,6 +14,6 @@ class PoolQuota:
         core.fleet.table(POOL).index(by_uid)
         core.fleet.table(CLUSTER_JOBS).index(by_uid)
 
-    def admit(self, namespace: str) -> None:
-        if len(self._pools.of(namespace)) >= MAX_POOLS_PER_NAMESPACE:
+    def admit(self, namespace: str, added: int = 1) -> None:
+        if len(self._pools.of(namespace)) + added > MAX_POOLS_PER_NAMESPACE:
             raise Conflict(quota_message(namespace, f"{MAX_POOLS_PER_NAMESPACE} job pools"), code="TooManyJobPools")

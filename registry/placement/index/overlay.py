@@ -6,11 +6,12 @@ one row, and a new filter needs no code here.
 
 An overlay is not a snapshot. It records how each cluster differs, and applies that again whenever the base's cluster
 changes. It is therefore safe to await between two queries, and the second one sees the live fleet of its own time.
-Overlays can be stacked. One cannot add a cluster that its base lacks.
+Overlays can be stacked. The clusters that one adds have the rows after its base's.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -30,6 +31,7 @@ class FleetOverlay(FleetReader):
     def __init__(self, base: FleetReader) -> None:
         self._base = base
         self._edits: dict[str, list[Edit]] = {}
+        self._put: dict[str, ClusterInfo] = {}
         self._removed: set[str] = set()
         self._reservations: dict[str, Callable[[], Reservation]] = {}
         self._fixed_room: dict[str, tuple[int, int]] = {}
@@ -41,7 +43,9 @@ class FleetOverlay(FleetReader):
         self._copied_from: dict[str, Hashable] = {}
         """The generation of the base's cluster when it was copied."""
         self._copy_row: Ints = np.zeros(0, np.int32)
-        """For each row of the base: its row in `_copies`, `_UNCHANGED` or `_REMOVED`."""
+        """For each row: its row in `_copies`, `_UNCHANGED` or `_REMOVED`."""
+        self._added_row: dict[str, int] = {}
+        """The rows of the clusters that were put, and that the base lacks."""
         self._base_generation: int | None = None
         self._dirty: set[str] = set()
 
@@ -49,6 +53,15 @@ class FleetOverlay(FleetReader):
         """Show a cluster as `change` returns it, after any earlier edits. `change` may be called again later."""
         self._edits.setdefault(name, []).append(change)
         self._mark_changed(name)
+
+    def put(self, info: ClusterInfo) -> None:
+        """Show this cluster, whether or not the base has one of its name."""
+        self._put[info.name] = info
+        self._edits[info.name] = []
+        self._removed.discard(info.name)
+        self._mark_changed(info.name)
+        if info.name not in self._base:
+            self._base_generation = None  # The rows are counted again.
 
     def remove(self, name: str) -> None:
         self._removed.add(name)
@@ -69,7 +82,7 @@ class FleetOverlay(FleetReader):
 
     @property
     def row_count(self) -> int:
-        return self._base.row_count
+        return self._base.row_count + len(self._added())
 
     @property
     def generation(self) -> int:
@@ -88,21 +101,30 @@ class FleetOverlay(FleetReader):
         return self._reservations[name]() if name in self._reservations else self._base.reservation_of(name)
 
     def rows_of(self, names: Iterable[str]) -> list[int]:
-        return self._base.rows_of(name for name in names if name not in self._removed)
+        present = [name for name in names if name not in self._removed]
+        return self._locate(present) if self._added() else self._base.rows_of(present)
 
     def names_of(self, rows: Ints) -> list[str]:
-        return self._base.names_of(rows)
+        return [info.name for info in self.infos_of(rows)] if self._added() else self._base.names_of(rows)
 
     def infos_of(self, rows: Ints) -> list[ClusterInfo]:
         self._refresh()
-        return [self._copies.get(info.name) or info for info in self._base.infos_of(rows)]
+        in_base = rows < self._base.row_count
+        infos = [self._copies.get(info.name) or info for info in self._base.infos_of(rows[in_base])]
+        if not self._added_row:
+            return infos
+        theirs, own = iter(infos), iter(self._copies.infos_of(self._copy_row[rows[~in_base]]))
+        return [next(theirs if flag else own) for flag in in_base.tolist()]
 
     def name_hashes(self, rows: Ints) -> Ints:
-        return self._base.name_hashes(rows)
+        if not self._added():
+            return self._base.name_hashes(rows)
+        return self._gather(rows, self._base.name_hashes, self._copies.name_hashes)
 
     def occupied(self) -> Mask:
         self._refresh()
-        mask: Mask = self._base.occupied() & (self._copy_row != _REMOVED)
+        mask: Mask = self._copy_row != _REMOVED
+        mask[: self._base.row_count] &= self._base.occupied()
         return mask
 
     def any_columns(self, test: Callable[[FleetColumns], bool]) -> bool:
@@ -139,21 +161,37 @@ class FleetOverlay(FleetReader):
 
     def read_room(self, rows: Ints, read: Callable[[RoomColumns, Ints], ArrayT]) -> ArrayT:
         self._refresh()
+        return self._gather(rows, partial(self._base.read_room, read=read), partial(self._copies.read_room, read=read))
+
+    def _gather(self, rows: Ints, of_base: Callable[[Ints], ArrayT], of_copies: Callable[[Ints], ArrayT]) -> ArrayT:
+        """An entry for each of `rows`, from the copy if there is one."""
         copy_rows = self._copy_row[rows]
         is_copied = copy_rows >= 0
         if not is_copied.any():
-            return self._base.read_room(rows, read)
-        own = self._copies.read_room(copy_rows[is_copied], read)
+            return of_base(rows)
+        own = of_copies(copy_rows[is_copied])
         values: ArrayT = np.empty_like(own, shape=(len(rows), *own.shape[1:]), order="F")
         values[is_copied] = own
-        values[~is_copied] = self._base.read_room(rows[~is_copied], read)
+        values[~is_copied] = of_base(rows[~is_copied])
         return values
+
+    def _added(self) -> Mapping[str, int]:
+        if self._put:
+            self._refresh()
+        return self._added_row
+
+    def _locate(self, names: Sequence[str]) -> list[int]:
+        """The rows of those that were added or that the base has, in the order given."""
+        added = self._added_row
+        return [row for name in names for row in ([added[name]] if name in added else self._base.rows_of([name]))]
 
     def _merge(self, base: Any, own: Any) -> Any:
         """The base's array with the copied clusters' entries from `own`. None stands for an array of zeros."""
         if base is None and own is None:
             return None
-        merged = np.zeros(self.row_count, own.dtype) if base is None else base.copy()
+        merged = np.zeros(self.row_count, (own if base is None else base).dtype)
+        if base is not None:
+            merged[: len(base)] = base
         rows = np.flatnonzero(self._copy_row >= 0)
         merged[rows] = 0 if own is None else own[self._copy_row[rows]]
         return merged
@@ -171,7 +209,9 @@ class FleetOverlay(FleetReader):
             self._base_generation = base.generation
             self._dirty.update(name for name, seen in self._copied_from.items() if seen != base.generation_of(name))
             # The base may have grown, or given a removed cluster's row to another.
-            self._copy_row = np.full(base.row_count, _UNCHANGED, np.int32)
+            added = [name for name in self._put if name not in base]
+            self._added_row = {name: row for row, name in enumerate(added, base.row_count)}
+            self._copy_row = np.full(base.row_count + len(added), _UNCHANGED, np.int32)
             to_locate = self._changed_at
         elif not self._dirty:
             return
@@ -179,11 +219,13 @@ class FleetOverlay(FleetReader):
             self._copy(name)
         names = [name for name in to_locate if name in base]
         self._copy_row[base.rows_of(names)] = [self._copies.row_of.get(name, _REMOVED) for name in names]
+        for name in self._added_row.keys() & to_locate:
+            self._copy_row[self._added_row[name]] = self._copies.row_of.get(name, _REMOVED)
         self._dirty.clear()
 
     def _copy(self, name: str) -> None:
         self._copied_from[name] = self._base.generation_of(name)
-        info = self._base.get(name)
+        info = self._put.get(name) or self._base.get(name)
         if info is None or name in self._removed:
             self._copies.remove(name)
             return
