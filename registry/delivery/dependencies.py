@@ -33,6 +33,10 @@ def refuse_cycle(
         raise Invalid(f"dependsOn: this makes a cycle: {' -> '.join((work, *names, work))}", code="DependencyCycle")
 
 
+def makes_cycle(indexes: WorkIndexes, work: str, content: ContentRecord) -> bool:
+    return work in _walk(indexes, work, content.depends_on, content.privileged)
+
+
 def needs(indexes: WorkIndexes, work: str, other: str) -> bool:
     """Whether the work's latest spec depends on the other, directly or through further works."""
     content = other in indexes.dependent_contents and indexes.latest_content(work)

@@ -8,6 +8,7 @@ import math
 
 import orjson
 
+from registry.delivery.dependencies import makes_cycle
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.records import CONTENT, WORK, ContentRecord, PastGeneration, WorkRecord, content_key
 from registry.delivery.rollout import next_step
@@ -101,6 +102,8 @@ def roll_back_if_failed(tx: Transaction, indexes: WorkIndexes, work: WorkRecord)
     content = indexes.contents.get(content_key(work.key, target.generation)) if target else None
     # What a team wrote is applied with an admin's permissions only if an admin asks for it.
     if not (present.rolls_back and target and content and content.privileged == present.privileged):
+        return False
+    if makes_cycle(indexes, work.key, content):
         return False
     roll_back(tx, indexes, work, target, REGISTRY)
     return True

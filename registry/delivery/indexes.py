@@ -58,7 +58,7 @@ class WorkIndexes:
         self.dependent_contents = self.contents.group_by(lambda content: [each.work for each in content.depends_on])
         self.waiting_on: dict[str, set[str]] = {}
         """By cluster, the keys of the assignments that have `waits_for`."""
-        self.started_at = fleet.clock.now()
+        self.heartbeats = core.heartbeats
         self._facts: dict[str, SpecFacts] = {}
         self._unreachable: set[str] = set()
         self._by_cluster: dict[str, SortedDict[int, str]] = {}

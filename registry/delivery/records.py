@@ -352,6 +352,11 @@ class ProgressRecord(CompactRecord):
         return not self.applied and orjson.loads(self.conditions)[0]["status"] == "False"
 
     @property
+    def is_unrendered(self) -> bool:
+        """Whether the cluster was sent no objects, because its overrides or values did not fit."""
+        return not self.applied and orjson.loads(self.conditions)[0]["reason"] == "OverrideFailed"
+
+    @property
     def has_served(self) -> bool:
         served = self.served_earlier or self.was_available or self.ready_replicas > 0
         return served or runs_in_part(self.manifest_conditions)

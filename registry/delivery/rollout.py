@@ -24,7 +24,8 @@ from registry.schema.base import timestamp
 from registry.schema.rollouts import StageState, StageStatus
 
 _SECONDS_TO_RECONNECT = 60
-"""A cluster whose time ran out while the registry was down has had no way to report. A rollback waits this long."""
+"""No cluster can report while the registry is down. So for this long afterwards no soak ends, and no time limit causes
+a rollback."""
 
 
 @dataclass
@@ -60,6 +61,8 @@ class _Tally:
     succeeded: int = 0
     available: int = 0
     failed: int = 0
+    lacking: list[str] = field(default_factory=list)
+    """Those that lack a value, and so keep what they have."""
 
 
 def next_step(snapshot: Snapshot) -> RolloutStep:
@@ -105,10 +108,13 @@ class _Rollout:
         self._tallies = [_Tally() for _ in self._rules]
         self._restoring = work.stable is not None and snapshot.is_restored(work.stable)
         """Whether this is a rollback to a spec that is known to run."""
+        self._listening_since = snapshot.indexes.heartbeats.listening_since
         self._halted = False
 
     def advance(self) -> None:
         self._observe()
+        self._judge_missing_values()
+        self._guard_emptied_stage()
         self._step.ended = self._pass_stages()
         self._give_turns()
         if self._snapshot.content.stages:
@@ -145,6 +151,12 @@ class _Rollout:
             # The rollback changed nothing here, or the cluster is down. Neither may hold up the repair of the others.
             failures.pop(name, None)
             tally.succeeded += 1
+        elif assignment.waits_for:
+            # It was sent nothing, so the spec is not to blame for its health. Its time starts when it is sent.
+            tally.busy += snapshot.health(name) != "Unreachable"
+        elif status and status.is_unrendered and (assignment.values is None or None in assignment.values):
+            failures.pop(name, None)
+            tally.lacking.append(name)
         elif failure := _failure(snapshot, assignment):
             failures[name] = failure
         elif status and status.was_available:
@@ -153,17 +165,32 @@ class _Rollout:
             elif number is not None and self._stages[number].soak_until:
                 failures[name] = "Unavailable"
             tally.succeeded += name not in failures
-        elif assignment.waits_for:
-            tally.busy += 1  # Its time starts when it is sent.
         elif number is not None and name not in failures:
             deadline = assignment.issued_at + self._work.rollout.timeout_seconds
-            if snapshot.content.rolls_back and deadline < snapshot.indexes.started_at:
-                deadline = snapshot.indexes.started_at + _SECONDS_TO_RECONNECT
+            if snapshot.content.rolls_back and assignment.issued_at < self._listening_since:
+                deadline = max(deadline, self._listening_since + _SECONDS_TO_RECONNECT)
             if snapshot.now >= deadline:
                 failures[name] = "TimedOut"
             else:
                 tally.busy += 1
                 snapshot.requeue(deadline)
+
+    def _judge_missing_values(self) -> None:
+        """A missing value fails its cluster alone, unless no other is left to show that the spec runs."""
+        shown = any(each.succeeded or each.busy for each in self._tallies)
+        for tally in self._tallies:
+            if shown or tally.waiting:
+                tally.monitored -= len(tally.lacking)
+            else:
+                self._step.failures |= dict.fromkeys(tally.lacking, "NotApplied")
+                tally.failed += len(tally.lacking)
+
+    def _guard_emptied_stage(self) -> None:
+        """A stage that loses its last cluster has shown nothing, so a person must approve the next."""
+        number = self._current
+        emptied = self._stages[number].updated and not self._tallies[number].monitored
+        if emptied and not self._work.rollback and any(each.clusters for each in self._tallies[number + 1 :]):
+            self._update(number + 1, approval=True)
 
     def _pass_stages(self) -> bool:
         """Go past each stage that is done. Returns whether that was all of them."""
@@ -198,7 +225,10 @@ class _Rollout:
         stage, now = self._stages[number], self._snapshot.now
         if not (stage.soak_seconds and self._tallies[number].succeeded):
             return True
-        until = stage.soak_until or timestamp(math.ceil(now) + stage.soak_seconds)
+        until = max(
+            stage.soak_until or timestamp(math.ceil(now) + stage.soak_seconds),
+            timestamp(math.ceil(self._listening_since) + min(stage.soak_seconds, _SECONDS_TO_RECONNECT)),
+        )
         if now >= until.timestamp():
             return True
         self._update(number, soak_until=until)
@@ -237,6 +267,8 @@ class _Rollout:
 
     def _needs_no_turn(self, name: str) -> bool:
         snapshot, live, number = self._snapshot, self._snapshot.live.get(name), self._stage_of[name]
+        if live and live.waits_for and self._halted and self._work.stable and not self._work.rollback:
+            return False  # It has yet to be sent the spec that is failing, and gets the earlier one instead.
         if self._is_updated(name):
             # One that was relabelled into a stage that has not started goes back to that stage's generation.
             return self._has_started(number) or bool(self._work.rollback) or not self._stages[number].generation

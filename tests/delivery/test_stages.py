@@ -5,7 +5,7 @@ import pytest
 from registry.delivery import quotas
 from testbed.http import checked
 from testbed.processes import wait_until
-from tests.delivery.harness import WorksApi, WorkScenario, condition, first
+from tests.delivery.harness import WorksApi, WorkScenario, condition, first, outcome
 from tests.delivery.manifests import config_map
 from tests.services.publishing import back_up, restore
 
@@ -69,9 +69,9 @@ def test_a_release_soaks_waits_for_approval_and_can_be_paused(api):
     api.restart()
     canary = release.rollout()["stages"][0]
     assert (canary["state"], canary["available"], canary["clusters"]) == ("Soaking", 1, 1)
-    assert 7 <= canary["soakSecondsLeft"] <= 9
+    assert 20 <= canary["soakSecondsLeft"] <= 21, "a short soak starts again"
 
-    release.wait(10)
+    release.wait(22)
     release.works_api.until_reason("Progressing", "AwaitingApproval")
     assert (release.versions(), release.rollout()["stage"]) == ("1112", "prod")
     assert code(release.do("promote", generation=release.first)) == (409, "GenerationChanged")
@@ -135,7 +135,7 @@ def test_the_next_leader_ends_the_soak(postgres, serve, tmp_path):
     api.stop()
     works_api = WorksApi(replica.client(api.admin_token))
     wait_until(lambda: replica.registry.work_controller.idle, "the replica to lead")
-    replica.clock.advance(12)
+    replica.pass_time(20)
     works_api.until_reason("Progressing", "AwaitingApproval")
     assert checked(works_api.http.post(f"{WORK}:promote")).json()["status"]["summary"]["updated"] == 2
 
@@ -154,6 +154,79 @@ def test_a_cluster_that_turns_unhealthy_fails_the_soak_which_then_starts_again(s
     assert release.versions() == "12"
     release.wait(6)
     assert release.versions() == "22"
+
+
+def test_a_soak_does_not_end_unwatched(sqlite_api):
+    release = Release(sqlite_api, "-c")
+    release.release(2, stages=[CANARY | {"soakSeconds": 300}])
+    release.answer("b"), release.settle()
+    sqlite_api.restart(down_for=400)
+    assert 60 <= release.rollout()["stages"][0]["soakSecondsLeft"] <= 61
+    release.workers["a"].member.open(renew=True)
+    release.wait(62, alive="a")
+    assert (release.versions()[0], release.rollout()["failures"][0]["reason"]) == ("1", "Unreachable")
+
+
+def test_a_stage_that_loses_its_last_cluster_leaves_the_next_to_a_person(sqlite_api):
+    release = Release(sqlite_api, "-c")
+    release.works_api.place()
+    release.release(2, stages=[CANARY | {"soakSeconds": 300}])
+    release.drain("b")
+    assert (release.versions()[0], release.stages()) == ("1", "Complete AwaitingApproval")
+    checked(release.do("promote"))
+    assert release.versions()[0] == "2"
+
+
+def test_a_missing_value_fails_a_rollout_only_if_no_cluster_can_run_it(sqlite_api):
+    release = Release(sqlite_api, "-cc")
+    rollout = {"stages": [CANARY], "maxClusters": 1, "onFailure": "Rollback"}
+    unrendered = {"status": "False", "reason": "OverrideFailed"}
+
+    def try_with(label, lacking):
+        manifest = config_map("web", v="${cluster.labels.KEY}".replace("KEY", label))
+        release.works_api.put(manifest, substitute=True, rollout=rollout)
+        for worker in map(release.workers.get, lacking):
+            order = worker.await_order(lambda order: "problem" in order)
+            checked(worker.send(outcome(order, available=False, degraded=True) | {"applied": unrendered}))
+            release.settle()
+
+    try_with("typo", lacking="bc")
+    assert [each["cluster"] for each in release.rollout()["rollback"]["failures"]] == ["b", "c"]
+    release.answer("abc")
+
+    for name in "ac":
+        sqlite_api.patch(name, labels={"rack": "7"})
+    try_with("rack", lacking="b")
+    release.answer("c"), release.settle(), release.answer("a")
+    assert (release.stages(), release.rollout()["rollback"]) == ("Complete Complete", None)
+    assert release.states() == {"a": "Updated", "b": "Failed", "c": "Updated"}
+
+
+def test_a_cluster_that_waits_for_a_dependency_fails_nothing_and_is_spared_a_failed_spec(sqlite_api):
+    release = Release(sqlite_api, "ppp", chosen="a")
+    release.works_api.place("everywhere")
+    release.works_api.put(config_map("db"), name="db", placement="everywhere")
+    release.answer("a", name="db")
+    release.works_api.put(config_map("web", v="2"), dependsOn=["db"], rollout={"maxClusters": 3})
+    release.works_api.place()
+    release.wait(45, alive="ab")
+    assert (release.versions(), release.rollout()["failures"]) == ("2--", [])
+    release.answer("a", degraded=True), release.settle()
+    release.answer("b", name="db")
+    assert release.versions()[:2] == "21"
+
+
+def test_an_automatic_rollback_makes_no_cycle(sqlite_api):
+    release = Release(sqlite_api, "p")
+    release.works_api.put(config_map("db"), name="db")
+    release.answer("a", name="db")
+    release.works_api.put(config_map("web", v="2"), dependsOn=["db"])
+    release.answer("a")
+    release.release(3, onFailure="Rollback")
+    release.works_api.put(config_map("db"), name="db", dependsOn=["web"])
+    release.answer("a", degraded=True)
+    assert (release.versions(), release.progressing()["reason"]) == ("3", "RolloutHalted")
+    assert code(release.do("rollback")) == (422, "DependencyCycle")
 
 
 def test_each_cluster_gets_the_version_that_its_stage_is_on(sqlite_api):
