@@ -59,7 +59,7 @@ async def _growing_preview(caller: NoisyCaller) -> Load:
 @use("500 previews at once of a work that is filled in for each cluster", "scheduler")
 async def _filled_previews(caller: NoisyCaller) -> Load:
     await caller.make(f"{NOISY}/placements/all", {})
-    spec = _work(0, 2 * KIB) | {"substitute": True}
+    spec: dict[str, Any] = _work(0, 2 * KIB) | {"substitute": True}
     spec["manifests"][0]["data"] = {"name": "${cluster.name}"}
     return caller.flood("POST", [(f"{NOISY}/works/w:preview", spec)] * 500, 500)
 
