@@ -1,6 +1,7 @@
 """Reports, the gateway and the token exchange."""
 
 import asyncio
+import itertools
 import ssl
 import time
 from contextlib import AsyncExitStack, suppress
@@ -22,10 +23,12 @@ from registry.schema.limits import KIB
 from registry.schema.workload_identity import EXCHANGE_GRANT, TOKEN_PATH, ServiceAccountIssuer
 
 _STREAMS_TO_ONE = MAX_STREAMS_PER_CLUSTER // 2
+_NUMBERS = itertools.count()
+"""A name that was used before would start with its budgets spent."""
 
 
 async def _join(caller: NoisyCaller, state: ClusterState, count: int = 1) -> list[Member]:
-    members = await join_members(caller.link, {f"noisy-{n}": state for n in range(count)})
+    members = await join_members(caller.link, {f"noisy-{next(_NUMBERS)}": state for _ in range(count)})
     caller.made.update(f"/v1/clusters/{member.name}" for member in members)
     return members
 
