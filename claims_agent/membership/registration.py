@@ -139,7 +139,7 @@ class Registration:
             if error.transient or error.code == "UnexpectedReply":
                 raise
             raise explain(error) from None
-        log.info("joined", name=joined.name, id=joined.id, membership=joined.membership)
+        log.info("joined", name=joined.name, id=joined.id, thumbprint=key.thumbprint(), membership=joined.membership)
         if joined.membership == "Member":  # Written now, so that the first report has the cluster set's claim.
             identity.write_identity(self._api, read_claims(self._api), cluster_id, joined.cluster_set)
         return self._open(connection, run)

@@ -1,13 +1,13 @@
 """How works and their status on each cluster are printed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from registry.cli.output import Columns, Table, age, print_fields
+from registry.cli.output import Columns, Table, age, print_fields, print_section
 from registry.cli.terminal import note, say
 from registry.schema.clusters import Condition
 from registry.schema.rollouts import StageStatus
 from registry.schema.work_protocol import PENDING
-from registry.schema.works import ClusterWorkStatus, KeptObject, Stray, Work
+from registry.schema.works import ClusterWork, ClusterWorkStatus, KeptObject, Stray, Work
 
 _CAUSES_SHOWN = 3
 
@@ -91,6 +91,14 @@ _CLUSTER_COLUMNS: Columns[ClusterWorkStatus] = {
     "STATE": lambda each: each.state + (" (stale)" if each.stale_since else ""),
     "MESSAGE": _problem,
 }
+
+
+def print_cluster_works(works: Sequence[ClusterWork]) -> None:
+    def of_status(column: Callable[[ClusterWorkStatus], object]) -> Callable[[ClusterWork], object]:
+        return lambda work: column(work.status)
+
+    status = {title: of_status(column) for title, column in _CLUSTER_COLUMNS.items() if title != "CLUSTER"}
+    print_section("Works", {"WORK": lambda work: f"{work.namespace}/{work.name}", **status}, works)
 
 
 def stage_detail(work: Work, stage: StageStatus) -> str:

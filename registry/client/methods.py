@@ -138,6 +138,7 @@ class Methods:
 
     list_works = Method(works.list_works, every_page=True)
     get_work = Method(works.get_work)
+    list_cluster_works = Method(works.list_cluster_works, every_page=True)
     list_work_clusters = Method(works.list_work_clusters, every_page=True)
     list_stray_works = Method(works.list_stray_works, every_page=True)
     put_work = Method(works.put_work)

@@ -8,7 +8,7 @@ from registry.schema.selectors import LabelSelector
 
 
 def dry_run(call: Call[Any]) -> Call[Preview]:
-    """What would follow from a put, patch or delete of a cluster, a placement or a work.
+    """What would follow from a put, patch or delete of a cluster, a placement or a work, or an approval or revocation.
 
     Any other write is refused with a 422, as is each of these by a 0.1.0 registry. None is ever carried out.
     """

@@ -3,7 +3,15 @@
 from registry.client.call import Call, Collection, delete, get, path, write
 from registry.schema.base import Page
 from registry.schema.rollouts import Promotion, RollbackRequest, WorkHistory, WorkRevisionWithSpec
-from registry.schema.works import ClusterWorkStatus, RemovalConfirmation, Stray, Work, WorkPreview, WorkSpec
+from registry.schema.works import (
+    ClusterWork,
+    ClusterWorkStatus,
+    RemovalConfirmation,
+    Stray,
+    Work,
+    WorkPreview,
+    WorkSpec,
+)
 
 _ONE = "/v1/namespaces/{}/works/{}"
 
@@ -34,6 +42,11 @@ def list_work_clusters(
 ) -> Call[Page[ClusterWorkStatus]]:
     listing = get(path(f"{_ONE}/clusters", namespace, name), Page[ClusterWorkStatus])
     return listing.where(only=only, stage=stage, name_contains=name_contains, worst_first=worst_first)
+
+
+def list_cluster_works(cluster: str) -> Call[Page[ClusterWork]]:
+    """The works on one cluster, each with its status there."""
+    return get(path("/v1/clusters/{}/works", cluster), Page[ClusterWork])
 
 
 def list_stray_works() -> Call[Page[Stray]]:

@@ -1,4 +1,4 @@
-"""Which of a work's clusters a list shows, and in what order."""
+"""Which of a work's clusters, or of a cluster's works, a list shows, and in what order."""
 
 from collections.abc import Iterator
 from operator import itemgetter
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from registry.delivery.cluster_status import describe
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.protection import needs_confirmation
-from registry.delivery.records import AssignmentRecord, WorkRecord, assignment_key, content_key
+from registry.delivery.records import AssignmentRecord, WorkRecord, assignment_key, content_key, work_of
 from registry.delivery.stages import stage_of
 from registry.fleet.records import ClusterRecord
 from registry.identity.callers import User
@@ -46,14 +46,32 @@ def _matching(
         stage = rules[stage_of(rules, cluster)].name if rules else None
         if wanted.stage not in (None, stage):
             continue
-        state, message = describe(indexes, key, assignment, user)
-        unconfirmed = state in ("Leaving", "Removing") and needs_confirmation(indexes, key, assignment)
+        listed = _listed(indexes, key, cluster, assignment, stage, user)
         if (
-            wanted.only in (None, state)
+            wanted.only in (None, listed.state)
             or (wanted.only == "Stale" and cluster.health == "Unreachable")
-            or (wanted.only == "Unconfirmed" and unconfirmed)
+            or (wanted.only == "Unconfirmed" and listed.unconfirmed)
         ):
-            yield ListedCluster(cluster, assignment, stage, state, message, unconfirmed)
+            yield listed
+
+
+def list_works_on(
+    indexes: WorkIndexes, cluster: ClusterRecord, user: User, after: str | None
+) -> Iterator[tuple[WorkRecord, ListedCluster]]:
+    for key in sorted(map(work_of, indexes.assignment_keys(cluster.name))):
+        work, assignment = indexes.works.get(key), indexes.assignments[assignment_key(key, cluster.name)]
+        if key > (after or "") and work and work.visible_to(user) and assignment.action != "Orphan":
+            rules = indexes.contents[content_key(key, work.generation)].stages
+            stage = rules[stage_of(rules, cluster)].name if rules else None
+            yield work, _listed(indexes, key, cluster, assignment, stage, user)
+
+
+def _listed(
+    indexes: WorkIndexes, work: str, cluster: ClusterRecord, assignment: AssignmentRecord, stage: str | None, user: User
+) -> ListedCluster:
+    state, message = describe(indexes, work, assignment, user)
+    unconfirmed = state in ("Leaving", "Removing") and needs_confirmation(indexes, work, assignment)
+    return ListedCluster(cluster, assignment, stage, state, message, unconfirmed)
 
 
 def _rank(indexes: WorkIndexes, work: WorkRecord, listed: ListedCluster) -> int:

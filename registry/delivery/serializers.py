@@ -9,13 +9,14 @@ import orjson
 from pydantic import TypeAdapter
 
 from registry.core import Core
-from registry.delivery.cluster_listing import ListedCluster, list_clusters
+from registry.delivery.cluster_listing import ListedCluster, list_clusters, list_works_on
 from registry.delivery.cluster_status import describe
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.records import AssignmentRecord, PastGeneration, WorkRecord, assignment_key, content_key
 from registry.delivery.revisions import SpecRevisions
 from registry.delivery.strays import clusters_with_copies
 from registry.delivery.summary import summarized, to_conditions
+from registry.fleet.records import ClusterRecord
 from registry.identity.callers import User
 from registry.schema.base import timestamp
 from registry.schema.clusters import Condition
@@ -70,6 +71,12 @@ class WorkSerializer:
     ) -> Iterator[tuple[str, bytes]]:
         for key, listed in list_clusters(self._indexes, work, user, wanted, after):
             yield key, self._encode_cluster(work.key, listed)
+
+    def on_cluster(self, cluster: ClusterRecord, user: User, after: str | None) -> Iterator[tuple[str, bytes]]:
+        """Each is a `ClusterWork`."""
+        for work, listed in list_works_on(self._indexes, cluster, user, after):
+            status = orjson.Fragment(self._encode_cluster(work.key, listed))
+            yield work.key, orjson.dumps({"namespace": work.namespace, "name": work.name, "status": status})
 
     def cluster_note(self, work: str, assignment: AssignmentRecord, user: User) -> str:
         """What the work is waiting for on the assignment's cluster."""

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from registry.fleet.view import Kind, Record
 from registry.schema import taints
-from registry.schema.base import timestamp
+from registry.schema.base import is_none, timestamp
 from registry.schema.clusters import (
     Cluster,
     ClusterSet,
@@ -19,6 +19,7 @@ from registry.schema.clusters import (
     Health,
     Membership,
     NodeGroup,
+    PendingJoin,
     Resources,
     Source,
 )
@@ -78,6 +79,7 @@ class ClusterRecord(Record):
     described: int = 0
     """The revision of the last change to anything but resources and times, which change too often for some readers."""
     key_thumbprint: str | None = None
+    pending_join: PendingJoin | None = Field(default=None, exclude_if=is_none)
 
     labels: dict[str, str] = Field(default_factory=dict)
     annotations: dict[str, str] = Field(default_factory=dict)
@@ -189,6 +191,7 @@ class ClusterRecord(Record):
             endpoint=self.endpoint,
             gateway=self.gateway or None,
             key_thumbprint=self.key_thumbprint,
+            pending_join=self.pending_join if self.membership == "Pending" else None,
             created_at=self.created_at,
             revision=self.revision,
         )

@@ -67,21 +67,23 @@ class Administration:
         )
         return cluster.replace(cluster_set=cluster_set, claims=claims)
 
-    async def approve(self, name: str, user: User, if_match: str | None) -> ClusterRecord:
+    async def approve(
+        self, name: str, user: User, if_match: str | None, dry_run: DryRun | None = None
+    ) -> ClusterRecord:
         def admit(_: Transaction, cluster: ClusterRecord) -> ClusterRecord:
             if cluster.membership == "Revoked" and cluster.source == "Agent":
                 raise Conflict(f"cluster {name} was revoked, and its key with it; issue a rejoin token", code="Revoked")
-            return cluster.replace(membership="Member")
+            return cluster.replace(membership="Member", pending_join=None)
 
-        return await self._edit(name, user, if_match, "approve", admit)
+        return await self._edit(name, user, if_match, "approve", admit, dry_run)
 
-    async def revoke(self, name: str, user: User, if_match: str | None) -> ClusterRecord:
+    async def revoke(self, name: str, user: User, if_match: str | None, dry_run: DryRun | None = None) -> ClusterRecord:
         def mark_revoked(tx: Transaction, cluster: ClusterRecord) -> ClusterRecord:
             if cluster.membership != "Revoked":
                 self._end_rejoin_tokens(tx, name)
             return cluster.replace(membership="Revoked")
 
-        return await self._edit(name, user, if_match, "revoke", mark_revoked)
+        return await self._edit(name, user, if_match, "revoke", mark_revoked, dry_run)
 
     async def remove(self, name: str, user: User, if_match: str | None, dry_run: DryRun | None = None) -> None:
         def decide(tx: Transaction) -> None:

@@ -46,6 +46,7 @@ class JoinTokens:
                 uses_left=request.uses,
                 rejoin=request.rejoin,
                 expires_at=timestamp(math.ceil(tx.now + request.ttl_seconds)),
+                created_by=user.name,
             )
             tx.put(JOIN_TOKEN, token_id, token)
             tx.audit(user.actor, "create", token.to_wire().model_dump_json(exclude={"id"}, exclude_none=True))

@@ -12,6 +12,7 @@ from registry.membership.reporting import awaiting_first_report
 from registry.schema import jose
 from registry.schema.agent import JOIN_TYPE, Admission, JoinRequest, JoinStatement
 from registry.schema.base import timestamp
+from registry.schema.clusters import PendingJoin
 from registry.schema.errors import Conflict, Invalid, Unauthenticated
 from registry.schema.limits import MAX_LABELS
 from registry.schema.names import is_dns_label
@@ -64,6 +65,9 @@ class Joining:
             )
             tx.put_blob(SIGNED_REPORT, name, None)
             cluster = cluster.replace(key_thumbprint=thumbprint, heard_at=tx.now, edited=tx.revision + 1)
+            if cluster.membership == "Pending":
+                join = PendingJoin(time=timestamp(tx.now), token_id=token.id, token_created_by=token.created_by)
+                cluster = cluster.replace(pending_join=join)
             tx.put(CLUSTER, name, awaiting_first_report(cluster, tx.now))
             tx.audit(
                 f"join-token:{token.id}", "rejoin" if token.rejoin else "join", f"id {cluster.id}, key {thumbprint}"

@@ -18,6 +18,7 @@ class JoinTokenRecord(Record):
     uses_left: int
     rejoin: str | None
     expires_at: datetime
+    created_by: str | None = None
 
     def to_wire(self) -> JoinToken:
         return JoinToken.model_validate(self, from_attributes=True)

@@ -97,6 +97,14 @@ def _follow(simulation: Simulation, changes: Sequence[Change[Any]]) -> Steps:
     yield from simulation.settle()
 
 
+def _is_cut_off(simulation: Simulation, name: str) -> bool:
+    """Whether the change leaves no agent to manage what runs on the cluster."""
+    cluster = simulation.cluster(name)
+    return cluster is None or (
+        name in simulation.clusters and (cluster.source, cluster.membership) == ("Agent", "Revoked")
+    )
+
+
 @dataclass
 class _BoundedList:
     """Entries are encoded one by one, so that no single step takes long."""
@@ -150,7 +158,7 @@ class _Answer:
                 if key not in written_works:
                     yield from self._add_removals(work, work, None)
                 held = clusters_of(indexes, key)
-                yield from self._add(self._orphaned, work, [name for name in held if not simulation.cluster(name)])
+                yield from self._add(self._orphaned, work, [name for name in held if _is_cut_off(simulation, name)])
             yield
 
     def add_written_works(self, changes: Sequence[Change[Any]]) -> Steps:

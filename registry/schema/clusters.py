@@ -59,6 +59,14 @@ ApiName = Annotated[str, Field(pattern=r"^([a-z0-9.-]{1,253}/)?[a-z0-9-]{1,63}$"
 ServedApis = Annotated[list[ApiName], Field(max_length=limits.MAX_SERVED_APIS)]
 
 
+class PendingJoin(Model):
+    """How a cluster's agent came in, for the admin who is to approve it."""
+
+    time: datetime
+    token_id: str
+    token_created_by: str | None = None
+
+
 class Cluster(Model):
     name: str
     id: str
@@ -88,6 +96,8 @@ class Cluster(Model):
     """True if its agent offers the member's Kubernetes API at `/v1/clusters/{name}/proxy/`; otherwise absent."""
     key_thumbprint: str | None = Field(default=None, exclude_if=is_none)
     """RFC 7638 thumbprint of the agent's key."""
+    pending_join: PendingJoin | None = Field(default=None, exclude_if=is_none)
+    """Present from an agent's joining until the cluster is approved or revoked."""
     created_at: datetime
     revision: int
     last_seen: datetime | None = None

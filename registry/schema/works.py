@@ -257,6 +257,14 @@ class ClusterWorkStatus(Model):
     manifest_conditions: list[ManifestCondition] = Field(default_factory=list)
 
 
+class ClusterWork(Model):
+    """A work, as one cluster has it."""
+
+    namespace: str
+    name: str
+    status: ClusterWorkStatus
+
+
 class WorkSummary(Model):
     clusters: int = 0
     """How many should have the work. The next four count those that have the present spec."""

@@ -31,6 +31,8 @@ def test_a_cluster_joins_is_approved_revoked_and_removed(cli, server):
     assert cli.json("clusters", "approve", "life")["membership"] == "Member"
     assert "lfie" in cli.error("clusters", "revoke", "life", "lfie")
     assert server.cluster("life")["membership"] == "Member"
+    assert cli.json("clusters", "revoke", "life", "--dry-run") == {"placements": [], "removals": []}
+    assert cli.json("clusters", "describe", "life")["membership"] == "Member"
     assert cli.json("clusters", "revoke", "life")["membership"] == "Revoked"
     cli("clusters", "remove", "life")
     assert server.cluster("life") is None

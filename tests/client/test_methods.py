@@ -72,6 +72,7 @@ def test_placements_and_works(admin, member):
     assert [work.generation for work in admin.list_works("shop").items] == [generation]
     listed = wait_until(lambda: admin.list_work_clusters("shop", "web").items, "the work has a cluster")
     assert [each.cluster for each in listed] == ["methods-1"]
+    assert [(each.name, each.status) for each in admin.list_cluster_works("methods-1").items] == [("web", listed[0])]
     assert refused(admin.put_work, "shop", "web", spec, if_match='"0"') == 412
     assert refused(admin.delete_work, "shop", "web", if_match='"0"') == 412
 

@@ -66,7 +66,8 @@ def test_a_dry_run_is_refused_as_the_write_is(api):
     # A dry run that is misspelt, or asked of a route that has none, must not be taken for the real thing.
     for query in ("dryRun", "dryRun=", "dryRun=All", "dryrun=true", "dryRun=true&dryRun=false"):
         assert api.http.delete(f"/v1/clusters/a?{query}").status_code == 422
-    assert api.http.post("/v1/clusters/a:revoke?dryRun=true").status_code == 422
+    assert api.http.delete("/v1/clustersets/default?dryRun=true").json()["detail"].startswith("dryRun: unknown")
+    assert api.http.post("/v1/clusters/a:revoke?dryRun=true").json()["placements"][0]["after"] == []
     assert api.cluster("a")["membership"] == "Member"
     assert api.http.delete("/v1/clusters/a?dryRun=false").status_code == 204
 

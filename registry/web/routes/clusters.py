@@ -1,10 +1,12 @@
 """Clusters."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Annotated
 
 from fastapi import Query, Response
 
+from registry.fleet.dry_run import DryRun
 from registry.fleet.records import ClusterRecord
 from registry.schema.base import Page
 from registry.schema.clusters import Cluster, ClusterImport, ClusterPatch, Health, ImportResult, Membership
@@ -12,7 +14,7 @@ from registry.schema.limits import MAX_IMPORT_BODY_BYTES, MAX_PAGE_BYTES
 from registry.schema.names import DnsLabel
 from registry.schema.selectors import ClaimSelectorText, LabelSelectorText, requirements_of
 from registry.web.context import Context, IfMatch, RequestContext
-from registry.web.dry_run import Options
+from registry.web.dry_run import Options, WriteOptions
 from registry.web.fastapi_internals import as_route
 from registry.web.guard import FastPathRoute, RevocationRoute, guarded_router
 from registry.web.openapi import examples
@@ -95,10 +97,9 @@ async def patch_cluster(
     context: Context, name: str, patch: ClusterPatch, options: Options, if_match: IfMatch = None
 ) -> Response:
     """Change the admin's labels, annotations, taints, endpoint, elastic pools or cluster set, by JSON merge patch."""
-    write = partial(context.core.administration.patch, name, patch, context.user, if_match)
-    if options.dry_run:
-        return reply(await context.registry.previews.of_write(context.user, write))
-    return _cluster_reply(context, await write())
+    return await _edit(
+        context, options, partial(context.core.administration.patch, name, patch, context.user, if_match)
+    )
 
 
 @as_route(router, RevocationRoute).delete("/v1/clusters/{name}", **operation("admin", status=204, errors=(404, 412)))
@@ -116,9 +117,9 @@ async def remove_cluster(context: Context, name: str, options: Options, if_match
     response_model=Cluster,
     **operation("admin", example=examples.CLUSTER, errors=(404, 409, 412)),
 )
-async def approve_cluster(context: Context, name: str, if_match: IfMatch = None) -> Response:
+async def approve_cluster(context: Context, name: str, options: Options, if_match: IfMatch = None) -> Response:
     """Make a pending cluster a member."""
-    return _cluster_reply(context, await context.core.administration.approve(name, context.user, if_match))
+    return await _edit(context, options, partial(context.core.administration.approve, name, context.user, if_match))
 
 
 @as_route(router, RevocationRoute).post(
@@ -126,9 +127,17 @@ async def approve_cluster(context: Context, name: str, if_match: IfMatch = None)
     response_model=Cluster,
     **operation("admin", example=examples.CLUSTER | {"membership": "Revoked"}, errors=(404, 412)),
 )
-async def revoke_cluster(context: Context, name: str, if_match: IfMatch = None) -> Response:
+async def revoke_cluster(context: Context, name: str, options: Options, if_match: IfMatch = None) -> Response:
     """Stop a cluster's credentials and placement at once. Its name and id stay taken; a rejoin token readmits it."""
-    return _cluster_reply(context, await context.core.administration.revoke(name, context.user, if_match))
+    return await _edit(context, options, partial(context.core.administration.revoke, name, context.user, if_match))
+
+
+async def _edit(
+    context: RequestContext, options: WriteOptions, write: Callable[[DryRun | None], Awaitable[ClusterRecord]]
+) -> Response:
+    if options.dry_run:
+        return reply(await context.registry.previews.of_write(context.user, write))
+    return _cluster_reply(context, await write(None))
 
 
 def _cluster_reply(context: RequestContext, cluster: ClusterRecord) -> Response:

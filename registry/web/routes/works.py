@@ -11,6 +11,7 @@ from registry.schema.base import Input, Page
 from registry.schema.names import DnsLabel
 from registry.schema.works import (
     MAX_WORK_BYTES,
+    ClusterWork,
     ClusterWorkStatus,
     RemovalConfirmation,
     Stray,
@@ -115,6 +116,21 @@ async def list_work_clusters(
         return context.registry.work_serializer.clusters(work, context.user, listing, listing.continue_)
 
     return await fair_page(context, listing, documents)
+
+
+@router.get(
+    "/v1/clusters/{name}/works",
+    response_model=Page[ClusterWork],
+    **operation("viewer", example=page_of({"namespace": "shop", "name": "web", "status": _CLUSTER}), errors=(404,)),
+)
+async def list_cluster_works(context: Context, name: str, paging: Annotated[Paging, Query()]) -> Response:
+    """The works on one cluster that the caller may see, each with its status there, by namespace and name."""
+
+    def documents() -> Iterator[tuple[str, bytes]]:
+        cluster = context.core.administration.get(name, context.user)
+        return context.registry.work_serializer.on_cluster(cluster, context.user, paging.continue_)
+
+    return await fair_page(context, paging, documents)
 
 
 @router.put(

@@ -1,6 +1,7 @@
 """Approving, revoking and removing clusters, and issuing their identity tokens."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 
@@ -11,6 +12,7 @@ from registry.cli.output import Format, Output, show_done
 from registry.cli.previews import Review
 from registry.cli.terminal import say
 from registry.client import calls, previews
+from registry.client.call import Call
 from registry.client.clients import Client
 
 
@@ -22,9 +24,11 @@ def approve(client: Client, names: ClusterNames, output: Output = Format.TABLE) 
 
 
 @connected
-def revoke(client: Client, names: ClusterNames, output: Output = Format.TABLE) -> None:
+def revoke(
+    client: Client, names: ClusterNames, dry_run: DryRun = False, yes: Yes = False, output: Output = Format.TABLE
+) -> None:
     """Revoke clusters' credentials and exclude them from placement at once. Their records stay."""
-    for name in _existing(client, names):
+    for name in _reviewed(Review(client, dry_run, yes, output), names, calls.revoke_cluster):
         show_done(client.revoke_cluster(name), output, f"cluster {name} revoked", in_stream=len(names) > 1)
 
 
@@ -33,13 +37,7 @@ def remove(
     client: Client, names: ClusterNames, dry_run: DryRun = False, yes: Yes = False, output: Output = Format.TABLE
 ) -> None:
     """Delete clusters, which frees their names and ids."""
-    names, review = _existing(client, names), Review(client, dry_run, yes, output)
-    if len(names) == 1:
-        review.write(calls.delete_cluster(names[0]))
-    else:
-        # Previewed one by one, each would hand its placements to the others.
-        review.preview(previews.simulate_loss("", clusters=names))
-    for name in names:
+    for name in _reviewed(Review(client, dry_run, yes, output), names, calls.delete_cluster):
         client.delete_cluster(name)
         say(f"cluster {name} removed")
 
@@ -56,6 +54,17 @@ def identity(
     issued = client.get_identity(name, audience, ttl_seconds=ttl)
     warn_of_federation_problems(issued.token)
     show_done(issued, output, issued.token)
+
+
+def _reviewed(review: Review, names: list[str], write: Callable[[str], Call[Any]]) -> list[str]:
+    """The clusters to take out of the fleet, once the preview of that has passed."""
+    names = _existing(review.client, names)
+    if len(names) == 1:
+        review.write(write(names[0]))
+    else:
+        # Previewed one by one, each would hand its placements to the others.
+        review.preview(previews.simulate_loss("", clusters=names))
+    return names
 
 
 def _existing(client: Client, names: list[str]) -> list[str]:

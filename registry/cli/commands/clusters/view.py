@@ -14,11 +14,13 @@ from registry.cli.options import ClaimSelector, ClusterName, Selector
 from registry.cli.output import Columns, Format, Output, Table, age, print_fields, print_section, show
 from registry.cli.syntax import split_commas
 from registry.cli.terminal import note
+from registry.cli.work_output import print_cluster_works
 from registry.client import calls
 from registry.client.call import Reply
 from registry.client.clients import Client
 from registry.client.errors import RegistryError
 from registry.client.room import get_room
+from registry.client.works import list_cluster_works
 from registry.schema.clusters import Cluster, Condition, Health, Membership
 from registry.schema.names import REGION_LABEL
 from registry.schema.room import ClusterRoom
@@ -132,6 +134,8 @@ def describe(client: Client, name: ClusterName, output: Output = Format.TABLE) -
     cluster = client.get_cluster(name)
     show(cluster, output, lambda: _print_cluster(cluster, find(client, get_room(name))))
     if output is Format.TABLE:
+        if find(client, list_cluster_works(name).where(limit=1)):  # A registry of 0.1.0 has no such list.
+            print_cluster_works(client.list_cluster_works(name).items)
         print_recent_events(client, "Cluster", name)
 
 
