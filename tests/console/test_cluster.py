@@ -45,7 +45,7 @@ def test_what_a_member_says_stays_text(api, tab):
     expect(row(page, "Claims", "note").locator("td")).to_have_text(MARKUP)
     row(page, "Claims", "long").locator("summary").click()
     expect(row(page, "Claims", "long").locator("pre")).to_have_text(MARKUP * 100)
-    expect(row(page, "Conditions", "NotReady")).to_contain_text(MARKUP)
+    expect(page.get_by_role("region", name="Conditions")).to_contain_text(MARKUP)
     expect(page.get_by_role("region", name="Free capacity")).to_contain_text("constructor0 of 1")
     expect(page.locator("main img, main script")).to_have_count(0)
 
@@ -112,7 +112,7 @@ def test_an_edit_of_taints_does_not_overwrite_another_admins(api, tab):
     api.patch("paris", taints=[old, theirs])
     before = taints_of(api, "paris")
     button(page, "Save").click()
-    expect(page.get_by_role("alert")).to_contain_text("Someone else changed")
+    expect(page.get_by_role("alert")).to_contain_text("Their change is kept: theirs:NoSchedule")
     assert taints_of(api, "paris") == before
 
     button(page, "Save").click()
@@ -122,3 +122,57 @@ def test_an_edit_of_taints_does_not_overwrite_another_admins(api, tab):
         ("mine", "yes", "NoExecute"),
         ("theirs", None, "NoSchedule"),
     }
+
+
+def test_when_two_admins_change_one_label_both_values_are_shown_and_one_is_chosen(api, tab):
+    api.declare("paris", labels={"env": "dev", "old": "1", "tier": "tin"})
+    page = tab.sign_in("/clusters/paris")
+    button(page, "Edit labels").click()
+    page.get_by_label("Value of label 1").fill("mine")
+    page.get_by_label("Value of label 3").fill("gold")
+    button(page, "Remove label 2").click()
+    theirs = api.patch("paris", labels={"env": "theirs", "old": "2", "tier": None})["labels"]
+
+    button(page, "Save").click()
+    expect(page.get_by_role("dialog").locator("label.check")).to_have_text(
+        [
+            "Theirs: env=theirs",
+            "Yours: env=mine",
+            "Theirs: old=2",
+            "Yours: old removed",
+            "Theirs: tier removed",
+            "Yours: tier=gold",
+        ]
+    )
+    button(page, "Save").click()
+    expect(page.get_by_label("Theirs: env=theirs")).to_be_focused()
+    assert api.cluster("paris")["labels"] == theirs
+
+    for chosen in ("Theirs: env=theirs", "Yours: old removed", "Yours: tier=gold"):
+        page.get_by_label(chosen).check()
+    button(page, "Save").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert api.cluster("paris")["labels"] == {"env": "theirs", "tier": "gold"}
+
+
+def test_a_slow_save_looks_busy_and_cannot_be_cancelled(api, tab):
+    api.declare("paris")
+    page, held = tab.sign_in("/clusters/paris"), []
+    page.route(
+        "**/v1/clusters/paris",
+        lambda route: held.append(route) if route.request.method == "PATCH" else route.continue_(),
+    )
+    button(page, "Edit taints").click()
+    page.get_by_label("Key of taint 1").fill("slow")
+    with page.expect_request(lambda request: request.method == "PATCH" and "dryRun" not in request.url):
+        page.keyboard.press("Enter")
+
+    expect(button(page, "Cancel")).to_be_disabled()
+    button(page, "Cancel").click(force=True)
+    for key in ("Escape", "Escape", "Enter"):
+        page.keyboard.press(key)
+    expect(button(page, "Working…")).to_be_visible()
+    [route] = held
+    route.continue_()
+    expect(names(page, "Taints")).to_have_text(["slow:NoSchedule"])
+    expect(page.get_by_role("dialog")).to_have_count(0)

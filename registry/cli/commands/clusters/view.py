@@ -14,13 +14,11 @@ from registry.cli.options import ClaimSelector, ClusterName, Selector
 from registry.cli.output import Columns, Format, Output, Table, age, print_fields, print_section, show
 from registry.cli.syntax import split_commas
 from registry.cli.terminal import note
-from registry.cli.work_output import print_cluster_works
 from registry.client import calls
 from registry.client.call import Reply
 from registry.client.clients import Client
 from registry.client.errors import RegistryError
 from registry.client.room import get_room
-from registry.client.works import list_cluster_works
 from registry.schema.clusters import Cluster, Condition, Health, Membership
 from registry.schema.names import REGION_LABEL
 from registry.schema.room import ClusterRoom
@@ -134,8 +132,7 @@ def describe(client: Client, name: ClusterName, output: Output = Format.TABLE) -
     cluster = client.get_cluster(name)
     show(cluster, output, lambda: _print_cluster(cluster, find(client, get_room(name))))
     if output is Format.TABLE:
-        if find(client, list_cluster_works(name).where(limit=1)):  # A registry of 0.1.0 has no such list.
-            print_cluster_works(client.list_cluster_works(name).items)
+        _print_works(client, name)
         print_recent_events(client, "Cluster", name)
 
 
@@ -170,6 +167,15 @@ def _print_cluster(cluster: Cluster, room: Reply[ClusterRoom] | None) -> None:
     if room:  # A registry of 0.1.0 has none.
         print_room(room.value)
     print_section("Conditions", _CONDITION_COLUMNS, cluster.conditions)
+
+
+def _print_works(client: Client, name: str) -> None:
+    # Imported here, so that `clusters list` does not load the models of works.
+    from registry.cli.work_output import print_cluster_works
+    from registry.client.works import list_cluster_works
+
+    if find(client, list_cluster_works(name).where(limit=1)):  # A registry of 0.1.0 has no such list.
+        print_cluster_works(client.list_cluster_works(name).items)
 
 
 def _shortened(values: dict[str, str]) -> dict[str, str]:

@@ -5,6 +5,7 @@ import { watch } from "./watch.js";
 
 // Heartbeats and some counts change without an event.
 const POLL_MS = 10_000;
+const CHANGING_POLL_MS = 1000;
 // A costly answer is asked for less often, so that an open tab cannot keep the registry busy.
 const REST_PER_LOAD_TIME = 4;
 
@@ -17,11 +18,12 @@ export class LiveAnswer extends Source {
   /**
    * `load(signal, minRevision)` gives the value. It should pass `minRevision` on, or a replica that lags may answer
    * with what the watch has just outdated. However much changes, two loads are at least `restMs` apart.
+   * While `isChanging(value)`, it is loaded again without waiting for an event.
    */
-  constructor(api, { load, watched, concerns = () => true, restMs = 250 }) {
+  constructor(api, { load, watched, concerns = () => true, isChanging = () => false, restMs = 250 }) {
     super();
     this.#api = api;
-    this.#options = { load, watched, concerns, restMs };
+    this.#options = { load, watched, concerns, isChanging, restMs };
   }
 
   async attempt(signal) {
@@ -45,7 +47,7 @@ export class LiveAnswer extends Source {
   }
 
   #loader(signal, seen) {
-    const { load, restMs } = this.#options;
+    const { load, isChanging, restMs } = this.#options;
     let wanted = false;
     let running = false;
     return async () => {
@@ -58,6 +60,7 @@ export class LiveAnswer extends Source {
         try {
           this.value = await load(signal, seen.revision);
           this.markLive();
+          if (isChanging(this.value)) pause(CHANGING_POLL_MS).then(this.refresh);
         } catch (error) {
           if (!signal.aborted) this.markFailed(error);
         }

@@ -1,56 +1,69 @@
-// Approving and revoking. Each applies only to the cluster as the dialog showed it.
+// Revoking, removing and readmitting. Each shows its preview, and applies only to the cluster as the dialog showed it.
 
-import { openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
-import { announce, facts } from "../ui/parts.js";
+import { announce } from "../ui/parts.js";
+import { openPreview } from "../ui/preview.js";
 
-/** Calls `use` with the cluster and its ETag as they are now. */
-export async function withCurrent({ api, signal }, name, use) {
+/** Resolves to what a dialog needs before it can open or, having said why, to nothing. */
+export async function reading({ signal }, what, answer) {
   try {
-    use(await api.call("GET", `v1/clusters/${name}`, { signal }));
+    return await answer;
   } catch (error) {
-    if (!signal.aborted) announce(`Cannot read ${name}: ${error.message}`);
+    if (!signal.aborted) announce(`Cannot read ${what}: ${error.message}`);
   }
 }
 
-export function approve(context, name) {
-  confirm(context, name, {
-    verb: "Approve",
-    done: "Approved",
-    warning: "It becomes a member, and placements may choose it. Check that it is the cluster you expect.",
-  });
+/** Calls `use` with the cluster and its ETag as they are now. */
+export async function withCurrent(context, name, use) {
+  const read = await reading(context, name, context.api.call("GET", `v1/clusters/${name}`, { signal: context.signal }));
+  if (read) use(read);
 }
 
-export function revoke(context, name) {
-  confirm(context, name, {
-    verb: "Revoke",
-    done: "Revoked",
-    dangerous: true,
-    warning: "Its credentials stop working and placements leave it at once. An agent needs a rejoin token to return.",
-  });
-}
+/** Puts the refusal of a stale ETag into words. */
+export const unlessChanged = (name, answer) => answer.catch((error) => {
+  throw error.status === 412 ? new Error(`${name} has changed since this opened. Cancel and look again.`) : error;
+});
 
-function confirm(context, name, { verb, done, dangerous, warning }) {
-  withCurrent(context, name, ({ document: cluster, etag }) => openDialog({
+export const readmit = (context, name) => confirm(context, name, {
+  verb: "Readmit",
+  done: "Readmitted",
+  method: "POST",
+  suffix: ":approve",
+  warning: "It becomes a member again, and placements may choose it.",
+});
+
+export const revoke = (context, name) => confirm(context, name, {
+  verb: "Revoke",
+  done: "Revoked",
+  method: "POST",
+  suffix: ":revoke",
+  warning: "Its credentials stop working and placements leave it at once. An agent needs a new token to return.",
+  // A stolen key must be revocable even when no preview can be had.
+  isUrgent: true,
+});
+
+export const remove = (context, name) => confirm(context, name, {
+  verb: "Remove",
+  done: "Removed",
+  method: "DELETE",
+  warning: "The registry forgets it, and its name and id become free. What runs there stays, unless you drain it first.",
+  after: () => location.assign(context.hrefBackTo("/")),
+});
+
+function confirm(context, name, { verb, done, method, suffix = "", warning, isUrgent, after }) {
+  const { api } = context;
+  const path = `v1/clusters/${name}${suffix}`;
+  withCurrent(context, name, ({ etag: ifMatch }) => openPreview({
     title: `${verb} ${name}?`,
     verb,
-    dangerous,
+    isUrgent,
     signal: context.signal,
-    view: () => [
-      h("p", warning),
-      facts({
-        "Id": h("code", cluster.id),
-        "Key thumbprint": cluster.keyThumbprint && h("code", cluster.keyThumbprint),
-        "Cluster set": cluster.clusterSet,
-      }),
-    ],
+    view: () => h("p", warning),
+    preview: (signal) => unlessChanged(name, api.dryRun(method, path, { ifMatch, signal })),
     async submit() {
-      try {
-        await context.api.call("POST", `v1/clusters/${name}:${verb.toLowerCase()}`, { ifMatch: etag });
-      } catch (error) {
-        throw error.status === 412 ? new Error(`${name} has changed since this opened. Cancel and look again.`) : error;
-      }
+      await unlessChanged(name, api.call(method, path, { ifMatch }));
       announce(`${done} ${name}`);
+      after?.();
     },
   }));
 }

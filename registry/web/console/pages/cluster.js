@@ -1,26 +1,35 @@
-// One cluster: what it says, what admins have said of it, and who it is.
+// One cluster: what runs there and what room is left, what it says, what admins have said of it, and who it is.
 
-import { isRegistryTaint, roomOf, statusOf, taintText } from "../data/clusters.js";
+import { awaitsAgent, isDrain, isRegistryTaint, STATUSES, statusOf, taintText } from "../data/clusters.js";
 import { LiveAnswer } from "../data/live-answer.js";
 import { isAdmin, isOwner } from "../data/roles.js";
 import { h } from "../ui/dom.js";
-import { ago, counted } from "../ui/format.js";
+import { ago, counted, moment, words } from "../ui/format.js";
 import {
-  badge, card, dash, facts, folded, longText, nothing, notice, pageHeading, roomMeter, whenLoaded,
+  badge, card, dash, facts, folded, longText, notice, objectLink, pageHeading, progress, whenLoaded,
 } from "../ui/parts.js";
-import { conditionTable, pairTable, Table } from "../ui/table.js";
-import { approve, revoke } from "./cluster-actions.js";
+import { pairTable, Table } from "../ui/table.js";
+import { readmit, remove, revoke } from "./cluster-actions.js";
+import { drain, drainProgress, isUnderWay, loadDrain, undrain } from "./cluster-drain.js";
 import { editLabels, editTaints } from "./cluster-editors.js";
+import { lastHeard, review } from "./cluster-review.js";
+import { capacityCard, roomCards } from "./cluster-room.js";
+import { eventsCard, recentEvents } from "./event-list.js";
+import { rejoin } from "./fleet-join.js";
 import { statusBadge } from "./fleet-summary.js";
+import { clusterNotes, clusterState } from "./work-status.js";
 
 const TRAIL_LENGTH = 200;
+const MOST_WORKS = 500;
+const WORST_FIRST = ["bad", "warn", "info", "plain", "good"];
 
 export function clusterPage(context) {
   const { api, user, redraw, args: [name] } = context;
   const source = new LiveAnswer(api, {
     watched: { kind: "Cluster" },
     concerns: (cluster) => cluster.name === name,
-    load: (signal) => load(context, name, signal),
+    load: (signal, minRevision) => load(context, name, { signal, query: { minRevision } }),
+    isChanging: ({ draining }) => draining && isUnderWay(draining),
   }).follow(context.signal, context.redrawSoon);
 
   const labels = pairTable(redraw, "Labels", "No labels.", {
@@ -29,37 +38,55 @@ export function clusterPage(context) {
   });
   const claims = pairTable(redraw, "Claims", "No claims.");
   const annotations = pairTable(redraw, "Annotations");
-  const conditions = conditionTable(redraw);
-  const taints = taintTable(redraw);
-  const changes = changeTable(redraw);
+  const [taints, changes, running] = [taintTable(redraw), changeTable(redraw), workTable(redraw)];
+  const [roomView, drainView] = [roomCards(redraw), drainProgress(redraw)];
 
   const offer = (selector, title, action) =>
     isAdmin(user) && h(selector, { key: title, onclick: () => action(context, name) }, title);
 
+  function actions(cluster) {
+    const { membership, source: origin, health } = cluster;
+    const [isMember, isRevoked] = [membership === "Member", membership === "Revoked"];
+    const isDeclared = origin === "Declared";
+    return [
+      membership === "Pending" && !isDeclared && offer("button.primary", "Review", review),
+      // A revoked agent's key is gone for good, so only a new token brings it back.
+      isRevoked && isDeclared && offer("button", "Readmit", readmit),
+      (isRevoked || isDeclared || health === "Unreachable") && offer("button", "Connect an agent", rejoin),
+      isMember && (cluster.taints.some(isDrain) ? offer("button", "Undrain", undrain) : offer("button", "Drain", drain)),
+      !isRevoked && offer("button", "Revoke", revoke),
+      offer("button", "Remove", remove),
+    ];
+  }
+
   function heading(cluster) {
     return pageHeading(name, {
-      parent: { title: "Fleet", href: "#/" },
+      parent: { title: "Fleet", href: context.hrefBackTo("/") },
       badges: cluster && statusBadge(statusOf(cluster)),
-      actions: cluster && [
-        isAdmissible(cluster) && offer("button.primary", "Approve", approve),
-        cluster.membership !== "Revoked" && offer("button", "Revoke", revoke),
-      ],
+      actions: cluster && actions(cluster),
     });
   }
 
-  function details({ cluster, trail }) {
+  function details({ cluster, room, works, events, draining, trail }) {
     const annotated = sortedEntries(cluster.annotations);
     return [
-      cluster.membership === "Pending" && notice("info", "This cluster gets no work until an admin approves it."),
+      membershipNotice(cluster),
+      cluster.conditions.length > 0 && conditionsNotice(cluster),
+      draining && drainView(draining, cluster),
       h("div.columns",
         h("div.stack",
+          card("What runs here", running.view(works.items),
+            works.continue && h("span.warning.warn", `Only the first ${counted(works.items.length, "work")}`)),
+          roomView(room),
           card("Labels", labels.view(sortedEntries(cluster.labels)), offer("button", "Edit labels", editLabels)),
           card("Taints", taints.view(cluster.taints), offer("button", "Edit taints", editTaints)),
           card("Claims", claims.view(sortedEntries(cluster.claims))),
           annotated.length > 0 && card("Annotations", annotations.view(annotated)),
-          card("Conditions", conditions.view(cluster.conditions)),
           trail && card("Recent changes", changes.view(trail))),
-        h("div.stack", card("Identity", identity(cluster)), card("Free capacity", capacity(cluster)))),
+        h("div.stack",
+          capacityCard(room, STATUSES[statusOf(cluster)].hasRoom),
+          card("Identity", identity(cluster)),
+          eventsCard(events, { cluster: name }))),
     ];
   }
 
@@ -67,22 +94,40 @@ export function clusterPage(context) {
   return { title: name, source, view };
 }
 
-async function load({ api, user }, name, signal) {
-  const [cluster, audit] = await Promise.all([
-    api.get(`v1/clusters/${name}`, { signal }),
-    isOwner(user) && api.get("v1/audit", { query: { kind: "Cluster", name, limit: TRAIL_LENGTH }, signal }),
+async function load({ api, user }, name, options) {
+  const get = (path, query) => api.get(path, { ...options, query: { ...options.query, ...query } });
+  const [cluster, room, works, events, audit] = await Promise.all([
+    get(`v1/clusters/${name}`),
+    get(`v1/clusters/${name}/room`),
+    get(`v1/clusters/${name}/works`, { limit: MOST_WORKS }),
+    recentEvents(api, { cluster: name, ...options.query }, options.signal),
+    isOwner(user) && get("v1/audit", { kind: "Cluster", name, limit: TRAIL_LENGTH }),
   ]);
-  if (!audit) return { cluster };
-  // Entries from before its first belong to an earlier cluster of the same name.
-  const first = audit.items.findIndex(isBeginning);
-  return { cluster, trail: first < 0 ? audit.items : audit.items.slice(0, first + 1) };
+  const isDrained = cluster.membership === "Member" && cluster.taints.some(isDrain);
+  const draining = isDrained && (await loadDrain(api, name, options));
+  return { cluster, room, works, events, draining, trail: audit ? ownEntries(audit.items) : undefined };
+}
+
+/** Entries from before its first belong to an earlier cluster of the same name. */
+function ownEntries(entries) {
+  const first = entries.findIndex(isBeginning);
+  return first < 0 ? entries : entries.slice(0, first + 1);
+}
+
+function membershipNotice(cluster) {
+  if (awaitsAgent(cluster)) return notice("info", "An admin has described this cluster, and no agent has joined yet.");
+  if (cluster.membership === "Pending") return notice("info", "This cluster gets no work until an admin approves it.");
+  return cluster.membership === "Revoked" && notice("plain", "This cluster is revoked. What it last reported is shown.");
+}
+
+function conditionsNotice(cluster) {
+  const { tone, isUnhealthy } = STATUSES[statusOf(cluster)];
+  return h(`section.notice.conditions.${isUnhealthy ? tone : "warn"}`, { "aria-label": "Conditions" },
+    cluster.conditions.map(({ type, message, lastTransitionTime }) =>
+      h("div", { key: type }, h("strong", words(type)), h("span.muted", " since ", moment(lastTransitionTime)), ": ", longText(message))));
 }
 
 const isBeginning = ({ action, detail }) => action === "join" || (action === "import" && detail === "created");
-
-// A revoked agent's key is gone for good, so only a rejoin token brings it back.
-const isAdmissible = ({ membership, source }) =>
-  membership === "Pending" || (membership === "Revoked" && source === "Declared");
 
 const sortedEntries = (map) => Object.entries(map).sort(([a], [b]) => (a < b ? -1 : 1));
 
@@ -111,15 +156,29 @@ function identity(cluster) {
     "Kubernetes": cluster.kubernetesVersion,
     "Served APIs": cluster.apis.length > 0 && folded(counted(cluster.apis.length, "API"), cluster.apis.join("\n")),
     "Added": ago(cluster.createdAt),
-    "Last heard": cluster.lastSeen && ago(cluster.lastSeen),
+    "Last heard": lastHeard(cluster),
   });
 }
 
-function capacity(cluster) {
-  const { allocatable, available } = cluster.resources;
-  const resources = Object.keys({ ...allocatable, ...available }).sort();
-  if (!resources.length) return nothing("None is reported.");
-  return facts(Object.fromEntries(resources.map((each) => [each, roomMeter(each, roomOf(cluster, each))])));
+function workTable(redraw) {
+  const ready = ({ status }) =>
+    status.replicas && !status.staleSince ? progress(status.readyReplicas, status.replicas) : dash();
+  return new Table(redraw, {
+    title: "What runs here",
+    empty: "No work that you may see is on this cluster.",
+    keyOf: ({ namespace, name }) => `${namespace}/${name}`,
+    pageSize: 10,
+    columns: [
+      { title: "Work", cell: ({ namespace, name }) => objectLink("works", namespace, name) },
+      {
+        title: "Status",
+        cell: ({ status }) => [badge(...clusterState(status)), h("div.muted", longText(clusterNotes(status)))],
+        sortBy: ({ status }) => WORST_FIRST.indexOf(clusterState(status)[0]),
+        sortsFirst: true,
+      },
+      { title: "Replicas ready", cell: ready },
+    ],
+  });
 }
 
 function taintTable(redraw) {

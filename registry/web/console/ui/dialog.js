@@ -11,10 +11,11 @@ const current = (option) => (typeof option === "function" ? option() : option);
 
 /**
  * Closes when `submit(values)` succeeds or `signal` ends. If `submit` throws, it shows why and keeps what was typed.
- * `verb` and `dangerous` may be functions. While there is no verb, the dialog can only be closed.
+ * `verb` and `dangerous` may be functions. While there is no verb, the dialog can only be closed. `aside()` gives a
+ * further button. After a step, the focus goes to the element with `data-attention`, if there is one.
  * Returns `{redraw, signal}`, for content that arrives later; that signal ends with the dialog.
  */
-export function openDialog({ title, verb, dangerous, view, submit, signal }) {
+export function openDialog({ title, verb, dangerous, aside, view, submit, signal }) {
   const dialog = h("dialog", { "aria-label": title });
   const shown = new AbortController();
   const whileShown = { signal: shown.signal };
@@ -36,7 +37,9 @@ export function openDialog({ title, verb, dangerous, view, submit, signal }) {
     }
     busy = false;
     redraw();
-    (dialog.querySelector("[data-attention]") ?? focused).focus();
+    const attention = !problem && dialog.querySelector("[data-attention]");
+    (attention || focused).focus();
+    if (attention) attention.scrollIntoView({ block: "start" });
   });
 
   function redraw() {
@@ -47,6 +50,7 @@ export function openDialog({ title, verb, dangerous, view, submit, signal }) {
       h("div.content.stack", { inert: busy }, view(redraw)),
       problem && notice("bad", problem),
       h("div.actions",
+        aside && h("div.aside", { inert: busy }, aside()),
         h("button", { type: "button", onclick: () => busy || close(), ...waiting }, action ? "Cancel" : "Close"),
         action && h(`button.submit.${current(dangerous) ? "danger" : "primary"}`, waiting, busy ? "Working…" : action))));
   }

@@ -7,6 +7,9 @@ export const input = (attributes) =>
 
 export const field = (title, attributes) => h("label.field", h("span", title), input(attributes));
 
+export const checkbox = (title, attributes) =>
+  h("label.check", h("input", { type: "checkbox", ...attributes }), h("span", title));
+
 /** `options` are pairs of a value and its title. */
 export function select(options, { value, ...attributes }) {
   return h("select", attributes, options.map(([each, title]) =>

@@ -30,15 +30,21 @@ export const dash = () => h("span.muted", "—");
 
 export const clusterLink = (name) => h("a", { href: `#/clusters/${name}` }, name);
 
+export const objectLink = (plural, namespace, name) =>
+  h("a.wrapped", { href: `#/${plural}/${namespace}/${name}` }, `${namespace}/${name}`);
+
 /** Name and value pairs. One with no value is left out. */
 export function facts(pairs) {
   const known = Object.entries(pairs).filter(([, value]) => value || value === 0);
   return h("dl.facts", known.map(([name, value]) => h("div", { key: name }, h("dt", name), h("dd", value))));
 }
 
+/** A tile with `onclick` can be pressed. */
 export function tiles(list) {
-  return h("dl.tiles", list.map(({ title, value, detail, tone = "plain" }) =>
-    h(`div.card.${tone}`, h("dt", title), h("dd", h("strong", value), h("span.muted", detail)))));
+  return h("dl.tiles", list.map(({ title, value, detail, tone = "plain", onclick }) =>
+    h(`div.card.${tone}`,
+      h("dt", onclick ? h("button", { onclick }, title) : title),
+      h("dd", h("strong", value), h("span.muted", detail)))));
 }
 
 /** `parts` are `{tone, value}`. It repeats what the text beside it says, so screen readers skip it. */
@@ -61,7 +67,7 @@ export function roomMeter(resource, { free, total }) {
 
 export function chips(items, limit = 3) {
   if (!items.length) return dash();
-  return h("span.chips", items.slice(0, limit).map((item) => h("span.chip", item)),
+  return h("span.chips", items.slice(0, limit).map((item) => h("span.chip", { title: item }, item)),
     items.length > limit && h("span.muted", `+${number(items.length - limit)}`));
 }
 

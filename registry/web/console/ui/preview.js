@@ -3,11 +3,13 @@
 import { openDialog, STAY_OPEN } from "./dialog.js";
 import { h } from "./dom.js";
 import { counted, number } from "./format.js";
-import { badge, card, dash, notice, whenLoaded } from "./parts.js";
+import { badge, card, dash, notice, objectLink, whenLoaded } from "./parts.js";
 import { Table } from "./table.js";
 
 const ROWS_A_PAGE = 5;
 const MOST_SHARES = 4;
+
+export const VOLUMES_STAY = "Volumes stay where they are, with their data. An agent of 0.1.0 deletes them with the work.";
 
 const FATES = {
   removals: { tone: "bad", title: "Deleted", sentence: "would be deleted" },
@@ -31,13 +33,12 @@ export const harmOf = (preview) =>
 
 /** Gives a function from a preview to its view. */
 export function previewView(redraw) {
-  const link = (plural, namespace, name) => h("a", { href: `#/${plural}/${namespace}/${name}` }, `${namespace}/${name}`);
   const placements = new Table(redraw, {
     title: "Placements that would change",
     keyOf: ({ namespace, name }) => `${namespace}/${name}`,
     pageSize: ROWS_A_PAGE,
     columns: [
-      { title: "Placement", cell: ({ namespace, name }) => link("placements", namespace, name) },
+      { title: "Placement", cell: ({ namespace, name }) => objectLink("placements", namespace, name) },
       { title: "Afterwards", cell: ({ satisfied }) => (satisfied ? badge("good", "Met") : badge("bad", "Not met")) },
       { title: "Change", cell: sharesView },
     ],
@@ -47,7 +48,7 @@ export function previewView(redraw) {
     keyOf: ({ namespace, work, cluster }) => `${namespace}/${work}/${cluster}`,
     pageSize: ROWS_A_PAGE,
     columns: [
-      { title: "Work", cell: ({ namespace, work }) => link("works", namespace, work) },
+      { title: "Work", cell: ({ namespace, work }) => objectLink("works", namespace, work) },
       { title: "Cluster", cell: ({ cluster }) => h("span.text", cluster) },
       { title: "Its objects", cell: ({ fate }) => badge(fate.tone, fate.title) },
       { title: "Volumes", cell: ({ volumes }) => (volumes ? h("span.text", volumes.join(", ")) : dash()) },
@@ -61,8 +62,7 @@ export function previewView(redraw) {
       verdict(preview),
       preview.placements.length > 0 && card("Placements", placements.view(preview.placements)),
       leaving.length > 0 && card("Works", works.view(leaving)),
-      leaving.some(({ volumes }) => volumes) && h("p.muted",
-        "Volumes stay where they are, and their data does not move. An agent of 0.1.0 deletes them with the work."),
+      leaving.some(({ volumes }) => volumes) && h("p.muted", VOLUMES_STAY),
       preview.unlisted && h("p.muted", "The counts include what is not listed: you may not see it, or it is too much."));
   };
 }
@@ -88,7 +88,7 @@ function shareChanges({ before, after }) {
     .filter((change) => change.before !== change.after);
 }
 
-function sharesView(placement) {
+export function sharesView(placement) {
   const changes = shareChanges(placement);
   const hasReplicas = [...placement.before, ...placement.after].some(({ replicas }) => replicas != null);
   const text = ({ cluster, before, after }) =>
@@ -101,26 +101,29 @@ function sharesView(placement) {
 }
 
 /**
- * Shows what `preview(signal)` resolves to, under `view()`, and only then offers `verb`. With no verb it only shows.
- * The fleet moves on while the user reads, so the preview is fetched again before `submit`, and shown if it differs.
+ * Shows what `preview(signal)` resolves to, under `view(preview)`, and only then offers `verb`. With no verb it only
+ * shows. The fleet moves on while the user reads, so the preview is fetched again before `submit`, and shown if it
+ * differs. What `isUrgent` waits for no preview. `viewOf` and `harm` are for a preview of another shape.
  */
-export function openPreview({ title, verb, view = () => null, preview, submit, signal }) {
+export function openPreview(options) {
+  const { title, verb, isUrgent, view, preview, submit, signal, viewOf = previewView, harm = harmOf } = options;
   const seen = { value: undefined, error: undefined, changed: false };
-  const show = previewView(() => dialog.redraw());
+  const show = viewOf(() => dialog.redraw());
   const dialog = openDialog({
     title,
     signal,
     dangerous: true,
-    verb: () => seen.value && verb,
+    verb: () => (seen.value || isUrgent) && verb,
     view: () => [
-      view(),
+      view?.(seen.value),
       seen.changed && notice("warn", "The fleet has changed, and so has the preview. Nothing was done: look again."),
       whenLoaded(seen, "the preview", show),
     ],
     async submit(values) {
-      const before = harmOf(seen.value);
+      if (isUrgent) return submit(values);
+      const before = harm(seen.value);
       seen.value = await preview(dialog.signal);
-      seen.changed = harmOf(seen.value) !== before;
+      seen.changed = harm(seen.value) !== before;
       return seen.changed ? STAY_OPEN : submit(values);
     },
   });
