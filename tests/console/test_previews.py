@@ -109,7 +109,7 @@ def test_a_drain_by_keyboard_on_a_phone_is_followed_to_its_end(replicas, window)
         expect(button(dialog, "Drain")).to_be_in_viewport(ratio=1)
         assert api.cluster("paris")["taints"] == []
         press(button(dialog, "Drain"))
-        expect(progress).to_contain_text("Still to leave: 0 placements and 1 work.")
+        expect(progress).to_contain_text("Still to leave: 1 work.")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
         ohio.await_order(lambda order: order["objects"][0]["manifest"]["spec"]["replicas"] == 4)

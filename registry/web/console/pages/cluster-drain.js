@@ -81,11 +81,15 @@ export function undrain(context, name) {
 /** Gives a function from a drain and its cluster to the view of how far it has got. */
 export function drainProgress(redraw) {
   const tables = drainTables(redraw);
-  return (drain, cluster) => h("section.stack", { key: "drain", "aria-label": "Drain" }, state(drain, cluster), tables(drain));
+  // The works that leave are under "What runs here" already, with what they wait for.
+  return (drain, cluster) => h("section.stack", { key: "drain", "aria-label": "Drain" },
+    state(drain, cluster),
+    tables({ ...drain, works: drain.works.filter(({ outcome }) => outcome !== "Leaves") }));
 }
 
 const status = (tone, title, ...rest) => h(`div.notice.${tone}`, { role: "status" }, h("strong", title), " ", rest);
-const toLeave = ({ placements, leaving }) => `${counted(placements, "placement")} and ${counted(leaving, "work")}`;
+const toLeave = ({ placements, leaving }) =>
+  [placements && counted(placements, "placement"), leaving && counted(leaving, "work")].filter(Boolean).join(" and ");
 const obstacles = ({ unmet, blocking }) => [
   unmet > 0 && ` ${counted(unmet, "placement")} will not be met afterwards.`,
   blocking > 0 && ` ${counted(blocking, "work")} cannot leave.`,
@@ -93,7 +97,7 @@ const obstacles = ({ unmet, blocking }) => [
 
 function forecast(preview) {
   const counts = tally(preview);
-  return status(counts.unmet ? "bad" : counts.blocking ? "warn" : "info", `${toLeave(counts)} would leave.`, obstacles(counts));
+  return status(counts.unmet ? "bad" : counts.blocking ? "warn" : "info", `${toLeave(counts) || "Nothing"} would leave.`, obstacles(counts));
 }
 
 function state(drain, { health }) {
@@ -106,12 +110,14 @@ function state(drain, { health }) {
   if (counts.blocking) return status("warn", "Not drained.", obstacles(counts));
   return status("plain", "Drained.", counts.staying
     ? `Works that tolerate the drain and stay: ${number(counts.staying)}.`
-    : "No work is left on it.", " Jobs of pools are not waited for.");
+    : "No work is left on it.", " Jobs of pools may still run. ",
+  h("a", { href: "#/placements" }, "See whether every placement is met"));
 }
 
 function drainTables(redraw) {
   const table = (title, columns) => new Table(redraw, { title, keyOf, pageSize: ROWS_A_PAGE, columns });
   const note = (message) => message && h("div.muted", longText(message));
+  const when = (time) => (time ? (Date.parse(time) > Date.now() ? moment(time) : "At once") : "Never");
   const placements = table("Placements on the cluster", [
     { title: "Placement", cell: (each) => objectLink("placements", each.namespace, each.name) },
     {
@@ -119,7 +125,7 @@ function drainTables(redraw) {
       cell: ({ satisfied, message }) => (satisfied ? badge("good", "Met") : [badge("bad", "Not met"), note(message)]),
     },
     { title: "Change", cell: sharesView },
-    { title: "Leaves", cell: ({ leavesAt }) => (leavesAt ? moment(leavesAt) : "Never") },
+    { title: "Leaves", cell: ({ leavesAt }) => when(leavesAt) },
   ]);
   const works = table("Works on the cluster", [
     { title: "Work", cell: (each) => objectLink("works", each.namespace, each.name) },

@@ -26,7 +26,7 @@ export function capacityCard(room, isUsable) {
     amountIn(map, resource) > 0 && h("div.muted", `${amount(resource, amountIn(map, resource))} ${title}`);
   const line = (resource) => [
     roomMeter(resource, roomOf(room.free, room.allocatable, resource)),
-    more("more reserved", room.reserved, resource),
+    more("reserved", room.reserved, resource),
     more("more from an autoscaler", room.elastic, resource),
   ];
   return card("Free capacity",
@@ -66,6 +66,6 @@ function freeIn({ free, allocatable }) {
   const isShown = (resource) => !/^(pods|ephemeral-storage|hugepages-.*)$/.test(resource);
   return Object.keys({ ...allocatable, ...free }).sort().filter(isShown).map((resource) => {
     const room = roomOf(free, allocatable, resource);
-    return room.total > 0 && h("div.resource", roomMeter(resource, room), h("span.muted.text", resource));
+    return room.total > 0 && h("div.resource", roomMeter(resource, room), h("span.muted.wrapped", resource));
   });
 }

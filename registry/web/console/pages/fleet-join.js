@@ -4,6 +4,7 @@ import { awaitsAgent } from "../data/clusters.js";
 import { agentCommand, helmCommand } from "../data/join-commands.js";
 import { openDialog, STAY_OPEN } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
+import { moment } from "../ui/format.js";
 import { checkbox, choice, field } from "../ui/forms.js";
 import { copyable, notice } from "../ui/parts.js";
 import { reading } from "./cluster-actions.js";
@@ -68,10 +69,10 @@ function openJoin({ api, signal }, { title, name, fields, approval, request }) {
     return h("div.stack", { key: "commands" },
       h("p", { tabindex: -1, "data-attention": true },
         "Run one of these, with kubectl's context set to the cluster. The token is shown only now, and works once, ",
-        `until ${new Date(issued.expiresAt).toLocaleString()}.`,
+        "until ", moment(issued.expiresAt), ".",
         !issued.autoApprove && !issued.rejoin && " The cluster then waits on the Fleet page for your review."),
       LOCAL_HOST.test(new URL(issued.registry).hostname) && notice("info",
-        `Only this machine can reach ${issued.registry}. For a pod, start the registry with `, h("code", "--public-url"), "."),
+        `Only this machine can reach ${issued.registry}. For a pod, start the registry with a public URL.`),
       copyable("As a process", agentCommand(issued, agent)),
       field("For Helm: the image that you built from the Dockerfile",
         { value: agent.image, placeholder: "images.example.com/cluster-registry", class: "code", oninput }),

@@ -81,7 +81,7 @@ export function regionCards(context, narrow) {
   return (rows, chosen) => {
     const [shown, controls] = pager.cut(byRegion(rows));
     return h("section.regions", { key: "regions", "aria-label": "Regions" },
-      h("header", h("h2", "Regions"), controls),
+      h("header", h("h2", "Regions"), h("span.muted", "Free capacity is before reservations"), controls),
       h("ul", shown.map((region) => regionCard(region, chosen))));
   };
 }

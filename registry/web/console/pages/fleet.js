@@ -13,13 +13,14 @@ import { FleetSearch } from "./fleet-search.js";
 import { fleetTiles, regionCards, statusBadge } from "./fleet-summary.js";
 
 const STATUS_ORDER = Object.keys(STATUSES);
+const MOST_UNWRAPPED = 14;
 
 const nameOf = (row) => row.name;
-const wrapped = (content) => (content ? h("span.wrapped", content) : dash());
+const wrapped = (text) => (text.length > MOST_UNWRAPPED ? h("span.wrapped", text) : text || dash());
 const statusCell = ({ status, warnings }) =>
   [statusBadge(status), warnings.map((type) => h("div.warning.warn", words(type)))];
 
-const NAME = { title: "Cluster", cell: (row) => wrapped(clusterLink(row.name)), sortBy: nameOf };
+const NAME = { title: "Cluster", cell: (row) => h("span.wrapped", clusterLink(row.name)), sortBy: nameOf };
 const STATUS = { title: "Status", cell: statusCell, sortBy: (row) => STATUS_ORDER.indexOf(row.status) };
 const REGION = { title: "Region", cell: (row) => wrapped(row.region), sortBy: (row) => row.region };
 const SET = { title: "Set", cell: (row) => wrapped(row.clusterSet), sortBy: (row) => row.clusterSet };

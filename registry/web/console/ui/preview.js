@@ -72,7 +72,7 @@ function verdict(preview) {
   const fates = Object.entries(FATES).map(([list, { sentence }]) => [countOf(preview, list), sentence]);
   const sentences = [
     unmet > 0 && `${counted(unmet, "placement")} would not be met.`,
-    changed > unmet && `${counted(changed - unmet, "placement")} would change, and be met.`,
+    changed > unmet && `${counted(changed - unmet, "placement")} would change and be met.`,
     ...fates.map(([count, fate]) => count > 0 && `${number(count)} ${count > 1 ? "copies of works" : "copy of a work"} ${fate}.`),
   ].filter(Boolean);
   const tone = unmet ? "bad" : fates.some(([count]) => count) ? "warn" : "good";
