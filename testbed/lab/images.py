@@ -84,23 +84,23 @@ def _image(name: str, key: str, fill: Callable[[Path], object], command: list[st
     return made_once(tools_directory() / "images" / key, make) / "image.tar"
 
 
-def digest(*paths: Path) -> str:
+def digest(source: Path, *names: str) -> str:
     """Changes whenever one of these files does, or one in these folders."""
-    total = hashlib.sha256()
+    total, paths = hashlib.sha256(), (source / name for name in names)
     for file in sorted(file for path in paths for file in (path, *path.rglob("*"))):
         if file.is_file() and "__pycache__" not in file.parts:
-            total.update(bytes(file.relative_to(CHECKOUT)) + hashlib.sha256(file.read_bytes()).digest())
+            total.update(bytes(file.relative_to(source)) + hashlib.sha256(file.read_bytes()).digest())
     return total.hexdigest()[:12]
 
 
-def product_tag() -> str:
-    included = re.findall("^!(.+)", (CHECKOUT / ".dockerignore").read_text(), re.MULTILINE)
-    return digest(*(CHECKOUT / name for name in ("Dockerfile", *included)))
+def product_tag(source: Path = CHECKOUT) -> str:
+    included = re.findall("^!(.+)", (source / ".dockerignore").read_text(), re.MULTILINE)
+    return digest(source, "Dockerfile", *included)
 
 
-def build_product(archive: Path | None = None) -> str:
+def build_product(archive: Path | None = None, source: Path = CHECKOUT) -> str:
     """Build the Dockerfile, as far as its layers are not cached, and give the image's tag."""
-    tag = product_tag()
+    tag = product_tag(source)
     image = f"{PRODUCT}:{tag}"
     with _buildah() as (buildah, scratch):
         if buildah.run("inspect", "--type=image", BASE, check=False).returncode:
@@ -109,7 +109,7 @@ def build_product(archive: Path | None = None) -> str:
             (scratch / "pip.conf").write_text(_pip_settings())
             volumes = (f"--volume={_CERTIFICATES}:{_CERTIFICATES}:ro", f"--volume={scratch}/pip.conf:/etc/pip.conf:ro")
             options = ("--isolation=chroot", "--layers", "--pull-never", f"--tag={image}", _policy(), *volumes)
-            buildah.run("build", *options, CHECKOUT, timeout=debian.SLOW)
+            buildah.run("build", *options, source, timeout=debian.SLOW)
         if archive:
             archive.unlink(missing_ok=True)
             buildah.run("push", _policy(), image, f"docker-archive:{archive}:{image}", timeout=debian.SLOW)

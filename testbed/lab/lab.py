@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import TypeVar
 
 import httpx
+import yaml
 
-from testbed.charts import CHARTS, RESTRICTED
+from testbed.charts import RESTRICTED
 from testbed.http import answers, checked, connect
 from testbed.kube import GO_ENV
 from testbed.kube_api import Object
@@ -24,6 +25,7 @@ from testbed.lab.namespaces import Sandbox, Shell
 from testbed.leftovers import remove_scratch, scratch_directory
 from testbed.processes import Argument, checkout_env, wait_until
 from testbed.registry import COMMAND
+from testbed.tools import CHECKOUT
 
 T = TypeVar("T")
 
@@ -31,6 +33,13 @@ LEASE_SECONDS = 20
 REGISTRY_NAMESPACE = "fleet"
 AGENT_NAMESPACE = "cluster-registry"
 LABELS = {"env": "prod"}
+_CHARTS = "deploy/charts"
+_FEATURES = {
+    "work": {"enabled": True, "adminWorks": True},
+    "services": {"enabled": True, "dnsZone": True},
+    "workloadIdentity": {"enabled": True},
+    "gateway": {"enabled": True, "roles": {"admin": "cluster-admin"}},
+}
 
 
 class Lab:
@@ -81,20 +90,35 @@ class Lab:
         archives = [images.busybox(), images.coredns(), *filter(Path.exists, [self._image])]
         _side_by_side(lambda cluster: cluster.start(archives), [each for each in self.clusters if not each.running])
 
-    def install(self) -> None:
-        """Bring the lab to this checkout's image and charts, unless it has them."""
-        installed, wanted = self.directory / "installed", f"{images.product_tag()} {images.digest(CHARTS)}"
+    def load_product(self, source: Path = CHECKOUT) -> Object:
+        """Give every node the image of a source tree. Returns the charts' value for it."""
+        tag = images.build_product(self._image, source)
+        _side_by_side(lambda cluster: cluster.load_image(self._image), self.clusters)
+        return {"repository": images.PRODUCT, "tag": tag}
+
+    def install(self, source: Path = CHECKOUT) -> None:
+        """Bring the lab to a source tree's image and charts, unless it has them."""
+        installed, wanted = (
+            self.directory / "installed",
+            f"{images.product_tag(source)} {images.digest(source, _CHARTS)}",
+        )
         if installed.exists() and installed.read_text() == wanted:
             return
         self.start_nodes()
-        image = {"repository": images.PRODUCT, "tag": images.build_product(self._image)}
-        _side_by_side(lambda cluster: cluster.load_image(self._image), self.clusters)
-        self._install_registry(image)
+        image, charts = self.load_product(source), source / _CHARTS
+        self._install_registry(charts, image)
         request = {"autoApprove": True, "uses": len(self.clusters), "labels": LABELS}
         token = checked(self.http.post("/v1/join-tokens", json=request)).json()["token"]
-        _side_by_side(lambda cluster: self._install_agent(cluster, image, token), self.clusters)
+        _side_by_side(lambda cluster: self._install_agent(cluster, charts, image, token), self.clusters)
+        if source == CHECKOUT:  # The zone of 0.1.0 stops CoreDNS for as long as it holds no service.
+            self.serve_clusterset_zone()
         self.wait_for_members()
         installed.write_text(wanted)
+
+    def serve_clusterset_zone(self) -> None:
+        _side_by_side(add_clusterset_zone, self.clusters)
+        for cluster in self.clusters:
+            cluster.wait_for_rollout("kube-system", "coredns")
 
     def reset(self) -> None:
         """Undo what a test did: revive nodes, delete workloads, and restore labels and taints."""
@@ -126,11 +150,11 @@ class Lab:
                 parts.append(f"--- {cluster.name}: kubectl {command}\n{result.stdout}{result.stderr}")
         return "\n".join(parts)
 
-    def _install_registry(self, image: Object) -> None:
+    def _install_registry(self, charts: Path, image: Object) -> None:
         cluster, name = self.clusters[0], "cluster-registry"
         cluster.add_volume(name)
         values = {"image": image, "publicUrl": self.url, "leaseSeconds": LEASE_SECONDS}
-        _install_chart(cluster, name, REGISTRY_NAMESPACE, values)
+        _install_chart(cluster, charts / name, REGISTRY_NAMESPACE, values)
         # In place of a load balancer.
         service = f"/api/v1/namespaces/{REGISTRY_NAMESPACE}/services/{name}"
         cluster.api.patch(service, {"spec": {"externalIPs": [cluster.address]}})
@@ -143,23 +167,18 @@ class Lab:
             self.shell.spawn("socat", listen, f"TCP:{cluster.address}:443", log=self.directory / "socat.log")
         self._wait_for_registry()
 
-    def _install_agent(self, cluster: LabCluster, image: Object, token: str) -> None:
+    def _install_agent(self, cluster: LabCluster, charts: Path, image: Object, token: str) -> None:
+        chart = charts / "claims-agent"
+        offered = yaml.safe_load((chart / "values.yaml").read_text())["features"]
         values = {
             "image": image,
             "registryUrl": self.url,
             "clusterName": cluster.name,
             "joinToken": {"value": token},
-            "features": {
-                "work": {"enabled": True, "adminWorks": True},
-                "services": {"enabled": True, "dnsZone": True},
-                "workloadIdentity": {"enabled": True},
-                "gateway": {"enabled": True, "roles": {"admin": "cluster-admin"}},
-            },
+            "features": {name: feature for name, feature in _FEATURES.items() if name in offered},
         }
-        _install_chart(cluster, "claims-agent", AGENT_NAMESPACE, values)
+        _install_chart(cluster, chart, AGENT_NAMESPACE, values)
         cluster.wait_for_rollout(AGENT_NAMESPACE, "claims-agent")
-        add_clusterset_zone(cluster)
-        cluster.wait_for_rollout("kube-system", "coredns")
 
     def _wait_for_registry(self) -> None:
         self.wait(lambda: answers(f"{self.url}/readyz", self.ca_file, via=self._socket), "the registry to answer")
@@ -173,19 +192,19 @@ class Lab:
 
 
 @contextmanager
-def running_lab(clusters: int = 2) -> Iterator[Lab]:
+def running_lab(clusters: int = 2, source: Path = CHECKOUT) -> Iterator[Lab]:
     """A new lab with the product installed. It ends with this block, or with this process however that ends."""
     directory = scratch_directory("lab")
     try:
         with Sandbox(directory / "sandbox.log") as sandbox, ThreadPoolExecutor(1) as background:
-            build = background.submit(images.build_product)
+            build = background.submit(images.build_product, source=source)
             _start_network(directory, sandbox.shell, clusters)
             lab = Lab(directory)
             try:
                 lab.start_nodes()
                 _side_by_side(install_dns, lab.clusters)
                 build.result()
-                lab.install()
+                lab.install(source)
             except (TimeoutError, ChildProcessError) as error:
                 error.add_note(lab.describe())
                 raise
@@ -221,10 +240,10 @@ def write_enter_script(lab: Lab) -> Path:
     return script
 
 
-def _install_chart(cluster: LabCluster, chart: str, namespace: str, values: Object) -> None:
+def _install_chart(cluster: LabCluster, chart: Path, namespace: str, values: Object) -> None:
     cluster.api.add_namespace(namespace, RESTRICTED)
     options = ("--install", f"--namespace={namespace}", "--values=-")
-    cluster.helm("upgrade", chart, CHARTS / chart, *options, stdin=json.dumps(values))
+    cluster.helm("upgrade", chart.name, chart, *options, stdin=json.dumps(values))
 
 
 def _side_by_side(action: Callable[[LabCluster], None], clusters: Sequence[LabCluster]) -> None:
