@@ -27,6 +27,7 @@ def mark_removals(tx: Transaction, indexes: WorkIndexes, work: str) -> bool:
     for key, assignment in older[:ASSIGNMENTS_PER_TRANSACTION]:
         withheld = (
             removal.action == "Remove"
+            and not tx.upgrading  # A leader of 0.1.0 would never send it.
             and assignment.needs_content
             and bool(needs_confirmation(indexes, work, assignment) or holding_dependent(indexes, work, assignment))
         )

@@ -14,6 +14,7 @@ from registry.delivery.works import Works
 from registry.fleet.dry_run import DryRun
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
+from registry.fleet.upgrades import require_upgraded
 from registry.identity.callers import User
 from registry.schema.base import quote
 from registry.schema.errors import Conflict, NotFound
@@ -121,6 +122,7 @@ class Releases:
             work.rights.require_of(user, f"work {name}")
             if work.deleted_at:
                 raise Conflict(f"work {name} is being deleted")
+            require_upgraded(tx, "pausing, promoting and rolling back")
             change(tx, work)
             reconcile(tx, self._indexes, work.key)
 

@@ -38,6 +38,7 @@ from registry.fleet.dry_run import DryRun
 from registry.fleet.origins import forget_origin
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
+from registry.fleet.upgrades import check_added_fields
 from registry.identity.callers import User
 from registry.scheduling.records import placement_key
 from registry.schema.base import quote, timestamp
@@ -80,6 +81,7 @@ class Works:
         prepared = await self._core.fair_queue.in_thread(user.actor, prepare)
 
         def decide(tx: Transaction) -> None:
+            check_added_fields(tx, spec)
             stored, permissions = tx.get(WORK, key), own
             # A work that is being deleted gives up its name at once. Its removals go on without its record.
             old = stored if stored and not stored.deleted_at else None
@@ -163,7 +165,8 @@ class Works:
                 work.rights.require_of(user, f"work {name}")
                 check_if_match(if_match, work.edited)
                 remove_strays(tx, self._indexes, key, removal)
-                if orphan:
+                # A replica of 0.1.0 would take a record that is only marked as deleted for a live work.
+                if orphan or tx.upgrading:
                     tx.delete(WORK, key)
                 elif not work.deleted_at:
                     tx.put(WORK, key, summarized(self._indexes, _marked_deleted(work, tx), tx.now))

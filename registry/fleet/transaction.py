@@ -14,11 +14,13 @@ _MAX_AUDIT_DETAIL = 2000
 class Transaction:
     """Stages changes against a current view: no other writer on any replica can commit until this one ends."""
 
-    def __init__(self, view: View, revision: int, now: float) -> None:
+    def __init__(self, view: View, revision: int, now: float, *, upgrading: bool) -> None:
         self._view = view
         self.revision = revision
         """The revision of the last change staged, or the view's if there is none."""
         self.now = now
+        self.upgrading = upgrading
+        """Whether a replica of 0.1.0 still serves, and will read what is stored (see `upgrades.py`)."""
         self.changes: list[Change[Any]] = []
         self.blobs: dict[Address, bytes | None] = {}
         self.notes: list[AuditNote] = []

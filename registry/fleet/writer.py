@@ -34,7 +34,7 @@ from registry.schema.limits import MIB
 from registry.store.audit import append_notes
 from registry.store.database import OPERATION_SECONDS, Database, DatabaseUnavailable
 from registry.store.log import ChangeLog, Mark
-from registry.store.replicas import all_read_patches
+from registry.store.replicas import OldReplicas
 
 T = TypeVar("T")
 
@@ -108,7 +108,7 @@ class Writer:
         self.events = EventRecorder(database)
         self._clock = clock
         self._waiting: WriteQueue[_Write] = WriteQueue()
-        self._patching = False
+        self._old_replicas = OldReplicas()
         self._draining: asyncio.Task[None] | None = None
 
     async def write(self, decide: Callable[[Transaction], T]) -> T:
@@ -164,8 +164,7 @@ class Writer:
 
         def transact(connection: Connection) -> Update:
             update = self._follower.fetch(connection, lock=True)
-            # It stays true, since a release that cannot read patches refuses to start on this schema.
-            self._patching = group.patching = self._patching or all_read_patches(connection)
+            group.patching = not self._old_replicas.any_serves(connection)
             transactions = asyncio.run_coroutine_threadsafe(decide(update), loop).result(OPERATION_SECONDS)
             group.storing, now = True, self._clock.now()
             changes = self._store(connection, group, transactions, now)
@@ -195,7 +194,8 @@ class Writer:
             if transactions:
                 transactions[-1].apply_staged()
             revision = transactions[-1].revision if transactions else self._view.revision
-            transaction, started = Transaction(self._view, revision, self._clock.now()), time.thread_time()
+            transaction = Transaction(self._view, revision, self._clock.now(), upgrading=not group.patching)
+            started = time.thread_time()
             try:
                 write.flow.admit()
                 write.result, write.error = write.decide(transaction), None

@@ -18,6 +18,7 @@ from joserfc.jwk import ECKey, RSAKey
 
 from registry.fleet.fleet import Fleet
 from registry.fleet.transaction import Transaction
+from registry.fleet.upgrades import require_upgraded
 from registry.fleet.view import Kind, Record
 from registry.identity.certificates import create_ca
 from registry.identity.sealing import Sealer
@@ -121,6 +122,8 @@ class Keyring:
         """Prepare the next key. With `immediately` it is active at once, and older keys but roots are deleted."""
 
         def decide(tx: Transaction) -> KeyRecord:
+            if algorithm == "RS256":
+                require_upgraded(tx, algorithm)
             if immediately and purpose != "root":
                 for withdrawn in self.published(purpose):
                     tx.delete(KEY, withdrawn.id)

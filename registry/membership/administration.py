@@ -8,6 +8,7 @@ from registry.fleet.origins import ORIGIN, forget_origin
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.fleet.transaction import Transaction
+from registry.fleet.upgrades import check_added_fields
 from registry.identity.agent_tokens import CREDENTIAL
 from registry.identity.callers import User
 from registry.membership.cluster_sets import require_usable_set
@@ -47,6 +48,7 @@ class Administration:
         self, name: str, patch: ClusterPatch, user: User, if_match: str | None, dry_run: DryRun | None = None
     ) -> ClusterRecord:
         def change(tx: Transaction, cluster: ClusterRecord) -> ClusterRecord:
+            check_added_fields(tx, patch)
             if "cluster_set" in patch.model_fields_set:
                 cluster = self.move(tx, cluster, patch.cluster_set or DEFAULT_CLUSTER_SET, user)
             return apply_patch(cluster, patch, tx.now)

@@ -8,6 +8,7 @@ from registry.fleet.cluster_index import ClusterIndex
 from registry.fleet.fleet import Fleet
 from registry.fleet.records import CLUSTER, ClusterRecord, StoredNodePool, stored_node_pools, stored_node_room
 from registry.fleet.transaction import Transaction
+from registry.fleet.upgrades import check_added_fields
 from registry.identity.callers import User
 from registry.membership.administration import Administration, store_edit
 from registry.membership.cluster_sets import require_usable_set
@@ -50,6 +51,7 @@ class Importer:
 
     def stage(self, tx: Transaction, where: str, item: DeclaredCluster, user: User, action: str) -> str:
         """Returns `created`, `updated` or `unchanged`. `action` is for the audit trail."""
+        check_added_fields(tx, item)
         old = self._clusters.get(item.name)
         self._refuse_clashes(where, item, old, user)
         cluster_set = item.cluster_set or (old.cluster_set if old else DEFAULT_CLUSTER_SET)

@@ -7,6 +7,7 @@ from registry.fleet.dry_run import DryRun
 from registry.fleet.origins import forget_origin
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
+from registry.fleet.upgrades import check_added_fields
 from registry.identity.callers import User
 from registry.scheduling.affinities import Affinities
 from registry.scheduling.expressions import ExpressionQuota, evaluate_in_turns, victims_expressions
@@ -88,6 +89,7 @@ class Placements:
             await evaluate_in_turns(self._core, expression, user.actor)
 
         def decide(tx: Transaction) -> PlacementRecord:
+            check_added_fields(tx, spec)
             old = self._find(namespace, name, user)
             check_if_match(if_match, old.edited if old else None)
             if old and create_only:

@@ -7,6 +7,7 @@ from registry.fleet.dry_run import DryRun
 from registry.fleet.origins import forget_origin
 from registry.fleet.preconditions import check_if_match
 from registry.fleet.transaction import Transaction
+from registry.fleet.upgrades import require_upgraded
 from registry.identity.callers import User
 from registry.scheduling.quota_usage import QUOTA, QuotaRecord, QuotaUsage
 from registry.schema.base import quote
@@ -63,6 +64,7 @@ class NamespaceQuotas:
             # A misspelt set would leave the namespace with no bound at all.
             if unknown := [name for name in sets or () if name not in self._sets]:
                 raise Invalid(f"clusterSets: there is no cluster set {unknown[0]}")
+            require_upgraded(tx, "a quota")
             stored = tx.put(QUOTA, namespace, new)
             tx.audit(user.actor, "update" if old else "create", ", ".join(map("=".join, spec.hard.items())))
             return stored

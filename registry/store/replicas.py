@@ -1,5 +1,7 @@
 """The rows of serving processes and of their heartbeat batches. None of these writes takes the counter's lock."""
 
+import math
+import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,6 +10,8 @@ from sqlalchemy import Connection, and_, bindparam, or_, select
 from registry.store.tables import HEARTBEAT_BATCHES, REPLICAS
 
 _WITHOUT_PATCHES = select(REPLICAS.c.id).where(REPLICAS.c.log_format.is_(None)).limit(1)
+_MAY_RETURN_SECONDS = 3600
+"""A replica that stalls, or loses the database, also loses its row until it is back."""
 _RENEW = REPLICAS.update().where(REPLICAS.c.id == bindparam("of_id"))
 
 
@@ -39,9 +43,21 @@ def check_in(connection: Connection, replica: Replica, batch: Batch | None) -> l
     return [Replica(*row) for row in connection.execute(rows)]
 
 
-def all_read_patches(connection: Connection) -> bool:
-    """False during an upgrade, while a replica of 0.1.0 may still be following the log."""
-    return connection.scalar(_WITHOUT_PATCHES) is None
+class OldReplicas:
+    """Tells whether a replica of 0.1.0 is following the log. None can start on this schema, so it soon stops asking."""
+
+    def __init__(self) -> None:
+        self._seen_at = -math.inf
+        self._gone = False
+
+    def any_serves(self, connection: Connection) -> bool:
+        if self._gone:
+            return False
+        if connection.scalar(_WITHOUT_PATCHES) is not None:
+            self._seen_at = time.monotonic()
+            return True
+        self._gone = time.monotonic() - self._seen_at > _MAY_RETURN_SECONDS
+        return False
 
 
 def read_batches(connection: Connection, last_read: Mapping[str, int]) -> list[Batch]:

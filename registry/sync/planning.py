@@ -17,6 +17,7 @@ from registry.fleet.origins import ORIGIN, OriginRecord, origin_key
 from registry.fleet.preconditions import entity_tag
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.fleet.transaction import Transaction
+from registry.fleet.upgrades import require_upgraded
 from registry.identity.callers import User
 from registry.membership.importing import edited_by
 from registry.scheduling.placements import Placements
@@ -113,6 +114,8 @@ class Planner:
     def _note_origin(self, change: ObjectChange, origin: OriginRecord, tx: Transaction) -> None:
         if change.action == "Create" and self._exporter.find(change.kind, change.key, self._user):
             return  # Someone else has just created it.
+        # A replica of 0.1.0 would leave this record behind when it deletes the object.
+        require_upgraded(tx, "a sync")
         tx.put(ORIGIN, origin_key(change.kind, change.key), origin)
         if change.action == "Adopt":
             tx.audit(self._user.actor, "adopt", self._request.source)
