@@ -1,91 +1,67 @@
 """What past releases stored: a small populated database, its data directory, a backup of it and a member's Secret,
 with the answers that it gave. Every key and token in them was made for the purpose and guards nothing.
 
-`python -m tests.compatibility.dumps` writes this release's. Once a release is out, its files are never written again.
+`freeze.py` writes this release's.
 """
 
 import asyncio
 import base64
-import gzip
 import io
 import json
 import sqlite3
-import tempfile
 import tomllib
 from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy import select
-
 from claims_agent.membership.keys import new_key
 from claims_agent.state import Member, State, StateStore
+from claims_agent.work.applied_work import APPLIED_WORKS
 from registry.client.agent_connection import Anchor, advance
-from registry.schema import jose
-from registry.schema.service_exchange import EXPORTS_PATH, PUBLICATION_TYPE, Publication
+from registry.identity.sealing import create_key_file, next_key_file
 from registry.schema.trust import JoinTokenText
+from registry.server.backup_schedule import BACKUP
 from registry.server.backups import back_up
-from registry.store.tables import OBJECTS
+from registry.server.key_rotation import rotate_sealing_key
 from testbed.http import checked
-from testbed.kube import Etcd
-from testbed.postgres import Postgres
 from testbed.processes import run, wait_until
 from testbed.tools import CHECKOUT, binary
 from tests.agent.harness import SECRET, connect
-from tests.delivery.harness import Worker, WorksApi
-from tests.fixtures.registry import ManualClock, ServedRegistry
+from tests.compatibility.sample import populate
+from tests.delivery.cluster_works import ClusterWork
+from tests.delivery.harness import Worker
+from tests.delivery.manifests import argo, config_map, helm, job
+from tests.fixtures.registry import ManualClock
+from tests.gateway.harness import UpgradingRegistry
 
 DUMPS = Path(__file__).with_name("databases")
 RELEASE = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
 
-_PASSING_KINDS = {"WorkRemoval"}
+_PASSING_KINDS = {"WorkRemoval", "GatewayTunnel"}
 """Never there in a registry at rest."""
 _PATHS = [
     *("clusters", "clusters/member/report", "clustersets", "tokens", "join-tokens", "keys", "jwks", "audit"),
     *("placements", "works", "namespaces/shop/works/web", "namespaces/shop/works/web/clusters"),
-    *("services", "job-pools"),
+    *("services", "job-pools", "events", "rooms", "documents", "works/strays"),
+    *("namespaces/shop/works/web/revisions", "namespaces/shop/quota", "namespaces/shop/scores/cost"),
 ]
 
 
 def _stored_objects(api):
-    with api.core.fleet.database.begin_read() as connection:
-        return [(kind, key, json.loads(document)) for kind, key, document in connection.execute(select(OBJECTS))]
+    async def read():
+        tables = api.core.fleet._view.tables.items()
+        return [(kind, key, json.loads(record.encode())) for kind, table in tables for key, record in table.items()]
+
+    return api.on_loop(read)
 
 
-def _populate(api):
-    """Something of every kind. Gives the member."""
-    room = {"cpu": "8", "memory": "32Gi", "pods": "110"}
-    state = {"claims": {"city": "Zürich"}, "resources": {"allocatable": room, "available": room}}
-    member = api.join("member", state, labels={"env": "prod"})
-    api.join("pending", autoApprove=False)
-    api.join("revoked")
-    checked(api.http.post("/v1/clusters/revoked:revoke"))
-    api.add_set("edge")
-    api.declare("declared", clusterSet="edge", taints=[{"key": "gpu", "effect": "NoSchedule"}])
-
-    works_api = WorksApi(api.http)
-    works_api.place(labelSelector="env=prod", replicas=2, requests={"cpu": "500m"})
-    for name in ("web", "leaving"):
-        works_api.put(
-            {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"a": "b"}}, name=name
-        )
-        Worker(member).answer(name)
-        works_api.until_true("Applied", name)
-    works_api.delete("leaving")
-
-    works_api.place("batch", labelSelector="env=prod")
-    pod = {"restartPolicy": "Never", "containers": [{"name": "job", "image": "job"}]}
-    job = {"apiVersion": "batch/v1", "kind": "Job", "spec": {"template": {"spec": pod}}}
-    checked(api.http.put(f"{works_api.root}/job-pools/batch", json={"placement": "batch", "count": 3, "template": job}))
-
-    export = {"createdAt": "2026-01-01T00:00:00Z", "type": "ClusterSetIP", "ports": [{"name": "http", "port": 80}]}
-    endpoints = {"ports": [{"port": 80, "target": 8080}], "endpoints": [{"address": "10.1.0.1"}]}
-    sender = {"id": member.id, "run": member.run, "epoch": member.epoch, "sequence": 1}
-    publication = Publication.model_validate(
-        sender | {"exports": {"shop/web": export}, "slices": {"shop/web/one": endpoints}}
-    )
-    signed = jose.sign(publication, member.key, PUBLICATION_TYPE)
-    assert not checked(member.http.post(EXPORTS_PATH, json={"publication": signed})).json()["refused"]
-    return member
+def applied_work(kube):
+    """As the agent stores it in the middle of a release, with a hook running."""
+    kube.api.add_namespace("shop")
+    work = ClusterWork(kube, "shop")
+    manifests = [argo(config_map("first"), wave=-1), config_map("second"), job("once")]
+    work.put(*manifests)
+    work.put(*manifests, helm(job("migrate"), "pre-upgrade"))
+    return kube.api.get(f"/apis/{APPLIED_WORKS.api_version}/appliedworks/shop.web")
 
 
 def _agent_secret(kube, api, member, join_token):
@@ -111,9 +87,15 @@ def _bearer(client):
     return client.headers["Authorization"].removeprefix("Bearer ")
 
 
-def _capture(directory, database_url, kube):
-    with closing(ServedRegistry(directory, ManualClock(), database_url=database_url)) as api:
-        member, join_token = _populate(api), api.join_token(uses=5)
+def capture(directory, database_url, kube):
+    settings = {"database_url": database_url, "backup_dir": directory.with_suffix(".backups")}
+    with closing(UpgradingRegistry(directory, clock := ManualClock(), **settings)) as api:
+        wait_until(lambda: api.core.fleet.table(BACKUP), "a scheduled backup")
+    create_key_file(next_key_file(api.settings.sealing_key))
+    asyncio.run(rotate_sealing_key(api.settings)).unlink()
+
+    with closing(UpgradingRegistry(directory, clock, **settings)) as api:
+        member, join_token = populate(api), api.join_token(uses=5)
         team = api.user("scheduler", clusterSets=["default"], namespaces=["shop"])
         secret = _agent_secret(kube, api, member, join_token)
         checked(api.http.post("/v1/keys:rotate", json={"purpose": "root"}))
@@ -124,11 +106,12 @@ def _capture(directory, database_url, kube):
         )
         stored_kinds = {kind for kind, _, _ in _stored_objects(api)}
         if missing := api.core.fleet._view.tables.keys() - _PASSING_KINDS - stored_kinds:
-            raise SystemExit(f"add to _populate something that stores: {', '.join(sorted(missing))}")
+            raise SystemExit(f"add to sample.py something that stores: {', '.join(sorted(missing))}")
         answers = {path: checked(api.http.get(f"/v1/{path}")).json() for path in _PATHS}
         objects, orders = _stored_objects(api), Worker(member).poll()["items"]
     asyncio.run(back_up(api.settings, backup := io.BytesIO()))
     return {
+        "floor": api.core.fleet.feed.floor,
         "time": api.clock.now(),
         "sql": _postgresql_dump(database_url) if database_url else _sqlite_dump(api.settings.sqlite_file),
         "backup": base64.b64encode(backup.getvalue()).decode(),
@@ -149,15 +132,3 @@ def _sqlite_dump(path):
 def _postgresql_dump(url):
     lines = run(binary("postgres").with_name("pg_dump"), "--inserts", "--no-owner", url).stdout.splitlines()
     return "\n".join(line for line in lines if not line.startswith("\\"))  # Those are for psql.
-
-
-def main():
-    with tempfile.TemporaryDirectory() as scratch, Postgres() as postgres, Etcd(Path(scratch)) as etcd:
-        kube = etcd.start_cluster()
-        for database, url in (("sqlite", None), ("postgresql", postgres.create_database())):
-            dump = json.dumps(_capture(Path(scratch, database), url, kube)).encode()
-            (DUMPS / f"{RELEASE}-{database}.json.gz").write_bytes(gzip.compress(dump, mtime=0))
-
-
-if __name__ == "__main__":
-    main()

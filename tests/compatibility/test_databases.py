@@ -15,6 +15,7 @@ import pytest
 
 from claims_agent.membership.keys import MemberKeys
 from claims_agent.state import StateStore
+from claims_agent.work.applied_work import AppliedWorkStore
 from registry.cli.main import run
 from registry.client.agent_connection import advance
 from registry.server.backups import restore
@@ -22,13 +23,16 @@ from registry.server.settings import Storage
 from testbed.http import checked
 from tests.agent.harness import connect
 from tests.compatibility.dumps import DUMPS, RELEASE
+from tests.delivery.cluster_works import ClusterWork
+from tests.delivery.manifests import config_map
 from tests.fixtures.member import SimulatedMember
 from tests.fixtures.registry import ManualClock, ServedRegistry
 
 FILES = sorted(DUMPS.glob("*.json.gz"))
 # A restore pauses pools, and has clusters report on their works again.
 CORRECTED = {
-    "JobPool": ["state", "waiting", "edited", "revision"],
+    "JobPool": ["state", "pausedBy", "waiting", "edited", "revision"],
+    "Restore": ["at", "lastKept", "cause", "revision"],
     "JobLot": ["offered", "revision"],
     "WorkAssignment": ["issuedAt"],
     "WorkProgress": ["version"],
@@ -82,8 +86,12 @@ def served(dump, directory, url):
     return closing(ServedRegistry(directory, clock, database_url=url))
 
 
-def test_this_release_has_a_dump_of_each_kind_of_database():
-    assert {f"{RELEASE}-sqlite.json.gz", f"{RELEASE}-postgresql.json.gz"} <= {file.name for file in FILES}
+@pytest.mark.parametrize("release", ["0.1.0", RELEASE])
+def test_a_release_has_a_sample_of_each_kind(release):
+    names = {file.name.replace(release, "*") for file in DUMPS.parent.rglob(f"*{release}*.json.gz")}
+    assert names == {
+        f"{kind}.json.gz" for kind in ("*-sqlite", "*-postgresql", "applied-work-*", "interface-*", "openapi-*")
+    }
 
 
 @pytest.mark.parametrize("way", [upgraded, restored])
@@ -101,12 +109,14 @@ def test_everything_is_read_back(file, way, tmp_path, postgres):
             now = api.http.get(f"/v1/{path}").json()
             if way is restored and "items" in before:
                 before.pop("revision", None)
-                now["items"] = [item for item in now["items"] if item.get("action") != "restore"]
+                for page in (now, before):
+                    page["items"] = [item for item in page["items"] if item.get("action") != "restore"]
             if way is restored and re.search("works|job-pools", path):
                 before = without(before, ["status", "revision", "conditions", "manifestConditions"])
             assert as_before(now, before) == before, path
         if way is upgraded:
-            assert set(range(1, dump["answers"]["clusters"]["revision"] + 1)) <= set(revisions_in_the_log(api))
+            floor, last = dump.get("floor", 0), dump["answers"]["clusters"]["revision"]
+            assert set(range(floor + 1, last + 1)) <= set(revisions_in_the_log(api, floor))
 
         member = api.client(dump["tokens"]["member"])
         assert member.post("/v1/agent/heartbeat").json()["standing"] == "Current"
@@ -129,8 +139,8 @@ def test_a_work_can_be_rolled_back_to_what_0_1_0_stored(tmp_path):
         assert (oldest["generation"], oldest["author"], oldest["outcome"]) == (before["generation"], "", "Complete")
 
 
-def revisions_in_the_log(api):
-    fleet, revisions, since = api.core.fleet, [], 0
+def revisions_in_the_log(api, since):
+    fleet, revisions = api.core.fleet, []
     while since < fleet.revision:
         changes, since = api.on_loop(partial(fleet.feed.read, since, fleet._view.tables.keys()))
         revisions += [change.revision for change in changes]
@@ -153,3 +163,24 @@ def test_an_agent_goes_on_from_its_secret(file, tmp_path, kube):
         assert advance(state.anchor, api.http.get("/v1/trust-bundle").content).pin != state.anchor.pin
         member = SimulatedMember(api, state.member.name, state.member.id, MemberKeys(store).read(state.key))
         assert member.open().heartbeat()["standing"] == "Current"
+
+
+@pytest.mark.parametrize("file", sorted(DUMPS.parent.glob("applied-work-*.json.gz")), ids=lambda file: file.name)
+def test_an_applied_work_is_read_and_written_back_whole(file, kube):
+    frozen, work = read_dump(file), ClusterWork(kube, "default")
+    work.put(config_map("installs-the-definition"))
+    kube.api.create(frozen | {"metadata": {key: frozen["metadata"][key] for key in ("name", "annotations")}})
+    kube.api.set_status(path := kube.api.path_of(frozen), frozen["status"])
+
+    store = AppliedWorkStore(work._context)
+    applied_work = store.read("shop/web")
+    store.delete(applied_work)
+    applied_work.stored = None
+    store.save(applied_work)
+
+    def contents(stored):
+        annotations = {key: json.loads(text) for key, text in stored["metadata"]["annotations"].items()}
+        return {"annotations": annotations, "spec": stored["spec"], "status": stored["status"]}
+
+    assert frozen["status"]["appliedResources"]
+    assert as_before(contents(kube.api.get(path)), contents(frozen)) == contents(frozen)

@@ -1,4 +1,4 @@
-"""The API only grows. At a release, add its spec here: `gzip -9n < openapi/openapi.json > openapi-N.json.gz`."""
+"""The API only grows from each release's, which `freeze.py` wrote."""
 
 import gzip
 import json

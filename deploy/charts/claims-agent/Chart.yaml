@@ -1,5 +1,5 @@
 apiVersion: v2
 name: claims-agent
 description: Keeps this cluster's identity, claims and capacity in a cluster registry.
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

@@ -1,5 +1,5 @@
 apiVersion: v2
 name: cluster-registry-mirror
 description: Keeps a cluster registry's ClusterProfiles, PlacementDecisions and gateway Secrets in this cluster.
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
