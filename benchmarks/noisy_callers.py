@@ -22,6 +22,7 @@ from testbed.fleet import make_fleet
 from testbed.registry import RegistryProcess
 
 MEMORY_CAP_BYTES = 3 << 30
+_FIRST_REPLY_SECONDS = 120
 _PAUSE_SECONDS = 0.02
 _POOL_TRIALS = 10
 _MANIFEST = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "probe"}}
@@ -67,8 +68,10 @@ async def _try(registry: RegistryProcess, link: Link, use: Use, clusters: list[s
         caller = NoisyCaller(registry, own, issued["token"], clusters)
         load = await use.prepare(caller)
         sampling, noise = asyncio.create_task(watch_memory()), asyncio.ensure_future(load)
-        deadline = time.monotonic() + use.seconds
-        while not noise.done() and (time.monotonic() < deadline or not caller.statuses):
+        started = time.monotonic()
+        while not noise.done() and time.monotonic() - started < (
+            use.seconds if caller.statuses[use.status] else _FIRST_REPLY_SECONDS
+        ):
             await timed("PUT", "/v1/namespaces/quiet/scores/probe", {"values": {clusters[0]: len(delays)}})
             # Unlike a score, a work is checked on a thread, and threads too could all be taken.
             await timed("PUT", "/v1/namespaces/quiet/works/probe", {"placement": "none", "manifests": [_MANIFEST]})

@@ -56,8 +56,9 @@ class NoisyCaller:
             # Or the kernel would take megabytes of each reply off the registry's hands.
             writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16 * 1024)
             writer.write(f"GET {path} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {self.token}\r\n\r\n".encode())
-            status = int((await reader.readline()).split()[1])
-            self.statuses[status] += 1
+            with suppress(ConnectionError):  # Past the limit for one address, the oldest are closed.
+                if line := await reader.readline():
+                    self.statuses[int(line.split()[1])] += 1
 
         try:
             await asyncio.gather(*map(ask, paths))

@@ -102,7 +102,7 @@ serviceAccount:
 resources:
   requests:
     cpu: 250m
-    memory: 1Gi
+    memory: 1536Mi
 
 # Set the ids to null where the platform assigns them.
 podSecurityContext:
