@@ -20,7 +20,7 @@ router = guarded_router("Works")
 
 _ONE = "/v1/namespaces/{namespace}/works/{name}"
 _CHANGES: dict[str, Any] = {"example": EXAMPLE_WORK, "errors": (404, 409)}
-_CONDITIONAL = _CHANGES | {"errors": (404, 409, 412)}
+_CONDITIONAL: dict[str, Any] = _CHANGES | {"errors": (404, 409, 412)}
 _REVISION = {"generation": 40, "author": "token:ci", "time": TIME, "outcome": "Complete", "rolledOut": True}
 
 
