@@ -188,3 +188,23 @@ def test_input_that_cannot_be_converted_prints_no_document(offline):
         policy("Placement", numberOfClusters="2")
     )
     assert "with other contents" in error(policy("Placement"), policy("Placement", numberOfClusters=2))
+
+
+def test_an_override_reaches_what_an_envelope_wraps(offline):
+    group = "placement.kubernetes-fleet.io"
+    inner = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "inner", "namespace": "shop"}}
+    envelope = {
+        "apiVersion": f"{group}/v1",
+        "kind": "ResourceEnvelope",
+        "metadata": {"name": "e"},
+        "data": {"a": inner},
+    }
+    patch = [{"op": "add", "path": "/data", "value": {"ring": "canary"}}]
+    rule = {"clusterSelector": {"clusterSelectorTerms": [labelled(env="canary")]}, "jsonPatchOverrides": patch}
+    selector = {"group": "", "version": "v1", "kind": "ConfigMap", "name": "inner"}
+    override = policy("ResourceOverride", resourceSelectors=[selector], policy={"overrideRules": [rule]})
+    placement = policy("ClusterResourcePlacement", resourceSelectors=whole_namespace("shop"))
+    converted = convert(offline, placement, envelope, override)
+    work = converted.specs("Work")["web"]
+    assert (work["manifests"], [each["patch"] for each in work["overrides"]]) == ([inner], [patch])
+    assert [note for note in converted.notes if "left out" in note] == []

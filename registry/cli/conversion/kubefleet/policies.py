@@ -14,7 +14,9 @@ def convert_kubefleet(inputs: Inputs, drafts: Drafts) -> None:
     owners: dict[Original, Original] = {}
     for policy in inputs.of_kind(KUBEFLEET, "ClusterResourcePlacement", "ResourcePlacement"):
         fields = policy.spec
-        rules = overrides.rules_for(policy, _manifests(policy, inputs), inputs)
+        chosen = _manifests(policy, inputs)
+        # An override selects what an envelope wraps, and never the envelope.
+        rules = overrides.rules_for(policy, [inner for each in chosen for inner in _unwrapped(each)], inputs)
         namespaces = {each.name if each.kind == "Namespace" else namespace_of(each) for each in rules} - {""}
         namespace = namespaces.pop() if len(namespaces) == 1 else policy.namespace
         placement = drafts.add("Placement", policy.name, namespace, placement_spec(fields.child("policy")), policy)
@@ -23,24 +25,23 @@ def convert_kubefleet(inputs: Inputs, drafts: Drafts) -> None:
             "statusReportingScope", "ClusterScopeOnly", "a work's namespace decides who reads its status"
         )
         only_reports = dig(fields.values, "strategy", "applyStrategy", "type") == "ReportDiff"
-        contents = [(inner, its_rules) for each, its_rules in rules.items() for inner in _unwrapped(each, its_rules)]
-        if only_reports or not contents:
+        if only_reports or not rules:
             cause = "ReportDiff applies nothing" if only_reports else "it selects no manifest in the input"
             fields.note("strategy.applyStrategy.type" if only_reports else "resourceSelectors", f"no work: {cause}")
             fields.drop_unless("strategy", None, "there is no work")
             continue
         fields.note("resourceSelectors", "the work holds what matches in the input, and nothing that is created later")
-        for each in rules:
+        for each in chosen:
             if (owner := owners.setdefault(each, policy)) is not policy:
                 fields.note(
                     "resourceSelectors", f"{owner.title} has {each.title} too; on a cluster only one can own it"
                 )
-        work = drafts.add_work(placement, [each for each, _ in contents])
-        work.originals += rules
+        work = drafts.add_work(placement, list(rules))
+        work.originals += chosen
         _add_options(fields.child("strategy"), work)
         clusters = placement.spec.get("maxClusters") or len(placement.spec.get("clusters", ()))
         work.spec["rollout"] = rollout_spec(policy, work, inputs, clusters)
-        overrides.add_overrides(work, [[] if each not in rules else its_rules for each, its_rules in contents])
+        overrides.add_overrides(work, list(rules.values()))
 
     used = {original for draft in drafts.items for original in draft.originals}
     for each in inputs.of_kind(KUBEFLEET, *overrides.KINDS, "ClusterStagedUpdateStrategy", "StagedUpdateStrategy"):
@@ -62,11 +63,9 @@ def _manifests(policy: Original, inputs: Inputs) -> list[Original]:
     return [each for each in found if not is_generated(each)]
 
 
-def _unwrapped(manifest: Original, rules: list[Fields]) -> list[Original]:
+def _unwrapped(manifest: Original) -> list[Original]:
     if manifest.kind not in ENVELOPES:
         return [manifest]
-    for rule in rules:
-        rule.note(None, f"left out for what {manifest.title} wraps")
     data = manifest.root.child("data")
     try:
         bodies = [check_manifest(data.child(key).values) for key in data.values]
