@@ -31,7 +31,7 @@ def _changes(old: PoolRecord | None, new: PoolRecord | None) -> Iterator[tuple[s
         if new.retried > old.retried:
             yield "JobsRetried", f"attempts that failed or were lost, and are run again: {new.retried} so far", ""
         if new.failed > old.failed:
-            yield "JobsFailed", f"jobs that failed for good: {new.failed} so far, with indexes {new.failed_indexes}", ""
+            yield "JobsFailed", f"jobs that failed for good: {new.failed} so far (by index: {new.failed_indexes})", ""
         if new.phase != old.phase and new.phase in ("Succeeded", "Failed"):
             yield new.phase, f"{new.succeeded} of {new.count} jobs succeeded, and {new.failed} failed", None
     if (waiting := new.stalled_by) and not (old and old.stalled_by and old.stalled_by[0] == waiting[0]):

@@ -83,7 +83,8 @@ def _outcome(old: WorkRecord | None, new: WorkRecord) -> Iterator[_Said]:
         yield "RolloutResumed", f"the rollout of {_generation(new)} goes on, as its failed clusters recovered"
     # 0.1.0 did not store `complete`, so the first write of an idle work after an upgrade sets it.
     if new.complete and not (old and old.rolled_out):
-        clusters = f"{new.summary.available} of {new.summary.clusters} clusters"
+        # During a move, the clusters that it is leaving still count as available.
+        clusters = f"{new.summary.available} of {max(new.summary.clusters, new.summary.updated)} clusters"
         yield "RolloutFinished", f"{_generation(new)} is available on {clusters}"
 
 

@@ -47,7 +47,7 @@ def test_a_release_is_promoted_paused_compared_and_rolled_back(api, tab):
 
     release.answer("b", available=False, degraded=CRASH)
     expect(badge).to_have_text("Halted")
-    expect(page.get_by_role("alert").first).to_contain_text("b in prod: ")
+    expect(page.get_by_role("alert").first).to_contain_text("b (prod) is degraded")
     expect(page.get_by_role("alert").first).to_contain_text(CRASH)
     expect(names(page, "Status by cluster")).to_have_text(["b", "a", "c"])
 
@@ -79,11 +79,11 @@ def test_only_the_removals_that_were_shown_are_confirmed_and_only_by_those_who_m
     tab.sign_in("/works/shop/web")
     press(button(page, "Confirm removals"))
     dialog = page.get_by_role("dialog")
-    expect(dialog).to_contain_text("1 copy of a work would be deleted")
+    expect(dialog).to_contain_text("1 cluster would delete its objects")
     scenario.works_api.place(clusters=["a"])
     scenario.settle()
     press(button(dialog, "Confirm removals"))
-    expect(dialog).to_contain_text("2 copies of works would be deleted")
+    expect(dialog).to_contain_text("2 clusters would delete its objects")
     assert scenario.versions() == "111"
     press(button(dialog, "Confirm removals"))
     expect(row(page, "Status by cluster", "c")).to_contain_text("Removing")

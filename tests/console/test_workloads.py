@@ -92,7 +92,7 @@ def test_quotas_and_the_timeline_of_events(api, tab):
     WorksApi(api.http).place(replicas=4, requests={"cpu": "1", "memory": "1Gi"})
     WorksApi(api.http).place("more", replicas=1, requests={"cpu": "1"})
     page = tab.sign_in("/quotas")
-    expect(rows(page, "Quotas")).to_contain_text(["cpuFull4 of 4", "memoryHas room4 GiB of 8 GiB"])
+    expect(rows(page, "Quotas")).to_contain_text(["cpuFull4 of 4", "memoryBelow limit4 GiB of 8 GiB"])
     page.get_by_role("link", name="shop").first.click()
     expect(rows(page, "Placements")).to_contain_text(["shop/moreOver quota", "shop/webSatisfied"])
 

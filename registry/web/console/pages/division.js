@@ -73,7 +73,7 @@ export function divisionCard(redraw, { explained } = {}) {
     const groups = Map.groupBy(found, (each) => each.result);
     if (wanted.result && !groups.has(wanted.result)) groups.set(wanted.result, []);
     const results = [...groups].map(([result, { length }]) => [result, `${result} (${number(length)})`]);
-    return rows.length > 0 && card("Division", h("div.division",
+    return rows.length > 0 && card("Division", h(explained ? "div.division.reasons" : "div.division",
       regionShares(chosen),
       h("div.filters", { role: "search", oninput },
         field("Cluster or region contains", { name: "text", value: wanted.text }),

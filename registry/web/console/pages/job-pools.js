@@ -90,9 +90,8 @@ export function jobPoolPage(context) {
     ];
   }
 
-  const actions = (pool) => poolActions(context, pool, () => page.source.value);
-  const page = objectPage(context, JOB_POOLS, { actions, details });
-  return page;
+  const actions = (pool) => poolActions(context, pool);
+  return objectPage(context, JOB_POOLS, { actions, details });
 }
 
 /** "0,7-9" becomes "#0, #7 to #9", since a bare index reads as a count. */

@@ -9,6 +9,7 @@ import { announce, badge, nothing, pageHeading, whenLoaded } from "../ui/parts.j
 import { Table } from "../ui/table.js";
 import { recentEvents } from "./event-list.js";
 
+const PAGE_SIZE = 2000;
 const WORST_FIRST = ["bad", "warn", "info", "plain", "good"];
 const ATTENTION = "Needs attention";
 
@@ -25,7 +26,7 @@ export function listPage(context, resource, { subtitle, none, columns, listQuery
   const { title, plural, kind, stateOf, keyOf = namespacedKey } = resource;
   const source = new LiveList(context.api, { path: `v1/${plural}`, kind, keyOf, listQuery, slim })
     .follow(context.signal, context.redrawSoon);
-  const link = (item) => h("a.text", { href: `#/${plural}/${keyOf(item)}` }, namespacedKey(item));
+  const link = (item) => h("a.wrapped", { href: `#/${plural}/${keyOf(item)}` }, namespacedKey(item));
   const severity = (item) => WORST_FIRST.indexOf(stateOf(item)[0]);
   const table = new Table(context.redraw, {
     title,
@@ -108,6 +109,17 @@ export function objectPage(context, resource, { path, query, loadMore, actions, 
   return { title, source, view };
 }
 
+export async function everyItem(api, path, query, signal) {
+  const items = [];
+  let next;
+  do {
+    const page = await api.get(path, { query: { ...query, limit: PAGE_SIZE, continue: next }, signal });
+    items.push(...page.items);
+    next = page.continue;
+  } while (next);
+  return items;
+}
+
 /** Calls a verb of the object, unless that has been edited since the page read it. */
 export async function callVerb({ api }, object, verb, { body, query } = {}) {
   try {
@@ -124,4 +136,4 @@ export function actionButton(selector, title, action) {
   return h(selector, { type: "button", onclick }, title);
 }
 
-export const placementLink = (namespace, name) => h("a.text", { href: `#/placements/${namespace}/${name}` }, name);
+export const placementLink = (namespace, name) => h("a.wrapped", { href: `#/placements/${namespace}/${name}` }, name);

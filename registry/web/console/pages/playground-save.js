@@ -74,8 +74,8 @@ export function saveAsPlacement(context, query) {
     return h("div.stack", { tabindex: -1, "data-attention": true },
       changed && notice("warn", "The placement or the fleet has changed meanwhile. Nothing was saved: look again."),
       existing && notice("warn", "A placement of this name exists. Saving replaces all of its rules."),
-      existing && changesView(change.fields.length ? [change] : []),
-      show(preview));
+      show(preview),
+      existing && changesView(change.fields.length ? [change] : []));
   }
 
   const dialog = openDialog({

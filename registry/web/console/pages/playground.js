@@ -79,7 +79,7 @@ export function playgroundPage(context) {
           h("button.primary", "Place")),
         h("div.answer.stack",
           isOutdated && notice("info", "This is the answer to the query before your edits. Press Place to apply them."),
-          h("div", { class: isOutdated && "outdated" }, answer()))),
+          h(isOutdated ? "div.outdated" : "div", answer()))),
     ];
   }
 

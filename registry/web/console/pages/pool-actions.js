@@ -4,13 +4,13 @@ import { openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { counted, number } from "../ui/format.js";
 import { announce, card, longText, notice } from "../ui/parts.js";
+import { openPreview } from "../ui/preview.js";
 import { Table } from "../ui/table.js";
 import { actionButton, callVerb } from "./namespaced.js";
 
 const DONE = { pause: "Paused", resume: "Resumed", cancel: "Cancelled" };
 
-/** `latest()` gives the pool as the page has it now. */
-export function poolActions(context, pool, latest) {
+export function poolActions(context, pool) {
   const { phase, reason } = pool.status;
 
   async function run(verb) {
@@ -21,7 +21,7 @@ export function poolActions(context, pool, latest) {
   const resume = () => (reason === "Restored" ? confirmResume(context, pool, () => run("resume")) : run("resume"));
   return (phase === "Running" || phase === "Paused") && [
     phase === "Paused" ? actionButton("button", "Resume", resume) : actionButton("button", "Pause", () => run("pause")),
-    actionButton("button", "Cancel pool", () => confirmCancel(context, () => latest() ?? pool, () => run("cancel"))),
+    actionButton("button", "Cancel pool", () => confirmCancel(context, pool, () => run("cancel"))),
   ];
 }
 
@@ -36,9 +36,22 @@ function confirmResume({ signal }, { name, status }, submit) {
   });
 }
 
-function confirmCancel({ signal }, latest, submit) {
+function confirmCancel({ api, signal }, pool, submit) {
+  openPreview({
+    title: `Stop ${pool.name} for good?`,
+    verb: "Delete its jobs",
+    signal,
+    preview: async () => (await api.get(pool.path, { signal })).status,
+    viewOf: lossView,
+    // Jobs start and end all the time, so only an edit of the pool calls for another look. Its ETag sees to that.
+    harm: () => null,
+    submit,
+  });
+}
+
+function lossView(redraw) {
   const started = ({ running, starting }) => running + starting;
-  const table = new Table(() => dialog.redraw(), {
+  const table = new Table(redraw, {
     title: "Jobs that would be deleted",
     keyOf: (each) => each.cluster,
     pageSize: 5,
@@ -48,8 +61,7 @@ function confirmCancel({ signal }, latest, submit) {
     ],
   });
 
-  function view() {
-    const { status } = latest();
+  return (status) => {
     const busy = status.clusters.filter(started).sort((a, b) => started(b) - started(a));
     return [
       notice("warn", `${counted(started(status), "started job")} would be deleted, and ` +
@@ -57,10 +69,5 @@ function confirmCancel({ signal }, latest, submit) {
       busy.length > 0 && card("Jobs that would be deleted", table.view(busy)),
       h("p.muted", "To let those that have started finish, pause the pool instead."),
     ];
-  }
-
-  const dialog = openDialog({ title: `Cancel ${latest().name} for good?`, verb: "Delete its jobs", dangerous: true, signal, view, submit });
-  // Jobs start and end while the user reads.
-  const timer = setInterval(dialog.redraw, 1000);
-  dialog.signal.addEventListener("abort", () => clearInterval(timer));
+  };
 }

@@ -7,6 +7,7 @@ import { amount } from "../ui/format.js";
 import { field } from "../ui/forms.js";
 import { badge, chips, meter, nothing, pageHeading, whenLoaded } from "../ui/parts.js";
 import { Table } from "../ui/table.js";
+import { everyItem } from "./namespaced.js";
 
 const REST_MS = 2000;
 const NEARLY_FULL = 0.9;
@@ -14,7 +15,7 @@ const NEARLY_FULL = 0.9;
 function stateOf({ used, hard }) {
   if (used > hard) return ["bad", "Over"];
   if (used === hard) return ["warn", "Full"];
-  return used >= NEARLY_FULL * hard ? ["warn", "Nearly full"] : ["info", "Has room"];
+  return used >= NEARLY_FULL * hard ? ["warn", "Nearly full"] : ["info", "Below limit"];
 }
 
 const rowsOf = ({ namespace, spec, status }) => Object.entries(spec.hard).map(([key, hard]) => ({
@@ -25,6 +26,8 @@ const rowsOf = ({ namespace, spec, status }) => Object.entries(spec.hard).map(([
   used: parseQuantity(status.used[key] ?? "0"),
 }));
 
+const shareLeft = ({ used, hard }) => (used === hard ? 0 : 1 - used / hard);
+
 function usage(row) {
   const { resource, used, hard } = row;
   return meter([{ tone: stateOf(row)[0], value: used }], Math.max(used, hard),
@@ -32,21 +35,12 @@ function usage(row) {
 }
 
 export function quotasPage(context) {
-  async function load(signal, minRevision) {
-    const rows = [];
-    const query = { minRevision };
-    do {
-      const page = await context.api.get("v1/quotas", { query, signal });
-      rows.push(...page.items.flatMap(rowsOf));
-      query.continue = page.continue;
-    } while (query.continue);
-    return rows;
-  }
-
+  const load = async (signal, minRevision) =>
+    (await everyItem(context.api, "v1/quotas", { minRevision }, signal)).flatMap(rowsOf);
   // What is used changes with placements and pools. An edit of a quota is not in the watch, and is found by polling.
   const source = new LiveAnswer(context.api, { watched: { kind: "Placement,JobPool" }, restMs: REST_MS, load })
     .follow(context.signal, context.redrawSoon);
-  const placements = ({ namespace }) => h("a.text", { href: `#/placements?name=${namespace}/` }, namespace);
+  const placements = ({ namespace }) => h("a.wrapped", { href: `#/placements?name=${namespace}/` }, namespace);
   const table = new Table(context.redraw, {
     title: "Quotas",
     empty: "Nothing matches.",
@@ -55,8 +49,8 @@ export function quotasPage(context) {
     columns: [
       { title: "Namespace", cell: placements, sortBy: (row) => row.namespace },
       { title: "Resource", cell: (row) => h("span.text", row.resource), sortBy: (row) => row.resource },
-      { title: "Status", cell: (row) => badge(...stateOf(row)) },
-      { title: "Reserved", cell: usage, sortBy: ({ used, hard }) => (used === hard ? -1 : -used / hard), sortsFirst: true },
+      { title: "Status", cell: (row) => badge(...stateOf(row)), sortBy: shareLeft, sortsFirst: true },
+      { title: "Reserved", cell: usage },
       { title: "Counted in", cell: (row) => (row.clusterSets ? chips(row.clusterSets) : "Every set") },
     ],
   });

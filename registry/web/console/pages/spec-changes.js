@@ -29,12 +29,12 @@ export function partChange(title, before, after) {
 }
 
 function partsOf({ manifests, ...settings }, ownNamespace) {
-  return new Map([["The work's settings", settings], ...manifests.map((manifest) => {
+  return new Map([...manifests.map((manifest) => {
     const { apiVersion, kind, metadata: { namespace, name } } = manifest;
     // Two groups may have a kind of the same name, but not those that are built in and have no dot.
     const group = apiVersion.includes(".") ? `.${apiVersion.split("/")[0]}` : "";
     return [`${kind}${group} ${namespace && namespace !== ownNamespace ? `${namespace}/` : ""}${name}`, manifest];
-  })]);
+  }), ["The work's settings", settings]]);
 }
 
 export function changesView(parts) {

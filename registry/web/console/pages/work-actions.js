@@ -3,12 +3,11 @@
 import { openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { counted } from "../ui/format.js";
-import { announce, notice } from "../ui/parts.js";
-import { openPreview } from "../ui/preview.js";
-import { actionButton, callVerb } from "./namespaced.js";
+import { announce, card, notice } from "../ui/parts.js";
+import { disturbs, openPreview, previewView, VOLUMES_STAY } from "../ui/preview.js";
+import { Table } from "../ui/table.js";
+import { actionButton, callVerb, everyItem } from "./namespaced.js";
 import { changesView, generationChanges } from "./spec-changes.js";
-
-const PAGE_SIZE = 2000;
 
 const lastRolledOut = ({ revisions }) => revisions.slice(1).find((each) => each.rolledOut);
 
@@ -93,10 +92,12 @@ export async function rollBack(context, work, { generation, rolledOut } = lastRo
     view: () => [
       h("p", "Its spec comes back as a new generation, which needs no approval or soak, and ends any pause."),
       !rolledOut && notice("warn", `Generation ${generation} was never rolled out in full.`),
-      h("h3", `Changes from generation ${work.generation}`),
-      changesView(parts),
-      h("h3", "Where it runs"),
     ],
+    viewOf(redraw) {
+      const moves = previewView(redraw);
+      return (preview) =>
+        [disturbs(preview) && moves(preview), h("h3", `Changes from generation ${work.generation}`), changesView(parts)];
+    },
     preview: () => callVerb(context, work, "rollback", { body, query: { dryRun: true } }),
     async submit() {
       await callVerb(context, work, "rollback", { body });
@@ -109,27 +110,29 @@ function confirmRemovals(context, work) {
   let clusters;
 
   async function preview(signal) {
-    const found = [];
-    const query = { only: "Unconfirmed", limit: PAGE_SIZE };
-    do {
-      const page = await context.api.get(`${work.path}/clusters`, { query, signal });
-      found.push(...page.items.map((each) => each.cluster));
-      query.continue = page.continue;
-    } while (query.continue);
-    if (!found.length) throw new Error("No removal awaits confirmation now.");
-    clusters = found;
-    return { placements: [], removals: found.map((cluster) => ({ namespace: work.namespace, work: work.name, cluster })) };
+    const query = { only: "Unconfirmed" };
+    clusters = (await everyItem(context.api, `${work.path}/clusters`, query, signal)).map((each) => each.cluster);
+    if (!clusters.length) throw new Error("No removal awaits confirmation now.");
+    return clusters;
+  }
+
+  function viewOf(redraw) {
+    const columns = [{ title: "Cluster", cell: (name) => h("span.text", name) }];
+    const table = new Table(redraw, { title: "Clusters that would delete it", keyOf: String, pageSize: 5, columns });
+    return (names) => [
+      notice("warn", `${counted(names.length, "cluster")} would delete its objects. `,
+        work.deletedAt ? "The work was deleted, so its volumes go too, with their data." : VOLUMES_STAY),
+      card("Clusters that would delete it", table.view(names)),
+    ];
   }
 
   openPreview({
-    title: `Remove ${work.name} from these clusters?`,
+    title: `Let the protected work ${work.name} be removed?`,
     verb: "Confirm removals",
     signal: context.signal,
-    view: () => h("p", work.deletedAt
-      ? "The work was deleted. These clusters delete its objects, volumes included."
-      : "The work is protected, and no longer belongs on these clusters. They delete its objects, and keep its volumes, " +
-        "unless their agent is of 0.1.0."),
     preview,
+    viewOf,
+    harm: String,
     async submit() {
       await callVerb(context, work, "confirm-removals", { body: { clusters } });
       announce(`Removing ${work.name} from ${counted(clusters.length, "cluster")}`);

@@ -74,7 +74,7 @@ export function clustersCard(context, refresh) {
         field("Name contains", { name: "name", value: nameContains, maxlength: LONGEST_NAME }),
         choice("Status", STATES, { name: "only", value: only }),
         stages.length > 0 && choice("Stage", [["", "Any"], ...stages.map((each) => [each, each])], { name: "stage", value: stage })),
-      h("div", { class: !isCurrent && "outdated" }, table.view(listed.items)),
+      h(isCurrent ? "div.reasons" : "div.reasons.outdated", table.view(listed.items)),
       (listed.continue || cursors.length > 0) && h("nav.pager.footer", { "aria-label": "Pages of Status by cluster" },
         h("span.muted", `Page ${cursors.length + 1}`),
         turn("Previous", cursors.length > 0, () => cursors.pop()),

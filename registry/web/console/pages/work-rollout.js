@@ -48,7 +48,9 @@ function failureList(failures, total) {
   const shown = failures.slice(0, MOST_FAILURES);
   return shown.length > 0 && h("ul.failures",
     shown.map(({ cluster, stage, message }) =>
-      h("li", { key: cluster }, clusterLink(cluster), stage && h("span.muted", ` in ${stage}`), ": ", longText(message))),
+      h("li", { key: cluster }, clusterLink(cluster), stage && h("span.muted", ` (${stage})`),
+        // A rollout's note starts with the cluster's name.
+        longText(message.startsWith(`${cluster} `) ? message.slice(cluster.length) : `: ${message}`))),
     total > shown.length && h("li.muted", `and ${number(total - shown.length)} more`));
 }
 
