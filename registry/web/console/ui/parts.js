@@ -28,7 +28,7 @@ export const nothing = (...content) => h("p.nothing", content);
 
 export const dash = () => h("span.muted", "—");
 
-export const clusterLink = (name) => h("a", { href: `#/clusters/${name}` }, name);
+export const clusterLink = (name) => h("a.wrapped", { href: `#/clusters/${name}` }, name);
 
 export const objectLink = (plural, namespace, name) =>
   h("a.wrapped", { href: `#/${plural}/${namespace}/${name}` }, `${namespace}/${name}`);
