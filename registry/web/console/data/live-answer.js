@@ -12,7 +12,7 @@ const REST_PER_LOAD_TIME = 4;
 export class LiveAnswer extends Source {
   #api;
   #options;
-  /** Loads again. It does nothing while there is no connection, since a new one loads anyway. */
+  /** Loads again without a rest, for a user who is waiting. With no connection it does nothing: a new one loads anyway. */
   refresh = () => {};
 
   /**
@@ -30,7 +30,8 @@ export class LiveAnswer extends Source {
     const { watched, concerns } = this.#options;
     const over = new AbortController();
     const seen = {};
-    const refresh = (this.refresh = this.#loader(AbortSignal.any([signal, over.signal]), seen));
+    const refresh = this.#loader(AbortSignal.any([signal, over.signal]), seen);
+    this.refresh = () => refresh({ hurry: true });
     const poll = setInterval(refresh, POLL_MS);
     const onEvent = ({ object, revision }) => {
       if (!concerns(object)) return;
@@ -50,23 +51,28 @@ export class LiveAnswer extends Source {
     const { load, isChanging, restMs } = this.#options;
     let wanted = false;
     let running = false;
-    return async () => {
+    let endRest;
+    const refresh = async ({ hurry } = {}) => {
       wanted = true;
+      if (hurry) endRest?.();
       if (running) return;
       running = true;
       while (wanted && !signal.aborted) {
         wanted = false;
         const started = performance.now();
+        const hurried = new Promise((resolve) => (endRest = resolve));
         try {
           this.value = await load(signal, seen.revision);
           this.markLive();
-          if (isChanging(this.value)) pause(CHANGING_POLL_MS).then(this.refresh);
+          if (isChanging(this.value)) pause(CHANGING_POLL_MS).then(refresh);
         } catch (error) {
           if (!signal.aborted) this.markFailed(error);
         }
-        await pause(Math.max(restMs, Math.min(REST_PER_LOAD_TIME * (performance.now() - started), POLL_MS)));
+        const earnedMs = Math.min(REST_PER_LOAD_TIME * (performance.now() - started), POLL_MS);
+        await Promise.race([hurried, pause(Math.max(restMs, earnedMs))]);
       }
       running = false;
     };
+    return refresh;
   }
 }

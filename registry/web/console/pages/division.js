@@ -35,7 +35,7 @@ export function outcome({ satisfied, reason, message, decisions, warnings = [] }
 /** One table of the chosen clusters, best-ranked first, and then of the others if the answer is explained. */
 export function divisionCard(redraw, { explained } = {}) {
   const wanted = { text: "", result: "" };
-  let largest, placed;
+  let answer, largest, placed, chosen, rows;
   const share = (replicas) => meter([{ tone: "info", value: replicas }], largest, PERCENT.format(replicas / placed));
   const table = new Table(redraw, {
     title: "Division",
@@ -62,12 +62,17 @@ export function divisionCard(redraw, { explained } = {}) {
     redraw();
   }
 
-  return ({ decisions, explanation = [] }, regions) => {
+  function read({ decisions, explanation = [] }, regions) {
+    const row = (each, result) => ({ ...each, result, region: regions.get(each.cluster) ?? "" });
     placed = placedReplicas(decisions);
     largest = decisions.reduce((most, { replicas = 0 }) => Math.max(most, replicas), 0);
-    const row = (each, result) => ({ ...each, result, region: regions.get(each.cluster) ?? "" });
-    const chosen = decisions.map((each) => row(each, CHOSEN));
-    const rows = [...chosen, ...explanation.filter((each) => !each.selected).map((each) => row(each, words(each.reason)))];
+    chosen = decisions.map((each) => row(each, CHOSEN));
+    rows = [...chosen, ...explanation.filter((each) => !each.selected).map((each) => row(each, words(each.reason)))];
+  }
+
+  return (latest, regions) => {
+    // Every key that is typed redraws the page, and there may be a row for each of 10,000 clusters.
+    if (latest !== answer) read((answer = latest), regions);
     const text = wanted.text.toLowerCase();
     const found = rows.filter(({ cluster, region }) => cluster.includes(text) || region.toLowerCase().includes(text));
     const groups = Map.groupBy(found, (each) => each.result);

@@ -20,7 +20,7 @@ const wrapped = (text) => (text.length > MOST_UNWRAPPED ? h("span.wrapped", text
 const statusCell = ({ status, warnings }) =>
   [statusBadge(status), warnings.map((type) => h("div.warning.warn", words(type)))];
 
-const NAME = { title: "Cluster", cell: (row) => h("span.wrapped", clusterLink(row.name)), sortBy: nameOf };
+const NAME = { title: "Cluster", cell: (row) => clusterLink(row.name), sortBy: nameOf };
 const STATUS = { title: "Status", cell: statusCell, sortBy: (row) => STATUS_ORDER.indexOf(row.status) };
 const REGION = { title: "Region", cell: (row) => wrapped(row.region), sortBy: (row) => row.region };
 const SET = { title: "Set", cell: (row) => wrapped(row.clusterSet), sortBy: (row) => row.clusterSet };

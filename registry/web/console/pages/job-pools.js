@@ -77,7 +77,9 @@ export function jobPoolPage(context) {
         ({ title, value: number(status[count]), tone: count === "failed" && status.failed ? "bad" : "plain" }))),
       h("div.card.progress", progress(pool)),
       h("div.columns",
-        h("div.stack", card("Jobs by cluster", clusters.view(status.clusters)), eventsCard(pool.events, pool.eventFilter)),
+        h("div.stack",
+          card("Jobs by cluster", h("div.reasons", clusters.view(status.clusters))),
+          eventsCard(pool.events, pool.eventFilter)),
         card("Pool", facts({
           "Placement": placementLink(pool.namespace, spec.placement),
           "Parallelism": spec.parallelism,

@@ -17,15 +17,20 @@ export function historyCard(context) {
     title: "Generations",
     keyOf: (each) => each.generation,
     columns: [
-      { title: "Generation", cell: (each) => [each.generation, each.restores && h("div.muted", `Restores ${each.restores}`)] },
-      { title: "Outcome", cell: ({ outcome }) => badge(OUTCOME_TONES[outcome] ?? "plain", words(outcome)) },
-      { title: "Written", cell: ({ time, author }) => [ago(time), h("div.muted.text", author)] },
+      {
+        title: "Generation",
+        cell: ({ generation, restores, outcome }) => [
+          generation, restores && h("span.muted", ` restores ${restores}`),
+          h("div", badge(OUTCOME_TONES[outcome] ?? "plain", words(outcome))),
+        ],
+      },
       {
         title: "Action",
         cell: ({ work, ...revision }) => (canRollBackTo(work, revision)
           ? actionButton("button", `Roll back to ${revision.generation}`, () => rollBack(context, work, revision))
           : dash()),
       },
+      { title: "Written", cell: ({ time, author }) => [ago(time), h("div.muted", author)] },
     ],
   });
 
