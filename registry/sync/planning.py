@@ -162,6 +162,7 @@ class Planner:
         core, user, stated = self._features.core, self._user, origin.stated
 
         def decide(tx: Transaction) -> None:
+            require_upgraded(tx, "a sync")
             # From the record as it is now, since a drain may have begun meanwhile.
             item = whole_item(name, spec, tx.get(CLUSTER, name), stated)
             core.importer.stage(tx, "spec", item, user, "sync")
