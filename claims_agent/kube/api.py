@@ -50,6 +50,12 @@ class Resource:
         return {"apiVersion": self.api_version, "kind": self.kind, "metadata": metadata, **fields}
 
 
+def key_of(item: Object) -> str:
+    """`namespace/name`, or the name alone for an object that has no namespace."""
+    metadata = item["metadata"]
+    return f"{metadata['namespace']}/{metadata['name']}" if "namespace" in metadata else str(metadata["name"])
+
+
 def _group_path(api_version: str) -> str:
     return f"/{'apis' if '/' in api_version else 'api'}/{quote(api_version)}"
 

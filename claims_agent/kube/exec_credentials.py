@@ -16,9 +16,9 @@ import orjson
 from pydantic import ValidationError
 
 from registry.schema.base import Model, describe_invalid
+from registry.schema.exec_credentials import EXEC_EXTENSION, EXEC_INFO
 
 PLUGIN_SECONDS = 60.0
-_CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 
 
 class _Variable(Model):
@@ -79,7 +79,7 @@ def _output_of(plugin: _Plugin, cluster: dict[str, Any], directory: Path | None)
         ended = subprocess.run(
             [plugin.command, *(plugin.args or ())],
             cwd=directory,
-            env=os.environ | {each.name: each.value for each in plugin.env or ()} | {"KUBERNETES_EXEC_INFO": request},
+            env=os.environ | {each.name: each.value for each in plugin.env or ()} | {EXEC_INFO: request},
             stdin=sys.stdin if interactive else None,
             stdout=subprocess.PIPE,
             stderr=sys.stderr if interactive else subprocess.PIPE,
@@ -99,6 +99,6 @@ def _output_of(plugin: _Plugin, cluster: dict[str, Any], directory: Path | None)
 
 def _cluster_info(cluster: dict[str, Any]) -> dict[str, Any]:
     for each in cluster.get("extensions") or ():
-        if each["name"] == _CLUSTER_EXTENSION:
+        if each["name"] == EXEC_EXTENSION:
             return cluster | {"config": each["extension"]}
     return cluster

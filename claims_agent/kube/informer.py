@@ -18,7 +18,7 @@ from typing import Generic, TypeVar
 import structlog
 
 from claims_agent.errors import KubeError
-from claims_agent.kube.api import KubeApi, Object, Resource
+from claims_agent.kube.api import KubeApi, Object, Resource, key_of
 from claims_agent.workers import StopSignal, Workers
 
 WATCH_SECONDS = 40.0
@@ -118,7 +118,7 @@ class Informer(Generic[ItemT]):
             # Popped, so that this page is freed before the next is parsed.
             for item in page.pop("items") or ():
                 if (value := self._transform(item)) is not None:
-                    items[_key(item)] = value
+                    items[key_of(item)] = value
         self._replace(resource, items, resource_version)
 
     def _replace(self, resource: Resource | None, items: dict[str, ItemT], resource_version: str | None) -> None:
@@ -149,7 +149,7 @@ class Informer(Generic[ItemT]):
 
     def _apply(self, change: str, item: Object) -> None:
         if change != "BOOKMARK":
-            key, value = _key(item), None if change == "DELETED" else self._transform(item)
+            key, value = key_of(item), None if change == "DELETED" else self._transform(item)
             if value != self._items.get(key):
                 if value is None:
                     del self._items[key]
@@ -157,8 +157,3 @@ class Informer(Generic[ItemT]):
                     self._items[key] = value
                 self._on_change()
         self._resource_version = item["metadata"]["resourceVersion"]
-
-
-def _key(item: Object) -> str:
-    metadata = item["metadata"]
-    return f"{metadata['namespace']}/{metadata['name']}" if "namespace" in metadata else str(metadata["name"])

@@ -13,6 +13,7 @@ from claims_agent.state import StateStore
 from registry.client.agent import REVOKED, UNKNOWN_MEMBER, AgentSession
 from registry.client.agent_connection import AgentConnection
 from registry.client.errors import RegistryError
+from registry.schema.base import time_text
 from registry.schema.claims import ID_CLAIMS
 
 
@@ -63,7 +64,7 @@ class Commands:
     def credential(self, audience: str) -> dict[str, Any]:
         """The status of an ExecCredential."""
         identity = self._open().identity(audience)
-        return {"token": identity.token, "expirationTimestamp": identity.expires_at.strftime("%Y-%m-%dT%H:%M:%SZ")}
+        return {"token": identity.token, "expirationTimestamp": time_text(identity.expires_at)}
 
     def _tell_registry(self) -> None:
         session = self._open()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from claims_agent.errors import KubeError
-from claims_agent.kube.api import FIELD_MANAGER, KubeApi, Object, Resource
+from claims_agent.kube.api import FIELD_MANAGER, KubeApi, Object, Resource, key_of
 from claims_agent.services import dns_controller, kinds
 from claims_agent.services.conditions import Condition
 from claims_agent.services.export_status import write_conditions
@@ -23,8 +23,7 @@ def clean_up(kube: KubeApi) -> None:
         # Only touch exports whose status we wrote: another MCS implementation may serve the rest.
         writers = {entry.get("manager") for entry in each["metadata"].get("managedFields", ())}
         if FIELD_MANAGER in writers and (export := summarize_export(each)):
-            key = f"{each['metadata']['namespace']}/{each['metadata']['name']}"
-            write_conditions(kube, resource, key, export, {"Ready": _NOT_A_MEMBER, "Conflict": None})
+            write_conditions(kube, resource, key_of(each), export, {"Ready": _NOT_A_MEMBER, "Conflict": None})
     if any(_readable(kube, [kinds.CONFIG_MAPS], dns_controller.NAMESPACE, **dns_controller.SELECTORS)):
         dns_controller.write_zone(kube, zone_of({})[0])
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from claims_agent.kube.api import Object
+from registry.schema.base import time_text
 
 _MAX_MESSAGE = 4096
 
@@ -23,7 +24,7 @@ def merge_conditions(
     Other controllers' conditions are kept, and `lastTransitionTime` changes only when the status does.
     """
     by_type = {each["type"]: each for each in conditions}
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    now = time_text(datetime.now(UTC))
     for type_, condition in updates.items():
         if condition is None:
             by_type.pop(type_, None)

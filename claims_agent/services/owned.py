@@ -10,7 +10,7 @@ import orjson
 
 from claims_agent.errors import KubeError
 from claims_agent.feature_context import FeatureContext
-from claims_agent.kube.api import Object, Resource
+from claims_agent.kube.api import Object, Resource, key_of
 from claims_agent.kube.informer import Informer
 from claims_agent.services.kinds import IMPORT_LABEL
 from claims_agent.services.summaries import pack
@@ -114,7 +114,7 @@ class OwnedObjects:
         return self.informer.resource
 
     def _cache_live(self, live: Object) -> Object:
-        self._store(f"{live['metadata']['namespace']}/{live['metadata']['name']}", _summarize(live))
+        self._store(key_of(live), _summarize(live))
         return live
 
     def _store(self, key: str, cached: CachedObject | None) -> None:

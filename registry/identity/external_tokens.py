@@ -46,3 +46,9 @@ def usable_keys(published: Iterable[Any]) -> list[Key]:
             if isinstance(key, ECKey) or (isinstance(key, RSAKey) and key.public_key.key_size >= RSA_BITS):
                 keys.append(key)
     return keys
+
+
+def audiences_of(claims: dict[str, Any]) -> list[Any]:
+    """`aud` is one audience or a list of them (RFC 7519, 4.1.3)."""
+    audience = claims.get("aud")
+    return audience if isinstance(audience, list) else [audience]

@@ -7,7 +7,7 @@ from joserfc.errors import ExpiredTokenError, JoseError
 
 from registry.fleet.clock import Clock
 from registry.identity.callers import User
-from registry.identity.external_tokens import signed_claims, unsafe_peek
+from registry.identity.external_tokens import audiences_of, signed_claims, unsafe_peek
 from registry.identity.oidc_provider import OidcProvider
 from registry.identity.oidc_roles import user_of
 from registry.schema.base import quote
@@ -33,10 +33,9 @@ class OidcVerifier:
         claims = signed_claims(token, await self._provider.keys_with(header.get("kid")))
         if claims is None:
             raise Unauthenticated("the OIDC token is not signed by one of the issuer's keys")
-        audience = claims.get("aud")
-        if options.audience not in (audience if isinstance(audience, list) else [audience]):
+        if options.audience not in audiences_of(claims):
             raise Unauthenticated(
-                f"the OIDC token is for {quote(str(audience))}, not {options.audience}; "
+                f"the OIDC token is for {quote(str(claims.get('aud')))}, not {options.audience}; "
                 "send the ID token, not an access token"
             )
         rules = jwt.JWTClaimsRegistry(now=int(self._clock.now()), leeway=_LEEWAY_SECONDS, exp={"essential": True})

@@ -6,10 +6,10 @@ from typing import Any
 
 from registry.identity.callers import User, limit_to
 from registry.identity.oidc_options import OidcOptions
-from registry.schema.base import quote
+from registry.schema.base import abbreviate, quote
 from registry.schema.errors import Forbidden, Unauthenticated
+from registry.schema.work_manifests import dig
 
-_SHOWN_GROUPS = 5
 _OBJECT_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -32,12 +32,7 @@ def user_of(claims: dict[str, Any], options: OidcOptions) -> User:
 
 def _claim(claims: dict[str, Any], name: str) -> Any:
     """By its name, or else by a path with dots, as Keycloak's `realm_access.roles`."""
-    if name in claims:
-        return claims[name]
-    found: Any = claims
-    for step in name.split("."):
-        found = found.get(step) if isinstance(found, dict) else None
-    return found
+    return claims[name] if name in claims else dig(claims, *name.split("."))
 
 
 def _cause(name: str, groups: list[str], claims: dict[str, Any], options: OidcOptions) -> str:
@@ -61,9 +56,8 @@ def _cause(name: str, groups: list[str], claims: dict[str, Any], options: OidcOp
             f"the token has the group {quote(pair[0])}, and the roles file has {quote(pair[1])}; they must be equal "
             "in case and in path, which Keycloak sends unless its mapper's 'Full group path' is off"
         )
-    more = f" and {len(groups) - _SHOWN_GROUPS} more" if len(groups) > _SHOWN_GROUPS else ""
     hint = "; Entra names a group by its object id" if all(map(_OBJECT_ID.fullmatch, groups)) else ""
-    return f"they are in no group that has a role ({', '.join(map(quote, groups[:_SHOWN_GROUPS]))}{more}){hint}"
+    return f"they are in no group that has a role ({abbreviate(list(map(quote, groups)))}){hint}"
 
 
 def _near_miss(held: list[str], granted: Iterable[str]) -> tuple[str, str] | None:

@@ -15,7 +15,7 @@ from registry.fleet.fleet import Fleet
 from registry.fleet.rate_limits import TokenBuckets
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.identity.agent_tokens import CREDENTIAL
-from registry.identity.external_tokens import signed_claims, unsafe_peek, usable_keys
+from registry.identity.external_tokens import audiences_of, signed_claims, unsafe_peek, usable_keys
 from registry.identity.identity_tokens import Issuer
 from registry.schema.base import describe_invalid, quote
 from registry.schema.errors import Forbidden, Unauthenticated
@@ -115,10 +115,9 @@ class TokenExchange:
         wanted = f"project a token with the audience {self._prefix}<the cluster's name>"
         if unchecked.get("iss") == "kubernetes/serviceaccount":
             raise Unauthenticated(f"this is a legacy token from a Secret, which never expires; {wanted}")
-        audience = unchecked.get("aud")
         ours = [
             each.removeprefix(self._prefix)
-            for each in (audience if isinstance(audience, list) else [audience])
+            for each in audiences_of(unchecked)
             if isinstance(each, str) and each.startswith(self._prefix)
         ]
         if len(ours) != 1:

@@ -27,10 +27,6 @@ def mirrored_fields(document: Object) -> Object:
     return {"metadata": metadata, **{field: document[field] for field in _CONTENT if field in document}}
 
 
-def key_of(document: Object) -> str:
-    return f"{document['metadata']['namespace']}/{document['metadata']['name']}"
-
-
 @dataclass(frozen=True)
 class Copier:
     name: str

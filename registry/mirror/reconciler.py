@@ -10,7 +10,8 @@ from typing import TypeVar
 import structlog
 
 from claims_agent.errors import KubeError
-from registry.mirror.manifests import DECISIONS, PROFILES, key_of
+from claims_agent.kube.api import key_of
+from registry.mirror.manifests import DECISIONS, PROFILES
 from registry.mirror.target import NameTaken, Target
 from registry.schema.multicluster import CLUSTER_SET_LABELS, DECISION_KEY_LABEL, Object
 

@@ -11,10 +11,10 @@ from collections.abc import Collection, Iterable
 import structlog
 
 from claims_agent.errors import AgentError
-from claims_agent.kube.api import SECRETS, KubeApi
+from claims_agent.kube.api import SECRETS, KubeApi, key_of
 from claims_agent.kube.informer import Informer
 from claims_agent.workers import StopSignal, Workers
-from registry.mirror.manifests import PROFILES, key_of
+from registry.mirror.manifests import PROFILES
 from registry.mirror.reconciler import ReconcileResult, TakenNames
 from registry.mirror.secret_manifests import Member, SecretFormat, is_current, kept_fields, member_of
 from registry.mirror.target import NameTaken

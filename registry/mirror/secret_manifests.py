@@ -9,6 +9,7 @@ import orjson
 
 from registry.mirror.manifests import MIRROR_LABEL
 from registry.schema.access import GatewayToken
+from registry.schema.base import time_text
 from registry.schema.multicluster import GATEWAY_PROVIDER, Object
 from registry.schema.names import RESERVED_PREFIX
 
@@ -58,7 +59,7 @@ class SecretFormat(ABC):
             "name": self.name_prefix + member.name,
             "namespace": self.namespace,
             "labels": self._labels(member) | self.own_labels,
-            "annotations": {_EXPIRY_ANNOTATION: token.expires_at.strftime("%Y-%m-%dT%H:%M:%SZ")},
+            "annotations": {_EXPIRY_ANNOTATION: time_text(token.expires_at)},
         }
         data = {key: b64encode(value.encode()).decode() for key, value in self._data(member, token.token).items()}
         return {"metadata": metadata, "data": data}

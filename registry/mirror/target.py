@@ -5,11 +5,11 @@ from contextlib import suppress
 import structlog
 
 from claims_agent.errors import KubeError
-from claims_agent.kube.api import NAMESPACES, KubeApi, Resource
+from claims_agent.kube.api import NAMESPACES, KubeApi, Resource, key_of
 from claims_agent.kube.install import CRDS, ensure_crd, ensure_namespace
 from claims_agent.workers import StopSignal
 from registry.mirror.definitions import definition_file, definition_of, is_from_first_release
-from registry.mirror.manifests import DECISIONS, PROFILES, Copier, key_of, mirrored_fields, versions_of
+from registry.mirror.manifests import DECISIONS, PROFILES, Copier, mirrored_fields, versions_of
 from registry.schema.multicluster import CLUSTER_SET_LABELS, DECISION_KEY_LABEL, MANAGER, Object, bridging_slices
 
 log = structlog.get_logger()

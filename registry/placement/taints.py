@@ -13,6 +13,7 @@ import numpy as np
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.storage.cells import Coded, Extent, Ints, Mask
 from registry.placement.storage.tables import NOT_REPORTED, AmountTable
+from registry.schema.base import time_text
 from registry.schema.taints import Effect, Taint, Toleration
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -125,7 +126,7 @@ def describe_untolerated(taints: Sequence[Taint], effect: Effect, tolerations: T
                 return f"taint {taint} is not tolerated"
             end = _end(taint, toleration)
             if end is not None and (end <= now or end == taint.time_added):
-                return f"the toleration of taint {taint} ran out at {end:%Y-%m-%dT%H:%M:%SZ}"
+                return f"the toleration of taint {taint} ran out at {time_text(end)}"
     raise AssertionError("every taint is tolerated")
 
 

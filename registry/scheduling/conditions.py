@@ -1,14 +1,12 @@
 """The conditions that tell a team why its placement lost room, or left a cluster that looked fine."""
 
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterator
 
 from registry.scheduling.failover import NOWHERE_TO_GO
 from registry.scheduling.records import PlacementRecord
 from registry.scheduling.unschedulable import stuck_shares
+from registry.schema.base import abbreviate, time_text, timestamp
 from registry.schema.standing import PREEMPTED, UNSCHEDULABLE
-
-_MAX_NAMES_SHOWN = 5
 
 
 def explain_evictions(record: PlacementRecord) -> Iterator[tuple[str, str, str]]:
@@ -22,15 +20,6 @@ def explain_evictions(record: PlacementRecord) -> Iterator[tuple[str, str, str]]
         message = f"{abbreviate(sorted(stuck))} cannot run all of its share, and no other cluster has room for the rest"
         yield UNSCHEDULABLE, NOWHERE_TO_GO, message
     elif record.avoided:
-        until = datetime.fromtimestamp(max(record.avoided.values()), UTC)
+        until = time_text(timestamp(max(record.avoided.values())))
         message = f"replicas that {abbreviate(sorted(record.avoided))} could not schedule or admit went elsewhere"
-        yield (
-            UNSCHEDULABLE,
-            "ReplicasMoved",
-            f"{message}; none go there until {until:%Y-%m-%dT%H:%M:%SZ} or a rebalance",
-        )
-
-
-def abbreviate(names: Sequence[str]) -> str:
-    more = len(names) - _MAX_NAMES_SHOWN
-    return ", ".join(names[:_MAX_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+        yield UNSCHEDULABLE, "ReplicasMoved", f"{message}; none go there until {until} or a rebalance"

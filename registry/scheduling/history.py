@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 
 from registry.fleet.transaction import Transaction
 from registry.scheduling.causes import Cause
-from registry.scheduling.conditions import abbreviate
 from registry.scheduling.move_diagnosis import LatestChanges, why_it_grew, why_it_shrank
 from registry.scheduling.records import PlacementRecord, changed_parts
 from registry.scheduling.reservations import FleetState
+from registry.schema.base import abbreviate
 from registry.schema.standing import DEGRADED, UNSCHEDULABLE
 from registry.store.events import Detail, EventNote
 

@@ -9,11 +9,11 @@ from registry.placement.affinity import affinity_rules
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.filters import filters_of
 from registry.scheduling.causes import Cause
-from registry.scheduling.conditions import abbreviate
 from registry.scheduling.reconciler import is_drained
 from registry.scheduling.records import PLACEMENT, PlacementRecord
 from registry.scheduling.references import references_of
 from registry.scheduling.reservations import FleetState
+from registry.schema.base import abbreviate
 from registry.schema.standing import PlacementSpec
 from registry.store.events import Detail
 

@@ -17,7 +17,7 @@ from registry.placement.engine import place, toleration_ends
 from registry.placement.index.columns import FleetReader
 from registry.placement.references import References
 from registry.scheduling import difference
-from registry.scheduling.conditions import abbreviate, explain_evictions
+from registry.scheduling.conditions import explain_evictions
 from registry.scheduling.engine_call import EngineCall, is_no_worse, placed, query_of
 from registry.scheduling.failover import NOWHERE_TO_GO, PAUSED, PENDING, FailoverPolicy
 from registry.scheduling.quota_limit import within_quota
@@ -26,7 +26,7 @@ from registry.scheduling.references import references_of
 from registry.scheduling.reservations import FleetState, WhatIf
 from registry.scheduling.resize import Shares, engine_inputs
 from registry.scheduling.unschedulable import closed_to, move_unschedulable, still_avoided, stuck_shares
-from registry.schema.base import timestamp
+from registry.schema.base import abbreviate, timestamp
 from registry.schema.clusters import Condition
 from registry.schema.placement import CurrentShare, Decision, PlacementAnswer
 from registry.schema.standing import DECISIONS_KEPT, DEGRADED, PlacementSpec, PlacementStatus

@@ -1,5 +1,6 @@
 """Base classes and scalar types of the wire models."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, Self, TypeVar
 
@@ -51,9 +52,19 @@ def is_none(value: object) -> bool:
     return value is None
 
 
+def is_empty(value: object) -> bool:
+    """Likewise for an empty, zero or false one."""
+    return not value
+
+
 def timestamp(seconds: float) -> datetime:
     """Seconds since the epoch as a wire time, which like Kubernetes' has whole seconds."""
     return datetime.fromtimestamp(int(seconds), UTC)
+
+
+def time_text(moment: datetime) -> str:
+    """A time in UTC, as Kubernetes writes it."""
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -94,6 +105,12 @@ def printable(text: str) -> str:
 def quote(text: str, limit: int = 80) -> str:
     """Someone else's text, shortened and escaped for a message."""
     return repr(text if len(text) <= limit else text[:limit] + "...")
+
+
+def abbreviate(items: Sequence[str], separator: str = ", ", shown: int = 5) -> str:
+    """The first few items for a message, and how many more there are."""
+    more = f" and {len(items) - shown} more" if len(items) > shown else ""
+    return separator.join(items[:shown]) + more
 
 
 def describe_invalid(error: ValidationError) -> str:

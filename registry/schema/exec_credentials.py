@@ -7,6 +7,8 @@ from pydantic import Field
 from registry.schema.base import Model
 
 EXEC_INFO = "KUBERNETES_EXEC_INFO"
+EXEC_EXTENSION = "client.authentication.k8s.io/exec"
+"""The extension of a kubeconfig's cluster that is passed on to the plugin."""
 
 
 class _Config(Model):

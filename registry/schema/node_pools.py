@@ -6,7 +6,7 @@ from typing import Annotated, Protocol
 from pydantic import AfterValidator, Field
 
 from registry.schema import limits
-from registry.schema.base import Count, Flag, Input, PositiveCount
+from registry.schema.base import Count, Flag, Input, PositiveCount, is_empty
 from registry.schema.names import DnsLabel, LabelKey, Labels, LabelValue
 from registry.schema.quantities import ResourceList
 from registry.schema.selectors import Requirement
@@ -20,10 +20,6 @@ LabelValues = Annotated[
     dict[LabelKey, Annotated[list[LabelValue | None], Field(max_length=limits.MAX_POOL_LABEL_VALUES)]],
     Field(max_length=limits.MAX_LABELS),
 ]
-
-
-def _is_empty(value: object) -> bool:
-    return not value
 
 
 class NodeGroup(Input):
@@ -41,10 +37,10 @@ class NodePool(Input):
 
     labels: Labels = Field(default_factory=dict)
     """The labels that every node has, with this value."""
-    varying_labels: LabelValues = Field(default_factory=dict, exclude_if=_is_empty)
+    varying_labels: LabelValues = Field(default_factory=dict, exclude_if=is_empty)
     """For a key on which the nodes differ, every value that occurs, with null if some lack the key. An empty list
     means that the values are unknown, as for the host names of a large pool."""
-    more_labels: Flag = Field(default=False, exclude_if=_is_empty)
+    more_labels: Flag = Field(default=False, exclude_if=is_empty)
     """Whether keys were left out to keep the report small. Nothing is then known of a key that is not named."""
     taints: Taints = Field(default_factory=list)
     allocatable: ResourceList = Field(default_factory=dict)
@@ -53,18 +49,18 @@ class NodePool(Input):
     """Of all nodes together. Default: the sum of `nodeRoom`."""
     node_room: list[NodeGroup] = Field(min_length=1, max_length=limits.MAX_NODE_GROUPS)
     """Free capacity on single nodes, roomiest first. Each node is in one group."""
-    usage: Usage = Field(default_factory=dict, exclude_if=_is_empty)
+    usage: Usage = Field(default_factory=dict, exclude_if=is_empty)
     """The part of the cluster's `usage` that is on these nodes, by `namespace/name` of the placement."""
 
 
 class ElasticPool(Input):
     """Nodes that an autoscaler can add, beyond those that exist."""
 
-    name: Annotated[str, Field(pattern=r"^[a-z0-9.-]{0,253}$")] = Field(default="", exclude_if=_is_empty)
+    name: Annotated[str, Field(pattern=r"^[a-z0-9.-]{0,253}$")] = Field(default="", exclude_if=is_empty)
     """Only for display."""
     labels: Labels = Field(default_factory=dict)
     """The labels of a new node. It has no others, but for those in `labelChoices` and its host name."""
-    label_choices: LabelValues = Field(default_factory=dict, exclude_if=_is_empty)
+    label_choices: LabelValues = Field(default_factory=dict, exclude_if=is_empty)
     """For a key whose value the autoscaler chooses to suit the pod, the values that it can choose. An empty list
     means that they are unknown."""
     taints: Taints = Field(default_factory=list)
@@ -109,14 +105,6 @@ def choices_in(pool: ElasticPool, key: str) -> Sequence[str | None]:
     if key in pool.labels:
         return (pool.labels[key],)
     return pool.label_choices.get(key, (_NEW_HOSTNAME if key == HOSTNAME_LABEL else None,))
-
-
-def can_add_matching(pool: ElasticPool, requirements: Sequence[Requirement]) -> bool:
-    """Whether a node can be added that meets all of the requirements at once."""
-    return all(
-        any(all(each.matches(value) for each in requirements if each.key == key) for value in choices_in(pool, key))
-        for key in {requirement.key for requirement in requirements}
-    )
 
 
 def label_bytes(labels: Mapping[str, str], several: Mapping[str, Sequence[str | None]]) -> int:

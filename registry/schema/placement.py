@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator, with_config
 
-from registry.schema.base import Count, Flag, Input, Model, PositiveCount, is_none
+from registry.schema.base import Count, Flag, Input, Model, PositiveCount, is_empty, is_none
 from registry.schema.claims import ClaimName
 from registry.schema.clusters import ApiName, Endpoint
 from registry.schema.limits import MAX_TOLERATIONS
@@ -336,7 +336,7 @@ class PlacementAnswer(Model):
     """Best-ranked first. Empty when the query is not satisfied, unless it has `allowPartial`."""
     rejected: dict[str, int] = Field(default_factory=dict)
     """How many clusters were not eligible, by the first rule that each failed."""
-    warnings: list[str] = Field(default_factory=list, exclude_if=operator.not_)
+    warnings: list[str] = Field(default_factory=list, exclude_if=is_empty)
     """What in the query is valid, but is probably not what was meant."""
     explanation: list[Verdict] | None = Field(default=None, exclude_if=is_none)
     """With `explain`: every visible cluster, sorted by name."""

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from registry.schema.base import Input, Model, is_none
+from registry.schema.base import Input, Model, is_empty, is_none
 from registry.schema.limits import MIB
 from registry.schema.names import DnsLabel
 from registry.schema.placement import Decision
@@ -15,10 +15,6 @@ MAX_LISTED_VOLUMES = 20
 MAX_NAMED_CLUSTERS = 20_000
 
 DRY_RUN = "dryRun"
-
-
-def _is_empty(value: object) -> bool:
-    return not value
 
 
 class SimulationRequest(Input):
@@ -51,7 +47,7 @@ class Unlisted(Model):
     """How many of those placements would not be met."""
     removals: int = 0
     orphaned: int = 0
-    protected: int = Field(default=0, exclude_if=_is_empty)
+    protected: int = Field(default=0, exclude_if=is_empty)
 
 
 class Preview(Model):
@@ -61,11 +57,11 @@ class Preview(Model):
     """The one that is written, and each whose decisions or verdict would change. Those not met come first."""
     removals: list[WorkOnCluster]
     """The clusters that would delete a work's objects, once its handover is over."""
-    protected: list[WorkOnCluster] = Field(default_factory=list, exclude_if=_is_empty)
+    protected: list[WorkOnCluster] = Field(default_factory=list, exclude_if=is_empty)
     """Further removals, which would wait for `:confirm-removals`."""
-    orphaned: list[WorkOnCluster] = Field(default_factory=list, exclude_if=_is_empty)
+    orphaned: list[WorkOnCluster] = Field(default_factory=list, exclude_if=is_empty)
     """Where a work's objects would be left as they are, with nobody to manage them."""
-    volumes: dict[str, list[str]] = Field(default_factory=dict, exclude_if=_is_empty)
+    volumes: dict[str, list[str]] = Field(default_factory=dict, exclude_if=is_empty)
     """The volumes in the manifests of those works, by `namespace/work`."""
     unlisted: Unlisted | None = Field(default=None, exclude_if=is_none)
     lost_clusters: int | None = Field(default=None, exclude_if=is_none)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from registry.schema.base import Model, is_none
+from registry.schema.base import Model, is_empty, is_none
 
 SERVICE_KIND = "MultiClusterService"
 
@@ -49,9 +49,9 @@ class Exporter(Model):
     addressing: Addressing = "Pods"
     expired: bool = False
     """The cluster has been unreachable for too long, so other members leave its endpoints out."""
-    left_out_ports: tuple[ServicePort, ...] = Field(default=(), exclude_if=lambda ports: not ports)
+    left_out_ports: tuple[ServicePort, ...] = Field(default=(), exclude_if=is_empty)
     """Its ports that the service lacks: an older export has the name, or the service has too many."""
-    all_ports_left_out: bool = Field(default=False, exclude_if=lambda value: not value)
+    all_ports_left_out: bool = Field(default=False, exclude_if=is_empty)
     """No port of the service leads to this cluster."""
     endpoints: int | None = Field(default=None, exclude_if=is_none)
     """Like `readyEndpoints`, it changes without a revision, and is left out of watch events."""

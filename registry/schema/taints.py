@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from registry.schema.base import Input, Time, is_none
+from registry.schema.base import Input, Time, is_empty, is_none
 from registry.schema.limits import MAX_TAINTS
 from registry.schema.names import RESERVED_PREFIX, LabelKey, LabelValue, check_label_key
 
@@ -18,7 +18,7 @@ REGISTRY_TAINTS = (UNREACHABLE_TAINT, NOT_READY_TAINT, IDENTITY_CONFLICT_TAINT)
 
 class Taint(Input):
     key: LabelKey
-    value: LabelValue = Field(default="", exclude_if=lambda value: not value)
+    value: LabelValue = Field(default="", exclude_if=is_empty)
     effect: Effect
     time_added: Time | None = Field(default=None, exclude_if=is_none)
     """Set by the registry when left out. `tolerationSeconds` counts from here."""

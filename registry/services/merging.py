@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from registry.schema.base import abbreviate
 from registry.schema.service_exchange import Export
 from registry.schema.services import Exporter, ServiceConflict, ServicePort, ServiceProperties
 from registry.services.records import ExportRecord, ServiceRecord
 from registry.services.validation import MAX_PORTS
-
-_MAX_NAMED = 5
 
 Differs = Callable[[Export, Export], bool]
 
@@ -86,10 +85,10 @@ def _conflicts(
 ) -> Iterator[ServiceConflict]:
     for reason, (what, differs) in _CONFLICTS.items():
         if differing := [other for other in others if differs(oldest.export, other.export)]:
-            named = _listed([other.cluster for other in differing], ", ")
+            named = abbreviate([other.cluster for other in differing])
             outcome = "the oldest wins"
             if reason == "PortConflict":
-                outcome = _listed(list(_port_clashes(differing, united)), "; ") or "the union is used"
+                outcome = abbreviate(list(_port_clashes(differing, united)), "; ") or "the union is used"
             message = f"{named} and the oldest export, in {oldest.cluster}, differ in {what}: {outcome}"
             yield ServiceConflict(reason=reason, message=message)
 
@@ -109,8 +108,3 @@ def _port_clashes(records: Sequence[ExportRecord], united: Sequence[ServicePort]
             elif served != port:
                 protocols = f"{served.app_protocol or 'none'}, not {port.app_protocol or 'none'}"
                 yield f"{port} of {record.cluster} is served with the appProtocol {protocols}"
-
-
-def _listed(items: Sequence[str], separator: str) -> str:
-    rest = f" and {len(items) - _MAX_NAMED} more" if len(items) > _MAX_NAMED else ""
-    return separator.join(items[:_MAX_NAMED]) + rest

@@ -11,10 +11,12 @@ from claims_agent.observe.nodes import summarize_node
 from claims_agent.observe.pods import summarize_pod
 from claims_agent.observe.pools import divide
 from claims_agent.observe.quotas import quota_room, summarize_quota
+from registry.fleet.pool_info import elastic_pool
+from registry.placement.capacity.matching import meets_term
 from registry.schema import limits
 from registry.schema.agent import ClusterState
 from registry.schema.names import PLACEMENT_LABEL
-from registry.schema.node_pools import HOSTNAME_LABEL, all_match, can_add_matching, some_may_match
+from registry.schema.node_pools import HOSTNAME_LABEL, all_match, some_may_match
 from registry.schema.quantities import parse_resources
 from registry.schema.selectors import Requirement, requirements_of
 
@@ -173,7 +175,7 @@ def test_which_nodes_karpenter_can_add():
     [elastic], _ = elastic_pools([pool], {}, [])
     can = [f"{ARCH}=arm64", f"{ARCH}!=arm64", "team=x,kubernetes.io/os=linux", "!other", f"{HOSTNAME_LABEL}!=n1"]
     cannot = [f"{ARCH}=s390x", f"{ARCH}=arm64,{ARCH}=amd64", "other", "!size", f"{HOSTNAME_LABEL}=n1"]
-    assert [each for each in can + cannot if can_add_matching(elastic, requirements_of(each))] == can
+    assert [each for each in can + cannot if meets_term(elastic_pool(elastic), requirements_of(each))] == can
     assert node_pool(replicas=3) is node_pool(status={"conditions": [{"type": "Ready", "status": "False"}]}) is None
     assert elastic_pools([node_pool(("team", "In", "y"))], {}, []) == ([], [])
     kept, left_out = elastic_pools([node_pool(name=f"p{n:02}") for n in range(33)], {}, [])

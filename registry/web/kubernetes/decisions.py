@@ -7,6 +7,7 @@ import orjson
 from registry.core import Core
 from registry.identity.callers import User
 from registry.scheduling.records import PLACEMENT, PlacementRecord, placement_key
+from registry.schema.base import time_text
 from registry.schema.multicluster import (
     DECISION_INDEX_LABEL,
     DECISION_KEY_LABEL,
@@ -19,7 +20,7 @@ from registry.schema.multicluster import (
 )
 from registry.schema.names import RESERVED_PREFIX
 from registry.web.kubernetes.options import NAME, NAMESPACE, Selection
-from registry.web.kubernetes.source import Address, Column, Source, time_text
+from registry.web.kubernetes.source import Address, Column, Source
 
 REPLICAS_ANNOTATION = RESERVED_PREFIX + "replicas"
 PARTIAL_ANNOTATION = RESERVED_PREFIX + "partial"

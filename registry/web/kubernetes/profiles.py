@@ -8,6 +8,8 @@ from datetime import datetime
 from registry.core import Core
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.identity.callers import User
+from registry.schema.base import time_text
+from registry.schema.exec_credentials import EXEC_EXTENSION
 from registry.schema.gateway import proxy_path
 from registry.schema.multicluster import (
     CLUSTER_SET_LABELS,
@@ -21,10 +23,9 @@ from registry.schema.multicluster import (
 )
 from registry.schema.names import REGION_LABEL
 from registry.web.kubernetes.options import NAME, NAMESPACE, Selection
-from registry.web.kubernetes.source import Address, Column, Source, time_text
+from registry.web.kubernetes.source import Address, Column, Source
 
 _HEALTHY = {"Ready": "True", "NotReady": "False"}
-_EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 # An endpoint is checked less strictly than a v1alpha2 profile, whose whole status is refused for one bad URL.
 _VALID_URL = re.compile(r"https://(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9.-]+)(:\d*)?(/([^%]|%[0-9A-Fa-f]{2})*)?")
 
@@ -81,7 +82,7 @@ class Profiles(Source[ClusterRecord]):
         # A kubeconfig trusts either the CAs that it holds or the system's.
         if options.public_url.startswith("https:") and not options.system_roots:
             cluster["certificate-authority-data"] = b64encode("".join(self._core.trust.certificates).encode()).decode()
-        cluster["extensions"] = [{"name": _EXEC_EXTENSION, "extension": {"clusterName": member.name}}]
+        cluster["extensions"] = [{"name": EXEC_EXTENSION, "extension": {"clusterName": member.name}}]
         return [{"name": GATEWAY_PROVIDER, "cluster": cluster}]
 
     def find(self, address: Address) -> ClusterRecord | None:
@@ -167,5 +168,5 @@ def _direct_access(member: ClusterRecord) -> list[Object]:
     cluster: Object = {"server": endpoint.server}
     if endpoint.certificate_authority_data:
         cluster["certificate-authority-data"] = endpoint.certificate_authority_data
-    cluster["extensions"] = [{"name": _EXEC_EXTENSION, "extension": {"audience": member.name}}]
+    cluster["extensions"] = [{"name": EXEC_EXTENSION, "extension": {"audience": member.name}}]
     return [{"name": MANAGER, "cluster": cluster}]

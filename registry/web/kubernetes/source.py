@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import ClassVar, Generic
 from uuid import UUID, uuid5
 
@@ -94,7 +93,3 @@ class Source(ABC, Generic[RecordT]):
 
 def address_of(document: Object) -> Address:
     return document["metadata"].get("namespace", ""), document["metadata"]["name"]
-
-
-def time_text(moment: datetime) -> str:
-    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
