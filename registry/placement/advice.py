@@ -12,7 +12,8 @@ import numpy as np
 
 from registry.placement.capacity.demand import EVERY_NODE, NO_RULES, NodeRules, demand_of_query
 from registry.placement.capacity.matching import pools_of
-from registry.placement.capacity.totals import UNLIMITED, RoomColumns
+from registry.placement.capacity.nodes import UNLIMITED
+from registry.placement.capacity.totals import RoomColumns
 from registry.placement.eligibility import DescribeRows, FilterResult, filter_clusters, free_amounts
 from registry.placement.filters import FILTERS
 from registry.placement.index.columns import FleetReader

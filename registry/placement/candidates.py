@@ -110,7 +110,7 @@ def _take_within_group_limits(groups: list[int], rule: SpreadRule, count: int) -
     used: set[int] = set()
     taken: list[int] = []
     for position, group in enumerate(groups):
-        if count - len(taken) > fewest - len(used) if group in used else len(used) < most:
+        if (count - len(taken) > fewest - len(used)) if group in used else (len(used) < most):
             used.add(group)
             taken.append(position)
             if len(taken) == count:

@@ -20,17 +20,13 @@ from registry.placement.advice import how_to_widen
 from registry.placement.candidates import rank_candidates
 from registry.placement.eligibility import Closed, FilterResult, filter_clusters
 from registry.placement.explain import GAVE_UP, candidate_verdicts, diagnose, explanation, missed_spread
-from registry.placement.filters import admits
 from registry.placement.index.columns import FleetReader
 from registry.placement.planner import NO_PLAN, Plan, Planner
 from registry.placement.references import NO_REFERENCES, References
 from registry.placement.storage.cells import Ints
-from registry.placement.taints import toleration_ends
 from registry.placement.warnings import warnings_of
 from registry.schema.errors import Invalid
 from registry.schema.placement import Decision, PlacementAnswer, PlacementQuery, PlacementRules
-
-__all__ = ["admits", "decisions_on", "place", "raise_if_search_gave_up", "toleration_ends"]
 
 
 def place(

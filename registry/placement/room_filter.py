@@ -51,11 +51,7 @@ def reject_for_room(
 
     if demand.stated_rules is not None and (rules := demand.nodes) is not None:
         matched = fleet.read_room(failed, lambda room, rows: room.has_nodes_for(rows, rules))
-        reject(
-            ~matched,
-            "NoMatchingNodes",
-            lambda some: [why_no_nodes(info, rules) for info in fleet.infos_of(some)],
-        )
+        reject(~matched, "NoMatchingNodes", lambda some: [why_no_nodes(info, rules) for info in fleet.infos_of(some)])
     if demand.namespace is not None and fleet.any_columns(lambda columns: columns.room.quotas.applies_to(demand)):
         admitted = np.where(
             shares > 0,

@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from registry.placement.filters import ApiFilter
 from registry.placement.index.columns import FleetReader
 from registry.placement.storage.cells import Mask
 from registry.schema.base import quote
@@ -61,9 +62,8 @@ class Vocabulary:
             yield from self._unknown_in("claimSelector", "claims", requirement)
         for rule in rules.spread:
             if rule.is_hard:
-                yield from self._unknown_in(
-                    "spread", "labels" if rule.by else "claims", Requirement(rule.key, "Exists")
-                )
+                attribute: Attribute = "labels" if rule.by else "claims"
+                yield from self._unknown_in("spread", attribute, Requirement(rule.key, "Exists"))
         for term in rules.affinity:
             if term.by:
                 yield from self._unknown_in("affinity", "labels", Requirement(term.by, "Exists"))
@@ -91,9 +91,7 @@ class Vocabulary:
         return did_you_mean(key, set().union(*(getattr(info, attribute) for info in infos)))
 
     def _unknown_api(self, api: str) -> Iterator[str]:
-        if not self._any(
-            self._fleet.compute(lambda fleet: fleet.apis.has_any(s for s in fleet.apis.codes if api in s))
-        ):
+        if not self._any(self._fleet.compute(ApiFilter(frozenset([api])).mask)):
             served = {tuple(info.apis) for info in self._fleet.infos_of(self._visible.nonzero()[0])}
             yield f"requiredApis: no cluster serves {api}{did_you_mean(api, set().union(*served))}"
 

@@ -118,6 +118,20 @@ def toleration_ends(info: ClusterInfo, tolerations: Sequence[Toleration]) -> dat
     return min(filter(None, ends), default=None)
 
 
+def untolerated_taints(info: ClusterInfo, effect: Effect, tolerations: Sequence[Toleration]) -> list[Taint]:
+    """The cluster's taints of this effect that no toleration matches, even for a time."""
+    taints = (taint for taint in info.taints if taint.effect == effect)
+    return [taint for taint in taints if not any(toleration.tolerates(taint) for toleration in tolerations)]
+
+
+def is_drained(info: ClusterInfo, tolerations: Sequence[Toleration], now: float) -> bool:
+    """Whether a NoExecute taint evicts a placement with these tolerations by now."""
+    if untolerated_taints(info, "NoExecute", tolerations):
+        return True
+    end = toleration_ends(info, tolerations) if info.taints else None
+    return end is not None and end.timestamp() <= now
+
+
 def describe_untolerated(taints: Sequence[Taint], effect: Effect, tolerations: Tolerations, now: datetime) -> str:
     for taint in taints:
         if taint.effect == effect:

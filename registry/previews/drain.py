@@ -14,13 +14,12 @@ from registry.delivery.serializers import WorkSerializer
 from registry.fleet.cluster_index import cluster_info_of
 from registry.identity.callers import User
 from registry.placement.cluster_info import ClusterInfo
-from registry.placement.engine import toleration_ends
+from registry.placement.taints import is_drained, toleration_ends
 from registry.previews.simulation import Simulation
 from registry.previews.simulator import Simulator
 from registry.previews.volumes import Volumes
 from registry.previews.works import removals_after, works_on
 from registry.scheduling.placements import Placements
-from registry.scheduling.reconciler import is_drained
 from registry.scheduling.records import PlacementRecord
 from registry.schema.base import timestamp
 from registry.schema.standing import (

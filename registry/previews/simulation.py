@@ -14,12 +14,11 @@ from registry.core import Core
 from registry.fleet.cluster_index import cluster_info_of
 from registry.fleet.records import ClusterRecord
 from registry.scheduling import event_filter
-from registry.scheduling.affinities import FollowersLastQueue
-from registry.scheduling.controller import outranking, queue_order
 from registry.scheduling.expressions import evaluate_in_steps, victims_expressions
 from registry.scheduling.job_shares import JobShares
 from registry.scheduling.placements import Placements
 from registry.scheduling.preemption import may_preempt, preempt
+from registry.scheduling.queue_order import DISPLACED, GROWING, FollowersLastQueue, outranking, queue_order
 from registry.scheduling.quota_usage import QuotaRecord
 from registry.scheduling.reconciler import PlacementReconciler
 from registry.scheduling.records import PlacementRecord, released_by
@@ -136,19 +135,18 @@ class Simulation:
     def _evaluate_expressions(self, key: str) -> Steps:
         """In small steps, since the engine would evaluate all that has no kept result at once."""
         if record := self.placement(key):
-            for expression in filter(
-                None, [record.rules.expression, *victims_expressions(self._what_if, record.priority)]
-            ):
+            of_victims = victims_expressions(self._what_if, record.priority)
+            for expression in filter(None, [record.rules.expression, *of_victims]):
                 yield from evaluate_in_steps(self._columns, expression)
 
     def _enqueue_higher_priorities(self, released: list[str]) -> None:
         waiting = self._live.waiting_by_priority
         for record in outranking(self._queue, waiting, self._what_if, released):
-            self._queue.add(record.key, queue_order(record, displaced=False))
+            self._queue.add(record.key, queue_order(record, GROWING))
 
     def _enqueue_followers(self, keys: Iterable[str]) -> None:
         for record in filter(None, map(self.placement, keys)):
-            self._queue.add(record.key, queue_order(record, displaced=True))
+            self._queue.add(record.key, queue_order(record, DISPLACED))
 
     def _enqueue_displaced(self, changed: dict[str, ClusterRecord | None]) -> Steps:
         queued: set[str] = set()
@@ -157,7 +155,7 @@ class Simulation:
                 for key in {*self._live.by_cluster.get(name, ()), *self.placements} - queued:
                     record = self.placement(key)
                     if record and name in record.shares and event_filter.affects_placement_on_it(record, dependencies):
-                        self._queue.add(key, queue_order(record, displaced=True))
+                        self._queue.add(key, queue_order(record, DISPLACED))
                         queued.add(key)
                     yield
             yield
@@ -176,5 +174,5 @@ class Simulation:
                 and event_filter.watches_other_clusters(record)
                 and (record.namespace in namespaces or may_preempt(self._what_if, record) or changes.affects(record))
             ):
-                self._queue.add(key, queue_order(record, displaced=False))
+                self._queue.add(key, queue_order(record, GROWING))
             yield

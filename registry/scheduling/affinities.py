@@ -8,7 +8,6 @@ from typing import Any
 
 from registry.fleet.records import CLUSTER
 from registry.fleet.view import Change, Table
-from registry.fleet.workqueue import PriorityQueue
 from registry.scheduling.records import PLACEMENT, PlacementRecord
 from registry.schema.errors import Invalid
 from registry.schema.placement import MAX_AFFINITY_CHAIN, PlacementRules
@@ -32,7 +31,7 @@ class Affinities:
     def affected_by(self, change: Change[Any]) -> Iterable[str]:
         """The followers to reconcile after a change of any kind."""
         old, new = change.old, change.new
-        if change.kind is PLACEMENT and (not (old and new) or _whereabouts(old) != _whereabouts(new)):
+        if change.kind is PLACEMENT and (not (old and new) or _followed_part(old) != _followed_part(new)):
             return self.followers_of(change.key)
         if change.kind is CLUSTER and self._followers and not (old and new and old.all_labels == new.all_labels):
             return self.followers_on(change.key)
@@ -66,21 +65,8 @@ class Affinities:
         return levels
 
 
-class FollowersLastQueue(PriorityQueue):
-    """A placement's turn goes first to any that it follows, so it is not decided against where those used to be."""
-
-    def __init__(self, affinities: Affinities) -> None:
-        super().__init__()
-        self._affinities = affinities
-
-    def pop(self) -> str:
-        _, first = self._order[0]
-        key = next((key for key in self._affinities.followed_by(first) if key in self._priorities), first)
-        self._order.remove((self._priorities.pop(key), key))
-        return key
-
-
-def _whereabouts(record: PlacementRecord) -> tuple[object, ...]:
+def _followed_part(record: PlacementRecord) -> tuple[object, ...]:
+    """All that a follower reads of a placement."""
     return record.set_of, record.cluster_sets
 
 

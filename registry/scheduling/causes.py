@@ -12,9 +12,8 @@ class Cause(NamedTuple):
 
     def after(self, effect: str) -> tuple[str, Detail | None]:
         """An event's message and detail."""
-        return f"{effect}: {self.text}", self.detail and self.detail._replace(
-            message=f"{effect}: {self.detail.message}"
-        )
+        detail = self.detail and self.detail._replace(message=f"{effect}: {self.detail.message}")
+        return f"{effect}: {self.text}", detail
 
 
 class Preemptor(NamedTuple):

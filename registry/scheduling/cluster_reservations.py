@@ -55,7 +55,7 @@ class ClusterReservations:
         old = self.owners.pop(owner, NOTHING)
         counts = {kind: old.pods.get(kind, 0) + added.get(kind, 0) for kind in (*old.pods, *added)}
         pods = {kind: count for kind, count in counts.items() if count > 0}
-        reserved = amounts_of(pods)
+        reserved = _amounts_of(pods)
         excess = {name: extra for name, amount in reserved.items() if (extra := amount - usage.get(name, 0)) > 0}
         new = OwnerReservation(pods, excess)
         if pods:
@@ -75,7 +75,7 @@ class ClusterReservations:
             self.largest_pod = dict(sorted(need for kind in self.pending_kinds for need in kind.size))
 
 
-def amounts_of(pods: Mapping[PodKind, int]) -> dict[str, int]:
+def _amounts_of(pods: Mapping[PodKind, int]) -> dict[str, int]:
     amounts: dict[str, int] = {}
     for kind, count in pods.items():
         for resource, need in kind.size:

@@ -17,7 +17,7 @@ leader starts with a new controller, which remembers nothing and reconciles ever
 
 import asyncio
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -29,10 +29,9 @@ from registry.core import Core
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.fleet.transaction import Transaction
 from registry.fleet.view import Change
-from registry.fleet.workqueue import DelayQueue, Priority, PriorityQueue, Resync
-from registry.placement.engine import toleration_ends
+from registry.fleet.workqueue import DelayQueue, Priority, Resync
+from registry.placement.taints import toleration_ends
 from registry.scheduling import event_filter
-from registry.scheduling.affinities import FollowersLastQueue
 from registry.scheduling.expressions import are_evaluated, evaluate_one_turn, victims_expressions
 from registry.scheduling.failover import FailoverPolicy
 from registry.scheduling.history import note_change
@@ -40,10 +39,19 @@ from registry.scheduling.incremental import MAX_CHANGED_CLUSTERS, reconcile_clus
 from registry.scheduling.move_diagnosis import LatestChanges
 from registry.scheduling.placements import SCHEDULER, Placements
 from registry.scheduling.preemption import may_preempt, preempt_in
+from registry.scheduling.queue_order import (
+    DISPLACED,
+    GROWING,
+    ROUTINE,
+    WAITING,
+    FollowersLastQueue,
+    outranking,
+    queue_order,
+)
 from registry.scheduling.quota_usage import QUOTA
 from registry.scheduling.reconciler import PlacementReconciler, next_expiry
 from registry.scheduling.records import PLACEMENT, PlacementRecord, describe_move, released_by
-from registry.scheduling.reservations import FleetState, Reservations
+from registry.scheduling.reservations import Reservations
 from registry.schema.quotas import QUOTA_EXCEEDED
 from registry.schema.standing import DEGRADED
 
@@ -53,9 +61,6 @@ _DISPLACED_BATCH_SECONDS = 0.04
 _TICK_SECONDS = 0.1
 _RESYNC_SECONDS = 5
 _RESYNC_BATCH = 100
-_BEFORE_ANY_PRIORITY = -(2**31)
-_DISPLACED, _WAITING, _GROWING, _ROUTINE = range(4)
-"""Urgency, highest first: a cluster in use changed; it waits for room; another cluster changed; a resync."""
 
 log = structlog.get_logger()
 
@@ -103,7 +108,7 @@ class PlacementController:
 
     def enqueue_all(self) -> None:
         for record in self._table.values():
-            self._enqueue(record, _ROUTINE)
+            self._enqueue(record, ROUTINE)
 
     def idle(self) -> bool:
         self._check_timers()
@@ -112,7 +117,7 @@ class PlacementController:
     def on_changes(self, changes: Sequence[Change[Any]]) -> None:
         for change in changes:
             for key in self._placements.affinities.affected_by(change):
-                self._enqueue(self._table[key], _DISPLACED)
+                self._enqueue(self._table[key], DISPLACED)
             if change.kind is PLACEMENT:
                 self._on_placement(change.key, change.old, change.new)
             elif change.kind is QUOTA:
@@ -124,7 +129,7 @@ class PlacementController:
                 if on_cluster and (changed := event_filter.changed_dependencies(change.old, change.new)):
                     for record in map(self._table.__getitem__, on_cluster):
                         if event_filter.affects_placement_on_it(record, changed):
-                            self._enqueue(record, _DISPLACED, [change.key])
+                            self._enqueue(record, DISPLACED, [change.key])
         if self._has_unchecked_changes():
             self._wake.set()
 
@@ -132,7 +137,7 @@ class PlacementController:
         record = self._table.get(key)
         self._track(key, record)
         if record and old and new and old.unschedulable != new.unschedulable:
-            self._enqueue(record, _DISPLACED)
+            self._enqueue(record, DISPLACED)
         if (
             new
             and new.spec.root.get("preemptible")
@@ -175,7 +180,7 @@ class PlacementController:
         for record in map(self._table.__getitem__, waiting):
             has_more_quota = record.namespace in namespaces and record.status.reason == QUOTA_EXCEEDED
             if has_more_quota or (victims_changed and may_preempt(state, record)):
-                self._enqueue(record, _WAITING)
+                self._enqueue(record, WAITING)
 
     async def process_timers(self) -> None:
         while True:
@@ -193,17 +198,17 @@ class PlacementController:
             self._paused = paused
             due += self._degraded
         for key in due:
-            self._enqueue(self._table[key], _DISPLACED)
+            self._enqueue(self._table[key], DISPLACED)
         # An unsatisfied placement's message goes stale through changes that the event filter ignores, like less room.
         for key in self._resync.take_due(self._fleet.clock.now(), self._fleet.revision):
             if record := self._table.get(key):
                 self._to_refresh.add(key)
-                self._enqueue(record, _ROUTINE)
+                self._enqueue(record, ROUTINE)
 
     def _reconcile_batch(self, tx: Transaction, taken: list[str]) -> None:
         """The writer runs this again if the commit failed. What it had `taken` from the queue is then still to do."""
         for lost in filter(None, map(self._table.get, taken)):
-            self._enqueue(lost, _DISPLACED)
+            self._enqueue(lost, DISPLACED)
         started = time.monotonic()
         self._enqueue_higher_priorities(self._reservations.released)
         while self.queue and time.monotonic() - started < _batch_seconds(self.queue.first_priority):
@@ -224,7 +229,7 @@ class PlacementController:
         self, tx: Transaction, record: PlacementRecord, clusters: set[str] | None, refresh_message: bool
     ) -> None:
         if not evaluate_one_turn(self._columns, record.rules.expression):
-            self._enqueue(record, _ROUTINE)
+            self._enqueue(record, ROUTINE)
             return
         self._reconciles.inc()
         new = reconcile_clusters(self._reservations, record, clusters, tx.now, tx.revision) if clusters else None
@@ -244,7 +249,7 @@ class PlacementController:
             if are_evaluated(self._columns, victims_expressions(self._reservations, new.priority)):
                 preempt_in(tx, self._reconciler, new, SCHEDULER)
             else:
-                self._enqueue(new, _ROUTINE)
+                self._enqueue(new, ROUTINE)
 
     def _pools_went_first(self, tx: Transaction, record: PlacementRecord, new: PlacementRecord) -> bool:
         """The pool controller is slower than this one, so a lower priority would otherwise get freed room first."""
@@ -253,7 +258,7 @@ class PlacementController:
 
     def _enqueue_higher_priorities(self, released: Collection[str]) -> None:
         for record in outranking(self.queue, self._placements.waiting_by_priority, self._reservations, released):
-            self._enqueue(record, _WAITING)
+            self._enqueue(record, WAITING)
 
     def _track(self, key: str, record: PlacementRecord | None) -> None:
         """Note what could next make this placement change, other than a change to one of its own clusters."""
@@ -282,10 +287,10 @@ class PlacementController:
         if not changes:
             return
         deadline = time.monotonic() + _BATCH_SECONDS
-        for key in sorted(self._watching_others, key=lambda key: _priority(self._table[key], _GROWING)):
+        for key in sorted(self._watching_others, key=lambda key: queue_order(self._table[key], GROWING)):
             record = self._table.get(key)
             if record is not None and changes.affects(record):
-                self._enqueue(record, _GROWING, changes.clusters)
+                self._enqueue(record, GROWING, changes.clusters)
             if time.monotonic() > deadline:
                 await asyncio.sleep(_BATCH_SECONDS)
                 deadline = time.monotonic() + _BATCH_SECONDS
@@ -296,38 +301,8 @@ class PlacementController:
             self._queued_for.pop(key, None)
         elif key in self._queued_for or key not in self.queue:
             self._queued_for.setdefault(key, set()).update(clusters)
-        self.queue.add(key, _priority(record, urgency))
-
-
-def queue_order(record: PlacementRecord, *, displaced: bool) -> Priority:
-    """For simulations, which must take placements in the order that this controller would."""
-    return _priority(record, _DISPLACED if displaced else _GROWING)
-
-
-def outranking(
-    queue: PriorityQueue, waiting_by_priority: Mapping[str, set[str]], state: FleetState, released: Collection[str]
-) -> list[PlacementRecord]:
-    """The waiting placements that could use the room just freed on these clusters, and outrank a queued one.
-
-    They must be queued at once. The batched check would come too late, after the lower priority has taken the room.
-    """
-    if not (queue and released):
-        return []
-    lowest = -queue.last_priority[0]
-    keys = [key for priority, keys in waiting_by_priority.items() if int(priority) > lowest for key in keys]
-    changes = event_filter.ClusterChanges(state.fleet, [], set(released))
-    return [record for record in map(state.placement, keys) if record and changes.affects(record)]
+        self.queue.add(key, queue_order(record, urgency))
 
 
 def _batch_seconds(priority: Priority) -> float:
-    return _DISPLACED_BATCH_SECONDS if priority[1] == _DISPLACED else _BATCH_SECONDS
-
-
-def _priority(record: PlacementRecord, urgency: int) -> Priority:
-    """Higher `priority` comes first. Within one, displaced placements do, and then those that have waited longest."""
-    if urgency == _GROWING and record.spec.root.get("addon"):
-        # Works wait for a new cluster's add-ons only once those have chosen it. One that takes no room harms nobody.
-        return (-record.priority if record.rules.reserves else _BEFORE_ANY_PRIORITY), _DISPLACED, 0
-    if record.waiting_since is None:
-        return -record.priority, urgency, record.edited
-    return -record.priority, min(urgency, _WAITING), record.waiting_since
+    return _DISPLACED_BATCH_SECONDS if priority[1] == DISPLACED else _BATCH_SECONDS

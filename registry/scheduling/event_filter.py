@@ -20,8 +20,7 @@ from registry.fleet.records import ClusterRecord
 from registry.placement.capacity.demand import demand_of_query
 from registry.placement.capacity.fit import room_for
 from registry.placement.cluster_info import ClusterInfo
-from registry.placement.engine import admits
-from registry.placement.filters import key_of
+from registry.placement.filters import admits, key_of
 from registry.placement.index.columns import FleetReader
 from registry.placement.inputs import ATTRIBUTES_READ, COMMON_DEPENDENCIES, NO_EXECUTE_TAINTS, ROOM, dependencies_of
 from registry.scheduling.records import PlacementRecord

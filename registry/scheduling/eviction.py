@@ -65,7 +65,7 @@ class Evictions:
         self.what_if.fleet.edit(cluster, lambda _: info)
 
     def _leaving(self, cluster: str) -> Iterator[Leaving]:
-        """Replicas that have not started go first."""
+        """The running pods that the evictions take from this cluster. Replicas that have not started go first."""
         counted: set[str] = set()
         for holder, victim in self._victims_on[cluster].items():
             key = victim.key

@@ -32,10 +32,8 @@ class FailoverPolicy:
     def paused(self) -> bool:
         """Whether most members are silent, which suggests a fault on our side. Cached, as it visits every member."""
         if self._checked_at != self._heartbeats.observed_until:
-            self._checked_at, self._paused = (
-                self._heartbeats.observed_until,
-                self._liveness.outage_detector().any_shared(),
-            )
+            self._paused = self._liveness.outage_detector().any_shared()
+            self._checked_at = self._heartbeats.observed_until
         return self._paused
 
     def deadlines(self, record: PlacementRecord, fleet: FleetReader) -> dict[str, float]:

@@ -48,7 +48,7 @@ def note_deletion(tx: Transaction, record: PlacementRecord) -> None:
     tx.note_events(_on_each_cluster(record, "Deleted"))
 
 
-def _of_whole(record: PlacementRecord, reason: str, message: str, topic: str | None = None) -> EventNote:
+def _placement_event(record: PlacementRecord, reason: str, message: str, topic: str | None = None) -> EventNote:
     return EventNote(
         "Placement", record.namespace, record.name, reason, message, cluster_sets=record.cluster_sets, topic=topic
     )
@@ -62,27 +62,28 @@ def _on_each_cluster(record: PlacementRecord, reason: str) -> Iterator[EventNote
         message, in_set = f"{said}, with {share} {each.cluster}", record.set_of[each.cluster]
         yield EventNote("Placement", record.namespace, record.name, reason, message, each.cluster, in_set)
     if len(decisions) > MAX_NAMED:
-        yield _of_whole(record, reason, f"{said}, on {len(decisions)} clusters in all")
+        yield _placement_event(record, reason, f"{said}, on {len(decisions)} clusters in all")
     elif not decisions:
-        yield _of_whole(record, reason, f"{said}, on no cluster")
+        yield _placement_event(record, reason, f"{said}, on no cluster")
 
 
 def _status_events(old: PlacementRecord | None, new: PlacementRecord) -> Iterator[EventNote]:
     status = new.status
     if not status.satisfied and (old is None or old.status.satisfied or old.status.reason != status.reason):
-        yield _of_whole(new, "Unsatisfied", f"{status.reason}: {status.message}", status.reason)
+        yield _placement_event(new, "Unsatisfied", f"{status.reason}: {status.message}", status.reason)
     elif old and status.satisfied and not old.status.satisfied:
-        yield _of_whole(new, "Satisfied", "it is met")
+        yield _placement_event(new, "Satisfied", "it is met")
     for type_ in (DEGRADED, UNSCHEDULABLE):
         before, after = old and old.status.condition(type_), status.condition(type_)
         if after and after.reason != "ReplicasMoved" and not (before and before.reason == after.reason):
-            yield _of_whole(new, after.reason, after.message)
+            yield _placement_event(new, after.reason, after.message)
 
 
 class _Move:
     def __init__(self, tx: Transaction, state: FleetState, old: PlacementRecord, new: PlacementRecord) -> None:
         self._tx, self._state, self._old, self._new = tx, state, old, new
-        self._before, self._after = before, after = [part.shares if part else {} for part in changed_parts(old, new)]
+        before, after = (part.shares if part else {} for part in changed_parts(old, new))
+        self._before, self._after = before, after
         self._shrunk = [name for name in before if _size(after, name) < _size(before, name)]
         self._grown = [name for name in after if _size(after, name) > _size(before, name)]
 
@@ -90,17 +91,17 @@ class _Move:
         tx, old, new = self._tx, self._old, self._new
         found = {name: given or why_it_shrank(self._state, old, new, name, tx.now) for name in self._shrunk[:MAX_NAMED]}
         # The first cluster with a cause of its own is also why the others changed.
-        knock_on = given or next((self._because_of(name, cause) for name, cause in found.items() if cause), None)
+        root_cause = given or next((self._because_of(name, cause) for name, cause in found.items() if cause), None)
         preempted = new.preempted_from if new.preemption and not _same_losses(old, new) else ()
         for name, cause in found.items():
-            cause = cause or knock_on or self._why_it_made_way(name, latest)
+            cause = cause or root_cause or self._why_it_made_way(name, latest)
             yield self._event("Preempted" if name in preempted else "MovedFrom", name, cause, self._grown)
         for name in self._grown[:MAX_NAMED]:
-            yield self._event("MovedTo", name, knock_on or why_it_grew(tx, old, name, latest), ())
+            yield self._event("MovedTo", name, root_cause or why_it_grew(tx, old, name, latest), ())
         for reason, names, verb in (("MovedFrom", self._shrunk, "shrank"), ("MovedTo", self._grown, "grew")):
             if len(names) > MAX_NAMED:
                 message = f"its share also {verb} on {len(names) - MAX_NAMED} more clusters"
-                event = _of_whole(new, reason, f"{message}: {given.text}" if given else message)
+                event = _placement_event(new, reason, f"{message}: {given.text}" if given else message)
                 yield event._replace(cluster_sets={self._set_of(name) for name in names})
 
     def _why_it_made_way(self, cluster: str, latest: LatestChanges | None) -> Cause:

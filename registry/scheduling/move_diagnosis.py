@@ -8,8 +8,8 @@ from registry.fleet.transaction import Transaction
 from registry.placement.affinity import affinity_rules
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.filters import filters_of
+from registry.placement.taints import is_drained, untolerated_taints
 from registry.scheduling.causes import Cause
-from registry.scheduling.reconciler import is_drained
 from registry.scheduling.records import PLACEMENT, PlacementRecord
 from registry.scheduling.references import references_of
 from registry.scheduling.reservations import FleetState
@@ -45,9 +45,9 @@ def why_it_shrank(
 
 
 def _eviction(info: ClusterInfo, rules: PlacementSpec) -> str:
-    evicting = [taint for taint in info.taints if taint.effect == "NoExecute"]
-    if untolerated := [each for each in evicting if not any(one.tolerates(each) for one in rules.tolerations)]:
+    if untolerated := untolerated_taints(info, "NoExecute", rules.tolerations):
         return f"taint {', '.join(map(str, untolerated))} is not tolerated"
+    evicting = [taint for taint in info.taints if taint.effect == "NoExecute"]
     return f"tolerationSeconds ran out for taint {', '.join(map(str, evicting))}"
 
 
@@ -73,7 +73,7 @@ class LatestChanges:
     def note(self, name: str, old: ClusterRecord | None, new: ClusterRecord | None) -> None:
         if not (old and new):
             self._by_cluster.pop(name, None)
-        elif old.described != new.described and (changes := list(_openings(old, new))):
+        elif old.described != new.described and (changes := list(_describe_changes(old, new))):
             self._by_cluster[name] = new.revision, abbreviate(changes)
 
     def after(self, revision: int, cluster: str) -> str | None:
@@ -81,11 +81,11 @@ class LatestChanges:
         return text if changed_at > revision else None
 
 
-def _openings(old: ClusterRecord, new: ClusterRecord) -> Iterator[str]:
+def _describe_changes(old: ClusterRecord, new: ClusterRecord) -> Iterator[str]:
     before, after = old.all_labels, new.all_labels
-    if old.membership != new.membership == "Member":
+    if old.membership != "Member" and new.membership == "Member":
         yield "approved"
-    if old.health != new.health == "Ready":
+    if old.health != "Ready" and new.health == "Ready":
         yield "became Ready"
     if old.cluster_set != new.cluster_set:
         yield f"moved to cluster set {new.cluster_set}"

@@ -42,7 +42,12 @@ class _Share(NamedTuple):
     replicas: int
 
 
-_Progress = tuple[bool, bool, int]
+class _Progress(NamedTuple):
+    """How near a placement is to what it asks for. Greater is nearer."""
+
+    served: bool
+    satisfied: bool
+    partly_placed: int
 
 
 def may_preempt(state: FleetState, record: PlacementRecord) -> bool:
@@ -59,7 +64,7 @@ def _progress(record: PlacementRecord) -> _Progress:
     """Being met is all that counts, unless the placement takes what it can get."""
     status = record.status
     partial = placed(status.decisions) if record.rules.allow_partial and not status.satisfied else 0
-    return _is_served(record), status.satisfied, partial
+    return _Progress(_is_served(record), status.satisfied, partial)
 
 
 def preempt_in(
@@ -197,7 +202,7 @@ class _Search:
         """Leave the evictions at the least that does the most good. False if none does any."""
         taken, deadline = 0, time.thread_time() + MAX_SEARCH_SECONDS
         best = without_evicting = _progress(self._record)
-        while taken < len(self.shares) and not best[0]:
+        while taken < len(self.shares) and not best.served:
             more = self.shares[taken : 2 * taken + 1]
             self.evict(more)
             taken += len(more)

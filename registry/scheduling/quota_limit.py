@@ -10,7 +10,7 @@ from typing import Any
 
 from registry.placement.eligibility import Closed
 from registry.scheduling.engine_call import EngineCall, placed
-from registry.scheduling.quota_usage import QuotaRecord, demand_of, reserved_by, total_in
+from registry.scheduling.quota_usage import QuotaRecord, quota_demand, reserved_by, total_in
 from registry.scheduling.records import PlacementRecord
 from registry.scheduling.reservations import FleetState
 from registry.scheduling.resize import Shares
@@ -77,7 +77,7 @@ class _LimitedCall:
             return self._excess(self._demand(decisions_for(count))) is not None
 
         rules = self._rules
-        each = demand_of(rules.requests, {}, [(rules.replicas or 0) if self._duplicate else 1])
+        each = quota_demand(rules.requests, {}, [(rules.replicas or 0) if self._duplicate else 1])
         wanted = len(answer.decisions) if self._duplicate else rules.replicas or 0
         most = min([wanted, *(allowed // each[name] for name, allowed in self._allowed.items() if each[name])])
         if rules.overhead:  # How much of it there is depends on how many clusters are chosen.
@@ -89,14 +89,13 @@ class _LimitedCall:
 
     def _demand(self, decisions: Sequence[Decision]) -> Counter[str]:
         shares = [each.replicas or 0 for each in decisions if self._covers(each.cluster)]
-        return demand_of(self._rules.requests, self._rules.overhead, shares)
+        return quota_demand(self._rules.requests, self._rules.overhead, shares)
 
     def _least_demand(self) -> Counter[str]:
         rules = self._rules
-        others = [(rules.replicas or 0) if self._duplicate else 0] * (
-            min(rules.min_clusters, self._fleet.row_count) - 1
-        )
-        return demand_of(rules.requests, rules.overhead, [rules.replicas or 0, *others])
+        replicas, clusters = rules.replicas or 0, min(rules.min_clusters, self._fleet.row_count)
+        others = [replicas if self._duplicate else 0] * (clusters - 1)
+        return quota_demand(rules.requests, rules.overhead, [replicas, *others])
 
     def _excess(self, demand: Counter[str]) -> str | None:
         """Says which resource is past the quota, if one is."""

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 
 from registry.fleet.view import Kind, Record, Table
-from registry.placement.capacity.totals import needs_of
+from registry.placement.capacity.demand import needs_of
 from registry.scheduling.records import PlacementRecord
 from registry.schema.quantities import parse_quantity, parse_resources
 from registry.schema.quotas import resource_of
@@ -82,10 +82,11 @@ def reserved_by(record: PlacementRecord | None) -> dict[str, Counter[str]]:
     for decision in record.status.decisions:
         shares[record.set_of[decision.cluster]].append(decision.replicas or 0)
     overhead = record.sized_with.overhead if record.sized_with else {}
-    return {name: demand_of(record.sized_for, overhead, each) for name, each in shares.items()}
+    return {name: quota_demand(record.sized_for, overhead, each) for name, each in shares.items()}
 
 
-def demand_of(requests: Mapping[str, str], overhead: Mapping[str, str], shares: Collection[int]) -> Counter[str]:
+def quota_demand(requests: Mapping[str, str], overhead: Mapping[str, str], shares: Collection[int]) -> Counter[str]:
+    """What these shares count for against a quota: every replica, and the overhead once on each cluster."""
     replicas = sum(shares)
     demand = Counter({name: need * replicas for name, need in needs_of(parse_resources(requests)).items()})
     if any((once := parse_resources(overhead)).values()):

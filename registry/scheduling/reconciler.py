@@ -11,11 +11,11 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from registry.placement.cluster_info import ClusterInfo
 from registry.placement.eligibility import Closed
-from registry.placement.engine import place, toleration_ends
+from registry.placement.engine import place
 from registry.placement.index.columns import FleetReader
 from registry.placement.references import References
+from registry.placement.taints import is_drained, untolerated_taints
 from registry.scheduling import difference
 from registry.scheduling.conditions import explain_evictions
 from registry.scheduling.engine_call import EngineCall, is_no_worse, placed, query_of
@@ -30,7 +30,6 @@ from registry.schema.base import abbreviate, timestamp
 from registry.schema.clusters import Condition
 from registry.schema.placement import CurrentShare, Decision, PlacementAnswer
 from registry.schema.standing import DECISIONS_KEPT, DEGRADED, PlacementSpec, PlacementStatus
-from registry.schema.taints import Effect, Toleration
 
 _MAX_SINGLE_FAILOVERS = 8
 _KEPT = "it keeps its last decisions meanwhile"
@@ -103,7 +102,7 @@ class PlacementReconciler:
         return {
             name: share
             for name, share in shares.items()
-            if (share or 0) < rules.replicas and _has_untolerated(self._fleet[name], "NoSchedule", rules.tolerations)
+            if (share or 0) < rules.replicas and untolerated_taints(self._fleet[name], "NoSchedule", rules.tolerations)
         }
 
     def _next_record(
@@ -122,9 +121,7 @@ class PlacementReconciler:
         if not edited and len(record.status.decisions) >= difference.LARGE:
             status = status.replace(decisions=difference.in_order_of(record.status.decisions, status.decisions))
         conditions = [(DECISIONS_KEPT, _BEHIND, status.message or "")] if status.reason == _BEHIND else []
-        kept = (
-            [] if answer.satisfied else [each for each in record.status.decisions if self._may_keep(record, each, now)]
-        )
+        kept = [] if answer.satisfied else self._decisions_to_keep(record, now)
         # A partial answer is taken when it was just asked for, or holds no less than staying put would.
         if kept and not (answer.decisions and (edited or placed(answer.decisions) >= placed(kept))):
             message = f"{answer.message}; {_KEPT}"
@@ -137,16 +134,9 @@ class PlacementReconciler:
             )
         degraded_reason = None
         if deadlines := self._failover.deadlines(new, self._fleet):
-            degraded_reason = (
-                PAUSED if self._failover.paused() else NOWHERE_TO_GO if self._failover.overdue(deadlines) else PENDING
-            )
-            conditions.append(
-                (
-                    DEGRADED,
-                    degraded_reason,
-                    f"unhealthy: {abbreviate(sorted(deadlines))}; {_WHY_NOT_LEFT[degraded_reason]}",
-                )
-            )
+            degraded_reason = self._why_not_left(deadlines)
+            message = f"unhealthy: {abbreviate(sorted(deadlines))}; {_WHY_NOT_LEFT[degraded_reason]}"
+            conditions.append((DEGRADED, degraded_reason, message))
         new = _without_regained(new)
         conditions += explain_evictions(new)
         status = status.replace(conditions=[_condition(record.status, *each, now) for each in conditions])
@@ -155,25 +145,30 @@ class PlacementReconciler:
         set_of = {name: self._fleet[name].cluster_set for name in new.shares}
         moved = not record.decided or (new.shares, set_of) != (record.shares, record.set_of)
         message_is_stale = refresh_message and not status.satisfied and status.message != record.status.message
+        has_changed = edited or message_is_stale or _significant_fields(status) != _significant_fields(record.status)
         new = new.replace(
             set_of=set_of,
             decided=answer.revision + 1 if moved else record.decided,
-            status=status
-            if edited or message_is_stale or _significant_fields(status) != _significant_fields(record.status)
-            else record.status,
+            status=status if has_changed else record.status,
             waiting_since=since if waits else None,
         )
         return record if new == record else new
 
-    def _may_keep(self, record: PlacementRecord, decision: Decision, now: float) -> bool:
-        """Whether a decision may stay while the placement is unsatisfied."""
-        info = self._fleet.get(decision.cluster)
-        return (
-            info is not None
+    def _why_not_left(self, deadlines: dict[str, float]) -> str:
+        if self._failover.paused():
+            return PAUSED
+        return NOWHERE_TO_GO if self._failover.overdue(deadlines) else PENDING
+
+    def _decisions_to_keep(self, record: PlacementRecord, now: float) -> list[Decision]:
+        """Those that may stay while the placement is unsatisfied."""
+        return [
+            decision
+            for decision in record.status.decisions
+            if (info := self._fleet.get(decision.cluster))
             and info.membership == "Member"
             and (record.cluster_sets is None or info.cluster_set in record.cluster_sets)
             and not is_drained(info, record.rules.tolerations, now)
-        )
+        ]
 
 
 def next_expiry(record: PlacementRecord) -> float | None:
@@ -252,19 +247,6 @@ def _with_true_shares(status: PlacementStatus, rules: PlacementSpec, behind: Sha
     listed = abbreviate(names)
     message = f"a NoSchedule taint holds {listed} below {rules.replicas} replicas; wait, tolerate it, or rebalance"
     return status.replace(satisfied=False, reason=_BEHIND, message=message)
-
-
-def _has_untolerated(info: ClusterInfo, effect: Effect, tolerations: Sequence[Toleration]) -> bool:
-    taints = (taint for taint in info.taints if taint.effect == effect)
-    return not all(any(toleration.tolerates(taint) for toleration in tolerations) for taint in taints)
-
-
-def is_drained(info: ClusterInfo, tolerations: Sequence[Toleration], now: float) -> bool:
-    """Whether a NoExecute taint evicts a placement with these tolerations by now."""
-    if _has_untolerated(info, "NoExecute", tolerations):
-        return True
-    end = toleration_ends(info, tolerations) if info.taints else None
-    return end is not None and end.timestamp() <= now
 
 
 def _unplaced(rules: PlacementSpec, kept: Sequence[Decision]) -> int:

@@ -11,7 +11,7 @@ and keeps its changes in an overlay.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -19,31 +19,26 @@ from registry.core import Core
 from registry.fleet.records import ClusterRecord
 from registry.placement.capacity.demand import Demand, demand_of, needs_of
 from registry.placement.capacity.matching import PodKind, Reservation, could_land
-from registry.placement.cluster_info import Pool
 from registry.placement.index.columns import FleetColumns, FleetReader
 from registry.placement.index.overlay import FleetOverlay
-from registry.scheduling.cluster_reservations import NOTHING, ClusterReservations, adjust, amounts_of
+from registry.scheduling.cluster_reservations import NOTHING, ClusterReservations, adjust
 from registry.scheduling.preemptible import PreemptiblePlacements
 from registry.scheduling.quota_usage import QUOTA, QuotaUsage
 from registry.scheduling.records import PLACEMENT, PlacementRecord, changed_parts
 from registry.scheduling.score_records import SCORE, ScoreRecord
 from registry.schema.node_rules import NO_POD_RULES
+from registry.schema.pod_requests import Amounts
 from registry.schema.quantities import parse_resources
 
-Amounts = dict[str, int]
-"""In milli-units, by resource."""
 
-
-class Holder(NamedTuple):
-    """What one placement, with the job pools that use it, has reserved on a cluster."""
+class HeldRoom(NamedTuple):
+    """One placement's reservation on a cluster, with that of the job pools that use it."""
 
     owner: str
-    reserved: Amounts
     pending: Amounts
     """The part that does not show in the cluster's report yet."""
     pools: tuple[int, ...]
     """The positions of the node pools that its pods could use."""
-    elastic: tuple[int, ...]
 
 
 class FleetState(ABC):
@@ -81,19 +76,15 @@ class FleetState(ABC):
                     if (more := count - other_counts.get(cluster, 0)) > 0:
                         self._add(owner, cluster, kind, sign * more)
 
-    def holders(self, cluster: str) -> list[Holder]:
+    def holders(self, cluster: str) -> list[HeldRoom]:
         """By owner."""
-        info = self.fleet[cluster]
+        pools = self.fleet[cluster].node_pools or ()
 
-        def reachable(pods: Mapping[PodKind, int], pools: Sequence[Pool] | None) -> tuple[int, ...]:
-            return tuple(n for n, pool in enumerate(pools or ()) if any(could_land(kind, pool) for kind in pods))
+        def reachable(pods: Mapping[PodKind, int]) -> tuple[int, ...]:
+            return tuple(n for n, pool in enumerate(pools) if any(could_land(kind, pool) for kind in pods))
 
-        return [
-            Holder(
-                owner, amounts_of(pods), dict(excess), reachable(pods, info.node_pools), reachable(pods, info.elastic)
-            )
-            for owner, (pods, excess) in sorted(self._on(cluster).owners.items())
-        ]
+        owners = sorted(self._on(cluster).owners.items())
+        return [HeldRoom(owner, dict(excess), reachable(pods)) for owner, (pods, excess) in owners]
 
     def pods_reserved(self, owner: str, cluster: str) -> int:
         return sum(self._on(cluster).owners.get(owner, NOTHING).pods.values())

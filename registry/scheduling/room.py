@@ -33,9 +33,9 @@ def room_of(
     pending_by_pool: list[dict[str, Amounts]] = [{} for _ in pools]
     for holder in reservations.holders(cluster.name):
         if holder.pending:
-            add(pending.setdefault(holder.owner, {}), holder.pending)
+            pending[holder.owner] = holder.pending
             for number in range(len(pools)) if cluster.node_pools is None else holder.pools:
-                add(pending_by_pool[number].setdefault(holder.owner, {}), holder.pending)
+                pending_by_pool[number][holder.owner] = holder.pending
     return room.replace(
         holders=_holders(cluster.usage, pending, user),
         pools=[_pool_room(pool, held, user) for pool, held in zip(pools, pending_by_pool, strict=True)],
@@ -81,9 +81,8 @@ def _holders(usage: Mapping[str, Quantities], pending: Mapping[str, Amounts], us
     """By name, with those of other namespaces last, as one."""
     amounts: dict[str | None, tuple[Amounts, Amounts]] = {}
     for owner in sorted(usage.keys() | pending.keys()):
-        running, reserved = amounts.setdefault(
-            owner if user.sees_namespace(owner.partition("/")[0]) else None, ({}, {})
-        )
+        shown = owner if user.sees_namespace(owner.partition("/")[0]) else None
+        running, reserved = amounts.setdefault(shown, ({}, {}))
         add(running, parse_resources(usage.get(owner, {})))
         add(reserved, pending.get(owner, {}))
     return [

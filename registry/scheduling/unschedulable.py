@@ -53,10 +53,10 @@ def move_unschedulable(
     answer = call(_lowered(shares, stuck), closed, allow_partial=True)
     if not is_no_worse(answer, staying):
         # There is room for only some of them, so the others stay where they are.
-        homeless = placed(staying.decisions) - placed(answer.decisions)
+        unplaced = placed(staying.decisions) - placed(answer.decisions)
         for name, keep in sorted(stuck.items()):
-            stays = min(homeless, (shares[name] or 1) - keep)
-            stuck[name], homeless = keep + stays, homeless - stays
+            stays = min(unplaced, (shares[name] or 1) - keep)
+            stuck[name], unplaced = keep + stays, unplaced - stays
         answer = call(_lowered(shares, stuck), closed)
     after = {each.cluster: each.replicas or 1 for each in answer.decisions}
     left = [name for name in stuck if after.get(name, 0) < (shares[name] or 1)]

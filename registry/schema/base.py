@@ -91,6 +91,7 @@ class Page(Model, Generic[ItemT]):
     """Pass as `continue` for the next page; null on the last."""
 
 
+_ITEMS_SHOWN = 5
 # Python calls these unprintable, but French, Japanese, Persian and the Indic scripts are written with them.
 _IN_WRITING = "\u00a0\u202f\u3000\u200c\u200d"
 
@@ -107,10 +108,10 @@ def quote(text: str, limit: int = 80) -> str:
     return repr(text if len(text) <= limit else text[:limit] + "...")
 
 
-def abbreviate(items: Sequence[str], separator: str = ", ", shown: int = 5) -> str:
+def abbreviate(items: Sequence[str], separator: str = ", ") -> str:
     """The first few items for a message, and how many more there are."""
-    more = f" and {len(items) - shown} more" if len(items) > shown else ""
-    return separator.join(items[:shown]) + more
+    more = f" and {len(items) - _ITEMS_SHOWN} more" if len(items) > _ITEMS_SHOWN else ""
+    return separator.join(items[:_ITEMS_SHOWN]) + more
 
 
 def describe_invalid(error: ValidationError) -> str:

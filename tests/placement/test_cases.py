@@ -2,7 +2,7 @@
 
 import json
 
-from registry.placement.engine import admits
+from registry.placement.filters import admits
 from registry.schema.placement import PlacementRules
 from tests.cases import DIRECTORY, load_cases
 from tests.placement.fleets import ask, cluster, declared, fleet_of, shares

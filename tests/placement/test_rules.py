@@ -9,7 +9,8 @@ from fractions import Fraction
 
 import pytest
 
-from registry.placement.engine import admits, toleration_ends
+from registry.placement.filters import admits
+from registry.placement.taints import toleration_ends
 from registry.schema.clusters import Endpoint
 from registry.schema.placement import PlacementAnswer, PlacementRules
 from registry.schema.taints import NOT_READY_TAINT, Toleration

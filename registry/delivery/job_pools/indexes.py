@@ -7,7 +7,7 @@ from registry.core import Core
 from registry.delivery.authorization import ClusterSets
 from registry.delivery.job_pools.records import CLUSTER_JOBS, POOL, TEMPLATE, ClusterJobsRecord, PoolRecord
 from registry.fleet.records import ClusterRecord
-from registry.placement.capacity.totals import needs_of
+from registry.placement.capacity.demand import needs_of
 from registry.placement.references import References
 from registry.scheduling.quota_usage import QuotaRecord
 from registry.scheduling.records import PLACEMENT, placement_key

@@ -25,8 +25,8 @@ def why_no_room(info: ClusterInfo, reservation: Reservation, demand: Demand) -> 
     if demand.stated_rules and demand.nodes and not usable_pools(info, demand, elastic=True):
         return why_no_nodes(info, demand.nodes)
     left = quota_left(info, reservation, demand.namespace)
-    is_over_quota = any(amount < _wanted(demand, name, 1) > 0 for name, amount in left.items())
-    return (why_over_quota if is_over_quota else why_too_full)(info, reservation, demand, 1)
+    why = why_over_quota if _first_over_quota(left, demand, 1) else why_too_full
+    return why(info, reservation, demand, 1)
 
 
 def why_no_nodes(info: ClusterInfo, rules: NodeRules) -> str:
@@ -50,7 +50,7 @@ def why_no_nodes(info: ClusterInfo, rules: NodeRules) -> str:
 
 def why_over_quota(info: ClusterInfo, reservation: Reservation, demand: Demand, needed: int) -> str:
     left = quota_left(info, reservation, demand.namespace)
-    name = next((name for name in left if left[name] < _wanted(demand, name, needed) > 0), None)
+    name = _first_over_quota(left, demand, needed)
     subject = f"the ResourceQuotas of namespace {demand.namespace} leave"
     if name is None:
         return f"{subject} too little"
@@ -65,9 +65,12 @@ def why_too_full(info: ClusterInfo, reservation: Reservation, demand: Demand, ne
         if free.get(name, 0) < _wanted(demand, name, needed):
             has = f"has {format_quantity(free[name], name)} of {name} free" if name in free else f"reports no {name}"
             return f"it {has}{where}, and {_needs_text(demand, name)}{_elsewhere(info, demand, {name: 1})}"
-    return "its free resources are split across nodes that are each too small" + _elsewhere(
-        info, demand, demand.requests
-    )
+    elsewhere = _elsewhere(info, demand, demand.requests)
+    return f"its free resources are split across nodes that are each too small{elsewhere}"
+
+
+def _first_over_quota(left: Amounts, demand: Demand, needed: int) -> str | None:
+    return next((name for name, amount in left.items() if _wanted(demand, name, needed) > max(amount, 0)), None)
 
 
 def _wanted(demand: Demand, name: str, needed: int) -> int:

@@ -11,7 +11,8 @@ from typing import Protocol
 import numpy as np
 
 from registry.placement.capacity.demand import Demand
-from registry.placement.capacity.totals import UNLIMITED, RoomColumns
+from registry.placement.capacity.nodes import UNLIMITED
+from registry.placement.capacity.totals import RoomColumns
 from registry.placement.storage.cells import ArrayT, Ints, Mask
 
 _FEW = 100  # Up to so many, the bounds cost more than they save.

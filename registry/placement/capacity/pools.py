@@ -30,9 +30,9 @@ from registry.schema.limits import MAX_ELASTIC_POOLS, MAX_POOL_GROUPS
 
 _MOST = 2**46  # Room is cut to this, which floating point holds exactly.
 _STATES = {"Existing": 1, "Unknown": 2, "Elastic": 3}  # 0 is a vacant slot, or a pool with no node.
-_REMEMBERED = 4
-_FEW = 100
-_ROUNDING = 1 + 1e-12
+_REMEMBERED = 4  # Results kept by each of the small caches below.
+_FEW = 100  # Up to so many clusters are read directly, with no batches or masks over the whole fleet.
+_ROUNDING = 1 + 1e-12  # A factor that covers any rounding error of floating point.
 
 
 class _Usable(NamedTuple):

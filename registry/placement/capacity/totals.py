@@ -12,14 +12,14 @@ import numpy as np
 
 from registry.placement.capacity.demand import Amounts, Demand, NodeRules, needs_of
 from registry.placement.capacity.matching import NO_RESERVATION, Reservation, held_against_untainted
-from registry.placement.capacity.nodes import ONE_POD, PODS, UNLIMITED, NodeColumns
+from registry.placement.capacity.nodes import PODS, UNLIMITED, NodeColumns
 from registry.placement.capacity.pools import PoolColumns
 from registry.placement.capacity.quotas import QuotaColumns
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.storage.cells import Extent, Ints, Mask
 from registry.placement.storage.tables import NOT_REPORTED, AmountTable, by_key
 
-__all__ = ["NO_RESERVATION", "ONE_POD", "PODS", "UNLIMITED", "Reservation", "RoomColumns", "needs_of"]
+__all__ = ["Reservation", "RoomColumns"]
 
 
 class RoomColumns:
@@ -108,7 +108,7 @@ class RoomColumns:
         return self.pools.reports_pools.used == len(self._clusters)
 
     def _split(self, rows: Ints, rules: NodeRules) -> tuple[Ints, Ints]:
-        """The positions of the rows that report pools, and of the others. None if the rules match no node at all."""
+        """The positions of the rows that report pools, and of the others. Neither has any if no node can match."""
         reports_pools = self.pools.reports_pools.read(rows if rules.terms else rows[:0]) > 0
         return reports_pools.nonzero()[0], (~reports_pools).nonzero()[0]
 

@@ -98,9 +98,8 @@ class ExpressionResults:
                 self._kept.popitem(last=False)
         self._kept.move_to_end(text)
         results = self._kept[text]
-        self._changed_at, results.codes = (
-            _padded(each, len(self._infos)) for each in (self._changed_at, results.codes)
-        )
+        self._changed_at = _padded(self._changed_at, len(self._infos))
+        results.codes = _padded(results.codes, len(self._infos))
         if results.changes_seen != self._changes:
             results.codes[self._changed_at > results.changes_seen] = _UNKNOWN
             results.changes_seen = self._changes

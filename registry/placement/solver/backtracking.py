@@ -120,7 +120,7 @@ class Backtracking:
         in_all = int((self._room_before[ends] - self._room_before[heads]).sum())
         if min(in_all, at_most * int(room.max())) < self._missing:
             return None
-        urgency = np.sum([o.urgency[groups[classes]] for o, groups in zip(by_rule, self._groups, strict=True)], 0)
+        urgency = np.sum([own.urgency[groups[classes]] for own, groups in zip(by_rule, self._groups, strict=True)], 0)
         return int(classes[np.argmax(room * (urgency == urgency.max()))])
 
     def _move(self, class_id: int, member: int, direction: int) -> None:
