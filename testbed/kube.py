@@ -16,19 +16,49 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from testbed.http import answers, connect
-from testbed.kube_api import CRDS, NAMESPACES, NODES, KubeApi
+from testbed.kube_api import CRDS, NAMESPACES, NODES, KubeApi, Object
 from testbed.ports import free_port
 from testbed.processes import Argument, Process, run
 from testbed.tools import binary
 
 # These servers are short-lived, so they trade memory for less time spent collecting garbage.
 GO_ENV = {"GOGC": "300"}
+SIGNING_KEY = "service-accounts.key"
 
 
 def write_signing_key(path: Path) -> None:
     """The key with which an API server signs the tokens of ServiceAccounts."""
     key = ec.generate_private_key(ec.SECP256R1())
     path.write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()))
+
+
+def api_server_flags(name: str, directory: Path, etcd_url: str, service_cidr: str, tokens: Path) -> list[str]:
+    """Those that every API server here has. `directory` holds its `SIGNING_KEY`, and gets its certificate."""
+    return [
+        f"--etcd-servers={etcd_url}",
+        f"--etcd-prefix=/{name}",
+        "--watch-cache=false",  # This etcd is too old to keep the cache consistent.
+        f"--cert-dir={directory}",
+        f"--service-cluster-ip-range={service_cidr}",
+        "--service-account-issuer=https://kubernetes.default.svc",
+        f"--service-account-key-file={directory / SIGNING_KEY}",
+        f"--service-account-signing-key-file={directory / SIGNING_KEY}",
+        f"--token-auth-file={tokens}",
+        "--authorization-mode=RBAC",
+        "--enable-priority-and-fairness=false",
+    ]
+
+
+def kubeconfig_for(name: str, url: str, ca_file: str, user: str, token: str, namespace: str | None = None) -> Object:
+    context = {"cluster": name, "user": user} | ({"namespace": namespace} if namespace else {})
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": name,
+        "clusters": [{"name": name, "cluster": {"server": url, "certificate-authority": ca_file}}],
+        "users": [{"name": user, "user": {"token": token}}],
+        "contexts": [{"name": name, "context": context}],
+    }
 
 
 class Etcd(Process):
@@ -85,27 +115,17 @@ class KubeCluster(Process):
         self.kubeconfig = self.write_kubeconfig("admin", self.token)
         self._controllers: list[Process] = []
 
-        tokens, key_file = self.directory / "tokens.csv", self.directory / "service-accounts.key"
+        tokens = self.directory / "tokens.csv"
         tokens.write_text(f"{self.token},admin,admin,system:masters\n")
-        write_signing_key(key_file)
+        write_signing_key(self.directory / SIGNING_KEY)
         command: list[Argument] = [
             binary("kube-apiserver"),
-            f"--etcd-servers={etcd.url}",
-            f"--etcd-prefix=/{self.name}",
-            "--watch-cache=false",  # This etcd is too old to keep the cache consistent.
+            *api_server_flags(self.name, self.directory, etcd.url, self.service_cidr, tokens),
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
             f"--secure-port={self.port}",
-            f"--cert-dir={self.directory}",
-            f"--service-cluster-ip-range={self.service_cidr}",
-            "--service-account-issuer=https://kubernetes.default.svc",
-            f"--service-account-key-file={key_file}",
-            f"--service-account-signing-key-file={key_file}",
-            f"--token-auth-file={tokens}",
-            "--authorization-mode=RBAC",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
-            "--enable-priority-and-fairness=false",
             *flags,
         ]
         super().__init__(command, self.directory / "kube-apiserver.log", env=GO_ENV)
@@ -138,16 +158,7 @@ class KubeCluster(Process):
         return run(binary("kubectl"), *options, *arguments, stdin=stdin, check=check)
 
     def write_kubeconfig(self, user: str, token: str, namespace: str | None = None) -> Path:
-        context = {"cluster": self.name, "user": user} | ({"namespace": namespace} if namespace else {})
-        server = {"server": self.url, "certificate-authority": str(self.ca_file)}
-        config = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": self.name,
-            "clusters": [{"name": self.name, "cluster": server}],
-            "users": [{"name": user, "user": {"token": token}}],
-            "contexts": [{"name": self.name, "context": context}],
-        }
+        config = kubeconfig_for(self.name, self.url, str(self.ca_file), user, token, namespace)
         path = self.directory / f"{user}.kubeconfig"
         path.write_text(json.dumps(config))
         return path
@@ -159,26 +170,12 @@ class KubeCluster(Process):
 
     def start_controllers(self, *controllers: str) -> Process:
         """Run kube-controller-manager with only these, such as "deployment", "replicaset", "job", "namespace"."""
-        command: list[Argument] = [
-            binary("kube-controller-manager"),
-            f"--controllers={','.join(controllers)}",
-            f"--kubeconfig={self.kubeconfig}",
-            "--leader-elect=false",
-            "--secure-port=0",
-            "--kube-api-qps=200",
-            "--kube-api-burst=400",
-        ]
-        process = Process(command, self.directory / "kube-controller-manager.log", env=GO_ENV)
-        self._controllers.append(process)
-        return process.start()
+        flags = (f"--controllers={','.join(controllers)}", "--kube-api-qps=200", "--kube-api-burst=400")
+        return self._start_component("kube-controller-manager", *flags)
 
     def start_scheduler(self) -> Process:
         """Run kube-scheduler, which binds pods to the Nodes that callers have created."""
-        kubeconfig = f"--kubeconfig={self.kubeconfig}"
-        options = (kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500")
-        process = Process([binary("kube-scheduler"), *options], self.directory / "kube-scheduler.log", env=GO_ENV)
-        self._controllers.append(process)
-        return process.start()
+        return self._start_component("kube-scheduler", "--kube-api-qps=500", "--kube-api-burst=500")
 
     def reset(self) -> None:
         """Remove what tests usually leave behind, for a fraction of the cost of a new cluster.
@@ -197,6 +194,12 @@ class KubeCluster(Process):
         for root, plural in kinds:
             for namespace in {each["metadata"].get("namespace") for each in self.api.items(f"{root}/{plural}")}:
                 self.api.delete(f"{root}/namespaces/{namespace}/{plural}" if namespace else f"{root}/{plural}")
+
+    def _start_component(self, program: str, *flags: str) -> Process:
+        alone = (f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0")
+        process = Process([binary(program), *alone, *flags], self.directory / f"{program}.log", env=GO_ENV)
+        self._controllers.append(process)
+        return process.start()
 
     def _stop_controllers(self) -> None:
         while self._controllers:

@@ -75,7 +75,8 @@ class LeaderElector:
         holder = spec.get("holderIdentity")
         if not self._leading:
             self._lease_seconds = spec.get("leaseDurationSeconds") or self._lease_seconds
-        replaces_holder, self._first_attempt = self._first_attempt and _has_exited(holder or ""), False
+        replaces_holder = self._first_attempt and _has_exited(holder or "")
+        self._first_attempt = False
         if lease and holder and holder != self.identity and not replaces_holder:
             version, now = lease["metadata"]["resourceVersion"], self._clock()
             self._observed = observed if observed and observed[0] == version else (version, now)

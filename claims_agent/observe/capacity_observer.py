@@ -6,7 +6,7 @@ that it cannot read, and says so in its report.
 
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -121,10 +121,10 @@ class CapacityObserver:
         if count := self._division.left_out:
             problems.append(f"{count} nodes are left out, because there are too many different taints")
 
-        by_node: dict[str, NodeDevices] = {}
+        by_node: Mapping[str, NodeDevices] = {}
         if self._claims not in unread:
             slices = self._slices.items()
-            by_node |= devices.count_devices(slices, self._claims.items())
+            by_node = devices.count_devices(slices, self._claims.items())
             problems += sorted({problem for each in slices for problem in each.problems})
         elastic, names = karpenter.elastic_pools(self._karpenter.items(), nodes, pods)
         if names:

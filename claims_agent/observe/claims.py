@@ -64,7 +64,9 @@ def delete_claims(api: KubeApi, names: tuple[str, ...]) -> None:
     for versions in (CLAIMS, PROPERTIES):
         for name in names:
             try:
-                any(api.delete(resource, name) for resource in versions)
+                for resource in versions:
+                    if api.delete(resource, name):
+                        break
             except KubeError as error:
                 if error.status != 403:
                     raise

@@ -92,14 +92,9 @@ def _device(device: Object, spec: Object, classes: Iterable[DeviceClass], proble
 
 def summarize_claim(item: Object) -> tuple[DeviceId, ...] | None:
     results = item.get("status", {}).get("allocation", {}).get("devices", {}).get("results", ())
-    return (
-        tuple(
-            (sys.intern(each["driver"]), sys.intern(each["pool"]), sys.intern(each["device"]))
-            for each in results
-            if not each.get("adminAccess")
-        )
-        or None
-    )
+    held = [each for each in results if not each.get("adminAccess")]
+    devices = tuple((sys.intern(each["driver"]), sys.intern(each["pool"]), sys.intern(each["device"])) for each in held)
+    return devices or None
 
 
 def count_devices(slices: Iterable[Slice], claims: Iterable[tuple[DeviceId, ...]]) -> Mapping[str, NodeDevices]:

@@ -155,8 +155,10 @@ def _assumed_sizes(pool: KarpenterPool) -> list[_Size]:
     names_sizes = any(each.key.endswith(_SIZE_SUFFIXES) and each.operator != "NotIn" for each in pool.requirements)
     largest = 4 if devices else 2 if names_sizes else 16
     allowed = [cpus for cpus in (2, 4, 8, 16, 32, 48, 64, 96) if all(each.matches(str(cpus)) for each in cpu_rules)]
+    if devices or not cpu_rules:
+        allowed = [cpus for cpus in allowed if cpus <= largest] or allowed[:1]
     sizes = []
-    for cpus in allowed if cpu_rules and not devices else [cpus for cpus in allowed if cpus <= largest] or allowed[:1]:
+    for cpus in allowed:
         memory = cpus * (4 if devices else 2) * _GIB
         free = {"cpu": cpus * 900, "memory": memory * 3 // 4, "pods": min(8 * cpus, 100) * ONE}
         sizes.append(_Size({"cpu": cpus * ONE, "memory": memory} | devices, free | devices))

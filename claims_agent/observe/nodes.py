@@ -82,6 +82,7 @@ def label_values(nodes: Iterable[Node]) -> dict[str, set[str | None]]:
 
 @lru_cache(maxsize=512)
 def _shared(keys: tuple[str, ...]) -> tuple[str, ...]:
+    """Return one shared instance for equal values."""
     return keys
 
 

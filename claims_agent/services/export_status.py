@@ -40,11 +40,8 @@ class ExportStatusController:
         self._context.workers.repeat("export status", self._step)
 
     def _step(self) -> None:
-        published, imported, resource = (
-            self._publisher.published,
-            self._import_cache.imported,
-            self._export_controller.exports.resource,
-        )
+        published, imported = self._publisher.published, self._import_cache.imported
+        resource = self._export_controller.exports.resource
         failed = False
         if published is not None and imported is not None and resource:
             local = self._export_controller.local

@@ -18,6 +18,7 @@ from claims_agent.services.summaries import LocalSlice, ReadyNode
 from registry.schema.base import quote
 from registry.schema.service_exchange import Endpoint, Export, Slice, SlicePort, digest_of
 from registry.schema.services import Addressing, IpFamily
+from registry.schema.work_manifests import dig
 
 NODE_ADDRESS_TYPES = {"NodeInternalIP": "InternalIP", "NodeExternalIP": "ExternalIP"}
 
@@ -88,9 +89,7 @@ def _export(service: Object, inputs: ExportInputs) -> Export:
         {
             **{name: service[name] for name in shared if name in service},
             "type": "Headless" if service.get("clusterIP") == "None" else "ClusterSetIP",
-            "sessionAffinitySeconds": service.get("sessionAffinityConfig", {})
-            .get("clientIP", {})
-            .get("timeoutSeconds"),
+            "sessionAffinitySeconds": dig(service, "sessionAffinityConfig", "clientIP", "timeoutSeconds"),
             "labels": inputs.spec.get("exportedLabels", {}),
             "annotations": inputs.spec.get("exportedAnnotations", {}),
             "createdAt": inputs.created_at,

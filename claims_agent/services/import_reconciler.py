@@ -75,16 +75,16 @@ class ImportReconciler:
         self._services.prune(key)  # A Service's first family cannot be changed.
         # If the Service was deleted, try to get its old IP back. The API server frees an IP only after it has
         # announced the deletion, so the first try can come too early.
-        choices: list[Object] = [
-            {"clusterIP": ip} for ip in old_ips[:1] if ("IPv6" if ":" in ip else "IPv4") in families
-        ]
-        for choice in (*choices * _TRIES_FOR_OLD_IP, *({"ipFamilies": [family]} for family in families)):
+        usable = [ip for ip in old_ips[:1] if ("IPv6" if ":" in ip else "IPv4") in families]
+        choices: list[Object] = [{"clusterIP": ip} for ip in usable] * _TRIES_FOR_OLD_IP
+        choices += [{"ipFamilies": [family]} for family in families]
+        for choice in choices:
             try:
                 self._services.put(wanted | {"spec": wanted["spec"] | choice})
             except KubeError as error:
                 if error.status != 422 or not any(f"spec.{name}" in error.message for name in choice):
                     raise
-                if choice in choices:
+                if "clusterIP" in choice:
                     self._stop.sleep(_IP_RELEASE_SECONDS)
             else:
                 return

@@ -114,10 +114,8 @@ class Publisher:
         receipt = read_reply(context.call("POST", exchange.EXPORTS_PATH, request), exchange.PublicationReceipt)
         self._sequence += 1
         log.info("published", exports=len(publication.exports), slices=len(publication.slices))
-        accepted, refused = (
-            dict(published.accepted),
-            {key: each for key, each in published.refused.items() if key not in batch},
-        )
+        accepted = dict(published.accepted)
+        refused = {key: each for key, each in published.refused.items() if key not in batch}
         for key, item in batch.items():
             if key in receipt.refused:
                 log.warning("the registry refused an export", key=key, why=receipt.refused[key])

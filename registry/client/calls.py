@@ -173,7 +173,7 @@ def verify_report(cluster: Cluster) -> Call[Report]:
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """The calls of `access.py` are found here too, but their models are built only when one is used."""
+        """0.1.0 had the calls of `access.py` here. Their models are built only when one is used."""
         if name.startswith("_") or not hasattr(access := import_module("registry.client.access"), name):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(access, name)

@@ -23,6 +23,7 @@ class _LazyModule:
 
 if TYPE_CHECKING:
     from registry.client import (
+        access,
         calls,
         documents,
         events,
@@ -38,13 +39,20 @@ if TYPE_CHECKING:
         works,
     )
 else:
-    events = _LazyModule("events")
+    access = _LazyModule("access")
+    calls = _LazyModule("calls")
     documents = _LazyModule("documents")
+    events = _LazyModule("events")
     gateway = _LazyModule("gateway")
+    job_pools = _LazyModule("job_pools")
+    placements = _LazyModule("placements")
+    previews = _LazyModule("previews")
+    quotas = _LazyModule("quotas")
+    room = _LazyModule("room")
+    scores = _LazyModule("scores")
+    services = _LazyModule("services")
     workload_identity = _LazyModule("workload_identity")
-    calls, job_pools, placements, previews, quotas, room, scores, services, works = map(
-        _LazyModule, ("calls", "job_pools", "placements", "previews", "quotas", "room", "scores", "services", "works")
-    )
+    works = _LazyModule("works")
 
 
 class _BlockingClient(Protocol):
@@ -94,15 +102,15 @@ class Methods:
     put_cluster_set = Method(calls.put_cluster_set)
     delete_cluster_set = Method(calls.delete_cluster_set)
 
-    create_join_token = Method(calls.create_join_token)
-    list_join_tokens = Method(calls.list_join_tokens, every_page=True)
-    delete_join_token = Method(calls.delete_join_token)
-    create_token = Method(calls.create_token)
-    list_tokens = Method(calls.list_tokens, every_page=True)
-    delete_token = Method(calls.delete_token)
-    create_gateway_tokens = Method(calls.create_gateway_tokens)
-    whoami = Method(calls.whoami)
-    list_audit = Method(calls.list_audit, every_page=True)
+    create_join_token = Method(access.create_join_token)
+    list_join_tokens = Method(access.list_join_tokens, every_page=True)
+    delete_join_token = Method(access.delete_join_token)
+    create_token = Method(access.create_token)
+    list_tokens = Method(access.list_tokens, every_page=True)
+    delete_token = Method(access.delete_token)
+    create_gateway_tokens = Method(access.create_gateway_tokens)
+    whoami = Method(access.whoami)
+    list_audit = Method(access.list_audit, every_page=True)
     list_events = Method(events.list_events, every_page=True)
 
     get_identity = Method(calls.get_identity)

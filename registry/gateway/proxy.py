@@ -20,7 +20,7 @@ MAX_STREAMS_PER_CALLER = 1024
 REPEAT_SECONDS = 3600
 """A read that is repeated within this time gets no further entry, or a controller would use up its budget of audit."""
 _ALWAYS_AUDITED = {"secrets", "log", "logs", "proxy", "exec", "attach", "portforward"}
-"""Except with one of these in its path: such a read shows credentials or a program's output, or can have effects."""
+"""A read with one of these in its path shows credentials or a program's output, or can have effects."""
 _MAX_REMEMBERED_READS = 50_000
 _MAX_AUDITED_CHARACTERS = 512
 
@@ -35,6 +35,7 @@ class Proxy:
         self._core = core
         self._tunnels = tunnels
         self._open: Counter[tuple[str, ...]] = Counter()
+        """Streams by caller and cluster, by caller alone, and under `()` in all."""
         self._audited_at: OrderedDict[int, float] = OrderedDict()
         """By the hash of a read, oldest first."""
 

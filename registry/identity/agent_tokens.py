@@ -39,11 +39,8 @@ class CredentialRecord(Record):
 
     def is_current(self, agent: Agent) -> bool:
         """Whether this agent holds the current key and epoch, so that its reports are accepted."""
-        return (agent.key_thumbprint, agent.epoch, agent.run) == (
-            self.thumbprint,
-            self.epoch,
-            self.run,
-        ) and self.epoch > 0
+        held = agent.key_thumbprint, agent.epoch, agent.run
+        return self.epoch > 0 and held == (self.thumbprint, self.epoch, self.run)
 
 
 CREDENTIAL = Kind("Credential", CredentialRecord)

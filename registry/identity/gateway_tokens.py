@@ -45,7 +45,9 @@ class GatewayTokens:
         return IssuedGatewayTokens(role=parent.role, items=items)
 
     def authenticate(self, bearer: str) -> User:
-        token_id, name, expires, *_ = *bearer.removeprefix(PREFIX).split(".", 3), "", ""
+        token_id, _, rest = bearer.removeprefix(PREFIX).partition(".")
+        name, _, rest = rest.partition(".")
+        expires = rest.partition(".")[0]
         parent, cluster = self._api_tokens.tokens.get(token_id), self._clusters.get(name)
         if not (
             parent and cluster and hmac.compare_digest(bearer.encode(), self._token(parent, cluster, expires).encode())

@@ -167,8 +167,8 @@ class Keyring:
         algorithm: SigningAlgorithm | None = None,
     ) -> KeyRecord:
         older = self.published(purpose)
-        is_rsa = (algorithm or (older and older[-1].algorithm)) == "RS256"
-        private_key = RSAKey.generate_key(jose.RSA_BITS) if is_rsa else jose.generate_key()
+        algorithm = algorithm or (older[-1].algorithm if older else "ES256")
+        private_key = RSAKey.generate_key(jose.RSA_BITS) if algorithm == "RS256" else jose.generate_key()
         key_id, public_key = private_key.thumbprint(), jose.public_jwk(private_key)
         expires_at = tx.now + SCHEDULES[purpose].lifetime
         if purpose == "root" and older:

@@ -5,12 +5,12 @@ that uses the agent's Kubernetes layer.
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from claims_agent.errors import AgentError, KubeError
-from claims_agent.kube.api import KubeApi
+from claims_agent.kube.api import KubeApi, Resource
 from claims_agent.kube.informer import Informer
 from claims_agent.kube.kubeconfig import configuration_of
 from claims_agent.kube.transport import Transport
@@ -39,16 +39,11 @@ class MirrorController:
         self._taken = TakenNames()
 
     def run_once(self) -> ReconcileResult:
-        copier, kinds = self._copier, (PROFILES, DECISIONS)
-        profiles, decisions = (self._registry.list(kind) for kind in kinds)
+        copier = self._copier
+        profiles, decisions = self._registry.list(PROFILES), self._registry.list(DECISIONS)
         desired = Snapshot.of(map(copier.profile, profiles), map(copier.decision, decisions))
         self._target.ensure_crds()
-        current = Snapshot.of(
-            *(
-                map(mirrored_fields, self._cluster.list(self._target.served(kind), labelSelector=copier.selector))
-                for kind in kinds
-            )
-        )
+        current = Snapshot.of(self._list_copies(PROFILES), self._list_copies(DECISIONS))
         return reconcile(self._target, desired, current, self._check_registry)
 
     def start(self, workers: Workers) -> None:
@@ -64,15 +59,17 @@ class MirrorController:
             informer.start(workers)
         workers.repeat("mirror", lambda: self._step(informers))
 
+    def _list_copies(self, kind: Resource) -> Iterator[Object]:
+        return map(mirrored_fields, self._cluster.list(self._target.served(kind), labelSelector=self._copier.selector))
+
     def _step(self, informers: list[Informer[Object]]) -> None:
         if self._check_crds:
             self._target.ensure_crds()
             self._check_crds = False
         if all(informer.has_synced.is_set() for informer in informers):
-            objects = [informer.snapshot().values() for informer in informers]
-            self._report(
-                reconcile(self._target, Snapshot.of(*objects[:2]), Snapshot.of(*objects[2:]), self._before_writing)
-            )
+            profiles, decisions, *copies = (informer.snapshot().values() for informer in informers)
+            desired, current = Snapshot.of(profiles, decisions), Snapshot.of(*copies)
+            self._report(reconcile(self._target, desired, current, self._before_writing))
         self._stop.sleep(_RESYNC_SECONDS, self._changed)
         self._stop.sleep(_DEBOUNCE_SECONDS)
 
@@ -130,4 +127,4 @@ def run_mirror(
     finally:
         stop.set()
     if problems := [problem for result in results for problem in (*result.failures, *result.taken)]:
-        raise Conflict(f"{problems[0]}" + (f" (and {len(problems) - 1} more)" if problems[1:] else ""))
+        raise Conflict(f"{problems[0]}" + (f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""))

@@ -103,9 +103,8 @@ def reconcile(
 
 def _missing_namespaces(profiles: list[Object], decisions: list[list[Object]], current: Snapshot) -> dict[str, bool]:
     """Return the namespaces that have no copy of the kind yet, and whether each stands for a cluster set."""
-    for_decisions = {slices[0]["metadata"]["namespace"] for slices in decisions} - {
-        each for each, _ in current.decisions
-    }
+    with_decisions = {namespace for namespace, _ in current.decisions}
+    for_decisions = {slices[0]["metadata"]["namespace"] for slices in decisions} - with_decisions
     with_profiles = {each["metadata"]["namespace"] for each in current.profiles.values()}
     return dict.fromkeys(for_decisions, False) | {
         metadata["namespace"]: metadata["labels"].get(CLUSTER_SET_LABELS[0]) == metadata["namespace"]

@@ -43,10 +43,10 @@ def hook_of(manifest: Manifest) -> Hook | None:
     if "crd-install" in phases:  # Helm 2 marked a chart's CRDs so. They are applied first anyway.
         return None
     policies = ",".join(_annotation(manifest, f"{key}-delete-policy") or "" for key in (_HELM_HOOK, _ARGO_HOOK))
-    weights = [_annotation(manifest, key) for key in (f"{_HELM_HOOK}-weight", _WAVE)]
+    weight, wave = _annotation(manifest, f"{_HELM_HOOK}-weight"), _annotation(manifest, _WAVE)
     return Hook(
         phases=phases,
-        weight=_integer(weights[1] or weights[0] if is_argo else weights[0] or weights[1]),
+        weight=_integer((wave or weight) if is_argo else (weight or wave)),
         delete_policies=_listed(policies.lower().replace("-", "")) or frozenset([BEFORE_CREATION]),
         is_argo=is_argo,
     )

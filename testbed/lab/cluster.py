@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from testbed.http import answers, connect
-from testbed.kube import GO_ENV, write_signing_key
+from testbed.kube import GO_ENV, SIGNING_KEY, api_server_flags, kubeconfig_for, write_signing_key
 from testbed.kube_api import NODES, KubeApi, Object
 from testbed.lab import debian, images
 from testbed.lab.namespaces import INIT, UNSHARE, Shell
@@ -15,7 +15,7 @@ from testbed.processes import Argument, wait_until
 
 GATEWAY = "172.30.0.1"
 ETCD = f"http://{GATEWAY}:2379"
-WAIT_SECONDS = 300.0  # Seconds for any wait. Generous, since the lab shares the processor with other tests.
+WAIT_SECONDS = 300.0  # For any wait. Generous, since the lab shares the processor with other tests.
 _EXITED = "exited, and is restarted; its status was"
 
 
@@ -160,23 +160,12 @@ class LabCluster:
         """)
 
     def _start_api_server(self) -> None:
-        key = self.directory / "service-accounts.key"
         self._spawn(
             "kube-apiserver",
-            f"--etcd-servers={ETCD}",
-            f"--etcd-prefix=/{self.name}",
-            "--watch-cache=false",  # This etcd is too old to keep the cache consistent.
+            *api_server_flags(self.name, self.directory, ETCD, self.service_cidr, self._lab_directory / "tokens.csv"),
             f"--advertise-address={self.address}",
-            f"--cert-dir={self.directory}",
-            f"--service-cluster-ip-range={self.service_cidr}",
-            "--service-account-issuer=https://kubernetes.default.svc",
-            f"--service-account-key-file={key}",
-            f"--service-account-signing-key-file={key}",
-            f"--token-auth-file={self._lab_directory / 'tokens.csv'}",
             f"--authentication-config={self.directory / 'authentication.json'}",
-            "--authorization-mode=RBAC",
             "--kubelet-preferred-address-types=InternalIP",
-            "--enable-priority-and-fairness=false",
         )
 
     def _start_components(self) -> None:
@@ -214,7 +203,7 @@ class LabCluster:
 
     def _configure(self) -> None:
         (self.directory / "cni").mkdir(parents=True)
-        write_signing_key(self.directory / "service-accounts.key")
+        write_signing_key(self.directory / SIGNING_KEY)
         self.trust_issuers([])
         addresses = {"type": "host-local", "subnet": self.pod_cidr, "routes": [{"dst": "0.0.0.0/0"}]}
         network = {"cniVersion": "0.4.0", "name": "lab", "plugins": [{"type": "ptp", "ipam": addresses}]}
@@ -239,16 +228,7 @@ class LabCluster:
             "evictionHard": {"memory.available": "1Mi"},
             "makeIPTablesUtilChains": False,
         }
-        kubeconfig = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": self.name,
-            "clusters": [
-                {"name": self.name, "cluster": {"server": self.url, "certificate-authority": "apiserver.crt"}}
-            ],
-            "users": [{"name": "admin", "user": {"token": self._token}}],
-            "contexts": [{"name": self.name, "context": {"cluster": self.name, "user": "admin"}}],
-        }
+        kubeconfig = kubeconfig_for(self.name, self.url, self._ca_file.name, "admin", self._token)
         for name, content in {"cni/lab.conflist": network, "kubelet.json": kubelet, "kubeconfig": kubeconfig}.items():
             (self.directory / name).write_text(json.dumps(content))
         (self.directory / "containerd.toml").write_text(f"""

@@ -1,6 +1,8 @@
 """Many streams over one connection. The `h2` library keeps HTTP/2's state; this gives it I/O and tasks.
 
 The other end is not trusted. What it can make this end hold is one window for each stream that this end agreed to.
+
+No other module imports `h2`. This one sets attributes of its connection, so pyproject.toml has an upper bound on it.
 """
 
 import asyncio
@@ -272,8 +274,9 @@ class Multiplexer:
                 self._update(stream, event)
             elif isinstance(event, events.WindowUpdated | events.RemoteSettingsChanged):
                 has_more_room = True
-        for stream in self.streams.values() if has_more_room else ():
-            stream.changed.set()
+        if has_more_room:
+            for stream in self.streams.values():
+                stream.changed.set()
 
     def _update(self, stream: Stream, event: events.Event) -> None:
         if isinstance(event, events.ResponseReceived):
