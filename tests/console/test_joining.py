@@ -58,7 +58,7 @@ def test_the_commands_work_as_shown(api, tab, kube, tmp_path):
     assert "pendingJoin" not in api.cluster("007")
 
 
-def test_a_rejected_cluster_cannot_come_back_with_its_token(api, tab):
+def test_a_rejected_cluster_stays_out_and_a_revoked_one_returns_with_a_new_token(api, tab):
     token = api.join_token(uses=5)
     stranger = SimulatedMember(api, "stranger")
     stranger.try_join(token)
@@ -73,3 +73,11 @@ def test_a_rejected_cluster_cannot_come_back_with_its_token(api, tab):
     button(dialog, "Reject").click()
     expect(page.get_by_role("heading", name="No clusters yet")).to_be_visible()
     assert stranger.try_join(token).json()["code"] == "JoinTokenInvalid"
+
+    api.join("paris")
+    api.http.post("/v1/clusters/paris:revoke")
+    page.get_by_role("link", name="paris").click()
+    button(page, "Connect an agent").click()
+    button(dialog, "Make the token").click()
+    token = dialog.locator("pre").text_content().split()[0].removeprefix("CLAIMS_AGENT_JOIN_TOKEN=")
+    assert SimulatedMember(api, "paris").try_join(token).json()["membership"] == "Member"

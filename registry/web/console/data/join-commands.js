@@ -16,9 +16,10 @@ export function agentCommand({ token, registry }, { name, features }) {
 export function helmCommand({ token, registry, rejoin }, { name, features, adminWorks, image }) {
   // Helm would take a name of digits for a number, and a comma for the end of a value.
   const text = (key, value) => ["--set-string", `${key}=${value.replace(/[\\,]/g, "\\$&")}`];
+  const verb = rejoin ? ["upgrade", "--install", "--reuse-values"] : ["install"];
   const [, repository, tag] = image.match(/^(.*?)(?::([\w.-]+))?$/);
   return `printf %s ${quoted(token)} | \\\n  ${command([
-    ["helm", ...(rejoin ? ["upgrade", "--install", "--reuse-values"] : ["install"]), "claims-agent", "deploy/charts/claims-agent"],
+    ["helm", ...verb, "claims-agent", "deploy/charts/claims-agent"],
     ["--namespace", "cluster-registry", "--create-namespace", "--set-file", "joinToken.value=/dev/stdin"],
     text("image.repository", repository),
     tag && text("image.tag", tag),

@@ -69,7 +69,7 @@ export function undrain(context, name) {
     title: `Put ${name} back in service?`,
     verb: "Undrain",
     signal: context.signal,
-    view: () => h("p", "It takes work again. Replicas that have moved come back only when their placement is rebalanced."),
+    view: () => h("p", "It takes work again. Replicas come back only when their placement is rebalanced."),
     async submit() {
       const taints = adminTaints(cluster).filter((taint) => !isDrain(taint));
       await unlessChanged(name, context.api.call("PATCH", `v1/clusters/${name}`, { body: { taints }, ifMatch }));
@@ -97,7 +97,8 @@ const obstacles = ({ unmet, blocking }) => [
 
 function forecast(preview) {
   const counts = tally(preview);
-  return status(counts.unmet ? "bad" : counts.blocking ? "warn" : "info", `${toLeave(counts) || "Nothing"} would leave.`, obstacles(counts));
+  const tone = counts.unmet ? "bad" : counts.blocking ? "warn" : "info";
+  return status(tone, `${toLeave(counts) || "Nothing"} would leave.`, obstacles(counts));
 }
 
 function state(drain, { health }) {
@@ -129,7 +130,10 @@ function drainTables(redraw) {
   ]);
   const works = table("Works on the cluster", [
     { title: "Work", cell: (each) => objectLink("works", each.namespace, each.name) },
-    { title: "Outcome", cell: ({ outcome, message }) => [badge(OUTCOMES[outcome].tone, OUTCOMES[outcome].title), note(message)] },
+    {
+      title: "Outcome",
+      cell: ({ outcome, message }) => [badge(OUTCOMES[outcome].tone, OUTCOMES[outcome].title), note(message)],
+    },
     { title: "Volumes", cell: ({ volumes }) => (volumes.length ? h("span.text", volumes.join(", ")) : dash()) },
   ]);
   return (drain) => [

@@ -102,7 +102,8 @@ function edit({ api, signal }, read, kind) {
     return [
       h("p.muted", kind.help),
       overtaken && overtakenView(kind, overtaken, serial),
-      h("div.entries", { oninput: edited }, rows.map((row, index) => rowView(row, `${kind.noun} ${index + 1}`, remove(row)))),
+      h("div.entries", { oninput: edited },
+        rows.map((row, index) => rowView(row, `${kind.noun} ${index + 1}`, remove(row)))),
       h("div", h("button.add", { type: "button", onclick: add }, `Add ${kind.noun}`)),
       preview && h("div.stack", { tabindex: -1, "data-attention": true },
         h("strong", "Nothing is saved yet. This edit would disturb what runs:"), show(preview)),

@@ -38,7 +38,8 @@ function openReview({ api, signal }, { document: cluster, etag: ifMatch }) {
   const consequences = () => (rejecting
     ? h("div", { key: "reject" },
       h("p", "The registry forgets it, and its agent stops."),
-      pendingJoin && checkbox("Also revoke its join token, so that nothing more joins with it", { name: "endToken", checked: true }))
+      pendingJoin &&
+        checkbox("Also revoke its join token, so that nothing more joins with it", { name: "endToken", checked: true }))
     : h("div.stack", { key: "approve" },
       h("p", "Once it is approved, placements may choose it, and it gets their works and Secrets."),
       cluster.health === "Ready"
@@ -76,7 +77,8 @@ function evidence(cluster) {
   const isSilent = cluster.health === "Unreachable";
   return facts({
     "Joined": join ? moment(join.time) : moment(cluster.createdAt),
-    "Join token": join && [h("code", join.tokenId), join.tokenCreatedBy && h("span.text", `, made by ${join.tokenCreatedBy}`)],
+    "Join token": join &&
+      [h("code", join.tokenId), join.tokenCreatedBy && h("span.text", `, made by ${join.tokenCreatedBy}`)],
     "Agent": [isSilent ? badge("bad", "Unreachable") : badge("good", "Alive"), " ", lastHeard(cluster)],
     "Identity": [
       h("div", "Id ", h("code", cluster.id)),

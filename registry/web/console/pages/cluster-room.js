@@ -13,6 +13,9 @@ const amounts = (map) => Object.keys(map).sort().filter((resource) => amountIn(m
   .map((resource) => h("div.text", `${amount(resource, amountIn(map, resource))} `, h("span.muted", resource)));
 const amountsOrDash = (map) => (amounts(map).length ? amounts(map) : dash());
 
+const holderName = ({ placement }) =>
+  placement ? objectLink("placements", ...placement.split("/")) : "Other namespaces";
+
 const nodesOf = ({ labels, taints, name }) => [
   name && h("div.text", name),
   chips(Object.entries(labels).map(([key, value]) => `${key}=${value}`), MOST_LABELS),
@@ -29,8 +32,8 @@ export function capacityCard(room, isUsable) {
     more("reserved", room.reserved, resource),
     more("more from an autoscaler", room.elastic, resource),
   ];
-  return card("Free capacity",
-    resources.length ? facts(Object.fromEntries(resources.map((each) => [each, line(each)]))) : nothing("None is reported."),
+  const lines = Object.fromEntries(resources.map((each) => [each, line(each)]));
+  return card("Free capacity", resources.length ? facts(lines) : nothing("None is reported."),
     !isUsable && h("span.warning.warn", "Not open to new work"));
 }
 
@@ -40,7 +43,7 @@ export function roomCards(redraw) {
     new Table(redraw, { title, columns, keyOf: (row) => row.index, pageSize: ROWS_A_PAGE, ...more });
   const numbered = (rows) => rows.map((row, index) => ({ ...row, index }));
   const holders = table("Reservations", [
-    { title: "Placement", cell: ({ placement }) => (placement ? objectLink("placements", ...placement.split("/")) : "Other namespaces") },
+    { title: "Placement", cell: holderName },
     { title: "Its pods request", cell: (holder) => amountsOrDash(holder.running) },
     { title: "Reserved beyond that", cell: (holder) => amountsOrDash(holder.reserved) },
   ], { empty: "No placement holds room here." });
@@ -57,7 +60,8 @@ export function roomCards(redraw) {
 
   return (room) => [
     card("Reservations", holders.view(numbered(room.holders))),
-    room.pools.some(({ nodes }) => nodes != null) && card("Node pools", h("div.pools", pools.view(numbered(room.pools)))),
+    room.pools.some(({ nodes }) => nodes != null) &&
+      card("Node pools", h("div.pools", pools.view(numbered(room.pools)))),
     room.elasticPools.length > 0 && card("Elastic pools", h("div.pools", elastic.view(numbered(room.elasticPools)))),
   ];
 }

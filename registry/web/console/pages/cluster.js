@@ -124,7 +124,8 @@ function conditionsNotice(cluster) {
   const { tone, isUnhealthy } = STATUSES[statusOf(cluster)];
   return h(`section.notice.conditions.${isUnhealthy ? tone : "warn"}`, { "aria-label": "Conditions" },
     cluster.conditions.map(({ type, message, lastTransitionTime }) =>
-      h("div", { key: type }, h("strong", words(type)), h("span.muted", " since ", moment(lastTransitionTime)), ": ", longText(message))));
+      h("div", { key: type },
+        h("strong", words(type)), h("span.muted", " since ", moment(lastTransitionTime)), ": ", longText(message))));
 }
 
 const isBeginning = ({ action, detail }) => action === "join" || (action === "import" && detail === "created");

@@ -22,7 +22,8 @@ const DELIVERY = [
 
 export async function join(context) {
   const { api, signal } = context;
-  const sets = await reading(context, "the cluster sets", api.get("v1/clustersets", { query: { limit: MOST_SETS }, signal }));
+  const query = { limit: MOST_SETS };
+  const sets = await reading(context, "the cluster sets", api.get("v1/clustersets", { query, signal }));
   if (!sets) return;
   openJoin(context, {
     title: "Join a cluster",
@@ -45,7 +46,7 @@ export function rejoin(context, name) {
   openJoin(context, {
     name,
     title: `Connect an agent to ${name}`,
-    fields: () => h("p", `The agent that uses this token becomes the member ${name}, and any earlier key stops working.`),
+    fields: () => h("p", `The agent that uses the token becomes ${name}, and any earlier key stops working.`),
     request: () => ({ rejoin: name }),
   });
 }

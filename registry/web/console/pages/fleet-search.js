@@ -51,7 +51,8 @@ export class FleetSearch {
   filter(rows) {
     const [part, status, region] = [this.get("name").toLowerCase(), this.get("status"), this.get("region")];
     const hasStatus = (row) => !status || STATUS_FILTERS.get(status)?.test(row);
-    return rows.filter((row) => row.name.includes(part) && hasStatus(row) && (!region || regionKey(row.region) === region));
+    const hasRegion = (row) => !region || regionKey(row.region) === region;
+    return rows.filter((row) => row.name.includes(part) && hasStatus(row) && hasRegion(row));
   }
 
   form(rows) {
@@ -83,7 +84,7 @@ export class FleetSearch {
   #selector(name, title, placeholder) {
     const oninput = ({ target }) => {
       this.#typed[name] = target.value.trim();
-      this.#context.redraw();
+      this.#context.redrawSoon();
     };
     const isWaiting = (this.#typed[name] ?? this.get(name)) !== this.get(name);
     return field([title, isWaiting && h("em.warn", " Not applied: press Enter")],

@@ -80,7 +80,11 @@ export function fleetPage(context) {
   function view() {
     const rows = [...(page.source.value?.values() ?? [])];
     const actions = isAdmin(user) && h("button", { onclick: () => join(context) }, "Join a cluster");
-    return [pageHeading("Fleet", { actions }), search.form(rows), whenLoaded(page.source, "the fleet", () => results(rows))];
+    return [
+      pageHeading("Fleet", { actions }),
+      search.form(rows),
+      whenLoaded(page.source, "the fleet", () => results(rows)),
+    ];
   }
 
   select();

@@ -44,6 +44,7 @@ export function openDialog({ title, verb, dangerous, aside, view, submit, signal
 
   function redraw() {
     const action = current(verb);
+    const look = current(dangerous) ? "danger" : "primary";
     const waiting = { "aria-disabled": busy && "true" };
     morph(dialog, h("form", { onsubmit, "aria-busy": busy && "true" },
       h("h2", title),
@@ -52,7 +53,7 @@ export function openDialog({ title, verb, dangerous, aside, view, submit, signal
       h("div.actions",
         aside && h("div.aside", { inert: busy }, aside()),
         h("button", { type: "button", onclick: () => busy || close(), ...waiting }, action ? "Cancel" : "Close"),
-        action && h(`button.submit.${current(dangerous) ? "danger" : "primary"}`, waiting, busy ? "Working…" : action))));
+        action && h(`button.submit.${look}`, waiting, busy ? "Working…" : action))));
   }
 
   // A request that has been sent cannot be taken back, so nothing may look as if it cancelled one. The key is

@@ -9,7 +9,8 @@ import { Table } from "./table.js";
 const ROWS_A_PAGE = 5;
 const MOST_SHARES = 4;
 
-export const VOLUMES_STAY = "Volumes stay where they are, with their data. An agent of 0.1.0 deletes them with the work.";
+export const VOLUMES_STAY =
+  "Volumes stay where they are, with their data. An agent of 0.1.0 deletes them with the work.";
 
 const FATES = {
   removals: { tone: "bad", title: "Deleted", sentence: "would be deleted" },
@@ -73,7 +74,8 @@ function verdict(preview) {
   const sentences = [
     unmet > 0 && `${counted(unmet, "placement")} would not be met.`,
     changed > unmet && `${counted(changed - unmet, "placement")} would change and be met.`,
-    ...fates.map(([count, fate]) => count > 0 && `${number(count)} ${count > 1 ? "copies of works" : "copy of a work"} ${fate}.`),
+    ...fates.map(([count, fate]) =>
+      count > 0 && `${number(count)} ${count > 1 ? "copies of works" : "copy of a work"} ${fate}.`),
   ].filter(Boolean);
   const tone = unmet ? "bad" : fates.some(([count]) => count) ? "warn" : "good";
   return h(`div.notice.${tone}`, { role: "status" }, sentences.join(" ") || "No placement or work would change.");
