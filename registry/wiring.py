@@ -70,7 +70,10 @@ class Registry:
     def __init__(self, core: Core) -> None:
         self.core = core
         self._build_scheduling(core)
-        self._build_delivery(core)
+        revisions = SpecRevisions(core)
+        self._build_works(core, revisions)
+        self._build_job_pools(core)
+        self._build_sync(core, revisions)
         self._build_services(core)
         self.tunnels = Tunnels(core)
         self.proxy = Proxy(core, self.tunnels)
@@ -89,9 +92,8 @@ class Registry:
         self.simulator = Simulator(core, self.placements, self.reservations, reconciler)
         self.scheduler = Scheduler(core, self.placements, reconciler, self.reservations, self.failover_policy)
 
-    def _build_delivery(self, core: Core) -> None:
+    def _build_works(self, core: Core, revisions: SpecRevisions) -> None:
         self.work_indexes = WorkIndexes(core)
-        revisions = SpecRevisions(core)
         quota = WorkQuota(core, self.work_indexes)
         self.works = Works(core, self.work_indexes, revisions, quota)
         self.releases = Releases(core, self.work_indexes, self.works, quota)
@@ -109,6 +111,7 @@ class Registry:
             core, self.simulator, self.placements, self.work_indexes, self.work_serializer, volumes
         )
 
+    def _build_job_pools(self, core: Core) -> None:
         self.pool_indexes = PoolIndexes(core, self.reservations)
         priorities = PoolPriorities(self.pool_indexes, self.reservations, self.placements, self._placement_reconciler)
         pool_reconciler = PoolReconciler(core, self.pool_indexes, self.failover_policy, priorities)
@@ -120,6 +123,7 @@ class Registry:
 
         self.placements.guards.append(PlacementGuard(self.work_indexes, self.pool_indexes).check)
 
+    def _build_sync(self, core: Core, revisions: SpecRevisions) -> None:
         self.exporter = Exporter(core, self.quotas, revisions, self.job_pools)
         features = Features(core, self.exporter, self.quotas, self.placements, self.works, self.job_pools)
         self.syncer = Syncer(features, self.previews)

@@ -19,8 +19,8 @@ class Clock:
     `now` follows a jump at once. Whatever cannot be undone, such as deleting by age, goes by `earliest` or `latest`.
     """
 
-    _rivals: tuple[tuple[float, float], ...] = ()
-    """Other offsets that may be the right one, each with the monotonic time until which it counts."""
+    _other_offsets: tuple[tuple[float, float], ...] = ()
+    """Earlier offsets that may still be the right one, each with the monotonic time until which it counts."""
     _steady = (0.0, float("-inf"))
     """The offset from before the recent jumps, and until when it counts."""
     _is_aligned = False
@@ -49,20 +49,20 @@ class Clock:
         offset = min(max(self._offset, database_time - answered), database_time - asked)
         if abs(offset - self._offset) > JUMP_SECONDS:
             log.warning("the database's clock jumped, or differs from ours", seconds=round(offset - self._offset))
-            self._add_rival(self._offset)
+            self._add_other_offset(self._offset)
             if self._is_aligned and answered >= self._steady[1]:
-                self._steady = self._rivals[-1]
+                self._steady = self._other_offsets[-1]
         self._offset, self._is_aligned = offset, True
 
     def resume_from(self, last_written_at: float) -> None:
         """A process that starts cannot tell time that has passed from a jump, so it treats both as a jump."""
-        self._add_rival(last_written_at - time.monotonic())
+        self._add_other_offset(last_written_at - time.monotonic())
 
-    def _add_rival(self, offset: float) -> None:
-        self._rivals = (*self._unsettled(), (offset, time.monotonic() + SETTLING_SECONDS))
+    def _add_other_offset(self, offset: float) -> None:
+        self._other_offsets = (*self._unsettled(), (offset, time.monotonic() + SETTLING_SECONDS))
 
     def _unsettled(self) -> list[tuple[float, float]]:
-        return [(offset, until) for offset, until in self._rivals if time.monotonic() < until]
+        return [(offset, until) for offset, until in self._other_offsets if time.monotonic() < until]
 
     def _readings(self) -> list[float]:
         return [self.now(), *(time.monotonic() + offset for offset, _ in self._unsettled())]

@@ -166,8 +166,8 @@ class LogFollower:
     def _difference(self, snapshot: Snapshot, revision: int) -> list[Change[Any]]:
         """Diff the view against a snapshot. Removals come first, to free unique values that other records now have.
 
-        A changed record of a kind with patches is removed too. It may note a difference from a revision that, after a
-        restore, is another version than the view's.
+        A changed record of a kind with patches is removed too, and added again. It may carry its difference from an
+        earlier revision, and after a restore that revision need not be the version that the view has.
         """
         tables = self._view.tables
         removed = [

@@ -18,7 +18,8 @@ from sqlalchemy import Connection
 
 from registry.fleet.view import Change, Kind, View
 from registry.schema.pydantic_internals import json_validator
-from registry.store.log import Address, Documents, LogEntry, read_object, read_objects, read_way_back
+from registry.store.log import Address, Documents, LogEntry, read_objects, read_way_back
+from registry.store.snapshot import read_object
 
 _PATCH_START = b'{"since":'
 """A record's first field is `revision`."""
@@ -102,7 +103,7 @@ def decode_entries(view: View, entries: Iterable[LogEntry]) -> list[Change[Any]]
 class History:
     """Decodes old entries for watches, on any thread.
 
-    A watch reads a few entries at a time. The versions last reached are kept, so that it goes the way back only once.
+    A watch reads a few entries at a time. The versions last reached are kept, so that each is rebuilt only once.
     """
 
     def __init__(self, view: View) -> None:
@@ -141,7 +142,9 @@ def _version_before(connection: Connection, change: Change[Any]) -> Any:
     kind, key = change.kind, change.key
     way_back = read_way_back(connection, (kind.name, key), change.revision, _PATCH_START)
     if _is_patch(way_back[0]):
-        records = {key: kind.decode(read_object(connection, (kind.name, key)))}
+        whole = read_object(connection, kind.name, key)
+        assert whole, "an object whose last change is a patch still exists"
+        records = {key: kind.decode(whole)}
         _apply_patch_rows(kind, records, read_objects(connection, _patch_rows(kind), prefix=f"{key}@"))
         record = records[key]
     else:

@@ -54,7 +54,7 @@ class TokenBuckets:
 
 
 class ByteBudget:
-    """Memory that is held for callers. Whoever has room may take any amount, so each limit can be passed by one."""
+    """Memory that is held for callers. One with any room may take any amount, so the last may go past a limit."""
 
     def __init__(self, per_caller: int, in_all: int) -> None:
         self.per_caller = per_caller

@@ -60,7 +60,7 @@ class CompactRecord:
 
 
 class Storable(Protocol):
-    """What the two have in common."""
+    """What `Record` and `CompactRecord` have in common."""
 
     @property
     def patch_number(self) -> int: ...

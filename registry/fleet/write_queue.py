@@ -35,7 +35,7 @@ current_flow: ContextVar[Flow] = ContextVar("current_flow", default=_UNNAMED)
 
 
 @dataclass(slots=True)
-class _Line(Generic[T]):
+class _FlowQueue(Generic[T]):
     items: deque[T] = field(default_factory=deque)
     spent: float = 0
     """Seconds, in its present turn."""
@@ -43,7 +43,7 @@ class _Line(Generic[T]):
 
 class WriteQueue(Generic[T]):
     def __init__(self) -> None:
-        self._lines: OrderedDict[tuple[str, bool], _Line[T]] = OrderedDict()
+        self._queues: OrderedDict[tuple[str, bool], _FlowQueue[T]] = OrderedDict()
         self._length = 0
         self._slow: set[tuple[str, bool]] = set()
         """The flows whose last write was slow. They are remembered, since a controller writes one at a time."""
@@ -54,35 +54,35 @@ class WriteQueue(Generic[T]):
 
     def add(self, flow: Flow, item: T) -> None:
         key = flow.name, flow.urgent
-        if key not in self._lines:
-            self._lines[key] = _Line()
+        if key not in self._queues:
+            self._queues[key] = _FlowQueue()
             # Only for its first turn, so that a flood of urgent writes cannot starve the rest.
-            self._lines.move_to_end(key, last=not flow.urgent)
-        self._lines[key].items.append(item)
+            self._queues.move_to_end(key, last=not flow.urgent)
+        self._queues[key].items.append(item)
         self._length += 1
 
     def put_back(self, taken: Iterable[tuple[Flow, T]]) -> None:
         """Make these the next of their flows again, in the same order."""
         for flow, item in reversed(list(taken)):
             key = flow.name, flow.urgent
-            self._lines.setdefault(key, _Line()).items.appendleft(item)
-            self._lines.move_to_end(key, last=False)
+            self._queues.setdefault(key, _FlowQueue()).items.appendleft(item)
+            self._queues.move_to_end(key, last=False)
             self._length += 1
 
     @property
     def next_is_slow(self) -> bool:
-        return next(iter(self._lines)) in self._slow
+        return next(iter(self._queues)) in self._slow
 
     @property
     def last_was_slow(self) -> bool:
         return self._last in self._slow
 
     def pop(self) -> T:
-        key, line = next(iter(self._lines.items()))
-        if len(line.items) == 1:
-            del self._lines[key]
+        key, queue = next(iter(self._queues.items()))
+        if len(queue.items) == 1:
+            del self._queues[key]
         self._length -= 1
-        return line.items.popleft()
+        return queue.items.popleft()
 
     def count(self, flow: Flow, seconds: float) -> None:
         """Count the time that a write took. A flow that has used up its turn goes to the back."""
@@ -90,13 +90,13 @@ class WriteQueue(Generic[T]):
         if len(self._slow) > _MAX_SLOW_FLOWS:
             self._slow.clear()
         (self._slow.add if seconds > SLOW_SECONDS else self._slow.discard)(key)
-        if line := self._lines.get(key):
-            line.spent += seconds
-            if line.spent > TURN_SECONDS:
-                line.spent = 0
-                self._lines.move_to_end(key)
+        if queue := self._queues.get(key):
+            queue.spent += seconds
+            if queue.spent > TURN_SECONDS:
+                queue.spent = 0
+                self._queues.move_to_end(key)
 
     def begin_group(self) -> None:
         """The flows that arrived during a slow write go ahead of that flow's next."""
-        if self._last and self.last_was_slow and self._last in self._lines:
-            self._lines.move_to_end(self._last)
+        if self._last and self.last_was_slow and self._last in self._queues:
+            self._queues.move_to_end(self._last)

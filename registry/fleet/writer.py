@@ -128,7 +128,7 @@ class Writer:
     async def _drain(self) -> None:
         while self._waiting:
             if self._waiting.last_was_slow and self._waiting.next_is_slow:
-                # Requests that arrived during the last write need a few iterations of the loop to get in line.
+                # Requests that arrived during the last write need a few iterations of the loop to be queued.
                 await asyncio.sleep(_AFTER_SLOW_WRITE_SECONDS)
             elif len(self._waiting) < _FEW_WRITES:
                 await _batch_while_busy()

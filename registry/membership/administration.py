@@ -114,7 +114,7 @@ class Administration:
         if_match: str | None,
         action: str,
         change: Callable[[Transaction, ClusterRecord], ClusterRecord],
-        dry_run: DryRun | None = None,
+        dry_run: DryRun | None,
     ) -> ClusterRecord:
         def decide(tx: Transaction) -> ClusterRecord:
             cluster = self.get(name, user)

@@ -25,17 +25,13 @@ CA_CERTIFICATES = "ca.crt"
 URL = "url"
 
 
-def uses_sqlite(storage: Storage) -> bool:
-    return not (storage.database_url or storage.database_url_file)
-
-
 def database_name(storage: Storage) -> str:
     """Names the database in messages, so that a forgotten --database-url is noticed. The URL may hold a password."""
-    return str(storage.sqlite_file) if uses_sqlite(storage) else "PostgreSQL"
+    return str(storage.sqlite_file) if storage.uses_sqlite else "PostgreSQL"
 
 
 def connect(storage: Storage) -> Database:
-    if not uses_sqlite(storage):
+    if not storage.uses_sqlite:
         return Database(lambda: storage.database)
     storage.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not storage.sqlite_file.exists():
@@ -91,7 +87,7 @@ def _refuse_to_replace_a_registry(storage: Storage) -> None:
 @asynccontextmanager
 async def existing_registry(storage: Storage, failure: str) -> AsyncIterator[tuple[Database, Sealer]]:
     """Open a registry without creating or migrating anything, so that a mistyped flag does no harm."""
-    if uses_sqlite(storage) and not storage.sqlite_file.exists():
+    if storage.uses_sqlite and not storage.sqlite_file.exists():
         raise NotFound(f"there is no registry here: {storage.sqlite_file} does not exist; for PostgreSQL, give its URL")
     require_key_file(storage)
 

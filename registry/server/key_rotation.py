@@ -23,7 +23,7 @@ from registry.identity.api_tokens import TOKEN, rekeyed
 from registry.identity.keyring import KEY, key_context
 from registry.identity.sealing import Sealer, SealingKey, create_key_file, next_key_file, store_keys
 from registry.schema.errors import Conflict, NotFound
-from registry.server.data_dir import existing_registry, uses_sqlite, write_admin_token
+from registry.server.data_dir import existing_registry, write_admin_token
 from registry.server.settings import Storage
 from registry.store.audit import AuditNote, append_notes
 from registry.store.database import Database
@@ -46,7 +46,7 @@ async def rotate_sealing_key(storage: Storage) -> Path | None:
     may_rename = os.access(path.parent, os.W_OK) and not path.is_symlink()
     async with existing_registry(storage, "cannot rotate the sealing key") as (database, sealer):
         # With SQLite no replica is on another machine, where a key that is made here would be missing.
-        if not next_path.exists() and uses_sqlite(storage) and may_rename:
+        if not next_path.exists() and storage.uses_sqlite and may_rename:
             create_key_file(next_path)
         if not next_path.exists():
             raise NotFound(f"put the new key at {next_path} for every replica, and then run this again")

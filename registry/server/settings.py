@@ -53,6 +53,10 @@ class Storage(BaseModel):
         return self.database_url.get_secret_value() if self.database_url else ""
 
     @property
+    def uses_sqlite(self) -> bool:
+        return not (self.database_url or self.database_url_file)
+
+    @property
     def sqlite_file(self) -> Path:
         return self.data_dir.absolute() / "registry.db"
 
@@ -171,7 +175,7 @@ class Settings(Storage):
     def peer_address(self) -> tuple[str, int]:
         """With SQLite every process is on this machine. In a pod, the host's name resolves to the pod's address."""
         host, _, port = (self.peer_listen or ":0").rpartition(":")
-        if not (self.database_url or self.database_url_file):
+        if self.uses_sqlite:
             default = "127.0.0.1"
         else:
             default = socket.gethostname() if self.host in _EVERY_ADDRESS else self.host

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Column, ColumnElement, Connection, func, select
+from sqlalchemy import Connection, select
 
 from registry.schema.access import AuditEntry
 from registry.schema.base import timestamp
+from registry.store.dated_rows import delete_oldest, written_since
 from registry.store.tables import AUDIT
 
 _NOTES_AT_ONCE = 500
@@ -56,19 +57,6 @@ def read_trail(
     return [AuditEntry.model_validate({**row, "time": timestamp(row["at"])}) for row in rows]
 
 
-def written_since(order: Column[int], since: float) -> tuple[ColumnElement[bool], ...]:
-    """For a table that is read in this order and has an index on `at`. The second condition ends the scan early."""
-    same = order.table.alias()
-    # Adding 0 makes the database find the first such row through the index on `at`.
-    first = select(func.min(same.c[order.name] + 0)).where(same.c.at >= since).scalar_subquery()
-    return order.table.c.at >= since, order >= first
-
-
 def forget_notes(connection: Connection, *, before: float) -> bool:
     """Delete one batch of old entries. Returns True if more may remain."""
-    oldest = select(AUDIT.c.revision).where(AUDIT.c.at < before).limit(_DELETE_STEP)
-    # An entry that follows one that is kept is not as old as it says: the clock was behind when it was written.
-    kept = select(AUDIT.c.revision).where(AUDIT.c.at >= before).order_by(AUDIT.c.at, AUDIT.c.revision).limit(1)
-    if (first_kept := connection.scalar(kept)) is not None:
-        oldest = oldest.where(AUDIT.c.revision < first_kept)
-    return connection.execute(AUDIT.delete().where(AUDIT.c.revision.in_(oldest))).rowcount == _DELETE_STEP
+    return delete_oldest(connection, AUDIT.c.revision, before=before, at_once=_DELETE_STEP)

@@ -13,8 +13,8 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from registry.schema.base import printable
 from registry.schema.history import MAX_MESSAGE
-from registry.store.audit import written_since
 from registry.store.database import Database
+from registry.store.dated_rows import delete_oldest, written_since
 from registry.store.log import read_position
 from registry.store.tables import EVENTS
 
@@ -144,37 +144,32 @@ def groups_over(connection: Connection, columns: Collection[str], most: int, *, 
 
 
 def cluster_sets_over(connection: Connection, most: int) -> list[Group]:
-    """The same for clusters' own events, by cluster set."""
+    """The cluster sets whose clusters have more than `most` events of their own."""
     sets = select(EVENTS.c.cluster_set).where(EVENTS.c.namespace == "").group_by(EVENTS.c.cluster_set)
     return [{"namespace": "", "cluster_set": name} for name in connection.scalars(sets.having(func.count() > most))]
 
 
 def trim_group(connection: Connection, *, group: Group, most: int) -> bool:
     """Delete one batch of the events past a group's newest. Returns True if more may remain."""
-    _take_turn(connection)
+    _take_write_lock(connection)
     excess = select(EVENTS.c.id).where(*_in(group)).order_by(EVENTS.c.id.desc()).offset(most).limit(_STEP)
     return connection.execute(EVENTS.delete().where(EVENTS.c.id.in_(excess))).rowcount == _STEP
 
 
 def forget_events(connection: Connection, *, before: float) -> bool:
     """Delete one batch of old events. Returns True if more may remain."""
-    _take_turn(connection)
-    old = select(EVENTS.c.id).where(EVENTS.c.at < before).limit(_STEP)
-    # An event that follows one that is kept is not as old as it says: the clock was behind when it was written.
-    kept = select(EVENTS.c.id).where(EVENTS.c.at >= before).order_by(EVENTS.c.at, EVENTS.c.id).limit(1)
-    if (first_kept := connection.scalar(kept)) is not None:
-        old = old.where(EVENTS.c.id < first_kept)
-    return connection.execute(EVENTS.delete().where(EVENTS.c.id.in_(old))).rowcount == _STEP
+    _take_write_lock(connection)
+    return delete_oldest(connection, EVENTS.c.id, before=before, at_once=_STEP)
 
 
 def end_folding(connection: Connection, *, after: float, before: float) -> bool:
     """For one batch of the events last seen between these times, a repeat is a new event. True if more may remain."""
-    _take_turn(connection)
+    _take_write_lock(connection)
     quiet = select(EVENTS.c.id).where(EVENTS.c.at.between(after, before), EVENTS.c.fingerprint.is_not(None))
     update = EVENTS.update().where(EVENTS.c.id.in_(quiet.limit(_STEP))).values(fingerprint=None)
     return connection.execute(update).rowcount == _STEP
 
 
-def _take_turn(connection: Connection) -> None:
+def _take_write_lock(connection: Connection) -> None:
     """Writers update events too. Taking their lock first rules out a deadlock over rows."""
     read_position(connection, lock=True)

@@ -163,12 +163,6 @@ def read_way_back(connection: Connection, address: Address, revision: int, patch
     return list(connection.scalars(query if whole is None else query.where(CHANGES.c.revision <= whole)))
 
 
-def read_object(connection: Connection, address: Address) -> bytes:
-    query = select(OBJECTS.c.document).where(OBJECTS.c.kind == address[0], OBJECTS.c.key == address[1])
-    document: bytes = connection.execute(query).scalar_one()
-    return document
-
-
 def read_objects(connection: Connection, kind: str, prefix: str = "") -> Iterator[tuple[str, bytes]]:
     """Each key and its document."""
     query = select(OBJECTS.c.key, OBJECTS.c.document).where(OBJECTS.c.kind == kind)

@@ -32,6 +32,10 @@ class RequestContext:
         return ""
 
     @property
+    def content_length(self) -> int:
+        return int(self.header(b"content-length") or 0)
+
+    @property
     def user(self) -> User:
         if not isinstance(self.caller, User):
             raise Forbidden("this needs an API token")

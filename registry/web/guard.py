@@ -203,7 +203,7 @@ class GuardedRoute(APIRoute):
         return await read()
 
     async def _read_body(self, context: RequestContext) -> BaseModel:
-        raw = await read_body(context.request.receive, int(context.header(b"content-length") or 0), self.body_limit)
+        raw = await read_body(context, self.body_limit)
         if len(raw) > _BYTES_PER_REQUEST:
             self._spend(context.registry.request_budgets, context.caller, len(raw) / _BYTES_PER_REQUEST)
         body: BaseModel = await parse_body(self.body_model, raw, context.header(b"content-type"))

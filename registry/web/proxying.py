@@ -63,7 +63,7 @@ class ProxyResponse(Response):
         self._cluster = cluster
         self._request = request
         self._switch = switch_of(context.request.scope) if request.upgrade else None
-        self._has_body = bool(context.header(b"transfer-encoding") or int(context.header(b"content-length") or 0))
+        self._has_body = bool(context.header(b"transfer-encoding") or context.content_length)
         self._started = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

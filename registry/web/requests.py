@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeVar, get_origin
 from urllib.parse import parse_qsl, urlencode
 
 from pydantic import BaseModel, ValidationError
-from starlette.types import Receive
 
 from registry.schema.base import describe_invalid, quote
 from registry.schema.documents import SMALL_BYTES, check_breadth, load_json, load_yaml
@@ -71,7 +70,7 @@ def validate(model: type[ModelT], document: Any) -> ModelT:
 
 def body_size(context: RequestContext, limit: int) -> int:
     """The most that will be read, by the headers. A body that is past the limit is never read."""
-    size = limit if context.header(b"transfer-encoding") else int(context.header(b"content-length") or 0)
+    size = limit if context.header(b"transfer-encoding") else context.content_length
     return size if size <= limit else 0
 
 
@@ -84,7 +83,8 @@ def _is_yaml(content_type: str) -> bool:
     return content_type.partition(";")[0].strip().lower().endswith("yaml")
 
 
-async def read_body(receive: Receive, declared_size: int, limit: int) -> bytes:
+async def read_body(context: RequestContext, limit: int) -> bytes:
+    receive, declared_size = context.request.receive, context.content_length
     chunks, size, more = [], 0, True
     while more and max(size, declared_size) <= limit:
         message = await receive()

@@ -14,7 +14,7 @@ from registry.schema.limits import MAX_IMPORT_BODY_BYTES, MAX_PAGE_BYTES
 from registry.schema.names import DnsLabel
 from registry.schema.selectors import ClaimSelectorText, LabelSelectorText, requirements_of
 from registry.web.context import Context, IfMatch, RequestContext
-from registry.web.dry_run import Options, WriteOptions
+from registry.web.dry_run import Options, WriteOptions, delete_or_preview
 from registry.web.fastapi_internals import as_route
 from registry.web.guard import FastPathRoute, RevocationRoute, guarded_router
 from registry.web.openapi import examples
@@ -106,10 +106,7 @@ async def patch_cluster(
 async def remove_cluster(context: Context, name: str, options: Options, if_match: IfMatch = None) -> Response:
     """Forget a cluster. Its key stops working at once, and its name and id become free."""
     write = partial(context.core.administration.remove, name, context.user, if_match)
-    if options.dry_run:
-        return reply(await context.registry.previews.of_write(context.user, write))
-    await write()
-    return Response(status_code=204)
+    return await delete_or_preview(context, options, write)
 
 
 @router.post(

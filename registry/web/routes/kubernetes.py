@@ -238,7 +238,7 @@ async def _get(
 async def _question(context: RequestContext, spec: type[SpecT], fields: protobuf.Fields) -> SpecT:
     if context.header(b"impersonate-user"):
         raise Forbidden("the registry does not impersonate; ask with the other caller's own token")
-    body = await read_body(context.request.receive, int(context.header(b"content-length") or 0), MAX_REVIEW_BYTES)
+    body = await read_body(context, MAX_REVIEW_BYTES)
     is_protobuf = context.header(b"content-type").startswith(protobuf.MEDIA_TYPE)
     review = protobuf.read_object(body, fields) if is_protobuf else load_json(body)
     if not isinstance(review, dict):

@@ -67,7 +67,7 @@ _EXCHANGE["openapi_extra"] |= {
 @router.post(TOKEN_PATH, **_EXCHANGE)
 async def exchange_token(context: Context, response: Response) -> ExchangedToken:
     """Exchange a member's ServiceAccount token for an identity token that names the workload, as in RFC 8693."""
-    body = await read_body(context.request.receive, int(context.header(b"content-length") or 0), _MAX_FORM_BYTES)
+    body = await read_body(context, _MAX_FORM_BYTES)
     response.headers.update(_NO_STORE)
     core, address = context.core, context.address
     return await core.fair_queue.run(

@@ -12,7 +12,7 @@ from registry.schema.names import DnsLabel
 from registry.schema.previews import Preview, SimulationRequest
 from registry.schema.standing import DrainPreview, Move, Placement, PlacementSpec, RebalanceRequest
 from registry.web.context import Context, IfMatch, RequestContext
-from registry.web.dry_run import Options, WriteOptions
+from registry.web.dry_run import Options, WriteOptions, delete_or_preview
 from registry.web.guard import guarded_router
 from registry.web.openapi.examples import TIME, page_of
 from registry.web.openapi.operations import operation
@@ -82,10 +82,7 @@ async def delete_placement(
 ) -> Response:
     """Delete a placement and free its reserved capacity."""
     write = partial(context.registry.placements.delete, namespace, name, context.user, if_match)
-    if options.dry_run:
-        return reply(await context.registry.previews.of_write(context.user, write))
-    await write()
-    return Response(status_code=204)
+    return await delete_or_preview(context, options, write)
 
 
 @router.post(

@@ -21,7 +21,7 @@ from registry.schema.works import (
     WorkSpec,
 )
 from registry.web.context import Context, IfMatch, RequestContext
-from registry.web.dry_run import Options, WriteOptions
+from registry.web.dry_run import Options, WriteOptions, delete_or_preview
 from registry.web.guard import guarded_router
 from registry.web.openapi.examples import TIME, page_of
 from registry.web.openapi.operations import operation
@@ -188,10 +188,7 @@ async def delete_work(
 ) -> Response:
     """Delete a work. It stays, with `deletedAt`, until every cluster has removed its objects."""
     write = partial(context.registry.works.delete, namespace, name, context.user, if_match, orphan=how.orphan)
-    if how.dry_run:
-        return reply(await context.registry.previews.of_write(context.user, write))
-    await write()
-    return Response(status_code=204)
+    return await delete_or_preview(context, how, write)
 
 
 async def _list(context: RequestContext, prefix: str, listing: WorkListing) -> Response:
