@@ -21,7 +21,6 @@ from testbed.http import checked
 from testbed.processes import wait_until
 from testbed.registry import RegistryProcess
 
-_RELEASE, _COMMIT = "0.1.0", "4f8a366"
 _ROOT = "/v1/namespaces/bench"
 _WORKS = 4
 _REPEATS = 20
@@ -44,7 +43,7 @@ Cost = tuple[float, float]
 def run(scale: float) -> list[Figure]:
     small, large = max(round(1000 * scale), 20), max(round(10_000 * scale), 200)
     figures = []
-    for release, suffix in ((None, ""), (_COMMIT, f", {_RELEASE}")):
+    for release, suffix in ((None, ""), (baseline.FIRST_RELEASE, ", 0.1.0")):
         few, many = _measure(release, small), _measure(release, large)
         for name, (milliseconds, kib) in many.items():
             target = "" if release else _TARGETS.get(name, "")

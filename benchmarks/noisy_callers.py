@@ -1,4 +1,4 @@
-"""One caller at a time does the dearest things that the limits allow, while another keeps writing.
+"""One caller at a time does the most expensive things that the limits allow, while another keeps writing.
 
 The registry runs under a cap on its memory. Delays are in its CPU seconds, so a busy machine does not lengthen them.
 Each use lasts a few seconds, and ends with the revocation of its token.

@@ -17,6 +17,7 @@ from registry.schema.trust import JoinTokenText
 from testbed.registry import RegistryProcess
 
 T = TypeVar("T")
+_HEARTBEAT_PAUSE_SECONDS = 0.005
 
 
 class Link:
@@ -118,12 +119,12 @@ async def join_members(link: Link, states: Mapping[str, agent.ClusterState], **t
     return members
 
 
-async def heartbeat_until(task: asyncio.Task[Any], member: Member, pause_seconds: float = 0.005) -> list[float]:
+async def heartbeat_until(task: asyncio.Task[Any], member: Member) -> list[float]:
     """The milliseconds that each heartbeat took, while the task ran."""
     waits = []
     while not task.done():
         started = time.monotonic()
         await member.heartbeat()
         waits.append(1000 * (time.monotonic() - started))
-        await asyncio.sleep(pause_seconds)
+        await asyncio.sleep(_HEARTBEAT_PAUSE_SECONDS)
     return waits

@@ -1,4 +1,4 @@
-"""Lists, watches, placements, imports and bodies that are dear to parse."""
+"""Lists, watches, placements, imports and bodies that are expensive to parse."""
 
 import orjson
 

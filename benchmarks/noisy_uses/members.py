@@ -83,7 +83,7 @@ async def _gateway_tokens(caller: NoisyCaller) -> Load:
 
 @use("Token exchanges for ever new namespaces, 1,000 at once", "viewer")
 async def _exchanges(caller: NoisyCaller) -> Load:
-    key, now = ECKey.generate_key("P-521", auto_kid=True), int(time.time())  # The dearest to verify.
+    key, now = ECKey.generate_key("P-521", auto_kid=True), int(time.time())  # The slowest to verify.
     issuer = ServiceAccountIssuer.model_validate({"issuer": "noisy", "keys": [key.as_dict(private=False)]})
     [member] = await _join(caller, ClusterState(service_accounts=issuer))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from registry.cli.files import STDIN, prefix_errors, read_documents, read_mapping, read_text, unlist
+from registry.cli.files import name_of, prefix_errors, read_documents, read_mapping, read_text, unlist
 from registry.cli.manifest_files import find_files, read_work_files
 from registry.cli.printed import is_document, is_printed, to_document, unpage
 from registry.schema.errors import Invalid
@@ -53,7 +53,7 @@ def read_document_files(paths: Sequence[Path], namespace: str | None = None) -> 
             if is_printed(item):
                 files.printed.add(document.title)
     if not files.documents:
-        raise Invalid(f"found no document in {', '.join('standard input' if p == STDIN else str(p) for p in paths)}")
+        raise Invalid(f"found no document in {', '.join(map(name_of, paths))}")
     return files
 
 

@@ -21,10 +21,14 @@ MAX_FILE_BYTES = 256 * MIB
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----", re.ASCII)
 
 
+def name_of(source: Path | str) -> str:
+    return "standard input" if source == STDIN else str(source)
+
+
 @contextmanager
 def prefix_errors(source: Path | str) -> Iterator[None]:
     """Prefix any validation error with the source of the input, such as a file name or a flag."""
-    where = "standard input" if source == STDIN else source
+    where = name_of(source)
     try:
         yield
     except ValidationError as error:
@@ -78,12 +82,14 @@ def read_mapping(path: Path, *, may_be_empty: bool = False) -> dict[str, Any]:
     documents = read_documents(path)
     with prefix_errors(path):
         documents = [each for document in documents for each in unlist(document)]
-        if may_be_empty and not documents:
-            return {}
-        if len(documents) != 1:
-            raise Invalid(f"expected one document, found {len(documents)}")
-        if not isinstance(documents[0], dict):
-            raise Invalid("expected a mapping of fields")
+        return {} if may_be_empty and not documents else only_mapping(documents)
+
+
+def only_mapping(documents: list[Any]) -> dict[str, Any]:
+    if len(documents) != 1:
+        raise Invalid(f"expected one document, found {len(documents)}")
+    if not isinstance(documents[0], dict):
+        raise Invalid("expected a mapping of fields")
     return documents[0]
 
 

@@ -25,8 +25,8 @@ from registry.schema.quantities import ResourceList, format_resources, parse_res
 Warn = Callable[[str], None]
 
 UNHEALTHY_TAINT = "multicluster.x-k8s.io/control-plane-unhealthy"
-_OCM_SET_LABEL = "cluster.open-cluster-management.io/clusterset"
-_OCM_EFFECTS = {"NoSelect": "NoExecute", "NoSelectIfNew": "NoSchedule", "PreferNoSelect": "PreferNoSchedule"}
+OCM_SET_LABEL = "cluster.open-cluster-management.io/clusterset"
+OCM_EFFECTS = {"NoSelect": "NoExecute", "NoSelectIfNew": "NoSchedule", "PreferNoSelect": "PreferNoSchedule"}
 
 
 def _at(path: str, default: Any = None) -> Any:
@@ -100,14 +100,14 @@ class _ManagedCluster(_ExternalCluster):
     authority: str | None = _at("spec.managedClusterClientConfigs.0.caBundle")
 
     def cluster_set(self) -> str | None:
-        return (self.labels or {}).get(_OCM_SET_LABEL)
+        return (self.labels or {}).get(OCM_SET_LABEL)
 
     def declared_fields(self, warn: Warn) -> dict[str, Any]:
         if self.allocatable:
             warn("a ManagedCluster does not say what is in use, so all that is allocatable counts as available")
         return {
             "claims": {entry.name: entry.value for entry in self.claims or ()},
-            "taints": [t.replace(effect=_OCM_EFFECTS.get(t.effect, t.effect)) for t in self.taints or ()],
+            "taints": [t.replace(effect=OCM_EFFECTS.get(t.effect, t.effect)) for t in self.taints or ()],
             "resources": _resources(self.allocatable),
             "endpoint": (self.server, self.authority),
         }

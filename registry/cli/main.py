@@ -23,7 +23,7 @@ MISUSED = 2
 
 def main() -> None:
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)  # Or Python would collect among all of them on its way out.
+    atexit.register(gc.freeze)  # Otherwise Python spends time on a last full collection as it exits.
     sys.exit(run(sys.argv[1:]))
 
 

@@ -110,6 +110,11 @@ def _entries(values: Mapping[Any, Any] | Sequence[Any]) -> list[str]:
     return [str(value) for value in values]
 
 
+def first_few(words: list[str], count: int) -> list[str]:
+    """For one cell: at most `count` of them, and then how many more there are."""
+    return words[:count] + ([f"+{len(words) - count}"] if len(words) > count else [])
+
+
 def age(moment: datetime | None) -> str | None:
     if moment is None:
         return None

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from registry.cli.output import Columns, Format, Table, show
+from registry.cli.output import Columns, Format, Table, first_few, show
 from registry.cli.placement_output import UNSATISFIED, summarize
 from registry.cli.terminal import note, say
 from registry.client import previews
@@ -135,9 +135,6 @@ def _print_works(heading: str, entries: list[WorkOnCluster], volumes: dict[str, 
     for entry in entries:
         clusters[f"{entry.namespace}/{entry.work}"].append(entry.cluster)
 
-    def where(work: str) -> list[str]:
-        more = len(clusters[work]) - _SHOWN_CLUSTERS
-        return clusters[work][:_SHOWN_CLUSTERS] + ([f"+{more}"] if more > 0 else [])
-
-    columns: Columns[str] = {"WORK": str, heading: where, "VOLUMES": volumes.get}
+    shown = {work: first_few(names, _SHOWN_CLUSTERS) for work, names in clusters.items()}
+    columns: Columns[str] = {"WORK": str, heading: shown.get, "VOLUMES": volumes.get}
     Table(columns).print(clusters)

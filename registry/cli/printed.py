@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from registry.cli.files import prefix_errors, read_documents, unlist
+from registry.cli.files import only_mapping, prefix_errors, read_documents, unlist
 from registry.schema.clusters import ADMIN_FIELDS, Cluster, ClusterSpec
 from registry.schema.errors import Invalid
 from registry.schema.taints import REGISTRY_TAINTS
@@ -41,10 +41,8 @@ def to_document(printed: dict[str, Any]) -> dict[str, Any]:
         case {"membership": _}:
             kind, spec = "Cluster", cluster_spec(Cluster.model_validate(printed))
         case {"description": _}:
-            kind, spec = (
-                "ClusterSet",
-                {field: printed[field] for field in ("description", "labels") if field in printed},
-            )
+            kind = "ClusterSet"
+            spec = {field: printed[field] for field in ("description", "labels") if field in printed}
         case {"values": values}:
             kind, spec = "Score", {"values": values, "ttlSeconds": printed.get("ttlSeconds")}
         case {"uid": _, "spec": _}:
@@ -80,11 +78,7 @@ def read_spec(path: Path, kind: str, name: str, namespace: str) -> dict[str, Any
         items = [item for document in documents for listed in unlist(document) for item in unpage(listed)]
         if items and all(map(is_wrapped, items)):
             return dict(choose(items, kind, name, namespace)["spec"])
-        if len(items) != 1:
-            raise Invalid(f"expected one document, found {len(items)}")
-        if not isinstance(items[0], dict):
-            raise Invalid("expected a mapping of fields")
-    return items[0]
+        return only_mapping(items)
 
 
 def is_wrapped(item: Any) -> bool:

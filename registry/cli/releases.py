@@ -17,9 +17,6 @@ from registry.schema.errors import Invalid, NotFound
 from registry.schema.rollouts import WorkRevision
 from registry.schema.works import WorkSpec
 
-DIFFERENT = 3
-"""The exit code of a diff that found something."""
-
 _Wait = Annotated[bool, typer.Option("--wait", help="Wait until it is available everywhere.")]
 
 
@@ -101,7 +98,7 @@ def diff(
     """
     # Slow to import, and the other verbs need neither.
     from registry.cli.manifest_files import read_work_files
-    from registry.cli.spec_diff import differences
+    from registry.cli.spec_diff import DIFFERENT, differences
 
     if files and new:
         raise Invalid("give either TO or --filename")

@@ -11,6 +11,8 @@ from registry.delivery.redaction import redact
 from registry.schema.work_manifests import group_kind
 from registry.schema.works import REDACTED
 
+DIFFERENT = 3
+"""The exit code of a diff that found something."""
 _CHANGED = "<redacted, changed>"
 _SETTINGS = ("", "the work's settings")
 
@@ -58,6 +60,4 @@ def _with_changes_marked(shown: Any, new: Any, old: Any) -> Any:
 
 
 def _lines(part: Any) -> list[str]:
-    if part is None:
-        return []
-    return to_yaml(orjson.loads(orjson.dumps(part, option=orjson.OPT_SORT_KEYS)), in_stream=False).splitlines()
+    return [] if part is None else to_yaml(part, in_stream=False, sort_keys=True).splitlines()

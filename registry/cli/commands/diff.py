@@ -7,8 +7,7 @@ import typer
 from registry.cli import syncing
 from registry.cli.connection import Connection, with_connection_flags
 from registry.cli.output import Format, Output, show
-
-DIFFERENT = 3
+from registry.cli.spec_diff import DIFFERENT
 
 
 def register(app: typer.Typer) -> None:

@@ -4,7 +4,7 @@ from registry.cli.conversion.drafts import Drafts, Spec, compact
 from registry.cli.conversion.fields import Original
 from registry.cli.conversion.inputs import KARMADA, KUBEFLEET, OCM, Inputs, labels_of, tool_of
 from registry.cli.conversion.karmada.placement import FIELD_LABELS
-from registry.cli.conversion.ocm.placement import EFFECTS, SET_LABEL
+from registry.cli.inventories import OCM_EFFECTS, OCM_SET_LABEL
 
 _KINDS = {OCM: "ManagedCluster", KARMADA: "Cluster", KUBEFLEET: "MemberCluster"}
 
@@ -13,7 +13,7 @@ def convert_clusters(inputs: Inputs, drafts: Drafts) -> None:
     for tool, kind in _KINDS.items():
         for cluster in inputs.of_kind(tool, kind):
             labels = labels_of(cluster) | (_field_labels(cluster) if tool == KARMADA else {})
-            spec = compact(clusterSet=labels.get(SET_LABEL), labels=labels, taints=_taints(cluster))
+            spec = compact(clusterSet=labels.get(OCM_SET_LABEL), labels=labels, taints=_taints(cluster))
             drafts.add("Cluster", cluster.name, None, spec, cluster)
     defined = {each.name for each in drafts.items if each.kind == "ClusterSet"} | {"default"}
     for draft in list(drafts.items):
@@ -39,5 +39,5 @@ def _taints(cluster: Original) -> list[Spec]:
         if key.startswith(f"cluster.{tool_of(cluster.body)}/"):
             taint.drop(None, "the registry taints unhealthy clusters itself")
         else:
-            taints.append(compact(key=key, value=taint.text("value"), effect=EFFECTS.get(effect, effect)))
+            taints.append(compact(key=key, value=taint.text("value"), effect=OCM_EFFECTS.get(effect, effect)))
     return taints

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from registry.cli.conversion.fields import Original
-from registry.cli.files import STDIN, prefix_errors, read_documents, unlist
+from registry.cli.files import name_of, prefix_errors, read_documents, unlist
 from registry.cli.manifest_files import find_files
 from registry.schema.errors import Invalid
 from registry.schema.work_manifests import Manifest, check_manifest, dig, group_kind, is_known_cluster_scoped
@@ -70,5 +70,5 @@ def _read_objects(paths: Sequence[Path], namespace: str) -> Iterator[Original]:
                 if not all(isinstance(item, dict) for item in items):
                     raise Invalid("expected a Kubernetes object")
                 bodies = [check_manifest(item) for item in items]
-            file = "standard input" if path == STDIN else str(path)
+            file = name_of(path)
             yield from (Original(body, dig(body, "metadata", "namespace") or namespace, file) for body in bodies)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from registry.cli.output import Columns, print_section
+from registry.cli.output import Columns, first_few, print_section
 from registry.schema.node_pools import HOSTNAME_LABEL, ElasticPool
 from registry.schema.node_rules import NODE_NAME
 from registry.schema.quantities import format_resources, parse_quantity, parse_resources
@@ -59,7 +59,7 @@ def pool_rows(room: ClusterRoom) -> list[PoolRow]:
             free=brief(pool.free),
             reserved=brief(pool.reserved),
             elastic=None,
-            holders=_first([holder.placement or _OTHERS for holder in pool.holders], _SHOWN_HOLDERS),
+            holders=first_few([holder.placement or _OTHERS for holder in pool.holders], _SHOWN_HOLDERS),
         )
         for pool in room.pools
     ]
@@ -68,7 +68,7 @@ def pool_rows(room: ClusterRoom) -> list[PoolRow]:
 
 def _elastic_row(cluster: str, pool: ElasticPool) -> PoolRow:
     total = {name: amount * pool.max_nodes for name, amount in parse_resources(pool.allocatable).items()}
-    name = pool.name or ",".join(_first([f"{key}={value}" for key, value in pool.labels.items()], _SHOWN_LABELS))
+    name = pool.name or ",".join(first_few([f"{key}={value}" for key, value in pool.labels.items()], _SHOWN_LABELS))
     return PoolRow(cluster, name, f"+{pool.max_nodes}", pool.taints, None, None, brief(format_resources(total)), [])
 
 
@@ -79,11 +79,7 @@ def _name_of(pool: PoolRoom, pools: Sequence[PoolRoom]) -> str:
         for key, value in pool.labels.items()
         if key not in _NODE_NAMES and any(other.labels.get(key) != value for other in pools)
     }
-    return ",".join(_first(sorted(telling), _SHOWN_LABELS)) or ("(all)" if len(pools) == 1 else "(rest)")
-
-
-def _first(words: list[str], count: int) -> list[str]:
-    return words[:count] + ([f"+{len(words) - count}"] if len(words) > count else [])
+    return ",".join(first_few(sorted(telling), _SHOWN_LABELS)) or ("(all)" if len(pools) == 1 else "(rest)")
 
 
 def brief(quantities: Mapping[str, str]) -> str | None:

@@ -15,12 +15,10 @@ from registry.cli.conversion.selection import (
     read_toleration,
     up_to,
 )
+from registry.cli.inventories import OCM_EFFECTS, OCM_SET_LABEL
 from registry.placement.expressions.program import compile_expression
 from registry.schema.errors import ApiError
 from registry.schema.taints import NOT_READY_TAINT, UNREACHABLE_TAINT
-
-SET_LABEL = "cluster.open-cluster-management.io/clusterset"
-EFFECTS = {"NoSelect": "NoExecute", "NoSelectIfNew": "NoSchedule", "PreferNoSelect": "PreferNoSchedule"}
 
 _HEALTH_TAINTS = {
     "cluster.open-cluster-management.io/unreachable": UNREACHABLE_TAINT,
@@ -78,8 +76,10 @@ def _cluster_sets(fields: Fields, sets: Mapping[str, Spec | None], bound: list[s
     if {} in selectors:
         return {}, [{}]
     if exclusive:
-        fields.note("clusterSets", f"with sets of both types, the exclusive ones are matched by the label {SET_LABEL}")
-        selectors.append({"matchExpressions": [{"key": SET_LABEL, "operator": "In", "values": exclusive}]})
+        fields.note(
+            "clusterSets", f"with sets of both types, the exclusive ones are matched by the label {OCM_SET_LABEL}"
+        )
+        selectors.append({"matchExpressions": [{"key": OCM_SET_LABEL, "operator": "In", "values": exclusive}]})
     return {}, selectors
 
 
@@ -107,7 +107,7 @@ def _term(selector: Fields) -> Term | None:
 def _add_tolerations(fields: Fields, spec: Spec) -> None:
     delays = []
     for each in fields.children("tolerations"):
-        effect = EFFECTS.get(each.choice("effect", "", *EFFECTS), "")
+        effect = OCM_EFFECTS.get(each.choice("effect", "", *OCM_EFFECTS), "")
         toleration, delay = read_toleration(each, effect), each.get("tolerationSeconds", int)
         health = _HEALTH_TAINTS.get(toleration.get("key", ""))
         if health and effect in ("", "NoExecute") and not toleration.get("value"):

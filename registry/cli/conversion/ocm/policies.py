@@ -5,12 +5,13 @@ from collections import defaultdict
 from registry.cli.conversion.drafts import Drafts, Spec, compact, dns_label
 from registry.cli.conversion.fields import Original
 from registry.cli.conversion.inputs import OCM, Inputs, labels_of
-from registry.cli.conversion.ocm.placement import SET_LABEL, placement_spec
+from registry.cli.conversion.ocm.placement import placement_spec
 from registry.cli.conversion.ocm.rollout import rollout_spec
 from registry.cli.conversion.ocm.work import work_fields
 from registry.cli.conversion.selection import read_selector
+from registry.cli.inventories import OCM_SET_LABEL
 
-_NO_CLUSTER = {"matchExpressions": [{"key": SET_LABEL, "operator": each} for each in ("Exists", "DoesNotExist")]}
+_NO_CLUSTER = {"matchExpressions": [{"key": OCM_SET_LABEL, "operator": each} for each in ("Exists", "DoesNotExist")]}
 
 
 def convert_ocm(inputs: Inputs, drafts: Drafts) -> None:
