@@ -8,6 +8,7 @@ from claims_agent.work.applied_work import AppliedResource
 from claims_agent.work.apply import ApplyCache
 from claims_agent.work.feedback import feedback
 from claims_agent.work.health.kinds import Health
+from registry.schema.base import and_more
 from registry.schema.errors import Refusal
 from registry.schema.work_feedback import FeedbackValue
 from registry.schema.work_manifests import is_secret
@@ -124,8 +125,7 @@ def of_work(
 
 def _first_of(cases: list[tuple[ObjectOutcome, Finding]]) -> str:
     first, condition = cases[0]
-    others = f" (and {len(cases) - 1} more)" if len(cases) > 1 else ""
-    return f"{first.kind} {first.name}{others}: {condition.message or condition.reason}"
+    return f"{first.kind} {first.name}{and_more(len(cases))}: {condition.message or condition.reason}"
 
 
 def of_error(error: KubeError | Refusal, *, privileged: bool, secret: bool = False) -> Finding:

@@ -114,7 +114,7 @@ class HookRunner:
             elif release.running == entry.key and live:  # A create-only hook that existed has no mark.
                 item.live = live
             elif release.running == entry.key:
-                self._end(run, "it was deleted before it was seen to end")
+                self._end(run, job_results.VANISHED)
                 return
             elif live and (obstacle := self._make_way(run, live)):
                 item.status, self.waiting = conditions.of_pending(entry, obstacle), True

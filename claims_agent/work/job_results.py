@@ -10,6 +10,7 @@ from registry.schema.work_manifests import dig, group_kind
 from registry.schema.work_protocol import COMPLETE, WantedObject, as_text
 
 UNFINISHED = "Unfinished"
+VANISHED = "it was deleted before it was seen to end"
 
 _TTL = "ttlSecondsAfterFinished"
 _HELD_SECONDS = 24 * 3600
@@ -45,5 +46,5 @@ def result_of(live: Object, health: Health) -> str:
 def failure_of(result: str) -> str | None:
     """For a Job that is gone."""
     if result == UNFINISHED:
-        return "it was deleted before it was seen to end"
+        return VANISHED
     return None if result == COMPLETE else result

@@ -6,6 +6,7 @@ from claims_agent.kube.api import Object
 from claims_agent.work.applied_work import AppliedResource
 from claims_agent.work.health.kinds import check
 from claims_agent.work.ordering import is_custom
+from registry.schema.base import and_more
 from registry.schema.work_manifests import dig
 from registry.schema.work_protocol import ObjectOutcome
 
@@ -37,9 +38,8 @@ def prunable(
     message = ""
     if held:
         first, cause = next(iter(held.items()))
-        others = f" (and {len(held) - 1} more)" if len(held) > 1 else ""
         until = f"until {cause.kind} {cause.name} is available"
-        message = f"{first.kind} {first.name}{others} left the spec, but stays {until}"
+        message = f"{first.kind} {first.name}{and_more(len(held))} left the spec, but stays {until}"
     return [entry for entry in unwanted if entry not in held], message
 
 

@@ -20,6 +20,7 @@ from claims_agent.work.deletion_guard import holds_others
 from claims_agent.work.discovery import Discovery
 from claims_agent.work.ordering import removal_steps
 from claims_agent.work.volumes import CLAIMS, ClaimKeeper, holds_data
+from registry.schema.base import and_more
 from registry.schema.work_manifests import dig, pod_template
 from registry.schema.work_protocol import REMOVING, Finding, Order, no
 
@@ -54,7 +55,7 @@ class Remover:
         for step in removal_steps(entries, self._applied_work.waves):
             if holds := [hold for entry in step if (hold := self._try(entry))]:
                 first = min(holds, key=lambda hold: hold.reason == REMOVING)
-                return no(first.reason, first.message + (f" (and {len(holds) - 1} more)" if holds[1:] else ""))
+                return no(first.reason, first.message + and_more(len(holds)))
         return None
 
     def _try(self, entry: AppliedResource) -> Finding | None:

@@ -10,7 +10,7 @@ import typer
 from pydantic import BaseModel
 
 from registry.cli.terminal import escape_unprintable, note, say
-from registry.schema.base import Page, printable
+from registry.schema.base import Page, printable, time_text
 
 T = TypeVar("T")
 Columns = Mapping[str, Callable[[T], object]]
@@ -98,7 +98,7 @@ def cell(value: object) -> str:
     if isinstance(value, Mapping | list):
         value = ",".join(_entries(value))
     elif isinstance(value, datetime):
-        value = value.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        value = time_text(value.astimezone(UTC))
     elif isinstance(value, bool):
         value = "yes" if value else "no"
     return "-" if value is None or value == "" else printable(str(value))

@@ -8,7 +8,7 @@ from registry.delivery.cluster_status import describe
 from registry.delivery.indexes import WorkIndexes
 from registry.delivery.protection import needs_confirmation
 from registry.delivery.records import AssignmentRecord, WorkRecord, assignment_key, content_key, work_of
-from registry.delivery.stages import stage_of
+from registry.delivery.stages import stage_name
 from registry.fleet.records import ClusterRecord
 from registry.identity.callers import User
 from registry.schema.works import ClusterState, WorkClusterFilter
@@ -43,7 +43,7 @@ def _matching(
         cluster = indexes.clusters.get(assignment.cluster)
         if not cluster or not user.sees_set(cluster.cluster_set) or wanted.name_contains not in cluster.name:
             continue
-        stage = rules[stage_of(rules, cluster)].name if rules else None
+        stage = stage_name(rules, cluster)
         if wanted.stage not in (None, stage):
             continue
         listed = _listed(indexes, key, cluster, assignment, stage, user)
@@ -62,8 +62,7 @@ def list_works_on(
         work, assignment = indexes.works.get(key), indexes.assignments[assignment_key(key, cluster.name)]
         if key > (after or "") and work and work.visible_to(user) and assignment.action != "Orphan":
             rules = indexes.contents[content_key(key, work.generation)].stages
-            stage = rules[stage_of(rules, cluster)].name if rules else None
-            yield work, _listed(indexes, key, cluster, assignment, stage, user)
+            yield work, _listed(indexes, key, cluster, assignment, stage_name(rules, cluster), user)
 
 
 def _listed(

@@ -8,7 +8,8 @@ from registry.delivery.dependencies import describe_dependency
 from registry.delivery.indexes import WAITS_FOR, WorkIndexes
 from registry.delivery.records import ADD_ONS, NAMED_CLUSTERS, Failure, HoldReason, WorkRecord
 from registry.delivery.snapshot import Snapshot
-from registry.delivery.stages import stage_of
+from registry.delivery.stages import stage_name
+from registry.schema.base import time_text
 from registry.schema.rollouts import ClusterFailure, RollbackStatus, StageStatus
 
 _MAX_NOTE_LENGTH = 500
@@ -68,7 +69,7 @@ class Explainer:
         if stage.state == "AwaitingApproval":
             return f"stage {stage.name} awaits approval"
         if stage.soak_until:
-            return f"stage {stage.name} soaks until {stage.soak_until:%Y-%m-%dT%H:%M:%SZ}"
+            return f"stage {stage.name} soaks until {time_text(stage.soak_until)}"
         return f"stage {stage.name} is available on {stage.available} of {stage.clusters} clusters"
 
     def rollback(self, rollback: RollbackStatus) -> str:
@@ -101,7 +102,7 @@ def failure_notes(snapshot: Snapshot, failures: Mapping[str, Failure]) -> tuple[
         notes.append(
             ClusterFailure(
                 cluster=name,
-                stage=rules[stage_of(rules, cluster)].name if rules and cluster else None,
+                stage=stage_name(rules, cluster) if cluster else None,
                 reason=failures[name],
                 message=f"{name} {FAILURES[failures[name]]}" + (f": {words}" if words else ""),
             )

@@ -136,18 +136,10 @@ class Source:
     @cached_property
     def _replica_target(self) -> int | None:
         """The index of the manifest that gets the cluster's share of replicas."""
-        manifests, target = self.spec.manifests, self.spec.replica_target
-        if target is None:
-            found = [ordinal for ordinal, each in enumerate(manifests) if workloads.is_scalable(each)]
-            return min(found, key=lambda ordinal: manifests[ordinal]["metadata"]["name"] != self.name, default=None)
-        found = [
-            ordinal
-            for ordinal, each in enumerate(manifests)
-            if target.matches(each, self.namespace) and isinstance(each.get("spec"), dict)
-        ]
-        if len(found) != 1:
+        found = workloads.replica_targets(self.spec.manifests, self.spec.replica_target, self.namespace, self.name)
+        if self.spec.replica_target is not None and len(found) != 1:
             raise Invalid(f"replicaTarget: must match one manifest that has a spec, but matches {len(found)}")
-        return found[0]
+        return found[0] if found else None
 
     def _check_result(self, manifests: list[Manifest]) -> None:
         if not self.privileged:

@@ -18,7 +18,7 @@ from registry.delivery.strays import clusters_with_copies
 from registry.delivery.summary import summarized, to_conditions
 from registry.fleet.records import ClusterRecord
 from registry.identity.callers import User
-from registry.schema.base import timestamp
+from registry.schema.base import time_text, timestamp
 from registry.schema.clusters import Condition
 from registry.schema.pages import within_page
 from registry.schema.rollouts import LAST_STAGE, RolloutStatus, StageStatus, WorkRevision
@@ -129,7 +129,7 @@ def _with_availability_unknown(reported: bytes, since: datetime) -> bytes:
     conditions = CONDITIONS.validate_json(reported)
     for number, each in enumerate(conditions):
         if each.type == "Available":
-            message = f"the cluster was last heard at {since:%Y-%m-%dT%H:%M:%SZ}, when this was {each.status}"
+            message = f"the cluster was last heard at {time_text(since)}, when this was {each.status}"
             conditions[number] = each.replace(
                 status="Unknown", reason="Stale", message=message, last_transition_time=since
             )

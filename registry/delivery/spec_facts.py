@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from registry.delivery.sealing import unseal_text, work_context
-from registry.delivery.workloads import is_scalable
+from registry.delivery.workloads import replica_targets
 from registry.identity.sealing import Sealer
 from registry.schema.work_hooks import hook_of, wave_of
 from registry.schema.work_manifests import Manifest, dig, group_kind
@@ -75,10 +75,8 @@ def team_permissions(namespace: str) -> set[str]:
 
 def _scaled(spec: dict[str, Any], namespace: str, name: str) -> Manifest | None:
     manifests: list[Manifest] = spec["manifests"]
-    if (given := spec.get("replicaTarget")) is not None:
-        target = Target.model_validate(given)
-        return next((each for each in manifests if target.matches(each, namespace) and each.get("spec")), None)
-    return min(filter(is_scalable, manifests), key=lambda each: each["metadata"]["name"] != name, default=None)
+    target = None if spec.get("replicaTarget") is None else Target.model_validate(spec["replicaTarget"])
+    return next((manifests[ordinal] for ordinal in replica_targets(manifests, target, namespace, name)), None)
 
 
 def _autoscaler_limits(manifests: list[Manifest], scaled: Manifest) -> Iterator[int]:

@@ -32,6 +32,10 @@ def stage_of(rules: tuple[StageRule, ...], cluster: ClusterRecord) -> int:
     return next(number for number, rule in enumerate(rules) if matches(requirements_of(rule.selector), labels))
 
 
+def stage_name(rules: tuple[StageRule, ...], cluster: ClusterRecord) -> str | None:
+    return rules[stage_of(rules, cluster)].name if rules else None
+
+
 def initial_stages(rules: tuple[StageRule, ...], work: WorkRecord, passed: dict[str, int]) -> tuple[StageStatus, ...]:
     """`passed` has, by name, the stages that are on something newer than the work's stable generation."""
     gated = work.rollback is None

@@ -63,7 +63,7 @@ def remove_strays(tx: Transaction, indexes: WorkIndexes, key: str, removal: Remo
         else:
             applies = bool(work and not present and _is_copy_of(work, cluster, holdings.restored_at))
         if applies and not (present and present.action == "Apply"):
-            _order(tx, indexes, key, cluster, removal.action, final=True)
+            _assign(tx, indexes, key, cluster, removal.action, final=True)
     tx.apply_staged()
 
 
@@ -129,7 +129,7 @@ class StrayController:
                 continue
             for key, issued_at in holdings.strays.items():
                 if work := self._removable(key, cluster, issued_at, tx.now, replaced):
-                    _order(tx, indexes, key, cluster, "Remove", final=bool(work.deleted_at))
+                    _assign(tx, indexes, key, cluster, "Remove", final=bool(work.deleted_at))
             tx.apply_staged()
             left = {key: at for key, at in holdings.strays.items() if not _is_accounted_for(indexes, key, name, at)}
             _store(tx, name, holdings.replace(strays=left))
@@ -170,7 +170,7 @@ def _member(indexes: WorkIndexes, name: str, holdings: HoldingsRecord) -> Cluste
     return cluster if cluster and (cluster.id, cluster.membership) == (holdings.cluster_id, "Member") else None
 
 
-def _order(
+def _assign(
     tx: Transaction, indexes: WorkIndexes, key: str, cluster: ClusterRecord, action: Action, *, final: bool
 ) -> None:
     work, content = indexes.works.get(key), indexes.latest_content(key)

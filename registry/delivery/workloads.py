@@ -7,7 +7,7 @@ from typing import Any
 from registry.schema.errors import Invalid
 from registry.schema.names import PLACEMENT_LABEL, PLACEMENT_NAMESPACE_LABEL
 from registry.schema.work_manifests import Manifest, dig, group_kind, pod_template, scale_target
-from registry.schema.works import ImageRewrite
+from registry.schema.works import ImageRewrite, Target
 
 _SCALABLE = {("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "ReplicaSet"), ("", "ReplicationController")}
 _BUILT_IN_GROUPS = ("", "apps", "batch")
@@ -20,6 +20,18 @@ _TAG_OR_DIGEST = re.compile(r"(:(?:\$\{[^${}]*\}|[^/@:])*+)?(@[^@]*)?$")
 def is_scalable(manifest: Manifest) -> bool:
     spec = manifest.get("spec")
     return isinstance(spec, dict) and (group_kind(manifest) in _SCALABLE or type(spec.get("replicas")) is int)
+
+
+def replica_targets(manifests: Sequence[Manifest], target: Target | None, namespace: str, work: str) -> list[int]:
+    """The ordinals of those that `target` matches. With none, the one named after the work, or else the first."""
+    if target is None:
+        scalable = [ordinal for ordinal, each in enumerate(manifests) if is_scalable(each)]
+        return sorted(scalable, key=lambda ordinal: manifests[ordinal]["metadata"]["name"] != work)[:1]
+    return [
+        ordinal
+        for ordinal, each in enumerate(manifests)
+        if target.matches(each, namespace) and isinstance(each.get("spec"), dict)
+    ]
 
 
 def autoscaled(manifests: Sequence[Manifest]) -> set[tuple[str, str, str]]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from registry.fleet.records import ClusterRecord, StoredNodePool
 from registry.placement.capacity.matching import pool_of_groups
 from registry.placement.cluster_info import Pool
-from registry.schema.node_pools import HOSTNAME_LABEL, ElasticPool, choices_in
+from registry.schema.node_pools import HOSTNAME_LABEL, NEW_HOSTNAME, ElasticPool
 from registry.schema.node_rules import NODE_NAME
 from registry.schema.quantities import MAX_MILLI, parse_resources
 
@@ -41,8 +41,7 @@ def existing_pool(pool: StoredNodePool) -> Pool:
 
 def elastic_pool(pool: ElasticPool) -> Pool:
     node = parse_resources(pool.allocatable)
-    new_name = choices_in(pool.replace(labels={}, label_choices={}), HOSTNAME_LABEL)
-    names = {key: new_name for key in (HOSTNAME_LABEL, NODE_NAME) if key not in pool.labels}
+    names = {key: (NEW_HOSTNAME,) for key in (HOSTNAME_LABEL, NODE_NAME) if key not in pool.labels}
     return pool_of_groups(
         "Elastic",
         {name: min(amount * pool.max_nodes, MAX_MILLI) for name, amount in node.items()},

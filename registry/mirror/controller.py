@@ -20,6 +20,7 @@ from registry.mirror.reconciler import ReconcileResult, Snapshot, TakenNames, re
 from registry.mirror.secret_controller import SecretController
 from registry.mirror.secret_manifests import SecretFormat
 from registry.mirror.target import Target
+from registry.schema.base import and_more
 from registry.schema.errors import Conflict, Unavailable
 from registry.schema.multicluster import Object
 
@@ -127,4 +128,4 @@ def run_mirror(
     finally:
         stop.set()
     if problems := [problem for result in results for problem in (*result.failures, *result.taken)]:
-        raise Conflict(f"{problems[0]}" + (f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""))
+        raise Conflict(f"{problems[0]}{and_more(len(problems))}")

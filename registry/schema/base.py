@@ -114,6 +114,11 @@ def abbreviate(items: Sequence[str], separator: str = ", ") -> str:
     return separator.join(items[:_ITEMS_SHOWN]) + more
 
 
+def and_more(total: int) -> str:
+    """What follows a message that names only the first of `total` things."""
+    return f" (and {total - 1} more)" if total > 1 else ""
+
+
 def describe_invalid(error: ValidationError) -> str:
     """One line that names each offending field and the cause."""
     return describe_errors(error.errors(include_url=False))

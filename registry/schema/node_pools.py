@@ -13,7 +13,7 @@ from registry.schema.selectors import Requirement
 from registry.schema.taints import Taints
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
-_NEW_HOSTNAME = "(new)"  # Not a label value, so no selector names it.
+NEW_HOSTNAME = "(new)"  # Not a label value, so no selector names it.
 
 Usage = Annotated[dict[Annotated[str, Field(max_length=127)], ResourceList], Field(max_length=limits.MAX_USAGE_ENTRIES)]
 LabelValues = Annotated[
@@ -104,7 +104,7 @@ def choices_in(pool: ElasticPool, key: str) -> Sequence[str | None]:
     """The values that a label can be given on a new node, with None for no label. Empty if they are unknown."""
     if key in pool.labels:
         return (pool.labels[key],)
-    return pool.label_choices.get(key, (_NEW_HOSTNAME if key == HOSTNAME_LABEL else None,))
+    return pool.label_choices.get(key, (NEW_HOSTNAME if key == HOSTNAME_LABEL else None,))
 
 
 def label_bytes(labels: Mapping[str, str], several: Mapping[str, Sequence[str | None]]) -> int:

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from registry.placement.capacity.totals import Reservation
+from registry.placement.capacity.matching import Reservation
 from registry.placement.index.columns import ClusterInfo, FleetColumns
 from registry.placement.index.overlay import FleetOverlay
 from tests.placement.fleets import NOW, ask, cluster, fleet_of

@@ -17,6 +17,7 @@ from claims_agent.work.health.kinds import Health
 from claims_agent.work.health.pods import PresentPods
 from claims_agent.work.health.problems import Problem
 from claims_agent.work.health.status import condition, count, created_at, explain, seconds
+from registry.schema.base import and_more
 from registry.schema.work_feedback import ReadyWhen
 from registry.schema.work_manifests import dig, group_kind
 
@@ -134,7 +135,7 @@ class Inspector:
         health = replace(health, available=False, unschedulable=min(survey.unschedulable, health.wanted))
         if not (problem := survey.problem):
             return health
-        cause = f"{problem} (and {survey.affected - 1} more)" if survey.affected > 1 else str(problem)
+        cause = f"{problem}{and_more(survey.affected)}"
         # A Job's backoffLimit says how often its container may fail.
         retried = live["kind"] == "Job" and problem.reason == "CrashLoopBackOff"
         failing_at = problem.failing_at if certain and not retried else math.inf

@@ -18,6 +18,7 @@ from registry.cli.federation import warn_of_federation_problems
 from registry.cli.files import STDIN, prefix_errors, read_token
 from registry.cli.terminal import note, say
 from registry.client.errors import RegistryError
+from registry.schema.base import time_text
 from registry.schema.exec_credentials import EXEC_INFO, ExecRequest
 from registry.schema.workload_identity import ExchangedToken
 from registry.store.files import replacing
@@ -73,7 +74,7 @@ def exchange(
 
 def _renew_at(issued: ExchangedToken) -> str:
     """By this machine's clock, and early, so that a token does not expire on its way to an API server."""
-    return (datetime.now(UTC) + timedelta(seconds=issued.expires_in * 0.8)).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return time_text(datetime.now(UTC) + timedelta(seconds=issued.expires_in * 0.8))
 
 
 def _write(path: Path, issued: ExchangedToken) -> None:

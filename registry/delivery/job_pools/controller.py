@@ -61,7 +61,7 @@ class PoolController:
                 self._queued_at[namespace] = present
                 queue = self._queues[namespace] = PriorityQueue()
                 for pool in map(self._indexes.pools.__getitem__, active[namespace]):
-                    queue.add(pool.key, (-self._indexes.priority(pool), pool.offered + pool.running, pool.edited))
+                    queue.add(pool.key, self._indexes.turn(pool))
 
     async def round(self) -> float:
         """Reconcile each namespace's next few, by priority and then fewest jobs. Returns the time outside writes."""

@@ -19,8 +19,6 @@ from registry.placement.cluster_info import ClusterInfo
 from registry.placement.storage.cells import Extent, Ints, Mask
 from registry.placement.storage.tables import NOT_REPORTED, AmountTable, by_key
 
-__all__ = ["Reservation", "RoomColumns"]
-
 
 class RoomColumns:
     """The capacity of every row: what is free after reservations, in total, on its nodes and in its pools."""

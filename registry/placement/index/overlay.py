@@ -16,7 +16,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from registry.placement.capacity.totals import Reservation, RoomColumns
+from registry.placement.capacity.matching import Reservation
+from registry.placement.capacity.totals import RoomColumns
 from registry.placement.cluster_info import ClusterInfo
 from registry.placement.index.columns import FleetColumns, FleetReader
 from registry.placement.storage.cells import ArrayT, Ints, Mask
