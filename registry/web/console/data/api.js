@@ -1,6 +1,7 @@
 // The registry's public API, as one caller. Paths are relative, so a proxy may serve the registry under a prefix.
 
 const TIMEOUT_MS = 60_000;
+const PAGE_SIZE = 2000;
 
 /** `status` is 0 when no answer came. */
 export class ApiError extends Error {
@@ -16,6 +17,14 @@ export class ApiError extends Error {
 
 export const unreachable = () => new ApiError(0, "the registry cannot be reached");
 
+/** For `catch`, where a missing object is no failure. */
+export const nullIfMissing = (error) => (error.status === 404 ? null : Promise.reject(error));
+
+/** Puts the refusal of a stale ETag into words. */
+export const unlessChanged = (name, answer) => answer.catch((error) => {
+  throw error.status === 412 ? new Error(`${name} has changed since this opened, so nothing was done. Look again.`) : error;
+});
+
 export class Api {
   #token;
   onRefusedToken = () => {};
@@ -26,6 +35,19 @@ export class Api {
 
   async get(path, options) {
     return (await this.call("GET", path, options)).document;
+  }
+
+  async *pages(path, { query, signal }) {
+    let next;
+    do {
+      const page = await this.get(path, { query: { ...query, limit: PAGE_SIZE, continue: next }, signal });
+      yield page;
+      next = page.continue;
+    } while (next);
+  }
+
+  async everyItem(path, options) {
+    return (await Array.fromAsync(this.pages(path, options))).flatMap((page) => page.items);
   }
 
   /** Resolves to the reply's document and its ETag, which an edit passes back as `ifMatch`. */

@@ -3,8 +3,6 @@
 import { Source } from "./source.js";
 import { watch } from "./watch.js";
 
-const PAGE_SIZE = 2000;
-
 export class LiveList extends Source {
   #api;
   #options;
@@ -35,15 +33,12 @@ export class LiveList extends Source {
   async #list(signal) {
     const { path, keyOf, filter, listQuery, slim } = this.#options;
     const items = new Map();
-    let revision, next;
-    do {
-      const query = { ...filter, ...listQuery, limit: PAGE_SIZE, continue: next };
-      const page = await this.#api.get(path, { query, signal });
+    let revision;
+    for await (const page of this.#api.pages(path, { query: { ...filter, ...listQuery }, signal })) {
       for (const item of page.items) items.set(keyOf(item), slim(item));
       // Watching from the first page's revision replays whatever changed while the others were read.
       revision ??= page.revision;
-      next = page.continue;
-    } while (next);
+    }
     this.value = items;
     this.#revision = revision;
     this.changed();

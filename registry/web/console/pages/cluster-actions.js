@@ -1,5 +1,6 @@
 // Revoking, removing and readmitting. Each shows its preview, and applies only to the cluster as the dialog showed it.
 
+import { unlessChanged } from "../data/api.js";
 import { h } from "../ui/dom.js";
 import { announce } from "../ui/parts.js";
 import { openPreview } from "../ui/preview.js";
@@ -18,11 +19,6 @@ export async function withCurrent(context, name, use) {
   const read = await reading(context, name, context.api.call("GET", `v1/clusters/${name}`, { signal: context.signal }));
   if (read) use(read);
 }
-
-/** Puts the refusal of a stale ETag into words. */
-export const unlessChanged = (name, answer) => answer.catch((error) => {
-  throw error.status === 412 ? new Error(`${name} has changed since this opened. Cancel and look again.`) : error;
-});
 
 export const readmit = (context, name) => confirm(context, name, {
   verb: "Readmit",

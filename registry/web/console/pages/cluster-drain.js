@@ -1,13 +1,15 @@
 // Draining. The registry's preview of a drain is also its progress: it lists whatever is still on the cluster.
 
+import { unlessChanged } from "../data/api.js";
 import { adminTaints, DRAIN_TAINT, isDrain } from "../data/clusters.js";
+import { namespacedKey } from "../data/names.js";
 import { openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { counted, moment, number } from "../ui/format.js";
 import { announce, badge, card, dash, longText, notice, objectLink } from "../ui/parts.js";
 import { openPreview, sharesView, VOLUMES_STAY } from "../ui/preview.js";
 import { Table } from "../ui/table.js";
-import { unlessChanged, withCurrent } from "./cluster-actions.js";
+import { withCurrent } from "./cluster-actions.js";
 
 const ROWS_A_PAGE = 5;
 /** One that `blocks` keeps the cluster from being drained. */
@@ -18,8 +20,6 @@ const OUTCOMES = {
   Protected: { tone: "warn", title: "Protected", blocks: true },
   Needed: { tone: "warn", title: "Needed", blocks: true },
 };
-
-const keyOf = ({ namespace, name }) => `${namespace}/${name}`;
 
 export const loadDrain = (api, name, options) => api.get(`v1/clusters/${name}/drain-preview`, options);
 
@@ -55,7 +55,7 @@ export function drain(context, name) {
       const tables = drainTables(redraw);
       return (preview) => [forecast(preview), tables(preview)];
     },
-    harm: (preview) => JSON.stringify([tally(preview), preview.works.map((work) => [keyOf(work), work.outcome])]),
+    harm: (preview) => JSON.stringify([tally(preview), preview.works.map((work) => [namespacedKey(work), work.outcome])]),
     async submit() {
       const taints = [...adminTaints(cluster).filter((taint) => !isDrain(taint)), DRAIN_TAINT];
       await unlessChanged(name, api.call("PATCH", `v1/clusters/${name}`, { body: { taints }, ifMatch }));
@@ -116,7 +116,7 @@ function state(drain, { health }) {
 }
 
 function drainTables(redraw) {
-  const table = (title, columns) => new Table(redraw, { title, keyOf, pageSize: ROWS_A_PAGE, columns });
+  const table = (title, columns) => new Table(redraw, { title, keyOf: namespacedKey, pageSize: ROWS_A_PAGE, columns });
   const note = (message) => message && h("div.muted", longText(message));
   const when = (time) => (time ? (Date.parse(time) > Date.now() ? moment(time) : "At once") : "Never");
   const placements = table("Placements on the cluster", [

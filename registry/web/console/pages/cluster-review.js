@@ -1,21 +1,22 @@
 // Approving or rejecting a cluster that has joined, with what there is to judge it by.
 
+import { nullIfMissing, unlessChanged } from "../data/api.js";
 import { amountIn } from "../data/clusters.js";
 import { openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { ago, amount, moment, words } from "../ui/format.js";
 import { checkbox } from "../ui/forms.js";
-import { announce, badge, chips, facts, longText, notice, whenLoaded } from "../ui/parts.js";
+import { announce, badge, chips, facts, loading, longText, notice, whenLoaded } from "../ui/parts.js";
 import { previewView } from "../ui/preview.js";
-import { unlessChanged, withCurrent } from "./cluster-actions.js";
+import { withCurrent } from "./cluster-actions.js";
 
 export const review = (context, name) => withCurrent(context, name, (read) => openReview(context, read));
 
-function openReview({ api, signal }, { document: cluster, etag: ifMatch }) {
+function openReview({ api, signal, hrefBackTo }, { document: cluster, etag: ifMatch }) {
   const { name, pendingJoin } = cluster;
   if (cluster.membership !== "Pending") return announce(`${name} is no longer waiting for approval`);
   const path = `v1/clusters/${name}`;
-  const preview = {};
+  let preview = {};
   const show = previewView(() => dialog.redraw());
   let rejecting = false;
 
@@ -26,13 +27,10 @@ function openReview({ api, signal }, { document: cluster, etag: ifMatch }) {
 
   async function reject({ endToken }) {
     // The token goes first, so that the agent has no moment in which to join again.
-    if (endToken) {
-      await api.call("DELETE", `v1/join-tokens/${pendingJoin.tokenId}`)
-        .catch((error) => error.status === 404 || Promise.reject(error));
-    }
+    if (endToken) await api.call("DELETE", `v1/join-tokens/${pendingJoin.tokenId}`).catch(nullIfMissing);
     await unlessChanged(name, api.call("DELETE", path, { ifMatch }));
     announce(`Rejected ${name}`);
-    if (location.hash.startsWith("#/clusters/")) location.assign("#/");
+    if (location.hash.startsWith("#/clusters/")) location.assign(hrefBackTo("/"));
   }
 
   const consequences = () => (rejecting
@@ -61,8 +59,7 @@ function openReview({ api, signal }, { document: cluster, etag: ifMatch }) {
     view: () => [evidence(cluster), consequences()],
     submit: (values) => (rejecting ? reject(values) : approve()),
   });
-  api.dryRun("POST", `${path}:approve`, { signal: dialog.signal })
-    .then((value) => (preview.value = value), (error) => (preview.error = error)).then(dialog.redraw);
+  preview = loading(api.dryRun("POST", `${path}:approve`, { signal: dialog.signal }), dialog.redraw);
 }
 
 /** An agent's last heartbeat. Beside Unreachable, "a moment ago" would mislead, so the time is then spelt out. */

@@ -2,11 +2,12 @@
 
 import { awaitsAgent, isDrain, isRegistryTaint, STATUSES, statusOf, taintText } from "../data/clusters.js";
 import { LiveAnswer } from "../data/live-answer.js";
+import { namespacedKey } from "../data/names.js";
 import { isAdmin, isOwner } from "../data/roles.js";
 import { h } from "../ui/dom.js";
 import { ago, counted, moment, words } from "../ui/format.js";
 import {
-  badge, card, dash, facts, folded, longText, notice, objectLink, pageHeading, progress, whenLoaded,
+  badge, card, dash, facts, folded, longText, notice, objectLink, pageHeading, rankOf, whenLoaded,
 } from "../ui/parts.js";
 import { pairTable, Table } from "../ui/table.js";
 import { readmit, remove, revoke } from "./cluster-actions.js";
@@ -17,11 +18,11 @@ import { capacityCard, roomCards } from "./cluster-room.js";
 import { eventsCard, recentEvents } from "./event-list.js";
 import { rejoin } from "./fleet-join.js";
 import { statusBadge } from "./fleet-summary.js";
+import { readyReplicas } from "./work-clusters.js";
 import { clusterNotes, clusterState } from "./work-status.js";
 
 const TRAIL_LENGTH = 200;
 const MOST_WORKS = 500;
-const WORST_FIRST = ["bad", "warn", "info", "plain", "good"];
 
 export function clusterPage(context) {
   const { api, user, redraw, args: [name] } = context;
@@ -162,22 +163,20 @@ function identity(cluster) {
 }
 
 function workTable(redraw) {
-  const ready = ({ status }) =>
-    status.replicas && !status.staleSince ? progress(status.readyReplicas, status.replicas) : dash();
   return new Table(redraw, {
     title: "What runs here",
     empty: "No work that you may see is on this cluster.",
-    keyOf: ({ namespace, name }) => `${namespace}/${name}`,
+    keyOf: namespacedKey,
     pageSize: 10,
     columns: [
       { title: "Work", cell: ({ namespace, name }) => objectLink("works", namespace, name) },
       {
         title: "Status",
         cell: ({ status }) => [badge(...clusterState(status)), h("div.muted", longText(clusterNotes(status)))],
-        sortBy: ({ status }) => WORST_FIRST.indexOf(clusterState(status)[0]),
+        sortBy: ({ status }) => rankOf(clusterState(status)),
         sortsFirst: true,
       },
-      { title: "Replicas ready", cell: ready },
+      { title: "Replicas ready", cell: ({ status }) => readyReplicas(status) },
     ],
   });
 }

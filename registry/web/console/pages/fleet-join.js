@@ -1,7 +1,9 @@
 // Joining a cluster: a token that works once, and the commands that use it.
 
+import { nullIfMissing } from "../data/api.js";
 import { awaitsAgent } from "../data/clusters.js";
 import { agentCommand, helmCommand } from "../data/join-commands.js";
+import { requireName } from "../data/names.js";
 import { openDialog, STAY_OPEN } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { moment } from "../ui/format.js";
@@ -10,8 +12,6 @@ import { copyable, notice } from "../ui/parts.js";
 import { reading } from "./cluster-actions.js";
 
 const IMAGE_KEY = "cluster-registry.image";
-const MOST_SETS = 1000;
-const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 const LOCAL_HOST = /^(localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/;
 const LIFETIMES = [["3600", "1 hour"], ["86400", "1 day"], ["604800", "7 days"]];
 const DELIVERY = [
@@ -22,15 +22,15 @@ const DELIVERY = [
 
 export async function join(context) {
   const { api, signal } = context;
-  const query = { limit: MOST_SETS };
-  const sets = await reading(context, "the cluster sets", api.get("v1/clustersets", { query, signal }));
+  const sets = await reading(context, "the cluster sets", api.everyItem("v1/clustersets", { signal }));
   if (!sets) return;
+  const usualSet = sets.find(({ name }) => name === "default")?.name;
   openJoin(context, {
     title: "Join a cluster",
     fields: () => [
       h("div.row",
         field("Name, which cannot be changed later", { name: "name", placeholder: "geneva-1", required: true }),
-        choice("Cluster set", sets.items.map(({ name }) => [name, name]), { name: "clusterSet", value: "default" })),
+        choice("Cluster set", sets.map(({ name }) => [name, name]), { name: "clusterSet", value: usualSet })),
       field("Labels", { name: "labels", placeholder: "env=prod, tier=gold", class: "code" }),
     ],
     approval: () => checkbox("Admit it without a review", { name: "autoApprove" }),
@@ -95,10 +95,8 @@ function openJoin({ api, signal }, { title, name, fields, approval, request }) {
 
 /** The token does not hold the name, so a bad one would otherwise show only when the agent starts. */
 async function requireFree(api, name, clusterSet) {
-  if (!DNS_LABEL.test(name)) {
-    throw new Error("A name has up to 63 lower-case letters, digits and hyphens, with no hyphen at either end.");
-  }
-  const holder = await api.get(`v1/clusters/${name}`).catch((error) => error.status !== 404 && Promise.reject(error));
+  requireName(name);
+  const holder = await api.get(`v1/clusters/${name}`).catch(nullIfMissing);
   if (holder && !(awaitsAgent(holder) && holder.clusterSet === clusterSet)) {
     throw new Error(`The name ${name} is taken. To give that cluster a new agent, go to its page.`);
   }

@@ -59,12 +59,8 @@ export class FleetSearch {
     const atOnce = ({ target }) => this.narrow({ [target.name]: target.value.trim() });
     const clear = () => this.narrow(Object.fromEntries(Object.keys(FILTERS).map((name) => [name, ""])));
     const regions = [...new Set(rows.map((row) => regionKey(row.region)))].sort();
-    // A link may ask for what is not on offer. That too is shown, as the reason why nothing matches.
-    const menu = (name, options) => {
-      const value = this.get(name);
-      const asked = value && !options.some(([each]) => each === value) ? [[value, value]] : [];
-      return choice(FILTERS[name], [["", "Any"], ...asked, ...options], { name, value, onchange: atOnce });
-    };
+    const menu = (name, options) =>
+      choice(FILTERS[name], [["", "Any"], ...options], { name, value: this.get(name), onchange: atOnce });
     return h("form.search", { role: "search", onsubmit: submitting(() => this.narrow()) },
       this.#selector("labels", "Label selector", "env=prod,tier in (gold,silver)"),
       this.#selector("claims", "Claim selector", "platform=aws"),

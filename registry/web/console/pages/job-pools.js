@@ -17,13 +17,12 @@ const ORDINARY_WAITS = ["ClustersFull", "ParallelismReached"];
 
 const isBlocked = ({ reason }) => Boolean(reason) && !ORDINARY_WAITS.includes(reason);
 
-const silentClusters = ({ clusters }) => clusters.filter((each) => each.unreachable && each.running + each.pending > 0);
-
 function stateOf({ status }) {
-  const { phase, running, failed } = status;
+  const { phase, running, failed, unreachableClusters } = status;
+  if (phase === "Cancelling" && unreachableClusters) return ["warn", phase];
   if (phase !== "Running") return [PHASE_TONES[phase] ?? "plain", phase];
   if (isBlocked(status)) return [running ? "warn" : "bad", words(status.reason)];
-  if (silentClusters(status).length) return ["warn", "Stale"];
+  if (unreachableClusters) return ["warn", "Stale"];
   if (failed) return ["warn", "Some failed"];
   return ["info", running ? "Running" : "Starting"];
 }
@@ -45,6 +44,7 @@ export function jobPoolsPage(context) {
     subtitle: "Run-once jobs, each sent to a cluster that has room for it.",
     none: "There are no job pools.",
     listQuery: { brief: true },
+    reread: true,
     columns: [
       { title: "Progress", cell: progress },
       ...["running", "failed"].map((count) => countColumn(count, (pool) => pool.status)),
@@ -67,7 +67,7 @@ export function jobPoolPage(context) {
 
   function details(pool) {
     const { spec, status } = pool;
-    const silent = silentClusters(status).length;
+    const silent = status.unreachableClusters;
     return [
       status.reason && notice(isBlocked(status) ? "warn" : "info",
         h("strong", `${words(status.reason)}: `), longText(status.message ?? "")),

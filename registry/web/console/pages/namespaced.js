@@ -1,33 +1,34 @@
 // What the pages of placements, works, job pools and services share: a searchable live list, and a live object.
 
+import { unlessChanged } from "../data/api.js";
 import { LiveAnswer } from "../data/live-answer.js";
 import { LiveList } from "../data/live-list.js";
+import { namespacedKey } from "../data/names.js";
 import { h } from "../ui/dom.js";
 import { number } from "../ui/format.js";
 import { choice, field } from "../ui/forms.js";
-import { announce, badge, nothing, pageHeading, whenLoaded } from "../ui/parts.js";
+import { announce, badge, nothing, pageHeading, rankOf, whenLoaded } from "../ui/parts.js";
 import { Table } from "../ui/table.js";
 import { recentEvents } from "./event-list.js";
 
-const PAGE_SIZE = 2000;
-const WORST_FIRST = ["bad", "warn", "info", "plain", "good"];
+const REREAD_REST_MS = 1000;
 const ATTENTION = "Needs attention";
-
-const namespacedKey = ({ namespace, name }) => `${namespace}/${name}`;
-
-/** A state is a pair of a tone and a title. */
-export const stateBadge = ([tone, title]) => badge(tone, title);
 
 /**
  * `resource` is `{title, plural, kind, stateOf(item), keyOf?}`, where `plural` is its name in the API's paths and in
- * ours.
+ * ours. With `reread`, the whole list is read again and again, because watch events lack what its states depend on.
  */
-export function listPage(context, resource, { subtitle, none, columns, listQuery, slim }) {
+export function listPage(context, resource, { subtitle, none, columns, listQuery, slim, reread }) {
   const { title, plural, kind, stateOf, keyOf = namespacedKey } = resource;
-  const source = new LiveList(context.api, { path: `v1/${plural}`, kind, keyOf, listQuery, slim })
-    .follow(context.signal, context.redrawSoon);
+  const { api } = context;
+  const path = `v1/${plural}`;
+  const load = (signal, minRevision) => api.everyItem(path, { query: { ...listQuery, minRevision }, signal });
+  const source = reread
+    ? new LiveAnswer(api, { watched: { kind }, restMs: REREAD_REST_MS, load })
+    : new LiveList(api, { path, kind, keyOf, listQuery, slim });
+  source.follow(context.signal, context.redrawSoon);
   const link = (item) => h("a.wrapped", { href: `#/${plural}/${keyOf(item)}` }, namespacedKey(item));
-  const severity = (item) => WORST_FIRST.indexOf(stateOf(item)[0]);
+  const severity = (item) => rankOf(stateOf(item));
   const table = new Table(context.redraw, {
     title,
     keyOf,
@@ -35,7 +36,7 @@ export function listPage(context, resource, { subtitle, none, columns, listQuery
     empty: "Nothing matches.",
     columns: [
       { title: "Name", cell: link, sortBy: namespacedKey },
-      { title: "Status", cell: (item) => stateBadge(stateOf(item)), sortBy: severity, sortsFirst: true },
+      { title: "Status", cell: (item) => badge(...stateOf(item)), sortBy: severity, sortsFirst: true },
       ...columns,
     ],
   });
@@ -46,10 +47,11 @@ export function listPage(context, resource, { subtitle, none, columns, listQuery
     context.redraw();
   }
 
-  function list(items) {
-    if (!items.size) return h("div.card", nothing(none));
+  function list(value) {
+    const items = [...value.values()];
+    if (!items.length) return h("div.card", nothing(none));
     const [name, status] = ["name", "status"].map((each) => context.params.get(each) ?? "");
-    const named = [...items.values()].filter((item) => namespacedKey(item).includes(name.toLowerCase()));
+    const named = items.filter((item) => namespacedKey(item).includes(name.toLowerCase()));
     const groups = new Map([
       [ATTENTION, named.filter((item) => ["bad", "warn"].includes(stateOf(item)[0]))],
       ...Map.groupBy(named, (item) => stateOf(item)[1]),
@@ -99,7 +101,7 @@ export function objectPage(context, resource, { path, query, loadMore, actions, 
     return [
       pageHeading(title, {
         parent: { title: resource.title, href: context.hrefBackTo(`/${resource.plural}`) },
-        badges: value && stateBadge(resource.stateOf(value)),
+        badges: value && badge(...resource.stateOf(value)),
         actions: value?.writable && actions(value),
       }),
       whenLoaded(source, title, details),
@@ -109,25 +111,9 @@ export function objectPage(context, resource, { path, query, loadMore, actions, 
   return { title, source, view };
 }
 
-export async function everyItem(api, path, query, signal) {
-  const items = [];
-  let next;
-  do {
-    const page = await api.get(path, { query: { ...query, limit: PAGE_SIZE, continue: next }, signal });
-    items.push(...page.items);
-    next = page.continue;
-  } while (next);
-  return items;
-}
-
 /** Calls a verb of the object, unless that has been edited since the page read it. */
-export async function callVerb({ api }, object, verb, { body, query } = {}) {
-  try {
-    return (await api.call("POST", `${object.path}:${verb}`, { body, query, ifMatch: object.etag })).document;
-  } catch (error) {
-    if (error.status !== 412) throw error;
-    throw new Error(`${object.name} has changed since you looked, so nothing was done. Look at it again.`);
-  }
+export async function callVerb({ api }, { name, path, etag }, verb, { body, query } = {}) {
+  return (await unlessChanged(name, api.call("POST", `${path}:${verb}`, { body, query, ifMatch: etag }))).document;
 }
 
 /** A button whose action is not inside a dialog, which would show its failure. */

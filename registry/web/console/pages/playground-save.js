@@ -1,15 +1,16 @@
 // Keeping a query: as a standing placement, or as a document for `cluster-registry sync`.
 
+import { nullIfMissing, unlessChanged } from "../data/api.js";
+import { requireName } from "../data/names.js";
 import { toYaml } from "../data/yaml.js";
 import { openDialog, STAY_OPEN } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
-import { field } from "../ui/forms.js";
+import { checkbox, field } from "../ui/forms.js";
 import { announce, copyable, notice } from "../ui/parts.js";
 import { disturbs, harmOf, previewView } from "../ui/preview.js";
 import { filled, joined, wholeNumber } from "./playground-query.js";
 import { changesView, partChange } from "./spec-changes.js";
 
-const DNS_LABEL = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
 const QUERY_ONLY = ["current", "key", "explain"];
 
 export function saveAsYaml(context, query) {
@@ -50,8 +51,7 @@ export function saveAsPlacement(context, query) {
   let plan;
 
   async function planFor(path, spec) {
-    const existing = await api.call("GET", path, { signal })
-      .catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+    const existing = await api.call("GET", path, { signal }).catch(nullIfMissing);
     const write = { body: spec, ifMatch: existing?.etag, query: { createOnly: !existing } };
     return { existing, write, preview: await api.dryRun("PUT", path, { ...write, signal }) };
   }
@@ -63,7 +63,7 @@ export function saveAsPlacement(context, query) {
     plan = await planFor(path, spec);
     plan.changed = Boolean(seen) && (seen.write.ifMatch !== plan.write.ifMatch || harmOf(seen.preview) !== harmOf(plan.preview));
     if (!seen || plan.changed) return STAY_OPEN;
-    await api.call("PUT", path, plan.write);
+    await unlessChanged(name, api.call("PUT", path, plan.write));
     announce(`Saved ${namespace}/${name}`);
     location.hash = `/placements/${namespace}/${name}`;
   }
@@ -92,7 +92,6 @@ export function saveAsPlacement(context, query) {
 function placementForm({ user }, query, onEdit) {
   const namespace = query.namespace ?? user.namespaces?.[0] ?? "default";
   const count = (title, name, placeholder) => field(title, { name, placeholder, inputmode: "numeric" });
-  const flag = (title, name) => h("label.flag", h("input", { type: "checkbox", name }), title);
 
   const view = (redraw) => h("div.fields", { oninput: () => (onEdit(), redraw()) },
     h("div.row",
@@ -105,14 +104,13 @@ function placementForm({ user }, query, onEdit) {
           count("Fail over after an outage of (s)", "afterSeconds", "Never"),
           count("Move unschedulable replicas after (s)", "unschedulableSeconds", "Never")),
         count("Priority", "priority", "0"),
-        flag("A higher priority may take its room", "preemptible"),
-        flag("It is an add-on, which a drain leaves in place", "addon"))));
+        checkbox("A higher priority may take its room", { name: "preemptible" }),
+        checkbox("It is an add-on, which a drain leaves in place", { name: "addon" }))));
 
   function read(values) {
     const number = (name) => wholeNumber(name, values[name].trim());
     const [namespace, name] = [values.namespace.trim(), values.name.trim()];
-    const wrong = [namespace, name].find((each) => !DNS_LABEL.test(each));
-    if (wrong !== undefined) throw new Error(`"${wrong}" is not a name: use up to 63 lower-case letters, digits and hyphens.`);
+    [namespace, name].forEach(requireName);
     const unsaved = QUERY_ONLY.find((rule) => rule in query);
     if (unsaved) throw new Error(`A standing placement has no "${unsaved}". Take it out of More rules.`);
     const spec = joined(query, {

@@ -7,7 +7,6 @@ import { amount } from "../ui/format.js";
 import { field } from "../ui/forms.js";
 import { badge, chips, meter, nothing, pageHeading, whenLoaded } from "../ui/parts.js";
 import { Table } from "../ui/table.js";
-import { everyItem } from "./namespaced.js";
 
 const REST_MS = 2000;
 const NEARLY_FULL = 0.9;
@@ -36,7 +35,7 @@ function usage(row) {
 
 export function quotasPage(context) {
   const load = async (signal, minRevision) =>
-    (await everyItem(context.api, "v1/quotas", { minRevision }, signal)).flatMap(rowsOf);
+    (await context.api.everyItem("v1/quotas", { query: { minRevision }, signal })).flatMap(rowsOf);
   // What is used changes with placements and pools. An edit of a quota is not in the watch, and is found by polling.
   const source = new LiveAnswer(context.api, { watched: { kind: "Placement,JobPool" }, restMs: REST_MS, load })
     .follow(context.signal, context.redrawSoon);

@@ -15,12 +15,13 @@ const SERVICES = {
 };
 const ADDRESSING = { Pods: "Pods", NodeInternalIP: "Nodes, internal", NodeExternalIP: "Nodes, external" };
 
-/** Watch events have no counts of endpoints, so a list can miss that none is ready, and no state is green. */
+const isServing = ({ expired, allPortsLeftOut, readyEndpoints }) => !expired && !allPortsLeftOut && readyEndpoints > 0;
+
 function stateOf({ conflicts, exports }) {
   if (exports.every((each) => each.expired)) return ["bad", "Exporters silent"];
-  if (exports.every((each) => each.expired || each.readyEndpoints === 0)) return ["bad", "No ready endpoint"];
+  if (!exports.some(isServing)) return ["bad", "No ready endpoint"];
   if (conflicts.length) return ["warn", "Conflict"];
-  return exports.some((each) => each.expired) ? ["warn", "Exporter silent"] : ["plain", "No conflict"];
+  return exports.some((each) => each.expired) ? ["warn", "Exporter silent"] : ["good", "Serving"];
 }
 
 const portText = ({ name, port, protocol }) => `${name ? `${name}:` : ""}${port}/${protocol}`;
@@ -40,6 +41,7 @@ export function servicesPage(context) {
   return listPage(context, SERVICES, {
     subtitle: "Services that members export to the rest of their cluster set.",
     none: "No member exports a service.",
+    reread: true,
     columns: [
       { title: "Set", cell: (service) => service.clusterSet, sortBy: (service) => service.clusterSet },
       { title: "Type", cell: (service) => service.type },

@@ -6,7 +6,7 @@ import { counted } from "../ui/format.js";
 import { announce, card, notice } from "../ui/parts.js";
 import { disturbs, openPreview, previewView, VOLUMES_STAY } from "../ui/preview.js";
 import { Table } from "../ui/table.js";
-import { actionButton, callVerb, everyItem } from "./namespaced.js";
+import { actionButton, callVerb } from "./namespaced.js";
 import { changesView, generationChanges } from "./spec-changes.js";
 
 const lastRolledOut = ({ revisions }) => revisions.slice(1).find((each) => each.rolledOut);
@@ -111,7 +111,7 @@ function confirmRemovals(context, work) {
 
   async function preview(signal) {
     const query = { only: "Unconfirmed" };
-    clusters = (await everyItem(context.api, `${work.path}/clusters`, query, signal)).map((each) => each.cluster);
+    clusters = (await context.api.everyItem(`${work.path}/clusters`, { query, signal })).map((each) => each.cluster);
     if (!clusters.length) throw new Error("No removal awaits confirmation now.");
     return clusters;
   }

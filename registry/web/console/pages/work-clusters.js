@@ -2,9 +2,8 @@
 
 import { h } from "../ui/dom.js";
 import { choice, field } from "../ui/forms.js";
-import { card, clusterLink, dash, longText, progress } from "../ui/parts.js";
+import { badge, card, clusterLink, dash, longText, progress } from "../ui/parts.js";
 import { Table } from "../ui/table.js";
-import { stateBadge } from "./namespaced.js";
 import { clusterNotes, clusterState } from "./work-status.js";
 
 const PAGE_SIZE = 10;
@@ -28,7 +27,7 @@ export function clustersCard(context, refresh) {
     keyOf: (each) => each.cluster,
     columns: [
       { title: "Cluster", cell: (each) => clusterLink(each.cluster) },
-      { title: "Status", cell: (each) => stateBadge(clusterState(each)) },
+      { title: "Status", cell: (each) => badge(...clusterState(each)) },
       { title: "Stage", cell: (each) => each.stage ?? dash() },
       { title: "Generation", cell: (each) => each.generation },
       { title: "Replicas ready", cell: readyReplicas },
@@ -62,7 +61,7 @@ export function clustersCard(context, refresh) {
 
   function view({ listed, status: { rollout } }) {
     const { only, stage, nameContains } = wanted();
-    const stages = [...new Set([...rollout.stages.map(({ name }) => name), stage])].filter(Boolean);
+    const stages = rollout.stages.map(({ name }) => [name, name]);
     const isCurrent = listed.asked === JSON.stringify(wanted());
     const turn = (title, possible, move) => h("button", {
       type: "button",
@@ -73,7 +72,7 @@ export function clustersCard(context, refresh) {
       h("div.filters", { role: "search", oninput },
         field("Name contains", { name: "name", value: nameContains, maxlength: LONGEST_NAME }),
         choice("Status", STATES, { name: "only", value: only }),
-        stages.length > 0 && choice("Stage", [["", "Any"], ...stages.map((each) => [each, each])], { name: "stage", value: stage })),
+        (stage || stages.length > 0) && choice("Stage", [["", "Any"], ...stages], { name: "stage", value: stage })),
       h(isCurrent ? "div.reasons" : "div.reasons.outdated", table.view(listed.items)),
       (listed.continue || cursors.length > 0) && h("nav.pager.footer", { "aria-label": "Pages of Status by cluster" },
         h("span.muted", `Page ${cursors.length + 1}`),

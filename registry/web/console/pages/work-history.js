@@ -4,7 +4,7 @@ import { openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { ago, words } from "../ui/format.js";
 import { choice } from "../ui/forms.js";
-import { badge, card, dash, whenLoaded } from "../ui/parts.js";
+import { badge, card, dash, loading, whenLoaded } from "../ui/parts.js";
 import { Table } from "../ui/table.js";
 import { actionButton } from "./namespaced.js";
 import { changesView, generationChanges } from "./spec-changes.js";
@@ -47,10 +47,7 @@ function compare(context, work, revisions) {
   let changes = {};
 
   function load() {
-    const answer = (changes = {});
-    generationChanges(context, work, chosen.from, chosen.to)
-      .then((value) => (answer.value = value), (error) => (answer.error = error))
-      .then(dialog.redraw);
+    changes = loading(generationChanges(context, work, chosen.from, chosen.to), dialog.redraw);
     dialog.redraw();
   }
 

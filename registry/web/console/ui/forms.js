@@ -10,9 +10,10 @@ export const field = (title, attributes) => h("label.field", h("span", title), i
 export const checkbox = (title, attributes) =>
   h("label.check", h("input", { type: "checkbox", ...attributes }), h("span", title));
 
-/** `options` are pairs of a value and its title. */
+/** `options` are pairs of a value and its title. A link may set a value that is not among them, which is shown too. */
 export function select(options, { value, ...attributes }) {
-  return h("select", attributes, options.map(([each, title]) =>
+  const unlisted = value && !options.some(([each]) => each === value) ? [[value, value]] : [];
+  return h("select", attributes, [...options, ...unlisted].map(([each, title]) =>
     h("option", { key: each, value: each, selected: each === value }, title)));
 }
 

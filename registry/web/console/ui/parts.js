@@ -5,6 +5,7 @@ import { amount, number } from "./format.js";
 
 const SHORT_TEXT = 200;
 const ANNOUNCEMENT_MS = 5000;
+const WORST_FIRST = ["bad", "warn", "info", "plain", "good"];
 
 export function pageHeading(title, { parent, subtitle, badges, actions } = {}) {
   return h("div.page-heading",
@@ -20,6 +21,9 @@ export function card(title, content, action) {
 }
 
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
+
+/** A state is a pair of a tone and a title, as `badge` takes them. The worst has the lowest rank. */
+export const rankOf = ([tone]) => WORST_FIRST.indexOf(tone);
 
 export const notice = (tone, ...content) =>
   h(`div.notice.${tone}`, { role: tone === "bad" || tone === "warn" ? "alert" : null }, content);
@@ -102,6 +106,13 @@ export function whenLoaded(source, what, view) {
   if (source.value !== undefined) return h("div.stack", { key: "loaded" }, view(source.value));
   if (source.error) return notice("bad", `Cannot show ${what}: ${source.error.message}`);
   return h("p.nothing", { "aria-busy": "true" }, `Loading ${what}…`);
+}
+
+/** A source for `whenLoaded` that has only this one answer. */
+export function loading(answer, redraw) {
+  const source = {};
+  answer.then((value) => (source.value = value), (error) => (source.error = error)).then(redraw);
+  return source;
 }
 
 export function announce(text) {

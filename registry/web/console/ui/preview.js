@@ -1,9 +1,10 @@
 // What a change would move and delete, as the registry previews it, and a dialog that shows that before it acts.
 
+import { namespacedKey } from "../data/names.js";
 import { openDialog, STAY_OPEN } from "./dialog.js";
 import { h } from "./dom.js";
 import { counted, number } from "./format.js";
-import { badge, card, dash, notice, objectLink, whenLoaded } from "./parts.js";
+import { badge, card, dash, loading, notice, objectLink, whenLoaded } from "./parts.js";
 import { Table } from "./table.js";
 
 const ROWS_A_PAGE = 5;
@@ -36,7 +37,7 @@ export const harmOf = (preview) =>
 export function previewView(redraw) {
   const placements = new Table(redraw, {
     title: "Placements that would change",
-    keyOf: ({ namespace, name }) => `${namespace}/${name}`,
+    keyOf: namespacedKey,
     pageSize: ROWS_A_PAGE,
     columns: [
       { title: "Placement", cell: ({ namespace, name }) => objectLink("placements", namespace, name) },
@@ -109,7 +110,7 @@ export function sharesView(placement) {
  */
 export function openPreview(options) {
   const { title, verb, isUrgent, view, preview, submit, signal, viewOf = previewView, harm = harmOf } = options;
-  const seen = { value: undefined, error: undefined, changed: false };
+  let seen = {};
   const show = viewOf(() => dialog.redraw());
   const dialog = openDialog({
     title,
@@ -129,5 +130,5 @@ export function openPreview(options) {
       return seen.changed ? STAY_OPEN : submit(values);
     },
   });
-  preview(dialog.signal).then((value) => (seen.value = value), (error) => (seen.error = error)).then(dialog.redraw);
+  seen = loading(preview(dialog.signal), dialog.redraw);
 }
