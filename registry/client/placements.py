@@ -44,8 +44,9 @@ def delete_placement(namespace: str, name: str, *, if_match: str | None = None) 
     return delete(path(_ONE, namespace, name)).if_match(if_match)
 
 
-def rebalance_placement(namespace: str, name: str, *, dry_run: bool = False) -> Call[Move]:
-    return write("POST", path(_ONE + ":rebalance", namespace, name), Move, RebalanceRequest(dry_run=dry_run))
+def rebalance_placement(namespace: str, name: str, *, dry_run: bool = False, if_match: str | None = None) -> Call[Move]:
+    request = RebalanceRequest(dry_run=dry_run)
+    return write("POST", path(_ONE + ":rebalance", namespace, name), Move, request).if_match(if_match)
 
 
 def preview_drain(cluster: str, *, min_revision: int | None = None) -> Call[DrainPreview]:

@@ -32,6 +32,7 @@ class WatchFilters(TypedDict, total=False):
     label_selector: str | None
     claim_selector: str | None
     namespace: str | None
+    timeout_seconds: int | None
 
 
 @dataclass(frozen=True)

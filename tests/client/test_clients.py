@@ -55,6 +55,13 @@ def test_a_watch_gives_the_changes_after_a_revision(admin):
         assert [next(events).type for _ in range(2)] == ["MODIFIED", "DELETED"]
 
 
+def test_a_watch_can_be_given_a_time_to_end(admin):
+    since = declare(admin, "timed").revision
+    admin.patch_cluster("timed", ClusterPatch(labels={"test": "timed"}))
+    with admin.watch(since, label_selector="test=timed", timeout_seconds=1) as events:
+        assert [event.type for event in events] == ["ADDED"]
+
+
 def test_the_async_client_has_the_same_operations(server):
     async def scenario():
         async with AsyncClient(server.url, lambda: server.admin_token) as client:

@@ -63,6 +63,7 @@ def test_placements_and_works(admin, member):
     assert [decision.cluster for decision in placed.status.decisions] == ["methods-1"]
     assert admin.list_placements("shop").items == [admin.get_placement("shop", "web")]
     assert admin.rebalance_placement("shop", "web", dry_run=True).after == placed.status.decisions
+    assert refused(admin.rebalance_placement, "shop", "web", if_match='"0"') == 412
     assert [eviction.name for eviction in admin.preview_drain("methods-1").evictions] == ["web"]
 
     spec = WorkSpec(placement="web", manifests=[CONFIG_MAP])
