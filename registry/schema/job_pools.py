@@ -97,6 +97,9 @@ class JobPoolStatus(JobCounts):
     """Such as `3,7-9`. Only the lowest 256 ranges are kept."""
     clusters: list[ClusterJobs] = Field(default_factory=list)
     """Each that was ever sent a job, by name."""
+    unreachable_clusters: int | None = Field(default=None, exclude_if=is_none)
+    """How many clusters with its unfinished jobs are not heard from. It changes without a revision, and is left out
+    of watch events."""
 
     @property
     def ended(self) -> bool:

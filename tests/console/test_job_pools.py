@@ -57,3 +57,21 @@ def test_a_pool_that_is_stuck_says_so_and_can_be_paused_resumed_and_cancelled(ap
     assert scenario.status()["phase"] == "Running"
     press(button(page, "Delete its jobs"))
     expect(badge).to_have_text("Cancelling")
+
+
+def test_the_list_shows_a_pool_whose_jobs_are_on_an_unreachable_cluster(api, tab):
+    scenario = PoolScenario(api)
+    paris, rome = scenario.join("paris", cpu=2), scenario.join("rome", cpu=2)
+    scenario.place()
+    scenario.put(4)
+    paris.start()
+    in_rome = rome.start()
+    page = tab.sign_in("/job-pools")
+    cells = row(page, "Job pools", "lab/sweep").locator("td")
+    expect(cells.first).to_have_text("Running")
+
+    api.pass_time(45, alive=[rome.member])
+    rome.sync(succeeded=in_rome)
+    expect(cells).to_have_text(["Stale", "2 of 4 ended", "2", "0", "batch"])
+    page.get_by_role("link", name="lab/sweep").click()
+    expect(page.get_by_role("alert")).to_contain_text("1 cluster with its jobs cannot be reached")

@@ -9,7 +9,7 @@ def test_services_show_who_exports_them_and_conflicts(api, tab):
     paris.export("shop/cart", "10.1.0.1", "10.1.0.2")
     page = tab.sign_in("/services")
     cells = row(page, "Services", "shop/cart").locator("td")
-    expect(cells).to_have_text(["No conflict", "default", "ClusterSetIP", "http:80/TCP", "paris"])
+    expect(cells).to_have_text(["Serving", "default", "ClusterSetIP", "http:80/TCP", "paris"])
 
     rome.export("shop/cart", "10.2.0.1", type="Headless")
     expect(cells.first).to_have_text("Conflict")
@@ -26,3 +26,22 @@ def test_services_show_who_exports_them_and_conflicts(api, tab):
     paris.export("shop/idle")
     page.goto(f"{api.url}/#/services/default/shop/idle")
     expect(page.locator(".page-heading .badge")).to_have_text("No ready endpoint")
+
+
+def test_the_list_shows_that_no_endpoint_is_ready_after_a_change_too(api, tab):
+    paris, rome = Publisher(api, "paris"), Publisher(api, "rome")
+    paris.export("shop/cart", "10.1.0.1")
+    page = tab.sign_in("/services")
+    cells = row(page, "Services", "shop/cart").locator("td")
+    expect(cells.first).to_have_text("Serving")
+
+    paris.export("shop/cart", {"address": "10.1.0.1", "ready": False})
+    rome.export("shop/cart")
+    expect(cells.last).to_contain_text("rome")
+    expect(cells.first).to_have_text("No ready endpoint")
+
+    # No port of the service leads to this endpoint.
+    rome.export("shop/cart", "10.2.0.1", ports=[{"name": "http", "port": 8080}])
+    paris.export("shop/other")
+    expect(names(page, "Services")).to_have_count(2)
+    expect(cells.first).to_have_text("No ready endpoint")

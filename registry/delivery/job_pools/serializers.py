@@ -41,9 +41,16 @@ def in_brief(pool: PoolRecord) -> JobPool:
     )
 
 
+def with_health(indexes: PoolIndexes, pool: PoolRecord, user: User) -> JobPool:
+    """In brief, with how many of the clusters that the user may see are silent while they have its jobs."""
+    brief, records = in_brief(pool), indexes.cluster_jobs_of(pool.origin.uid)
+    silent = sum(_is_unreachable(indexes, each) for each in records if each.started and user.sees_set(each.cluster_set))
+    return brief.replace(status=brief.status.replace(unreachable_clusters=silent))
+
+
 def in_full(pools: JobPools, indexes: PoolIndexes, pool: PoolRecord, user: User) -> JobPool:
     """A current pool, with its template and its status on each cluster that the user may see."""
-    brief, records = in_brief(pool), indexes.cluster_jobs_of(pool.origin.uid)
+    brief, records = with_health(indexes, pool, user), indexes.cluster_jobs_of(pool.origin.uid)
     may_write = pool.origin.rights.held_by(user)
     visible = [each for each in records if user.sees_set(each.cluster_set)]
     return brief.replace(
@@ -55,7 +62,6 @@ def in_full(pools: JobPools, indexes: PoolIndexes, pool: PoolRecord, user: User)
 
 def _on_cluster(pools: JobPools, indexes: PoolIndexes, cluster_jobs: ClusterJobsRecord, may_write: bool) -> ClusterJobs:
     failure, starting = cluster_jobs.last_failure, len(cluster_jobs.starting)
-    cluster = indexes.cluster_of(cluster_jobs)
     if failure:
         failure = pools.unsealed(cluster_jobs.origin, failure) if may_write else _for_viewers(failure)
     return ClusterJobs(
@@ -67,8 +73,13 @@ def _on_cluster(pools: JobPools, indexes: PoolIndexes, cluster_jobs: ClusterJobs
         failed=cluster_jobs.failed,
         problem=cluster_jobs.problem or cluster_jobs.start_problem,
         last_failure=failure,
-        unreachable=cluster is not None and cluster.health == "Unreachable",
+        unreachable=_is_unreachable(indexes, cluster_jobs),
     )
+
+
+def _is_unreachable(indexes: PoolIndexes, cluster_jobs: ClusterJobsRecord) -> bool:
+    cluster = indexes.cluster_of(cluster_jobs)
+    return cluster is not None and cluster.health == "Unreachable"
 
 
 def _for_viewers(failure: JobFailure) -> JobFailure:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import Query, Response
 
 from registry.delivery.job_pools.records import PoolRecord, State, pool_key
-from registry.delivery.job_pools.serializers import in_brief, in_full
+from registry.delivery.job_pools.serializers import in_full, with_health
 from registry.schema.base import Input, Page
 from registry.schema.job_pools import MAX_POOL_BYTES, JobPool, JobPoolSpec
 from registry.schema.names import DnsLabel
@@ -116,11 +116,10 @@ async def _set_state(
 
 
 def _document(context: RequestContext, pool: PoolRecord, view: PoolView) -> bytes:
-    return (
-        in_brief(pool)
-        if view.brief
-        else in_full(context.registry.job_pools, context.registry.pool_indexes, pool, context.user)
-    ).encode()
+    indexes = context.registry.pool_indexes
+    if view.brief:
+        return with_health(indexes, pool, context.user).encode()
+    return in_full(context.registry.job_pools, indexes, pool, context.user).encode()
 
 
 async def _list(context: RequestContext, prefix: str, listing: PoolListing) -> Response:

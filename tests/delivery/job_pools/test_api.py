@@ -72,3 +72,22 @@ def test_the_template_is_sealed_and_kept_out_of_watch_events_and_the_audit_trail
     stored = b"".join(file.read_bytes() for file in (tmp_path / "data").iterdir() if file.is_file())
     assert b"sweep" in stored
     assert b"correct-horse" not in stored
+
+
+def test_reads_count_the_silent_clusters_that_have_its_jobs(sqlite_scenario):
+    scenario, api = sqlite_scenario, sqlite_scenario.api
+    busy, done = scenario.join("busy", cpu=1), scenario.join("done", cpu=1)
+    scenario.place()
+    scenario.put(2)
+    busy.start()
+    done.sync(succeeded=done.start())
+
+    def silent():
+        listed = api.http.get("/v1/job-pools", params={"brief": True}).json()["items"]
+        return [status["unreachableClusters"] for status in (listed[0]["status"], scenario.status())]
+
+    assert silent() == [0, 0]
+    api.pass_time(45)
+    assert silent() == [1, 1]
+    api.pass_time(1, alive=[busy.member])
+    assert silent() == [0, 0]
