@@ -45,3 +45,13 @@ def test_the_list_shows_that_no_endpoint_is_ready_after_a_change_too(api, tab):
     paris.export("shop/other")
     expect(names(page, "Services")).to_have_count(2)
     expect(cells.first).to_have_text("No ready endpoint")
+
+
+def test_a_service_is_not_green_while_an_exporter_is_down_and_not_yet_left_out(api, tab):
+    Publisher(api, "paris").export("shop/cart", "10.1.0.1")
+    api.pass_time(45)
+    page = tab.sign_in("/services")
+    expect(row(page, "Services", "shop/cart")).to_contain_text("Cluster down")
+    page.get_by_role("link", name="shop/cart").click()
+    expect(row(page, "Exporters", "paris")).to_contain_text("Down, still in use")
+    expect(page.locator(".page-heading .badge")).to_have_text("Cluster down")

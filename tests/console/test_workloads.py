@@ -29,6 +29,22 @@ def test_placements_show_their_division_or_why_they_wait(api, tab):
     expect(page.get_by_role("alert")).to_contain_text("Cannot show shop/web")
 
 
+def test_a_placement_is_not_green_while_it_stays_on_a_cluster_that_is_down(api, tab):
+    paris, rome = api.join("paris"), api.join("rome")
+    WorksApi(api.http).divide(paris=1, rome=1)
+    WorksApi(api.http).divide("cart", rome=1)
+    api.pass_time(45, alive=[rome])
+    page = tab.sign_in("/placements")
+    expect(rows(page, "Placements")).to_contain_text(["shop/webCluster down", "shop/cartSatisfied"])
+    page.get_by_role("link", name="shop/web").click()
+    expect(page.get_by_role("alert")).to_contain_text("1 chosen cluster unreachable or not ready: paris")
+    expect(page.locator("main .good:is(.badge, .notice)")).to_have_count(0)
+
+    api.pass_time(1, alive=[paris, rome])
+    page.reload()
+    expect(page.locator(".page-heading .badge")).to_have_text("Satisfied")
+
+
 def test_works_show_how_each_cluster_fares(api, tab):
     paris, rome = Worker(api.join("paris")), Worker(api.join("rome"))
     api.declare("oslo")

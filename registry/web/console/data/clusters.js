@@ -36,6 +36,13 @@ export function warningsOf(cluster) {
   return status === "Revoked" ? [] : cluster.conditions.map(({ type }) => type).filter((type) => !told.includes(type));
 }
 
+/** Resolves to the names of the members that are unreachable or not ready. */
+export async function loadDown(api, { signal, minRevision }) {
+  const lists = await Promise.all(["Unreachable", "NotReady"].map((health) =>
+    api.everyItem("v1/clusters", { query: { health, membership: "Member", minRevision }, signal })));
+  return new Set(lists.flat().map(({ name }) => name));
+}
+
 export const isRegistryTaint = (taint) => taint.key.startsWith("cluster-registry/");
 
 export const adminTaints = (cluster) => cluster.taints.filter((taint) => !isRegistryTaint(taint));

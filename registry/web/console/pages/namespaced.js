@@ -17,12 +17,18 @@ const ATTENTION = "Needs attention";
 /**
  * `resource` is `{title, plural, kind, stateOf(item), keyOf?}`, where `plural` is its name in the API's paths and in
  * ours. With `reread`, the whole list is read again and again, because watch events lack what its states depend on.
+ * Each reading then goes through `complete(items, {signal, minRevision})`, if there is one.
  */
-export function listPage(context, resource, { subtitle, none, columns, listQuery, slim, reread }) {
+export function listPage(context, resource, { subtitle, none, columns, listQuery, slim, reread, complete }) {
   const { title, plural, kind, stateOf, keyOf = namespacedKey } = resource;
   const { api } = context;
   const path = `v1/${plural}`;
-  const load = (signal, minRevision) => api.everyItem(path, { query: { ...listQuery, minRevision }, signal });
+
+  async function load(signal, minRevision) {
+    const items = await api.everyItem(path, { query: { ...listQuery, minRevision }, signal });
+    return complete ? complete(items, { signal, minRevision }) : items;
+  }
+
   const source = reread
     ? new LiveAnswer(api, { watched: { kind }, restMs: REREAD_REST_MS, load })
     : new LiveList(api, { path, kind, keyOf, listQuery, slim });

@@ -1,5 +1,6 @@
 // Multi-cluster services: who exports what, and where the exports disagree.
 
+import { loadDown } from "../data/clusters.js";
 import { h } from "../ui/dom.js";
 import { ago, words } from "../ui/format.js";
 import { badge, card, chips, clusterLink, dash, facts, longText, notice, progress } from "../ui/parts.js";
@@ -15,22 +16,27 @@ const SERVICES = {
 };
 const ADDRESSING = { Pods: "Pods", NodeInternalIP: "Nodes, internal", NodeExternalIP: "Nodes, external" };
 
+/** An export stays in use for a while after its cluster has gone down. */
+const marked = ({ exports }, down) => exports.map((each) => ({ ...each, isDown: down.has(each.cluster) }));
+
 const isServing = ({ expired, allPortsLeftOut, readyEndpoints }) => !expired && !allPortsLeftOut && readyEndpoints > 0;
 
 function stateOf({ conflicts, exports }) {
   if (exports.every((each) => each.expired)) return ["bad", "Exporters silent"];
   if (!exports.some(isServing)) return ["bad", "No ready endpoint"];
   if (conflicts.length) return ["warn", "Conflict"];
-  return exports.some((each) => each.expired) ? ["warn", "Exporter silent"] : ["good", "Serving"];
+  if (exports.some((each) => each.expired)) return ["warn", "Exporter silent"];
+  return exports.some((each) => each.isDown) ? ["warn", "Cluster down"] : ["good", "Serving"];
 }
 
 const portText = ({ name, port, protocol }) => `${name ? `${name}:` : ""}${port}/${protocol}`;
 
 const ports = (service, limit) => chips(service.ports.map(portText), limit);
 
-function exporterBadge({ expired, leftOutPorts, allPortsLeftOut, readyEndpoints }) {
+function exporterBadge({ expired, isDown, leftOutPorts, allPortsLeftOut, readyEndpoints }) {
   if (expired) return badge("bad", "Silent, left out");
   if (allPortsLeftOut) return badge("bad", "Left out");
+  if (isDown) return badge("warn", "Down, still in use");
   if (readyEndpoints === 0) return badge("warn", "No ready endpoint");
   return leftOutPorts ? badge("warn", "Partly left out") : badge("good", "In use");
 }
@@ -42,6 +48,10 @@ export function servicesPage(context) {
     subtitle: "Services that members export to the rest of their cluster set.",
     none: "No member exports a service.",
     reread: true,
+    async complete(services, options) {
+      const down = await loadDown(context.api, options);
+      return services.map((service) => ({ ...service, exports: marked(service, down) }));
+    },
     columns: [
       { title: "Set", cell: (service) => service.clusterSet, sortBy: (service) => service.clusterSet },
       { title: "Type", cell: (service) => service.type },
@@ -84,5 +94,6 @@ export function servicePage(context) {
   ];
 
   const path = `v1/clustersets/${clusterSet}/namespaces/${namespace}/services/${name}`;
-  return objectPage(context, SERVICES, { path, details });
+  const loadMore = async (service, options) => ({ exports: marked(service, await loadDown(context.api, options)) });
+  return objectPage(context, SERVICES, { path, loadMore, details });
 }
