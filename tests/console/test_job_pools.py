@@ -75,3 +75,45 @@ def test_the_list_shows_a_pool_whose_jobs_are_on_an_unreachable_cluster(api, tab
     expect(cells).to_have_text(["Stale", "2 of 4 ended", "2", "0", "batch"])
     page.get_by_role("link", name="lab/sweep").click()
     expect(page.get_by_role("alert")).to_contain_text("1 cluster with its jobs cannot be reached")
+
+
+def test_revoking_or_removing_a_cluster_shows_the_jobs_that_it_would_cost(api, tab):
+    scenario = PoolScenario(api)
+    paris, _ = scenario.join("paris", cpu=3), scenario.join("rome", cpu=1)
+    scenario.place()
+    page = tab.sign_in("/clusters/paris")
+    dialog = page.get_by_role("dialog")
+    button(page, "Remove").click()
+    expect(dialog.get_by_role("status")).to_have_text("1 placement would change and be met.")
+
+    scenario.put(10)
+    paris.start()
+    button(dialog, "Remove").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("Nothing was done")
+    expect(dialog.get_by_role("status")).to_contain_text("3 started jobs would be given up.")
+    button(dialog, "Cancel").click()
+
+    button(page, "Revoke").click()
+    expect(row(page, "Pools that would lose jobs", "lab/sweep").locator("td")).to_have_text(["Fail", "3"])
+    button(dialog, "Revoke").click()
+    expect(dialog).to_have_count(0)
+    assert scenario.status()["failed"] == 3
+
+
+def test_saving_a_placement_names_the_pools_whose_jobs_it_may_stop(api, tab):
+    scenario = PoolScenario(api)
+    paris = scenario.join("paris", cpu=4)
+    scenario.place(priority=-10, preemptible=True)
+    scenario.put(4)
+    paris.start()
+    page = tab.sign_in("/playground?replicas=2&cpu=1")
+    press(button(page, "Save as placement"))
+    page.keyboard.type("web\n")
+    dialog = page.get_by_role("dialog")
+    expect(dialog.get_by_role("alert")).to_contain_text("it stops jobs of these preemptible pools: lab/sweep")
+
+    dialog.get_by_text("Failover and priority").click()
+    dialog.get_by_label("Priority", exact=True).fill("-10")
+    button(dialog, "Preview").click()
+    expect(button(dialog, "Create")).to_be_visible()
+    expect(dialog).not_to_contain_text("lab/sweep")

@@ -36,6 +36,7 @@ export const revoke = (context, name) => confirm(context, name, {
   warning: "Its credentials stop working and placements leave it at once. An agent needs a new token to return.",
   // A stolen key must be revocable even when no preview can be had.
   isUrgent: true,
+  losesJobs: true,
 });
 
 export const remove = (context, name) => confirm(context, name, {
@@ -43,10 +44,19 @@ export const remove = (context, name) => confirm(context, name, {
   done: "Removed",
   method: "DELETE",
   warning: "The registry forgets it, and its name and id become free. What runs there stays, unless you drain it first.",
+  losesJobs: true,
   after: () => location.assign(context.hrefBackTo("/")),
 });
 
-function confirm(context, name, { verb, done, method, suffix = "", warning, isUrgent, after }) {
+/** The pools that have started jobs on the cluster. The registry's previews leave them out. */
+async function loadJobs(api, cluster, signal) {
+  const pools = await api.everyItem("v1/job-pools", { signal });
+  return pools.flatMap(({ namespace, name, spec, status }) => status.clusters
+    .filter((each) => each.cluster === cluster && each.running + each.starting > 0)
+    .map((each) => ({ namespace, name, started: each.running + each.starting, runAgain: Boolean(spec.failover) })));
+}
+
+function confirm(context, name, { verb, done, method, suffix = "", warning, isUrgent, losesJobs, after }) {
   const { api } = context;
   const path = `v1/clusters/${name}${suffix}`;
   withCurrent(context, name, ({ etag: ifMatch }) => openPreview({
@@ -55,7 +65,13 @@ function confirm(context, name, { verb, done, method, suffix = "", warning, isUr
     isUrgent,
     signal: context.signal,
     view: () => h("p", warning),
-    preview: (signal) => unlessChanged(name, api.dryRun(method, path, { ifMatch, signal })),
+    async preview(signal) {
+      const [preview, pools] = await Promise.all([
+        unlessChanged(name, api.dryRun(method, path, { ifMatch, signal })),
+        losesJobs ? loadJobs(api, name, signal) : [],
+      ]);
+      return { ...preview, pools };
+    },
     async submit() {
       await unlessChanged(name, api.call(method, path, { ifMatch }));
       announce(`${done} ${name}`);

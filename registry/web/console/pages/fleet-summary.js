@@ -52,7 +52,7 @@ export function lossButton({ api, signal: leaving }, region) {
     preview: async (signal) => (await api.call("POST", "v1/placements:simulate", { body, signal })).document,
     view: (preview) => preview && h("p",
       `This takes the region's ${counted(preview.lostClusters, "cluster")} as gone, and changes nothing. It shows `,
-      "whether there is room: in a real outage, only placements with failover move by themselves."),
+      "whether there is room: in a real outage, only placements with failover move by themselves. Job pools are left out."),
   });
   return h("button.loss", { "aria-label": title, onclick }, "What if this region is lost?");
 }

@@ -1,12 +1,12 @@
 // Keeping a query: as a standing placement, or as a document for `cluster-registry sync`.
 
 import { nullIfMissing, unlessChanged } from "../data/api.js";
-import { requireName } from "../data/names.js";
+import { namespacedKey, requireName } from "../data/names.js";
 import { toYaml } from "../data/yaml.js";
 import { openDialog, STAY_OPEN } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { checkbox, field } from "../ui/forms.js";
-import { announce, copyable, notice } from "../ui/parts.js";
+import { announce, copyable, longText, notice } from "../ui/parts.js";
 import { disturbs, harmOf, previewView } from "../ui/preview.js";
 import { filled, joined, wholeNumber } from "./playground-query.js";
 import { changesView, partChange } from "./spec-changes.js";
@@ -53,7 +53,9 @@ export function saveAsPlacement(context, query) {
   async function planFor(path, spec) {
     const existing = await api.call("GET", path, { signal }).catch(nullIfMissing);
     const write = { body: spec, ifMatch: existing?.etag, query: { createOnly: !existing } };
-    return { existing, write, preview: await api.dryRun("PUT", path, { ...write, signal }) };
+    const [preview, exposed] =
+      await Promise.all([api.dryRun("PUT", path, { ...write, signal }), exposedPools(api, spec, signal)]);
+    return { existing, write, preview, exposed };
   }
 
   async function submit(values) {
@@ -68,13 +70,15 @@ export function saveAsPlacement(context, query) {
     location.hash = `/placements/${namespace}/${name}`;
   }
 
-  function planView({ existing, write, preview, changed }) {
+  function planView({ existing, write, preview, exposed, changed }) {
     const side = (spec) => ({ real: spec, shown: spec });
     const change = existing && partChange("Its rules", side(existing.document.spec), side(write.body));
     return h("div.stack", { tabindex: -1, "data-attention": true },
       changed && notice("warn", "The placement or the fleet has changed meanwhile. Nothing was saved: look again."),
       existing && notice("warn", "A placement of this name exists. Saving replaces all of its rules."),
       show(preview),
+      exposed.length > 0 && notice("warn", h("strong", "If room is short, it stops jobs of these preemptible pools: "),
+        longText(exposed.join(", ")), ". They run again later."),
       existing && changesView(change.fields.length ? [change] : []));
   }
 
@@ -86,6 +90,15 @@ export function saveAsPlacement(context, query) {
     view: (redraw) => [form.view(redraw), plan && planView(plan)],
     submit,
   });
+}
+
+/** Resolves to the names of the pools whose room the placement may take. A preview counts on it without saying so. */
+async function exposedPools(api, { requests, priority = 0 }, signal) {
+  const pools = requests ? await api.everyItem("v1/job-pools", { query: { brief: true }, signal }) : [];
+  const busy = pools.filter(({ status }) => status.running + status.starting > 0);
+  const placements = busy.length ? await api.everyItem("v1/placements", { signal }) : [];
+  const lower = new Set(placements.filter(({ spec }) => spec.preemptible && (spec.priority ?? 0) < priority).map(namespacedKey));
+  return busy.filter(({ namespace, spec }) => lower.has(namespacedKey({ namespace, name: spec.placement }))).map(namespacedKey);
 }
 
 /** The name, and the fields that only a standing placement has. `onEdit` is called when one changes. */

@@ -29,11 +29,17 @@ export const disturbs = (preview) =>
   Object.keys(FATES).some((list) => countOf(preview, list)) || unmetIn(preview) > 0 ||
   preview.placements.some((placement) => shareChanges(placement).some(({ before, after }) => after < before));
 
-/** Equal for two previews that take the same works from the same clusters, and leave as many placements unmet. */
-export const harmOf = (preview) =>
-  JSON.stringify([unmetIn(preview), Object.keys(FATES).map((list) => [countOf(preview, list), preview[list]])]);
+/**
+ * Equal for two previews that take the same works from the same clusters, take jobs from the same pools, and leave as
+ * many placements unmet.
+ */
+export const harmOf = (preview) => JSON.stringify([
+  unmetIn(preview),
+  Object.keys(FATES).map((list) => [countOf(preview, list), preview[list]]),
+  preview.pools?.map(namespacedKey),
+]);
 
-/** Gives a function from a preview to its view. */
+/** Gives a function from a preview to its view. The console may have added the `pools` that would lose jobs. */
 export function previewView(redraw) {
   const placements = new Table(redraw, {
     title: "Placements that would change",
@@ -56,6 +62,16 @@ export function previewView(redraw) {
       { title: "Volumes", cell: ({ volumes }) => (volumes ? h("span.text", volumes.join(", ")) : dash()) },
     ],
   });
+  const pools = new Table(redraw, {
+    title: "Pools that would lose jobs",
+    keyOf: namespacedKey,
+    pageSize: ROWS_A_PAGE,
+    columns: [
+      { title: "Pool", cell: ({ namespace, name }) => objectLink("job-pools", namespace, name) },
+      { title: "Its jobs there", cell: ({ runAgain }) => (runAgain ? badge("warn", "Run again") : badge("bad", "Fail")) },
+      { title: "Jobs", cell: ({ started }) => number(started), numeric: true },
+    ],
+  });
 
   return (preview) => {
     const leaving = Object.entries(FATES).flatMap(([list, fate]) => (preview[list] ?? []).map((entry) =>
@@ -64,6 +80,7 @@ export function previewView(redraw) {
       verdict(preview),
       preview.placements.length > 0 && card("Placements", placements.view(preview.placements)),
       leaving.length > 0 && card("Works", works.view(leaving)),
+      preview.pools?.length > 0 && card("Job pools", pools.view(preview.pools)),
       leaving.some(({ volumes }) => volumes) && h("p.muted", VOLUMES_STAY),
       preview.unlisted && h("p.muted", "The counts include what is not listed: you may not see it, or it is too much."));
   };
@@ -72,13 +89,15 @@ export function previewView(redraw) {
 function verdict(preview) {
   const [changed, unmet] = [countOf(preview, "placements"), unmetIn(preview)];
   const fates = Object.entries(FATES).map(([list, { sentence }]) => [countOf(preview, list), sentence]);
+  const jobs = (preview.pools ?? []).reduce((sum, { started }) => sum + started, 0);
   const sentences = [
     unmet > 0 && `${counted(unmet, "placement")} would not be met.`,
     changed > unmet && `${counted(changed - unmet, "placement")} would change and be met.`,
     ...fates.map(([count, fate]) =>
       count > 0 && `${number(count)} ${count > 1 ? "copies of works" : "copy of a work"} ${fate}.`),
+    jobs > 0 && `${counted(jobs, "started job")} would be given up.`,
   ].filter(Boolean);
-  const tone = unmet ? "bad" : fates.some(([count]) => count) ? "warn" : "good";
+  const tone = unmet ? "bad" : jobs || fates.some(([count]) => count) ? "warn" : "good";
   return h(`div.notice.${tone}`, { role: "status" }, sentences.join(" ") || "No placement or work would change.");
 }
 
