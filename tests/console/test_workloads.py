@@ -102,6 +102,18 @@ def test_a_work_is_not_green_while_its_status_is_old_or_its_rollout_has_halted(a
     expect(page.get_by_text("Nothing matches.")).to_be_visible()
 
 
+def test_a_pods_reason_is_still_shown_once_its_cluster_falls_silent(api, tab):
+    scenario = WorkScenario(api, "a")
+    scenario.works_api.place()
+    scenario.release(1)
+    scenario.answer("a", available=False, degraded="pod web-1: OOMKilled")
+    api.pass_time(45)
+    page = tab.sign_in("/clusters/a")
+    expect(row(page, "What runs here", "shop/web")).to_contain_text(
+        re.compile(r"last heard at.*\s+pod web-1: OOMKilled")
+    )
+
+
 def test_quotas_and_the_timeline_of_events(api, tab):
     api.declare("paris", **state_in("eu", 10))
     api.http.put("/v1/namespaces/shop/quota", json={"hard": {"requests.cpu": 4, "memory": "8Gi"}})

@@ -54,7 +54,10 @@ function readiness(status) {
 
 /** What is wrong with each manifest and what was read from it, or else on the cluster; then why it is in its state. */
 export function clusterNotes(status) {
-  if (status.staleSince) return [conditionOf(status, "Available").message, status.message].filter(Boolean).join("\n");
+  if (status.staleSince) {
+    const silence = `The cluster was last heard at ${new Date(status.staleSince).toLocaleString()}.`;
+    return [silence, fault(status) ? troubles(status) : status.message].flat().filter(Boolean).join("\n");
+  }
   const ofManifests = (read) => status.manifestConditions.flatMap((manifest) =>
     read(manifest).map((note) => `${manifest.identifier.kind}/${manifest.identifier.name}: ${note}`));
   const wrong = ofManifests(troubles);
