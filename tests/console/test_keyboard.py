@@ -55,7 +55,9 @@ def test_sign_in_approve_search_edit_and_place(api, tab):
     expect(page.get_by_role("link", name="Playground")).to_have_attribute("aria-current", "page")
     press(page.get_by_label("Label selector"), "e")
     keys.type("nv=prod\n")
-    expect(names(page, "Division")).to_have_text(["paris"])
+    expect(names(page, "Division")).to_have_text(["paris", "rome"])
+    expect(row(page, "Division", "paris")).to_contain_text("Chosen")
+    expect(row(page, "Division", "rome")).to_contain_text("Label mismatch")
 
 
 def test_every_control_and_table_has_a_name_for_a_screen_reader(api, tab):
