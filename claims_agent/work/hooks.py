@@ -21,7 +21,7 @@ from claims_agent.work.release import Release
 from claims_agent.work.steps import HookRun
 from claims_agent.work.volumes import holds_data
 from registry.schema.errors import Conflict
-from registry.schema.work_hooks import BEFORE_CREATION, FAILED, SUCCEEDED
+from registry.schema.work_hooks import BEFORE_CREATION, FAILED, HOOK_FAILED, SUCCEEDED
 from registry.schema.work_manifests import dig
 from registry.schema.work_protocol import as_text, no
 
@@ -68,7 +68,7 @@ class HookRunner:
             elif run_id in release.failed:
                 self._delete([run], FAILED)
                 self._delete([each for each in runs[:number] if not each.hook.is_argo], SUCCEEDED)
-                item.problem = no("HookFailed", f"the {run.phase} hook failed: {release.failed[run_id]}")
+                item.problem = no(HOOK_FAILED, f"the {run.phase} hook failed: {release.failed[run_id]}")
                 self._items.assess(item)
                 return f"{name}, which failed"
             elif not release.finished:
@@ -88,7 +88,7 @@ class HookRunner:
         if inherited and (live := self._items.read(item.entry)):
             item.live = live
             if item.is_job and item.hook.is_for_upgrades and _images(live) != _images(item.wanted.manifest):
-                item.problem = no("HookFailed", _NOT_REPLACED)
+                item.problem = no(HOOK_FAILED, _NOT_REPLACED)
             self._items.assess(item)
         else:
             self._describe(item, f"a hook for {', '.join(sorted(item.hook.phases))}, which is not run now")

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from registry.cli.connection import connected
+from registry.cli.editing import find
 from registry.cli.options import DryRun, Name, Namespace, Timeout, Yes
 from registry.cli.output import Columns, Format, Output, Table, age, show, show_done
 from registry.cli.previews import Review
@@ -102,16 +103,20 @@ def diff(
 
     if files and new:
         raise Invalid("give either TO or --filename")
-    present, *earlier = (each.generation for each in client.list_work_revisions(namespace, name).items)
-    if not (old or files or earlier):
-        raise NotFound(f"work {namespace}/{name} has had only one generation; compare it with files, with --filename")
-    old = old or (present if files else earlier[0])
-    after: dict[str, Any] = client.get_work_revision(namespace, name, new or present).spec
+    before: dict[str, Any]
+    if files and not old and not find(client, works.get_work(namespace, name, clusters=False)):
+        before = after = {"manifests": []}
+        titles = "no work", "files"
+    else:
+        present, *earlier = (each.generation for each in client.list_work_revisions(namespace, name).items)
+        if not (old or files or earlier):
+            raise NotFound(f"work {namespace}/{name} has only one generation; compare it with files, with --filename")
+        old = old or (present if files else earlier[0])
+        before, after = (client.get_work_revision(namespace, name, each).spec for each in (old, new or present))
+        titles = f"generation {old}", "files" if files else f"generation {new or present}"
     if files:
         spec = WorkSpec.model_validate(read_work_files(files).fields(name, after), by_name=False)
         after = spec.model_dump(mode="json", exclude_unset=True)
-    before = client.get_work_revision(namespace, name, old).spec
-    titles = f"generation {old}", "files" if files else f"generation {new or present}"
     lines = list(differences(before, after, namespace, titles))
     for line in lines:
         say(line)

@@ -11,11 +11,14 @@ from registry.client import works
 from registry.client.clients import Client
 from registry.client.errors import RegistryError
 from registry.schema.errors import Conflict
-from registry.schema.works import ClusterWorkStatus, Work
+from registry.schema.work_hooks import HOOK_FAILED
+from registry.schema.works import ClusterWorkStatus, Rollout, Work
 
 DEFAULT_WAIT_SECONDS = 600
 
 _SECONDS_BETWEEN_COUNTS = 2
+_SAMPLE = 20
+"""How many failed clusters are searched for a failed hook at each poll."""
 
 
 class Goal(StrEnum):
@@ -75,6 +78,8 @@ def wait_for(
                 return work
             if progressing.reason == "RolloutHalted":
                 raise failure(client, work, f"the rollout halted: {progressing.message}")
+            if _has_failed_hook(client, work):
+                raise failure(client, work, "a hook failed, and runs again only after a change of spec")
             done = getattr(work.status.summary, wanted.lower())
             advance(done - shown)
             shown = done
@@ -84,6 +89,18 @@ def wait_for(
 
 def awaits_approval(work: Work) -> bool:
     return any(stage.state == "AwaitingApproval" for stage in work.status.rollout.stages)
+
+
+def _has_failed_hook(client: Client, work: Work) -> bool:
+    """Only for a rollout that cannot halt. Any other decides for itself what a failure means."""
+    rollout = Rollout.model_validate(work.spec.get("rollout", {}))
+    if not work.status.summary.degraded or rollout.stages or rollout.max_clusters or rollout.on_failure == "Rollback":
+        return False
+    with suppress(RegistryError):  # The wait outlasts an outage.
+        failed = client.send(works.list_work_clusters(work.namespace, work.name, only="Failed").where(limit=_SAMPLE))
+        manifests = (each for cluster in failed.items for each in cluster.manifest_conditions)
+        return any(condition(each.conditions, "Applied").reason == HOOK_FAILED for each in manifests)
+    return False
 
 
 def _refuse_rollback(work: Work, generation: int | None) -> None:

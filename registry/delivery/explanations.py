@@ -16,7 +16,7 @@ _MAX_NOTE_LENGTH = 500
 
 FAILURES: dict[Failure, str] = {
     "Degraded": "is degraded",
-    "NotApplied": "could not apply it",
+    "NotApplied": "could not apply the work",
     "Unavailable": "stopped being available during its soak",
     "TimedOut": "was not available in time",
     "NotReady": "became NotReady",

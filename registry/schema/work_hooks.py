@@ -7,6 +7,8 @@ from registry.schema.work_manifests import Manifest, dig
 PRE_SYNC, SYNC, POST_SYNC = "PreSync", "Sync", "PostSync"
 BEFORE_CREATION, SUCCEEDED, FAILED = "beforehookcreation", "hooksucceeded", "hookfailed"
 """Delete policies, in a spelling that Helm's and Argo CD's both reduce to."""
+HOOK_FAILED = "HookFailed"
+"""The reason of a hook's Applied condition. It does not run again for that generation."""
 
 _HELM_HOOK = "helm.sh/hook"
 _ARGO_HOOK = "argocd.argoproj.io/hook"

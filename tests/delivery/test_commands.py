@@ -88,6 +88,20 @@ def test_a_work_is_previewed_followed_and_removed(cli, sqlite_api):
     assert a.order()["action"] == "Orphan"
 
 
+def test_a_failed_hook_ends_the_wait_for_a_rollout_that_cannot_halt(cli, sqlite_api):
+    works_api, a = WorksApi(sqlite_api.http), Worker(sqlite_api.join("a"))
+    works_api.place()
+    cli(*APPLY, "-", stdin=yaml.safe_dump(ONE))
+
+    def wait_after(reason):
+        refused = dict.fromkeys(("applied", "available", "degraded"), finding(False) | {"reason": reason})
+        a.answer(applied=False, degraded="exit code 3", objects=[refused | {"kind": "ConfigMap", "name": "one"}])
+        return cli.error("works", "wait", "web", "-n", "shop", "--timeout", "0")
+
+    assert "not available after 0 s" in wait_after("Forbidden")
+    assert "a hook failed, and runs again only after a change of spec; a: exit code 3" in wait_after("HookFailed")
+
+
 def test_a_release_is_followed_promoted_compared_and_rolled_back(cli, sqlite_api):
     works_api, a, b = WorksApi(sqlite_api.http), *(Worker(sqlite_api.join(name)) for name in "ab")
     sqlite_api.patch("b", labels={"ring": "canary"})
@@ -106,6 +120,8 @@ def test_a_release_is_followed_promoted_compared_and_rolled_back(cli, sqlite_api
         }
         return yaml.safe_dump_all([config_map("one", v=f"v{version}"), secret])
 
+    first = cli("works", "diff", *web, "-f", "-", stdin=files(1), code=3).out
+    assert "+  v: v1\n" in first and "+placement: web\n" in first and "hush" not in first
     cli(
         *APPLY, "-", stdin=files(1) + "---\n" + yaml.safe_dump({"rollout": {"stages": stages, "onFailure": "Rollback"}})
     )
