@@ -104,6 +104,7 @@ def diff(
     if files and new:
         raise Invalid("give either TO or --filename")
     before: dict[str, Any]
+    after: dict[str, Any]
     if files and not old and not find(client, works.get_work(namespace, name, clusters=False)):
         before = after = {"manifests": []}
         titles = "no work", "files"
