@@ -59,7 +59,8 @@ def test_signing_in_returns_to_the_page_and_each_failure_says_why(api, issuer, c
     assert len({each[name] for each in issuer.authorizations for name in ("state", "nonce", "code_challenge")}) == 9
 
     api.clock.advance(100)
-    page.get_by_role("link", name="Works").click()
+    # Not by its link, which is gone if one of the page's own requests has met the expiry first.
+    page.evaluate("location.hash = '/works'")
     expect(alert).to_have_text("You were signed out: the OIDC token has expired; sign in again")
     through_issuer.click()
     expect(page.get_by_role("heading", name="Works", exact=True)).to_be_visible()

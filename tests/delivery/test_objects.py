@@ -243,8 +243,9 @@ def test_a_move_keeps_a_teams_volumes_and_a_return_takes_them_back(work):
     uid = work.find(claim("files"))["metadata"]["uid"]
 
     assert work.order("Remove", keep_data=True).applied.reason == "Removing"
-    work.restart()
-    status = work.until(lambda status: status.applied.holds)
+    # Only the reconcile that ends the removal says what was kept, and that may be the restart's own.
+    if not (status := work.restart()).applied.holds:
+        status = work.until(lambda status: status.applied.holds)
     assert sorted(each.name for each in status.kept) == ["disk-db-0", "files", "login"]
     assert work.find(database) is None and work.find(config_map("settings")) is None
     assert not {"ownerReferences", "deletionTimestamp"} & work.find(disk)["metadata"].keys()
