@@ -105,11 +105,13 @@ def diff(
         raise Invalid("give either TO or --filename")
     before: dict[str, Any]
     after: dict[str, Any]
-    if files and not old and not find(client, works.get_work(namespace, name, clusters=False)):
+    listing, may_be_new = works.list_work_revisions(namespace, name), files and not old
+    revisions = find(client, listing) if may_be_new else client.exchange(listing)
+    if revisions is None:
         before = after = {"manifests": []}
         titles = "no work", "files"
     else:
-        present, *earlier = (each.generation for each in client.list_work_revisions(namespace, name).items)
+        present, *earlier = (each.generation for each in revisions.value.items)
         if not (old or files or earlier):
             raise NotFound(f"work {namespace}/{name} has only one generation; compare it with files, with --filename")
         old = old or (present if files else earlier[0])

@@ -93,8 +93,10 @@ def awaits_approval(work: Work) -> bool:
 
 def _has_failed_hook(client: Client, work: Work) -> bool:
     """Only for a rollout that cannot halt. Any other decides for itself what a failure means."""
+    if not work.status.summary.degraded:
+        return False
     rollout = Rollout.model_validate(work.spec.get("rollout", {}))
-    if not work.status.summary.degraded or rollout.stages or rollout.max_clusters or rollout.on_failure == "Rollback":
+    if rollout.stages or rollout.max_clusters or rollout.on_failure == "Rollback":
         return False
     with suppress(RegistryError):  # The wait outlasts an outage.
         failed = client.send(works.list_work_clusters(work.namespace, work.name, only="Failed").where(limit=_SAMPLE))

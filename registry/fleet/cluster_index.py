@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import lru_cache
 
 from registry.fleet.fleet import Fleet
@@ -10,6 +9,7 @@ from registry.fleet.heartbeats import HeartbeatTracker
 from registry.fleet.pool_info import elastic_of, node_pools_of, quota_room_of
 from registry.fleet.records import CLUSTER, ClusterRecord
 from registry.placement.index.columns import ClusterInfo, FleetColumns
+from registry.schema.base import time_text, timestamp
 from registry.schema.quantities import parse_resources
 
 _NEVER_SEEN = b"null}"
@@ -96,4 +96,4 @@ def _up_to_last_seen(cluster: ClusterRecord) -> bytes:
 
 @lru_cache(maxsize=1024)
 def _ending(seconds: int) -> bytes:
-    return datetime.fromtimestamp(seconds, UTC).strftime('"%Y-%m-%dT%H:%M:%SZ"}').encode()
+    return b'"%b"}' % time_text(timestamp(seconds)).encode()

@@ -13,7 +13,7 @@ from registry.delivery.restores import CORRECTIONS
 from registry.fleet.restores import RestoreRecord, record_restore
 from registry.identity.keyring import KEY
 from registry.identity.sealing import Sealer, SealingKey, find_key, with_earlier_keys
-from registry.schema.base import timestamp
+from registry.schema.base import time_text, timestamp
 from registry.schema.errors import Conflict, Invalid, NotFound
 from registry.server.data_dir import (
     connect,
@@ -86,7 +86,7 @@ async def restore(
         if key.check != backup_key.check:
             reseal(connection, Sealer(path, with_earlier_keys(connection, backup_key)), key)
         detail = f"the backup taken at {header.taken_at.isoformat()}, revision {header.revision}"
-        now, cause = database.time(connection), f"the registry was restored to {header.taken_at:%Y-%m-%dT%H:%M:%SZ}"
+        now, cause = database.time(connection), f"the registry was restored to {time_text(header.taken_at)}"
         restored = RestoreRecord(revision=revision, at=now, last_kept=header.revision, cause=cause)
         record_restore(connection, restored, CORRECTIONS)
         append_notes(connection, [AuditNote(revision, now, "registry", "restore", "Registry", "", detail)])

@@ -15,6 +15,7 @@ from registry.cli.syntax import parse_pairs
 from registry.cli.terminal import note, say
 from registry.client import scores as calls
 from registry.client.clients import Client
+from registry.schema.base import time_text
 from registry.schema.scores import Score, ScoreSpec
 
 COLUMNS: Columns[Score] = {
@@ -96,4 +97,4 @@ def _print_values(score: Score) -> None:
     columns: Columns[str] = {"CLUSTER": str, "VALUE": lambda cluster: repr(score.values[cluster]).removesuffix(".0")}
     Table(columns).print(sorted(score.values))
     if score.expires_at:
-        note(f"{'Expired' if score.expired else 'Expires'} at {score.expires_at:%Y-%m-%dT%H:%M:%SZ}.")
+        note(f"{'Expired' if score.expired else 'Expires'} at {time_text(score.expires_at)}.")

@@ -43,21 +43,27 @@ def in_brief(pool: PoolRecord) -> JobPool:
 
 def with_health(indexes: PoolIndexes, pool: PoolRecord, user: User) -> JobPool:
     """In brief, with how many of the clusters that the user may see are silent while they have its jobs."""
-    brief, records = in_brief(pool), indexes.cluster_jobs_of(pool.origin.uid)
-    silent = sum(_is_unreachable(indexes, each) for each in records if each.started and user.sees_set(each.cluster_set))
-    return brief.replace(status=brief.status.replace(unreachable_clusters=silent))
+    return _with_health(indexes, pool, _visible_to(user, indexes, pool))
 
 
 def in_full(pools: JobPools, indexes: PoolIndexes, pool: PoolRecord, user: User) -> JobPool:
     """A current pool, with its template and its status on each cluster that the user may see."""
-    brief, records = with_health(indexes, pool, user), indexes.cluster_jobs_of(pool.origin.uid)
-    may_write = pool.origin.rights.held_by(user)
-    visible = [each for each in records if user.sees_set(each.cluster_set)]
+    visible = _visible_to(user, indexes, pool)
+    brief, may_write = _with_health(indexes, pool, visible), pool.origin.rights.held_by(user)
     return brief.replace(
         spec=pool.settings | {"template": pools.template(pool)},
         status=brief.status.replace(clusters=[_on_cluster(pools, indexes, each, may_write) for each in visible]),
         writable=may_write,
     )
+
+
+def _visible_to(user: User, indexes: PoolIndexes, pool: PoolRecord) -> list[ClusterJobsRecord]:
+    return [each for each in indexes.cluster_jobs_of(pool.origin.uid) if user.sees_set(each.cluster_set)]
+
+
+def _with_health(indexes: PoolIndexes, pool: PoolRecord, visible: list[ClusterJobsRecord]) -> JobPool:
+    brief, silent = in_brief(pool), sum(_is_unreachable(indexes, each) for each in visible if each.started)
+    return brief.replace(status=brief.status.replace(unreachable_clusters=silent))
 
 
 def _on_cluster(pools: JobPools, indexes: PoolIndexes, cluster_jobs: ClusterJobsRecord, may_write: bool) -> ClusterJobs:
