@@ -111,6 +111,7 @@ def test_values_that_cannot_work_are_refused(host, settings, cause):
     assert cause in result.stderr
 
 
+@pytest.mark.slow
 def test_the_values_of_0_1_0_can_be_reused():
     def render(values):
         common = "image.repository=x,sealingKey.secretName=settings,sealingKey.nextSecretKey=null"
@@ -158,6 +159,7 @@ def test_an_ingress_a_service_monitor_and_an_account_lead_to_the_registrys_pods(
     assert f"--tls-name={endpoint['tlsConfig']['serverName']}" in arguments
 
 
+@pytest.mark.slow
 def test_the_alerts_and_the_dashboard_are_installed_as_they_are_tested():
     def render(chart, values):
         common = "image.repository=x,prometheusRule.enabled=true,prometheusRule.labels.release=main"

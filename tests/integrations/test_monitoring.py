@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -87,6 +88,7 @@ def test_past_the_bound_the_troubled_are_named_first(serve):
     assert scraped["cluster_available a pods"] == 9
 
 
+@pytest.mark.slow
 def test_every_query_of_the_dashboard_finds_data(api, tmp_path):
     with_trouble(api)
     api.query()
@@ -128,6 +130,7 @@ def test_every_query_of_the_dashboard_finds_data(api, tmp_path):
         }
 
 
+@pytest.mark.slow
 def test_every_alert_passes_promtool():
     cases = RULES.with_name("alerts.test.yaml")
     run(binary("promtool"), "test", "rules", cases)
